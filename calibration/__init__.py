@@ -1,0 +1,1 @@
+"""Channel and latency models, their fits, and measurement files."""

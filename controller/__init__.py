@@ -1,0 +1,1 @@
+"""The optimizer, and everything that joins the other packages."""

@@ -1,0 +1,43 @@
+"""What every command shares: its options, its two output streams and the cancel flag."""
+
+import json
+import signal
+from pathlib import Path
+from threading import Event
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from pinchlab._files import plain
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting; dots join nested keys."),
+]
+OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Folder to write.")]
+
+# Markup is off because client names and paths are users' text.
+stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(plain(result)), flush=True)
+
+
+def warn(message: str) -> None:
+    stderr.print(f"warning: {message}", style="yellow")
+
+
+def cancel_on_signals() -> Event:
+    """A flag that Ctrl-C, SIGTERM and SIGHUP set, for commands that must stop in good order."""
+    cancel = Event()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) is None:
+            continue
+        # Under nohup the user has asked that a closed terminal not end the run.
+        if name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: cancel.set())
+    return cancel

@@ -1,0 +1,1 @@
+"""One experiment from homing to report, recorded in a run folder."""

@@ -1,0 +1,1 @@
+"""The antenna position x* and the sampling probabilities q*. No I/O."""

@@ -1,0 +1,1 @@
+"""Reports, plots and the live page, drawn from records."""

@@ -1,0 +1,1 @@
+"""Opens devices and starts mocks."""

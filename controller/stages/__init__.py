@@ -1,0 +1,1 @@
+"""The steps of the loop. Each takes values and returns values."""

@@ -1,0 +1,1 @@
+"""Grids of experiments by seeds, with their statistics and figures."""

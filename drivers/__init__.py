@@ -1,0 +1,1 @@
+"""Talk to hardware: carriages and radios."""

@@ -1,0 +1,1 @@
+"""Carriage drivers, and the rig geometry that keeps their moves safe."""

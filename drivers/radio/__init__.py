@@ -1,0 +1,1 @@
+"""IQ sources and the pilot-tone SNR estimator."""

@@ -1,0 +1,1 @@
+"""Federated learning over ZeroMQ or a virtual clock."""

@@ -1,0 +1,1 @@
+"""Data, partitions, models, local training and test metrics."""

@@ -1,0 +1,1 @@
+"""The ZeroMQ server, its clients and their wire format."""

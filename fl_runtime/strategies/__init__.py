@@ -1,0 +1,1 @@
+"""Aggregation rules in NumPy, free of I/O."""

@@ -1,0 +1,108 @@
+"""What passes between a federation and its clients, over ZeroMQ or on the virtual clock."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+"""A whole state_dict as one flat vector. Never changed once it is shared: sends are zero-copy."""
+
+UploadTime = Callable[[str, int], float]
+"""Seconds that this client needs, as of now, to upload this many bits."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Train from these weights. A newer order to the same client supersedes an older one."""
+
+    client: str
+    task: int
+    """Unique within a run."""
+    weights: Weights
+    seed: int
+    """Fixes the batches and any dropout."""
+    compute_s: float = 0.0
+    """A real client pads its training to this; the virtual clock charges exactly this."""
+    measure: bool = False
+    """Also report the loss at `weights` and the largest gradient norm."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Weights
+    loss: float | None = None
+    gradient_norm: float | None = None
+
+
+class Learner(Protocol):
+    """One client's data and local training."""
+
+    @property
+    def label_counts(self) -> tuple[int, ...]: ...
+
+    @property
+    def layout_digest(self) -> str:
+        """Equal for two models exactly when their tensors' names, shapes and types are."""
+
+    def train(self, order: Order) -> Trained: ...
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A client is ready for orders, for the first time or again. It holds no earlier order."""
+
+    client: str
+    label_counts: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Left:
+    """A client is gone, and its order with it."""
+
+    client: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """The answer to a client's current order: delivered once, at the right length."""
+
+    client: str
+    task: int
+    result: Trained
+    compute_s: float
+    """Training, with its padding."""
+    upload_s: float
+    """The rest of the time from dispatch to arrival."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A message was thrown away. With `task` set, that order has failed and its client is idle."""
+
+    client: str | None
+    reason: str
+    task: int | None = None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning for the user, such as a LAN slower than the paced rate."""
+
+    message: str
+
+
+Message = Joined | Left | Arrival | Refused | Notice
+
+
+class Transport(Protocol):
+    def now_s(self) -> float: ...
+
+    def send(self, order: Order) -> None:
+        """Never blocks. An order to a client that has just gone is followed by its `Left`."""
+
+    def receive(self, until_s: float) -> Message | None:
+        """The next message, or None once `now_s` reaches `until_s`."""

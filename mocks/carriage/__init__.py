@@ -1,0 +1,1 @@
+"""Carriage firmware behind a pseudo-terminal or a socket, driving a simulated rail."""

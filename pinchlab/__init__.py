@@ -1,0 +1,1 @@
+"""Hardware-in-the-loop federated learning over a pinching antenna."""

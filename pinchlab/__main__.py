@@ -1,0 +1,4 @@
+from pinchlab.controller.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The errors that pinchlab raises on purpose, each with its exit status."""
+
+from threading import Event
+
+
+class PinchlabError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_status = 1
+
+
+class InputError(PinchlabError, ValueError):
+    """A file, key or argument is wrong. The message names the place and the cause."""
+
+    exit_status = 2
+
+
+class HardwareError(PinchlabError):
+    """A device is missing, silent or at fault."""
+
+
+class RunError(PinchlabError):
+    """A run cannot go on."""
+
+
+class Interrupted(PinchlabError):
+    """The user asked to stop."""
+
+    exit_status = 130
+
+
+def check_cancel(cancel: Event | None) -> None:
+    if cancel is not None and cancel.is_set():
+        raise Interrupted("interrupted")

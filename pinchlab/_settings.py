@@ -1,0 +1,221 @@
+"""The strict base of every settings file, and loaders whose errors name the line and the key."""
+
+import difflib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from pinchlab._errors import InputError
+from pinchlab._files import read_text
+from pinchlab._yaml import line_of, parse_yaml
+
+FORMAT_VERSION = 1
+MAX_YAML_BYTES = 4 * 2**20
+MAX_JSON_BYTES = 256 * 2**20
+_MAX_ERRORS_SHOWN = 8
+
+
+class Settings(BaseModel):
+    """Unknown keys, NaN, infinity, and true or false in place of a number are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        version = given.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise _BadKey(
+                "format_version",
+                f"version {version} is newer than this pinchlab reads ({FORMAT_VERSION}); "
+                "upgrade pinchlab",
+            )
+        for key in given:
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
+                known = ", ".join(cls.model_fields)
+                hint = f"did you mean {close[0]}?" if close else f"the keys here are {known}"
+                raise _BadKey(str(key), f"unknown key; {hint}")
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        value = validate(given)
+        if _lost_boolean(given, value):
+            raise ValueError("should be a number, not true or false")
+        return value
+
+
+class Document(Settings):
+    """The top level of a file."""
+
+    format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+
+
+class _BadKey(ValueError):
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
+
+
+def _lost_boolean(given: Any, value: Any) -> bool:
+    if isinstance(given, dict) and isinstance(value, dict):
+        return any(map(_lost_boolean, given.values(), value.values()))
+    if isinstance(given, list | tuple) and isinstance(value, list | tuple):
+        return any(map(_lost_boolean, given, value))
+    return isinstance(given, bool) and not isinstance(value, bool)
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """The folder of the file being read, against which its relative paths resolve."""
+    return Path((info.context or {}).get("folder", "."))
+
+
+def _resolve(path: Path, info: ValidationInfo) -> Path:
+    return (folder_of(info) / path.expanduser()).resolve()
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable() or name != name.strip():
+        raise ValueError("a name cannot hold control characters, or start or end with a space")
+    return name
+
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_printable)]
+SettingsPath = Annotated[Path, AfterValidator(_resolve)]
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def load_yaml(path: Path, kind: type[S], overrides: Sequence[str] = ()) -> S:
+    """Read a settings file. Each override is KEY=VALUE, with dots between nested keys."""
+    text = read_text(path, MAX_YAML_BYTES)
+    given = parse_yaml(text, str(path))
+    changes = parse_overrides(overrides)
+
+    def locate(keys: Sequence[str | int]) -> str:
+        dotted = ".".join(map(str, keys)) + "."
+        if keys and any(dotted.startswith(f"{k}.") or k.startswith(dotted) for k in changes):
+            return "--set"
+        line = line_of(text, keys)
+        return f"{path}, line {line}" if line else str(path)
+
+    if not isinstance(given, dict | None):
+        raise InputError(f"{path}: expected lines of `key: value`")
+    return _validate(with_changes(given or {}, changes), kind, locate, path.parent)
+
+
+def load_json(path: Path, kind: type[S]) -> S:
+    try:
+        given = json.loads(read_text(path, MAX_JSON_BYTES))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply") from error
+    return validate(given, kind, str(path), path.parent)
+
+
+def validate(given: Any, kind: type[S], place: str, folder: Path = Path()) -> S:
+    return _validate(given, kind, lambda _: place, folder)
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    changes = {}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {override}: expected KEY=VALUE, such as seed=3")
+        changes[key.strip()] = parse_yaml(value, f"--set {key}")
+    return changes
+
+
+def with_changes(given: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy of `given` with each dotted key set. A number picks an item of a list."""
+    for dotted, value in changes.items():
+        given = _changed(given, dotted.split("."), value, dotted)
+    return given
+
+
+def _changed(node: Any, keys: list[str], value: Any, dotted: str) -> Any:
+    if not keys:
+        return value
+    key, rest = keys[0], keys[1:]
+    if isinstance(node, dict | None):
+        node = node or {}
+        return {**node, key: _changed(node.get(key), rest, value, dotted)}
+    if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
+        index = int(key)
+        return [*node[:index], _changed(node[index], rest, value, dotted), *node[index + 1 :]]
+    raise InputError(f"cannot set {dotted}: there is no {key!r} at that place")
+
+
+def _validate(
+    given: Any, kind: type[S], locate: Callable[[Sequence[str | int]], str], folder: Path
+) -> S:
+    try:
+        return kind.model_validate(given, context={"folder": folder})
+    except ValidationError as error:
+        causes: dict[tuple[str | int, ...], list[str]] = {}
+        for detail in error.errors():
+            causes.setdefault(_keys(detail, given), []).append(_cause(detail))
+        lines = [
+            ": ".join(filter(None, [locate(keys), ".".join(map(str, keys)), "; or ".join(why)]))
+            for keys, why in list(causes.items())[:_MAX_ERRORS_SHOWN]
+        ]
+        raise InputError("\n".join(lines)) from None
+
+
+def _keys(detail: ErrorDetails, given: Any) -> tuple[str | int, ...]:
+    """The error's place in the user's own keys, without pydantic's names for union members."""
+    keys: list[str | int] = []
+    for key in detail["loc"]:
+        if (isinstance(given, dict) and key in given) or (
+            isinstance(given, list) and isinstance(key, int) and key < len(given)
+        ):
+            keys.append(key)
+            given = given[key]  # type: ignore[index]
+    if detail["type"] == "missing":
+        keys.append(detail["loc"][-1])
+    if isinstance(cause := detail.get("ctx", {}).get("error"), _BadKey):
+        keys.append(cause.key)
+    return tuple(keys)
+
+
+def _cause(detail: ErrorDetails) -> str:
+    given = detail["input"]
+    if detail["type"] == "missing":
+        return "required, but missing"
+    if detail["type"] == "value_error":
+        return str(detail["ctx"]["error"])
+    if detail["type"] == "model_type":
+        return f"expected nested keys, got {given!r:.60}"
+    cause = detail["msg"].removeprefix("Input ")
+    if detail["type"] == "float_parsing" and "," in given:
+        cause = "should be a number with a decimal point and no commas"
+    return cause if isinstance(given, dict | list) else f"{cause} (got {given!r:.60})"

@@ -1,0 +1,33 @@
+"""Helpers for tests that use pinchlab as a user does."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PINCHLAB = [sys.executable, "-m", "pinchlab"]
+
+
+def run_cli(*arguments, status=0, cwd=None, timeout=240):
+    """Run a command, and check its exit status and that it showed no traceback."""
+    done = subprocess.run(
+        [*PINCHLAB, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, timeout=timeout
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def run_json(*arguments, **options):
+    return json.loads(run_cli(*arguments, "--json", **options).stdout)
+
+
+def public_data(name):
+    """Third-party measurements are not ours to ship, so their tests skip without them."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not beside the checkout")
+    return path
