@@ -1,0 +1,86 @@
+"""events.jsonl: an append-only log that can be read while it grows and survives a kill."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pinchlab._errors import InputError, RunError
+from pinchlab._files import plain
+
+Event = dict[str, Any]
+
+TRAINING_EVENTS = frozenset({"round", "arrival", "aggregate", "evaluate", "decision"})
+"""These count no more once a resume has gone back to a checkpoint before them."""
+
+
+class EventLog:
+    """Appends to the log, after dropping a last line that a crash left half written."""
+
+    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
+        self.clock = clock
+        self._path = path
+        events, self._size = read_events(path)
+        self.seq: int = events[-1]["seq"] if events else -1
+        self._file = path.open("ab", buffering=0)
+        self._file.truncate(self._size)
+
+    def emit(self, event: str, fields: Mapping[str, Any]) -> Event:
+        entry = {"seq": self.seq + 1, "event": event, "t_s": self.clock(), **plain(fields)}
+        line = (json.dumps(entry) + "\n").encode()
+        try:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+        except OSError as error:
+            self._file.truncate(self._size)
+            raise RunError(f"cannot write {self._path}: {error.strerror}") from error
+        self._size += len(line)
+        self.seq += 1
+        return entry
+
+    def sync(self) -> None:
+        """Call before a checkpoint, which must never be ahead of the log after a power cut."""
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_events(path: Path, start: int = 0) -> tuple[list[Event], int]:
+    """The whole lines from byte `start` on, and the byte at which to read next."""
+    events: list[Event] = []
+    resumed = start > 0
+    if not path.exists():
+        return events, start
+    with path.open("rb") as file:
+        file.seek(start)
+        for line in file:
+            # A power cut can leave blocks of zeros where unsynced lines were to go.
+            if not line.endswith(b"\n") or b"\0" in line:
+                break
+            try:
+                event = json.loads(line)
+                if not {"seq", "event", "t_s"} <= event.keys():
+                    raise ValueError("seq, event or t_s is missing")
+            except (ValueError, AttributeError, RecursionError) as error:
+                place = f"byte {start}" if resumed else f"line {len(events) + 1}"
+                raise InputError(f"{path}, {place}: not an event ({error})") from error
+            events.append(event)
+            start += len(line)
+    return events, start
+
+
+def counted(events: Iterable[Event]) -> list[Event]:
+    """The events without the training that a resume undid."""
+    kept: list[Event] = []
+    for event in events:
+        if event["event"] == "resume":
+            kept = [
+                earlier
+                for earlier in kept
+                if earlier["seq"] <= event["from_seq"] or earlier["event"] not in TRAINING_EVENTS
+            ]
+        kept.append(event)
+    return kept

@@ -1,0 +1,74 @@
+"""The names in a run folder, and the writer that owns one."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from pinchlab._errors import InputError
+from pinchlab._files import write_json
+from pinchlab.controller.records.events import Event, EventLog
+from pinchlab.controller.records.manifest import Manifest
+
+MANIFEST = "run.json"
+EVENTS = "events.jsonl"
+SWEEP = "sweep.csv"
+CALIBRATION = "calibration.json"
+PLAN = "plan.json"
+CHECKPOINT = "checkpoint.safetensors"
+MODEL = "model.safetensors"
+REPORT = "report.html"
+SERIAL_LOG = "serial.log"
+LOCK = ".lock"
+
+Observer = Callable[[Event], None]
+
+
+def lock_folder(folder: Path) -> FileLock:
+    """Become the folder's one writer. The lock dies with the process."""
+    lock = FileLock(folder / LOCK, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder} is being written by another pinchlab process") from None
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}") from error
+    return lock
+
+
+class RunWriter:
+    """Records a run in a folder that the caller has locked."""
+
+    def __init__(self, folder: Path, manifest: Manifest, observer: Observer | None = None) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        self._observer = observer
+        self.update()
+        self.log = EventLog(folder / EVENTS, clock=lambda: 0.0)
+
+    def emit(self, event: str, fields: dict[str, Any]) -> None:
+        entry = self.log.emit(event, fields)
+        if self._observer:
+            self._observer(entry)
+
+    def warn(self, message: str) -> None:
+        self.emit("warning", {"message": message})
+
+    def update(self, **changes: Any) -> None:
+        self.manifest = self.manifest.model_copy(update=changes)
+        write_json(self.folder / MANIFEST, self.manifest)
+
+    def revise(self, kind: Literal["calibration", "plan"], document: Any) -> int:
+        """Write the next numbered revision, and make it the newest."""
+        revision = 1
+        while revision_path(self.folder, kind, revision).exists():
+            revision += 1
+        write_json(revision_path(self.folder, kind, revision), document)
+        write_json(self.folder / f"{kind}.json", document)
+        return revision
+
+
+def revision_path(folder: Path, kind: str, revision: int) -> Path:
+    return folder / f"{kind}.{revision}.json"

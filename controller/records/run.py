@@ -1,0 +1,84 @@
+"""A run folder read back, finished or not."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from pinchlab._errors import InputError
+from pinchlab._settings import load_json
+from pinchlab.controller.records import folder as names
+from pinchlab.controller.records.events import Event, counted, read_events
+from pinchlab.controller.records.manifest import Manifest
+
+if TYPE_CHECKING:
+    from pinchlab.calibration.result import Calibration
+    from pinchlab.calibration.sweep import Sweep
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    manifest: Manifest
+    events: list[Event]
+    """Without the training that a resume undid."""
+
+    def table(self, event: str) -> list[Event]:
+        """The events of one kind, a dict a row: `pandas.DataFrame(run.table("round"))`."""
+        return [entry for entry in self.events if entry["event"] == event]
+
+    def last(self, event: str) -> Event:
+        """The newest event of a kind; empty if there is none."""
+        return next((entry for entry in reversed(self.events) if entry["event"] == event), {})
+
+    @cached_property
+    def sweep(self) -> "Sweep | None":
+        from pinchlab.calibration.sweep_file import read_sweep
+
+        path = self.folder / names.SWEEP
+        return read_sweep(path) if path.exists() else None
+
+    @cached_property
+    def calibration(self) -> "Calibration | None":
+        from pinchlab.calibration.result import Calibration
+
+        path = self.folder / names.CALIBRATION
+        return Calibration.load(path) if path.exists() else None
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `pinchlab run --json` prints. Null stands for what the run did not reach."""
+        rounds, tests, plan = self.table("round"), self.table("evaluate"), self.last("plan")
+        target = self.manifest.settings["target_accuracy"]
+        reached = [test["train_s"] for test in tests if target and test["accuracy"] >= target]
+        last_test = self.last("evaluate")
+        return {
+            "format_version": self.manifest.format_version,
+            "outcome": self.manifest.outcome,
+            "error": self.manifest.error,
+            "folder": str(self.folder),
+            "rig": self.manifest.rig,
+            "uplink": self.manifest.uplink,
+            "links": self.manifest.links,
+            "strategy": self.manifest.settings["strategy"]["name"],
+            "x_m": plan.get("x_m"),
+            "q": plan.get("q"),
+            "accuracy": last_test.get("accuracy"),
+            "metrics": last_test.get("metrics", {}),
+            "steps": last_test.get("step"),
+            "train_s": last_test.get("train_s"),
+            "time_to_target_s": reached[0] if reached else None,
+            "predicted_round_time_s": fmean(r["predicted_s"] for r in rounds) if rounds else None,
+            "measured_round_time_s": fmean(r["duration_s"] for r in rounds) if rounds else None,
+            "warnings": list(dict.fromkeys(entry["message"] for entry in self.table("warning"))),
+        }
+
+
+def load_run(folder: Path | str) -> Run:
+    """Read a run folder, also while it is being written."""
+    folder = Path(folder)
+    if not (folder / names.MANIFEST).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {names.MANIFEST}")
+    manifest = load_json(folder / names.MANIFEST, Manifest)
+    return Run(folder, manifest, counted(read_events(folder / names.EVENTS)[0]))
