@@ -1,0 +1,128 @@
+"""The look that every figure shares, and the two ways out: a file, or SVG inside a page.
+
+No text is ever mathtext, since client names are users' text: write Greek letters as they are.
+"""
+
+import io
+import re
+import warnings
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import LogFormatterMathtext, NullFormatter
+
+from pinchlab._errors import InputError
+from pinchlab._files import write_atomically
+
+INK = "#1f2933"
+MUTED = "#66727f"
+FAINT = "#e4e8ec"
+# Okabe and Ito's colours, then three of Paul Tol's.
+BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, "#cc79a7", "#56b4e9", "#332288", "#999933", "#882255")
+WIDTH_IN = 9.0
+
+_STYLE: dict[Any, Any] = {
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": INK,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "grid.color": FAINT,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pinchlab",
+    "pdf.fonttype": 42,
+}
+_NO_METADATA: dict[str, dict[str, None]] = {
+    "pdf": {"CreationDate": None},
+    "png": {},
+    "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
+}
+
+
+def new_figure(
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    width_in: float = WIDTH_IN,
+    height_in: float = 3.4,
+    **options: Any,
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as `Figure.subplots(rows, columns, **options)` returns them."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(width_in, height_in), layout="constrained")
+        return figure, figure.subplots(rows, columns, **options)
+
+
+def client_colours(count: int) -> list[str]:
+    """Distinct colours for a few clients. For more, a ramp in which only order can be read."""
+    if count <= len(PALETTE):
+        return list(PALETTE[:count])
+    ramp = matplotlib.colormaps["viridis"]
+    return [matplotlib.colors.to_hex(ramp(0.88 * i / (count - 1))) for i in range(count)]
+
+
+def short_name(name: str, most: int = 16) -> str:
+    """A name cut in the middle to fit an axis; names tend to differ at their ends."""
+    if len(name) <= most:
+        return name
+    return f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}"
+
+
+def figure_format(path: Path) -> str:
+    """Call it before slow work, to refuse a wrong suffix at once."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _NO_METADATA:
+        raise InputError(f"{path}: a figure's name must end in .pdf, .png or .svg")
+    return kind
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    write_atomically(path, _render(figure, figure_format(path)))
+
+
+def inline_svg(figure: Figure, name: str, description: str = "") -> str:
+    """An <svg> element whose ids start with `name`, so that a page can hold many."""
+    svg = _render(figure, "svg").decode()
+    # Matplotlib's style sheet would reach the whole page.
+    svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
+    svg = re.sub(
+        r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{name}-", tag[0]), svg
+    )
+    return f'<svg role="img" aria-label="{escape(description)}" stroke-linejoin="round"{svg[4:]}'
+
+
+def _render(figure: Figure, kind: str) -> bytes:
+    content = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        _make_text_plain(figure)
+        figure.savefig(content, format=kind, dpi=160, metadata=_NO_METADATA[kind])
+    return content.getvalue()
+
+
+def _make_text_plain(figure: Figure) -> None:
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            # Logarithmic axes label themselves in mathtext.
+            if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+                axis.set_major_formatter("{x:g}")
+            if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+                low, high = sorted(axis.get_view_interval())
+                axis.set_minor_formatter("{x:g}" if high < 10 * low else NullFormatter())
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
