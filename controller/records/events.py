@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -48,15 +49,15 @@ class EventLog:
         self._file.close()
 
 
-def read_events(path: Path, start: int = 0) -> tuple[list[Event], int]:
-    """The whole lines from byte `start` on, and the byte at which to read next."""
+def read_events(path: Path, start: int = 0, most: int | None = None) -> tuple[list[Event], int]:
+    """At most `most` whole lines from byte `start` on, and the byte at which to read next."""
     events: list[Event] = []
     resumed = start > 0
     if not path.exists():
         return events, start
     with path.open("rb") as file:
         file.seek(start)
-        for line in file:
+        for line in islice(file, most):
             # A power cut can leave blocks of zeros where unsynced lines were to go.
             if not line.endswith(b"\n") or b"\0" in line:
                 break

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCHMARKS := $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
+
+.PHONY: setup demo test lint bench
+
+setup: .venv/.ready
+
+# The .pth file keeps a clone named pinchlab from shadowing the package in its parent folder.
+.venv/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	pwd > "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/pinchlab-checkout.pth"
+	touch $@
+
+demo: setup
+	$(BIN)/pinchlab demo
+
+test: setup
+	$(BIN)/pytest --numprocesses 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One at a time, even under make -j: they time things. `make bench BENCHMARKS=estimator` runs one.
+bench: setup
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
