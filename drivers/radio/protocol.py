@@ -1,0 +1,27 @@
+"""What a radio plug-in provides. The built-in live sources provide the same."""
+
+from collections.abc import Generator
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[np.complexfloating[Any, Any]]
+
+
+@runtime_checkable
+class IqSource(Protocol):
+    """A plug-in's `name` is called as `name(sample_rate_hz=..., **options)` and returns one."""
+
+    def stream(self) -> Generator[Samples | None, None, None]:
+        """Start afresh and yield samples, in pieces of any size, until the generator is closed.
+
+        Each reading calls this once, so nothing queued before the call may be yielded.
+        Yield an empty array at least every half second while waiting, and None where samples
+        were lost. A piece is copied before the next is asked for.
+        """
+
+    def describe(self) -> dict[str, Any]:
+        """JSON values that identify the device, for the run's record."""
+
+    def close(self) -> None: ...

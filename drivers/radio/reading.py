@@ -1,0 +1,18 @@
+"""What one measurement of one tone gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class SnrReading:
+    snr_db: float
+    """Tone power over the noise in `noise_bandwidth_hz`. For no_signal, the detection floor."""
+    noise_bandwidth_hz: float
+    status: Literal["ok", "no_signal", "clipped"] = "ok"
+    sd_db: float | None = None
+    signal_dbfs: float | None = None
+    noise_dbfs: float | None = None
+    tone_hz: float | None = None
+    """Where the tone was found, frequency offset included."""
+    warnings: tuple[str, ...] = ()

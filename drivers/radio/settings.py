@@ -1,0 +1,126 @@
+"""One radio of a rig file, and what its `source` text names."""
+
+import re
+from collections.abc import Mapping
+from os.path import expanduser
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
+
+from pinchlab._plugins import built_in_or_import_path
+from pinchlab._settings import Settings, folder_of
+from pinchlab._sockets import ConnectKeys, split_address
+
+Kind = Literal["gnuradio", "served", "soapy", "plugin", "sigmf", "raw"]
+
+MIN_SAMPLES = 64
+MAX_SAMPLES = 2**24
+MAX_TONES = 1000
+SIGMF_SUFFIXES = (".sigmf-meta", ".sigmf-data", ".sigmf")
+_DEFAULT_SAMPLES = 16_384
+_DEFAULT_DISCARD_S = 0.2
+
+Hertz = Annotated[float, Field(ge=1e-3, le=1e12)]
+SampleCount = Annotated[int, Field(ge=MIN_SAMPLES, le=MAX_SAMPLES)]
+DiscardCount = Annotated[int, Field(ge=0, le=2**40)]
+Timeout = Annotated[float, Field(gt=0, le=3600)]
+
+_OWNERS: Mapping[str, tuple[Kind, str]] = {
+    "pass_tags": ("gnuradio", "a GNU Radio address (tcp://HOST:PORT)"),
+    "key": ("gnuradio", "a GNU Radio address (tcp://HOST:PORT)"),
+    "keys": ("served", "a `radio serve` address (radio://HOST:PORT)"),
+    "carrier_hz": ("soapy", "a SoapySDR device (driver=NAME)"),
+    "gain_db": ("soapy", "a SoapySDR device (driver=NAME)"),
+    "channel": ("soapy", "a SoapySDR device (driver=NAME)"),
+    "antenna": ("soapy", "a SoapySDR device (driver=NAME)"),
+    "options": ("plugin", "a plug-in (file.py:name)"),
+}
+
+
+class RadioSettings(Settings):
+    source: str = Field(min_length=1, max_length=4096)
+    sample_rate_hz: Hertz | None = None
+    samples: SampleCount | None = None
+    discard: DiscardCount | None = None
+    timeout_s: Timeout = 5.0
+    max_offset_hz: Hertz | None = None
+    noise_bandwidth_hz: Hertz | None = None
+    full_scale: Annotated[float, Field(ge=1e-12, le=1e12)] | None = None
+    pass_tags: bool | None = None
+    key: Annotated[str, Field(min_length=1, max_length=255)] | None = None
+    keys: ConnectKeys | None = None
+    carrier_hz: Hertz | None = None
+    gain_db: float | None = None
+    channel: Annotated[int, Field(ge=0, le=255)] | None = None
+    antenna: str | None = None
+    options: dict[str, JsonValue] | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return _kind_of(self.source)
+
+    def capture_size(self, sample_rate_hz: float) -> tuple[int, int]:
+        """How many samples a live reading drops, and how many it then keeps."""
+        default = round(_DEFAULT_DISCARD_S * sample_rate_hz)
+        return default if self.discard is None else self.discard, self.samples or _DEFAULT_SAMPLES
+
+    @field_validator("source")
+    @classmethod
+    def _check_source(cls, source: str, info: ValidationInfo) -> str:
+        if not source.isprintable():
+            raise ValueError("cannot hold control characters")
+        kind = _kind_of(source)
+        if kind in ("gnuradio", "served"):
+            host, port = split_address(tcp_address(source))
+            if "*" in host or port in ("*", "0"):
+                raise ValueError(f"{source} is an address to bind; give the sender's host and port")
+        elif kind == "soapy":
+            if not soapy_arguments(source).get("driver"):
+                raise ValueError(
+                    "a SoapySDR device needs driver=NAME (such as driver=rtlsdr); without it "
+                    "every installed module would search, some of them the network"
+                )
+        elif kind == "plugin":
+            return str(built_in_or_import_path().func(source, info))  # type: ignore[call-arg]
+        elif "://" in source:
+            raise ValueError(
+                f"{source!r} is not one of: tcp://HOST:PORT (GNU Radio), radio://HOST:PORT "
+                "(`radio serve`), driver=NAME (SoapySDR), file.py:name (a plug-in), a recording"
+            )
+        else:
+            return str((folder_of(info) / expanduser(source)).resolve())
+        return source
+
+    @model_validator(mode="after")
+    def _check_keys_suit_source(self) -> Self:
+        for key, (owner, words) in _OWNERS.items():
+            if getattr(self, key) is not None and self.kind != owner:
+                raise ValueError(f"{key} applies only when the source is {words}")
+        if self.sample_rate_hz is None and self.kind not in ("sigmf", "served"):
+            raise ValueError("sample_rate_hz is required: this source does not state its own")
+        if self.kind == "soapy" and (self.carrier_hz is None or self.gain_db is None):
+            raise ValueError("a SoapySDR device needs carrier_hz and gain_db")
+        if self.kind == "served" and self.full_scale is not None:
+            raise ValueError("full_scale is set where `radio serve` runs")
+        return self
+
+
+def tcp_address(source: str) -> str:
+    return "tcp://" + source.partition("://")[2]
+
+
+def soapy_arguments(source: str) -> dict[str, str]:
+    pairs = (part.partition("=") for part in source.split(","))
+    return {key.strip(): value.strip() for key, _, value in pairs if key.strip()}
+
+
+def _kind_of(source: str) -> Kind:
+    if source.lower().startswith("tcp://"):
+        return "gnuradio"
+    if source.lower().startswith("radio://"):
+        return "served"
+    if source.lower().endswith(SIGMF_SUFFIXES):
+        return "sigmf"
+    if re.match(r"\w+\s*=", source):
+        return "soapy"
+    return "plugin" if re.fullmatch(r"(.+\.py|[\w.]{2,}):[^\W\d]\w*", source) else "raw"
