@@ -1,0 +1,212 @@
+"""The server's side of the protocol, free of sockets: who is a member, and what each one owes."""
+
+import math
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.network.settings import ServerSettings
+from pinchlab.fl_runtime.network.sparing import Sparing
+from pinchlab.fl_runtime.transport import Joined, Left, Order, Refused, Trained
+
+_FASTEST_HEARTBEAT_S = 0.5
+_HEARTBEATS_PER_S = 200
+_PING = wire.encode(wire.Ping())
+
+Post = Callable[[bytes, Sequence[wire.Buffer]], bool]
+"""Queues frames on a connection, and says whether that connection is still open."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An update that matches its order, not yet timed."""
+
+    client: str
+    task: int
+    result: Trained
+    compute_s: float
+
+
+Report = Joined | Left | Refused | Answer
+
+
+@dataclass
+class _Member:
+    hello: wire.Hello
+    token: str
+    control: bytes
+    data: bytes | None = None
+    silent_checks: int = 0
+    task: int | None = None
+    deadline_s: float = math.inf
+
+
+class Roster:
+    def __init__(
+        self,
+        settings: ServerSettings,
+        clients: Sequence[str],
+        layout_digest: str,
+        size: int,
+        share: dict[str, Any] | None,
+        post: Post,
+        report: Callable[[Report], None],
+    ) -> None:
+        self._settings = settings
+        self._clients = frozenset(clients)
+        self._layout = layout_digest
+        self._size = size
+        self._post = post
+        self._report = report
+        self._by_name: dict[str, _Member] = {}
+        self._by_token: dict[str, _Member] = {}
+        self._refusals = Sparing(freely=5)
+        self._run = secrets.token_hex(8)
+        self.heartbeat_s = min(
+            settings.liveness_timeout_s / 5,
+            max(_FASTEST_HEARTBEAT_S, len(clients) / _HEARTBEATS_PER_S),
+        )
+        self._offer = wire.encode(
+            wire.Offer(
+                run=self._run,
+                size=size,
+                heartbeat_s=self.heartbeat_s,
+                liveness_timeout_s=settings.liveness_timeout_s,
+                share=share,
+            )
+        )
+
+    def hear(self, connection: bytes, frames: Sequence[wire.Buffer]) -> None:
+        try:
+            header, payload = wire.decode(frames)
+        except wire.OtherVersion as error:
+            self._turn_away(connection, None, "version", str(error))
+            return
+        except wire.Malformed as error:
+            self._refuse(None, "malformed", f"a malformed message: {error}")
+            return
+        if isinstance(header, wire.Ask):
+            self._post(connection, self._offer)
+        elif isinstance(header, wire.Hello):
+            self._greet(connection, header)
+        elif not isinstance(header, wire.Attach | wire.Beat | wire.Update | wire.Failed):
+            self._refuse(None, "malformed", f"a malformed message: {header.kind} is the server's")
+        elif (member := self._by_token.get(header.token)) is None:
+            self._say_bye(connection, wire.Bye(why="retry", reason="the server lost this client"))
+            if isinstance(header, wire.Update):
+                self._refuse(None, "stranger", "an update from a client that is not joined")
+        elif isinstance(header, wire.Attach):
+            self._attach(member, connection)
+        elif isinstance(header, wire.Beat):
+            # Heartbeats alone must not keep the name of a client whose data never connects.
+            if member.data is not None:
+                member.silent_checks = 0
+        else:
+            self._settle(member, header, payload)
+
+    def dispatch(self, order: Order, frames: Sequence[wire.Buffer], now_s: float) -> None:
+        member = self._by_name.get(order.client)
+        if member is None or member.data is None:
+            return
+        member.task = order.task
+        member.deadline_s = now_s + order.compute_s + self._settings.task_timeout_s
+        if not self._post(member.data, frames):
+            self._drop(member, "its data connection closed")
+
+    def check(self, now_s: float) -> None:
+        """Call every `heartbeat_s`. Silence is counted in calls, so our own pause drops nobody."""
+        for member in list(self._by_name.values()):
+            member.silent_checks += 1
+            if reason := self._fault(member, now_s):
+                self._drop(member, reason)
+
+    def dismiss(self, finished: bool) -> None:
+        bye = (
+            wire.Bye(why="finished", reason="the run is over")
+            if finished
+            else wire.Bye(why="retry", reason="the run stopped")
+        )
+        for member in self._by_name.values():
+            self._say_bye(member.control, bye)
+
+    def _fault(self, member: _Member, now_s: float) -> str | None:
+        if not self._post(member.control, _PING):
+            return "its connection closed"
+        if member.data is not None and not self._post(member.data, _PING):
+            return (
+                "its data connection closed: the link was cut, or it sent a frame over the limit "
+                f"of {wire.frame_limit(self._size):,} bytes"
+            )
+        if (member.silent_checks - 1) * self.heartbeat_s >= self._settings.liveness_timeout_s:
+            return f"no heartbeat for {self._settings.liveness_timeout_s:g} s (liveness_timeout_s)"
+        if now_s > member.deadline_s:
+            return f"no update within {self._settings.task_timeout_s:g} s (task_timeout_s)"
+        return None
+
+    def _greet(self, connection: bytes, hello: wire.Hello) -> None:
+        name = hello.client
+        holder = self._by_name.get(name)
+        if hello.run != self._run:
+            self._say_bye(connection, wire.Bye(why="retry", reason="another run has begun"))
+        elif name not in self._clients:
+            self._turn_away(connection, None, "name", f"this run has no client named {name!r}")
+        elif hello.layout != self._layout:
+            reason = (
+                f"the model of {name} is not the server's ({self._size:,} weights): "
+                "its tensors differ in name, shape or type"
+            )
+            self._turn_away(connection, name, "layout", reason)
+        elif holder and self._post(holder.control, _PING):
+            reason = f"another connection is already joined as {name}"
+            self._say_bye(connection, wire.Bye(why="retry", reason=reason))
+            self._refuse(name, "taken", reason)
+        else:
+            if holder:
+                self._drop(holder, "its connection closed")
+            member = _Member(hello, secrets.token_hex(16), connection)
+            self._by_name[name] = self._by_token[member.token] = member
+            self._post(connection, wire.encode(wire.Welcome(token=member.token)))
+
+    def _attach(self, member: _Member, connection: bytes) -> None:
+        if member.data is None:
+            member.data = connection
+            member.silent_checks = 0
+            self._report(Joined(member.hello.client, member.hello.label_counts))
+
+    def _settle(
+        self, member: _Member, header: wire.Update | wire.Failed, payload: wire.Buffer
+    ) -> None:
+        client, task = member.hello.client, header.task
+        if task != member.task:
+            self._refuse(client, "stale", "an answer to an old task, or a second answer")
+            return
+        member.task, member.deadline_s = None, math.inf
+        if isinstance(header, wire.Failed):
+            self._report(Refused(client, f"its training failed: {header.reason}", task))
+            return
+        try:
+            weights = wire.weights_in(payload, self._size)
+        except wire.Malformed as error:
+            self._report(Refused(client, f"an update of the wrong size: {error}", task))
+            return
+        result = Trained(weights, header.loss, header.gradient_norm)
+        self._report(Answer(client, task, result, header.compute_s))
+
+    def _drop(self, member: _Member, reason: str) -> None:
+        del self._by_name[member.hello.client], self._by_token[member.token]
+        self._say_bye(member.control, wire.Bye(why="retry", reason=f"dropped: {reason}"))
+        if member.data is not None:
+            self._report(Left(member.hello.client, reason))
+
+    def _turn_away(self, connection: bytes, client: str | None, topic: str, reason: str) -> None:
+        self._say_bye(connection, wire.Bye(why="refused", reason=reason))
+        self._refuse(client, topic, reason)
+
+    def _say_bye(self, connection: bytes, bye: wire.Bye) -> None:
+        self._post(connection, wire.encode(bye))
+
+    def _refuse(self, client: str | None, topic: str, reason: str) -> None:
+        if text := self._refusals.word((client, topic), reason):
+            self._report(Refused(client, text))

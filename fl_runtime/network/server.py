@@ -1,0 +1,180 @@
+"""The Transport over ZeroMQ. Its own thread keeps the socket, so the owner may be busy for long."""
+
+import errno
+import math
+import queue
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import zmq
+
+from pinchlab._errors import InputError, RunError, check_cancel
+from pinchlab._sockets import ConnectKeys, Listener, ListenKeys, create_keys, split_address
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.network.frames import allow_open_files, waiting_frames
+from pinchlab.fl_runtime.network.roster import Report, Roster
+from pinchlab.fl_runtime.network.settings import ServerSettings
+from pinchlab.fl_runtime.network.timing import Timeline
+from pinchlab.fl_runtime.transport import Message, Order, UploadTime
+
+_CANCEL_POLL_S = 0.1
+_FAREWELL_MS = 500
+_BATCH = 64
+_QUEUED_PER_CONNECTION = 64
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+
+
+class Server:
+    """Listens from the moment it is made. Each client connects twice to its one port."""
+
+    def __init__(
+        self,
+        settings: ServerSettings,
+        clients: Sequence[str],
+        layout_digest: str,
+        size: int,
+        *,
+        paced: UploadTime | None = None,
+        share: dict[str, Any] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        if size > wire.MAX_WEIGHTS:
+            raise InputError(f"the model has {size:,} weights; the limit is {wire.MAX_WEIGHTS:,}")
+        allow_open_files(4 * len(clients))
+        self._cancel = cancel
+        self._started = time.perf_counter()
+        self._timeline = Timeline(paced, 8 * wire.WEIGHT.itemsize * size, settings.task_timeout_s)
+        self._roster = Roster(
+            settings, clients, layout_digest, size, share, self._post, self._report
+        )
+        self._orders: queue.SimpleQueue[tuple[Order, list[wire.Buffer]]] = queue.SimpleQueue()
+        self._reports: queue.SimpleQueue[tuple[Report, float]] = queue.SimpleQueue()
+        self._failure: Exception | None = None
+        self._finished = False
+        self.local_keys: ConnectKeys | None = None
+        """What a client on this host needs to connect, valid until the server closes."""
+        with ExitStack() as stack:
+            self.bound_address = self._listen(stack, settings, size)
+            """`bind` with its port filled in: bind this again, and waiting clients rejoin."""
+            self._bell, self._ear = map(stack.enter_context, socket.socketpair())
+            self._thread = threading.Thread(target=self._serve, name="fl-server", daemon=True)
+            self._thread.start()
+            self._cleanup = stack.pop_all()
+        host, port = split_address(self.bound_address)
+        self.address = self.heartbeat_address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
+
+    def now_s(self) -> float:
+        return time.perf_counter() - self._started
+
+    def send(self, order: Order) -> None:
+        self._check()
+        if self._timeline.open(order, self.now_s()):
+            header = wire.Train(
+                task=order.task, seed=order.seed, compute_s=order.compute_s, measure=order.measure
+            )
+            self._orders.put((order, wire.encode(header, order.weights)))
+            self._bell.send(b"!")
+
+    def receive(self, until_s: float) -> Message | None:
+        while True:
+            check_cancel(self._cancel)
+            self._check()
+            now_s = self.now_s()
+            while not self._reports.empty():
+                self._timeline.add(*self._reports.get())
+            message = self._timeline.pop(min(now_s, until_s))
+            if message is not None or now_s >= until_s:
+                return message
+            wait_s = min(until_s, self._timeline.next_s, now_s + _CANCEL_POLL_S) - self.now_s()
+            try:
+                self._timeline.add(*self._reports.get(timeout=max(0.0, wait_s)))
+            except queue.Empty:
+                continue
+
+    def close(self, finished: bool = True) -> None:
+        """Clients hear whether the run is over, or only stopped and may be resumed."""
+        self._finished = finished
+        self._bell.close()
+        self._thread.join()
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.close(finished=kind is None)
+
+    def _check(self) -> None:
+        if self._failure:
+            raise RunError(f"the server failed: {self._failure!r}") from self._failure
+
+    def _listen(self, stack: ExitStack, settings: ServerSettings, size: int) -> str:
+        keys = self._admit_local_clients(stack, settings.keys)
+        context = zmq.Context()
+        stack.callback(context.term)
+        listener = Listener(context, keys)
+        stack.callback(listener.close)
+        self._socket = stack.enter_context(context.socket(zmq.ROUTER))
+        self._socket.router_mandatory = True
+        self._socket.maxmsgsize = wire.frame_limit(size)
+        self._socket.rcvhwm = _QUEUED_PER_CONNECTION
+        self._socket.backlog = 4096
+        self._socket.linger = _FAREWELL_MS
+        return listener.bind(self._socket, settings.bind)
+
+    def _admit_local_clients(self, stack: ExitStack, keys: ListenKeys) -> ListenKeys:
+        if keys.secret_key is None:
+            return keys
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pinchlab-keys-")))
+        public, secret = create_keys(folder, "local")
+        self.local_keys = ConnectKeys(secret_key=secret, server_key=keys.secret_key)
+        return keys.model_copy(update={"allowed_keys": (*keys.allowed_keys, public)})
+
+    # The rest runs on the server's thread.
+
+    def _serve(self) -> None:
+        poller = zmq.Poller()
+        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._ear.fileno(), zmq.POLLIN)
+        check_s = 0.0
+        try:
+            while True:
+                ready = dict(poller.poll(max(0, math.ceil(1000 * (check_s - self.now_s())))))
+                if self._ear.fileno() in ready and not self._ear.recv(4096):
+                    self._roster.dismiss(self._finished)
+                    return
+                while not self._orders.empty():
+                    self._roster.dispatch(*self._orders.get(), self.now_s())
+                if self._socket in ready:
+                    self._hear_some()
+                if self.now_s() >= check_s:
+                    self._roster.check(self.now_s())
+                    check_s = self.now_s() + self._roster.heartbeat_s
+        except Exception as error:
+            self._failure = error
+
+    def _hear_some(self) -> None:
+        """Not all: a flood must not hold up orders and heartbeats."""
+        for _ in range(_BATCH):
+            if (frames := waiting_frames(self._socket)) is None:
+                return
+            self._roster.hear(bytes(frames[0]), frames[1:])
+
+    def _post(self, connection: bytes, frames: Sequence[wire.Buffer]) -> bool:
+        try:
+            self._socket.send_multipart([connection, *frames], zmq.DONTWAIT, copy=False)
+        except zmq.ZMQError as error:
+            if error.errno not in (errno.EAGAIN, zmq.EHOSTUNREACH):
+                raise
+            # A full queue loses only a ping. A lost order would leave its round waiting.
+            return error.errno == errno.EAGAIN and len(frames) == 1
+        return True
+
+    def _report(self, report: Report) -> None:
+        self._reports.put((report, self.now_s()))

@@ -1,0 +1,190 @@
+"""The messages: one frame of JSON, and for a model a second frame of little-endian float32."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from pinchlab._settings import FORMAT_VERSION, Name
+from pinchlab.fl_runtime.network.settings import MAX_TIMEOUT_S
+from pinchlab.fl_runtime.transport import Weights
+
+MAX_HEADER_BYTES = 4 * 2**20
+MAX_WEIGHTS = 2**29 - 2**21
+MAX_LABELS = 100_000
+MAX_TEXT = 500
+WEIGHT = np.dtype("<f4")
+
+Buffer = bytes | memoryview
+
+
+class Malformed(ValueError):
+    """The frames are not a message."""
+
+
+class OtherVersion(Malformed):
+    """The peer speaks a newer protocol."""
+
+
+def _known_version(version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise OtherVersion(
+            f"protocol version {version} is newer than version {FORMAT_VERSION}; "
+            "install the same pinchlab on the server and its clients"
+        )
+    return version
+
+
+def _one_line(text: str) -> str:
+    """A peer's words reach logs and terminals, so they carry no control characters."""
+    return "".join(letter if letter.isprintable() else " " for letter in text[:MAX_TEXT])
+
+
+_Version = Annotated[int, Field(ge=1, lt=2**31), AfterValidator(_known_version)]
+_Text = Annotated[str, AfterValidator(_one_line)]
+_Token = Annotated[str, Field(max_length=64)]
+_Count = Annotated[int, Field(ge=0, lt=2**48)]
+_Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
+_Interval = Annotated[float, Field(ge=0.01, le=MAX_TIMEOUT_S)]
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Ask(_Header):
+    """Client: which run is this?"""
+
+    kind: Literal["ask"] = "ask"
+    format_version: _Version = FORMAT_VERSION
+
+
+class Offer(_Header):
+    """Server: this run, and what a client needs to take its share of it."""
+
+    kind: Literal["offer"] = "offer"
+    format_version: _Version = FORMAT_VERSION
+    run: _Token
+    size: int = Field(ge=1, le=MAX_WEIGHTS)
+    heartbeat_s: _Interval
+    liveness_timeout_s: _Interval
+    share: dict[str, Any] | None = None
+
+
+class Hello(_Header):
+    """Client: let me join."""
+
+    kind: Literal["hello"] = "hello"
+    format_version: _Version = FORMAT_VERSION
+    run: _Token
+    client: Name
+    layout: _Text
+    label_counts: tuple[_Count, ...] = Field(max_length=MAX_LABELS)
+
+
+class Welcome(_Header):
+    """Server: sign every later message with this secret."""
+
+    kind: Literal["welcome"] = "welcome"
+    token: _Token
+
+
+class Attach(_Header):
+    """Client: this second connection carries my models."""
+
+    kind: Literal["attach"] = "attach"
+    token: _Token
+
+
+class Beat(_Header):
+    """Client: still here."""
+
+    kind: Literal["beat"] = "beat"
+    token: _Token
+
+
+class Ping(_Header):
+    """Server: still here."""
+
+    kind: Literal["ping"] = "ping"
+
+
+class Train(_Header):
+    """Server: an order. The weights follow."""
+
+    kind: Literal["train"] = "train"
+    task: int
+    seed: int = Field(ge=0, lt=2**64)
+    compute_s: _Seconds = 0.0
+    measure: bool = False
+
+
+class Update(_Header):
+    """Client: the answer to an order. The weights follow."""
+
+    kind: Literal["update"] = "update"
+    token: _Token
+    task: int
+    compute_s: _Seconds
+    loss: float | None = None
+    gradient_norm: float | None = None
+
+
+class Failed(_Header):
+    """Client: training raised an error."""
+
+    kind: Literal["failed"] = "failed"
+    token: _Token
+    task: int
+    reason: _Text
+
+
+class Bye(_Header):
+    """Server: you are not, or no longer, a member."""
+
+    kind: Literal["bye"] = "bye"
+    why: Literal["retry", "refused", "finished"]
+    reason: _Text
+
+
+Header = Ask | Offer | Hello | Welcome | Attach | Beat | Ping | Train | Update | Failed | Bye
+_HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
+
+
+def frame_limit(size: int) -> int:
+    """Loose enough that a wrong model still arrives, and can be refused in words."""
+    return 2 * size * WEIGHT.itemsize + MAX_HEADER_BYTES
+
+
+def encode(header: Header, weights: Weights | None = None) -> list[Buffer]:
+    frames: list[Buffer] = [header.model_dump_json().encode()]
+    if weights is not None:
+        frames.append(np.ascontiguousarray(weights, WEIGHT).data)
+    return frames
+
+
+def decode(frames: Sequence[Buffer]) -> tuple[Header, Buffer]:
+    """The header, and the bytes of the weights if it has any."""
+    if not frames or len(frames[0]) > MAX_HEADER_BYTES:
+        raise Malformed(f"no header of at most {MAX_HEADER_BYTES // 2**20} MiB")
+    try:
+        header = _HEADERS.validate_json(bytes(frames[0]))
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        if isinstance(cause := first.get("ctx", {}).get("error"), OtherVersion):
+            raise cause from None
+        place = ".".join(map(str, first["loc"])) or "header"
+        raise Malformed(_one_line(f"{place}: {first['msg']}")) from None
+    expected = 2 if isinstance(header, Train | Update) else 1
+    if len(frames) != expected:
+        raise Malformed(f"{header.kind}: {len(frames)} frames instead of {expected}")
+    return header, frames[1] if expected == 2 else b""
+
+
+def weights_in(payload: Buffer, size: int) -> Weights:
+    """A view of the frame, with no copy unless it is too small to have been aligned."""
+    if len(payload) != size * WEIGHT.itemsize:
+        raise Malformed(f"{len(payload):,} bytes, but the model has {size * WEIGHT.itemsize:,}")
+    weights = np.frombuffer(payload, WEIGHT).astype(np.float32, copy=False)
+    return weights if weights.flags.aligned else weights.copy()
