@@ -1,0 +1,111 @@
+"""Where the carriage may go and by which route, in guide coordinates. No I/O."""
+
+import math
+from itertools import pairwise
+
+from pinchlab._arrays import Intervals
+from pinchlab._errors import InputError
+from pinchlab.drivers.carriage.settings import CarriageSettings
+
+_ROUNDING_M = 1e-9
+_APPROACH_SIGN = {"either": 0, "increasing": 1, "decreasing": -1}
+
+
+def to_guide(settings: CarriageSettings, from_home_m: float) -> float:
+    return round(settings.offset_m + settings.direction * from_home_m, 9) + 0.0
+
+
+def to_axis(settings: CarriageSettings, x_m: float) -> float:
+    return settings.direction * (x_m - settings.offset_m)
+
+
+def zone_on_path(
+    settings: CarriageSettings, from_m: float, to_m: float
+) -> tuple[float, float] | None:
+    """A keep-out zone that this travel would enter. A zone's edge is outside it."""
+    low, high = sorted((from_m, to_m))
+    zones = settings.keep_out_m
+    return next((z for z in zones if z[0] + _ROUNDING_M < high and low < z[1] - _ROUNDING_M), None)
+
+
+def reach(
+    settings: CarriageSettings, length_m: float, travel_m: float = math.inf
+) -> tuple[float, float]:
+    """The one stretch within the limits that is joined to home, given the axis's own travel."""
+    home_m = settings.offset_m
+    if zone := zone_on_path(settings, home_m, home_m):
+        raise InputError(
+            f"carriage.keep_out_m: the home position, x = {home_m:g} m, is inside the keep-out "
+            f"zone {spans_text((zone,))}"
+        )
+    spans = [(0.0, length_m), settings.limits_m or (0.0, length_m)]
+    if settings.homing == "switch":
+        far_m = to_guide(settings, travel_m)
+        spans.append((min(home_m, far_m), max(home_m, far_m)))
+    for low, high in settings.keep_out_m:
+        spans.append((high, math.inf) if (low + high) / 2 < home_m else (-math.inf, low))
+    return max(low for low, _ in spans), min(high for _, high in spans)
+
+
+def allowed_intervals(
+    settings: CarriageSettings, length_m: float, travel_m: float = math.inf
+) -> Intervals:
+    """Where the carriage can park. A one-sided approach needs room for its run-up."""
+    low, high = reach(settings, length_m, travel_m)
+    if settings.approach == "increasing":
+        low = round(low + settings.overshoot_m, 9)
+    elif settings.approach == "decreasing":
+        high = round(high - settings.overshoot_m, 9)
+    intervals = []
+    for zone_low, zone_high in sorted(settings.no_parking_m):
+        intervals.append((low, min(high, zone_low)))
+        low = max(low, zone_high)
+    intervals.append((low, high))
+    if allowed := tuple(span for span in intervals if span[0] < span[1]):
+        return allowed
+    raise InputError(
+        f"carriage: no part of the {length_m:g} m guide can be reached from home at x = "
+        f"{settings.offset_m:g} m; check offset_m, direction, limits_m and no_parking_m, and that "
+        "no keep-out zone lies between home and the limits"
+    )
+
+
+def check_target(settings: CarriageSettings, allowed: Intervals, x_m: float) -> None:
+    if any(low - _ROUNDING_M <= x_m <= high + _ROUNDING_M for low, high in allowed):
+        return
+    if not math.isfinite(x_m):
+        cause = "not a position"
+    elif zone := zone_on_path(settings, settings.offset_m, x_m):
+        cause = f"{'inside' if zone[0] < x_m < zone[1] else 'beyond'} the keep-out zone"
+        cause += f" {spans_text((zone,))}"
+    elif any(low < x_m < high for low, high in settings.no_parking_m):
+        cause = "in a no-parking zone"
+    else:
+        cause = "outside the travel limits"
+    raise InputError(f"x = {x_m:g} m is {cause}; the carriage can park at {spans_text(allowed)}")
+
+
+def route(
+    settings: CarriageSettings, from_m: float, to_m: float, slack_taken_up: bool = True
+) -> list[float]:
+    """The stops of a move: a run-up point first, if the approach needs one."""
+    sign = _APPROACH_SIGN[settings.approach]
+    run_up_m = 0.0 if slack_taken_up else settings.overshoot_m
+    if sign == 0 or sign * (to_m - from_m) >= run_up_m - _ROUNDING_M:
+        return [to_m]
+    return [to_m - sign * settings.overshoot_m, to_m]
+
+
+def move_time_s(settings: CarriageSettings, from_m: float, to_m: float) -> float:
+    """An estimate, with acceleration, the run-up and settling."""
+    speed, acceleration = settings.speed_m_per_s, settings.acceleration_m_per_s2
+    total_s = settings.settle_s
+    for start, end in pairwise([from_m, *route(settings, from_m, to_m)]):
+        if distance := abs(end - start):
+            peak = min(speed, math.sqrt(distance * acceleration))
+            total_s += distance / peak + peak / acceleration
+    return total_s
+
+
+def spans_text(spans: Intervals) -> str:
+    return ", ".join(f"{low:g} to {high:g} m" for low, high in spans)

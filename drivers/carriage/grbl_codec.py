@@ -1,0 +1,137 @@
+"""Grbl 1.1 and grblHAL on the wire: bytes in, events out, and no I/O."""
+
+import re
+from dataclasses import dataclass
+
+STATUS = b"?"
+HOLD = b"!"
+RESET = b"\x18"
+MAX_LINE_BYTES = 512
+
+_NUMBER = r"-?\d{1,12}(?:\.\d*)?"
+_STATE = r"(Idle|Run|Jog|Home|Alarm|Check|Sleep|Hold|Door|Tool|Starting)(?::(\d+))?"
+
+
+@dataclass(frozen=True)
+class Ok:
+    pass
+
+
+@dataclass(frozen=True)
+class Error:
+    code: int
+
+
+@dataclass(frozen=True)
+class Alarm:
+    code: int
+
+
+@dataclass(frozen=True)
+class Banner:
+    firmware: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Setting:
+    number: int
+    value: str
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """A line in brackets, such as [MSG:Check Limits], or a stored start-up line ($N0=...)."""
+
+    key: str
+    value: str
+
+
+@dataclass(frozen=True)
+class StartUpLine:
+    """The echo of a stored line that the controller has just run."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Status:
+    """The X axis, in the report's own unit, which is inches under $13=1."""
+
+    state: str
+    substate: int | None
+    machine_x: float | None
+    work_x: float | None
+    work_offset_x: float | None
+    pins: str
+
+
+@dataclass(frozen=True)
+class Garbage:
+    line: bytes
+
+
+Event = Ok | Error | Alarm | Banner | Setting | Feedback | StartUpLine | Status | Garbage
+
+
+class Decoder:
+    """Gives the same events however the bytes are split, and holds at most one line."""
+
+    def __init__(self) -> None:
+        self._partial = b""
+
+    def feed(self, data: bytes) -> list[Event]:
+        *lines, partial = (self._partial + data).replace(b"\r", b"\n").split(b"\n")
+        self._partial = partial[: MAX_LINE_BYTES + 1]
+        return [decode_line(line[: MAX_LINE_BYTES + 1]) for line in lines if line]
+
+
+def decode_line(line: bytes) -> Event:
+    text = line.decode("latin-1")
+    if len(line) > MAX_LINE_BYTES:
+        return Garbage(line)
+    # A rebooting chip can leave half a line, or noise, ahead of its banner.
+    if match := re.search(r"(GrblHAL|Grbl) (\d{1,3}\.\d{1,3}\w*) \[.*help\]$", text, re.ASCII):
+        return Banner("FluidNC" if "FluidNC" in text else match[1], match[2])
+    if not (text.isascii() and text.isprintable()):
+        return Garbage(line)
+    return _decode_text(text) or Garbage(line)
+
+
+def _decode_text(text: str) -> Event | None:
+    if text == "ok":
+        return Ok()
+    if match := re.fullmatch(r"(error|ALARM):(\d+)", text):
+        return Error(int(match[2])) if match[1] == "error" else Alarm(int(match[2]))
+    if match := re.fullmatch(r"\$(\d+)=(.*)", text):
+        return Setting(int(match[1]), match[2])
+    if match := re.fullmatch(r"\[([^:]*):?(.*)\]", text) or re.fullmatch(r"\$(N\d)=(.*)", text):
+        return Feedback(match[1], match[2])
+    if match := re.fullmatch(r">(.*):(ok|error:\d+)", text):
+        return StartUpLine(match[1])
+    if match := re.fullmatch(rf"<{_STATE}\|([^<>]+)>", text):
+        return _decode_status(match[1], match[2], match[3])
+    return None
+
+
+def _decode_status(state: str, substate: str | None, text: str) -> Status | None:
+    fields = {key: value for key, _, value in (f.partition(":") for f in text.split("|"))}
+    x: dict[str, float] = {}
+    for key in fields.keys() & {"MPos", "WPos", "WCO"}:
+        if (value := first_axis(fields[key])) is None:
+            return None
+        x[key] = value
+    if "MPos" not in x and "WPos" not in x:
+        return None
+    number = None if substate is None else int(substate)
+    return Status(state, number, x.get("MPos"), x.get("WPos"), x.get("WCO"), fields.get("Pn", ""))
+
+
+def first_axis(coordinates: str) -> float | None:
+    match = re.fullmatch(rf"({_NUMBER})(,{_NUMBER})*", coordinates)
+    return float(match[1]) if match else None
+
+
+def move_line(x_mm: float, feed_mm_per_min: float) -> str:
+    """Every mode is spelled out, so no earlier command, offset or start-up line alters it."""
+    return f"G21 G90 G94 G53 G1 X{x_mm:z.4f} F{feed_mm_per_min:.3f}"

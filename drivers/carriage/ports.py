@@ -1,0 +1,140 @@
+"""Finding, opening and logging a serial port."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import serial
+from serial.tools import list_ports
+
+from pinchlab._errors import HardwareError, RunError
+from pinchlab.drivers.carriage.settings import CarriageSettings
+
+_READ_WAIT_S = 0.01
+
+
+def find_port(port: str) -> str:
+    """The one true name of a port, whichever alias was given."""
+    if port.startswith("socket://"):
+        return port.lower().replace("//localhost:", "//127.0.0.1:")
+    if not port.startswith("usb:"):
+        return os.path.realpath(port) if os.path.exists(port) else port
+    number = port.removeprefix("usb:").strip().lower()
+    found = [p.device for p in list_ports.comports() if (p.serial_number or "").lower() == number]
+    if len(found) > 1:
+        raise HardwareError(f"{port} matches {' and '.join(found)}; give one of those paths")
+    if not found:
+        raise HardwareError(f"{port}: no USB serial port has that serial number; {_usb_ports()}")
+    return str(found[0])
+
+
+def _usb_ports() -> str:
+    names = [
+        f"{p.device} (usb:{p.serial_number})" if p.serial_number else p.device
+        for p in list_ports.comports()
+        if p.vid is not None
+    ]
+    return f"plugged in: {', '.join(names)}" if names else "no USB serial device is plugged in"
+
+
+def cannot_open(port: str, cause: object) -> HardwareError:
+    if port.startswith("socket://"):
+        why = f"nothing accepts a connection there ({cause})"
+    elif os.name == "posix" and not os.path.exists(port):
+        why = f"no such port; {_usb_ports()}"
+    elif os.name == "posix" and not os.access(port, os.R_OK | os.W_OK):
+        why = "permission denied; join the group that owns it (often dialout) and log in again"
+    else:
+        why = f"it is not a serial port, or another program holds it ({cause})"
+    return HardwareError(f"cannot open {port}: {why}")
+
+
+class SerialLog:
+    """Lines of `> ms sent`, `< ms received` and `# ms remark`. With no path it keeps nothing."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._start_s = time.monotonic()
+        self._file = None
+        if path:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = path.open("ab", buffering=0)
+            except OSError as error:
+                raise RunError(f"cannot write {path}: {error.strerror}") from error
+
+    def write(self, mark: str, data: bytes) -> None:
+        if self._file:
+            stamp = f"{mark} {(time.monotonic() - self._start_s) * 1000:06.0f} ".encode()
+            # A full disk must not keep a stop command from the motor.
+            with suppress(OSError):
+                self._file.write(stamp + data.decode("latin-1").encode("unicode_escape") + b"\n")
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+
+class SerialPort:
+    def __init__(self, name: str, settings: CarriageSettings, log: SerialLog) -> None:
+        self._log = log
+        self._unlogged = b""
+        try:
+            self._serial = serial.serial_for_url(
+                name,
+                settings.baud,
+                timeout=_READ_WAIT_S,
+                write_timeout=settings.reply_timeout_s,
+                exclusive=True,
+                do_not_open=True,
+            )
+            self._serial.dtr = settings.dtr
+            self._serial.open()
+        except (OSError, ValueError) as error:
+            raise cannot_open(name, error.__context__ or error) from error
+        log.write("#", b"port opened")
+
+    def write(self, data: bytes) -> None:
+        if not data:
+            return
+        self._log.write(">", data)
+        try:
+            self._serial.write(data)
+        except OSError as error:
+            raise _lost(error) from error
+
+    @property
+    def waiting(self) -> int:
+        try:
+            return self._serial.in_waiting
+        except OSError as error:
+            raise _lost(error) from error
+
+    def read(self) -> bytes:
+        """What has arrived, after at most a short wait."""
+        try:
+            data = self._serial.read(self.waiting or 1)
+        except OSError as error:
+            raise _lost(error) from error
+        *lines, self._unlogged = (self._unlogged + data).split(b"\n")
+        for line in lines:
+            self._log.write("<", line + b"\n")
+        if not data or len(self._unlogged) > 1000:
+            self._log_partial_line()
+        return data
+
+    def _log_partial_line(self) -> None:
+        if self._unlogged:
+            self._log.write("<", self._unlogged)
+            self._unlogged = b""
+
+    def close(self) -> None:
+        self._log_partial_line()
+        with suppress(OSError):
+            self._serial.close()
+        self._log.write("#", b"port closed")
+
+
+def _lost(error: OSError) -> HardwareError:
+    return HardwareError(f"the connection was lost ({error}); check the cable and the power")

@@ -1,0 +1,76 @@
+"""The `carriage:` section of a rig file."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from pinchlab._plugins import built_in_or_import_path
+from pinchlab._settings import Name, Settings
+
+MAX_ZONES = 100
+
+
+def _ascending(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] >= span[1]:
+        raise ValueError(f"expected [low, high] with low below high, got {list(span)}")
+    return span
+
+
+def _known_port_form(port: str) -> str:
+    address = re.fullmatch(r"socket://(\[[0-9a-fA-F:]+\]|[\w.-]+):(\d{1,5})", port)
+    is_address = address and 0 < int(address[2]) < 65536
+    if not port.isprintable() or port in ("", "usb:") or ("://" in port and not is_address):
+        raise ValueError(f"{port!r} is not a device path, usb:SERIAL_NUMBER or socket://HOST:PORT")
+    return port
+
+
+Metres = Annotated[float, Field(ge=-1e4, le=1e4)]
+Span = Annotated[tuple[Metres, Metres], AfterValidator(_ascending)]
+Zones = Annotated[tuple[Span, ...], Field(max_length=MAX_ZONES)]
+
+
+class ZaberSettings(Settings):
+    microstep_m: float = Field(ge=1e-12, le=1e-3)
+    device: int = Field(1, ge=1, le=99)
+    axis: int = Field(1, ge=1, le=9)
+
+
+class CarriageSettings(Settings):
+    driver: Annotated[str, built_in_or_import_path("grbl", "zaber")] = "grbl"
+    port: Annotated[str, Field(max_length=1000), AfterValidator(_known_port_form)]
+    baud: int = Field(115200, ge=300, le=4_000_000)
+    dtr: bool = True
+    reply_timeout_s: float = Field(5.0, ge=0.05, le=600)
+    zaber: ZaberSettings | None = None
+    options: dict[Name, JsonValue] = Field(default_factory=dict)
+    """Keyword arguments for a plug-in."""
+
+    homing: Literal["switch", "by_hand"] = "switch"
+    offset_m: Metres = 0.0
+    """Where on the guide the home position is."""
+    direction: Literal[1, -1] = 1
+    """1 if x grows as the carriage leaves home."""
+    limits_m: Span | None = None
+    keep_out_m: Zones = ()
+    """Never entered, so never crossed."""
+    no_parking_m: Zones = ()
+    """Crossed, but never a target."""
+    speed_m_per_s: float = Field(0.1, ge=1e-5, le=10)
+    acceleration_m_per_s2: float = Field(0.5, ge=1e-5, le=1000)
+    """For time estimates alone: the controller has its own."""
+    settle_s: float = Field(0.2, ge=0, le=600)
+    approach: Literal["either", "increasing", "decreasing"] = "either"
+    overshoot_m: float = Field(0.002, ge=1e-6, le=1)
+
+    @model_validator(mode="after")
+    def _keys_suit_the_driver(self) -> Self:
+        if self.driver == "zaber" and not self.zaber:
+            raise ValueError("driver zaber needs zaber.microstep_m, from the stage's data sheet")
+        if self.driver != "zaber" and self.zaber:
+            raise ValueError("the zaber keys need `driver: zaber`")
+        if self.driver == "zaber" and self.homing == "by_hand":
+            raise ValueError("a Zaber stage homes on its own sensor; remove `homing: by_hand`")
+        if self.driver in ("grbl", "zaber") and self.options:
+            raise ValueError(f"options are for plug-ins; the {self.driver} driver takes none")
+        return self

@@ -1,0 +1,53 @@
+"""The `carriage:` section of a mock's physics file."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field
+
+from pinchlab._settings import Settings
+
+CarriageFault = Literal[
+    "stall",
+    "limit_switch",
+    "brown_out",
+    "lost_bytes",
+    "garbled_bytes",
+    "unplug",
+    "damaged_command",
+    "hang",
+]
+CARRIAGE_FAULTS: tuple[str, ...] = get_args(CarriageFault)
+
+SPEED_M_PER_S = 0.1
+ACCELERATION_M_PER_S2 = 0.5
+MICROSTEP_M = 1e-6
+
+
+class MockCarriageSettings(Settings):
+    firmware: Literal["grbl", "grblhal", "zaber"] = "grbl"
+    transport: Literal["pty", "socket"] = "pty"
+    time_scale: float = Field(50.0, ge=0.01, le=1e6)
+    backlash_m: float = Field(1e-4, ge=0, le=1e-3)
+    start_m: float = Field(0.25, ge=0)
+    """Where the carriage stands at power-on; at most the guide's far end."""
+    reboot_on_open: bool = True
+    grbl_settings: dict[int, Annotated[float, Field(ge=0, le=1e9)]] = Field(default_factory=dict)
+    """Changes to the `$$` list, such as {13: 1} for reports in inches."""
+    work_offset_m: float = Field(0.0, ge=-1e4, le=1e4)
+
+    @property
+    def homes_at_far_end(self) -> bool:
+        return self.firmware != "zaber" and int(self.grbl_settings.get(23, 1)) % 2 == 0
+
+    def driver_settings(self, length_m: float, port: str) -> dict[str, Any]:
+        """The `carriage:` section of a rig file that suits this mock."""
+        given: dict[str, Any] = {"driver": "grbl", "port": port}
+        if self.firmware == "zaber":
+            given |= {"driver": "zaber", "zaber": {"microstep_m": MICROSTEP_M}}
+        if self.homes_at_far_end:
+            given |= {"offset_m": length_m, "direction": -1}
+        return given | {
+            "speed_m_per_s": SPEED_M_PER_S,
+            "acceleration_m_per_s2": ACCELERATION_M_PER_S2,
+            "settle_s": 0.01,
+        }
