@@ -1,0 +1,127 @@
+"""An open rig: one carriage and its radios, real, mock or simulated."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from threading import Event
+from typing import Any, Protocol, Self
+
+from pinchlab._arrays import Intervals
+from pinchlab._errors import check_cancel
+from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.carriage.geometry import move_time_s
+from pinchlab.drivers.radio.reading import SnrReading
+from pinchlab.mocks.handle import MockHandle
+
+
+class Carriage(Protocol):
+    @property
+    def allowed(self) -> Intervals: ...
+
+    @property
+    def position_m(self) -> float | None: ...
+
+    def home(self) -> object: ...
+
+    def move_to(self, x_m: float) -> float: ...
+
+    def describe(self) -> dict[str, Any]: ...
+
+
+class Radios(Protocol):
+    def read(self, cancel: Event | None = None) -> dict[str, SnrReading]: ...
+
+    def describe(self) -> dict[str, Any]: ...
+
+
+class Rig:
+    """Made by `open_rig`. Positions are along the guide."""
+
+    def __init__(
+        self,
+        settings: RigSettings,
+        carriage: Carriage,
+        radios: Radios | None,
+        mock: MockHandle | None,
+        resources: ExitStack,
+        cancel: Event | None,
+    ) -> None:
+        self.settings = settings
+        self.mock = mock
+        self._carriage = carriage
+        self._radios = radios
+        self._resources = resources
+        self._cancel = cancel
+        self._elapsed_s = 0.0
+
+    @property
+    def allowed(self) -> Intervals:
+        """Where the carriage can park."""
+        return self._carriage.allowed
+
+    @property
+    def position_m(self) -> float | None:
+        """None until it is homed, and again after a fault."""
+        return self._carriage.position_m
+
+    @property
+    def elapsed_s(self) -> float:
+        """Time spent moving and reading."""
+        return self._elapsed_s
+
+    def home(self) -> None:
+        with self._working():
+            self._carriage.home()
+
+    def move_to(self, x_m: float) -> float:
+        """Returns where the carriage is, once it has arrived and settled."""
+        with self._working():
+            return self._carriage.move_to(x_m)
+
+    def read_snr(self) -> dict[str, SnrReading]:
+        """The uplink SNR of each client that has a radio, from samples taken after this call."""
+        with self._working():
+            readings = self._radios.read(self._cancel) if self._radios else {}
+        return {
+            client.name: replace(reading, snr_db=reading.snr_db + client.uplink_offset_db)
+            for client in self.settings.clients
+            if (reading := readings.get(client.name))
+        }
+
+    def move_time_s(self, from_m: float, to_m: float) -> float:
+        return move_time_s(self.settings.carriage, from_m, to_m) if self.settings.carriage else 0.0
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "mock": self.settings.mock,
+            "carriage": self._carriage.describe(),
+            "radios": self._radios.describe() if self._radios else {},
+            "links": {client.name: client.link for client in self.settings.clients},
+        }
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What `restore` needs to go on from here, as JSON's own types."""
+        return {"elapsed_s": self._elapsed_s}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._elapsed_s = state["elapsed_s"]
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._resources.__exit__(*error)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        check_cancel(self._cancel)
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._elapsed_s += time.monotonic() - began

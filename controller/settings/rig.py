@@ -1,0 +1,243 @@
+"""The rig file: the guide, the carriage, the radios and each client's link."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from pinchlab._settings import (
+    Document,
+    Name,
+    NonNegative,
+    Positive,
+    Settings,
+    SettingsPath,
+    folder_of,
+    load_yaml,
+    validate,
+)
+from pinchlab._sockets import is_loopback
+from pinchlab.drivers.carriage.geometry import allowed_intervals
+from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.mocks.rig_file import UNSTARTED_PORT, UNSTARTED_SOURCE, rig_keys
+from pinchlab.mocks.settings import Decibels, MockSettings
+
+MAX_CLIENTS = 10_000
+
+LinkKind = Literal["radio", "curve", "geometry"]
+
+_LINK_KEYS: dict[LinkKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "radio": (("radio", "tone_hz"), ("uplink_offset_db",)),
+    "curve": (("curve",), ("curve_client",)),
+    "geometry": (("u_m", "r_m", "snr_at_1m_db"), ("loss_db_per_m",)),
+}
+"""Each kind of link's required keys, and its optional ones."""
+
+
+class WaveguideSettings(Settings):
+    length_m: float = Field(gt=0, le=1000)
+    ripple_period_m: Positive | None = None
+    """Half a guided wavelength."""
+
+
+class LinkSettings(Settings):
+    bandwidth_hz: Positive
+
+
+class ClientSettings(Settings):
+    name: Name
+    radio: Name | None = None
+    tone_hz: float | None = None
+    uplink_offset_db: Decibels = 0.0
+    curve: SettingsPath | None = None
+    curve_client: Name | None = None
+    u_m: float | None = Field(None, ge=-1e4, le=1e4)
+    r_m: float | None = Field(None, ge=1e-6, le=1e4)
+    snr_at_1m_db: Decibels | None = None
+    loss_db_per_m: NonNegative = 0.0
+
+    @model_validator(mode="after")
+    def _exactly_one_link(self) -> Self:
+        given = set(self.model_dump(exclude_defaults=True))
+        kinds = [kind for kind, (needs, may) in _LINK_KEYS.items() if given & {*needs, *may}]
+        if len(kinds) != 1:
+            found = f"mixes the keys of {' and '.join(kinds)}" if kinds else "has no link"
+            raise ValueError(
+                f"{self.name} {found}; give radio and tone_hz, or curve, "
+                "or u_m, r_m and snr_at_1m_db"
+            )
+        if missing := [key for key in _LINK_KEYS[kinds[0]][0] if key not in given]:
+            raise ValueError(f"{self.name}'s {kinds[0]} link also needs {' and '.join(missing)}")
+        return self
+
+    @property
+    def link(self) -> LinkKind:
+        return "radio" if self.radio else "curve" if self.curve else "geometry"
+
+
+class RigSettings(Document):
+    """Always complete: a mock rig's physics is inlined, and fills in what the file leaves out."""
+
+    mock: bool = False
+    physics: MockSettings | None = None
+    """Set exactly when the rig is pinchlab's own mock."""
+    mock_address: str | None = None
+    """The control socket of a mock that is already up."""
+    waveguide: WaveguideSettings
+    link: LinkSettings
+    carriage: CarriageSettings | None = None
+    radios: dict[Name, RadioSettings] = Field(default_factory=dict)
+    clients: tuple[ClientSettings, ...] = Field(min_length=1, max_length=MAX_CLIENTS)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(client.name for client in self.clients)
+
+    @property
+    def tones(self) -> dict[str, tuple[str, float]]:
+        """The radio and the tone of each client that has them."""
+        return {
+            client.name: (client.radio, client.tone_hz)
+            for client in self.clients
+            if client.radio and client.tone_hz is not None
+        }
+
+    @property
+    def radios_in_use(self) -> dict[str, RadioSettings]:
+        return {radio: self.radios[radio] for radio, _ in self.tones.values()}
+
+    @property
+    def mock_links(self) -> dict[str, str]:
+        """Which of the mock's own clients each radio client is heard as."""
+        tones = self.physics.tones if self.physics else {}
+        heard = {(tone.radio, tone.tone_hz): name for name, tone in tones.items()}
+        return {client: heard[tone] for client, tone in self.tones.items() if tone in heard}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_from_physics(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        physics = given.get("physics")
+        if given.get("mock") is not True:
+            if physics is not None or given.get("mock_address") is not None:
+                raise ValueError("physics and mock_address belong to a rig that says `mock: true`")
+            return given
+        if physics is None and "port" in _section(given, "carriage"):
+            return given
+        if isinstance(physics, str | Path):
+            physics = load_yaml(folder_of(info) / Path(physics).expanduser(), MockSettings)
+        try:
+            physics = MockSettings.model_validate({} if physics is None else physics)
+        except ValidationError:
+            # The field's own validation will report it, with its line.
+            return _filled(given, MockSettings())
+        physics = _inheriting(physics, given)
+        return _filled(given, physics) | {"physics": physics}
+
+    @field_validator("mock_address")
+    @classmethod
+    def _on_this_host(cls, address: str | None) -> str | None:
+        if address is not None and not is_loopback(address):
+            raise ValueError("a mock rig listens on this host's loopback only")
+        return address
+
+    @field_validator("clients")
+    @classmethod
+    def _clients_fit_the_radios(
+        cls, clients: tuple[ClientSettings, ...], info: ValidationInfo
+    ) -> tuple[ClientSettings, ...]:
+        [(name, count)] = Counter(client.name for client in clients).most_common(1)
+        if count > 1:
+            raise ValueError(f"the name {name!r} appears twice")
+        if (radios := info.data.get("radios")) is None:
+            return clients
+        for client in clients:
+            if client.radio and client.radio not in radios:
+                known = f"radios has {', '.join(radios)}" if radios else "there are no radios"
+                raise ValueError(f"{client.name} names the radio {client.radio!r}, but {known}")
+            rate_hz = radios[client.radio].sample_rate_hz if client.radio else None
+            if rate_hz and abs(client.tone_hz or 0) >= rate_hz / 2:
+                raise ValueError(
+                    f"{client.name}'s tone_hz must be within {rate_hz / 2:g} Hz of 0: it is the "
+                    f"offset from the frequency that {client.radio} is tuned to"
+                )
+        return clients
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.carriage:
+            allowed_intervals(self.carriage, self.waveguide.length_m)
+        if self.physics:
+            _check_against_physics(self, self.physics)
+        return self
+
+
+def load_rig(path: Path | str) -> RigSettings:
+    return load_yaml(Path(path), RigSettings)
+
+
+def complete_rig(given: dict[str, Any], place: str, folder: Path = Path()) -> RigSettings:
+    return validate(given, RigSettings, place, folder)
+
+
+def _section(given: dict[str, Any], key: str) -> dict[str, Any]:
+    return given[key] if isinstance(given.get(key), dict) else {}
+
+
+def _inheriting(physics: MockSettings, given: dict[str, Any]) -> MockSettings:
+    """A mock that is yet to start takes the rig file's length and bandwidth, if it states none."""
+    if given.get("mock_address") is None:
+        for section, key in (("waveguide", "length_m"), ("link", "bandwidth_hz")):
+            if key in _section(given, section):
+                with suppress(ValidationError):
+                    stated = physics.model_dump(exclude_unset=True)
+                    physics = MockSettings.model_validate({key: given[section][key]} | stated)
+    return physics
+
+
+def _filled(given: dict[str, Any], physics: MockSettings) -> dict[str, Any]:
+    filled: dict[str, Any] = _merged({} if given.get("mock_address") else rig_keys(physics), given)
+    if isinstance(filled.get("clients"), list):
+        offsets = {tone.radio: tone.uplink_offset_db for tone in physics.tones.values()}
+        filled["clients"] = [
+            {"uplink_offset_db": offsets.get(str(client.get("radio")), 0.0)} | client
+            if isinstance(client, dict)
+            else client
+            for client in filled["clients"]
+        ]
+    return filled
+
+
+def _merged(known: Any, given: Any) -> Any:
+    if isinstance(known, dict) and isinstance(given, dict):
+        return known | {key: _merged(known.get(key), value) for key, value in given.items()}
+    return known if given is None and isinstance(known, dict | list) else given
+
+
+def _check_against_physics(rig: RigSettings, physics: MockSettings) -> None:
+    for key, stated, hidden in (
+        ("waveguide.length_m", rig.waveguide.length_m, physics.guide_length_m),
+        ("link.bandwidth_hz", rig.link.bandwidth_hz, physics.bandwidth_hz),
+    ):
+        if stated != hidden:
+            raise ValueError(f"{key} is {stated:g}, but the mock's physics has {hidden:g}")
+    if unknown := [name for name in rig.radios if name not in physics.radios]:
+        raise ValueError(f"radios.{unknown[0]}: the mock's radios are {', '.join(physics.radios)}")
+    heard = rig.mock_links
+    for client, (radio, tone_hz) in rig.tones.items():
+        if client not in heard:
+            tones = [f"{tone.tone_hz:g}" for tone in physics.tones.values() if tone.radio == radio]
+            raise ValueError(
+                f"clients: {client}'s tone_hz is {tone_hz:g}, but the mock's {radio} "
+                f"hears tones at {', '.join(tones)}"
+            )
+    places = {rig.carriage and rig.carriage.port, *(radio.source for radio in rig.radios.values())}
+    if not rig.mock_address and places != {UNSTARTED_PORT, UNSTARTED_SOURCE}:
+        raise ValueError(
+            "a mock rig brings its own carriage port and radio sources: leave them out, "
+            "or, for real devices, remove `mock` and `physics`"
+        )

@@ -1,0 +1,85 @@
+"""The truth behind a mock rig, drawn from its seed. It holds more than any fitted model does."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinchlab._arrays import Floats
+from pinchlab.mocks.presets import PRESETS, nominal_ripple_period_m
+from pinchlab.mocks.settings import MockSettings
+
+_MULTIPATH_KNOTS_M = 0.06
+
+
+class World:
+    """Arrays hold one value a client, in the order of `names`."""
+
+    def __init__(self, settings: MockSettings) -> None:
+        preset = PRESETS[settings.preset]
+        self.settings = settings
+        self.names = settings.names
+        self.columns = {name: column for column, name in enumerate(self.names)}
+        self.length_m = settings.guide_length_m
+        self.bandwidth_hz = settings.bandwidth_hz
+        count = len(self.names)
+        # Everything is drawn before any typed value replaces it, so typing one changes no other.
+        guide, places, multipath = np.random.default_rng(settings.seed).spawn(3)
+
+        def typed_or_drawn(typed: float | None, low: float, high: float) -> float:
+            drawn = guide.uniform(low, high)
+            return drawn if typed is None else typed
+
+        self.loss_db_per_m = typed_or_drawn(settings.loss_db_per_m, 0.4, 0.6)
+        self.efficiency = typed_or_drawn(settings.efficiency, 0.55, 0.85)
+        self.overhead_s = typed_or_drawn(settings.overhead_s, 0.005, 0.015)
+        nominal_m = nominal_ripple_period_m(settings.carrier_hz)
+        self.ripple_period_m = nominal_m * guide.uniform(0.98, 1.02)
+        self._ripple_phase = guide.uniform(0, 2 * np.pi)
+        self._reflection = 10 ** (-settings.reflection_db / 20) if settings.reflection_db else 0.0
+
+        level_db = preset.snr_at_1m_db if settings.snr_at_1m_db is None else settings.snr_at_1m_db
+        slots = np.arange(count) + places.uniform(0.1, 0.9, count)
+        self.u_m: Floats = slots * self.length_m / count
+        self.r_m: Floats = places.uniform(*preset.r_m, count)
+        self.snr_at_1m_db: Floats = level_db + places.uniform(-1, 1, count)
+        if isinstance(settings.clients, tuple):
+            for column, client in enumerate(settings.clients):
+                self.u_m[column], self.r_m[column] = client.u_m, client.r_m
+                own_db = client.snr_at_1m_db
+                self.snr_at_1m_db[column] = level_db if own_db is None else own_db
+
+        knots = int(self.length_m / _MULTIPATH_KNOTS_M) + 2
+        self._multipath_knots_db = multipath.normal(0, settings.multipath_db, (knots, count))
+
+    def snr_db(self, x_m: ArrayLike, ripple: bool = True) -> Floats:
+        """The uplink's SNR in the link's bandwidth, as (positions, clients).
+
+        The standing wave's mean in dB is exactly 0, so leaving it out averages over its period.
+        """
+        x = np.asarray(x_m, dtype=np.float64).reshape(-1, 1)
+        spreading_db = 10 * np.log10((x - self.u_m) ** 2 + self.r_m**2)
+        snr_db: Floats = self.snr_at_1m_db - self.loss_db_per_m * x - spreading_db
+        if ripple:
+            phase = 2 * np.pi * x / self.ripple_period_m + self._ripple_phase
+            snr_db += 20 * np.log10(np.abs(1 + self._reflection * np.exp(1j * phase)))
+        if self.settings.multipath_db:
+            snr_db += self._multipath_db(x)
+        return snr_db
+
+    def rate_bps(self, snr_db: float) -> float:
+        return float(self.efficiency * self.bandwidth_hz * np.log2(1 + _ratio(snr_db)))
+
+    def upload_s(self, name: str, bits: float, x_m: float) -> float:
+        return self.overhead_s + bits / self.rate_bps(self.snr_db(x_m)[0, self.columns[name]])
+
+    def _multipath_db(self, x: Floats) -> Floats:
+        """Cosine and sine weights between knots keep the variance the same everywhere."""
+        knot, part = np.divmod(np.clip(x, 0, self.length_m) / _MULTIPATH_KNOTS_M, 1)
+        left = knot[:, 0].astype(int)
+        angle = np.pi / 2 * part**2 * (3 - 2 * part)
+        knots = self._multipath_knots_db
+        return np.asarray(np.cos(angle) * knots[left] + np.sin(angle) * knots[left + 1])
+
+
+def _ratio(snr_db: float) -> float:
+    # Bounded, so that any pile of faults leaves a rate that is neither zero nor infinite.
+    return float(10 ** (min(max(snr_db, -120), 300) / 10))

@@ -1,0 +1,62 @@
+"""The two mock rigs, and which radio hears whom on each. Nothing here depends on the seed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+SAMPLE_RATE_HZ = 1e6
+GUIDE_INDEX = 1.2
+LIGHT_M_PER_S = 299_792_458.0
+
+_TONES_PER_RECEIVER = 24
+_USED_BAND_HZ = 0.8 * SAMPLE_RATE_HZ
+_FEED_TONE_HZ = 100e3
+_UPLINK_OFFSETS_DB = (-2.0, 1.5, -3.5)
+
+
+@dataclass(frozen=True)
+class Preset:
+    length_m: float
+    clients: int
+    r_m: tuple[float, float]
+    snr_at_1m_db: float
+    radios_at_clients: bool
+
+
+PRESETS = {
+    "default": Preset(10.0, 12, r_m=(1.0, 2.5), snr_at_1m_db=20.0, radios_at_clients=False),
+    "bench": Preset(2.0, 3, r_m=(0.3, 0.8), snr_at_1m_db=10.0, radios_at_clients=True),
+}
+
+
+@dataclass(frozen=True)
+class Tone:
+    """Where a client's link is heard. The uplink's SNR is the radio's plus the offset."""
+
+    radio: str
+    tone_hz: float
+    uplink_offset_db: float = 0.0
+
+
+def wire_up(preset: Preset, names: Sequence[str]) -> dict[str, Tone]:
+    if preset.radios_at_clients:
+        return {
+            name: Tone(f"sdr{i + 1}", _FEED_TONE_HZ, _UPLINK_OFFSETS_DB[i % 3])
+            for i, name in enumerate(names)
+        }
+    receivers = math.ceil(len(names) / _TONES_PER_RECEIVER)
+    each = math.ceil(len(names) / receivers)
+    spacing_hz = 4000 * (_USED_BAND_HZ // (4000 * (each + 1)))
+    # The quarter step keeps every tone off 0 Hz, and midway between the others' mirror images.
+    return {
+        name: Tone(
+            "feed" if receivers == 1 else f"feed{i // each + 1}",
+            (i % each - each // 2 + 0.25) * spacing_hz,
+        )
+        for i, name in enumerate(names)
+    }
+
+
+def nominal_ripple_period_m(carrier_hz: float) -> float:
+    """Half a guided wavelength, from the data sheet. The mock's true period differs a little."""
+    return LIGHT_M_PER_S / (2 * GUIDE_INDEX * carrier_hz)

@@ -1,0 +1,90 @@
+"""Starting the mock rig's process, and talking to one that is up."""
+
+import json
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import zmq
+
+from pinchlab._arrays import Floats
+from pinchlab._children import start_child, stop_child
+from pinchlab._errors import HardwareError, InputError
+from pinchlab._sockets import connect
+from pinchlab.mocks.rig_file import Endpoints
+from pinchlab.mocks.settings import Fault, MockSettings
+
+_REPLY_TIMEOUT_MS = 20_000
+
+
+class MockProcess:
+    """Ready once made. The process ends with `close`, or with its parent."""
+
+    def __init__(self, settings: MockSettings) -> None:
+        self._child = start_child("pinchlab.mocks.host")
+        assert self._child.stdin and self._child.stdout
+        try:
+            self._child.stdin.write(settings.model_dump_json().encode() + b"\n")
+            self._child.stdin.flush()
+            hello = json.loads(self._child.stdout.readline() or '{"error": "its process ended"}')
+            if "error" in hello:
+                raise HardwareError(f"the mock rig did not start: {hello['error']}")
+        except BaseException:
+            self.close()
+            raise
+        self.endpoints = Endpoints(**hello)
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def close(self) -> None:
+        stop_child(self._child)
+
+
+class MockControl:
+    """The other end of the mock's control socket. Thread-safe."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._lock = Lock()
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.REQ)
+        # A reply that comes too late is dropped, and the next request still goes out.
+        self._socket.req_relaxed = self._socket.req_correlate = True
+        self._socket.linger = 0
+        connect(self._socket, address)
+
+    def now(self) -> tuple[float, Floats]:
+        """The carriage's true position, and what faults take from each client's SNR."""
+        x_m, loss_db = self._ask("now")
+        return x_m, np.array(loss_db)
+
+    def inject(self, fault: Fault) -> None:
+        self._ask("inject", fault=fault.model_dump(mode="json"))
+
+    def clear_faults(self) -> None:
+        self._ask("clear_faults")
+
+    def set_clock(self, t_s: float) -> None:
+        self._ask("set_clock", t_s=t_s)
+
+    def open_uplink(self, server: str, links: dict[str, Any]) -> dict[str, str]:
+        return dict(self._ask("open_uplink", server=server, links=links))
+
+    def close(self) -> None:
+        self._socket.close()
+        self._context.term()
+
+    def _ask(self, command: str, **arguments: Any) -> Any:
+        with self._lock:
+            self._socket.send_json([command, arguments])
+            if not self._socket.poll(_REPLY_TIMEOUT_MS):
+                raise HardwareError(
+                    f"the mock rig at {self._address} does not answer; "
+                    "start it again with `pinchlab mock up`"
+                )
+            reply = json.loads(self._socket.recv())
+        if "error" in reply:
+            raise InputError(reply["error"])
+        return reply["result"]

@@ -1,0 +1,82 @@
+"""What a lab would know of a mock rig, in the keys of a rig file."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pinchlab._errors import InputError
+from pinchlab._files import read_text, write_atomically
+from pinchlab._settings import MAX_YAML_BYTES
+from pinchlab.mocks.presets import SAMPLE_RATE_HZ, nominal_ripple_period_m
+from pinchlab.mocks.settings import MockSettings
+
+UNSTARTED_PORT = "mock"
+UNSTARTED_SOURCE = "tcp://mock.invalid:1"
+"""Both are replaced when the mock starts, and never opened."""
+DISCARD = 4096
+
+_HEADER = "# Written for a running mock rig, and removed when it stops.\n"
+_FILES = ("rig.yaml", "mock-physics.yaml")
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    """Where a running mock's control socket, carriage and radios are."""
+
+    address: str
+    port: str
+    radios: dict[str, str]
+
+
+def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, Any]:
+    """None of these depends on the seed, so none gives the hidden physics away."""
+    length_m = physics.guide_length_m
+    period_m = float(f"{nominal_ripple_period_m(physics.carrier_hz):.3g}")
+    sources = live.radios if live else dict.fromkeys(physics.radios, UNSTARTED_SOURCE)
+    return {
+        "waveguide": {"length_m": length_m, "ripple_period_m": period_m},
+        "link": {"bandwidth_hz": physics.bandwidth_hz},
+        "carriage": physics.carriage.driver_settings(
+            length_m, live.port if live else UNSTARTED_PORT
+        ),
+        "radios": {
+            name: {"source": source, "sample_rate_hz": SAMPLE_RATE_HZ, "discard": DISCARD}
+            for name, source in sources.items()
+        },
+        "clients": [
+            {"name": name, "radio": tone.radio, "tone_hz": tone.tone_hz}
+            | ({"uplink_offset_db": tone.uplink_offset_db} if tone.uplink_offset_db else {})
+            for name, tone in physics.tones.items()
+        ],
+    }
+
+
+def write_rig_file(folder: Path, physics: MockSettings, live: Endpoints) -> Path:
+    """The rig file comes last and whole, so whoever waits for it finds the mock ready."""
+    rig_file, physics_file = (folder / name for name in _FILES)
+    hidden = physics.model_dump(mode="json", exclude_unset=True)
+    keys = {"mock": True, "physics": physics_file.name, "mock_address": live.address}
+    for path, content in ((physics_file, hidden), (rig_file, keys | rig_keys(physics, live))):
+        text = yaml.safe_dump({"format_version": 1} | content, sort_keys=False, allow_unicode=True)
+        write_atomically(path, _HEADER + text)
+    return rig_file
+
+
+def remove_rig_file(folder: Path) -> None:
+    """Clear away what an earlier mock left, and refuse to touch anyone else's files."""
+    present = [folder / name for name in _FILES if (folder / name).exists()]
+    for path in present:
+        if not read_text(path, MAX_YAML_BYTES).startswith(_HEADER):
+            raise InputError(f"{path} exists and was left as it is; choose another --out")
+    for path in present:
+        path.unlink()
+
+
+def withdraw_rig_file(folder: Path, live: Endpoints) -> None:
+    """Remove the files, unless the user or another mock has replaced them since."""
+    with suppress(InputError, OSError):
+        if f"{live.address}\n" in read_text(folder / _FILES[0], MAX_YAML_BYTES):
+            remove_rig_file(folder)

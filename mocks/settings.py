@@ -1,0 +1,132 @@
+"""A mock rig's physics file: what is hidden from the controller, and what goes wrong when."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from pinchlab._settings import Document, Name, NonNegative, Positive, Seed, Settings
+from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS, MockCarriageSettings
+from pinchlab.mocks.presets import PRESETS, Tone, wire_up
+
+MAX_CLIENTS = 1000
+MAX_FAULTS = 1000
+
+FAULT_OPTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(CARRIAGE_FAULTS, ()),
+    "dead_radio": ("radio", "for_s"),
+    "stale_samples": ("radio", "for_s", "samples"),
+    "clipping": ("radio", "for_s"),
+    "drift": ("clients", "for_s", "db", "over_s"),
+    "blockage": ("clients", "for_s", "db"),
+}
+
+Decibels = Annotated[float, Field(ge=-200, le=200)]
+
+
+class Fault(Settings):
+    """Starts at `at_move` or `at_s`, or else at once."""
+
+    kind: str
+    at_move: int | None = Field(None, ge=1)
+    at_s: NonNegative | None = None
+    for_s: Positive | None = None
+    radio: Name | None = None
+    clients: tuple[Name, ...] | None = Field(None, min_length=1)
+    db: Decibels = 10.0
+    over_s: Positive = 60.0
+    samples: int = Field(2048, ge=1, le=2**20)
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kind(cls, kind: str) -> str:
+        if kind not in FAULT_OPTIONS:
+            raise ValueError(f"{kind!r} is not one of: {', '.join(FAULT_OPTIONS)}")
+        return kind
+
+    @model_validator(mode="after")
+    def _options_suit_the_kind(self) -> Self:
+        if self.at_move is not None and self.at_s is not None:
+            raise ValueError("give at_move or at_s, not both")
+        options = ("at_move", "at_s", *FAULT_OPTIONS[self.kind])
+        for key in self.model_dump(exclude_defaults=True, exclude={"kind"}):
+            if key not in options:
+                raise ValueError(f"{self.kind} takes no {key}; it takes {', '.join(options)}")
+        return self
+
+
+class MockClient(Settings):
+    name: Name
+    u_m: float = Field(ge=-1000, le=1000)
+    r_m: float = Field(ge=1e-3, le=1000)
+    snr_at_1m_db: Decibels | None = None
+
+
+class MockSettings(Document):
+    """A value left out is the preset's, or is drawn from the seed."""
+
+    preset: Literal["default", "bench"] = "default"
+    seed: Seed = 0
+    clients: (
+        Annotated[int, Field(ge=1, le=MAX_CLIENTS)]
+        | Annotated[tuple[MockClient, ...], Field(min_length=1, max_length=MAX_CLIENTS)]
+        | None
+    ) = None
+    length_m: float | None = Field(None, ge=0.1, le=100)
+    bandwidth_hz: float = Field(2e6, ge=1e3, le=1e10)
+    carrier_hz: float = Field(28e9, ge=1e8, le=1e12)
+    snr_at_1m_db: Decibels | None = None
+    loss_db_per_m: float | None = Field(None, ge=0, le=30)
+    scatter_db: float = Field(0.3, ge=0, le=20)
+    multipath_db: float = Field(0.0, ge=0, le=20)
+    reflection_db: Decibels | None = 26.0
+    efficiency: float | None = Field(None, ge=0.001, le=1)
+    overhead_s: float | None = Field(None, ge=0, le=10)
+    carriage: MockCarriageSettings = Field(default_factory=MockCarriageSettings)
+    faults: tuple[Fault, ...] = Field((), max_length=MAX_FAULTS)
+
+    @field_validator("reflection_db")
+    @classmethod
+    def _weaker_than_the_wave(cls, level_db: float | None) -> float | None:
+        """People write 20 dB down as 20 and as -20."""
+        if level_db is not None and abs(level_db) < 1:
+            raise ValueError("should be at least 1 dB down; write null for no reflection")
+        return level_db and abs(level_db)
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        names = self.names
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"clients: the name {repeated[0]!r} appears twice")
+        for fault in self.faults:
+            self.check_targets(fault)
+        return self
+
+    def check_targets(self, fault: Fault) -> None:
+        for what, named, known in (
+            ("radio", [fault.radio] if fault.radio else (), self.radios),
+            ("client", fault.clients or (), self.names),
+        ):
+            if unknown := [name for name in named if name not in known]:
+                raise ValueError(
+                    f"the fault {fault.kind} names the {what} {unknown[0]!r}, "
+                    f"but the mock has {', '.join(known):.300}"
+                )
+
+    @property
+    def guide_length_m(self) -> float:
+        return self.length_m or PRESETS[self.preset].length_m
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if isinstance(self.clients, tuple):
+            return tuple(client.name for client in self.clients)
+        count = self.clients or PRESETS[self.preset].clients
+        return tuple(f"c{i + 1:0{max(2, len(str(count)))}}" for i in range(count))
+
+    @property
+    def tones(self) -> dict[str, Tone]:
+        return wire_up(PRESETS[self.preset], self.names)
+
+    @property
+    def radios(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(tone.radio for tone in self.tones.values()))
