@@ -1,0 +1,88 @@
+"""plan.json: a chosen position and sampling, with what is needed to explain and draw them."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pinchlab._files import write_json
+from pinchlab._settings import Document, Settings, load_json
+
+
+class Baseline(Settings):
+    """A simple design, with uniform q."""
+
+    x_m: float
+    objective: float
+    round_time_s: float | None = None
+    convergence_factor: float | None = None
+    least_influence: float | None = None
+    arrivals_per_s: float | None = None
+
+
+class ClientPlan(Settings):
+    latency_s: float
+    p: float
+    c: float | None = None
+    straggler_probability: float | None = None
+    statistical_q: float | None = None
+    """The q that this client would get if all were equally fast."""
+    at_floor: bool = False
+
+
+class Profile(Settings):
+    """Curves along the whole guide."""
+
+    x_m: list[float]
+    objective: list[float]
+    latency_s: dict[str, list[float]]
+    uniform_objective: list[float] | None = None
+    arrivals_per_s: list[float] | None = None
+
+    @model_validator(mode="after")
+    def _same_lengths(self) -> Self:
+        curves = [self.objective, self.uniform_objective, self.arrivals_per_s]
+        if any(
+            len(c) != len(self.x_m) for c in [*curves, *self.latency_s.values()] if c is not None
+        ):
+            raise ValueError("every curve needs one value for each x_m")
+        return self
+
+
+class Plan(Document):
+    """Lower is better for `objective`: J, or in an asynchronous plan 1 / `least_influence`.
+
+    An asynchronous plan has no rounds, so its q is empty and its f, g and gap are None.
+    """
+
+    mode: Literal["sync", "async"] = "sync"
+    x_m: float
+    q: dict[str, float]
+    objective: float
+    round_time_s: float | None = None
+    convergence_factor: float | None = None
+    gap: float | None = None
+    baselines: dict[str, Baseline] = Field(default_factory=dict)
+    clients: dict[str, ClientPlan] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    allowed_m: list[tuple[float, float]] = Field(default_factory=list)
+    sample_size: int | None = None
+    omega: float | None = None
+    nu: float | None = None
+    coverage: float | None = None
+    x_sd_m: float | None = None
+    expected_regret: float | None = None
+    label_influence: list[float] | None = None
+    least_influence: float | None = None
+    arrivals_per_s: float | None = None
+    profile: Profile | None = None
+
+    def with_notes(self, *notes: str) -> Self:
+        return self.model_copy(update={"notes": [*self.notes, *notes]})
+
+    def save(self, path: Path) -> None:
+        write_json(path, self)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return load_json(path, cls)

@@ -1,0 +1,85 @@
+"""What is to be solved: the clients, their latencies and where the antenna may go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinchlab._arrays import Floats, Intervals
+from pinchlab._errors import InputError
+from pinchlab.controller.optimizer.latency import Latency
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise f(q, x) g(q) over x in `allowed` and q >= coverage * p."""
+
+    names: Sequence[str]
+    latency: Latency
+    c: Floats
+    p: Floats
+    """Each client's share of the data; scaled here to sum to 1."""
+    sample_size: int
+    omega: float
+    nu: float
+    coverage: float
+    allowed: Intervals
+    length_m: float
+    u_m: Floats | None = None
+    """The clients' places along the guide, where known."""
+    resolution_m: float | None = None
+    """The latency curves are taken to be smooth at this scale; a 1,024th of the guide if None."""
+    knots_m: Sequence[float] = ()
+    """Places of dips in latency that are narrower than the resolution."""
+
+    def __post_init__(self) -> None:
+        c, p = np.asarray(self.c, float), np.asarray(self.p, float)
+        count = len(self.names)
+        checks = {
+            "names: there must be clients, each named once": 0 < count == len(set(self.names)),
+            "c: needs a finite number, 0 or more, for each client": c.shape == (count,)
+            and np.all(np.isfinite(c) & (c >= 0)),
+            "p: needs a finite share, 0 or more, for each client": p.shape == (count,)
+            and np.all(np.isfinite(p) & (p >= 0))
+            and p.any(),
+            "sample_size: must be 1 or more": self.sample_size >= 1,
+            "omega: must be above 0": 0 < self.omega < np.inf,
+            "nu: must be 0 or more": 0 <= self.nu < np.inf,
+            "nu: with every c at 0, nu must be above 0, or J is 0 everywhere": self.nu or c.any(),
+            "coverage: must be from 0 to 1": 0 <= self.coverage <= 1,
+            "allowed: the antenna needs somewhere on the guide to go": self.allowed
+            and all(0 <= low <= high <= self.length_m + 1e-9 for low, high in self.allowed),
+        }
+        for message, passed in checks.items():
+            if not passed:
+                raise InputError(message)
+        object.__setattr__(self, "c", c)
+        object.__setattr__(self, "p", p / p.sum())
+
+    @property
+    def floor(self) -> Floats:
+        return self.coverage * self.p
+
+    def times(self, x_m: Floats | Sequence[float]) -> Floats:
+        """The latency model's answer, (X, N), checked."""
+        x_m = np.asarray(x_m, float)
+        t = self.latency(x_m)
+        if not 0 < t.min() <= t.max() < np.inf:
+            at, client = np.argwhere(~((t > 0) & np.isfinite(t)))[0]
+            raise InputError(
+                f"client {self.names[client]}: the latency at x = {x_m[at]:g} m is "
+                f"{t[at, client]:g} s; it must be finite and above 0"
+            )
+        return t
+
+    def nearest_allowed(self, x_m: float) -> float:
+        places = (min(max(x_m, low), high) for low, high in self.allowed)
+        return float(min(places, key=lambda place: abs(place - x_m)))
+
+    def grid(self, points: int) -> list[Floats]:
+        """Even steps over each allowed stretch, ends included; about `points` in all."""
+        total_m = sum(high - low for low, high in self.allowed) or 1.0
+        return [
+            np.linspace(low, high, 1 + max(1, round((points - 1) * (high - low) / total_m)))
+            for low, high in self.allowed
+        ]

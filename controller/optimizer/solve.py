@@ -1,0 +1,146 @@
+"""A problem's plan: the design, the baselines beside it and the notes that go with it."""
+
+from typing import Literal
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab.controller.optimizer.baselines import Placement, pinned_place, simple_places
+from pinchlab.controller.optimizer.constants import starvation_warnings
+from pinchlab.controller.optimizer.inner import best_sampling
+from pinchlab.controller.optimizer.objective import (
+    convergence_factor,
+    round_time,
+    straggler_probabilities,
+)
+from pinchlab.controller.optimizer.outer import Sampling, sample, search
+from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
+from pinchlab.controller.optimizer.problem import Problem
+
+Method = Literal["branch_and_bound", "algorithm_1"]
+
+_WORTH_MOVING = 0.02
+_PROFILE_POINTS = 201
+
+
+def solve(
+    problem: Problem,
+    *,
+    placement: Placement = "optimal",
+    sampling: Sampling = "optimal",
+    gap: float = 1e-4,
+    method: Method = "branch_and_bound",
+    baselines: bool = True,
+) -> Plan:
+    """The best x and q. A pinned placement has a gap of 0, and Algorithm 1 proves none."""
+    if not 1e-8 <= gap <= 1:
+        raise InputError(f"gap: must be from 1e-8 to 1, not {gap:g}")
+    x_m = pinned_place(problem, placement)
+    if method == "algorithm_1":
+        from pinchlab.controller.optimizer.published import algorithm_1
+
+        if x_m is not None or sampling != "optimal":
+            raise InputError("method: algorithm_1 needs placement and sampling to be optimal")
+        design, reached = algorithm_1(problem), None
+    elif x_m is None:
+        design, reached = search(problem, sampling, gap)
+    else:
+        return plan_at(problem, x_m, problem.times([x_m])[0], sampling, baselines=baselines)
+
+    plan = _plan(problem, design.x_m, problem.times([design.x_m])[0], design.q, reached)
+    if reached is not None and reached > gap:
+        plan = plan.with_notes(
+            f"The search stopped at a gap of {reached:.2g}, short of {gap:g}: "
+            "the latency curves are too rough, or the gap too small, for its limits."
+        )
+    if baselines:
+        plan = _with_baselines(problem, plan)
+        plan = plan.with_notes(*_worth_moving(problem, plan, sampling))
+    return plan
+
+
+def plan_at(
+    problem: Problem,
+    x_m: float,
+    t: Floats,
+    sampling: Sampling = "optimal",
+    *,
+    baselines: bool = True,
+) -> Plan:
+    """The plan for latencies `t` measured at `x_m`. Its baselines come from the model."""
+    t = np.asarray(t, float)
+    if t.shape != problem.c.shape or not np.all((t > 0) & np.isfinite(t)):
+        raise InputError("latencies: each client needs one, finite and above 0")
+    plan = _plan(problem, x_m, t, sample(problem, t[None], sampling)[0][0], 0.0)
+    return _with_baselines(problem, plan) if baselines else plan
+
+
+def with_profile(problem: Problem, plan: Plan) -> Plan:
+    """The plan with t_i(x) and J*(x) along the guide, for drawing."""
+    x_m = np.union1d(np.linspace(0, problem.length_m, _PROFILE_POINTS), [plan.x_m])
+    t = problem.times(x_m)
+    profile = Profile(
+        x_m=x_m.tolist(),
+        objective=best_sampling(problem, t)[1].tolist(),
+        uniform_objective=sample(problem, t, "uniform")[1].tolist(),
+        latency_s=dict(zip(problem.names, t.T.tolist(), strict=True)),
+    )
+    return plan.model_copy(update={"profile": profile})
+
+
+def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None) -> Plan:
+    f, g = float(round_time(t, q, problem.sample_size)), float(convergence_factor(problem, q))
+    straggles = straggler_probabilities(t, q, problem.sample_size)
+    statistical_q = best_sampling(problem, np.ones((1, len(t))))[0][0]
+    at_floor = (problem.floor > 0) & np.isclose(q, problem.floor, rtol=1e-6, atol=0)
+    return Plan(
+        x_m=x_m,
+        q=dict(zip(problem.names, q.tolist(), strict=True)),
+        objective=f * g,
+        round_time_s=f,
+        convergence_factor=g,
+        gap=gap,
+        clients={
+            name: ClientPlan(
+                latency_s=t[i],
+                p=problem.p[i],
+                c=problem.c[i],
+                straggler_probability=straggles[i],
+                statistical_q=statistical_q[i],
+                at_floor=bool(at_floor[i]),
+            )
+            for i, name in enumerate(problem.names)
+        },
+        notes=starvation_warnings(problem.names, q, problem.p),
+        allowed_m=list(problem.allowed),
+        sample_size=problem.sample_size,
+        omega=problem.omega,
+        nu=problem.nu,
+        coverage=problem.coverage,
+    )
+
+
+def _with_baselines(problem: Problem, plan: Plan) -> Plan:
+    best, _ = search(problem, "uniform")
+    places = {**simple_places(problem), "best_x": best.x_m}
+    times = round_time(problem.times(list(places.values())), best.q, problem.sample_size)
+    g = float(convergence_factor(problem, best.q))
+    baselines = {
+        name: Baseline(x_m=x_m, objective=f * g, round_time_s=f, convergence_factor=g)
+        for (name, x_m), f in zip(places.items(), times.tolist(), strict=True)
+    }
+    return plan.model_copy(update={"baselines": baselines})
+
+
+def _worth_moving(problem: Problem, plan: Plan, sampling: Sampling) -> list[str]:
+    """Compares with a fixed antenna that is sampled as well as the plan is."""
+    for name in ("centre", "feed"):
+        x_m = plan.baselines[name].x_m
+        fixed = sample(problem, problem.times([x_m]), sampling)[1][0]
+        if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
+            return [
+                f"Moving the antenna is not worth it: J is only {max(gain, 0):.1%} lower than "
+                f"with it fixed at the {name} ({x_m:.3g} m) and {sampling} sampling."
+            ]
+    return []
