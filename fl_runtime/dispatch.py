@@ -1,0 +1,266 @@
+"""Who is live and which orders are out. Every fault of a client ends here."""
+
+import math
+import secrets
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinchlab._errors import RunError, check_cancel
+from pinchlab.fl_runtime.strategies.protocol import State
+from pinchlab.fl_runtime.strategies.vectors import norm
+from pinchlab.fl_runtime.transport import (
+    Arrival,
+    Joined,
+    Left,
+    Message,
+    Notice,
+    Order,
+    Refused,
+    Transport,
+    Weights,
+)
+from pinchlab.fl_runtime.virtual import VirtualClock
+
+Emit = Callable[[str, dict[str, Any]], None]
+
+MAX_FAILURES = 3
+"""Failed tasks in a row after which a client counts as gone, until it joins again."""
+_POLL_S = 0.1
+_NO_WEIGHTS: Weights = np.empty(0, np.float32)
+
+
+class AllClientsGone(RunError):
+    """The federation is still consistent, and can be checkpointed."""
+
+
+class Pending(NamedTuple):
+    task: int
+    measure: bool
+    version: int
+    start: Weights | None
+    sent_s: float
+
+
+class Result(NamedTuple):
+    """An arrival that passed every check."""
+
+    arrival: Arrival
+    order: Pending
+    norm: float
+
+    def without_weights(self) -> Arrival:
+        return replace(self.arrival, result=replace(self.arrival.result, weights=_NO_WEIGHTS))
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        transport: Transport,
+        clients: Sequence[str],
+        size: int,
+        emit: Emit,
+        cancel: Event | None,
+        task_timeout_s: float | None,
+    ) -> None:
+        self._transport = transport
+        self._clients = dict.fromkeys(clients)
+        self._size = size
+        self._emit = emit
+        self._cancel = cancel
+        self._timeout_s = task_timeout_s or math.inf
+        self._virtual = isinstance(transport, VirtualClock)
+        # Real clients can outlive a server, and answer its orders to the next one.
+        self._next_task = 0 if self._virtual else secrets.randbits(48)
+        # Time-outs count only time spent listening: a result may be queued while the owner is away.
+        self._listened_s = 0.0
+        self._failures: dict[str, int] = {}
+        self._last_loss = ""
+        self.label_counts: dict[str, tuple[int, ...]] = {}
+        self.live: set[str] = set()
+        self.idle: dict[str, None] = {}
+        self.pending: OrderedDict[str, Pending] = OrderedDict()
+        self.members_changed = True
+
+    def send(self, order: Order, version: int = 0, keep_start: bool = False) -> None:
+        """Numbers the order. Its weights are kept only if asked: N of them would be N models."""
+        self._next_task += 1
+        start = order.weights if keep_start else None
+        self.idle.pop(order.client, None)
+        self.pending.pop(order.client, None)
+        self.pending[order.client] = Pending(
+            self._next_task, order.measure, version, start, self._listened_s
+        )
+        self._transport.send(replace(order, task=self._next_task))
+
+    def withdraw_all(self) -> None:
+        """Whatever answers the open orders from now on is refused."""
+        self.idle |= dict.fromkeys(self.pending)
+        self.pending.clear()
+
+    def listen(self, until_s: float = math.inf) -> Result | None:
+        """Deal with one message, or wait a while for one."""
+        return self._handle(self._receive(until_s))
+
+    def next_result(self, until_s: float) -> Result | None:
+        """None once no order is open, or time is up."""
+        while self.pending:
+            if result := self.listen(until_s):
+                return result
+            if self._transport.now_s() >= until_s:
+                break
+        return None
+
+    def catch_up(self) -> None:
+        """With no order open, take in the joins and leaves that are waiting."""
+        for _ in range(100 + 10 * len(self._clients)):
+            if (message := self._receive(self._transport.now_s())) is None:
+                return
+            self._handle(message)
+
+    def wait_for_all(self, timeout_s: float, check: Callable[[], object] | None) -> list[str]:
+        until_s = self._transport.now_s() + timeout_s
+        while len(self.live) < len(self._clients):
+            if (message := self._receive(until_s)) is None and check:
+                check()
+            self._handle(message)
+            if not isinstance(message, Joined) and self._transport.now_s() >= until_s:
+                break
+        return [client for client in self._clients if client not in self.live]
+
+    def wait_for_anyone(self, grace_s: float) -> None:
+        until_s = self._transport.now_s() + grace_s
+        while not self.live:
+            self.listen(until_s)
+            if not self.live and self._transport.now_s() >= until_s:
+                raise AllClientsGone(
+                    f"every client is gone, and none joined within {grace_s:g} s{self._last_loss}"
+                )
+
+    def _receive(self, until_s: float) -> Message | None:
+        began_s = self._transport.now_s()
+        # A virtual step is never cut short, so that any checkpoint resumes bit for bit.
+        if not self._virtual:
+            check_cancel(self._cancel)
+            until_s = min(until_s, began_s + _POLL_S)
+        until_s = min(until_s, began_s + max(self._time_left_s(), 0.0))
+        message = self._transport.receive(until_s)
+        self._listened_s += self._transport.now_s() - began_s
+        return message
+
+    def _time_left_s(self) -> float:
+        """Until the oldest open order times out."""
+        for oldest in self.pending.values():
+            return oldest.sent_s + self._timeout_s - self._listened_s
+        return math.inf
+
+    def _handle(self, message: Message | None) -> Result | None:
+        match message:
+            case Arrival():
+                result = self._accept(message)
+                self._expire()
+                return result
+            case Joined():
+                self._join(message)
+            case Left(client, reason):
+                self._leave(client, reason)
+            case Refused(str(client), reason, int(task)) if self._is_open(client, task):
+                self._fail(client, reason)
+            case Refused(client, reason):
+                self._emit("refused", {"client": client, "reason": reason})
+            case Notice(text):
+                self._emit("warning", {"message": text})
+        self._expire()
+        return None
+
+    def _expire(self) -> None:
+        while self._time_left_s() < 1e-6:
+            self._fail(next(iter(self.pending)), f"no result within {self._timeout_s:g} s")
+
+    def _is_open(self, client: str, task: int) -> bool:
+        return client in self.pending and self.pending[client].task == task
+
+    def _accept(self, arrival: Arrival) -> Result | None:
+        client, trained = arrival.client, arrival.result
+        if not self._is_open(client, arrival.task):
+            self._emit("refused", {"client": client, "reason": "it answers an order now closed"})
+            return None
+        order = self.pending[client]
+        if trained.weights.shape != (self._size,):
+            self._fail(client, f"its update has shape {trained.weights.shape}, not ({self._size},)")
+        elif not math.isfinite(size := norm(trained.weights)):
+            self._fail(client, "its update holds NaN, infinity or huge values")
+        elif order.measure and not all(map(_is_measure, (trained.loss, trained.gradient_norm))):
+            self._fail(client, "its loss or gradient norm is missing, negative or not finite")
+        else:
+            self._close(client)
+            self._failures.pop(client, None)
+            return Result(arrival, order, size)
+        return None
+
+    def _close(self, client: str) -> None:
+        self.pending.pop(client, None)
+        self.idle[client] = None
+
+    def _fail(self, client: str, reason: str) -> None:
+        self._close(client)
+        self._failures[client] = self._failures.get(client, 0) + 1
+        self._emit("refused", {"client": client, "reason": reason})
+        if self._failures[client] >= MAX_FAILURES:
+            self._leave(client, f"{MAX_FAILURES} tasks in a row failed: {reason}")
+
+    def _join(self, joined: Joined) -> None:
+        client, counts = joined.client, tuple(joined.label_counts)
+        if client not in self._clients:
+            self._emit("refused", {"client": client, "reason": "not a client of this run"})
+        elif not any(counts) or min(counts) < 0:
+            self._emit("refused", {"client": client, "reason": "it reports no samples"})
+            self._leave(client, "it reports no samples")
+        else:
+            self.label_counts[client] = counts
+            self.live.add(client)
+            self._close(client)
+            self._failures.pop(client, None)
+            self.members_changed = True
+            self._emit("join", {"client": client, "label_counts": list(counts)})
+
+    def _leave(self, client: str, reason: str) -> None:
+        if client in self.live:
+            self.live.remove(client)
+            self.idle.pop(client, None)
+            self.pending.pop(client, None)
+            self.members_changed = True
+            self._last_loss = f" (the last was {client}: {reason})"
+            self._emit("leave", {"client": client, "reason": reason})
+
+    def state(self) -> State:
+        if not self._virtual:
+            return {"label_counts": self.label_counts}
+        return {
+            "label_counts": self.label_counts,
+            "next_task": self._next_task,
+            "listened_s": self._listened_s,
+            "failures": self._failures,
+            "idle": list(self.idle),
+            "pending": self.pending,
+        }
+
+    def restore(self, state: State) -> None:
+        """Real clients are live only once they have joined this server, and start afresh."""
+        saved = {client: tuple(counts) for client, counts in state["label_counts"].items()}
+        self.label_counts = saved | self.label_counts
+        self.members_changed = True
+        self.withdraw_all()
+        if self._virtual:
+            self._next_task, self._listened_s = state["next_task"], state["listened_s"]
+            self._failures, self.idle = state["failures"], dict.fromkeys(state["idle"])
+            self.pending.update((name, Pending(*order)) for name, order in state["pending"].items())
+            self.live = {*self.idle, *self.pending}
+
+
+def _is_measure(value: float | None) -> bool:
+    return value is not None and 0 <= value < math.inf

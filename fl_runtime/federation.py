@@ -1,0 +1,347 @@
+"""The training loop, the same over ZeroMQ and on the virtual clock. The caller takes each step."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any, Protocol
+
+import numpy as np
+
+from pinchlab._errors import InputError, RunError, check_cancel
+from pinchlab.fl_runtime.checkpoint import read_extra, read_state, write_checkpoint
+from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher, Emit, Result
+from pinchlab.fl_runtime.layout import Layout
+from pinchlab.fl_runtime.own_code import blaming
+from pinchlab.fl_runtime.sampling import Sampler, checked_sampling, mean_compute_s
+from pinchlab.fl_runtime.seeds import Purpose, stream
+from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
+from pinchlab.fl_runtime.strategies.loading import make_strategy
+from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Update
+from pinchlab.fl_runtime.strategies.vectors import norm
+from pinchlab.fl_runtime.tally import Tally
+from pinchlab.fl_runtime.transport import Arrival, Order, Transport, Weights
+from pinchlab.fl_runtime.virtual import VirtualClock
+
+__all__ = ["AllClientsGone", "FederatedTask", "Federation", "Step"]
+
+
+class FederatedTask(Protocol):
+    """What the server needs to know of the thing being learned."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def local(self) -> LocalSettings: ...
+
+    @property
+    def rare_clients(self) -> Collection[str]: ...
+
+    def initial_weights(self) -> Weights: ...
+
+    def evaluate(self, weights: Weights) -> dict[str, float]: ...
+
+
+@dataclass(frozen=True)
+class Step:
+    """One synchronous round, or one asynchronous arrival."""
+
+    number: int
+    """From 1."""
+    draws: dict[str, int]
+    weights: dict[str, float]
+    """Each client's coefficient. Empty if the model was left as it was."""
+    dropped: tuple[str, ...]
+    """Drawn, but late, lost or refused."""
+    duration_s: float
+    arrivals: tuple[Arrival, ...]
+    """In order of arrival, without their weights."""
+
+
+class Federation:
+    def __init__(
+        self,
+        transport: Transport,
+        task: FederatedTask,
+        strategy: StrategySettings,
+        clients: Sequence[str],
+        seed: int,
+        emit: Emit,
+        cancel: Event | None = None,
+        *,
+        task_timeout_s: float | None = None,
+        rejoin_s: float = 30.0,
+    ) -> None:
+        """`rejoin_s` is how long a step waits for anyone once every client is gone."""
+        self._transport, self._task, self._settings = transport, task, strategy
+        self._seed, self._emit, self._cancel, self._rejoin_s = seed, emit, cancel, rejoin_s
+        self._index = {client: index for index, client in enumerate(clients)}
+        self._strategy = make_strategy(
+            Setup(strategy, task.layout, tuple(clients), task.local.learning_rate)
+        )
+        self._clock = transport if isinstance(transport, VirtualClock) else None
+        self._dispatcher = Dispatcher(
+            transport, clients, task.layout.size, emit, cancel, task_timeout_s
+        )
+        self._q = dict.fromkeys(clients, 1 / len(clients))
+        self._sampler: Sampler | None = None
+        self._tally = Tally(task.rare_clients)
+        self._version = 0
+        self._orders = dict.fromkeys(clients, 0)
+        self._probes = 0
+        timing = task.local.timing
+        self.irregular = timing == "irregular" or (timing == "auto" and not strategy.synchronous)
+        """Whether compute times are exponential about their means."""
+        self.mean_compute_s = mean_compute_s(task.local, clients, task.rare_clients, seed)
+        self.weights = task.initial_weights()
+        self.steps = 0
+        self.train_s = 0.0
+
+    @property
+    def label_counts(self) -> dict[str, tuple[int, ...]]:
+        """As reported by every client that has ever joined."""
+        return self._dispatcher.label_counts
+
+    @property
+    def live(self) -> tuple[str, ...]:
+        return tuple(client for client in self._index if client in self._dispatcher.live)
+
+    def wait_for_clients(
+        self, timeout_s: float, check: Callable[[], object] | None = None
+    ) -> list[str]:
+        """Returns those still missing, who may join later. `check` may raise to end the wait."""
+        missing = self._dispatcher.wait_for_all(timeout_s, check)
+        if len(missing) == len(self._index):
+            raise AllClientsGone(f"no client joined within {timeout_s:g} s")
+        if missing:
+            names = ", ".join(missing[:10]) + (", ..." if len(missing) > 10 else "")
+            self._warn(f"going on without {names}: not joined within {timeout_s:g} s")
+        return missing
+
+    def set_sampling(self, q: Mapping[str, float]) -> None:
+        """A client left out is never drawn."""
+        self._q, self._sampler = checked_sampling(q, self._index), None
+
+    def probe(self, clients: Iterable[str]) -> list[Arrival]:
+        """Time one task of each, at its mean compute time. Open orders are given up."""
+        check_cancel(self._cancel)
+        self._dispatcher.withdraw_all()
+        self._dispatcher.catch_up()
+        self._probes += 1
+        for client in clients:
+            if client in self._dispatcher.live:
+                rng = stream(self._seed, Purpose.PROBE, self._index[client], self._probes)
+                seed, compute_s = int(rng.integers(2**32)), self.mean_compute_s[client]
+                self._dispatcher.send(Order(client, 0, self.weights, seed, compute_s, measure=True))
+        try:
+            results = iter(lambda: self._dispatcher.next_result(math.inf), None)
+            return list(map(Result.without_weights, results))
+        finally:
+            self._dispatcher.withdraw_all()
+
+    def step(self) -> Step:
+        """After `Interrupted` or `AllClientsGone` the step has not happened, and may be saved."""
+        check_cancel(self._cancel)
+        began_s = self._transport.now_s()
+        step = self._round() if self._strategy.synchronous else self._arrival()
+        self.steps += 1
+        self.train_s += self._transport.now_s() - began_s
+        return step
+
+    def idle(self, seconds: float) -> None:
+        """Charge time spent outside steps, such as a move of the carriage."""
+        self.train_s += seconds
+        if self._clock:
+            self._clock.advance(seconds)
+
+    def metrics(self) -> dict[str, float]:
+        return self._task.evaluate(self.weights) | self._tally.means()
+
+    def _round(self) -> Step:
+        self._dispatcher.catch_up()
+        self._dispatcher.wait_for_anyone(self._rejoin_s)
+        drawn = self._draw()
+        began_s = ended_s = self._transport.now_s()
+        deadline_s = began_s + (self._settings.deadline_s or math.inf)
+        for client in drawn:
+            self._send(client, self.steps)
+        arrivals = []
+        try:
+            while result := self._dispatcher.next_result(deadline_s):
+                ended_s = self._transport.now_s()
+                arrivals.append(result.without_weights())
+                self._add(result, *drawn[result.arrival.client])
+                del result  # or it would hold a model's memory through the next wait
+        except BaseException:
+            self._strategy.restore(self._strategy.state())
+            raise
+        finally:
+            self._dispatcher.withdraw_all()
+
+        arrived = {arrival.client for arrival in arrivals}
+        if dropped := tuple(client for client in drawn if client not in arrived):
+            ended_s = self._transport.now_s()
+        aggregate = self._aggregate() if arrivals else None
+        # Logged only now, so that a round cut short leaves no arrival to be counted again.
+        for arrival in arrivals:
+            self._log_arrival(arrival, 0)
+        draws = {client: count for client, (count, _) in drawn.items()}
+        weights = _by_client(aggregate)
+        return Step(self.steps + 1, draws, weights, dropped, ended_s - began_s, tuple(arrivals))
+
+    def _arrival(self) -> Step:
+        began_s, result = self._transport.now_s(), None
+        while result is None:
+            self._dispatcher.wait_for_anyone(self._rejoin_s)
+            self._employ_idle()
+            result = self._dispatcher.listen()
+        duration_s = self._transport.now_s() - began_s
+        staleness = self._version - result.order.version
+        self._tell_members()
+        self._add(result)
+        aggregate = self._aggregate()
+        self._employ_idle()
+
+        arrival = result.without_weights()
+        self._log_arrival(arrival, staleness)
+        if aggregate:
+            weights = list(map(float, aggregate.coefficients))
+            self._emit("aggregate", {"buffer": list(aggregate.clients), "weights": weights})
+        draws = {arrival.client: 1}
+        return Step(self.steps + 1, draws, _by_client(aggregate), (), duration_s, (arrival,))
+
+    def _tell_members(self) -> None:
+        if self._dispatcher.members_changed:
+            self._dispatcher.members_changed, self._sampler = False, None
+            with self._strategy_at_fault():
+                self._strategy.set_members({name: self.label_counts[name] for name in self.live})
+
+    def _draw(self) -> dict[str, tuple[int, float]]:
+        self._tell_members()
+        if self._sampler is None:
+            samples = {client: sum(self.label_counts[client]) for client in self.live}
+            self._sampler = Sampler(samples, self._q)
+            if self._sampler.fell_back:
+                self._warn("every client that q can draw is gone; drawing the others uniformly")
+        rng = stream(self._seed, Purpose.DRAWS, self.steps)
+        return self._sampler.draw(self._settings.sample_size, rng)
+
+    def _employ_idle(self) -> None:
+        for client in list(self._dispatcher.idle):
+            self._send(client, self._orders[client])
+            self._orders[client] += 1
+
+    def _send(self, client: str, number: int) -> None:
+        rng = stream(self._seed, Purpose.TASK, self._index[client], number)
+        seed = int(rng.integers(2**32))
+        compute_s = self.mean_compute_s[client] * (rng.exponential() if self.irregular else 1.0)
+        order = Order(client, 0, self.weights, seed, compute_s, self._strategy.needs_loss)
+        self._dispatcher.send(order, self._version, self._strategy.needs_start)
+
+    def _add(self, result: Result, draws: int = 1, importance: float = 1.0) -> None:
+        client, trained = result.arrival.client, result.arrival.result
+        update = Update(
+            client,
+            trained.weights,
+            result.norm,
+            samples=sum(self.label_counts[client]),
+            start=result.order.start,
+            loss=trained.loss,
+            staleness=self._version - result.order.version,
+            draws=draws,
+            importance=importance,
+        )
+        with self._strategy_at_fault():
+            self._strategy.add(update)
+
+    def _aggregate(self) -> Aggregate | None:
+        with self._strategy_at_fault():
+            if (aggregate := self._strategy.aggregate(self.weights)) is None:
+                return None
+            self.weights = _as_model(aggregate, self._task.layout)
+        self._version += 1
+        self._tally.aggregate(aggregate)
+        return aggregate
+
+    def _strategy_at_fault(self) -> AbstractContextManager[None]:
+        return blaming(f"strategy {self._settings.name}", RunError)
+
+    def _log_arrival(self, arrival: Arrival, staleness: int) -> None:
+        self._tally.arrival(arrival.client, staleness)
+        times = {"compute_s": arrival.compute_s, "upload_s": arrival.upload_s}
+        event = {"client": arrival.client, "staleness": staleness, "task": arrival.task}
+        self._emit("arrival", event | times)
+
+    def _warn(self, message: str) -> None:
+        self._emit("warning", {"message": message})
+
+    def _identity(self) -> dict[str, Any]:
+        """What must be the same for a checkpoint to make sense."""
+        return {
+            "model": self._task.layout.digest,
+            "list of clients": list(self._index),
+            "seed": self._seed,
+            # A run's folder, and the user's strategy with it, may have been moved.
+            "strategy": self._settings.name.rpartition(":")[2],
+            "sample_size": self._settings.sample_size,
+            "clock": "virtual" if self._clock else "real",
+        }
+
+    def save(self, path: Path, extra: dict[str, Any]) -> None:
+        with self._strategy_at_fault():
+            strategy = self._strategy.state()
+        state = {
+            "identity": self._identity(),
+            "weights": self.weights,
+            "counters": [self.steps, self.train_s, self._version, self._probes, self._orders],
+            "q": self._q,
+            "tally": self._tally.totals,
+            "strategy": strategy,
+            "dispatcher": self._dispatcher.state(),
+            "clock": self._clock.state() if self._clock else None,
+        }
+        write_checkpoint(path, state, extra)
+
+    def restore(self, path: Path) -> dict[str, Any]:
+        state = read_state(path)
+        with blaming(f"checkpoint {path}", InputError):
+            for what, value in self._identity().items():
+                if state["identity"][what] != value:
+                    raise InputError(f"{path}: saved by a run with another {what}")
+            self.weights, self._q = state["weights"], state["q"]
+            self.steps, self.train_s, self._version, self._probes, self._orders = state["counters"]
+            self._tally.totals = state["tally"]
+            self._strategy.restore(state["strategy"])
+            self._dispatcher.restore(state["dispatcher"])
+            if self._clock:
+                self._clock.restore(state["clock"])
+        return read_extra(path)
+
+
+def _as_model(aggregate: Aggregate, layout: Layout) -> Weights:
+    """The strategy's model, checked, with its integer buffers whole again."""
+    model = np.ascontiguousarray(aggregate.model, np.float32)
+    if model.shape != (layout.size,):
+        raise ValueError(f"its model has shape {model.shape}, not ({layout.size},)")
+    if len(aggregate.clients) != len(aggregate.coefficients):
+        raise ValueError("it must give one coefficient for each client")
+    if not math.isfinite(norm(model)):
+        raise ValueError("its model holds NaN, infinity or huge values: training has diverged")
+    whole = np.rint(model[layout.integers])
+    if not np.array_equal(whole, model[layout.integers]):
+        model = np.require(model, requirements="W")
+        model[layout.integers] = whole
+    # Orders share it without a copy, so a strategy that changed it in place would corrupt them.
+    model.flags.writeable = False
+    return model
+
+
+def _by_client(aggregate: Aggregate | None) -> dict[str, float]:
+    weights: dict[str, float] = {}
+    if aggregate:
+        for client, coefficient in zip(aggregate.clients, aggregate.coefficients, strict=True):
+            weights[client] = weights.get(client, 0.0) + float(coefficient)
+    return weights

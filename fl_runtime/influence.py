@@ -1,0 +1,105 @@
+"""Who shapes the model of an asynchronous run, found by replaying arrivals with no training."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab.fl_runtime.seeds import Purpose, stream
+from pinchlab.fl_runtime.settings import ASYNCHRONOUS, StrategySettings
+from pinchlab.fl_runtime.strategies.rarity import buffer_weights, rarity_scores
+from pinchlab.fl_runtime.strategies.window import WindowRule
+
+ARRIVALS = 4000
+Clients = NDArray[np.intp]
+
+
+class Buffers(NamedTuple):
+    members: Clients
+    """Each different buffer in turn: (buffers, K)."""
+    repeats: Clients
+    """How many aggregations each one served."""
+
+
+def label_influence(
+    task_time_s: ArrayLike,
+    label_counts: ArrayLike,
+    strategy: StrategySettings,
+    seed: int,
+    *,
+    steady_s: ArrayLike = 0.0,
+    arrivals: int = ARRIVALS,
+) -> Floats:
+    """Each label's share of the aggregation weight.
+
+    Of each mean task time, `steady_s` is constant (an upload) and the rest is exponential.
+    A seed gives the same random numbers at any task times, so that placements compare fairly.
+    """
+    counts = np.asarray(label_counts, float)
+    order = arrival_order(task_time_s, seed, steady_s=steady_s, arrivals=arrivals)
+    shares: Floats = client_influence(order, counts, strategy) / counts.sum(axis=1) @ counts
+    return shares
+
+
+def arrival_order(
+    task_time_s: ArrayLike, seed: int, *, steady_s: ArrayLike = 0.0, arrivals: int = ARRIVALS
+) -> Clients:
+    # A client with no link never arrives; the bound keeps its arithmetic finite.
+    mean_s = np.clip(np.asarray(task_time_s, float), 1e-12, 1e100)
+    steady = np.minimum(np.asarray(steady_s, float), mean_s)
+    most = arrivals / mean_s.min() / (1 / mean_s).sum()
+    tasks = math.ceil(most + 6 * math.sqrt(most) + 6)
+    units = stream(seed, Purpose.REPLAY).exponential(size=(tasks, len(mean_s)))
+    times_s = np.cumsum(steady + (mean_s - steady) * units, axis=0).ravel()
+    first = np.flatnonzero(times_s <= np.partition(times_s, arrivals - 1)[arrivals - 1])
+    return first[np.argsort(times_s[first], kind="stable")][:arrivals] % len(mean_s)
+
+
+def client_influence(order: Clients, label_counts: Floats, strategy: StrategySettings) -> Floats:
+    """Each client's share of the aggregation weight, for arrivals in this order."""
+    clients = len(label_counts)
+    if strategy.name not in ASYNCHRONOUS:
+        raise InputError(
+            f"influence is known only for {', '.join(ASYNCHRONOUS)}, not {strategy.name}; "
+            "choose a fixed placement"
+        )
+    strategy.check_clients(clients)
+    if strategy.name == "ca2fl":
+        return np.full(clients, 1 / clients)
+    if strategy.name == "fedbuff":
+        members, weights = order, 1 / np.sqrt(1 + _staleness(order, strategy.sample_size))
+    else:
+        rule = WindowRule.of(strategy)
+        members, repeats = replay_buffers(order, strategy.sample_size, rule.deduplicate)
+        scores = np.ones(clients) if rule.rarity == "none" else rarity_scores(label_counts)
+        weights = buffer_weights(scores[members], rule.cap) * repeats[:, None]
+    shares: Floats = np.bincount(members.ravel(), weights.ravel(), clients) / weights.sum()
+    return shares
+
+
+def replay_buffers(order: Clients, size: int, deduplicate: bool) -> Buffers:
+    """Overwriting in place changes no membership, so the buffer is the last K appended."""
+    appended = list(range(len(order)))
+    if deduplicate:
+        appended, places = [], dict[int, int]()
+        for index, client in enumerate(order.tolist()):
+            if places.get(client, -size - 1) < len(appended) - size:
+                places[client] = len(appended)
+                appended.append(index)
+    # A buffer that never filled is taken as it stands.
+    size = min(size, len(appended))
+    repeats = np.diff(appended[size - 1 :], append=len(order))
+    return Buffers(sliding_window_view(order[appended], size), repeats)
+
+
+def _staleness(order: Clients, size: int) -> Floats:
+    started: dict[int, int] = {}
+    staleness = np.empty(len(order))
+    for index, client in enumerate(order.tolist()):
+        staleness[index] = index // size - started.get(client, 0)
+        started[client] = (index + 1) // size
+    return staleness

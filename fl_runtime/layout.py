@@ -1,0 +1,42 @@
+"""Where each tensor of a state_dict lies in the flat vector that strategies and the wire use."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, Self
+
+Role = Literal["parameter", "buffer", "integer"]
+_ORDER: tuple[Role, ...] = ("parameter", "buffer", "integer")
+
+
+class Entry(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    role: Role
+
+
+class Layout:
+    """Parameters come first, then float buffers, then integer buffers: each role is one slice."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = tuple(sorted(entries, key=lambda entry: _ORDER.index(entry.role)))
+        self.places: dict[str, slice] = {}
+        self.size = 0
+        counts = dict.fromkeys(_ORDER, 0)
+        for entry in self.entries:
+            count = math.prod(entry.shape)
+            self.places[entry.name] = slice(self.size, self.size + count)
+            self.size += count
+            counts[entry.role] += count
+        self.parameters = slice(0, counts["parameter"])
+        self.buffers = slice(counts["parameter"], self.size)
+        self.integers = slice(self.size - counts["integer"], self.size)
+        self.bits = 32 * self.size
+        self.digest = hashlib.sha256(json.dumps(self.entries).encode()).hexdigest()[:32]
+
+    @classmethod
+    def flat(cls, size: int) -> Self:
+        """A model that is one vector of parameters."""
+        return cls([Entry("weights", (size,), "float32", "parameter")])

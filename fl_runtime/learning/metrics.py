@@ -1,0 +1,45 @@
+"""The FedRAW paper's scores of a model, from its predictions on the test set. All in 0..1."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinchlab.fl_runtime.learning.data import Indices
+
+
+def scores(
+    truth: Indices,
+    predicted: Indices,
+    label_counts: Indices,
+    rare_labels: Sequence[int],
+    is_rare_client: NDArray[np.bool_],
+) -> dict[str, float]:
+    """`label_counts` is clients by labels. Labels that the test set lacks are left out."""
+    classes = label_counts.shape[1]
+    support = np.bincount(truth, minlength=classes)
+    tested = support > 0
+    support = support[tested]
+    hits = np.bincount(truth[truth == predicted], minlength=classes)[tested]
+    guesses = np.bincount(predicted, minlength=classes)[tested]
+    recall = hits / support
+    f1, f2 = 2 * hits / (support + guesses), 5 * hits / (4 * support + guesses)
+    rare = np.isin(np.flatnonzero(tested), rare_labels)
+
+    # A client's accuracy is the test accuracy under its own mix of labels.
+    held = label_counts[:, tested]
+    judged = held.any(axis=1)
+    local = (held[judged] * recall).sum(axis=1) / held[judged].sum(axis=1)
+    rare_client = is_rare_client[judged]
+    groups = {
+        "accuracy": truth == predicted,
+        "macro_f1": f1,
+        "worst_clients_accuracy": np.sort(local)[: math.ceil(len(local) / 10)],
+        "rare_accuracy": recall[rare],
+        "rare_f1": f1[rare],
+        "rare_f2": f2[rare],
+        "local_rare_accuracy": local[rare_client],
+        "local_common_accuracy": local[~rare_client & rare_client.any()],
+    }
+    return {name: float(values.mean()) for name, values in groups.items() if values.size}

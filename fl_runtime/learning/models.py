@@ -1,0 +1,105 @@
+"""The built-in models, and a user's own."""
+
+import math
+from collections import OrderedDict
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import nn
+
+from pinchlab._errors import InputError
+from pinchlab.fl_runtime.learning.data import Dataset
+from pinchlab.fl_runtime.own_code import call_own
+from pinchlab.fl_runtime.settings import ModelSettings
+
+MAX_VALUES = 2**28
+_STATISTICS_SAMPLES = 2000
+
+
+class Standardise(nn.Module):
+    """The statistics are buffers, so hosts with their own data scale it as the server does."""
+
+    mean: torch.Tensor
+    sd: torch.Tensor
+
+    def __init__(self, data: Dataset, axes: tuple[int, ...]) -> None:
+        super().__init__()
+        count = len(data.train.labels)
+        inputs, _ = data.train.batch(np.arange(0, count, math.ceil(count / _STATISTICS_SAMPLES)))
+        mean = inputs.mean(axes, np.float64, keepdims=True)
+        sd = inputs.std(axes, np.float64, keepdims=True)
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
+        self.register_buffer("sd", torch.tensor(np.where(sd > 0, sd, 1), dtype=torch.float32))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (inputs - self.mean) / self.sd
+
+
+class ChannelsFirst(nn.Module):
+    """Images as (channels, height, width), from that, (height, width) or channels last."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if images.ndim == 3:
+            return images.unsqueeze(1)
+        return images.movedim(3, 1) if _channels_last(tuple(images.shape[1:])) else images
+
+
+def _channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] <= 4 < shape[0]
+
+
+def build_model(settings: ModelSettings, data: Dataset) -> nn.Module:
+    shape = data.train.inputs.shape[1:]
+    if not settings.built_in:
+        offered = {"input_shape": shape, "classes": data.classes}
+        model = call_own(settings.name, offered, settings.options)
+        if not isinstance(model, nn.Module):
+            raise TypeError(f"it returned {type(model).__name__}, not a torch.nn.Module")
+        return model
+    if settings.name == "mlp":
+        body = _dense([math.prod(shape), *settings.hidden, data.classes])
+    else:
+        body = _cnn(settings.name, shape, data.classes)
+    standardise = Standardise(data, _pooled_axes(shape))
+    return nn.Sequential(OrderedDict(standardise=standardise, layers=nn.Sequential(*body)))
+
+
+def _pooled_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Statistics are by column for a table, and by channel for an image."""
+    if len(shape) == 1:
+        return (0,)
+    if len(shape) == 3:
+        return (0, 1, 2) if _channels_last(shape) else (0, 2, 3)
+    return tuple(range(len(shape) + 1))
+
+
+def _dense(widths: list[int]) -> list[nn.Module]:
+    if sum(a * b for a, b in pairwise(widths)) > MAX_VALUES:
+        raise InputError(f"model: layers of {widths} pass the limit of {MAX_VALUES:,} values")
+    layers: list[nn.Module] = [nn.Flatten()]
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return layers[:-1]
+
+
+def _cnn(name: str, shape: tuple[int, ...], classes: int) -> list[nn.Module]:
+    """The two models of the pinching-antenna paper's section V."""
+    if len(shape) not in (2, 3):
+        raise InputError(f"model: {name} takes images, and these samples have shape {shape}")
+    channels, height, width = ChannelsFirst()(torch.empty(1, *shape)).shape[1:]
+    if min(height, width) < 6:
+        raise InputError(f"model: {name} needs 6 by 6 pixels or more, not {height} by {width}")
+    if name == "cnn_mnist":
+        return [
+            ChannelsFirst(),
+            *(nn.Conv2d(channels, 32, 3), nn.ReLU()),
+            *(nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)),
+            *_dense([64 * ((height - 4) // 2) * ((width - 4) // 2), 128, classes]),
+        ]
+    return [
+        ChannelsFirst(),
+        *(nn.Conv2d(channels, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(64, 128, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *_dense([128 * (height // 4) * (width // 4), 256, classes]),
+    ]

@@ -1,0 +1,98 @@
+"""Data, its partition and a model, joined into what the server and the clients each need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab._files import write_atomically
+from pinchlab.fl_runtime.layout import Layout
+from pinchlab.fl_runtime.learning.data import Dataset, Indices, load_dataset
+from pinchlab.fl_runtime.learning.metrics import scores
+from pinchlab.fl_runtime.learning.partition import claimed_counts, partition
+from pinchlab.fl_runtime.settings import TaskSettings
+from pinchlab.fl_runtime.transport import Learner, Order, Trained, Weights
+
+if TYPE_CHECKING:
+    from pinchlab.fl_runtime.learning.trainer import Trainer
+
+
+class Task:
+    """Torch is first touched by `layout`, `learner` or a model's weights: fork before then."""
+
+    def __init__(self, settings: TaskSettings, clients: Sequence[str], seed: int) -> None:
+        self.settings, self.local, self._seed = settings, settings.local, seed
+        self._data = data = load_dataset(settings.data)
+        self.classes = data.classes
+        shares = partition(settings.data, data.train.labels, data.classes, clients, seed)
+        self._rows, self.rare_clients = shares.rows, shares.rare_clients
+        self._counts = {client: _count(data, rows) for client, rows in self._rows.items()}
+
+    @cached_property
+    def _trainer(self) -> "Trainer":
+        return _make_trainer(self.settings, self._data, self._seed)
+
+    @property
+    def layout(self) -> Layout:
+        return self._trainer.layout
+
+    def initial_weights(self) -> Weights:
+        """Only a server asks, so this is where a missing test set is found."""
+        if self._data.test is None:
+            raise InputError(f"{self._data.origin}: the server needs a test set (x_test, y_test)")
+        return self._trainer.initial_weights
+
+    def label_counts(self, client: str) -> tuple[int, ...]:
+        """The true counts, whatever the client reports."""
+        return self._counts[client]
+
+    def learner(self, client: str) -> Learner:
+        """Learners share one model and one copy of the data; threads take turns."""
+        counts = claimed_counts(self.settings.data, client, self._counts[client])
+        return _Learner(self._trainer, self._rows[client], counts, self.layout.digest)
+
+    def evaluate(self, weights: Weights) -> dict[str, float]:
+        test = self._data.test
+        assert test is not None
+        predicted, loss = self._trainer.test(test, weights)
+        counts = np.array(list(self._counts.values()))
+        is_rare = np.isin(list(self._counts), self.rare_clients)
+        rare_labels = self.settings.data.labels_counted_rare
+        return scores(test.labels, predicted, counts, rare_labels, is_rare) | {"loss": loss}
+
+    def save_model(self, path: Path, weights: Weights) -> None:
+        write_atomically(path, self._trainer.serialised(weights))
+
+
+def own_learner(settings: TaskSettings, client: str) -> Learner:
+    """A learner on all of this host's training data. Set `data.classes` if it lacks the last."""
+    data = load_dataset(settings.data, client)
+    trainer = _make_trainer(settings, data, seed=0)
+    rows = np.arange(len(data.train.labels))
+    counts = claimed_counts(settings.data, client, _count(data, rows))
+    return _Learner(trainer, rows, counts, trainer.layout.digest)
+
+
+@dataclass(frozen=True)
+class _Learner:
+    trainer: "Trainer"
+    rows: Indices
+    label_counts: tuple[int, ...]
+    layout_digest: str
+
+    def train(self, order: Order) -> Trained:
+        return self.trainer.train(self.rows, order)
+
+
+def _count(data: Dataset, rows: Indices) -> tuple[int, ...]:
+    return tuple(np.bincount(data.train.labels[rows], minlength=data.classes).tolist())
+
+
+def _make_trainer(settings: TaskSettings, data: Dataset, seed: int) -> "Trainer":
+    from pinchlab.fl_runtime.learning.trainer import Trainer
+
+    return Trainer(settings, data, seed)

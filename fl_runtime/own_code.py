@@ -1,0 +1,30 @@
+"""A fault in a user's model, data loader or strategy becomes a message that locates it."""
+
+import inspect
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pinchlab._errors import PinchlabError
+from pinchlab._plugins import load_object
+
+
+@contextmanager
+def blaming(what: str, kind: type[PinchlabError]) -> Iterator[None]:
+    """`what` holds the import path, so that the user's own line can be picked out."""
+    try:
+        yield
+    except PinchlabError:
+        raise
+    except Exception as error:
+        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in what]
+        line = f", line {own[-1].lineno}" if own else ""
+        raise kind(f"{what}{line}: {type(error).__name__}: {error}") from error
+
+
+def call_own(import_path: str, offered: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
+    """Call it with the user's options, and with those of `offered` that it names."""
+    function = load_object(import_path)
+    named = inspect.signature(function).parameters
+    return function(**{key: offered[key] for key in offered if key in named} | dict(options))

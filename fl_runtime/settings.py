@@ -1,0 +1,158 @@
+"""What is learned, from which data, and by which aggregation rule."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from pinchlab._errors import InputError
+from pinchlab._plugins import ImportPath, built_in_or_import_path, load_object
+from pinchlab._settings import Name, NonNegative, Positive, Settings, SettingsPath
+
+MAX_CLASSES = 10_000
+DEFAULT_STEPS = 10
+DEFAULT_RARE_LABELS = (5, 8)
+SYNCHRONOUS = ("fedavg", "qfedavg")
+ASYNCHRONOUS = ("fedfa", "fedbuff", "ca2fl", "fedraw")
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Label = Annotated[int, Field(ge=0, lt=MAX_CLASSES)]
+Duration = Annotated[float, Field(ge=0, le=86_400)]
+
+
+class DataSettings(Settings):
+    path: SettingsPath | None = None
+    """IDX, CIFAR-10 or NPZ files. With no path and no loader: the shipped Fashion-MNIST subset."""
+    loader: ImportPath | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    classes: Annotated[int, Field(ge=2, le=MAX_CLASSES)] | None = None
+    partition: Literal["dirichlet", "rare", "iid"] = "dirichlet"
+    alpha: Annotated[float, Field(ge=1e-3, le=1e6)] = 0.3
+    samples_per_client: Count | None = None
+    rare_labels: tuple[Label, ...] | None = None
+    rare_holders: Count = 2
+    common_holders: Count | None = None
+    rare_clients: tuple[Name, ...] = ()
+    misreport: dict[Name, Annotated[tuple[Label, ...], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    """Client to the labels that it claims to hold, in place of its true ones."""
+
+    @property
+    def labels_counted_rare(self) -> tuple[int, ...]:
+        if self.rare_labels is None:
+            return DEFAULT_RARE_LABELS if self.partition == "rare" else ()
+        return self.rare_labels
+
+    @field_validator("rare_labels", "rare_clients")
+    @classmethod
+    def _each_once(cls, items: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+        if items and len(set(items)) < len(items):
+            raise ValueError("lists the same item twice")
+        return items
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.path and self.loader:
+            raise ValueError("give path or loader, not both")
+        if self.options and not self.loader:
+            raise ValueError("options are passed to a loader, and none is given")
+        if self.partition == "rare" and not self.labels_counted_rare:
+            raise ValueError("the rare partition needs at least one of rare_labels")
+        return self
+
+
+class ModelSettings(Settings):
+    name: Annotated[str, built_in_or_import_path("mlp", "cnn_mnist", "cnn_cifar")] = "mlp"
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], Field(max_length=16)] = (
+        64,
+    )
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def built_in(self) -> bool:
+        return ":" not in self.name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.options and self.built_in:
+            raise ValueError(f"options are for a model of your own; {self.name} takes none")
+        return self
+
+
+class LocalSettings(Settings):
+    """One client's task."""
+
+    steps: Count | None = None
+    epochs: Count | None = None
+    batch_size: Count = 32
+    learning_rate: Annotated[float, Field(ge=1e-12, le=1e6)] = 0.05
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    weight_decay: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d{1,2})?)$")
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
+    compute_s: tuple[Duration, Duration] | None = (0.05, 0.15)
+    """The range of the clients' mean emulated compute times. None pads nothing."""
+    timing: Literal["auto", "steady", "irregular"] = "auto"
+    rare_slowdown: Annotated[float, Field(gt=0, le=1e4)] = 1.0
+
+    @field_validator("compute_s", mode="before")
+    @classmethod
+    def _one_number_for_all(cls, given: Any) -> Any:
+        if isinstance(given, bool):
+            raise ValueError("should be seconds, [least, most] or null, not true or false")
+        return (given, given) if isinstance(given, int | float | str) else given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        if self.compute_s and self.compute_s[0] > self.compute_s[1]:
+            raise ValueError("compute_s is [least, most]")
+        return self
+
+
+class TaskSettings(Settings):
+    data: DataSettings = Field(default_factory=DataSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    local: LocalSettings = Field(default_factory=LocalSettings)
+
+
+class StrategySettings(Settings):
+    """A key that the named strategy lacks is ignored, so that a study can vary the name alone."""
+
+    name: Annotated[str, built_in_or_import_path(*SYNCHRONOUS, *ASYNCHRONOUS)] = "fedavg"
+    sample_size: Annotated[int, Field(ge=1, le=100_000)] = 10
+    """K: draws a round, or slots in the buffer."""
+    deadline_s: Positive | None = None
+    averaging: Literal["unbiased", "data_size"] = "unbiased"
+    fairness: Annotated[NonNegative, Field(le=10)] = 1.0
+    server_rate: Annotated[Positive, Field(le=1e3)] = 1.0
+    deduplicate: bool = True
+    rarity: Literal["fixed", "live", "none"] = "fixed"
+    cap: Annotated[float, Field(gt=0, le=1)] | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def synchronous(self) -> bool:
+        if self.name in SYNCHRONOUS + ASYNCHRONOUS:
+            return self.name in SYNCHRONOUS
+        synchronous = getattr(load_object(self.name), "synchronous", None)
+        if not isinstance(synchronous, bool):
+            raise InputError(f"{self.name}: a strategy class sets `synchronous` to True or False")
+        return synchronous
+
+    def check_clients(self, count: int) -> None:
+        if self.name == "fedraw" and self.deduplicate and self.sample_size > count:
+            raise InputError(
+                f"sample_size is {self.sample_size}, but FedRAW keeps one slot a client and there "
+                f"are {count} clients, so its buffer could never fill; lower sample_size"
+            )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.name == "fedraw" and self.cap and self.cap * self.sample_size < 1 - 1e-9:
+            raise ValueError(
+                f"{self.sample_size} weights of at most {self.cap} cannot sum to 1: "
+                "cap must be at least 1 / sample_size"
+            )
+        return self

@@ -1,0 +1,79 @@
+"""What a strategy is given and what it returns. Strategies do no I/O."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, runtime_checkable
+
+from pinchlab.fl_runtime.layout import Layout
+from pinchlab.fl_runtime.settings import StrategySettings
+from pinchlab.fl_runtime.transport import Weights
+
+State = dict[str, Any]
+"""JSON's own values, with NumPy arrays anywhere among them."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The one argument of a strategy's constructor."""
+
+    settings: StrategySettings
+    layout: Layout
+    clients: tuple[str, ...]
+    learning_rate: float
+
+
+@dataclass(frozen=True)
+class Update:
+    """One client's result: finite, of the model's size, and delivered once. Never change it."""
+
+    client: str
+    weights: Weights
+    norm: float
+    """The Euclidean norm of `weights`."""
+    samples: int = 1
+    start: Weights | None = None
+    """The model that it was trained from, if the strategy `needs_start`."""
+    loss: float | None = None
+    """The client's loss at that model, if the strategy `needs_loss`."""
+    staleness: int = 0
+    """Aggregations since that model."""
+    draws: int = 1
+    """m_i: how often the client was drawn this round."""
+    importance: float = 1.0
+    """m_i p_i / (K q_i), in a synchronous round."""
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """A new model, in a new array, and for the log, whose updates made it with what weight."""
+
+    model: Weights
+    clients: Sequence[str]
+    coefficients: Sequence[float]
+
+
+@runtime_checkable
+class Strategy(Protocol):
+    synchronous: ClassVar[bool]
+    needs_start: ClassVar[bool] = False
+    needs_loss: ClassVar[bool] = False
+
+    def set_members(self, label_counts: Mapping[str, Sequence[int]]) -> None:
+        """Told of the live clients before the first update, and after any join or leave."""
+        return
+
+    @abstractmethod
+    def add(self, update: Update) -> None: ...
+
+    @abstractmethod
+    def aggregate(self, model: Weights) -> Aggregate | None:
+        """Called after each arrival, or each round that had one. None keeps the model."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """What a checkpoint must hold. Leave out the updates of an unfinished round."""
+
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Go back to a `state`, forgetting any unfinished round."""
