@@ -1,3 +1,79 @@
+"""`pinchlab client`: FL clients on a host of their own."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from pinchlab._errors import InputError, check_cancel
+from pinchlab.controller.cli.output import SetOption, cancel_on_signals, stderr
+
 commands = typer.Typer()
+
+
+@commands.command()
+def client(
+    address: Annotated[str, typer.Argument(help="The server, as tcp://HOST:PORT.")],
+    names: Annotated[list[str], typer.Argument(help="Clients to run, as the rig file names them.")],
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="PATH|FILE.py:NAME", help="A copy of the run's data: take a share."),
+    ] = None,
+    own_data: Annotated[
+        str | None,
+        typer.Option(metavar="PATH|FILE.py:NAME", help="This host's own data: train on all of it."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="The run's model, if not built in.")
+    ] = None,
+    secret_key: Annotated[Path | None, typer.Option(help="This host's .key_secret file.")] = None,
+    server_key: Annotated[Path | None, typer.Option(help="The server's .key file.")] = None,
+    overrides: SetOption = None,
+    once: Annotated[bool, typer.Option("--once", help="Exit when a run is over.")] = False,
+) -> None:
+    """Run clients on this host. They wait for the server, rejoin, and stay for the next run."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from pinchlab._settings import Name, parse_overrides
+    from pinchlab._sockets import ConnectKeys, split_address
+    from pinchlab.fl_runtime.network.client import Host, run_clients
+    from pinchlab.fl_runtime.network.share import Learners
+
+    if "*" in "".join(split_address(address)):
+        raise InputError(f"{address}: give the server's own host and port, not *")
+    for name in names:
+        try:
+            TypeAdapter(Name).validate_python(name)
+        except ValidationError as error:
+            raise InputError(f"client name {name!r}: {error.errors()[0]['msg']}") from error
+    if data and own_data:
+        raise InputError("give --data or --own-data, not both")
+    if bool(secret_key) != bool(server_key):
+        raise InputError("--secret-key and --server-key go together (see `pinchlab keys`)")
+    keys = None
+    if secret_key and server_key:
+        keys = ConnectKeys(secret_key=secret_key, server_key=server_key)
+
+    changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
+    learners = Learners(changes, own_data=bool(own_data))
+    host = Host(
+        address,
+        learners,
+        keys,
+        once,
+        say=lambda name, text: stderr.print(f"{name}: {text}"),
+        cancel=cancel_on_signals(),
+    )
+    stderr.print(f"waiting for {address}; Ctrl-C stops")
+    run_clients(host, dict.fromkeys(names, address))
+    check_cancel(host.cancel)
+
+
+def _changes(data: str | None, model: str | None) -> dict[str, Any]:
+    changes = {"model.name": model} if model else {}
+    if data:
+        is_loader = (
+            not Path(data).exists() and ":" in data and data.rpartition(":")[2].isidentifier()
+        )
+        changes["data.loader" if is_loader else "data.path"] = data
+    return changes

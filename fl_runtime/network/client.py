@@ -38,11 +38,11 @@ class Host:
     once: bool = False
     """Return when a run is over, instead of waiting for the next."""
     say: Callable[[str, str], None] = lambda client, text: None
-    stop: Event = field(default_factory=Event)
+    cancel: Event = field(default_factory=Event)
 
 
 def run_clients(host: Host, routes: Mapping[str, str]) -> None:
-    """Run each client, with its models sent by way of its route, until `host.stop` is set."""
+    """Run each client, with its models sent by way of its route, until `host.cancel` is set."""
     if len(routes) > MAX_CLIENTS_PER_PROCESS:
         raise InputError(f"one process runs at most {MAX_CLIENTS_PER_PROCESS:,} clients")
     allow_open_files(6 * len(routes))
@@ -54,12 +54,11 @@ def run_clients(host: Host, routes: Mapping[str, str]) -> None:
     ):
         context.max_sockets = min(4 * len(routes) + 16, context.get(zmq.SOCKET_LIMIT))
         clients = [_Client(host, context, trainer, *route) for route in routes.items()]
-        try:
-            ended, _ = wait([threads.submit(c.run) for c in clients], return_when=FIRST_EXCEPTION)
-            for client in ended:
-                client.result()
-        finally:
-            host.stop.set()
+        ended, running = wait([threads.submit(c.run) for c in clients], None, FIRST_EXCEPTION)
+        if running:
+            host.cancel.set()
+        for client in ended:
+            client.result()
 
 
 class _Over(Exception):
@@ -83,7 +82,7 @@ class _Client:
         self._last_said = ""
 
     def run(self) -> None:
-        while not self._host.stop.is_set():
+        while not self._host.cancel.is_set():
             pause_s = _RETRY_S
             try:
                 with ExitStack() as sockets:
@@ -100,7 +99,7 @@ class _Client:
                 self._say(f"cannot read the server's message: {end}" if malformed else str(end))
                 if self._host.once and isinstance(end, _Over) and end.why == "finished":
                     return
-            self._host.stop.wait(pause_s)
+            self._host.cancel.wait(pause_s)
 
     def _join(self, sockets: ExitStack) -> "_Membership":
         # New sockets every time: nothing queued for one run can reach the next.
@@ -120,7 +119,7 @@ class _Client:
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
         return _Membership(
-            self._name, token, offer, control, data, learner, self._trainer, self._host.stop
+            self._name, token, offer, control, data, learner, self._trainer, self._host.cancel
         )
 
     def _connect(self, sockets: ExitStack, address: str, max_bytes: int) -> Socket:
@@ -133,7 +132,7 @@ class _Client:
     def _request(self, socket: Socket, request: wire.Header, kind: type[_Reply]) -> _Reply:
         _send(socket, wire.encode(request))
         for _ in range(round(_REPLY_TIMEOUT_S / _RETRY_S)):
-            check_cancel(self._host.stop)
+            check_cancel(self._host.cancel)
             socket.poll(round(1000 * _RETRY_S))
             if (reply := _read(socket)) and isinstance(reply[0], kind):
                 return reply[0]
@@ -159,7 +158,7 @@ class _Membership:
     data: Socket
     learner: Learner
     trainer: ThreadPoolExecutor
-    stop: Event
+    cancel: Event
 
     def __post_init__(self) -> None:
         self._poller = zmq.Poller()
@@ -230,7 +229,7 @@ class _Membership:
                         header.measure,
                     )
                     self._next = order, time.perf_counter()
-        check_cancel(self.stop)
+        check_cancel(self.cancel)
         if time.perf_counter() >= self._beat_at:
             if self._silent_beats * self.offer.heartbeat_s > self.offer.liveness_timeout_s:
                 raise _Over("the server fell silent")

@@ -62,7 +62,7 @@ def clients(address, learners, routes=None, **options):
     try:
         yield said
     finally:
-        host.stop.set()
+        host.cancel.set()
         thread.join(PATIENCE_S)
         assert not thread.is_alive()
 

@@ -1,0 +1,154 @@
+"""Starts clients on this host. The controller is never forked: a fresh launcher process is."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Self
+
+from pinchlab._children import start_child, stop_child
+from pinchlab._errors import InputError, PinchlabError, RunError, check_cancel
+from pinchlab._settings import Settings
+from pinchlab._sockets import ConnectKeys
+from pinchlab.fl_runtime.settings import TaskSettings
+
+MAX_FORKED = 32
+MAX_SPAWNED = 4
+"""These share no memory, and each may hold a CUDA context."""
+_LAUNCHER = "pinchlab.fl_runtime.network.local_process"
+
+
+class Job(Settings):
+    """The one line that a launcher reads."""
+
+    task: TaskSettings
+    clients: tuple[str, ...]
+    seed: int
+    address: str
+    keys: ConnectKeys | None
+    groups: tuple[dict[str, str], ...]
+    """For each process, its clients and their routes."""
+    fork: bool
+
+
+class LocalClients:
+    """Make it early: the launcher imports torch while the rig is being swept."""
+
+    def __init__(self) -> None:
+        self._launchers: list[subprocess.Popen[bytes]] = []
+        self._pids: dict[str, int] = {}
+        self._errors: list[PinchlabError] = []
+        self._names: set[str] = set()
+        self._jobs = 0
+        self._add_launcher()
+
+    @property
+    def pids(self) -> dict[str, int]:
+        """The process of each client that is ready."""
+        return dict(self._pids)
+
+    def start(
+        self,
+        task: TaskSettings,
+        clients: Sequence[str],
+        seed: int,
+        routes: Mapping[str, str],
+        heartbeat_address: str,
+        keys: ConnectKeys | None = None,
+    ) -> None:
+        """Start those in `routes`. `clients` names everyone, since it fixes the partition."""
+        names = list(routes)
+        self._names.update(names)
+        fork = can_fork(task)
+        count = min(len(names), MAX_FORKED if fork else MAX_SPAWNED)
+        groups = tuple({name: routes[name] for name in names[i::count]} for i in range(count))
+        for part in [groups] if fork and groups else [(group,) for group in groups]:
+            job = Job(
+                task=task,
+                clients=tuple(clients),
+                seed=seed,
+                address=heartbeat_address,
+                keys=keys,
+                groups=part,
+                fork=fork,
+            )
+            self._hand_over(job)
+
+    def check(self) -> None:
+        """Raise the cause if a client could not start. One that dies later has merely left."""
+        if self._errors:
+            raise self._errors[0]
+
+    def wait_ready(self, timeout_s: float, cancel: threading.Event | None = None) -> None:
+        """Return once every client has its data and model, or raise why one has not."""
+        deadline = time.monotonic() + timeout_s
+        while waiting := self._names.difference(self.pids):
+            self.check()
+            check_cancel(cancel)
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"client {min(waiting)} was not ready within {timeout_s:g} s (join_timeout_s)"
+                )
+            time.sleep(0.02)
+
+    def close(self) -> None:
+        for launcher in self._launchers:
+            with suppress(OSError):
+                if launcher.stdin:
+                    launcher.stdin.close()
+            launcher.stdin = None
+        for launcher in self._launchers[self._jobs :]:
+            # It has no children yet, and may be seconds from the end of its imports.
+            launcher.kill()
+        for launcher in self._launchers:
+            stop_child(launcher)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _add_launcher(self) -> None:
+        self._launchers.append(start_child(_LAUNCHER))
+
+    def _hand_over(self, job: Job) -> None:
+        if self._jobs == len(self._launchers):
+            self._add_launcher()
+        launcher = self._launchers[self._jobs]
+        self._jobs += 1
+        assert launcher.stdin and launcher.stdout
+        # If the launcher has died, its reader says so.
+        with suppress(OSError):
+            launcher.stdin.write(job.model_dump_json().encode() + b"\n")
+            launcher.stdin.flush()
+        names = {name for group in job.groups for name in group}
+        reports, launcher.stdout = launcher.stdout, None
+        threading.Thread(target=self._read, args=(reports, names), daemon=True).start()
+
+    def _read(self, reports: IO[bytes], names: set[str]) -> None:
+        with reports:
+            for report in map(json.loads, reports):
+                if "ready" in report:
+                    self._pids[report["ready"]] = report["pid"]
+                elif "error" in report:
+                    kind = InputError if report["bad_input"] else RunError
+                    self._errors.append(kind(report["error"]))
+                elif report["ended"] not in self._pids:
+                    self._died(report["ended"])
+        if unstarted := names.difference(self._pids):
+            self._died(min(unstarted))
+
+    def _died(self, client: str) -> None:
+        self._errors.append(
+            RunError(f"the process of client {client} died as it started (out of memory?)")
+        )
+
+
+def can_fork(task: TaskSettings) -> bool:
+    """CUDA does not survive a fork, and nor do the system libraries of macOS."""
+    return hasattr(os, "fork") and sys.platform != "darwin" and task.local.device == "cpu"

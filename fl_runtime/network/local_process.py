@@ -1,0 +1,98 @@
+"""The launcher, and the client processes that it forks. All end when standard input closes."""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from pinchlab._children import watch_parent
+from pinchlab._errors import InputError, PinchlabError
+from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.network.client import Host, run_clients
+from pinchlab.fl_runtime.network.launcher import Job
+from pinchlab.fl_runtime.transport import Order
+
+# Short enough for one write to a pipe, so that the lines of several processes never mix.
+_MAX_ERROR_CHARACTERS = 650
+
+
+class _Reports:
+    """Lines to the controller. Whatever a user's code prints goes to standard error instead."""
+
+    def __init__(self) -> None:
+        self._pipe = os.dup(1)
+        os.dup2(2, 1)
+
+    def send(self, **report: Any) -> None:
+        with suppress(OSError):
+            os.write(self._pipe, json.dumps(report).encode() + b"\n")
+
+    def fail(self, error: BaseException) -> NoReturn:
+        known = isinstance(error, PinchlabError)
+        text = str(error) if known else f"a client cannot start: {type(error).__name__}: {error}"
+        self.send(error=text[:_MAX_ERROR_CHARACTERS], bad_input=isinstance(error, InputError))
+        os._exit(1)
+
+
+def main() -> None:
+    reports = _Reports()
+    try:
+        # All that is slow, before the job comes.
+        importlib.import_module("pinchlab.fl_runtime.learning.trainer")
+        importlib.import_module("torch").set_num_threads(1)
+        if not (line := sys.stdin.buffer.readline()):
+            os._exit(0)
+        job = Job.model_validate_json(line)
+        task = Task(job.task, job.clients, job.seed)
+        if not job.fork:
+            _serve(job, task, job.groups[0], reports)
+        # The collector would otherwise write to, and so copy, every page that the children share.
+        gc.freeze()
+        children = {}
+        for routes in job.groups:
+            if (pid := os.fork()) == 0:
+                _serve(job, task, routes, reports)
+            children[pid] = min(routes)
+        _supervise(children, reports)
+    except BaseException as error:
+        reports.fail(error)
+
+
+def _serve(job: Job, task: Task, routes: Mapping[str, str], reports: _Reports) -> NoReturn:
+    watch_parent(lambda: os._exit(0))
+    learners = {name: task.learner(name) for name in routes}
+    # A process's first training is its slowest, and must not be one that is timed.
+    first = min(routes)
+    learners[first].train(Order(first, 0, task.initial_weights(), seed=0, measure=True))
+    for name in routes:
+        reports.send(ready=name, pid=os.getpid())
+    run_clients(Host(job.address, lambda name, _: learners[name], job.keys), routes)
+    os._exit(0)
+
+
+def _supervise(children: dict[int, str], reports: _Reports) -> NoReturn:
+    reaping = threading.Lock()
+
+    def end_all() -> None:
+        # A child that is stopped, or hangs in native code, would not see its input close.
+        with reaping:
+            for pid in children:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+    watch_parent(end_all)
+    while children:
+        pid, _ = os.wait()
+        with reaping:
+            reports.send(ended=children.pop(pid))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
