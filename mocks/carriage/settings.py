@@ -39,15 +39,16 @@ class MockCarriageSettings(Settings):
     def homes_at_far_end(self) -> bool:
         return self.firmware != "zaber" and int(self.grbl_settings.get(23, 1)) % 2 == 0
 
-    def driver_settings(self, length_m: float, port: str) -> dict[str, Any]:
-        """The `carriage:` section of a rig file that suits this mock."""
-        given: dict[str, Any] = {"driver": "grbl", "port": port}
-        if self.firmware == "zaber":
-            given |= {"driver": "zaber", "zaber": {"microstep_m": MICROSTEP_M}}
-        if self.homes_at_far_end:
-            given |= {"offset_m": length_m, "direction": -1}
-        return given | {
-            "speed_m_per_s": SPEED_M_PER_S,
-            "acceleration_m_per_s2": ACCELERATION_M_PER_S2,
-            "settle_s": 0.01,
-        }
+
+def driver_settings(settings: MockCarriageSettings, length_m: float, port: str) -> dict[str, Any]:
+    """The `carriage:` section of a rig file that suits this mock."""
+    given: dict[str, Any] = {"driver": "grbl", "port": port}
+    if settings.firmware == "zaber":
+        given |= {"driver": "zaber", "zaber": {"microstep_m": MICROSTEP_M}}
+    if settings.homes_at_far_end:
+        given |= {"offset_m": length_m, "direction": -1}
+    return given | {
+        "speed_m_per_s": SPEED_M_PER_S,
+        "acceleration_m_per_s2": ACCELERATION_M_PER_S2,
+        "settle_s": 0.01,
+    }

@@ -1,0 +1,229 @@
+"""A mock carriage behind a port: firmware, rail and faults, run by one thread."""
+
+import math
+import random
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+from pinchlab._errors import InputError
+from pinchlab.mocks.carriage.firmware import Firmware
+from pinchlab.mocks.carriage.grbl import GrblFirmware
+from pinchlab.mocks.carriage.grbl_dialects import GRBL, GRBLHAL
+from pinchlab.mocks.carriage.grbl_reports import Memory
+from pinchlab.mocks.carriage.mechanics import Motor, Rail
+from pinchlab.mocks.carriage.settings import (
+    ACCELERATION_M_PER_S2,
+    CARRIAGE_FAULTS,
+    SPEED_M_PER_S,
+    MockCarriageSettings,
+    driver_settings,
+)
+from pinchlab.mocks.carriage.wires import PtyWire, SocketWire, Wire
+from pinchlab.mocks.carriage.zaber import ZaberFirmware
+
+_LOOK_FOR_OPEN_S = 0.025
+_FAR_SWITCH_MM = 10.0
+"""Beyond the guide's far end."""
+
+
+def _build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware:
+    length_mm = length_m * 1000
+    feed = SPEED_M_PER_S * 60_000
+    stored = {1: 255, 20: 1, 21: 1, 22: 1, 23: 1, 24: 600, 25: feed, 26: 25, 27: 2, 100: 80}
+    stored |= {110: feed, 120: ACCELERATION_M_PER_S2 * 1000} | settings.grbl_settings
+    pull_off_mm = 0.0 if settings.firmware == "zaber" else stored[27]
+    switches_mm = (-pull_off_mm, length_mm + _FAR_SWITCH_MM)
+    if settings.homes_at_far_end:
+        switches_mm = (-_FAR_SWITCH_MM, length_mm + pull_off_mm)
+    start_mm = min(settings.start_m * 1000, length_mm)
+    motor = Motor(Rail(switches_mm, start_mm, settings.backlash_m * 1000))
+    if settings.firmware == "zaber":
+        return ZaberFirmware(motor, length_mm)
+    dialect = GRBLHAL if settings.firmware == "grblhal" else GRBL
+    stored.setdefault(130, math.ceil(length_mm + 2 * pull_off_mm))
+    memory = Memory(dialect, stored, settings.work_offset_m * 1000)
+    # However fast the clock runs, the banner must come after the host has flushed its input.
+    return GrblFirmware(motor, dialect, memory, boot_s=max(0.5, 0.03 * settings.time_scale))
+
+
+class MockCarriage:
+    def __init__(
+        self,
+        settings: MockCarriageSettings,
+        length_m: float,
+        seed: int,
+        on_move: Callable[[int], None] | None = None,
+    ) -> None:
+        """`on_move` gets each move's number, from 1, in time to inject a fault into that move."""
+        self.moves = 0
+        self._settings, self._length_m, self._on_move = settings, length_m, on_move
+        self._random = random.Random(seed)
+        self._firmware = _build_firmware(settings, length_m)
+        self._firmware.on_move = self._move_began
+        self._motor = self._firmware.motor
+        self._armed: list[str] = []
+        self._due_in_s: float | None = None
+        self._line_faults: set[str] = set()
+        self._lock = threading.RLock()
+        self._busy = self._closed = False
+        self._clock_s = time.monotonic()
+        self._wire: Wire = PtyWire() if settings.transport == "pty" else SocketWire()
+        self._bell, self._bell_push = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, name="mock-carriage", daemon=True)
+        self._thread.start()
+
+    def driver_settings(self) -> dict[str, Any]:
+        return driver_settings(self._settings, self._length_m, self._wire.port)
+
+    @property
+    def true_position_m(self) -> float:
+        with self._lock:
+            self._catch_up()
+            return self._motor.rail.carriage_mm / 1000
+
+    @property
+    def moving(self) -> bool:
+        with self._lock:
+            self._catch_up()
+            return self._motor.moving
+
+    def take_visited_m(self) -> tuple[float, float]:
+        """The lowest and highest true position since the last call."""
+        with self._lock:
+            self._catch_up()
+            rail = self._motor.rail
+            (low, high), rail.visited_mm = rail.visited_mm, (rail.carriage_mm, rail.carriage_mm)
+            return low / 1000, high / 1000
+
+    def inject(self, kind: str) -> None:
+        """The fault strikes the move under way, or else the next, at a seeded point."""
+        if kind not in CARRIAGE_FAULTS:
+            raise InputError(f"{kind!r} is no carriage fault: {', '.join(CARRIAGE_FAULTS)}")
+        with self._lock:
+            self._catch_up()
+            if kind == "damaged_command":
+                self._line_faults.add(kind)
+            else:
+                self._armed.append(kind)
+                if self._motor.moving:
+                    self._due_in_s = 0.0
+        self._bell_push.send(b".")
+
+    def clear_faults(self) -> None:
+        """Disarm what has not struck, and plug the cable back in."""
+        with self._lock:
+            self._armed, self._due_in_s = [], None
+            self._line_faults.clear()
+            self._wire.plug_in()
+        self._bell_push.send(b".")
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._bell_push.send(b".")
+            self._thread.join()
+            for resource in (self._wire, self._bell, self._bell_push):
+                resource.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _serve(self) -> None:
+        while not self._closed:
+            with self._lock:
+                self._catch_up()
+                self._exchange()
+                watched = self._wire.watched()
+                next_s = min(self._firmware.next_event_s, self._until_fault_s)
+            wait_s = min(next_s / self._settings.time_scale, 60 if watched else _LOOK_FOR_OPEN_S)
+            if self._bell in select.select([self._bell, *watched], [], [], wait_s)[0]:
+                self._bell.recv(4096)
+
+    @property
+    def _until_fault_s(self) -> float:
+        return math.inf if self._due_in_s is None else self._due_in_s
+
+    def _catch_up(self) -> None:
+        """Any thread may advance the motion. Only the serving one lets a fault strike."""
+        if self._busy:
+            return
+        self._busy = True
+        scale = self._settings.time_scale
+        left_s = (time.monotonic() - self._clock_s) * scale
+        while left_s > 0 and not self._closed:
+            if self._due_in_s == 0:
+                if threading.current_thread() is not self._thread:
+                    break
+                self._strike()
+            step_s = min(left_s, self._until_fault_s)
+            if self._due_in_s is not None:
+                self._due_in_s -= step_s
+            self._firmware.advance(step_s)
+            self._clock_s += step_s / scale
+            left_s -= step_s
+        self._busy = False
+
+    def _exchange(self) -> None:
+        was_connected = self._wire.connected
+        data = self._wire.read()
+        if self._wire.connected and not was_connected:
+            self._firmware.take_output()
+            if self._settings.reboot_on_open and self._settings.firmware != "zaber":
+                self._line_faults.discard("hang")
+                self._firmware.power_on()
+        if "damaged_command" in self._line_faults and (b"G1" in data or b"move" in data):
+            self._line_faults.remove("damaged_command")
+            data = self._random.choice([self._lose, self._garble])(data)
+        if data and "hang" not in self._line_faults:
+            self._busy = True
+            self._firmware.receive(data)
+            self._busy = False
+        self._send(self._firmware.take_output())
+
+    def _send(self, output: bytes) -> None:
+        for kind, damage in [("lost_bytes", self._lose), ("garbled_bytes", self._garble)]:
+            if output and kind in self._line_faults:
+                self._line_faults.remove(kind)
+                output = damage(output)
+        if output and "hang" not in self._line_faults:
+            self._wire.write(output)
+
+    def _lose(self, data: bytes) -> bytes:
+        start = self._random.randrange(len(data))
+        return data[:start] + data[start + self._random.choice([1, 1, 2, 8, 64]) :]
+
+    def _garble(self, data: bytes) -> bytes:
+        damaged = bytearray(data)
+        damaged[self._random.randrange(len(data))] ^= 1 << self._random.randrange(8)
+        return bytes(damaged)
+
+    def _move_began(self) -> None:
+        self.moves += 1
+        if self._on_move:
+            self._on_move(self.moves)
+        if self._armed:
+            self._due_in_s = self._random.uniform(0.1, 0.7) * self._motor.remaining_s
+
+    def _strike(self) -> None:
+        kinds, self._armed, self._due_in_s = self._armed, [], None
+        for kind in kinds:
+            if kind == "stall":
+                self._firmware.stall()
+            elif kind == "limit_switch":
+                self._firmware.trip_limit_switch()
+            elif kind == "brown_out":
+                self._firmware.power_on()
+            elif kind == "unplug":
+                self._wire.unplug()
+                # A Grbl board draws its power from the cable; a Zaber stage runs on.
+                if self._settings.firmware != "zaber":
+                    self._firmware.power_on()
+            else:
+                self._line_faults.add(kind)

@@ -1,0 +1,328 @@
+"""Mock Grbl 1.1h and grblHAL, built with X as the only homing cycle."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Literal
+
+from pinchlab.mocks.carriage.firmware import Firmware
+from pinchlab.mocks.carriage.grbl_dialects import Dialect
+from pinchlab.mocks.carriage.grbl_gcode import Block, Modes, RefusedError, parse
+from pinchlab.mocks.carriage.grbl_reports import Memory, Reporter
+from pinchlab.mocks.carriage.mechanics import Motor
+
+Task = Iterator[float | None]
+"""Work that takes time. It yields seconds to sleep, or None to wait for any change."""
+
+_ALARM_PAUSE_S = 0.5
+_MAX_LINE_CHARACTERS = 79
+
+
+class GrblFirmware(Firmware):
+    def __init__(self, motor: Motor, dialect: Dialect, memory: Memory, boot_s: float) -> None:
+        super().__init__(motor)
+        self._dialect, self._memory, self._boot_s = dialect, memory, boot_s
+        self.power_on()
+
+    def power_on(self) -> None:
+        self.motor.halt()
+        self.motor.position_mm = 0.0
+        self._state = "Alarm" if self._memory.bit(22) else "Idle"
+        self._forget()
+        self._hears: Literal["all", "reset", "nothing"] = "nothing"
+        self._task: Task | None = self._restart()
+        self._sleep_s = self._boot_s
+
+    def _forget(self) -> None:
+        self._input = b""
+        self._queue: deque[tuple[float, float]] = deque()
+        self._reporter = Reporter(self._dialect, self._memory)
+        self._modes = Modes()
+        self._g92_mm = 0.0
+        self._sticky_error = 0
+        self._owes_ok = self._wants_status = self._homing = self._cancelling_jog = False
+
+    def _restart(self) -> Task:
+        # The command that a reset cut short is still answered, and with `ok`.
+        self._say(*["ok"] * (self._owes_ok and not self._dialect.is_hal), "", self._dialect.banner)
+        self._forget()
+        self._hears = "all"
+        if self._memory.bit(21) and self.motor.rail.switch_pressed:
+            self._state = "Alarm"
+            self._say("[MSG:Check Limits]")
+        if self._state == "Alarm":
+            self._say("[MSG:'$H'|'$X' to unlock]")
+        else:
+            self._state = "Idle"
+        yield from ()
+
+    def _alarm(self, code: int) -> None:
+        self.motor.halt()
+        self.motor.tripped = False
+        self._queue.clear()
+        self._state, self._hears = "Alarm", "nothing"
+        self._say(f"ALARM:{code}")
+        self._task = self._await_reset() if code in (1, 2) else self._restart()
+        self._sleep_s = _ALARM_PAUSE_S
+
+    def _await_reset(self) -> Task:
+        self._say("[MSG:Reset to continue]")
+        self._hears = "reset"
+        yield from ()
+
+    def trip_limit_switch(self) -> None:
+        if self._memory.bit(21) and self._state != "Alarm" and not self._homing:
+            self._alarm(1)
+
+    def stall(self) -> None:
+        self.motor.rail.stalled = True
+
+    def receive(self, data: bytes) -> None:
+        for byte in data:
+            if byte == 0x18 and self._hears != "nothing":
+                self._reset()
+            elif self._hears != "all":
+                continue
+            elif byte in b"?!~" or byte >= 0x80:
+                self._act_at_once(byte)
+            elif len(self._input) < self._dialect.receive_bytes:
+                self._input += bytes([byte])
+        # A status request overtakes the text that came with it.
+        self._report()
+        self._work()
+
+    def _reset(self) -> None:
+        if self._state == "Home":
+            self._alarm(6)
+        elif self.motor.moving:
+            self._alarm(3)
+        else:
+            self._queue.clear()
+            self._hears, self._task, self._sleep_s = "nothing", self._restart(), 0.0
+
+    def _act_at_once(self, byte: int) -> None:
+        if byte == ord("?") or (byte == 0x87 and self._dialect.is_hal):
+            self._wants_status = True
+        elif byte in b"!\x85" and self._state == "Jog":
+            self.motor.brake()
+            self._cancelling_jog = True
+        elif byte == ord("!") and self._state in ("Idle", "Run"):
+            self.motor.brake()
+            self._state = "Hold:1" if self.motor.moving else "Hold:0"
+        elif byte == ord("~") and self._state == "Hold:0":
+            self._state = "Run" if self._queue else "Idle"
+            if self._queue:
+                self._drive(*self._queue[0])
+
+    def _report(self) -> None:
+        silent = self._hears != "all" or (self._homing and not self._dialect.is_hal)
+        if self._wants_status and not silent:
+            self._wants_status = False
+            motor, offset_mm = self.motor, self._memory.work_offset_mm + self._g92_mm
+            self._say(
+                self._reporter.status(
+                    self._state,
+                    motor.position_mm,
+                    offset_mm,
+                    abs(motor.speed) * 60,
+                    len(self._queue),
+                    motor.rail.switch_pressed,
+                )
+            )
+
+    def _work(self) -> None:
+        self._run_queue()
+        while not self._sleep_s and (task := self._task or self._next_line()):
+            self._task = task
+            try:
+                pause_s = next(task)
+            except StopIteration:
+                self._task = None if self._task is task else self._task
+            else:
+                if pause_s is None:
+                    return
+                self._sleep_s = pause_s
+
+    def _run_queue(self) -> None:
+        if self.motor.tripped and not self._homing:
+            self._alarm(1)
+        if self.motor.moving:
+            return
+        if self._state == "Hold:1":
+            self._state = "Hold:0"
+        elif self._state in ("Run", "Jog"):
+            self._queue.popleft()
+            if self._cancelling_jog:
+                self._queue.clear()
+            self._cancelling_jog = False
+            if self._queue:
+                self._begin_move()
+            else:
+                self._state = "Idle"
+
+    def _begin_move(self) -> None:
+        self._drive(*self._queue[0])
+        self.on_move()
+
+    def _drive(self, target_mm: float, feed: float) -> None:
+        speed = min(feed, self._memory[110]) / 60
+        self.motor.start(target_mm, speed, self._memory[120], self._memory.bit(21))
+
+    def _next_line(self) -> Task | None:
+        ending = rb"\r\n|\r|\n" if self._dialect.is_hal else rb"\r|\n"
+        parts = re.split(ending, self._input, maxsplit=1)
+        held = self._state.startswith("Hold") or self._cancelling_jog
+        if len(parts) == 1 or held or self._hears != "all":
+            return None
+        self._input = parts[1]
+        line = re.sub(r"\([^)]*\)?|;.*|[\x00- ]", "", parts[0].decode("ascii")).upper()
+        return self._execute(line)
+
+    def _execute(self, line: str) -> Task:
+        self._owes_ok = True
+        try:
+            if len(line) > _MAX_LINE_CHARACTERS:
+                raise RefusedError(11)
+            if line.startswith("$"):
+                yield from self._system(line[1:])
+            elif line and (self._sticky_error or self._state in ("Alarm", "Jog")):
+                raise RefusedError(self._sticky_error or 9)
+            elif line:
+                yield from self._run_block(parse(line, self._modes))
+        except RefusedError as refusal:
+            self._say(f"error:{refusal.code}")
+            self._sticky_error = refusal.code if self._dialect.is_hal else 0
+        else:
+            if self._hears != "all":
+                return
+            self._say("ok")
+            self._sticky_error = 0
+        self._owes_ok = False
+
+    def _system(self, command: str) -> Task:
+        if command == "":
+            self._say("[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]")
+        elif command == "G":
+            self._say(self._reporter.modes(self._modes))
+        elif command == "X":
+            if self._state == "Alarm":
+                self._state = "Idle"
+                self._say("[MSG:Caution: Unlocked]")
+        elif self._state not in (("Idle", "Jog") if command[0] == "J" else ("Idle", "Alarm")):
+            raise RefusedError(8)
+        elif command[0] == "J":
+            yield from self._jog(command)
+        elif command[0] == "H":
+            yield from self._home(command)
+        else:
+            self._query_or_store(command)
+
+    def _query_or_store(self, command: str) -> None:
+        answers = {
+            "$": self._memory.listing(),
+            "#": self._reporter.offsets(self._g92_mm),
+            "I": list(self._dialect.build_info),
+            "N": ["$N0=", "$N1="],
+        }
+        if command in answers:
+            self._say(*answers[command])
+        elif self._dialect.is_hal and not command[0].isdecimal():
+            raise RefusedError(3)
+        else:
+            self._memory.store(command)
+            if command.startswith("13="):
+                self._reporter.reports_until_offset = 0
+
+    def _jog(self, command: str) -> Task:
+        if not command.startswith("J="):
+            raise RefusedError(3)
+        block = parse(command[2:], self._modes, jog=True)
+        if self._beyond_soft_limits(target_mm := self._target_mm(block)):
+            raise RefusedError(15)
+        yield from self._enqueue(target_mm, block.modes.feed, "Jog")
+
+    def _run_block(self, block: Block) -> Task:
+        self._modes = block.modes
+        while block.once in (4, 10, 92) and self._queue:
+            yield None
+        if block.once == 4:
+            yield block.words["P"]
+        if block.x_mm is None:
+            return
+        if block.once in (10, 92):
+            self._set_offset(block, block.x_mm)
+        elif self._beyond_soft_limits(target_mm := self._target_mm(block)):
+            self.motor.brake()
+            while self.motor.moving:
+                yield None
+            self._alarm(2)
+        else:
+            feed = block.modes.feed if block.modes.motion else self._memory[110]
+            yield from self._enqueue(target_mm, feed, "Run")
+
+    def _set_offset(self, block: Block, x_mm: float) -> None:
+        shift_mm = self.motor.position_mm - self._memory.work_offset_mm - self._g92_mm - x_mm
+        if block.once == 92:
+            self._g92_mm += shift_mm
+        elif block.words["L"] == 20:
+            self._memory.work_offset_mm += shift_mm
+        else:
+            self._memory.work_offset_mm = x_mm
+        self._reporter.reports_until_offset = 0
+
+    @property
+    def _planned_mm(self) -> float:
+        return self._queue[-1][0] if self._queue else self.motor.position_mm
+
+    def _target_mm(self, block: Block) -> float:
+        if block.x_mm is None:
+            return self._planned_mm
+        if block.once == 53:
+            return block.x_mm
+        if block.modes.distance == 91:
+            return self._planned_mm + block.x_mm
+        return block.x_mm + self._memory.work_offset_mm + self._g92_mm
+
+    def _beyond_soft_limits(self, target_mm: float) -> bool:
+        return self._memory.bit(20) and not -self._memory[130] <= target_mm <= 0
+
+    def _enqueue(self, target_mm: float, feed: float, state: str) -> Task:
+        while len(self._queue) >= self._dialect.planner_blocks:
+            yield None
+        target_mm = self._memory.on_a_step(target_mm)
+        if abs(target_mm - self._planned_mm) * self._memory[100] > 0.5:
+            self._queue.append((target_mm, feed))
+            if self._state == "Idle":
+                self._state = state
+                self._begin_move()
+
+    def _home(self, command: str) -> Task:
+        memory, motor = self._memory, self.motor
+        if not memory.bit(22):
+            raise RefusedError(5)
+        self._state = "Home"
+        if command != "H":
+            raise RefusedError(3)
+        self._homing = True
+        toward = -1 if memory.bit(23) else 1
+        for search_mm, feed in [(1.5 * memory[130], memory[25]), (5 * memory[27], memory[24])]:
+            yield from self._homing_leg(toward * search_mm, feed)
+            if not motor.tripped:
+                return self._alarm(9)
+            yield from self._homing_leg(-toward * memory[27], memory[25])
+            if motor.rail.switch_pressed:
+                return self._alarm(8)
+        motor.position_mm = memory.on_a_step(
+            memory[27] - memory[130] if toward < 0 else -memory[27]
+        )
+        self._homing = False
+        self._report()
+        self._state = "Idle"
+
+    def _homing_leg(self, distance_mm: float, feed: float) -> Task:
+        motor, memory = self.motor, self._memory
+        speed = min(feed, memory[110]) / 60
+        motor.start(motor.position_mm + distance_mm, speed, memory[120], switches=True)
+        while motor.moving:
+            yield None
+        yield memory[26] / 1000

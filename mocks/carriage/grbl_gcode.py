@@ -1,0 +1,95 @@
+"""The G-code that a one-axis rail has use for, refused with Grbl's own error numbers."""
+
+import re
+from dataclasses import dataclass, replace
+
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
+
+_GROUPS = {
+    "motion": (0, 1),
+    "once": (4, 10, 53, 92),
+    "plane": (17,),
+    "units": (20, 21),
+    "frame": (54,),
+    "distance": (90, 91),
+    "feed_mode": (94,),
+}
+_WANT_AXIS_WORDS = {0, 1, 10, 92}
+
+
+class RefusedError(Exception):
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Modes:
+    motion: int = 0
+    units: int = 21
+    distance: int = 90
+    feed: float = 0.0
+    """Millimetres a minute."""
+
+
+@dataclass(frozen=True)
+class Block:
+    modes: Modes
+    """As they stand after the line."""
+    once: int | None
+    x_mm: float | None
+    words: dict[str, float]
+
+
+def parse(line: str, modes: Modes, jog: bool = False) -> Block:
+    codes, words = _split(line)
+    once = codes.get("once")
+    if jog and (codes.keys() - {"units", "distance", "once"} or once not in (None, 53)):
+        raise RefusedError(16)
+    units = codes.get("units", modes.units)
+    scale = 25.4 if units == 20 else 1.0
+    modes = replace(
+        modes,
+        motion=1 if jog else codes.get("motion", modes.motion),
+        units=units,
+        distance=codes.get("distance", modes.distance),
+        feed=words["F"] * scale if "F" in words else 0.0 if jog else modes.feed,
+    )
+    if (once in (4, 10) and "P" not in words) or (once == 10 and "L" not in words):
+        raise RefusedError(28)
+    moves = "X" in words and once not in (10, 92)
+    if modes.motion == 1 and not modes.feed and (moves or "motion" in codes):
+        raise RefusedError(22)
+    if "P" in words and once not in (4, 10):
+        raise RefusedError(36)
+    return Block(modes, once, words["X"] * scale if "X" in words else None, words)
+
+
+def _split(line: str) -> tuple[dict[str, int], dict[str, float]]:
+    codes: dict[str, int] = {}
+    words: dict[str, float] = {}
+    while line:
+        if not (match := re.match(rf"([A-Z])({NUMBER})", line)):
+            raise RefusedError(2 if "A" <= line[0] <= "Z" else 1)
+        letter, value, line = match[1], float(match[2]), line[match.end() :]
+        if letter == "G":
+            _add_code(codes, value)
+        elif letter not in "FLNPXYZ":
+            raise RefusedError(20)
+        elif letter in words:
+            raise RefusedError(25)
+        elif letter in "FNP" and value < 0:
+            raise RefusedError(4)
+        else:
+            words[letter] = value
+    return codes, words
+
+
+def _add_code(codes: dict[str, int], value: float) -> None:
+    group = next((name for name, members in _GROUPS.items() if value in members), None)
+    if group is None:
+        raise RefusedError(20)
+    if value in _WANT_AXIS_WORDS and _WANT_AXIS_WORDS.intersection(codes.values()):
+        raise RefusedError(24)
+    if group in codes:
+        raise RefusedError(21)
+    codes[group] = int(value)
