@@ -1,3 +1,137 @@
+"""pinchlab carriage: drive the carriage alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from pinchlab._errors import InputError
+from pinchlab.controller.cli.output import JsonFlag, cancel_on_signals, print_json, stdout, warn
+
+if TYPE_CHECKING:
+    from pinchlab.drivers.carriage.carriage import Carriage
+
 commands = typer.Typer()
+_group = typer.Typer(help="Check, home, move or stop the carriage.", no_args_is_help=True)
+commands.add_typer(_group, name="carriage")
+
+_Rig = Annotated[Path | None, typer.Option("--rig", metavar="RIG.yaml", help="The rig file.")]
+_Port = Annotated[
+    str | None,
+    typer.Option(
+        "--port",
+        metavar="PORT",
+        help="A Grbl controller with no rig file: a device path, usb:SERIAL or socket://HOST:PORT.",
+    ),
+]
+_Position = Annotated[float, typer.Argument(metavar="X_M", help="Metres along the guide.")]
+# Otherwise -0.5 would be read as an option.
+_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+
+
+@_group.command()
+def status(rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> None:
+    """Show the controller and its state. Nothing moves."""
+    with _opened(rig, port) as carriage:
+        _show(carriage, as_json)
+
+
+@_group.command()
+def home(rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> None:
+    """Find the home switch."""
+    with _opened(rig, port) as carriage:
+        carriage.home()
+        _show(carriage, as_json)
+
+
+@_group.command(context_settings=_NEGATIVE_NUMBERS)
+def move(x_m: _Position, rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> None:
+    """Move to a position, homing first where needed."""
+    from pinchlab.drivers.carriage.geometry import check_target
+
+    with _opened(rig, port, x_m) as carriage:
+        check_target(carriage.settings, carriage.allowed, x_m)
+        if not carriage.homed:
+            carriage.home()
+        carriage.move_to(x_m)
+        _show(carriage, as_json)
+
+
+@_group.command()
+def stop(rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> None:
+    """Brake a carriage that a killed program left moving, and discard its queued moves."""
+    with _opened(rig, port) as carriage:
+        carriage.stop()
+        _show(carriage, as_json)
+
+
+@_group.command(context_settings=_NEGATIVE_NUMBERS)
+def zero(
+    x_m: _Position,
+    rig: Annotated[Path, typer.Option("--rig", metavar="RIG.yaml", help="The rig file.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Tell a rig with no home switch where its carriage stands. Nothing moves."""
+    with _opened(rig, None) as carriage:
+        if carriage.settings.homing != "by_hand":
+            raise InputError(
+                f"{rig}: this rig homes on a switch, so carriage.offset_m sets its zero; "
+                "`zero` is for `homing: by_hand`"
+            )
+        carriage.set_position(x_m)
+        _show(carriage, as_json)
+
+
+@contextmanager
+def _opened(rig: Path | None, port: str | None, x_m: float | None = None) -> Iterator["Carriage"]:
+    """A target that the rig file rules out is refused first, since opening reboots many boards."""
+    if (rig is None) == (port is None):
+        raise InputError("give either --rig RIG.yaml or --port PORT")
+    cancel = cancel_on_signals()
+    if port is not None:
+        from pinchlab.controller.rig.first_contact import NOTICE, open_port_carriage
+
+        warn(NOTICE)
+        with open_port_carriage(port, cancel) as carriage:
+            yield carriage
+        return
+
+    from pinchlab.controller.rig.opening import open_rig_carriage
+    from pinchlab.controller.settings.rig import load_rig
+    from pinchlab.drivers.carriage.checks import geometry_findings
+    from pinchlab.drivers.carriage.geometry import allowed_intervals, check_target
+
+    assert rig
+    settings = load_rig(rig)
+    length_m = settings.waveguide.length_m
+    if not settings.carriage:
+        raise InputError(f"{rig}: there is no `carriage:` section")
+    if x_m is not None and settings.carriage.homing == "switch":
+        check_target(settings.carriage, allowed_intervals(settings.carriage, length_m), x_m)
+    with open_rig_carriage(settings, cancel) as carriage:
+        for finding in geometry_findings(carriage, length_m):
+            if finding.level == "warning":
+                warn(f"{finding.message}; {finding.remedy}")
+        yield carriage
+
+
+def _show(carriage: "Carriage", as_json: bool) -> None:
+    from pinchlab.drivers.carriage.geometry import spans_text
+
+    facts = carriage.describe()
+    if as_json:
+        print_json(facts)
+        return
+    x_m = carriage.position_m
+    rows = {
+        "controller": f"{facts.get('firmware', facts['driver'])} on {facts['port']}",
+        "state": facts.get("state"),
+        "position": "not homed" if x_m is None else f"x = {x_m:.5f} m",
+        "can park at": spans_text(carriage.allowed),
+        "switch": "pressed" if facts.get("switch_pressed") else None,
+    }
+    for label, text in rows.items():
+        if text:
+            stdout.print(f"{label:<12} {text}")
