@@ -64,6 +64,9 @@ class RadioSettings(Settings):
         default = round(_DEFAULT_DISCARD_S * sample_rate_hz)
         return default if self.discard is None else self.discard, self.samples or _DEFAULT_SAMPLES
 
+    def longest_capture_s(self, sample_rate_hz: float) -> float:
+        return self.timeout_s + 2 * sum(self.capture_size(sample_rate_hz)) / sample_rate_hz
+
     @field_validator("source")
     @classmethod
     def _check_source(cls, source: str, info: ValidationInfo) -> str:
@@ -72,7 +75,7 @@ class RadioSettings(Settings):
         kind = _kind_of(source)
         if kind in ("gnuradio", "served"):
             host, port = split_address(tcp_address(source))
-            if "*" in host or port in ("*", "0"):
+            if "*" in host + port:
                 raise ValueError(f"{source} is an address to bind; give the sender's host and port")
         elif kind == "soapy":
             if not soapy_arguments(source).get("driver"):

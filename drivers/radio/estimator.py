@@ -1,0 +1,169 @@
+"""The SNR of pilot tones in one capture. docs/radios.md gives the method and its limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+
+from pinchlab.drivers.radio.lines import Lines, Mask, find_lines, signed, threshold
+from pinchlab.drivers.radio.noise import HARMLESS_LEAKAGE, Noise
+from pinchlab.drivers.radio.reading import SnrReading
+from pinchlab.drivers.radio.spectrum import (
+    LOBE_BINS,
+    SampleStore,
+    Spectrum,
+    Window,
+    survey,
+)
+from pinchlab.drivers.radio.tones import DC_BINS, MIRROR_BINS, TonePlan
+
+_DB = 10 / math.log(10)
+_IMAGE_RATIO = 100.0
+_SPILL_MARGIN = 3.0
+_WORTH_A_WARNING = 4.0  # Times the detection threshold.
+_LEVEL_STEP_DB = 0.5
+
+
+def estimate_snr(
+    samples: SampleStore,
+    sample_rate_hz: float,
+    tones_hz: Sequence[float],
+    *,
+    max_offset_hz: float | None = None,
+    noise_bandwidth_hz: float | None = None,
+    full_scale: float | None = None,
+    false_alarm: float = 1e-5,
+    cancel: Event | None = None,
+) -> list[SnrReading]:
+    """One reading for each tone. Raises BadSamples for samples that are NaN or absurd."""
+    plan = TonePlan(tones_hz, sample_rate_hz, len(samples), max_offset_hz)
+    seen = survey(samples, full_scale or 1.0, remove_dc=not plan.on_dc.any(), cancel=cancel)
+    spectrum = seen.selective
+    lines = find_lines(spectrum, plan.searches, plan.borders)
+    if _stay_apart(lines, seen.efficient.window):
+        spectrum = seen.efficient
+        lines = find_lines(spectrum, plan.searches, plan.borders)
+
+    measured = _Measurement(spectrum, lines, plan, false_alarm)
+    warnings = _level_warnings(*seen.halves, len(samples))
+    readings = {}
+    for index, tone_hz in enumerate(plan.tones_hz):
+        reading = measured.reading(index, noise_bandwidth_hz or sample_rate_hz)
+        status = "clipped" if seen.clipped else reading.status
+        readings[tone_hz] = replace(reading, status=status, warnings=reading.warnings + warnings)
+    return [readings[tone_hz] for tone_hz in tones_hz]
+
+
+def _stay_apart(lines: Lines, window: Window) -> bool:
+    """Whether, under this window, the lines would leave each other and most of the band alone."""
+    size = len(window.leakage)
+    harmless = HARMLESS_LEAKAGE * lines.rough_floor[lines.peak]
+    allowed = harmless / np.maximum(lines.power, harmless / size)
+    order = np.argsort(lines.peak)
+    reach = np.searchsorted(-window.leakage[: size // 2], -allowed[order]).clip(min=LOBE_BINS)
+    gaps = np.diff(lines.peak[order], append=lines.peak.min() + size)
+    return bool(2 * reach.sum() <= size / 4 and np.all(gaps > reach + np.roll(reach, -1)))
+
+
+def _level_warnings(first: float, second: float, count: int) -> tuple[str, ...]:
+    if first == second == 0:
+        return ("every sample is zero",)
+    step_db = _DB * math.log(max(second, first * 1e-12) / max(first, second * 1e-12))
+    if abs(step_db) < max(_LEVEL_STEP_DB, 5 * _DB * math.sqrt(4 / count)):
+        return ()
+    return (
+        f"the level changed by {step_db:+.1f} dB between the halves of the capture, so this is "
+        "an average; is automatic gain control on, or did something move?",
+    )
+
+
+class _Measurement:
+    """Every line's power and floor, and which lines are tones."""
+
+    def __init__(self, spectrum: Spectrum, lines: Lines, plan: TonePlan, false_alarm: float):
+        self._plan, self._spectrum, self._lines = plan, spectrum, lines
+        size, count = plan.size, len(lines.peak)
+        noise = Noise(spectrum, lines)
+        nominal = plan.nominal.round().astype(np.intp) % size
+        # Entries past the lines' are for the tones' own places, where a silent tone is reported.
+        places = np.concatenate([lines.peak, nominal])
+        self._floor, self._floor_sd = noise.floor_at(places)
+
+        skirts = noise.phase_noise * lines.from_others(noise.skirt_shape)
+        inside = (lines.total - lines.width * (self._floor[:count] + skirts)) / size
+        self._signal = inside * (1 + noise.share_beyond(lines.width))
+
+        # An uncertain floor raises the threshold, and so does a higher floor close by.
+        known = threshold(spectrum.averages, false_alarm / max(map(len, plan.searches)))
+        freedom = (self._floor / self._floor_sd) ** 2 / spectrum.averages
+        beside = [noise.floor_at(places + shift)[0] for shift in (-size // 32, size // 32)]
+        spill = np.append(skirts + lines.from_others(spectrum.window.leakage), noise.spill[nominal])
+        self._threshold = (freedom * np.expm1(known / np.maximum(freedom, 1))).clip(min=known) * (
+            np.max([self._floor, *beside], axis=0) + _SPILL_MARGIN * spill
+        )
+        self._height = spectrum.power[lines.peak] / self._threshold[:count]
+
+        self._centre = signed(lines.centre, size)
+        mirrored = np.abs(signed(lines.centre[:, None] + lines.centre, size)) < MIRROR_BINS
+        self._image = (mirrored * self._signal).max(axis=1) > _IMAGE_RATIO * self._signal
+        spike = (np.abs(self._centre) < DC_BINS / 2) & ~plan.on_dc.any()
+        self._genuine = (self._height > 1) & (self._signal > 0) & ~spike & ~self._image
+        self._owner = plan.owners(lines.peak)
+
+    def reading(self, tone: int, bandwidth_hz: float) -> SnrReading:
+        plan, spectrum = self._plan, self._spectrum
+        found = self._strongest_first(self._genuine & (self._owner == tone))
+        place = found[0] if found else len(self._signal) + tone
+        floor = float(self._floor[place])
+        noise_dbfs = _DB * math.log(floor * bandwidth_hz / (plan.bin_hz * plan.size))
+        warnings = self._warnings(tone, found)
+        if not found:
+            least_db = _DB * math.log(self._threshold[place] / spectrum.window.least_peak)
+            return SnrReading(
+                least_db - noise_dbfs, bandwidth_hz, "no_signal", None, None, noise_dbfs, None,
+                warnings,
+            )  # fmt: skip
+        signal = float(self._signal[place])
+        bin_snr = signal * plan.size / floor
+        variance = (2 / bin_snr + self._lines.width[place] / bin_snr**2) / spectrum.averages
+        sd = math.sqrt(
+            variance * spectrum.window.variance_factor + (self._floor_sd[place] / floor) ** 2
+        )
+        signal_dbfs = _DB * math.log(signal)
+        return SnrReading(
+            signal_dbfs - noise_dbfs, bandwidth_hz, "ok", _DB * sd, signal_dbfs, noise_dbfs,
+            self._hz(place), warnings,
+        )  # fmt: skip
+
+    def _warnings(self, tone: int, found: list[int]) -> tuple[str, ...]:
+        plan, clear = self._plan, self._height > _WORTH_A_WARNING
+        warnings = []
+        if plan.on_dc[tone]:
+            warnings.append("a tone this near 0 Hz cannot be told from the receiver's DC spike")
+        distance = np.abs(signed(self._centre - plan.nominal[tone], plan.size))
+        strays = self._strongest_first(self._genuine & clear & (self._owner < 0))
+        images = self._strongest_first(self._image & clear & (self._owner == tone))
+        if found:
+            rivals = found[1:] + [line for line in strays if distance[line] < plan.max_offset]
+            if rivals and self._signal[rivals[0]] > self._signal[found[0]] / _IMAGE_RATIO:
+                warnings.append(
+                    f"the tone at {self._hz(found[0]):,.0f} Hz was measured, but the one at "
+                    f"{self._hz(rivals[0]):,.0f} Hz is also within max_offset_hz"
+                )
+        elif images:
+            warnings.append(
+                f"the line at {self._hz(images[0]):,.0f} Hz was taken for the IQ image of a much "
+                f"stronger tone at {-self._hz(images[0]):,.0f} Hz"
+            )
+        elif strays:
+            nearest = min(strays, key=lambda line: distance[line])
+            warnings.append(f"the nearest unclaimed tone is at {self._hz(nearest):,.0f} Hz")
+        return tuple(warnings)
+
+    def _strongest_first(self, chosen: Mask) -> list[int]:
+        return sorted(np.flatnonzero(chosen).tolist(), key=lambda line: -self._signal[line])
+
+    def _hz(self, line: int) -> float:
+        return float(self._centre[line] * self._plan.bin_hz)

@@ -1,0 +1,19 @@
+"""Errors that name the radio at fault."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError
+
+
+@contextmanager
+def blamed_on(label: str) -> Iterator[None]:
+    """Plug-ins and vendors' bindings raise what they like; the user gets one kind of message."""
+    try:
+        yield
+    except Interrupted:
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, PinchlabError) else f"{type(error).__name__}: {error}"
+        kind = InputError if isinstance(error, InputError) else HardwareError
+        raise kind(f"{label}: {cause}") from error

@@ -1,0 +1,128 @@
+"""GNU Radio's ZMQ PUB Sink, with or without a key and stream tags."""
+
+import struct
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+import zmq
+
+from pinchlab._errors import HardwareError, InputError
+from pinchlab._sockets import Context, Socket, connect
+from pinchlab.drivers.radio.protocol import Samples
+from pinchlab.drivers.radio.settings import RadioSettings, tcp_address
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+_POLL_MS = 50
+_HEADER = struct.Struct("<3sQQ")
+_MAGIC = struct.pack("<HB", 0x5FF0, 1)
+# A tag's values are serialised PMTs: a type byte, then big-endian content.
+_FIXED_BYTES = {0x00: 0, 0x01: 0, 0x03: 4, 0x04: 8, 0x05: 16, 0x06: 0, 0x0B: 8, 0x0D: 8}
+_SYMBOL, _PACKED = 0x02, 0x0A
+_PAIRS, _SEQUENCES = (0x07, 0x09), (0x08, 0x0C)
+_PACKED_ITEM_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 8, 16)
+
+
+class MalformedMessage(ValueError):
+    pass
+
+
+def decode(frame: bytes, pass_tags: bool | None = None) -> tuple[int | None, Samples]:
+    """(the first sample's index in the stream, if it is given; the samples).
+
+    With pass_tags None, a frame has tags if it opens with a header that can be walked to its end.
+    """
+    index, start = None, 0
+    try:
+        index, start = _read_header(frame)
+    except MalformedMessage:
+        if pass_tags or (frame.startswith(_MAGIC) and len(frame) % 8):
+            raise
+    if index is not None and pass_tags is False:
+        raise MalformedMessage("it carries stream tags, but pass_tags is false")
+    if (len(frame) - start) % 8:
+        raise MalformedMessage(
+            f"{len(frame) - start} bytes are not a whole number of complex64 samples; "
+            "the sink's type must be complex"
+        )
+    return index, np.frombuffer(frame, "<c8", offset=start)
+
+
+def _read_header(frame: bytes) -> tuple[int, int]:
+    if not frame.startswith(_MAGIC):
+        raise MalformedMessage("it has no tag header, but pass_tags is true")
+    try:
+        _, index, tags = _HEADER.unpack_from(frame)
+        end = _HEADER.size
+        for _ in range(tags):
+            end = _skip_values(frame, end + 8, 3)
+        if end <= len(frame):
+            return index, end
+    except (struct.error, IndexError):
+        pass
+    raise MalformedMessage("its stream tags are cut short")
+
+
+def _skip_values(frame: bytes, at: int, pending: int) -> int:
+    """Values carry no length, so each is walked. Counting, not recursion, follows the nesting."""
+    while pending:
+        kind, at, pending = frame[at], at + 1, pending - 1
+        if kind in _FIXED_BYTES:
+            at += _FIXED_BYTES[kind]
+        elif kind == _SYMBOL:
+            at += 2 + struct.unpack_from(">H", frame, at)[0]
+        elif kind in _PAIRS:
+            pending += 2
+        elif kind in _SEQUENCES:
+            pending += struct.unpack_from(">I", frame, at)[0]
+            at += 4
+        elif kind == _PACKED:
+            item, count, padding = struct.unpack_from(">BIB", frame, at)
+            at += 6 + padding + count * _PACKED_ITEM_BYTES[item & 0x7F]
+        else:
+            raise MalformedMessage(f"a stream tag holds a value of unknown type {kind:#04x}")
+    return at
+
+
+class GnuRadioSource:
+    def __init__(self, settings: RadioSettings) -> None:
+        self._settings = settings
+        self._key = (settings.key or "").encode()
+        self._context = Context()
+
+    def stream(self) -> Generator[Samples | None, None, None]:
+        # Only a new socket is sure to hold nothing old: draining one or shortening its queue fails.
+        with self._context.socket(zmq.SUB) as socket:
+            socket.linger, socket.maxmsgsize = 0, MAX_MESSAGE_BYTES
+            socket.subscribe(self._key)
+            connect(socket, tcp_address(self._settings.source))
+            expected = None
+            while True:
+                index, samples = self._receive(socket)
+                if index is not None:
+                    if expected is not None and index > expected:
+                        yield None
+                    expected = index + len(samples)
+                yield samples
+
+    def describe(self) -> dict[str, Any]:
+        return {"key": self._settings.key} if self._settings.key else {}
+
+    def close(self) -> None:
+        self._context.term()
+
+    def _receive(self, socket: Socket) -> tuple[int | None, Samples]:
+        nothing = None, np.empty(0, np.complex64)
+        if not socket.poll(_POLL_MS):
+            return nothing
+        *keys, frame = socket.recv_multipart()
+        if keys and not self._key:
+            key = keys[0].decode(errors="replace")
+            raise InputError(f"the stream has keys, such as {key!r:.60}; give the key to read")
+        if self._key and keys != [self._key]:  # A subscription matches by prefix.
+            return nothing
+        try:
+            return decode(frame, self._settings.pass_tags)
+        except MalformedMessage as error:
+            raise HardwareError(f"cannot read a message: {error}") from error

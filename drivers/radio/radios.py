@@ -1,0 +1,120 @@
+"""Radios that estimate on this host: a live source or a recording, and the estimator."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from pinchlab._errors import HardwareError, InputError
+from pinchlab._files import plain
+from pinchlab._plugins import load_object
+from pinchlab.drivers.radio.capture import capture
+from pinchlab.drivers.radio.estimator import estimate_snr
+from pinchlab.drivers.radio.gnuradio import GnuRadioSource
+from pinchlab.drivers.radio.protocol import IqSource
+from pinchlab.drivers.radio.reading import SnrReading
+from pinchlab.drivers.radio.recording import open_raw, open_sigmf
+from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.drivers.radio.soapy import SoapySource
+from pinchlab.drivers.radio.spectrum import BadSamples, SampleStore
+
+
+class LiveRadio:
+    def __init__(self, settings: RadioSettings, source: IqSource, hint: str) -> None:
+        assert settings.sample_rate_hz
+        self.sample_rate_hz = settings.sample_rate_hz
+        self._source, self._hint = source, hint
+
+    def read(
+        self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
+    ) -> list[SnrReading]:
+        discard, count = settings.capture_size(self.sample_rate_hz)
+        within_s = settings.longest_capture_s(self.sample_rate_hz)
+        samples = capture(self._source, discard, count, within_s, self._hint, cancel)
+        try:
+            return _estimate(samples, self.sample_rate_hz, settings.full_scale, settings, tones_hz)
+        except BadSamples as error:
+            raise HardwareError(f"{error}; does the source send complex64?") from error
+
+    def samples(self, settings: RadioSettings) -> int:
+        return settings.capture_size(self.sample_rate_hz)[1]
+
+    def describe(self) -> dict[str, Any]:
+        return dict(plain(self._source.describe()))
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class RecordedRadio:
+    def __init__(self, settings: RadioSettings) -> None:
+        opener = open_sigmf if settings.kind == "sigmf" else open_raw
+        self._recording = opener(Path(settings.source))
+        self.sample_rate_hz = agreed_rate(settings.sample_rate_hz, self._recording.sample_rate_hz)
+
+    def read(
+        self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
+    ) -> list[SnrReading]:
+        full_scale = settings.full_scale or self._recording.full_scale
+        skip = settings.discard or 0
+        try:
+            samples = self._recording.excerpt(skip, settings.samples)
+            return _estimate(samples, self.sample_rate_hz, full_scale, settings, tones_hz, cancel)
+        except BadSamples as error:
+            raise InputError(f"{error}; the file is damaged, or of another format") from error
+
+    def samples(self, settings: RadioSettings) -> int:
+        return len(self._recording.excerpt(settings.discard or 0, settings.samples))
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def close(self) -> None:
+        """The file is open only while a slice is read."""
+
+
+def open_local_radio(settings: RadioSettings) -> LiveRadio | RecordedRadio:
+    if settings.kind == "gnuradio":
+        key = f" with the key {settings.key!r}" if settings.key else ""
+        hint = (
+            f"is a flowgraph running there, with a ZMQ PUB Sink{key}? "
+            "(The address of `pinchlab radio serve` starts with radio://)"
+        )
+        return LiveRadio(settings, GnuRadioSource(settings), hint)
+    if settings.kind == "soapy":
+        return LiveRadio(settings, SoapySource(settings), "check the device's cable and power")
+    if settings.kind == "plugin":
+        options = settings.options or {}
+        source = load_object(settings.source)(sample_rate_hz=settings.sample_rate_hz, **options)
+        if not isinstance(source, IqSource):
+            raise InputError("a radio plug-in needs the methods stream, describe and close")
+        return LiveRadio(settings, source, "the plug-in's stream() yields none")
+    return RecordedRadio(settings)
+
+
+def agreed_rate(given_hz: float | None, stated_hz: float | None) -> float:
+    if given_hz and stated_hz and not math.isclose(given_hz, stated_hz, rel_tol=1e-6):
+        raise InputError(f"sample_rate_hz is {given_hz:,.0f}, but the source has {stated_hz:,.0f}")
+    if not (rate_hz := stated_hz or given_hz):
+        raise InputError("sample_rate_hz is required: this source does not state its own")
+    return rate_hz
+
+
+def _estimate(
+    samples: SampleStore,
+    sample_rate_hz: float,
+    full_scale: float | None,
+    settings: RadioSettings,
+    tones_hz: Sequence[float],
+    cancel: Event | None = None,
+) -> list[SnrReading]:
+    return estimate_snr(
+        samples,
+        sample_rate_hz,
+        tones_hz,
+        max_offset_hz=settings.max_offset_hz,
+        noise_bandwidth_hz=settings.noise_bandwidth_hz,
+        full_scale=full_scale,
+        cancel=cancel,
+    )

@@ -1,0 +1,127 @@
+"""Averaged power spectra of any number of samples, in bounded memory."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Event
+from typing import Protocol
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import check_cancel
+from pinchlab.drivers.radio.protocol import Samples
+
+LOBE_BINS = 4
+"""Half the width of a steady tone, under either window."""
+SEGMENT = 65_536
+
+_RAIL = 0.99  # An 8-bit converter's top code is 0.992 of full scale.
+_CLIPPED_SHARE = 1e-3
+_ABSURD = 1e10
+_DYNAMIC_RANGE = 1e12
+_TUKEY_TAPER = 0.3
+_NUTTALL = (0.355768, -0.487396, 0.144232, -0.012604)
+
+
+class SampleStore(Protocol):
+    """An array, or a file read a slice at a time."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> Samples: ...
+
+
+class BadSamples(ValueError):
+    """The caller knows whether a file or a radio is at fault."""
+
+
+@dataclass(frozen=True)
+class Window:
+    values: Floats
+    variance_factor: float
+    """How many bins hold one independent sample of the noise."""
+    leakage: Floats
+    """The most that a tone of unit power puts in the bin this far (circularly) from its peak."""
+    least_peak: float
+    """The peak of a tone of unit power that falls between two bins."""
+
+    @classmethod
+    def of(cls, shape: Floats) -> "Window":
+        size = len(shape)
+        values = shape / math.sqrt(np.sum(shape**2))
+        response = np.abs(np.fft.rfft(values, 4 * size)) ** 2
+        envelope = np.maximum.accumulate(response[::-1])[::-1]
+        distance = np.minimum(np.arange(size), size - np.arange(size))
+        leakage = envelope[np.maximum(4 * distance - 2, 0)]
+        return cls(values, size * float(np.sum(values**4)), leakage, float(response[2]))
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    power: Floats
+    """In FFT order, scaled so that its mean is the power of the samples."""
+    window: Window
+    averages: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    efficient: Spectrum
+    """Under a window that wastes few samples, but leaks."""
+    selective: Spectrum
+    """Under a window that keeps close tones apart, but is noisier."""
+    clipped: bool
+    halves: tuple[float, float]
+    """The mean power of the first and the second half of the samples."""
+
+
+def segment_size(count: int) -> int:
+    return count if count < 2 * SEGMENT else SEGMENT
+
+
+def survey(
+    samples: SampleStore, full_scale: float, *, remove_dc: bool, cancel: Event | None
+) -> Survey:
+    count = len(samples)
+    size = segment_size(count)
+    windows = _windows(size)
+    # Segments overlap a little where they must, so that every sample is seen.
+    starts = np.linspace(0, count - size, math.ceil(count / size)).round().astype(int)
+    totals = np.zeros((len(windows), size))
+    levels: list[float] = []
+    clipped = False
+    for start in starts:
+        check_cancel(cancel)
+        segment = samples[start : start + size].astype(np.complex128) / full_scale
+        clipped |= _is_clipped(segment, start)
+        levels += [np.vdot(half, half).real / len(half) for half in np.array_split(segment, 2)]
+        for total, window in zip(totals, windows, strict=True):
+            shape = window.values
+            dc = np.average(segment, weights=shape) if remove_dc else 0
+            total += np.abs(np.fft.fft((segment - dc) * shape)) ** 2
+    first, second = np.reshape(levels, (2, -1)).mean(axis=1)
+    # Noiseless or all-zero samples still get a floor, so that every ratio is finite.
+    totals = totals / len(starts) + max((first + second) / 2 / _DYNAMIC_RANGE, 1e-60)
+    efficient, selective = (
+        Spectrum(total, window, count // size)
+        for total, window in zip(totals, windows, strict=True)
+    )
+    return Survey(efficient, selective, clipped, (float(first), float(second)))
+
+
+def _is_clipped(segment: Samples, start: int) -> bool:
+    extent = np.maximum(np.abs(segment.real), np.abs(segment.imag))
+    if not extent.max() < _ABSURD:
+        index = int(np.argmin(extent < _ABSURD))
+        fault = "far beyond full scale" if np.isfinite(extent[index]) else "NaN or infinite"
+        raise BadSamples(f"sample {start + index:,} is {fault}")
+    return bool(np.count_nonzero(extent >= _RAIL) > _CLIPPED_SHARE * len(segment))
+
+
+@lru_cache(maxsize=4)
+def _windows(size: int) -> tuple[Window, Window]:
+    time = (np.arange(size) + 0.5) / size
+    edge = np.minimum(np.minimum(time, 1 - time) / _TUKEY_TAPER, 0.5)
+    nuttall = np.dot(_NUTTALL, np.cos(2 * np.pi * np.outer(range(4), time)))
+    return Window.of(np.sin(np.pi * edge) ** 2), Window.of(nuttall)
