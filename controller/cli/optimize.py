@@ -1,3 +1,107 @@
+"""pinchlab optimize."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from rich.table import Table
+
+from pinchlab._errors import InputError
+from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout
+
+if TYPE_CHECKING:
+    from pinchlab.controller.optimizer.plan import Plan
 
 commands = typer.Typer()
+
+_ROWS_SHOWN = 30
+
+
+@commands.command()
+def optimize(
+    problem: Annotated[Path | None, typer.Argument(metavar="[PROBLEM.yaml]")] = None,
+    calibration: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the clients' links from this fit.")
+    ] = None,
+    overrides: SetOption = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the answer (.png, .svg or .pdf).")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Choose the antenna's position and how often to sample each client."""
+    from pinchlab._settings import load_yaml, parse_overrides, validate, with_changes
+    from pinchlab.calibration.result import Calibration
+    from pinchlab.controller.optimizer.solve import with_profile
+    from pinchlab.controller.settings.problem import ProblemSettings
+    from pinchlab.controller.stages.problem_file import pose, solve_posed
+
+    if plot:
+        from pinchlab.controller.reporting.plan_figure import draw_plan
+        from pinchlab.controller.reporting.style import figure_format, save_figure
+
+        figure_format(plot)
+    if problem:
+        settings = load_yaml(problem, ProblemSettings, overrides or ())
+    elif calibration:
+        given = with_changes({}, parse_overrides(overrides or ()))
+        settings = validate(given, ProblemSettings, "--set")
+    else:
+        raise InputError("give a problem file, --calibration FILE, or both")
+    fit = Calibration.load(calibration) if calibration else None
+    try:
+        posed = pose(settings, fit)
+        plan = solve_posed(posed)
+    except InputError as error:
+        raise InputError(f"{problem or calibration}: {error}") from error
+
+    if as_json:
+        print_json(plan.model_dump(mode="json"))
+    else:
+        _explain(plan)
+    for note in plan.notes:
+        (stderr if as_json else stdout).print(f"note: {note}")
+    if plot:
+        save_figure(draw_plan(with_profile(posed.problem, plan)), plot)
+
+
+def _explain(plan: "Plan") -> None:
+    from pinchlab.controller.optimizer.explain import gap_sentence, reasons
+    from pinchlab.controller.optimizer.plan import BASELINE_TITLES
+
+    stdout.print(f"Put the antenna at x = {plan.x_m:.4f} m.", style="bold")
+    if plan.x_sd_m is not None:
+        stdout.print(
+            f"The calibration leaves x uncertain by {plan.x_sd_m:.2g} m, which is expected to "
+            f"cost {plan.expected_regret:.2%} of J."
+        )
+    stdout.print(gap_sentence(plan), end="\n\n")
+
+    designs = _table("design", "x (m)", "round f (s)", "factor g", "J = f g", "J / plan's")
+    others = {f"{BASELINE_TITLES[name]}, uniform q": b for name, b in plan.baselines.items()}
+    for title, design in [("this plan", plan), *others.items()]:
+        values = design.round_time_s, design.convergence_factor, design.objective
+        ratio = f"{design.objective / plan.objective:.3f}"
+        designs.add_row(title, f"{design.x_m:.3f}", *(f"{value:.5g}" for value in values), ratio)
+    stdout.print(designs, "")
+
+    clients = _table("client", "latency (s)", "straggles", "q", "q / p")
+    clients.add_column("why", overflow="fold")
+    why = reasons(plan)
+    slowest_first = sorted(plan.clients.items(), key=lambda item: -item[1].latency_s)
+    for name, client in slowest_first[:_ROWS_SHOWN]:
+        q = plan.q[name]
+        cells = f"{client.latency_s:.4g}", f"{client.straggler_probability:.1%}", f"{q:.3g}"
+        clients.add_row(name, *cells, f"{q / client.p:.2f}", why[name])
+    stdout.print(clients)
+    if len(slowest_first) > _ROWS_SHOWN:
+        stdout.print(f"... and {len(slowest_first) - _ROWS_SHOWN} faster clients; --json has all.")
+    stdout.print()
+
+
+def _table(first: str, *numbers: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    table.add_column(first, overflow="fold")
+    for title in numbers:
+        table.add_column(title, justify="right", no_wrap=True)
+    return table

@@ -9,8 +9,6 @@ from pinchlab.controller.optimizer.problem import Problem
 
 Placement = Literal["optimal", "feed", "centre"] | float
 
-TITLES = {"feed": "feed", "centre": "centre", "centroid": "clients' centroid", "best_x": "best x"}
-
 
 def simple_places(problem: Problem) -> dict[str, float]:
     """The feed, the centre and the clients' centroid, each moved to the nearest allowed place."""

@@ -19,15 +19,21 @@ _LEAST_PILOTS = 3
 _LEAST_CONTRAST = 1.5
 
 
-def c_from_labels(label_counts: ArrayLike) -> Floats:
-    """c_i = (p_i G_i)^2, where G_i is how far client i's labels are from everyone's (l2)."""
+def label_scores(label_counts: ArrayLike) -> Floats:
+    """How far each client's labels are from everyone's: the paper's l2 score, with a floor."""
     counts = np.asarray(label_counts, float)
     sizes = counts.sum(1)
     if not sizes.any():
         raise InputError("label counts: no client holds a sample")
     mixes = counts / np.maximum(sizes, 1e-300)[:, None]
-    scores = np.linalg.norm(mixes - counts.sum(0) / sizes.sum(), axis=1)
-    return c_from_gradients(sizes / sizes.sum(), np.maximum(scores, _LEAST_LABEL_SCORE))
+    scores: Floats = np.linalg.norm(mixes - counts.sum(0) / sizes.sum(), axis=1)
+    return np.maximum(scores, _LEAST_LABEL_SCORE)
+
+
+def c_from_labels(label_counts: ArrayLike) -> Floats:
+    """c_i = (p_i G_i)^2, with the label score in place of the gradient norm G_i."""
+    scores, sizes = label_scores(label_counts), np.asarray(label_counts, float).sum(1)
+    return c_from_gradients(sizes / sizes.sum(), scores)
 
 
 def c_from_gradients(p: ArrayLike, norms: ArrayLike) -> Floats:

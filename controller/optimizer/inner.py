@@ -52,7 +52,7 @@ def _sorted_rows(problem: Problem, t: Floats) -> tuple[NDArray[np.intp], Rows]:
     t = np.take_along_axis(t, order, 1)
     t = t / t[:, :1]
     nu = problem.nu / problem.omega
-    scale = np.sqrt(problem.c).sum() ** 2 or nu
+    scale = max(np.sqrt(problem.c).sum() ** 2, 1e-6 * nu)
     root_c = np.sqrt(np.maximum(problem.c / scale, _LEAST_C))
     floor, slack = problem.floor[order], 1 - problem.coverage
     return order, Rows(

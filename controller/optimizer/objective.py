@@ -44,7 +44,10 @@ def objective(problem: Problem, t: Floats, q: Floats) -> float:
 
 def straggler_probabilities(t: Floats, q: Floats, sample_size: int) -> Floats:
     """The chance that each client is the slowest drawn. Tied clients share theirs by q."""
-    _, group = np.unique(t, return_inverse=True)
+    order = t.argsort()
+    group = np.empty_like(order)
+    # x* is often where two latencies cross, and rounding must not decide which is the slower.
+    group[order] = np.cumsum(np.diff(t[order], prepend=t.min()) > 1e-8 * t[order])
     mass = np.bincount(group, q)
     beyond = -np.expm1(sample_size * log_cumulative(mass))
     chance = -np.diff(beyond, prepend=1.0, append=0.0)

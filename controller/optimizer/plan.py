@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 from pinchlab._files import write_json
 from pinchlab._settings import Document, Settings, load_json
 
+BASELINE_TITLES = {"feed": "feed", "centre": "centre", "centroid": "centroid", "best_x": "best x"}
+
 
 class Baseline(Settings):
     """A simple design, with uniform q."""
@@ -78,7 +80,8 @@ class Plan(Document):
     profile: Profile | None = None
 
     def with_notes(self, *notes: str) -> Self:
-        return self.model_copy(update={"notes": [*self.notes, *notes]})
+        """Adds the notes that it does not have yet."""
+        return self.model_copy(update={"notes": list(dict.fromkeys([*self.notes, *notes]))})
 
     def save(self, path: Path) -> None:
         write_json(path, self)

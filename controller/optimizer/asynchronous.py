@@ -1,0 +1,140 @@
+"""Placement for FedRAW: the antenna decides who arrives, and so which labels shape the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab.controller.optimizer.baselines import Placement, pinned_place, simple_places
+from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.fl_runtime.influence import label_influence
+from pinchlab.fl_runtime.settings import StrategySettings
+
+MIN_ARRIVAL_SHARE = 0.6
+# Influences this close differ by no more than the replay's noise, so arrival rate counts too.
+_TIE = 0.05
+_RATE_POINTS = 401
+_REPLAY_POINTS = 41
+
+
+@dataclass(frozen=True)
+class Influence:
+    """Scores latencies by replaying arrivals through the strategy's buffer.
+
+    `compute_s` is the part of each latency that varies from task to task; all of it if None.
+    """
+
+    label_counts: Floats
+    strategy: StrategySettings
+    seed: int
+    compute_s: ArrayLike | None = None
+
+    def labels(self, t: Floats) -> Floats:
+        steady_s = 0.0 if self.compute_s is None else np.maximum(t - np.array(self.compute_s), 0)
+        return label_influence(t, self.label_counts, self.strategy, self.seed, steady_s=steady_s)
+
+    def least(self, t: Floats) -> float:
+        """The least-served label's share of the weight, among the labels that someone holds."""
+        return max(float(self.labels(t)[self.label_counts.any(0)].min()), 1e-9)
+
+
+def arrival_rate(t: Floats) -> Floats:
+    rate: Floats = (1 / t).sum(-1)
+    return rate
+
+
+def place_for_influence(
+    problem: Problem,
+    label_counts: ArrayLike,
+    strategy: StrategySettings,
+    *,
+    placement: Placement = "optimal",
+    min_arrival_share: float = MIN_ARRIVAL_SHARE,
+    seed: int,
+    compute_s: ArrayLike | None = None,
+    measured: tuple[float, Floats] | None = None,
+) -> Plan:
+    """The x that serves the least-served label best, of those with enough of the best arrival rate.
+
+    With `measured`, a position and the latencies found there, the plan describes those instead.
+    """
+    counts = np.asarray(label_counts, float)
+    if counts.ndim != 2 or len(counts) != len(problem.names) or not (counts.sum(1) > 0).all():
+        raise InputError("label counts: each client needs a row with at least one sample")
+    if not 0 <= min_arrival_share <= 1:
+        raise InputError(f"min_arrival_share: must be from 0 to 1, not {min_arrival_share:g}")
+    influence = Influence(counts, strategy, seed, compute_s)
+    scores: dict[float, float] = {}
+
+    def score(x_m: float) -> float:
+        if x_m not in scores:
+            scores[x_m] = influence.least(problem.times([x_m])[0])
+        return scores[x_m]
+
+    x_m = measured[0] if measured else pinned_place(problem, placement)
+    notes = []
+    places = simple_places(problem)
+    if x_m is None:
+        x_m = _choose(problem, score, min_arrival_share)
+        if score(x_m) < (1 + _TIE) * score(places["centre"]):
+            notes.append(
+                "Moving the antenna is not worth it for the labels: the least-served one gains "
+                f"under {_TIE:.0%} in influence over the centre."
+            )
+    t = measured[1] if measured else problem.times([x_m])[0]
+    least = influence.least(t)
+    return Plan(
+        mode="async",
+        x_m=x_m,
+        q={},
+        objective=1 / least,
+        label_influence=influence.labels(t).tolist(),
+        least_influence=least,
+        arrivals_per_s=float(arrival_rate(t)),
+        baselines={
+            name: Baseline(
+                x_m=place,
+                objective=1 / score(place),
+                least_influence=score(place),
+                arrivals_per_s=arrival_rate(problem.times([place]))[0],
+            )
+            for name, place in places.items()
+        },
+        clients={
+            name: ClientPlan(latency_s=t[i], p=problem.p[i]) for i, name in enumerate(problem.names)
+        },
+        notes=notes,
+        allowed_m=list(problem.allowed),
+        sample_size=strategy.sample_size,
+        profile=_profile(problem, score),
+    )
+
+
+def _choose(problem: Problem, score: Callable[[float], float], min_arrival_share: float) -> float:
+    """Replays a coarse grid, the fastest place, and the places where the rate meets its floor."""
+    fine_m = np.concatenate(problem.grid(_RATE_POINTS))
+    rates = arrival_rate(problem.times(fine_m))
+    least_rate = min_arrival_share * rates.max()
+    enough = np.pad(rates >= least_rate, 1)
+    edges = enough[1:-1] & ~(enough[:-2] & enough[2:])
+    coarse_m = np.concatenate(problem.grid(_REPLAY_POINTS))
+    coarse_m = coarse_m[arrival_rate(problem.times(coarse_m)) >= least_rate]
+    x_m = np.concatenate([coarse_m, fine_m[edges], [fine_m[rates.argmax()]]])
+    scores = np.array([score(place) for place in x_m.tolist()])
+    near_best = scores >= (1 - _TIE) * scores.max()
+    return float(x_m[(near_best * scores * arrival_rate(problem.times(x_m))).argmax()])
+
+
+def _profile(problem: Problem, score: Callable[[float], float]) -> Profile:
+    x_m = np.linspace(0, problem.length_m, _REPLAY_POINTS)
+    t = problem.times(x_m)
+    return Profile(
+        x_m=x_m.tolist(),
+        objective=[1 / score(place) for place in x_m.tolist()],
+        arrivals_per_s=arrival_rate(t).tolist(),
+        latency_s=dict(zip(problem.names, t.T.tolist(), strict=True)),
+    )

@@ -1,0 +1,43 @@
+"""A plan's reasons, in words."""
+
+import math
+
+from pinchlab.controller.optimizer.plan import ClientPlan, Plan
+
+_NOTICEABLE = 1.1
+
+
+def gap_sentence(plan: Plan) -> str:
+    if plan.gap is None:
+        return "This method proves no gap."
+    if plan.gap == 0:
+        return "The position was given, so it was not searched."
+    return (
+        f"No allowed position is better by more than {plan.gap:.1e} of J (the gap), "
+        "as far as the search over q is global."
+    )
+
+
+def reasons(plan: Plan) -> dict[str, str]:
+    """Why each client of a synchronous plan is sampled more or less than its share of the data."""
+    uniform = all(math.isclose(q * len(plan.q), 1) for q in plan.q.values())
+    return {
+        name: "uniform sampling" if uniform else _reason(client, plan.q[name])
+        for name, client in plan.clients.items()
+    }
+
+
+def _reason(client: ClientPlan, q: float) -> str:
+    statistical_q = client.statistical_q or client.p
+    effects = [
+        (q / statistical_q, "more: fast", "less: slow"),
+        (statistical_q / client.p, "more: high c", "less: low c"),
+    ]
+    causes = [
+        more if ratio > 1 else less
+        for ratio, more, less in effects
+        if not 1 / _NOTICEABLE < ratio < _NOTICEABLE
+    ]
+    if client.at_floor:
+        causes.append("on the floor")
+    return "; ".join(causes) or "about its share"

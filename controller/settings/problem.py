@@ -1,0 +1,104 @@
+"""The problem file of `pinchlab optimize`. A key left at None takes a default that is reported."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from pinchlab._settings import Document, Fraction, Name, Settings
+
+MAX_CLIENTS = 5_000
+MAX_SAMPLE_SIZE = 10_000
+
+
+def _low_then_high(stretch: tuple[float, float]) -> tuple[float, float]:
+    if stretch[0] > stretch[1]:
+        raise ValueError("a stretch is [low, high]")
+    return stretch
+
+
+# The ranges are far beyond any rig, and keep the arithmetic finite.
+Decibels = Annotated[float, Field(ge=-1000, le=1000)]
+Metres = Annotated[float, Field(ge=-1e9, le=1e9)]
+Distance = Annotated[float, Field(ge=1e-9, le=1e9)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Amount = Annotated[float, Field(ge=1e-6, le=1e18)]
+Constant = Annotated[float, Field(ge=0, le=1e30)]
+Stretch = Annotated[tuple[Metres, Metres], AfterValidator(_low_then_high)]
+Stretches = Annotated[list[Stretch], Field(max_length=100)]
+
+
+class Waveguide(Settings):
+    length_m: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None
+    loss_db_per_m: Annotated[float, Field(ge=0, le=1000)] = 0.0
+    allowed_m: Stretches | None = None
+    keep_out_m: Stretches = Field(default_factory=list)
+
+
+class Link(Settings):
+    bandwidth_hz: Amount | None = None
+    upload_bits: Amount | None = None
+    efficiency: Annotated[float, Field(ge=1e-6, le=1)] | None = None
+    overhead_s: Seconds | None = None
+    carrier_hz: Amount | None = None
+    power_dbm: Decibels | None = None
+    noise_dbm_per_hz: Decibels | None = None
+    noise_db: Decibels | None = None
+    """For a calibration of levels: the noise power in the link's bandwidth, on their scale."""
+
+
+class Convergence(Settings):
+    omega: Annotated[float, Field(ge=1e-30, le=1e30)] = 1.0
+    nu: Constant | None = None
+
+
+class ProblemClient(Settings):
+    name: Name
+    u_m: Metres | None = None
+    r_m: Distance | None = None
+    snr_at_1m_db: Decibels | None = None
+    power_dbm: Decibels | None = None
+    upload_bits: Amount | None = None
+    compute_s: Seconds | None = None
+    p: Annotated[float, Field(gt=0, le=1)] | None = None
+    c: Constant | None = None
+    label_counts: (
+        Annotated[list[Annotated[int, Field(ge=0, le=10**15)]], Field(max_length=10_000)] | None
+    ) = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.snr_at_1m_db is not None and self.power_dbm is not None:
+            raise ValueError("give snr_at_1m_db or power_dbm, not both")
+        if self.label_counts is not None and not any(self.label_counts):
+            raise ValueError("label_counts must count at least one sample")
+        return self
+
+
+class ProblemSettings(Document):
+    waveguide: Waveguide = Field(default_factory=Waveguide)
+    link: Link = Field(default_factory=Link)
+    sample_size: Annotated[int, Field(ge=1, le=MAX_SAMPLE_SIZE)] | None = None
+    convergence: Convergence = Field(default_factory=Convergence)
+    coverage: Fraction = 0.0
+    clients: Annotated[list[ProblemClient], Field(min_length=1, max_length=MAX_CLIENTS)] | None = (
+        None
+    )
+    skip_no_signal: bool = False
+    placement: Literal["optimal", "feed", "centre"] | float = "optimal"
+    sampling: Literal["optimal", "uniform"] = "optimal"
+    gap: Annotated[float, Field(ge=1e-8, le=1)] = 1e-4
+    method: Literal["branch_and_bound", "algorithm_1"] = "branch_and_bound"
+
+    @field_validator("clients")
+    @classmethod
+    def _comparable(cls, clients: list[ProblemClient] | None) -> list[ProblemClient] | None:
+        first: dict[str, int] = {}
+        for index, client in enumerate(clients or ()):
+            if first.setdefault(client.name, index) != index:
+                raise ValueError(
+                    f"duplicate name {client.name!r}, in clients.{first[client.name]}.name and "
+                    f"clients.{index}.name"
+                )
+        if len({len(client.label_counts or ()) for client in clients or ()}) > 1:
+            raise ValueError("label_counts: give every client an equally long list, or none")
+        return clients
