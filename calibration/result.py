@@ -1,0 +1,303 @@
+"""calibration.json: the fitted channel, how sure it is, and the curves that it predicts."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, model_validator
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab._files import write_json
+from pinchlab._settings import Document, Name, NonNegative, Positive, Settings, load_json
+from pinchlab.calibration import channel
+from pinchlab.calibration.latency import LatencyFit
+from pinchlab.calibration.snr import convert_snr_db
+from pinchlab.calibration.sweep import LEVEL_LABELS, LevelKind
+
+Model = Literal["friis", "guided", "log_distance", "measured"]
+Verdict = Literal["ok", "poorly_determined", "model_mismatch", "no_signal"]
+Triple = tuple[float, float, float]
+
+_UNSWEPT_SD_DB_PER_M = 2.0
+
+
+class Curve(Settings):
+    """A level without a geometry: straight between its points, and held beyond its ends."""
+
+    x_m: tuple[float, ...] = Field(min_length=1)
+    level_db: tuple[float, ...]
+    sd_db: tuple[NonNegative, ...]
+    correlation_m: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _check_points(self) -> Self:
+        if not len(self.x_m) == len(self.level_db) == len(self.sd_db):
+            raise ValueError("x_m, level_db and sd_db must be equally long")
+        if np.any(np.diff(self.x_m) <= 0):
+            raise ValueError("x_m must rise")
+        return self
+
+    def sd_at(self, x_m: Floats) -> Floats:
+        beyond_m = x_m - np.clip(x_m, self.x_m[0], self.x_m[-1])
+        return np.hypot(np.interp(x_m, self.x_m, self.sd_db), _UNSWEPT_SD_DB_PER_M * beyond_m)
+
+    def draw(self, rng: np.random.Generator) -> "Curve":
+        x = np.array(self.x_m) / self.correlation_m
+        bumps = np.exp(-((x[:, None] - x) ** 2))
+        wobble = bumps @ rng.standard_normal(len(x)) / np.linalg.norm(bumps, axis=1)
+        level_db = self.level_db + wobble * self.sd_db
+        return self.model_copy(update={"level_db": tuple(level_db.tolist())})
+
+
+class ClientFit(Settings):
+    """A client has a geometry, or a curve, or (if it was never heard) neither.
+
+    The error of (gain in dB, u_m, ln r_m) is `own_error` times three standard normal numbers of
+    the client's own, plus `shared_error` times numbers common to the whole calibration.
+    """
+
+    u_m: float | None = None
+    r_m: Positive | None = None
+    snr_at_1m_db: float | None = None
+    level_at_1m_db: float | None = None
+    u_sd_m: NonNegative | None = None
+    r_sd_m: NonNegative | None = None
+    gain_sd_db: NonNegative | None = None
+    rms_db: NonNegative | None = None
+    scatter_db: NonNegative | None = None
+    verdict: Verdict = "ok"
+    reasons: tuple[str, ...] = ()
+    surveyed: tuple[Literal["u_m", "r_m"], ...] = ()
+    readings: int = 0
+    positions: int = 0
+    outliers: int = 0
+    censored: int = 0
+    clipped: int = 0
+    own_error: tuple[Triple, Triple, Triple] | None = None
+    shared_error: tuple[Triple, ...] = ()
+    curve: Curve | None = None
+
+    @property
+    def gain_db(self) -> float | None:
+        return self.level_at_1m_db if self.snr_at_1m_db is None else self.snr_at_1m_db
+
+    @property
+    def has_geometry(self) -> bool:
+        return self.curve is None and None not in (self.gain_db, self.u_m, self.r_m)
+
+    @property
+    def predicts(self) -> bool:
+        return self.curve is not None or self.has_geometry
+
+    def shifted(self, offset_db: float) -> "ClientFit":
+        if self.curve:
+            levels = tuple(level + float(offset_db) for level in self.curve.level_db)
+            curve = self.curve.model_copy(update={"level_db": levels})
+            return self.model_copy(update={"curve": curve})
+        if self.gain_db is None:
+            return self
+        key = "level_at_1m_db" if self.snr_at_1m_db is None else "snr_at_1m_db"
+        return self.model_copy(update={key: self.gain_db + float(offset_db)})
+
+    def position_covariance(self) -> Floats:
+        """The covariance of (u_m, r_m), in square metres."""
+        errors = np.array([*(self.own_error or ()), *self.shared_error]).reshape(-1, 3)
+        errors = errors[:, 1:] * [1.0, self.r_m or 0.0]
+        return errors.T @ errors
+
+
+class Comparison(Settings):
+    """A model's error on readings left out of its fit, and the sd of its gap to the best."""
+
+    model: Model
+    held_out_db: NonNegative
+    gap_sd_db: NonNegative
+
+
+class Calibration(Document):
+    model: Model
+    loss_db_per_m: float | None = None
+    loss_sd_db_per_m: NonNegative | None = None
+    exponent: float | None = None
+    exponent_sd: NonNegative | None = None
+    pattern_exponent: NonNegative | None = None
+    pattern_exponent_sd: NonNegative | None = None
+    pattern_tilt_deg: float | None = None
+    pattern_tilt_sd_deg: NonNegative | None = None
+    ceiling_db: float | None = None
+    ceiling_sd_db: NonNegative | None = None
+    level: LevelKind = "snr"
+    noise_bandwidth_hz: Positive | None = None
+    swept_m: tuple[float, float] | None = None
+    common_scatter_db: NonNegative | None = None
+    fit_loss: Literal["robust", "linear"] = "robust"
+    comparison: tuple[Comparison, ...] = ()
+    notes: tuple[str, ...] = ()
+    clients: dict[Name, ClientFit]
+    shared_error: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
+    latency: LatencyFit | None = None
+
+    @model_validator(mode="after")
+    def _check_errors(self) -> Self:
+        if unknown := self.shared_error.keys() - channel.SHARED:
+            raise ValueError(f"shared_error: {min(unknown)} is not a shared parameter")
+        lists = [*self.shared_error.values(), *(c.shared_error for c in self.clients.values())]
+        if len({len(entries) for entries in lists if entries}) > 1:
+            raise ValueError("every shared_error must be equally long")
+        return self
+
+    def save(self, path: Path | str) -> None:
+        write_json(Path(path), self)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        return load_json(Path(path), cls)
+
+    def curve(
+        self, names: Sequence[str], bandwidth_hz: float | None = None
+    ) -> Callable[[ArrayLike], Floats]:
+        """A quick function from positions (X,) to SNRs (X, n), in `bandwidth_hz` if given."""
+        if self.level != "snr":
+            raise InputError(
+                f"the calibration holds a {LEVEL_LABELS[self.level]}, not an SNR, so it needs a "
+                "noise reference: the noise power in the link's bandwidth, on the same scale"
+            )
+        offset_db = 0.0
+        if bandwidth_hz and self.noise_bandwidth_hz:
+            offset_db = convert_snr_db(0.0, self.noise_bandwidth_hz, bandwidth_hz)
+        return self._levels(names, offset_db)
+
+    def snr_db(
+        self, x_m: ArrayLike, names: Sequence[str], bandwidth_hz: float | None = None
+    ) -> Floats:
+        return self.curve(names, bandwidth_hz)(x_m)
+
+    def level_db(self, x_m: ArrayLike, names: Sequence[str]) -> Floats:
+        """The fitted level (X, n) on the sweep's own scale, whatever that is."""
+        return self._levels(names, 0.0)(x_m)
+
+    def snr_sd_db(self, x_m: ArrayLike, names: Sequence[str]) -> Floats:
+        """The sd (X, n) of the fitted curve. One reading also strays by `scatter_db`."""
+        x, fits = np.atleast_1d(np.asarray(x_m, float)), self._fits(names)
+        slopes = channel.gradient(x[:, None], _own(fits), self._shared(), self._free())
+        own_error, shared_error = self._errors(fits)
+        variance = np.sum(np.einsum("pxn,nfp->xnf", slopes[:3], own_error) ** 2, axis=2)
+        variance += np.sum(np.einsum("pxn,nfp->xnf", slopes, shared_error) ** 2, axis=2)
+        sd_db: Floats = np.sqrt(variance)
+        for column, fit in enumerate(fits):
+            if fit.curve:
+                sd_db[:, column] = fit.curve.sd_at(x)
+        return sd_db
+
+    def draw(self, rng: np.random.Generator) -> Self:
+        """One truth that the sweep leaves plausible, drawn from the joint uncertainty."""
+        fits, free = list(self.clients.values()), self._free()
+        own_error, shared_error = self._errors(fits)
+        step = np.einsum("nfp,f->pn", shared_error, rng.standard_normal(shared_error.shape[1]))
+        step[:3] += np.einsum("nfp,nf->pn", own_error, rng.standard_normal((len(fits), 3)))
+        own, shared = _own(fits), self._shared()
+        moved, moved_shared = own + step[:3], shared.copy()
+        moved_shared[free] += step[3:, 0]
+        moved_shared = np.clip(moved_shared, channel.LOWEST, channel.HIGHEST)
+        # A long step leaves the curved valley of good fits. The gain takes the level back there.
+        x = np.linspace(*(self.swept_m or (0.0, 0.0)), 16)[:, None]
+        linear = np.einsum("pxn,pn->xn", channel.gradient(x, own, shared, free), step)
+        actual = channel.level_db(x, moved, moved_shared) - channel.level_db(x, own, shared)
+        moved[0] += np.mean(linear - actual, axis=0)
+        moved[0] -= own[0]
+        clients = dict(self.clients)
+        for (name, fit), (rise, u, log_r) in zip(self.clients.items(), moved.T, strict=True):
+            if fit.curve:
+                clients[name] = fit.model_copy(update={"curve": fit.curve.draw(rng)})
+            elif fit.has_geometry:
+                place = {"u_m": float(u), "r_m": math.exp(log_r)}
+                clients[name] = fit.shifted(rise).model_copy(update=place)
+        changes = {channel.SHARED[index]: float(moved_shared[index]) for index in free}
+        return self.model_copy(update={**changes, "clients": clients})
+
+    def shifted(self, offsets_db: Mapping[str, float]) -> Self:
+        """The same calibration, with these clients' curves raised by so many dB."""
+        fits = self._fits(list(offsets_db))
+        moved = map(ClientFit.shifted, fits, offsets_db.values())
+        return self.model_copy(
+            update={"clients": self.clients | dict(zip(offsets_db, moved, strict=True))}
+        )
+
+    def with_noise(self, noise_db: float, bandwidth_hz: float | None = None) -> Self:
+        """Turn levels into SNRs, given the noise power in `bandwidth_hz` on the levels' scale."""
+        if self.level == "snr":
+            raise InputError("the calibration already holds SNRs, so it takes no noise reference")
+        clients = {
+            name: fit.model_copy(
+                update={"snr_at_1m_db": fit.gain_db, "level_at_1m_db": None}
+            ).shifted(-noise_db)
+            for name, fit in self.clients.items()
+        }
+        return self.model_copy(
+            update={
+                "level": "snr",
+                "noise_bandwidth_hz": bandwidth_hz,
+                "ceiling_db": None if self.ceiling_db is None else self.ceiling_db - noise_db,
+                "clients": clients,
+            }
+        )
+
+    def _levels(self, names: Sequence[str], offset_db: float) -> Callable[[ArrayLike], Floats]:
+        fits = self._fits(names)
+        own, shared = _own(fits), self._shared()
+        tables = [
+            (column, np.array(fit.curve.x_m), np.array(fit.curve.level_db))
+            for column, fit in enumerate(fits)
+            if fit.curve
+        ]
+
+        def levels(x_m: ArrayLike) -> Floats:
+            x = np.atleast_1d(np.asarray(x_m, float))
+            level_db = channel.level_db(x[:, None], own, shared)
+            for column, known_x, known_db in tables:
+                level_db[:, column] = np.interp(x, known_x, known_db)
+            return level_db + offset_db
+
+        return levels
+
+    def _fits(self, names: Sequence[str]) -> list[ClientFit]:
+        for name in names:
+            if name not in self.clients:
+                known = ", ".join(list(self.clients)[:20])
+                raise InputError(f"the calibration has no client {name!r}; it has {known}")
+            if not self.clients[name].predicts:
+                raise InputError(f"the calibration has no usable reading of client {name!r}")
+        return [self.clients[name] for name in names]
+
+    def _shared(self) -> Floats:
+        given = np.array([getattr(self, key) for key in channel.SHARED], float)
+        return np.where(np.isnan(given), channel.FRIIS, given)
+
+    def _free(self) -> list[int]:
+        return [channel.SHARED.index(key) for key in self.shared_error]
+
+    def _errors(self, fits: Sequence[ClientFit]) -> tuple[Floats, Floats]:
+        """Own errors (n, 3, 3) and shared ones (n, factors, parameters); zero where absent."""
+        lists = [*self.shared_error.values(), *(fit.shared_error for fit in fits)]
+        own = np.zeros((len(fits), 3, 3))
+        shared = np.zeros((len(fits), max(map(len, lists), default=0), 3 + len(self.shared_error)))
+        for column, entries in enumerate(self.shared_error.values()):
+            shared[:, : len(entries), 3 + column] = entries
+        for row, fit in enumerate(fits):
+            own[row] = fit.own_error or 0.0
+            shared[row, :, :3] = fit.shared_error or 0.0
+        return own, shared
+
+
+def _own(fits: Sequence[ClientFit]) -> Floats:
+    """(gain, u, ln r) by client, with a harmless stand-in where there is no geometry."""
+    own = np.array(
+        [(f.gain_db, f.u_m, f.r_m) if f.has_geometry else (0, 0, 1) for f in fits], float
+    )
+    own = own.reshape(-1, 3).T.copy()
+    own[2] = np.log(own[2])
+    return own
