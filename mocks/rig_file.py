@@ -10,11 +10,12 @@ import yaml
 from pinchlab._errors import InputError
 from pinchlab._files import read_text, write_atomically
 from pinchlab._settings import MAX_YAML_BYTES
+from pinchlab.mocks.carriage.settings import driver_settings
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ, nominal_ripple_period_m
 from pinchlab.mocks.settings import MockSettings
 
 UNSTARTED_PORT = "mock"
-UNSTARTED_SOURCE = "tcp://mock.invalid:1"
+UNSTARTED_SOURCE = "tcp://127.0.0.1:0"
 """Both are replaced when the mock starts, and never opened."""
 DISCARD = 4096
 
@@ -39,8 +40,8 @@ def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, 
     return {
         "waveguide": {"length_m": length_m, "ripple_period_m": period_m},
         "link": {"bandwidth_hz": physics.bandwidth_hz},
-        "carriage": physics.carriage.driver_settings(
-            length_m, live.port if live else UNSTARTED_PORT
+        "carriage": driver_settings(
+            physics.carriage, length_m, live.port if live else UNSTARTED_PORT
         ),
         "radios": {
             name: {"source": source, "sample_rate_hz": SAMPLE_RATE_HZ, "discard": DISCARD}

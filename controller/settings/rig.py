@@ -122,7 +122,9 @@ class RigSettings(Document):
         if not isinstance(given, dict):
             return given
         physics = given.get("physics")
-        if given.get("mock") is not True:
+        if not isinstance(given.get("mock", False), bool):
+            raise ValueError("mock: write true or false")
+        if not given.get("mock"):
             if physics is not None or given.get("mock_address") is not None:
                 raise ValueError("physics and mock_address belong to a rig that says `mock: true`")
             return given
