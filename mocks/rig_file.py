@@ -15,7 +15,7 @@ from pinchlab.mocks.presets import SAMPLE_RATE_HZ, nominal_ripple_period_m
 from pinchlab.mocks.settings import MockSettings
 
 UNSTARTED_PORT = "mock"
-UNSTARTED_SOURCE = "tcp://127.0.0.1:0"
+UNSTARTED_SOURCE = "tcp://mock.invalid:1"
 """Both are replaced when the mock starts, and never opened."""
 DISCARD = 4096
 

@@ -53,7 +53,7 @@ def open_rig(
         )
         radios = mock = None
         if live.tones:
-            radios = stack.enter_context(RadioBank(live.radios_in_use, live.tones))
+            radios = stack.enter_context(RadioBank(live.radios_in_use, live.tones, cancel))
             radios.read(cancel)
         if live.physics and live.mock_address:
             control = stack.enter_context(closing(MockControl(live.mock_address)))

@@ -1,0 +1,188 @@
+"""What `pinchlab console` does: typed commands for the carriage, and every radio read live."""
+
+import re
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from threading import Event
+from typing import TypeVar
+
+from pinchlab._errors import HardwareError, InputError, check_cancel
+from pinchlab.calibration.snr import convert_snr_db
+from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
+from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.drivers.radio.bank import RadioBank
+
+T = TypeVar("T")
+
+HELP = """\
+home       find the home switch
+move X     go to X along the guide: 1.25, or 125 cm
+jog D      move by D: 0.01, or -5 mm
+zero [X]   say that the carriage now stands at X on the guide (0 if left out)
+snr        print every client's SNR
+status     print the position and the limits
+quit"""
+
+_METRES = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3}
+_LONGEST_JOG_WITHOUT_A_UNIT_M = 0.5
+_POLL_S = 0.05
+
+
+@dataclass(frozen=True)
+class Level:
+    """A client's uplink SNR in the link's bandwidth."""
+
+    snr_db: float
+    status: str
+
+
+class _Listener:
+    """One radio on its own thread, so that a dead one hides no other."""
+
+    def __init__(self, rig: RigSettings, radio: str) -> None:
+        self._rig = rig
+        self._radio = radio
+        self._closing = Event()
+        self._bank: RadioBank | None = None
+        self._thread = ThreadPoolExecutor(1)
+
+    def read(self) -> Future[dict[str, Level]]:
+        return self._thread.submit(self._read)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.submit(self._hang_up)
+        self._thread.shutdown()
+
+    def _read(self) -> dict[str, Level]:
+        rig, radio = self._rig, self._radio
+        tones = {client: tone for client, tone in rig.tones.items() if tone[0] == radio}
+        try:
+            self._bank = self._bank or RadioBank({radio: rig.radios[radio]}, tones, self._closing)
+            readings = self._bank.read(self._closing)
+        except HardwareError:
+            self._hang_up()
+            raise
+        levels = {}
+        for client in rig.clients:
+            if reading := readings.get(client.name):
+                snr_db = reading.snr_db + client.uplink_offset_db
+                snr_db = convert_snr_db(snr_db, reading.noise_bandwidth_hz, rig.link.bandwidth_hz)
+                levels[client.name] = Level(float(snr_db), reading.status)
+        return levels
+
+    def _hang_up(self) -> None:
+        if self._bank:
+            self._bank.close()
+            self._bank = None
+
+
+class Workbench:
+    """One connection to the carriage, on a thread of its own, so that a move can be stopped."""
+
+    def __init__(self, rig: RigSettings, cancel: Event) -> None:
+        self.rig = rig
+        self.unsaved = ""
+        """What the user must still write in the rig file."""
+        self._cancel = cancel
+        self._halt = Event()
+        self._carriage: Carriage | None = None
+        self._thread = ThreadPoolExecutor(1)
+        self.listeners = {radio: _Listener(rig, radio) for radio in rig.radios_in_use}
+        try:
+            self.result_of(self._thread.submit(self._connect))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def position_text(self) -> str:
+        if not self._carriage:
+            return "no carriage"
+        if self._carriage.position_m is not None:
+            return f"x = {self._carriage.position_m:.4f} m"
+        return "at fault" if self._carriage.fault else "position unknown: home or zero first"
+
+    def start(self, line: str) -> Future[str]:
+        """Begin one command. The future gives the reply, or raises."""
+        self._halt.clear()
+        return self._thread.submit(self._run, line)
+
+    def stop(self) -> None:
+        self._halt.set()
+
+    def result_of(self, future: Future[T]) -> T:
+        while not wait([future], _POLL_S).done:
+            check_cancel(self._cancel)
+        return future.result()
+
+    def close(self) -> None:
+        self.stop()
+        self._thread.submit(lambda: self._carriage and self._carriage.close())
+        self._thread.shutdown()
+        with ExitStack() as stack:
+            for listener in self.listeners.values():
+                stack.callback(listener.close)
+
+    def _connect(self) -> None:
+        if self.rig.carriage:
+            length_m = self.rig.waveguide.length_m
+            self._carriage = open_carriage(self.rig.carriage, length_m, cancel=self._halt)
+
+    def _run(self, line: str) -> str:
+        command, _, argument = " ".join(line.lower().split()).partition(" ")
+        if command in ("help", "?"):
+            return HELP
+        if command not in ("home", "move", "jog", "zero", "snr", "status"):
+            raise InputError(f"{command!r:.40} is not a command; `help` lists them")
+        if argument and command in ("home", "snr", "status"):
+            raise InputError(f"{command} takes nothing after it")
+        if command == "snr":
+            return self._levels_text()
+        if not (carriage := self._carriage):
+            raise InputError("the rig file has no `carriage:` section")
+        if command == "home":
+            carriage.home()
+        elif command == "move":
+            carriage.move_to(_metres(argument))
+        elif command == "jog":
+            carriage.jog(_jog_metres(argument))
+        elif command == "zero":
+            return self._zero(carriage, _metres(argument or "0"))
+        else:
+            return f"{self.position_text}; it can park at {spans_text(carriage.allowed)}"
+        return self.position_text
+
+    def _zero(self, carriage: Carriage, x_m: float) -> str:
+        offset_m = carriage.set_position(x_m)
+        if carriage.settings.homing == "switch":
+            self.unsaved = (
+                f"to keep this zero, set carriage.offset_m to {offset_m:.6g} in the rig file"
+            )
+        return "; ".join(filter(None, [self.position_text, self.unsaved]))
+
+    def _levels_text(self) -> str:
+        levels: dict[str, Level] = {}
+        for reading in [listener.read() for listener in self.listeners.values()]:
+            levels |= self.result_of(reading)
+        lines = [
+            f"{name}  {levels[name].snr_db:.2f} dB  {levels[name].status}"
+            for name in self.rig.tones
+        ]
+        return "\n".join(lines) or "no client has a radio"
+
+
+def _metres(text: str) -> float:
+    match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?(m|cm|mm|)", text)
+    if not match:
+        raise InputError(f"{text!r:.40} is not a distance; write one as 0.25, 25 cm or 250 mm")
+    return float(match[1]) * _METRES[match[2]]
+
+
+def _jog_metres(text: str) -> float:
+    distance_m = _metres(text)
+    if abs(distance_m) > _LONGEST_JOG_WITHOUT_A_UNIT_M and not text.endswith("m"):
+        raise InputError(f"a jog this long needs its unit: {text} m, or {text} mm?")
+    return distance_m
