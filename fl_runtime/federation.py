@@ -176,7 +176,8 @@ class Federation:
                 self._add(result, *drawn[result.arrival.client])
                 del result  # or it would hold a model's memory through the next wait
         except BaseException:
-            self._strategy.restore(self._strategy.state())
+            with self._strategy_at_fault():
+                self._strategy.restore(self._strategy.state())
             raise
         finally:
             self._dispatcher.withdraw_all()

@@ -89,7 +89,8 @@ def _rare_counts(
         each = math.ceil(len(rare) / len(rare_labels))
     for label, holders in zip(rare_labels, np.resize(rare, (len(rare_labels), each)), strict=True):
         holds[holders, label] = True
-    common = [label for label in np.flatnonzero(stock) if label not in rare_labels]
+    present = np.flatnonzero(stock).tolist()
+    common = [label for label in present if label not in rare_labels]
     if not common:
         raise InputError("data.rare_labels: at least one label must be left common")
     for label in common:
@@ -99,7 +100,7 @@ def _rare_counts(
         holds[client, rng.choice(common)] = True
 
     counts = np.zeros(holds.shape, np.int64)
-    for label in np.flatnonzero(stock):
+    for label in present:
         holders = rng.permutation(np.flatnonzero(holds[:, label]))
         counts[:, label] = np.bincount(np.resize(holders, stock[label]), minlength=clients)
     return counts

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from pinchlab._errors import InputError
+from pinchlab.fl_runtime.influence import (
+    arrival_order,
+    client_influence,
+    label_influence,
+    replay_buffers,
+)
+from pinchlab.fl_runtime.settings import StrategySettings
+from tests.learning.toys import COUNTS, NAMES, Toy
+
+TABLE = np.array(list(COUNTS.values()), float)
+
+
+@pytest.mark.parametrize(
+    ("slowdown", "fedfa", "fedraw"), [(1.3, 68.0, 75.8), (5.5, 24.9, 33.9), (11.3, 12.7, 18.4)]
+)
+def test_buffer_presence_matches_the_reference_simulation(slowdown, fedfa, fedraw):
+    order = arrival_order([slowdown] * 4 + [1] * 26, seed=1, arrivals=200_000)
+    presence = {}
+    for deduplicate in (False, True):
+        members, repeats = replay_buffers(order, 10, deduplicate)
+        presence[deduplicate] = 100 * np.average((members < 4).any(axis=1), weights=repeats)
+    assert presence == pytest.approx({False: fedfa, True: fedraw}, abs=2)
+    # Arrivals are independent, so FedFa's presence has a closed form.
+    assert presence[False] == pytest.approx(100 - 100 * (26 / (26 + 4 / slowdown)) ** 10, abs=0.7)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"name": "fedfa"},
+        {"name": "fedbuff"},
+        {"name": "fedraw"},
+        {"name": "fedraw", "cap": 0.4, "deduplicate": False},
+        {"name": "fedraw", "rarity": "none", "sample_size": 6},
+    ],
+)
+def test_the_replay_gives_a_real_federations_weights(settings):
+    toy = Toy(settings)
+    steps = toy.run(300)
+    real = np.array([sum(step.weights.get(name, 0) for step in steps) for name in NAMES])
+    order = np.array([NAMES.index(arrival["client"]) for arrival in toy.logged("arrival")])
+    replayed = client_influence(order, TABLE, StrategySettings(**{"sample_size": 3} | settings))
+    np.testing.assert_allclose(replayed, real / real.sum())
+
+
+def test_under_fedfa_influence_is_the_arrival_rate():
+    times_s = np.array([1, 2, 3, 1, 5, np.inf])
+    rates = 1 / times_s
+    shares = label_influence(times_s, TABLE, StrategySettings(name="fedfa"), 0, steady_s=0.9)
+    expected = rates / rates.sum() / TABLE.sum(axis=1) @ TABLE
+    np.testing.assert_allclose(shares, expected, atol=0.01)
+    assert shares.sum() == pytest.approx(1) and shares[2] == 0
+
+
+def test_common_random_numbers_resolve_small_changes():
+    strategy = StrategySettings(name="fedraw", sample_size=3)
+    rare = [label_influence([1] * 5 + [t], TABLE, strategy, 0)[2] for t in (3, 2.7, 2.4, 2.1)]
+    assert rare == sorted(set(rare))
+
+
+def test_a_synchronous_strategy_has_no_replay():
+    with pytest.raises(InputError, match="not fedavg"):
+        label_influence(np.ones(6), TABLE, StrategySettings(), 0)

@@ -1,0 +1,130 @@
+"""Federations with no torch: each client pulls the model towards a target of its own."""
+
+from collections import deque
+
+import numpy as np
+
+from pinchlab.fl_runtime.federation import Federation
+from pinchlab.fl_runtime.layout import Entry, Layout
+from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
+from pinchlab.fl_runtime.transport import Arrival, Joined, Trained
+from pinchlab.fl_runtime.virtual import VirtualClock
+
+LAYOUT = Layout(
+    [
+        Entry("batches", (), "int64", "integer"),
+        Entry("variance", (2,), "float32", "buffer"),
+        Entry("weight", (5,), "float32", "parameter"),
+    ]
+)
+COUNTS = {
+    "a": (10, 0, 0),
+    "b": (5, 15, 0),
+    "c": (30, 10, 0),
+    "d": (8, 8, 0),
+    "e": (20, 40, 0),
+    "f": (2, 0, 6),
+}
+NAMES = list(COUNTS)
+STRATEGIES = [
+    {"name": "fedavg"},
+    {"name": "fedavg", "averaging": "data_size", "deadline_s": 0.4},
+    {"name": "qfedavg"},
+    {"name": "fedfa"},
+    {"name": "fedbuff"},
+    {"name": "ca2fl"},
+    {"name": "fedraw"},
+    {"name": "fedraw", "rarity": "live", "cap": 0.4},
+]
+
+
+class ToyTask:
+    layout = LAYOUT
+    rare_clients = ("f",)
+
+    def __init__(self, **local):
+        self.local = LocalSettings(**local)
+
+    def initial_weights(self):
+        return np.array([0, 0, 0, 0, 0, 1, 1, 0], np.float32)
+
+    def evaluate(self, weights):
+        return {}
+
+
+class ToyLearner:
+    layout_digest = LAYOUT.digest
+
+    def __init__(self, name, noise=0.01):
+        self.label_counts, self.noise = COUNTS[name], noise
+        self.number = NAMES.index(name)
+        self.target = np.random.default_rng(self.number).normal(size=5)
+        self.history = []
+
+    def train(self, order):
+        weights = order.weights.copy()
+        gap = self.target - weights[:5]
+        weights[:5] += 0.3 * gap + np.random.default_rng(order.seed).normal(0, self.noise, 5)
+        weights[5:7] *= 0.1 + 0.1 * self.number
+        weights[7] += 1 + self.number
+        self.history.append((order, weights))
+        return Trained(weights, float(gap @ gap), 1.0) if order.measure else Trained(weights)
+
+
+class Scripted:
+    """Stands for real clients: answers orders in turn, unless `behave` has other plans."""
+
+    def __init__(self, learners, joined=NAMES):
+        self.learners, self.now, self.orders = learners, 0.0, []
+        self.inbox = deque(Joined(name, COUNTS[name]) for name in joined)
+        self.behave = {}
+
+    def now_s(self):
+        return self.now
+
+    def send(self, order):
+        self.orders.append(order)
+        result = self.learners[order.client].train(order)
+        answer = Arrival(order.client, order.task, result, 0.0, 0.01)
+        self.inbox.extend(self.behave.get(order.client, lambda answer: [answer])(answer))
+
+    def receive(self, until_s):
+        if self.inbox:
+            self.now += 0.01
+            return self.inbox.popleft()
+        self.now = max(self.now, until_s)
+        assert self.now < 1000, "the federation has stalled"
+        return None
+
+
+def upload_s(client, bits):
+    return 0.1 * NAMES.index(client)
+
+
+class Toy:
+    """A federation on the virtual clock, or with `joined`, on a scripted transport."""
+
+    def __init__(self, strategy, *, seed=0, joined=None, noise=0.01, local=None, **options):
+        self.learners = {name: ToyLearner(name, noise) for name in NAMES}
+        if joined is None:
+            upload = options.pop("upload", upload_s)
+            self.transport = VirtualClock(self.learners, upload, LAYOUT.bits)
+        else:
+            self.transport = Scripted(self.learners, joined)
+        self.events = []
+        settings = StrategySettings(**{"sample_size": 3, **strategy})
+        task = ToyTask(**local or {})
+        self.federation = Federation(
+            self.transport, task, settings, NAMES, seed, self.emit, **options
+        )
+
+    def emit(self, event, keys):
+        self.events.append((event, keys))
+
+    def run(self, steps):
+        if not self.federation.live:
+            self.federation.wait_for_clients(1)
+        return [self.federation.step() for _ in range(steps)]
+
+    def logged(self, kind):
+        return [keys for event, keys in self.events if event == kind]
