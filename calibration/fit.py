@@ -8,7 +8,7 @@ import numpy as np
 from pinchlab._errors import InputError
 from pinchlab.calibration import channel
 from pinchlab.calibration.channel import CEILING, EXPONENT, LOSS, PATTERN, TILT
-from pinchlab.calibration.observations import Flags, Geometry, Observations, in_one_bandwidth
+from pinchlab.calibration.observations import Flags, Geometry, Observations
 from pinchlab.calibration.parametric import Parametric, fit_parametric
 from pinchlab.calibration.residuals import Scatter
 from pinchlab.calibration.result import Calibration, ClientFit, Curve, Model
@@ -47,8 +47,8 @@ def fit_channel(
     extras = (PATTERN, TILT) * pattern + (CEILING,) * ceiling
     models = _candidates(model, loss, extras)
     _check(sweep, geometry or {})
-    level_db, bandwidth_hz = in_one_bandwidth(sweep)
-    seen = Observations.of(sweep, level_db, geometry or {})
+    bandwidth_hz = sweep.commonest_bandwidth_hz()
+    seen = Observations.of(sweep, sweep.levels_in(bandwidth_hz), geometry or {})
     needed = np.maximum(seen.unknowns + 1, 3 if "measured" in models[:1] else 2)
     _require_positions(seen, needed)
     audible_db = math.inf if sweep.level != "snr" else _AUDIBLE_DB

@@ -13,8 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
-from pinchlab._errors import InputError
-from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.calibration.sweep import Sweep
 
 Ints = NDArray[np.intp]
@@ -130,26 +128,3 @@ def _places(x_m: Floats) -> Ints:
     while (after := np.searchsorted(stops, stops[firsts[-1]] + width_m, "right")) < len(stops):
         firsts.append(int(after))
     return np.searchsorted(firsts, stop, "right") - 1
-
-
-def in_one_bandwidth(
-    sweep: Sweep, bandwidth_hz: float | None = None
-) -> tuple[Floats, float | None]:
-    """The levels, as SNRs in `bandwidth_hz` or else the commonest noise bandwidth; and that one."""
-    stated = ~np.isnan(sweep.noise_bandwidth_hz)
-    if sweep.level != "snr" or not stated.any():
-        return sweep.snr_db, None
-    values, counts = np.unique(sweep.noise_bandwidth_hz[stated], return_counts=True)
-    unstated = ~stated & (sweep.status != "clipped") & np.isfinite(sweep.snr_db)
-    if len(values) > 1 and unstated.any():
-        row = unstated.argmax()
-        raise InputError(
-            f"client {sweep.client[row]} has no noise_bandwidth_hz at x = {sweep.x_m[row]:g} m, "
-            "and the other readings use several; state it for every reading"
-        )
-    commonest = float(values[counts.argmax()])
-    from_hz, to_hz = (
-        np.where(stated, sweep.noise_bandwidth_hz, commonest),
-        bandwidth_hz or commonest,
-    )
-    return convert_snr_db(sweep.snr_db, from_hz, to_hz), to_hz

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab.calibration.snr import convert_snr_db
 
 Status = Literal["ok", "no_signal", "clipped"]
 LevelKind = Literal["snr", "dbm", "relative"]
@@ -92,6 +93,28 @@ class Sweep:
     def clients(self) -> tuple[str, ...]:
         """The names, in order of first appearance."""
         return tuple(dict.fromkeys(self.client.tolist()))
+
+    def commonest_bandwidth_hz(self) -> float | None:
+        """The noise bandwidth to quote SNRs in, if the readings state one."""
+        stated = ~np.isnan(self.noise_bandwidth_hz)
+        if self.level != "snr" or not stated.any():
+            return None
+        values, counts = np.unique(self.noise_bandwidth_hz[stated], return_counts=True)
+        unstated = ~stated & (self.status != "clipped") & np.isfinite(self.snr_db)
+        if len(values) > 1 and unstated.any():
+            row = unstated.argmax()
+            raise InputError(
+                f"client {self.client[row]} has no noise_bandwidth_hz at x = {self.x_m[row]:g} m, "
+                "and the other readings use several; state it for every reading"
+            )
+        return float(values[counts.argmax()])
+
+    def levels_in(self, bandwidth_hz: float | None) -> Floats:
+        """The SNRs in one noise bandwidth. A reading that states none is left as it is."""
+        if bandwidth_hz is None:
+            return self.snr_db
+        from_hz = np.nan_to_num(self.noise_bandwidth_hz, nan=bandwidth_hz)
+        return convert_snr_db(self.snr_db, from_hz, bandwidth_hz)
 
     def readings(self) -> list[Reading]:
         return list(

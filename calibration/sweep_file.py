@@ -9,17 +9,9 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._files import csv_text, unguard_cell, write_atomically
+from pinchlab.calibration.cells import HERTZ, METRES, SECONDS, Column, is_number
 from pinchlab.calibration.sweep import LevelKind, Sweep
-from pinchlab.calibration.table import (
-    CLIENT,
-    HERTZ,
-    METRES,
-    SECONDS,
-    Column,
-    Table,
-    is_number,
-    read_table,
-)
+from pinchlab.calibration.table import CLIENT, NAME_RULE, Table, is_name, read_table
 
 MAX_POSITION_M = 1e5
 MAX_LEVEL_DB = 1000.0
@@ -28,7 +20,7 @@ BANDWIDTH = ("noise_bandwidth", "noise_bw", "rbw")
 _LEVELS = ("snr", "level", "power", "rx_power", "power_rx", "prx", "rssi", "s21", "path_loss")
 _TIME = ("t", "time")
 _NOT_CLIENTS = re.compile(
-    r"|(unnamed_\d+|index|idx|id|no|n|row|step|stop|sample|notes?|comments?|date|timestamp)"
+    r"|(unnamed_\d+|index|idx|id|row|step|stop|sample|notes?|comments?|date|time(stamp)?)"
 )
 _LEVEL_WORD = r"(?:snr|s21|rssi|power|level|dbm|dbfs|db)"
 _LEVEL_WORDS = re.compile(rf"(?<![^\W_]){_LEVEL_WORD}(?![^\W_])", re.IGNORECASE)
@@ -119,14 +111,15 @@ def _level_columns(
                 "If a column names the clients, pass --column client=HEADING."
             )
         return {column: table.path.stem.strip()[:100] or "client"}
-    others = [c for c in others if not _NOT_CLIENTS.fullmatch(c.name) and c.name not in _TIME]
+    others = [c for c in others if not _NOT_CLIENTS.fullmatch(c.name) and not _counts(table, c)]
     marked = [column for column in others if _LEVEL_WORDS.search(column.heading)]
     if marked and (unused := [column.heading for column in others if column not in marked]):
         notes.append(f"{table.path}: ignoring {', '.join(unused[:8])}, which state no level.")
     sources: dict[Column, str] = {}
     for column in marked or others:
         name = unguard_cell(_client_of(column.heading) if marked else column.heading)
-        table.check_name(name, column, lambda: None)
+        if not is_name(name):
+            raise table.error(NAME_RULE, column)
         if name in sources.values():
             raise table.error(f"a second column for client {name}; rename one", column)
         cells = [cell for cell in table.texts(column) if cell]
@@ -138,6 +131,14 @@ def _level_columns(
             )
         sources[column] = name or table.path.stem
     return sources or {table.require(_LEVELS, "snr_db"): ""}
+
+
+def _counts(table: Table, column: Column) -> bool:
+    """Whether the column only numbers the rows."""
+    cells = table.texts(column)
+    return cells[0] in ("0", "1") and all(
+        cell == str(number) for number, cell in enumerate(cells, int(cells[0]))
+    )
 
 
 def _client_of(heading: str) -> str:
@@ -193,6 +194,8 @@ def _kind(
             )
         kinds[kind] = column
     if given:
+        if contrary := kinds.keys() & {"snr", "dbm"} - {given}:
+            raise table.error(f"the heading contradicts --level {given}", kinds[contrary.pop()])
         return given
     if len(kinds) > 1:
         first, second, *_ = kinds.values()

@@ -1,3 +1,215 @@
+"""`pinchlab calibrate`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from rich.table import Table
+
+from pinchlab._errors import InputError
+from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
+
+if TYPE_CHECKING:
+    from pinchlab.calibration.latency import LatencyFit
+    from pinchlab.calibration.result import Calibration
+    from pinchlab.calibration.sweep import Sweep
 
 commands = typer.Typer()
+
+Model = StrEnum("Model", ["auto", "friis", "guided", "log_distance", "measured"])
+Loss = StrEnum("Loss", ["robust", "linear"])
+Level = StrEnum("Level", ["snr", "dbm", "relative"])
+
+
+@commands.command()
+def calibrate(
+    sweeps: Annotated[
+        list[Path] | None, typer.Argument(metavar="SWEEP.csv...", help="Sweeps to merge and fit.")
+    ] = None,
+    geometry: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Surveyed u_m and r_m, held fixed.")
+    ] = None,
+    model: Annotated[Model, typer.Option(help="auto chooses by held-out error.")] = Model.auto,
+    loss: Annotated[Loss, typer.Option(help="linear is least squares in dB.")] = Loss.robust,
+    pattern: Annotated[bool, typer.Option("--pattern", help="Fit the antenna's pattern.")] = False,
+    ceiling: Annotated[bool, typer.Option("--ceiling", help="Fit an SNR ceiling.")] = False,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=HEADING", help="Read a column as this key, as in x_mm=Pos."),
+    ] = None,
+    level: Annotated[
+        Level | None, typer.Option(help="What the levels are, if the headings do not say.")
+    ] = None,
+    timings: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Timed uploads, for the latency model.")
+    ] = None,
+    bandwidth_hz: Annotated[
+        float | None, typer.Option(help="The link's bandwidth, for --timings.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="calibration.json", help="Save the calibration.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the fit as .png, .svg or .pdf.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fit each client's position and gain, and the guide's loss, to measured sweeps."""
+    from pinchlab.calibration.fit import fit_channel
+    from pinchlab.calibration.latency import fit_latency
+    from pinchlab.calibration.sweep import Sweep
+    from pinchlab.calibration.sweep_file import read_sweep
+    from pinchlab.calibration.timings_file import read_timings
+
+    columns, sweeps = _columns(column or []), sweeps or []
+    _check_files(sweeps, [geometry, timings], out, plot, bandwidth_hz)
+    calibration = latency = None
+    if sweeps:
+        sweep = Sweep.merge(read_sweep(path, columns, level and level.value) for path in sweeps)
+        surveyed = geometry and _surveyed(geometry, columns, sweep, sweeps)
+        try:
+            calibration = fit_channel(
+                sweep, model=model, loss=loss, geometry=surveyed, pattern=pattern, ceiling=ceiling
+            )
+        except InputError as error:
+            raise InputError(f"{', '.join(map(str, sweeps))}: {error}") from error
+    if timings and bandwidth_hz:
+        uploads = read_timings(timings, bandwidth_hz, calibration, columns)
+        latency = fit_latency(uploads, bandwidth_hz)
+    if calibration:
+        calibration = calibration.model_copy(update={"latency": latency})
+        _save(calibration, sweep, out, plot)
+    for message in (
+        *(calibration.notes if calibration else ()),
+        *(latency.warnings if latency else ()),
+    ):
+        warn(message)
+    if as_json:
+        print_json(calibration or {"format_version": 1, "latency": latency})
+        return
+    if calibration:
+        show_calibration(calibration)
+    if latency:
+        _show_latency(latency)
+
+
+def _columns(options: list[str]) -> dict[str, str]:
+    pairs = [option.partition("=") for option in options]
+    for key, equals, heading in pairs:
+        if not key.strip() or not heading.strip():
+            given = key + equals + heading
+            raise InputError(f"--column {given}: expected KEY=HEADING, such as x_mm=Position")
+    return {key.strip(): heading for key, _, heading in pairs}
+
+
+def _check_files(
+    sweeps: list[Path],
+    tables: list[Path | None],
+    out: Path | None,
+    plot: Path | None,
+    bandwidth_hz: float | None,
+) -> None:
+    geometry, timings = tables
+    if not sweeps and (geometry or out or plot or not timings):
+        raise InputError("name a sweep file, as in: pinchlab calibrate sweep.csv")
+    if bool(timings) != (bandwidth_hz is not None):
+        raise InputError("--timings and --bandwidth-hz (the link's) go together")
+    if bandwidth_hz is not None and not 1 <= bandwidth_hz <= 1e13:
+        raise InputError(f"--bandwidth-hz must be from 1 to 1e13, not {bandwidth_hz:g}")
+    inputs = [path.resolve() for path in (*sweeps, *tables) if path]
+    for output in filter(None, (out, plot)):
+        if output.is_dir():
+            raise InputError(f"{output} is a folder; name a file")
+        if output.resolve() in inputs:
+            raise InputError(f"{output} is also read or written by this command; name another file")
+        inputs.append(output.resolve())
+    if plot:
+        from pinchlab.controller.reporting.style import figure_format
+
+        figure_format(plot)
+
+
+def _surveyed(
+    path: Path, columns: dict[str, str], sweep: "Sweep", files: list[Path]
+) -> dict[str, tuple[float | None, float | None]]:
+    from pinchlab.calibration.sweep_file import read_geometry
+
+    surveyed = read_geometry(path, columns)
+    # With one client on each side, a name that either file leaves out is no obstacle.
+    if len(surveyed) == len(sweep.clients) == 1 and (
+        "" in surveyed or sweep.clients[0] == files[0].stem
+    ):
+        return dict(zip(sweep.clients, surveyed.values(), strict=True))
+    return surveyed
+
+
+def _save(calibration: "Calibration", sweep: "Sweep", out: Path | None, plot: Path | None) -> None:
+    if out:
+        calibration.save(out)
+    if plot:
+        from pinchlab.controller.reporting.calibration_figure import draw_calibration
+        from pinchlab.controller.reporting.style import save_figure
+
+        save_figure(draw_calibration(calibration, sweep), plot)
+
+
+def show_calibration(calibration: "Calibration") -> None:
+    fit = calibration
+    stdout.print(f"model: {fit.model}")
+    for label, value, sd in (
+        ("guide loss (dB/m)", fit.loss_db_per_m, fit.loss_sd_db_per_m),
+        ("exponent", fit.exponent, fit.exponent_sd),
+        ("pattern exponent", fit.pattern_exponent, fit.pattern_exponent_sd),
+        ("pattern tilt (degrees)", fit.pattern_tilt_deg, fit.pattern_tilt_sd_deg),
+        ("ceiling (dB)", fit.ceiling_db, fit.ceiling_sd_db),
+    ):
+        if sd is not None:
+            stdout.print(f"{label}: {_with_sd(value, sd, 3)}")
+    if fit.common_scatter_db:
+        stdout.print(f"scatter common to all clients (dB rms): {fit.common_scatter_db:.2f}")
+    if fit.noise_bandwidth_hz:
+        stdout.print(f"noise bandwidth of the SNRs (Hz): {fit.noise_bandwidth_hz:g}")
+    if fit.comparison:
+        table = _table("model", "held-out error (dB)", "sd of its gap to the best", "")
+        for row in fit.comparison:
+            chosen = "chosen" if row.model == fit.model else ""
+            table.add_row(row.model, f"{row.held_out_db:.3f}", f"{row.gap_sd_db:.3f}", chosen)
+        stdout.print("", table, sep="\n", soft_wrap=False)
+    gain = "snr_at_1m_db" if fit.level == "snr" else "level_at_1m_db"
+    table = _table("client", "u_m", "r_m", gain, "rms_db", "verdict")
+    for name, client in fit.clients.items():
+        table.add_row(
+            name,
+            _with_sd(client.u_m, client.u_sd_m, 3),
+            _with_sd(client.r_m, client.r_sd_m, 3),
+            _with_sd(client.gain_db, client.gain_sd_db, 2),
+            _with_sd(client.rms_db, None, 2),
+            client.verdict,
+        )
+    stdout.print("", table, "\n± is one sd; 1.96 of them make a 95% interval.", soft_wrap=False)
+    for name, client in fit.clients.items():
+        for reason in client.reasons:
+            stdout.print(f"{name}: {reason}")
+
+
+def _show_latency(fit: "LatencyFit") -> None:
+    source = f"{fit.uploads} uploads, {fit.slow_uploads} left out as slow"
+    stdout.print(f"\nlink ({source if fit.uploads else 'assumed'})")
+    stdout.print(f"efficiency: {_with_sd(fit.efficiency, fit.efficiency_sd, 3)}")
+    stdout.print(f"overhead (s): {_with_sd(fit.overhead_s, fit.overhead_sd_s, 4)}")
+    for name, seconds in fit.compute_s.items():
+        stdout.print(f"compute of {name} (s): {_with_sd(seconds, fit.compute_sd_s.get(name), 4)}")
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    return table
+
+
+def _with_sd(value: float | None, sd: float | None, digits: int) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{digits}f}" + (f"±{sd:.{digits}f}" if sd else "")

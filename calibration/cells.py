@@ -1,0 +1,90 @@
+"""Numbers and headings as people write them in a table's cells."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+# Each of these says how many of a unit make one SI unit.
+METRES = {"m": 1.0, "cm": 100.0, "mm": 1000.0}
+SECONDS = {"s": 1.0, "ms": 1e3, "us": 1e6}
+HERTZ = {"hz": 1.0, "khz": 1e-3, "mhz": 1e-6, "ghz": 1e-9}
+UNITS = {*METRES, *SECONDS, *HERTZ, "db", "dbm", "dbfs"}
+BLANKS = {"", "-", "--", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+_SPELLED = {
+    prefix + word: short + "m"
+    for prefix, short in (("", ""), ("centi", "c"), ("milli", "m"))
+    for word in ("metre", "metres", "meter", "meters")
+} | {"sec": "s", "seconds": "s"}
+_NUMBER = re.compile(r"([-+]?(?:[.,]?\d(?:[\d.,]*\d)?\.?(?:e[-+]?\d+)?|inf)) ?([a-z]*)", re.ASCII)
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
+_SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
+
+
+@dataclass(frozen=True)
+class Column:
+    """`name` and `unit` are the heading in plain form: "Position (mm)" is position, mm."""
+
+    index: int
+    heading: str
+    name: str
+    unit: str | None
+
+    @classmethod
+    def of(cls, index: int, heading: str, key: str | None = None) -> "Column":
+        """`key` is what the user says the heading means."""
+        spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", key or heading)
+        words = re.findall(r"[^\W_]+", spaced.lower())
+        unit = _SPELLED.get(words[-1], words[-1]) if len(words) > 1 else None
+        if unit not in UNITS:
+            return cls(index, heading.strip(), "_".join(words), None)
+        return cls(index, heading.strip(), "_".join(words[:-1]).removesuffix("_in"), unit)
+
+
+def is_number(cell: str) -> bool:
+    match = _NUMBER.fullmatch(_plain(cell))
+    return bool(match and (not match[2] or match[2] in UNITS))
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that these cells prove to be in use."""
+    matches = (_NUMBER.fullmatch(_plain(cell)) for cell in cells)
+    return {_own_mark(match[1]) for match in matches if match} - {""}
+
+
+def parse_number(cell: str, unit: str | None, marks: set[str]) -> float:
+    """NaN for a blank. `marks` settles 1,234 and 1.234; a ValueError says what is wrong."""
+    text = _plain(cell)
+    if text in BLANKS:
+        return math.nan
+    match = _NUMBER.fullmatch(text)
+    if not match or match[2] not in ("", unit):
+        in_unit = f" in {unit}" if match and unit else ""
+        raise ValueError(f"expected a number{in_unit}, got {cell.strip()[:40]!r}")
+    digits, mark = match[1], _own_mark(match[1])
+    if not mark and digits.count(",") + digits.count(".") == 1:
+        written = "," if "," in digits else "."
+        if (marks or {"."}) != {written}:
+            raise ValueError(
+                f"{written!r} in {text} may mark decimals or thousands; "
+                "write every number with a decimal point and no thousands mark"
+            )
+        mark = written
+    mark = mark or ("," if "." in digits else ".")
+    group = "," if mark == "." else "."
+    whole, _, fraction = digits.partition(mark)
+    if (group in whole and not _GROUPED[group].fullmatch(whole)) or {".", ","} & set(fraction):
+        raise ValueError(f"expected a number, got {cell.strip()[:40]!r}")
+    return float(whole.replace(group, "") + "." * bool(fraction) + fraction)
+
+
+def _plain(cell: str) -> str:
+    text = cell.strip().lower().replace("\u2212", "-")
+    return _SPACE_IN_NUMBER.sub("", text).replace("\u00a0", " ")
+
+
+def _own_mark(digits: str) -> str:
+    """The decimal mark, if this number alone shows it. 1,234 and 1.234 do not."""
+    last = max(".,", key=digits.rfind)
+    return last if last in digits and not _GROUPED[last].fullmatch(digits) else ""
