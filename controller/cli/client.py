@@ -1,11 +1,13 @@
 """`pinchlab client`: FL clients on a host of their own."""
 
+import os
 from pathlib import Path
+from threading import Event, Thread
 from typing import Annotated, Any
 
 import typer
 
-from pinchlab._errors import InputError, check_cancel
+from pinchlab._errors import InputError, Interrupted
 from pinchlab.controller.cli.output import SetOption, cancel_on_signals, stderr
 
 commands = typer.Typer()
@@ -54,6 +56,7 @@ def client(
     if secret_key and server_key:
         keys = ConnectKeys(secret_key=secret_key, server_key=server_key)
 
+    Thread(target=_exit_when, args=(cancel_on_signals(),), daemon=True).start()
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
     learners = Learners(changes, own_data=bool(own_data))
     host = Host(
@@ -62,11 +65,15 @@ def client(
         keys,
         once,
         say=lambda name, text: stderr.print(f"{name}: {text}"),
-        cancel=cancel_on_signals(),
     )
     stderr.print(f"waiting for {address}; Ctrl-C stops")
     run_clients(host, dict.fromkeys(names, address))
-    check_cancel(host.cancel)
+
+
+def _exit_when(cancel: Event) -> None:
+    """A client has nothing to save, so it does not wait for training to end."""
+    cancel.wait()
+    os._exit(Interrupted.exit_status)
 
 
 def _changes(data: str | None, model: str | None) -> dict[str, Any]:

@@ -3,24 +3,26 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from threading import Event
+from threading import Event, Lock, Thread
 from typing import Any, TypeVar
 
 import zmq
 
-from pinchlab._errors import InputError, Interrupted, check_cancel
+from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
 from pinchlab._sockets import ConnectKeys, Context, Socket, connect
 from pinchlab.fl_runtime.network import wire
-from pinchlab.fl_runtime.network.frames import allow_open_files, waiting_frames
-from pinchlab.fl_runtime.transport import Learner, Order, Trained
+from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
+from pinchlab.fl_runtime.transport import Learner, Order
 
 MAX_CLIENTS_PER_PROCESS = 2000
 _REPLY_TIMEOUT_S = 10.0
 _RETRY_S = 0.25
 _RETRY_REFUSED_S = 2.0
+# The learners of a process may share a model, so they take turns.
+_LEARNING = Lock()
 
 LearnerFor = Callable[[str, dict[str, Any] | None], Learner]
 """Makes a client's learner from the share that a server offers."""
@@ -46,16 +48,12 @@ def run_clients(host: Host, routes: Mapping[str, str]) -> None:
     if len(routes) > MAX_CLIENTS_PER_PROCESS:
         raise InputError(f"one process runs at most {MAX_CLIENTS_PER_PROCESS:,} clients")
     allow_open_files(6 * len(routes))
-    with (
-        zmq.Context() as context,
-        # One trainer: learners may share a model, and they all share torch's random generator.
-        ThreadPoolExecutor(1, "fl-trainer") as trainer,
-        ThreadPoolExecutor(len(routes), "fl-client") as threads,
-    ):
+    with zmq.Context() as context, ThreadPoolExecutor(len(routes), "fl-client") as threads:
         context.max_sockets = min(4 * len(routes) + 16, context.get(zmq.SOCKET_LIMIT))
-        clients = [_Client(host, context, trainer, *route) for route in routes.items()]
-        ended, running = wait([threads.submit(c.run) for c in clients], None, FIRST_EXCEPTION)
-        if running:
+        clients = [_Client(host, context, *route) for route in routes.items()]
+        try:
+            ended, _ = wait([threads.submit(c.run) for c in clients], return_when=FIRST_EXCEPTION)
+        finally:
             host.cancel.set()
         for client in ended:
             client.result()
@@ -70,12 +68,9 @@ class _Over(Exception):
 
 
 class _Client:
-    def __init__(
-        self, host: Host, context: Context, trainer: ThreadPoolExecutor, name: str, route: str
-    ) -> None:
+    def __init__(self, host: Host, context: Context, name: str, route: str) -> None:
         self._host = host
         self._context = context
-        self._trainer = trainer
         self._name = name
         self._route = route
         self._has_joined = False
@@ -86,7 +81,7 @@ class _Client:
             pause_s = _RETRY_S
             try:
                 with ExitStack() as sockets:
-                    self._join(sockets).serve()
+                    self._take_part(sockets)
             except Interrupted:
                 return
             except (_Over, wire.Malformed, InputError) as end:
@@ -101,12 +96,12 @@ class _Client:
                     return
             self._host.cancel.wait(pause_s)
 
-    def _join(self, sockets: ExitStack) -> "_Membership":
+    def _take_part(self, sockets: ExitStack) -> None:
         # New sockets every time: nothing queued for one run can reach the next.
         control = self._connect(sockets, self._host.address, wire.MAX_HEADER_BYTES)
         offer = self._request(control, wire.Ask(), wire.Offer)
-        # This queues behind any training, so a client that hangs does not rejoin.
-        learner = self._trainer.submit(self._host.learner_for, self._name, offer.share).result()
+        with _LEARNING:
+            learner = self._host.learner_for(self._name, offer.share)
         hello = wire.Hello(
             run=offer.run,
             client=self._name,
@@ -118,9 +113,7 @@ class _Client:
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
-        return _Membership(
-            self._name, token, offer, control, data, learner, self._trainer, self._host.cancel
-        )
+        _Membership(self._name, token, offer, self._host.cancel).serve(control, data, learner)
 
     def _connect(self, sockets: ExitStack, address: str, max_bytes: int) -> Socket:
         socket = sockets.enter_context(self._context.socket(zmq.DEALER))
@@ -133,8 +126,7 @@ class _Client:
         _send(socket, wire.encode(request))
         for _ in range(round(_REPLY_TIMEOUT_S / _RETRY_S)):
             check_cancel(self._host.cancel)
-            socket.poll(round(1000 * _RETRY_S))
-            if (reply := _read(socket)) and isinstance(reply[0], kind):
+            if (reply := _read(socket, _RETRY_S)) and isinstance(reply[0], kind):
                 return reply[0]
         raise _Over(
             f"no answer from {self._host.address}: no run is training there yet, "
@@ -147,95 +139,87 @@ class _Client:
             self._host.say(self._name, text)
 
 
-@dataclass
 class _Membership:
-    """One stay in one run. Training is on another thread, so heartbeats never wait for it."""
+    """One stay in one run. Heartbeats have their own thread and socket, so they never wait."""
 
-    name: str
-    token: str
-    offer: wire.Offer
-    control: Socket
-    data: Socket
-    learner: Learner
-    trainer: ThreadPoolExecutor
-    cancel: Event
+    def __init__(self, name: str, token: str, offer: wire.Offer, cancel: Event) -> None:
+        self._name, self._token, self._offer, self._cancel = name, token, offer, cancel
+        self._ended = Event()
+        self._cause: Exception = _Over("left")
 
-    def __post_init__(self) -> None:
-        self._poller = zmq.Poller()
-        self._poller.register(self.control, zmq.POLLIN)
-        self._poller.register(self.data, zmq.POLLIN)
-        self._beat_at = time.perf_counter() + self.offer.heartbeat_s
-        self._silent_beats = 0
-        self._next: tuple[Order, float] | None = None
-
-    def serve(self) -> None:
-        while True:
-            if self._next is None:
-                self._attend(math.inf)
-            else:
-                self._answer(*self._next)
-
-    def _answer(self, order: Order, since: float) -> None:
-        self._next = None
-        training = self.trainer.submit(self.learner.train, order)
+    def serve(self, control: Socket, data: Socket, learner: Learner) -> None:
+        heart = Thread(target=self._beat, args=(control,), name="fl-heartbeat")
+        heart.start()
         try:
-            error = self._await(training)
+            order = None
+            while True:
+                while order is None:
+                    order = self._next_order(data, math.inf)
+                order = self._answer(order, data, learner)
         finally:
-            training.cancel()
-        # The poll counts whole milliseconds; a sleep covers the rest.
-        while not (error or self._next) and time.perf_counter() < since + order.compute_s - 0.002:
-            self._attend(since + order.compute_s - 0.002)
-        if self._next:
-            return
-        if error:
-            reason = f"{type(error).__name__}: {error}"
-            failed = wire.Failed(token=self.token, task=order.task, reason=reason)
-            _send(self.control, wire.encode(failed))
-            return
-        if (rest_s := since + order.compute_s - time.perf_counter()) > 0:
-            time.sleep(rest_s)
-        result = training.result()
+            self._ended.set()
+            heart.join()
+
+    def _answer(self, order: Order, data: Socket, learner: Learner) -> Order | None:
+        """Returns a newer order, if one comes before this one is answered."""
+        since = time.perf_counter()
+        try:
+            with _LEARNING:
+                result = learner.train(order)
+        except Exception as error:
+            named = "" if isinstance(error, PinchlabError) else f"{type(error).__name__}: "
+            failed = wire.Failed(token=self._token, task=order.task, reason=f"{named}{error}")
+            _send(data, wire.encode(failed))
+            return None
+        # An update that nobody waits for would only hold up the next on a slow link.
+        if newer := self._next_order(data, 0.0):
+            return newer
+        # A socket's wait counts whole milliseconds; a sleep covers the last of them.
+        while (rest_s := since + order.compute_s - time.perf_counter()) > 0:
+            if rest_s < 0.003:
+                time.sleep(rest_s)
+            elif newer := self._next_order(data, rest_s - 0.002):
+                return newer
         update = wire.Update(
-            token=self.token,
+            token=self._token,
             task=order.task,
             compute_s=time.perf_counter() - since,
             loss=result.loss,
             gradient_norm=result.gradient_norm,
         )
-        _send(self.data, wire.encode(update, result.weights))
+        _send(data, wire.encode(update, result.weights))
+        return None
 
-    def _await(self, training: Future[Trained]) -> BaseException | None:
-        while True:
-            try:
-                return training.exception(max(0.0, self._beat_at - time.perf_counter()))
-            except TimeoutError:
-                self._attend(0.0)
+    def _next_order(self, data: Socket, wait_s: float) -> Order | None:
+        """The newest order that is waiting: a slow client skips those that it supersedes."""
+        check_cancel(self._cancel)
+        if self._ended.is_set():
+            raise self._cause
+        order, message = None, _read(data, min(wait_s, self._offer.heartbeat_s))
+        while message:
+            train, payload = message
+            if isinstance(train, wire.Train):
+                weights = wire.weights_in(payload, self._offer.size)
+                order = Order(
+                    self._name, train.task, weights, train.seed, train.compute_s, train.measure
+                )
+            message = _read(data)
+        return order
 
-    def _attend(self, until: float) -> None:
-        """Wait for a message, until then or the next heartbeat at the latest."""
-        wait_s = max(0.0, min(until, self._beat_at) - time.perf_counter())
-        for socket, _ in self._poller.poll(math.ceil(1000 * wait_s)):
-            while message := _read(socket):
-                self._silent_beats = 0
-                header, payload = message
-                if isinstance(header, wire.Train):
-                    weights = wire.weights_in(payload, self.offer.size)
-                    order = Order(
-                        self.name,
-                        header.task,
-                        weights,
-                        header.seed,
-                        header.compute_s,
-                        header.measure,
-                    )
-                    self._next = order, time.perf_counter()
-        check_cancel(self.cancel)
-        if time.perf_counter() >= self._beat_at:
-            if self._silent_beats * self.offer.heartbeat_s > self.offer.liveness_timeout_s:
-                raise _Over("the server fell silent")
-            self._silent_beats += 1
-            self._beat_at = time.perf_counter() + self.offer.heartbeat_s
-            _send(self.control, wire.encode(wire.Beat(token=self.token)))
+    def _beat(self, control: Socket) -> None:
+        beat = wire.encode(wire.Beat(token=self._token))
+        silent_s = 0.0
+        try:
+            while not self._ended.wait(self._offer.heartbeat_s):
+                silent_s += self._offer.heartbeat_s
+                while _read(control):
+                    silent_s = 0.0
+                if silent_s > self._offer.liveness_timeout_s:
+                    raise _Over("the server fell silent")
+                _send(control, beat)
+        except Exception as cause:
+            self._cause = cause
+            self._ended.set()
 
 
 def _is_refusal(end: Exception) -> bool:
@@ -244,8 +228,8 @@ def _is_refusal(end: Exception) -> bool:
     return isinstance(end, InputError | wire.OtherVersion)
 
 
-def _read(socket: Socket) -> tuple[wire.Header, wire.Buffer] | None:
-    if (frames := waiting_frames(socket)) is None:
+def _read(socket: Socket, wait_s: float = 0.0) -> tuple[wire.Header, wire.Buffer] | None:
+    if (frames := receive_frames(socket, wait_s)) is None:
         return None
     header, payload = wire.decode(frames)
     if isinstance(header, wire.Bye):
@@ -255,6 +239,6 @@ def _read(socket: Socket) -> tuple[wire.Header, wire.Buffer] | None:
 
 def _send(socket: Socket, frames: list[wire.Buffer]) -> None:
     try:
-        socket.send_multipart(frames, zmq.DONTWAIT, copy=False)
+        send_frames(socket, frames)
     except zmq.Again:
         raise _Over("the server does not accept this connection") from None

@@ -1,6 +1,8 @@
 """Socket plumbing that the server and its clients share."""
 
+import math
 import sys
+from collections.abc import Sequence
 
 import zmq
 
@@ -9,14 +11,24 @@ from pinchlab._sockets import Socket
 from pinchlab.fl_runtime.network.wire import Buffer
 
 _OTHER_FILES = 256
+# Below this, a copy costs less than the thread that pyzmq wakes to release a shared buffer.
+_COPY_BELOW_BYTES = 2**19
+_READABLE = int(zmq.POLLIN)
+_LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 
 
-def waiting_frames(socket: Socket) -> list[Buffer] | None:
-    """The next message as views of ZeroMQ's own memory, or None if there is none yet."""
-    try:
-        frame = socket.recv(zmq.DONTWAIT, copy=False)
-    except zmq.Again:
+def send_frames(socket: Socket, frames: Sequence[Buffer]) -> None:
+    """Never blocks. A large frame is shared with ZeroMQ, and must not change afterwards."""
+    for count, frame in enumerate(frames, 1):
+        flags = _LAST if count == len(frames) else _MORE
+        socket.send(frame, flags, copy=len(frame) < _COPY_BELOW_BYTES)
+
+
+def receive_frames(socket: Socket, wait_s: float = 0.0) -> list[Buffer] | None:
+    """The next message as views of ZeroMQ's own memory, or None if none comes in time."""
+    if not zmq.zmq_poll([(socket, _READABLE)], math.ceil(1000 * wait_s)):
         return None
+    frame = socket.recv(copy=False)
     frames: list[Buffer] = [frame.buffer]
     while frame.more:
         frame = socket.recv(copy=False)

@@ -67,6 +67,7 @@ class Roster:
         self.heartbeat_s = min(
             settings.liveness_timeout_s / 5,
             max(_FASTEST_HEARTBEAT_S, len(clients) / _HEARTBEATS_PER_S),
+            wire.SLOWEST_HEARTBEAT_S,
         )
         self._offer = wire.encode(
             wire.Offer(

@@ -17,7 +17,7 @@ import zmq
 from pinchlab._errors import InputError, RunError, check_cancel
 from pinchlab._sockets import ConnectKeys, Listener, ListenKeys, create_keys, split_address
 from pinchlab.fl_runtime.network import wire
-from pinchlab.fl_runtime.network.frames import allow_open_files, waiting_frames
+from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
 from pinchlab.fl_runtime.network.roster import Report, Roster
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.timing import Timeline
@@ -162,13 +162,13 @@ class Server:
     def _hear_some(self) -> None:
         """Not all: a flood must not hold up orders and heartbeats."""
         for _ in range(_BATCH):
-            if (frames := waiting_frames(self._socket)) is None:
+            if (frames := receive_frames(self._socket)) is None:
                 return
             self._roster.hear(bytes(frames[0]), frames[1:])
 
     def _post(self, connection: bytes, frames: Sequence[wire.Buffer]) -> bool:
         try:
-            self._socket.send_multipart([connection, *frames], zmq.DONTWAIT, copy=False)
+            send_frames(self._socket, [connection, *frames])
         except zmq.ZMQError as error:
             if error.errno not in (errno.EAGAIN, zmq.EHOSTUNREACH):
                 raise

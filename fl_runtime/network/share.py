@@ -90,7 +90,8 @@ class Learners:
         if share.model is None and "model.name" not in self.changes:
             raise InputError("this run has a model of its own: give --model FILE.py:NAME")
         given = {"data": share.data, "model": share.model or {}, "local": share.local}
-        settings = validate(with_changes(given, self.changes), TaskSettings, _PLACE)
+        place = f"{_PLACE} with this command line" if self.changes else _PLACE
+        settings = validate(with_changes(given, self.changes), TaskSettings, place)
         if self.own_data:
             return cache(lambda client: own_learner(settings, client))
         task = Task(settings, share.clients, share.seed)

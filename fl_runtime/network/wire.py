@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from pinchlab._settings import FORMAT_VERSION, Name
-from pinchlab.fl_runtime.network.settings import MAX_TIMEOUT_S
 from pinchlab.fl_runtime.transport import Weights
 
 MAX_HEADER_BYTES = 4 * 2**20
 MAX_WEIGHTS = 2**29 - 2**21
 MAX_LABELS = 100_000
 MAX_TEXT = 500
+SLOWEST_HEARTBEAT_S = 10.0
 WEIGHT = np.dtype("<f4")
 
 Buffer = bytes | memoryview
@@ -46,7 +46,6 @@ _Text = Annotated[str, AfterValidator(_one_line)]
 _Token = Annotated[str, Field(max_length=64)]
 _Count = Annotated[int, Field(ge=0, lt=2**48)]
 _Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
-_Interval = Annotated[float, Field(ge=0.01, le=MAX_TIMEOUT_S)]
 
 
 class _Header(BaseModel):
@@ -67,8 +66,8 @@ class Offer(_Header):
     format_version: _Version = FORMAT_VERSION
     run: _Token
     size: int = Field(ge=1, le=MAX_WEIGHTS)
-    heartbeat_s: _Interval
-    liveness_timeout_s: _Interval
+    heartbeat_s: float = Field(ge=0.01, le=SLOWEST_HEARTBEAT_S)
+    liveness_timeout_s: _Seconds
     share: dict[str, Any] | None = None
 
 
@@ -160,7 +159,7 @@ def frame_limit(size: int) -> int:
 def encode(header: Header, weights: Weights | None = None) -> list[Buffer]:
     frames: list[Buffer] = [header.model_dump_json().encode()]
     if weights is not None:
-        frames.append(np.ascontiguousarray(weights, WEIGHT).data)
+        frames.append(np.ascontiguousarray(weights, WEIGHT).view(np.uint8).data)
     return frames
 
 

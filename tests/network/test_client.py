@@ -95,7 +95,7 @@ def test_a_client_that_hangs_is_dropped_and_rejoins_only_once_it_recovers():
         assert "no update within 0.2 s" in expect(server, Left).reason
         assert server.receive(server.now_s() + 1) is None
         recovered.set()
-        expect(server, Joined)
+        expect(server, Joined, skipping=Refused)
 
 
 def test_an_error_in_training_fails_the_task_but_not_the_client():

@@ -30,7 +30,7 @@ def test_an_update_round_trips_bit_for_bit_at_any_alignment(raw, task, loss, off
 def test_weights_are_copied_neither_out_nor_in():
     weights = np.ones(100, np.float32)
     body = wire.encode(wire.Train(task=1, seed=1), weights)[1]
-    assert np.shares_memory(wire.weights_in(body.cast("B"), 100), weights)
+    assert np.shares_memory(wire.weights_in(body, 100), weights)
 
 
 @given(st.sampled_from(list(wire.Hello.model_fields)), JSON)

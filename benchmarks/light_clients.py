@@ -1,0 +1,29 @@
+"""Real clients whose learners do no training.
+
+python -m benchmarks.light_clients ADDRESS SIZE NAME...
+"""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from pinchlab._children import watch_parent
+from pinchlab.fl_runtime.layout import Layout
+from pinchlab.fl_runtime.network.client import Host, run_clients
+from pinchlab.fl_runtime.transport import Order, Trained
+
+
+@dataclass(frozen=True)
+class Echo:
+    layout_digest: str
+    label_counts: tuple[int, ...] = (5, 5)
+
+    def train(self, order: Order) -> Trained:
+        return Trained(order.weights)
+
+
+if __name__ == "__main__":
+    watch_parent(lambda: os._exit(0))
+    address, size, *names = sys.argv[1:]
+    learner = Echo(Layout.flat(int(size)).digest)
+    run_clients(Host(address, lambda *_: learner), dict.fromkeys(names, address))
