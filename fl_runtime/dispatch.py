@@ -29,7 +29,7 @@ from pinchlab.fl_runtime.virtual import VirtualClock
 Emit = Callable[[str, dict[str, Any]], None]
 
 MAX_FAILURES = 3
-"""Failed tasks in a row after which a client counts as gone, until it joins again."""
+"""Failed tasks in a row after which a client counts as gone, until it joins or answers."""
 _POLL_S = 0.1
 _NO_WEIGHTS: Weights = np.empty(0, np.float32)
 
@@ -79,6 +79,7 @@ class Dispatcher:
         # Time-outs count only time spent listening: a result may be queued while the owner is away.
         self._listened_s = 0.0
         self._failures: dict[str, int] = {}
+        self._overdue: dict[str, int] = {}
         self._last_loss = ""
         self.label_counts: dict[str, tuple[int, ...]] = {}
         self.live: set[str] = set()
@@ -167,6 +168,7 @@ class Dispatcher:
             case Joined():
                 self._join(message)
             case Left(client, reason):
+                self._overdue.pop(client, None)
                 self._leave(client, reason)
             case Refused(str(client), reason, int(task)) if self._is_open(client, task):
                 self._fail(client, reason)
@@ -179,7 +181,9 @@ class Dispatcher:
 
     def _expire(self) -> None:
         while self._time_left_s() < 1e-6:
-            self._fail(next(iter(self.pending)), f"no result within {self._timeout_s:g} s")
+            client, order = next(iter(self.pending.items()))
+            self._overdue[client] = order.task
+            self._fail(client, f"no result within {self._timeout_s:g} s")
 
     def _is_open(self, client: str, task: int) -> bool:
         return client in self.pending and self.pending[client].task == task
@@ -188,6 +192,9 @@ class Dispatcher:
         client, trained = arrival.client, arrival.result
         if not self._is_open(client, arrival.task):
             self._emit("refused", {"client": client, "reason": "it answers an order now closed"})
+            if client not in self.live and self._overdue.get(client) == arrival.task:
+                # Its link was blocked, not lost, so it has no reason to say hello again.
+                self._join(Joined(client, self.label_counts[client]))
             return None
         order = self.pending[client]
         if trained.weights.shape != (self._size,):
@@ -245,6 +252,7 @@ class Dispatcher:
             "next_task": self._next_task,
             "listened_s": self._listened_s,
             "failures": self._failures,
+            "overdue": self._overdue,
             "idle": list(self.idle),
             "pending": self.pending,
         }
@@ -257,7 +265,8 @@ class Dispatcher:
         self.withdraw_all()
         if self._virtual:
             self._next_task, self._listened_s = state["next_task"], state["listened_s"]
-            self._failures, self.idle = state["failures"], dict.fromkeys(state["idle"])
+            self._failures, self._overdue = state["failures"], state["overdue"]
+            self.idle = dict.fromkeys(state["idle"])
             self.pending.update((name, Pending(*order)) for name, order in state["pending"].items())
             self.live = {*self.idle, *self.pending}
 

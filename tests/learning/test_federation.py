@@ -139,6 +139,18 @@ def test_a_result_sent_twice_counts_once(strategy):
     assert len(twice.logged("refused")) >= 19
 
 
+@both_modes
+def test_a_client_given_up_for_silence_is_back_when_its_link_clears(strategy):
+    toy, held = Toy(strategy, joined=NAMES, task_timeout_s=0.2), []
+    toy.transport.behave["c"] = lambda answer: held.append(answer) or []
+    while not toy.logged("leave"):
+        toy.run(1)
+    toy.transport.behave = {}
+    toy.transport.inbox.append(held[-1])
+    assert any("c" in step.weights for step in toy.run(15))
+    assert held[-1].task not in [arrival["task"] for arrival in toy.logged("arrival")]
+
+
 def test_a_loss_that_is_not_a_number_is_refused():
     toy = Toy({"name": "qfedavg", "sample_size": 30}, joined=NAMES)
     toy.transport.behave["a"] = lambda a: [replace(a, result=replace(a.result, loss=math.nan))]

@@ -223,3 +223,14 @@ def test_faults_in_a_users_strategy_are_located(body, kind, cause, tmp_path):
     (tmp_path / "mine.py").write_text(source + textwrap.indent(body, "    "))
     with pytest.raises(kind, match=cause):
         Toy({"name": f"{tmp_path}/mine.py:Mine"}).run(1)
+
+
+def test_the_manuals_strategy_runs_with_its_options(tmp_path):
+    manual = (ROOT / "docs" / "learning.md").read_text(encoding="utf-8")
+    (tmp_path / "mine.py").write_text(manual.partition("```python")[2].partition("```")[0])
+    toy = Toy({"name": f"{tmp_path}/mine.py:FedAsync", "options": {"mix": 0.5}})
+    ((client, share),) = toy.run(1)[0].weights.items()
+    assert share == 0.5 and toy.federation.weights[7] % 1 == 0
+    np.testing.assert_allclose(
+        toy.federation.weights[:5], toy.learners[client].history[0][1][:5] / 2
+    )
