@@ -113,15 +113,30 @@ SettingsPath = Annotated[Path, AfterValidator(_resolve)]
 S = TypeVar("S", bound=BaseModel)
 
 
-def load_yaml(path: Path, kind: type[S], overrides: Sequence[str] = ()) -> S:
-    """Read a settings file. Each override is KEY=VALUE, with dots between nested keys."""
+Overrides = Sequence[str] | Mapping[str, Any]
+"""KEY=VALUE texts, or keys and values. Dots join nested keys."""
+
+
+class _ChangedFile(str):
+    """The name of another settings file, with the overrides that reach into it."""
+
+    changes: dict[str, Any]
+
+
+def load_named_file(name: str | Path, kind: type[S], info: ValidationInfo) -> S:
+    """For a validator: read the settings file that the one being read names."""
+    changes = name.changes if isinstance(name, _ChangedFile) else {}
+    return load_yaml(folder_of(info) / Path(name).expanduser(), kind, changes)
+
+
+def load_yaml(path: Path, kind: type[S], overrides: Overrides = ()) -> S:
     text = read_text(path, MAX_YAML_BYTES)
     given = parse_yaml(text, str(path))
     changes = parse_overrides(overrides)
 
     def locate(keys: Sequence[str | int]) -> str:
         dotted = ".".join(map(str, keys)) + "."
-        if keys and any(dotted.startswith(f"{k}.") or k.startswith(dotted) for k in changes):
+        if any(dotted.startswith(f"{key}.") for key in changes):
             return "--set"
         line = line_of(text, keys)
         return f"{path}, line {line}" if line else str(path)
@@ -145,7 +160,9 @@ def validate(given: Any, kind: type[S], place: str, folder: Path = Path()) -> S:
     return _validate(given, kind, lambda _: place, folder)
 
 
-def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
     changes = {}
     for override in overrides:
         key, equals, value = override.partition("=")
@@ -172,6 +189,10 @@ def _changed(node: Any, keys: list[str], value: Any, dotted: str) -> Any:
     if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
         index = int(key)
         return [*node[:index], _changed(node[index], rest, value, dotted), *node[index + 1 :]]
+    if isinstance(node, str) and node.lower().endswith((".yaml", ".yml")):
+        file = _ChangedFile(node)
+        file.changes = getattr(node, "changes", {}) | {".".join(keys): value}
+        return file
     raise InputError(f"cannot set {dotted}: there is no {key!r} at that place")
 
 

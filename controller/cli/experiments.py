@@ -1,3 +1,165 @@
+"""demo, init, run and resume."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
+from pinchlab._errors import PinchlabError
+from pinchlab.controller.cli.output import (
+    JsonFlag,
+    OutOption,
+    SetOption,
+    cancel_on_signals,
+    new_folder,
+    print_json,
+    stderr,
+    stdout,
+)
+
+if TYPE_CHECKING:
+    from pinchlab.controller.records.run import Run
+    from pinchlab.controller.settings.experiment import ExperimentSettings
+
 commands = typer.Typer()
+
+
+@commands.command()
+def demo(
+    mode: Annotated[
+        Literal["sync", "fedraw"], typer.Option(help="Synchronous rounds, or FedRAW.")
+    ] = "sync",
+    seed: Annotated[int, typer.Option(min=0, help="Draws the hidden rig and the data split.")] = 0,
+    out: OutOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the whole loop on the mock rig: sweep, calibrate, optimize, move, train, report."""
+    from pinchlab.controller.settings.starter import demo_settings
+
+    _start(demo_settings(mode, seed), out or new_folder("demo"), as_json)
+
+
+@commands.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: JsonFlag = False) -> None:
+    """Write commented files to start from: an experiment, a mock rig and a real rig."""
+    from pinchlab.controller.settings.starter import write_starter
+
+    paths = write_starter(folder)
+    if as_json:
+        print_json({"files": paths})
+    else:
+        stdout.print(
+            *(f"Wrote {path}" for path in paths), f"Next: pinchlab run {paths[0]}", sep="\n"
+        )
+
+
+@commands.command()
+def run(
+    experiment: Annotated[Path, typer.Argument(metavar="EXPERIMENT.yaml")],
+    out: OutOption = None,
+    overrides: SetOption = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the files, and print the moves and the time.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run an experiment, and record it in a new folder."""
+    from pinchlab.controller.settings.experiment import load_experiment
+
+    settings = load_experiment(experiment, overrides or ())
+    if dry_run:
+        _print_forecast(settings, as_json)
+    else:
+        _start(settings, out or new_folder(experiment.stem), as_json)
+
+
+@commands.command()
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    overrides: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Go on with a run that was interrupted, was killed or failed."""
+    cancel = cancel_on_signals()
+    from pinchlab.controller.experiment.running import resume_experiment
+
+    _follow(
+        lambda show: resume_experiment(folder, overrides or (), cancel=cancel, observer=show),
+        folder,
+        as_json,
+    )
+
+
+def _start(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
+    cancel = cancel_on_signals()
+    from pinchlab.controller.experiment.running import run_experiment
+
+    _follow(
+        lambda show: run_experiment(settings, folder, cancel=cancel, observer=show), folder, as_json
+    )
+
+
+def _follow(work: Callable[[Any], "Run"], folder: Path, as_json: bool) -> None:
+    from pinchlab.controller.cli.progress import RunProgress
+    from pinchlab.controller.records.run import load_run
+
+    progress = RunProgress()
+    try:
+        with progress:
+            finished = work(progress)
+    except (PinchlabError, OSError):
+        if progress.started:
+            stopped = load_run(folder)
+            if stopped.table("reading") or stopped.table("plan"):
+                stderr.print(f"The work so far is saved. To go on: pinchlab resume {folder}")
+            if as_json:
+                # A full disk may have kept the outcome from being recorded.
+                unrecorded = stopped.manifest.outcome == "running"
+                print_json(stopped.summary | ({"outcome": "failed"} if unrecorded else {}))
+        raise
+    if as_json:
+        print_json(finished.summary)
+    else:
+        _print_summary(finished)
+
+
+def _print_summary(finished: "Run") -> None:
+    summary = finished.summary
+    timed = "timed" if summary["uplink"] == "native" else "emulated"
+    steps = "rounds" if summary["q"] else "arrivals"
+    lines = {
+        "Rig": f"{summary['rig']}, with a {summary['uplink']} uplink ({timed})",
+        "Antenna": f"x = {summary['x_m']:.3f} m",
+        "Accuracy": f"{summary['accuracy']:.1%} after {summary['steps']} {steps} "
+        f"and {summary['train_s']:.1f} s",
+    }
+    if summary["q"]:
+        lines["Round"] = (
+            f"{summary['measured_round_time_s']:.3f} s; "
+            f"the model predicted {summary['predicted_round_time_s']:.3f} s"
+        )
+    if "rare_accuracy" in summary["metrics"]:
+        lines["Rare"] = f"{summary['metrics']['rare_accuracy']:.1%} accuracy on the rare labels"
+    lines["Report"] = str(finished.folder / "report.html")
+    for label, text in lines.items():
+        stdout.print(f"{label:<9}{text}")
+
+
+def _print_forecast(settings: "ExperimentSettings", as_json: bool) -> None:
+    from pinchlab.controller.experiment.dry_run import forecast
+
+    expected = forecast(settings)
+    if as_json:
+        rig = "mock" if settings.rig.mock else "real"
+        print_json({"rig": rig, "uplink": settings.uplink_in_use, **asdict(expected)})
+        return
+    stdout.print("The files are in order. Nothing was opened or moved.")
+    if expected.moves_m:
+        stdout.print(f"Moves: home, then {', '.join(f'{x_m:.3f}' for x_m in expected.moves_m)} m")
+    for label, seconds in (("Rig", expected.rig_s), ("Training", expected.train_s)):
+        stdout.print(f"{label}: {timedelta(seconds=round(seconds))}")
+    stdout.print(f"Expected duration: {timedelta(seconds=round(expected.duration_s))} of real time")
+    stdout.print(*(f"Assumed: {assumption}" for assumption in expected.assumptions), sep="\n")

@@ -1,7 +1,10 @@
 """What every command shares: its options, its two output streams and the cancel flag."""
 
+import _thread
 import json
 import signal
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from threading import Event
 from typing import Annotated, Any
@@ -31,6 +34,12 @@ def warn(message: str) -> None:
     stderr.print(f"warning: {message}", style="yellow")
 
 
+def new_folder(name: str) -> Path:
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    folders = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
 def cancel_on_signals() -> Event:
     """A flag that Ctrl-C, SIGTERM and SIGHUP set, for commands that must stop in good order."""
     cancel = Event()
@@ -39,5 +48,6 @@ def cancel_on_signals() -> Event:
             continue
         # Under nohup the user has asked that a closed terminal not end the run.
         if name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: cancel.set())
+            # From a thread: a handler that interrupts cancel.wait() would deadlock on its lock.
+            signal.signal(number, lambda *_: _thread.start_new_thread(cancel.set, ()))
     return cancel

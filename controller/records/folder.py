@@ -1,6 +1,7 @@
 """The names in a run folder, and the writer that owns one."""
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,13 +63,22 @@ class RunWriter:
 
     def revise(self, kind: Literal["calibration", "plan"], document: Any) -> int:
         """Write the next numbered revision, and make it the newest."""
-        revision = 1
-        while revision_path(self.folder, kind, revision).exists():
-            revision += 1
-        write_json(revision_path(self.folder, kind, revision), document)
-        write_json(self.folder / f"{kind}.json", document)
+        newest = self.folder / f"{kind}.json"
+        revision = _free_revision(newest)
+        write_json(revision_path(newest, revision), document)
+        write_json(newest, document)
         return revision
 
 
-def revision_path(folder: Path, kind: str, revision: int) -> Path:
-    return folder / f"{kind}.{revision}.json"
+def revision_path(path: Path, revision: int) -> Path:
+    return path.with_suffix(f".{revision}{path.suffix}")
+
+
+def set_aside(path: Path) -> None:
+    """Keep a file that is about to be written anew, if there is one, under the next number."""
+    if path.exists():
+        path.rename(revision_path(path, _free_revision(path)))
+
+
+def _free_revision(path: Path) -> int:
+    return next(number for number in count(1) if not revision_path(path, number).exists())

@@ -1,0 +1,104 @@
+"""Progress bars and remarks on standard error, drawn from a run's events."""
+
+from typing import Any, Self
+
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from pinchlab.controller.cli.output import stderr, warn
+
+_TITLES = {
+    "join": "Clients joining",
+    "home": "Homing",
+    "sweep": "Sweeping",
+    "spot_check": "Checking the calibration",
+    "probe": "Timing uploads",
+    "pilot": "Pilot runs",
+    "optimize": "Optimizing",
+    "park": "Parking",
+    "train": "Training",
+}
+_COUNTED = {"join": "join", "sweep": "reading", "spot_check": "reading", "park": "reading"}
+
+
+class RunProgress:
+    """Call it with each event. Where there is no terminal it prints a line a stage."""
+
+    def __init__(self) -> None:
+        self.started = False
+        self._bars = Progress(
+            TextColumn("{task.description:<24}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[remark]}", markup=False),
+            console=stderr,
+            refresh_per_second=4,
+            disable=not stderr.is_terminal,
+        )
+        self._bar: TaskID | None = None
+        self._train_bar: TaskID | None = None
+        self._stage = ""
+        self._said: set[str] = set()
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        self.started = True
+        match event["event"]:
+            case "stage":
+                self._begin(event)
+            case "round" if self._train_bar is not None:
+                self._bars.update(self._train_bar, completed=event["round"])
+            case "evaluate" if self._train_bar is not None:
+                remark = f"accuracy {event['accuracy']:.1%}"
+                self._bars.update(self._train_bar, completed=event["step"], remark=remark)
+            case "warning":
+                self._warn_once(event["message"])
+            case "leave":
+                self._warn_once(f"{event['client']} left: {event['reason']}")
+            case "plan":
+                for note in event["notes"]:
+                    self._warn_once(note, note=True)
+            case "listen":
+                stderr.print(f"Waiting for `pinchlab client` at {event['address']}")
+            case "decision":
+                stderr.print(f"{event['trigger']}: {event['action']} ({event['reason']})")
+            case kind if kind == _COUNTED.get(self._stage) and self._bar is not None:
+                self._bars.advance(self._bar)
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:
+            self._close_bar()
+        if stderr.is_terminal:
+            self._bars.stop()
+
+    def _begin(self, event: dict[str, Any]) -> None:
+        if self._train_bar is not None:
+            return
+        self._close_bar()
+        self._stage, title = event["name"], _TITLES[event["name"]]
+        self._bar = self._bars.add_task(title, total=event["total"], remark="")
+        self._bars.update(self._bar, completed=event.get("done", 0))
+        if self._stage == "train":
+            self._train_bar = self._bar
+        if not stderr.is_terminal:
+            stderr.print(title)
+
+    def _close_bar(self) -> None:
+        if self._bar is not None:
+            done = self._bars.tasks[-1].completed or 1
+            self._bars.update(self._bar, total=done, completed=done)
+
+    def _warn_once(self, message: str, note: bool = False) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            stderr.print(f"note: {message}") if note else warn(message)

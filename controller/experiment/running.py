@@ -1,0 +1,187 @@
+"""Start a run in a new folder, or take one up again, and record how it ends."""
+
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from threading import Event
+
+from pinchlab._errors import InputError, Interrupted, PinchlabError
+from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
+from pinchlab.controller.experiment.checks import checked_task
+from pinchlab.controller.experiment.lab import Lab, open_lab
+from pinchlab.controller.experiment.preparation import prepare
+from pinchlab.controller.experiment.standing import Standing
+from pinchlab.controller.experiment.training import Training
+from pinchlab.controller.records import folder as files
+from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.run import Run, load_run
+from pinchlab.controller.reporting.tables import write_tables
+from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.fl_runtime.checkpoint import read_extra
+from pinchlab.fl_runtime.network.launcher import LocalClients
+
+_LIBRARIES = ("pinchlab", "numpy", "scipy", "torch", "pyzmq", "pyserial")
+_CHANGEABLE_ON_RESUME = (
+    *("rig", "server", "adapt", "rounds", "arrivals", "time_limit_s"),
+    *("target_accuracy", "stop_at_target", "checkpoint_every_s", "calibration"),
+)
+
+
+def run_experiment(
+    settings: ExperimentSettings,
+    folder: Path,
+    *,
+    cancel: Event | None = None,
+    observer: Observer | None = None,
+    rig: Rig | None = None,
+    report: bool = True,
+) -> Run:
+    """A failure or an interruption is recorded in the folder, and then raised."""
+    _refuse_used(folder)
+    with ExitStack() as stack:
+        local = _launcher(stack, settings)
+        task = checked_task(settings)
+        stack.enter_context(lock_folder(folder))
+        _refuse_used(folder)
+        (folder / files.EVENTS).unlink(missing_ok=True)
+        writer = RunWriter(folder, _manifest(settings), observer)
+        with (
+            _recorded(writer, settings, 0.0, report),
+            open_lab(settings, task, local, writer, cancel, rig) as lab,
+        ):
+            _begin(lab).run()
+    return load_run(folder)
+
+
+def resume_experiment(
+    folder: Path,
+    overrides: Overrides = (),
+    *,
+    cancel: Event | None = None,
+    observer: Observer | None = None,
+    report: bool = True,
+) -> Run:
+    """Goes on from the last checkpoint or, before training, from the last stop of the sweep."""
+    run = load_run(folder)
+    if run.manifest.outcome == "completed" and not overrides:
+        return run
+    settings = _resumed_settings(run, overrides)
+    with ExitStack() as stack:
+        stack.enter_context(lock_folder(folder))
+        run = load_run(folder)
+        local = _launcher(stack, settings)
+        task = checked_task(settings)
+        checkpoint = folder / files.CHECKPOINT
+        from_seq = read_extra(checkpoint)["seq"] if checkpoint.exists() else None
+        writer = RunWriter(folder, run.manifest, observer)
+        writer.update(outcome="running", error=None, settings=settings.model_dump(mode="json"))
+        stopped_s = run.events[-1]["t_s"] if run.events else 0.0
+        if settings.uplink_in_use == "virtual":
+            # The virtual clock goes back with the rest, so that the run repeats exactly.
+            stopped_s = next((e["t_s"] for e in run.events if e["seq"] == from_seq), 0.0)
+        with _recorded(writer, settings, stopped_s, report):
+            if from_seq is None:
+                from_seq = min([e["seq"] - 1 for e in run.table("evaluate")] + [writer.log.seq])
+            writer.emit("resume", {"from_seq": from_seq})
+            with open_lab(settings, task, local, writer, cancel, None) as lab:
+                (Training.resume(lab) if checkpoint.exists() else _begin(lab)).run()
+    return load_run(folder)
+
+
+def _begin(lab: Lab) -> Training:
+    lab.wait_for_clients()
+    lab.meter.begin("home")
+    lab.rig.home()
+    return Training(lab, Standing.adopt(lab, *prepare(lab)))
+
+
+def _launcher(stack: ExitStack, settings: ExperimentSettings) -> LocalClients | None:
+    """Started first, so that its import of torch overlaps this process's own."""
+    if settings.uplink_in_use == "virtual" or not settings.server.local_clients(settings.rig.names):
+        return None
+    return stack.enter_context(LocalClients())
+
+
+def _refuse_used(folder: Path) -> None:
+    """A run that failed before it measured anything leaves nothing worth keeping."""
+    for name in (files.SWEEP, files.CALIBRATION, files.PLAN, files.CHECKPOINT, files.MODEL):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds {name}: choose another --out, "
+                f"or go on with `pinchlab resume {folder}`"
+            )
+
+
+def _manifest(settings: ExperimentSettings) -> Manifest:
+    links = {client.name: client.link for client in settings.rig.clients}
+    if settings.offline:
+        links |= dict.fromkeys(settings.rig.tones, "curve")
+    return Manifest(
+        created=datetime.now().astimezone().isoformat(timespec="seconds"),
+        seed=settings.seed,
+        settings=settings.model_dump(mode="json"),
+        versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        rig="mock" if settings.rig.mock else "real",
+        uplink=settings.uplink_in_use,
+        links=links,
+    )
+
+
+def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
+    changes = parse_overrides(overrides)
+    for key in changes:
+        if key.partition(".")[0] not in _CHANGEABLE_ON_RESUME:
+            raise InputError(
+                f"--set {key}: that would make it another experiment; "
+                f"a resume may change only {', '.join(_CHANGEABLE_ON_RESUME)}"
+            )
+    given = with_changes(run.manifest.settings, changes)
+    settings = validate(given, ExperimentSettings, str(run.folder / files.MANIFEST))
+    now = _manifest(settings)
+    if (now.rig, now.uplink, now.links) != (
+        run.manifest.rig,
+        run.manifest.uplink,
+        run.manifest.links,
+    ):
+        raise InputError("--set: a resume must keep the kind of rig, the uplink and the clients")
+    return settings
+
+
+@contextmanager
+def _recorded(
+    writer: RunWriter, settings: ExperimentSettings, start_s: float, report: bool
+) -> Iterator[None]:
+    began = time.monotonic()
+    pace = settings.uplink_in_use != "virtual"
+    writer.log.clock = lambda: start_s + pace * (time.monotonic() - began)
+    try:
+        yield
+    except BaseException as error:
+        stopped = isinstance(error, Interrupted | KeyboardInterrupt)
+        cause = str(error) if isinstance(error, PinchlabError | OSError) else repr(error)
+        # On a full disk these fail too, and the first error is the one to show.
+        with suppress(PinchlabError, OSError):
+            _finish(
+                writer, "interrupted" if stopped else "failed", None if stopped else cause, report
+            )
+        raise
+    else:
+        _finish(writer, "completed", None, report)
+    finally:
+        writer.log.close()
+
+
+def _finish(writer: RunWriter, outcome: str, error: str | None, report: bool) -> None:
+    writer.emit("end", {"outcome": outcome, "error": error})
+    writer.update(outcome=outcome, error=error)
+    write_tables(load_run(writer.folder))
+    if report:
+        from pinchlab.controller.reporting.report import write_report
+
+        write_report(writer.folder)

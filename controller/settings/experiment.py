@@ -1,0 +1,176 @@
+"""The experiment file: which rig, what to train, and how to sweep, plan and adapt."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from pinchlab._settings import (
+    Document,
+    Fraction,
+    NonNegative,
+    Overrides,
+    Positive,
+    Seed,
+    Settings,
+    SettingsPath,
+    load_named_file,
+    load_yaml,
+)
+from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.carriage.geometry import allowed_intervals
+from pinchlab.fl_runtime.network.settings import ServerSettings
+from pinchlab.fl_runtime.settings import (
+    DataSettings,
+    LocalSettings,
+    ModelSettings,
+    StrategySettings,
+    TaskSettings,
+)
+
+Uplink = Literal["native", "paced", "virtual"]
+Stops = Annotated[int, Field(ge=5, le=10_000)]
+Steps = Annotated[int, Field(ge=1, le=100_000_000)]
+
+
+class SweepSettings(Settings):
+    min_stops: Stops = 10
+    max_stops: Stops = 22
+    precision_db: Positive = 0.5
+    """Stops are added until each client's fitted curve has this sd, averaged along the guide..."""
+    regret: Positive = 0.005
+    """...and the expected loss in J from misplacing the antenna is at most this share."""
+    ripple_stops: Annotated[int, Field(ge=0, le=100)] = 6
+    readings: Annotated[int, Field(ge=2, le=1000)] = 8
+    """Averaged wherever a result rests on one position."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min_stops > self.max_stops:
+            raise ValueError(f"min_stops is above max_stops ({self.max_stops})")
+        if self.ripple_stops in (1, 2):
+            raise ValueError("ripple_stops must be 0 (no scan) or at least 3")
+        return self
+
+
+class CalibrationSettings(Settings):
+    file: SettingsPath | None = None
+    model: Literal["auto", "friis", "guided", "log_distance", "measured"] = "auto"
+    loss: Literal["robust", "linear"] = "robust"
+    pattern: bool = False
+    ceiling: bool = False
+    geometry: SettingsPath | None = None
+    skip_no_signal: bool = False
+    probes: Annotated[int, Field(ge=2, le=1000)] = 6
+    efficiency: Annotated[float, Field(ge=1e-6, le=1)] | None = None
+    """For emulated uplinks, which cannot measure it."""
+
+
+class OptimizerSettings(Settings):
+    coverage: Fraction = 0.3
+    c: Literal["labels", "gradients"] = "labels"
+    nu_over_omega: Literal["safe", "pilot"] | NonNegative = "safe"
+    min_arrival_share: Fraction = 0.6
+
+
+class AdaptSettings(Settings):
+    every: Annotated[int, Field(ge=0, le=1_000_000)] = 5
+    """Rounds between SNR readings; in an asynchronous run, arrivals a client. 0 never reads."""
+    threshold_db: Positive = 1.0
+    min_gain: Fraction = 0.02
+
+
+class ExperimentSettings(Document):
+    rig: RigSettings
+    seed: Seed = 0
+    uplink: Literal["auto"] | Uplink = "auto"
+    placement: Literal["optimal", "feed", "centre"] | float = "optimal"
+    sampling: Literal["optimal", "uniform"] = "optimal"
+    rounds: Steps = 30
+    arrivals: Steps = 500
+    time_limit_s: Positive | None = None
+    target_accuracy: Fraction | None = None
+    stop_at_target: bool = False
+    evaluate_every: Steps | None = None
+    checkpoint_every_s: NonNegative = 10.0
+    strategy: StrategySettings = Field(default_factory=StrategySettings)
+    data: DataSettings = Field(default_factory=DataSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    local: LocalSettings = Field(default_factory=LocalSettings)
+    sweep: SweepSettings = Field(default_factory=SweepSettings)
+    calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
+    optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
+    adapt: AdaptSettings = Field(default_factory=AdaptSettings)
+    server: ServerSettings = Field(default_factory=ServerSettings)
+
+    @property
+    def task(self) -> TaskSettings:
+        return TaskSettings(data=self.data, model=self.model, local=self.local)
+
+    @property
+    def steps(self) -> int:
+        return self.rounds if self.strategy.synchronous else self.arrivals
+
+    @property
+    def uplink_in_use(self) -> Uplink:
+        """A real link is never assumed: only the user knows that uploads cross it."""
+        if self.uplink != "auto":
+            return self.uplink
+        return "native" if self.rig.physics and not self.server.remote_clients else "paced"
+
+    @property
+    def simulated(self) -> bool:
+        """On the virtual clock, a mock that is not already up runs inside this process."""
+        return self.uplink == "virtual" and bool(self.rig.physics) and not self.rig.mock_address
+
+    @property
+    def offline(self) -> bool:
+        """Whether the run has nothing to measure, and so opens no device."""
+        replay = bool(self.calibration.file) or not self.rig.tones
+        return self.uplink == "virtual" and not self.rig.physics and replay
+
+    @field_validator("rig", mode="before")
+    @classmethod
+    def _file_or_inline(cls, given: Any, info: ValidationInfo) -> Any:
+        return load_named_file(given, RigSettings, info) if isinstance(given, str | Path) else given
+
+    @field_validator("placement", mode="before")
+    @classmethod
+    def _either_spelling(cls, given: Any) -> Any:
+        return "centre" if given == "center" else given
+
+    @field_validator("placement")
+    @classmethod
+    def _within_reach(cls, placement: Any, info: ValidationInfo) -> Any:
+        if isinstance(placement, float) and (rig := info.data.get("rig")):
+            reachable = any(low <= placement <= high for low, high in parking(rig))
+            if not reachable:
+                stretches = ", ".join(f"{low:g} to {high:g} m" for low, high in parking(rig))
+                raise ValueError(f"the carriage may park from {stretches}, not at {placement:g} m")
+        return placement
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.strategy.check_clients(len(self.rig.clients))
+        local = self.server.local_clients(self.rig.names)
+        if self.stop_at_target and self.target_accuracy is None:
+            raise ValueError("stop_at_target needs a target_accuracy")
+        if self.uplink == "native" and self.rig.physics and self.server.remote_clients:
+            raise ValueError("uplink: remote clients do not cross the mock's link; use paced")
+        if self.uplink == "native" and not self.rig.physics and local:
+            raise ValueError(
+                f"uplink: native times the real link, but {local[0]} would run on this host; "
+                "set server.remote_clients to all, or use paced"
+            )
+        return self
+
+
+def parking(rig: RigSettings) -> tuple[tuple[float, float], ...]:
+    """Where the rig file lets the carriage park."""
+    length_m = rig.waveguide.length_m
+    return allowed_intervals(rig.carriage, length_m) if rig.carriage else ((0.0, length_m),)
+
+
+def load_experiment(path: Path | str, overrides: Overrides = ()) -> ExperimentSettings:
+    """An override may reach into the rig and its physics: `rig.physics.seed=3`."""
+    return load_yaml(Path(path), ExperimentSettings, overrides)

@@ -1,0 +1,30 @@
+"""The commented files that start a new experiment, and the demo that runs them."""
+
+from pathlib import Path
+
+from pinchlab._errors import InputError
+from pinchlab._files import write_atomically
+from pinchlab.controller.settings.experiment import ExperimentSettings, load_experiment
+
+_ASSETS = Path(__file__).parent / "assets"
+_FILES = ("experiment.yaml", "rig.yaml", "physics.yaml", "real-rig.yaml")
+_DEMOS = {
+    "sync": {"rounds": 25},
+    "fedraw": {"strategy.name": "fedraw", "strategy.sample_size": 5, "data.partition": "rare"},
+}
+
+
+def write_starter(folder: Path) -> list[Path]:
+    paths = [folder / name for name in _FILES]
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, not a folder")
+    if taken := [path for path in paths if path.exists()]:
+        raise InputError(f"{taken[0]} already exists; nothing was written")
+    for path in paths:
+        write_atomically(path, (_ASSETS / path.name).read_bytes())
+    return paths
+
+
+def demo_settings(mode: str, seed: int) -> ExperimentSettings:
+    changes = {**_DEMOS[mode], "seed": seed, "rig.physics.seed": seed}
+    return load_experiment(_ASSETS / "experiment.yaml", changes)
