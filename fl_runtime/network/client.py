@@ -39,6 +39,9 @@ class Host:
     keys: ConnectKeys | None = None
     once: bool = False
     """Return when a run is over, instead of waiting for the next."""
+    shares_clock: bool = False
+    """On the server's host. Compute time then runs from dispatch, so that waiting for a busy core
+    is not mistaken for upload time."""
     say: Callable[[str, str], None] = lambda client, text: None
     cancel: Event = field(default_factory=Event)
 
@@ -113,7 +116,7 @@ class _Client:
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
-        _Membership(self._name, token, offer, self._host.cancel).serve(control, data, learner)
+        _Membership(self._host, self._name, token, offer).serve(control, data, learner)
 
     def _connect(self, sockets: ExitStack, address: str, max_bytes: int) -> Socket:
         socket = sockets.enter_context(self._context.socket(zmq.DEALER))
@@ -142,8 +145,9 @@ class _Client:
 class _Membership:
     """One stay in one run. Heartbeats have their own thread and socket, so they never wait."""
 
-    def __init__(self, name: str, token: str, offer: wire.Offer, cancel: Event) -> None:
-        self._name, self._token, self._offer, self._cancel = name, token, offer, cancel
+    def __init__(self, host: Host, name: str, token: str, offer: wire.Offer) -> None:
+        self._host, self._name, self._token, self._offer = host, name, token, offer
+        self._ordered_at = 0.0
         self._ended = Event()
         self._cause: Exception = _Over("left")
 
@@ -162,7 +166,7 @@ class _Membership:
 
     def _answer(self, order: Order, data: Socket, learner: Learner) -> Order | None:
         """Returns a newer order, if one comes before this one is answered."""
-        since = time.perf_counter()
+        since = self._ordered_at
         try:
             with _LEARNING:
                 result = learner.train(order)
@@ -192,7 +196,7 @@ class _Membership:
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
         """The newest order that is waiting: a slow client skips those that it supersedes."""
-        check_cancel(self._cancel)
+        check_cancel(self._host.cancel)
         if self._ended.is_set():
             raise self._cause
         order, message = None, _read(data, min(wait_s, self._offer.heartbeat_s))
@@ -203,6 +207,8 @@ class _Membership:
                 order = Order(
                     self._name, train.task, weights, train.seed, train.compute_s, train.measure
                 )
+                now = time.perf_counter()
+                self._ordered_at = min(now, train.sent_s) if self._host.shares_clock else now
             message = _read(data)
         return order
 

@@ -72,7 +72,8 @@ def _serve(job: Job, task: Task, routes: Mapping[str, str], reports: _Reports) -
     learners[first].train(Order(first, 0, task.initial_weights(), seed=0, measure=True))
     for name in routes:
         reports.send(ready=name, pid=os.getpid())
-    run_clients(Host(job.address, lambda name, _: learners[name], job.keys), routes)
+    host = Host(job.address, lambda name, _: learners[name], job.keys, shares_clock=True)
+    run_clients(host, routes)
     os._exit(0)
 
 

@@ -74,9 +74,13 @@ class Server:
 
     def send(self, order: Order) -> None:
         self._check()
-        if self._timeline.open(order, self.now_s()):
+        if self._timeline.open(order, now_s := self.now_s()):
             header = wire.Train(
-                task=order.task, seed=order.seed, compute_s=order.compute_s, measure=order.measure
+                task=order.task,
+                seed=order.seed,
+                compute_s=order.compute_s,
+                measure=order.measure,
+                sent_s=self._started + now_s,
             )
             self._orders.put((order, wire.encode(header, order.weights)))
             self._bell.send(b"!")

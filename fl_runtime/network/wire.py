@@ -117,6 +117,8 @@ class Train(_Header):
     seed: int = Field(ge=0, lt=2**64)
     compute_s: _Seconds = 0.0
     measure: bool = False
+    sent_s: float = Field(0.0, allow_inf_nan=False)
+    """On the monotonic clock of the server's host."""
 
 
 class Update(_Header):

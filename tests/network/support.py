@@ -29,6 +29,7 @@ class AddOne:
     orders: list = field(default_factory=list)
 
     def train(self, order):
+        self.began = time.perf_counter()
         self.orders.append(order)
         self.before(order)
         return Trained(order.weights + 1, *((0.5, 2.0) if order.measure else ()))

@@ -43,6 +43,21 @@ def test_a_client_gets_the_whole_order_and_pads_its_training():
     assert [(o.client, o.task, o.seed) for o in learner.orders] == [("a", 3, 7)]
 
 
+@pytest.mark.parametrize("shares_clock", [True, False])
+def test_on_the_servers_host_waiting_for_a_core_is_not_taken_for_upload_time(shares_clock):
+    learner = AddOne(lambda order: time.sleep(0.3 * (order.task == 1)))
+    with serve() as server, clients(server.address, {"a": learner}, shares_clock=shares_clock):
+        expect(server, Joined)
+        server.send(order("a", 1))
+        until(lambda: learner.orders)
+        server.send(order("a", 2))
+        sent = time.perf_counter()
+        arrival = expect(server, Arrival, skipping=Refused)
+    assert arrival.task == 2
+    waited_s = learner.began - sent
+    assert (arrival.compute_s if shares_clock else arrival.upload_s) >= waited_s - 0.05
+
+
 def test_a_paced_update_is_held_to_the_rate():
     asked = []
 

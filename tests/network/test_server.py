@@ -4,6 +4,7 @@ import json
 import random
 import socket
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -35,7 +36,9 @@ def assign(server, peer, task):
 
 def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer):
     server.send(order("a", 5, compute_s=0.25, measure=True))
-    assert peer.hear(peer.data) == {
+    train = peer.hear(peer.data)
+    assert train.pop("sent_s") <= time.perf_counter()
+    assert train == {
         "kind": "train",
         "task": 5,
         "seed": 7,
