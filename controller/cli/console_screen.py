@@ -79,7 +79,8 @@ class Screen:
         self._line = ""
         self._step = _STEPS_MM.index(1)
         self._command: Future[str] | None = None
-        self._replies: deque[Text] = deque([Text("Type `help` for the commands.")], maxlen=2)
+        self._waiting: deque[str] = deque()
+        self._replies = [Text("Type `help` for the commands.")]
         self._reading: dict[str, Future[dict[str, Level]]] = {}
         self._read_at = 0.0
         self._levels: dict[str, Level] = {}
@@ -89,46 +90,44 @@ class Screen:
         with _keys_at_once(), Live(console=stdout, auto_refresh=False, screen=True) as live:
             for text in _typed(cancel):
                 self._collect_reply()
-                if not all(map(self._press, _KEY.findall(text))):
-                    return
+                for key in _KEY.findall(text):
+                    self._press(key)
+                if self._waiting and not self._command:
+                    if (line := self._waiting.popleft()).lower() in _QUIT:
+                        return
+                    self._replies = [Text(f"> {line}", "dim")]
+                    self._command = self._bench.start(line)
                 self._collect_levels()
                 live.update(self._picture(), refresh=True)
 
-    def _press(self, key: str) -> bool:
-        """False to quit. Keys never queue up moves: during one, they can only stop it."""
+    def _press(self, key: str) -> None:
+        """Typed lines wait their turn. Arrows never do, so a held key stops when it is let go."""
         arrow = key[-1] if len(key) > 1 else ""
-        if self._command:
-            if key in (" ", "\x1b"):
-                self._bench.stop()
+        if key == "\x1b" or (key == " " and not self._line):
+            self._waiting.clear()
+            self._bench.stop()
         elif arrow in ("A", "B"):
             self._step = min(max(self._step + (1 if arrow == "A" else -1), 0), len(_STEPS_MM) - 1)
-        elif arrow in ("C", "D"):
-            self._start(f"jog {'' if arrow == 'C' else '-'}{_STEPS_MM[self._step]:g} mm")
-        elif key in ("\r", "\n"):
-            line, self._line = self._line.strip(), ""
-            if line.lower() in _QUIT:
-                return False
-            if line:
-                self._start(line)
+        elif arrow in ("C", "D") and not (self._command or self._waiting):
+            self._waiting.append(f"jog {'' if arrow == 'C' else '-'}{_STEPS_MM[self._step]:g} mm")
+        elif key in ("\r", "\n") and self._line:
+            self._waiting.append(self._line.strip())
+            self._line = ""
+        elif key == "\x04":
+            self._waiting.append("quit")
         elif key in ("\x7f", "\b"):
             self._line = self._line[:-1]
         elif key.isprintable():
             self._line = (self._line + key)[:_MAX_LINE]
-        return key != "\x04"
-
-    def _start(self, line: str) -> None:
-        self._replies.clear()
-        self._replies.append(Text(f"> {line}", "dim"))
-        self._command = self._bench.start(line)
 
     def _collect_reply(self) -> None:
         if self._command and self._command.done():
             try:
                 self._replies.append(Text(self._command.result()))
-            except Interrupted:
-                self._replies.append(Text("stopped", "yellow"))
             except PinchlabError as error:
-                self._replies.append(Text(str(error), "red"))
+                self._waiting.clear()
+                stopped = isinstance(error, Interrupted)
+                self._replies.append(Text("stopped" if stopped else str(error), "red"))
             self._command = None
 
     def _collect_levels(self) -> None:

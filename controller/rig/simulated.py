@@ -18,6 +18,7 @@ from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage import geometry
 from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.radio.reading import SnrReading
+from pinchlab.mocks.carriage.settings import driver_settings
 from pinchlab.mocks.handle import MockHandle
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ
@@ -26,6 +27,8 @@ from pinchlab.mocks.settings import Fault, MockSettings
 
 _FALSE_ALARMS = 1e-5
 _SEARCHED_SHARE_OF_BINS = 0.04
+_WINDOW_BINS = 2.0
+"""The noise bandwidth of a window that keeps many tones apart."""
 
 
 @dataclass
@@ -70,6 +73,8 @@ class _Carriage:
         self._simulation = simulation
         self._settings = settings
         self._length_m = length_m
+        mechanics = simulation.physics.carriage
+        self._truth = CarriageSettings(**driver_settings(mechanics, length_m, settings.port))
         self.allowed = geometry.allowed_intervals(settings, length_m)
 
     @property
@@ -77,11 +82,11 @@ class _Carriage:
         return self._simulation.progress.believed_m
 
     def home(self) -> None:
-        progress, home_m = self._simulation.progress, self._settings.offset_m
+        progress, home_m = self._simulation.progress, self._truth.offset_m
         if "unplug" in progress.carriage_faults:
             self._fail("unplug")
         progress.elapsed_s += geometry.move_time_s(self._settings, progress.true_m, home_m)
-        progress.believed_m, progress.true_m, progress.slip_m = home_m, home_m, 0.0
+        progress.believed_m, progress.true_m, progress.slip_m = self._settings.offset_m, home_m, 0.0
 
     def move_to(self, x_m: float) -> float:
         progress = self._simulation.progress
@@ -103,9 +108,12 @@ class _Carriage:
         self._simulation.scene.begin_move(progress.moves)
         faults = progress.carriage_faults
         progress.carriage_faults = [kind for kind in faults if kind == "unplug"]
+        start_m, end_m = (geometry.to_axis(self._settings, x_m) for x_m in (from_m, to_m))
         if faults:
-            progress.slip_m -= (to_m - from_m) / 2
-        motor_m = min(max(to_m + progress.slip_m, 0.0), self._length_m)
+            progress.slip_m -= (end_m - start_m) / 2
+        motor_m = geometry.to_guide(
+            self._truth, min(max(end_m + progress.slip_m, 0), self._length_m)
+        )
         # The carriage stays put until the motor has crossed the slack.
         slack_m = mechanics.backlash_m / 2
         progress.true_m = min(max(progress.true_m, motor_m - slack_m), motor_m + slack_m)
@@ -149,7 +157,7 @@ class _Radios:
             if tone.radio in self._captures:
                 heard[name] = _estimate(
                     level_db - tone.uplink_offset_db,
-                    self._captures[tone.radio][1],
+                    self._captures[tone.radio][1] / _WINDOW_BINS,
                     noise,
                     clipped="clipping" in faults[tone.radio],
                 )
@@ -159,8 +167,8 @@ class _Radios:
         return {radio: {"source": "simulated"} for radio in self._captures}
 
 
-def _estimate(level_db: float, samples: int, noise: Floats, clipped: bool) -> SnrReading:
-    """What an ideal estimator makes of a tone: its FFT bin, over the noise in the other bins."""
+def _estimate(level_db: float, samples: float, noise: Floats, clipped: bool) -> SnrReading:
+    """What an estimator makes of a tone: its FFT bin, over the noise in the other bins."""
     amplitude = math.sqrt(samples * 10 ** (min(level_db, 200) / 10))
     in_bin = abs(amplitude + complex(noise[0], noise[1]) / math.sqrt(2)) ** 2
     in_bin /= math.exp(noise[2] / math.sqrt(samples))
