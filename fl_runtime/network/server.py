@@ -133,7 +133,9 @@ class Server:
         return listener.bind(self._socket, settings.bind)
 
     def _admit_local_clients(self, stack: ExitStack, keys: ListenKeys) -> ListenKeys:
-        if keys.secret_key is None:
+        # With no key allowed, adding ours would hide the user's slip from the listener's check.
+        empty = all(path.is_dir() and not any(path.glob("*.key")) for path in keys.allowed_keys)
+        if keys.secret_key is None or empty:
             return keys
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pinchlab-keys-")))
         public, secret = create_keys(folder, "local")

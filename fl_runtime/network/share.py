@@ -11,6 +11,7 @@ from pinchlab._errors import InputError
 from pinchlab._plugins import load_object
 from pinchlab._settings import Name, Seed, Settings, validate, with_changes
 from pinchlab.fl_runtime.learning.task import Task, own_learner
+from pinchlab.fl_runtime.network.wire import Malformed
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Learner
 
@@ -106,6 +107,9 @@ class Learners:
 
 
 def _checked(given: dict[str, Any] | None) -> _Share:
+    if given is None:
+        # As when `pinchlab doctor` tries the port. A client goes on waiting.
+        raise Malformed("it offers no run")
     share = validate(given, _Share, _PLACE)
     for section, allowed in _SHARED_KEYS.items():
         if forbidden := sorted(set(getattr(share, section) or ()) - allowed):

@@ -69,3 +69,9 @@ def test_remote_clients_are_not_started_here():
     assert ServerSettings(remote_clients="all").local_clients(names) == []
     with pytest.raises(InputError, match="no client named 'z'"):
         ServerSettings(remote_clients=["z"]).local_clients(names)
+
+
+def test_a_folder_with_no_allowed_key_is_an_error(keys, tmp_path):
+    (empty := tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match=r"names no \.key file"):
+        serve(keys=keys["server"].model_copy(update={"allowed_keys": (empty,)}))

@@ -11,6 +11,7 @@ from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.share import Learners, share_of
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Order
+from tests.network.support import clients, serve, until
 
 NAMES = ["a", "b", "c"]
 
@@ -86,3 +87,8 @@ def test_own_data_is_used_whole_even_if_it_lacks_the_last_labels(tmp_path):
 def test_a_name_that_the_run_lacks_is_told_the_names_that_it_has():
     with pytest.raises(InputError, match="no client named 'z'; it has a, b, c"):
         Learners()("z", share_of(TaskSettings(), NAMES, 0))
+
+
+def test_a_client_waits_through_a_server_that_offers_no_run():
+    with serve() as server, clients(server.address, ["a"], learner_for=Learners()) as said:
+        assert until(lambda: said) == ["cannot read the server's message: it offers no run"]
