@@ -1,3 +1,59 @@
+"""`pinchlab report` and `pinchlab watch`."""
+
+from pathlib import Path
+from threading import Thread
+from typing import Annotated
+
 import typer
 
+from pinchlab._errors import InputError
+from pinchlab.controller.cli.output import cancel_on_signals, stderr, stdout
+
 commands = typer.Typer()
+
+
+@commands.command()
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="A run folder, or several to compare.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The .html file to write; needed to compare runs."),
+    ] = None,
+) -> None:
+    """Write a run's report again, or compare several runs."""
+    if out is None and len(folders) > 1:
+        raise InputError("to compare runs, name the page to write: --out comparison.html")
+    if out is not None and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out}: the report is a page, so its name must end in .html")
+
+    from pinchlab.controller.reporting.comparison import write_comparison
+    from pinchlab.controller.reporting.report import write_report
+
+    if out is not None and len(folders) > 1:
+        stdout.print(str(write_comparison(folders, out)))
+    else:
+        stdout.print(str(write_report(folders[0], out)))
+
+
+@commands.command()
+def watch(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A run folder; it need not exist yet.")
+    ],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 picks a free one.")
+    ] = 0,
+) -> None:
+    """Follow a run on a live page. It only reads the folder."""
+    from pinchlab.controller.reporting.live_server import LiveServer
+
+    cancel = cancel_on_signals()
+    with LiveServer(folder, port) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        stdout.print(server.url)
+        stderr.print(f"Open that address to watch {folder}. Ctrl-C ends the page, not the run.")
+        while not cancel.wait(0.2):
+            pass
+        server.shutdown()

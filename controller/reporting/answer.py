@@ -1,0 +1,162 @@
+"""The report's opening: what the run found, in words and in a few large numbers."""
+
+import numpy as np
+
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.page import Point, Tile
+from pinchlab.controller.reporting.provenance import emulation
+from pinchlab.controller.reporting.words import (
+    change,
+    count,
+    metres,
+    percent,
+    seconds,
+    sentence,
+)
+
+
+def answer(evidence: Evidence) -> list[Point]:
+    plan = evidence.plan
+    points = [
+        Point("Where the antenna went", _placement(evidence)),
+        Point("Predicted gain", _gain(evidence, plan) if plan else ""),
+        Point("Predicted against actual", _prediction(evidence)),
+        Point("Learning", _learning(evidence)),
+        Point("What was real", " ".join(emulation(evidence.run.manifest))),
+    ]
+    return [point for point in points if point.text]
+
+
+def ending(evidence: Evidence) -> str:
+    """Empty for a completed run."""
+    manifest = evidence.run.manifest
+    stage = evidence.run.last("stage").get("name")
+    when = f"in its {stage.replace('_', ' ')} stage" if stage else "before its first stage"
+    endings = {
+        "interrupted": f"The run was interrupted {when}.",
+        "failed": f"The run failed {when}: {sentence(manifest.error or 'no cause was recorded')}",
+        "running": f"The run has not ended: it is still going, or it was killed {when}.",
+    }
+    if manifest.outcome not in endings:
+        return ""
+    return f"{endings[manifest.outcome]}\nThis report covers only what was done by then."
+
+
+def tiles(evidence: Evidence) -> list[Tile]:
+    plan, found = evidence.plan, []
+    if plan:
+        found.append(Tile("Antenna", metres(plan.x_m), f"on a {_length_m(evidence):g} m guide"))
+        what = "least influence" if evidence.asynchronous else "speed"
+        found += [
+            Tile(f"Against the {name}", speed_up(plan, name), f"{what}, predicted")
+            for name in _fixed_places(plan)
+        ]
+    if evidence.round_times_s:
+        predicted_s, actual_s = evidence.round_times_s
+        label = "Round time" + (", emulated" if evidence.timed == "emulated" else "")
+        found.append(Tile(label, seconds(actual_s), f"predicted: {seconds(predicted_s)}"))
+    if evidence.tests:
+        last = evidence.tests[-1]
+        note = f"after {seconds(last['train_s'])}"
+        found.append(Tile("Accuracy", percent(last["accuracy"]), note))
+        if (rare := last["metrics"].get("rare_accuracy")) is not None:
+            found.append(Tile("On rare labels", percent(rare), "accuracy at the last test"))
+    return found
+
+
+def speed_up(plan: Plan, baseline: str) -> str:
+    return f"{plan.baselines[baseline].objective / plan.objective:.2f}\N{MULTIPLICATION SIGN}"
+
+
+def _fixed_places(plan: Plan) -> list[str]:
+    return [name for name in ("centre", "feed") if name in plan.baselines]
+
+
+def _length_m(evidence: Evidence) -> float:
+    return float(evidence.run.manifest.settings["rig"]["waveguide"]["length_m"])
+
+
+def _placement(evidence: Evidence) -> str:
+    run, plan = evidence.run, evidence.plan
+    moves = [move["x_m"] for move in run.table("move")]
+    if not moves:
+        if plan:
+            return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
+        stops = count(sum(r["purpose"] == "sweep" for r in run.table("reading")), "stop")
+        return f"No position has been chosen. The sweep made {stops}."
+    guide = f"{metres(moves[-1])} from the feed of a {_length_m(evidence):g} m guide"
+    sentences = [f"It parked {guide}."]
+    if len(moves) > 1 and metres(moves[0]) != metres(moves[-1]):
+        sentences = [f"It began at {metres(moves[0])} and ended {guide}."]
+    if (placement := run.manifest.settings["placement"]) != "optimal":
+        sentences.append(f"The settings pinned it there (placement: {placement}).")
+    elif plan and plan.x_sd_m is not None:
+        sentences.append(f"The fit leaves the best place uncertain by ±{plan.x_sd_m:.2g} m (1 sd).")
+    if plan and metres(plan.x_m) != metres(moves[-1]):
+        sentences.append(f"The newest plan is {metres(plan.x_m)}.")
+    return " ".join(sentences)
+
+
+def _gain(evidence: Evidence, plan: Plan) -> str:
+    if not (places := _fixed_places(plan)):
+        return ""
+    if evidence.asynchronous:
+        influence = 1 / plan.objective
+        against = ", and ".join(
+            f"{percent(1 / plan.baselines[name].objective)} with the antenna at the {name}"
+            for name in places
+        )
+        claim = (
+            f"The model gives the least-served label {percent(influence)} of the aggregation "
+            f"weight, against {against}."
+        )
+    else:
+        against = ", and ".join(
+            f"{change(plan.objective, plan.baselines[name].objective, 'less', 'more')} time than "
+            f"with the antenna at the {name}"
+            for name in places
+        )
+        claim = f"By the model, training takes {against}, both with uniform sampling."
+    return f"{claim} This is a prediction: the run did not train those baselines."
+
+
+def _prediction(evidence: Evidence) -> str:
+    if evidence.round_times_s:
+        predicted_s, actual_s = evidence.round_times_s
+        return (
+            f"A round took {seconds(actual_s)} on average over "
+            f"{count(len(evidence.rounds), 'round')} ({evidence.timed}), "
+            f"{change(actual_s, predicted_s, 'less', 'more')} than the {seconds(predicted_s)} "
+            "that the model predicted for the clients drawn."
+        )
+    plan, rate = evidence.plan, evidence.arrivals_per_s
+    if not (plan and plan.arrivals_per_s and rate):
+        return ""
+    text = (
+        f"Updates arrived at {rate:.3g} a second ({evidence.timed}), "
+        f"{change(rate, plan.arrivals_per_s, 'fewer', 'more')} than the "
+        f"{plan.arrivals_per_s:.3g} predicted."
+    )
+    if (influence := evidence.label_influence) is not None:
+        held = np.any(list(evidence.label_counts.values()), axis=0)
+        text += f" The least-served label got {percent(influence[held].min())} of the weight."
+    return text
+
+
+def _learning(evidence: Evidence) -> str:
+    if not evidence.tests:
+        return ""
+    last, summary = evidence.tests[-1], evidence.run.summary
+    steps = count(last["step"], "arrival" if evidence.asynchronous else "round")
+    text = (
+        f"Test accuracy was {percent(last['accuracy'])} after {steps} and "
+        f"{seconds(last['train_s'])} of training."
+    )
+    if (rare := last["metrics"].get("rare_accuracy")) is not None:
+        text += f" On the rare labels it was {percent(rare)}."
+    if target := evidence.run.manifest.settings["target_accuracy"]:
+        reached_s = summary["time_to_target_s"]
+        outcome = "not reached" if reached_s is None else f"first met at {seconds(reached_s)}"
+        text += f" The target of {percent(target)} was {outcome}."
+    return text

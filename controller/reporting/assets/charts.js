@@ -1,0 +1,196 @@
+// The live page's four plots. Text enters the page only through append(), so it is never markup.
+
+const SVG = "http://www.w3.org/2000/svg";
+const HEIGHT = 250;
+const MOST_LABELS = 24;
+
+function add(parent, tag, attributes = {}, ...text) {
+  const node = document.createElementNS(SVG, tag);
+  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
+  node.append(...text);
+  parent.append(node);
+  return node;
+}
+
+const tip = (node, text) => add(node, "title", {}, text);
+const short = (name, most) =>
+  name.length > most ? `${name.slice(0, most / 2)}…${name.slice(1 - most / 2)}` : name;
+const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
+const greatest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+
+function ticks([from, to], about, smallest = 0) {
+  const [low, high] = [Math.min(from, to), Math.max(from, to)];
+  const rough = (high - low) / about;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = Math.max(smallest, power * [1, 2, 5, 10].find((factor) => factor * power >= rough));
+  const first = Math.ceil(low / step - 1e-9);
+  const length = Math.floor(high / step + 1e-9) - first + 1;
+  return Array.from({ length }, (_, i) => Number(((first + i) * step).toPrecision(12)));
+}
+
+// Axes with a grid. Returns the SVG and the two functions from data to pixels.
+function frame(holder, { xs, ys, xLabel, yLabel, xTicks, yTicks, left = 52, top = 12 }) {
+  const width = Math.max(holder.clientWidth, 280);
+  holder.replaceChildren();
+  const svg = add(holder, "svg", {
+    viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": `${yLabel} against ${xLabel}`,
+  });
+  const [right, bottom] = [width - 16, HEIGHT - 38];
+  const x = (value) => left + ((value - xs[0]) / (xs[1] - xs[0])) * (right - left);
+  const y = (value) => bottom - ((value - ys[0]) / (ys[1] - ys[0])) * (bottom - top);
+  for (const value of xTicks ?? ticks(xs, width / 70)) {
+    add(svg, "line", { class: "grid", x1: x(value), x2: x(value), y1: bottom, y2: bottom + 5 });
+    add(svg, "text", { x: x(value), y: bottom + 17, "text-anchor": "middle" }, value);
+  }
+  for (const [value, label] of yTicks ?? ticks(ys, 6).map((value) => [value, value])) {
+    add(svg, "line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) });
+    add(svg, "text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, label);
+  }
+  add(svg, "text", { x: (left + right) / 2, y: HEIGHT - 4, "text-anchor": "middle" }, xLabel);
+  const turned = `translate(11 ${(top + bottom) / 2}) rotate(-90)`;
+  if (!yTicks) add(svg, "text", { transform: turned, "text-anchor": "middle" }, yLabel);
+  const upright = (value, kind) =>
+    add(svg, "line", { class: kind, x1: x(value), x2: x(value), y1: top, y2: bottom });
+  const curve = (parent, points, attributes) =>
+    add(parent, "polyline", {
+      class: "curve", points: points.map(([a, b]) => `${x(a)},${y(b)}`).join(" "), ...attributes,
+    });
+  return { svg, x, y, upright, curve, right, top, bottom };
+}
+
+function empty(holder, text) {
+  const note = document.createElement("div");
+  note.className = "empty";
+  note.append(text);
+  holder.replaceChildren(note);
+}
+
+// Names a dot from the first side that is free, or not at all.
+function label(parent, text, cx, cy, taken) {
+  const half = 3.4 * text.length;
+  const spot = [[0, 14], [0, -14], [half + 9, 0], [-half - 9, 0]]
+    .map(([dx, dy]) => ({ x: cx + dx, y: cy + dy, half }))
+    .find((a) => taken.every((b) => Math.abs(a.x - b.x) > a.half + b.half || Math.abs(a.y - b.y) > 11));
+  if (!spot) return;
+  taken.push(spot);
+  add(parent, "text", { class: "halo", x: spot.x, y: spot.y + 4, "text-anchor": "middle" }, text);
+}
+
+export function drawGuide(holder, run, look) {
+  const placed = (run.fit?.clients ?? []).filter((c) => c.u_m !== null && c.r_m !== null);
+  // A wild fit is pinned to the edge, or it would squeeze the guide to a dot.
+  const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+  const along = (client) => clamp(client.u_m, -0.25 * run.length_m, 1.25 * run.length_m);
+  const away = (client) => Math.min(client.r_m, Math.max(10, run.length_m));
+  const margin = 0.03 * run.length_m;
+  const ends = [0, run.length_m, ...placed.map(along)];
+  const { svg, x, y, upright } = frame(holder, {
+    xs: [least(ends) - margin, greatest(ends) + margin],
+    ys: [1.15 * greatest([1, ...placed.map(away)]), 0],
+    xLabel: "along the guide (m)", yLabel: "distance (m)", top: 34,
+  });
+  add(svg, "line", { class: "rail", x1: x(0), x2: x(run.length_m), y1: y(0), y2: y(0) });
+  if (run.planned_x_m !== null) tip(upright(run.planned_x_m, "target"), "the planned position");
+  const taken = placed.map((client) => ({ x: x(along(client)), y: y(away(client)), half: 5 }));
+  for (const client of placed) {
+    const [cx, cy, colour] = [x(along(client)), y(away(client)), look.colour(client.name)];
+    const group = add(svg, "g", { class: look.emphasis(client.name) });
+    add(group, "circle", {
+      cx, cy, r: placed.length > MOST_LABELS ? 3.5 : 5.5, "stroke-width": 2,
+      stroke: colour, fill: ["ok", "typed"].includes(client.verdict) ? colour : "#fff",
+    });
+    tip(group, `${client.name}: at ${client.u_m.toFixed(2)} m, ${client.r_m.toFixed(2)} m away, ${client.verdict}`);
+    if (client.name === look.chosen) label(group, short(client.name, 12), cx, cy, []);
+    else if (placed.length <= MOST_LABELS) label(group, short(client.name, 12), cx, cy, taken);
+  }
+  if (run.x_m === null) return;
+  add(svg, "rect", { class: "carriage", x: x(run.x_m) - 11, y: y(0) - 9, width: 22, height: 18, rx: 4 });
+  add(svg, "text", { class: "strong", x: x(run.x_m), y: y(0) - 16, "text-anchor": "middle" }, `${run.x_m.toFixed(2)} m`);
+}
+
+export function drawFit(holder, run, look) {
+  const fitted = run.fit?.clients ?? [];
+  const levels = [...run.stops, ...fitted].flatMap((item) => item.snr_db).filter((v) => v !== null);
+  if (!levels.length) return empty(holder, "No reading yet");
+  const { svg, x, y, upright, curve } = frame(holder, {
+    xs: [0, run.length_m], ys: [least(levels) - 1, greatest(levels) + 1],
+    xLabel: "antenna position (m)", yLabel: "SNR (dB)",
+  });
+  const crowded = run.clients.length > MOST_LABELS;
+  const layer = add(svg, "g", { class: crowded ? "crowded" : "" });
+  run.clients.forEach(({ name }, index) => {
+    const group = add(layer, "g", { class: look.emphasis(name), stroke: look.colour(name) });
+    tip(group, name);
+    const levels = fitted.find((client) => client.name === name)?.snr_db ?? [];
+    curve(group, levels.map((v, i) => [run.fit.x_m[i], v]).filter(([, v]) => v !== null));
+    const dots = run.stops
+      .filter((stop) => stop.snr_db[index] !== null)
+      .map((stop) => `M${x(stop.x_m)} ${y(stop.snr_db[index])}h0`);
+    const size = crowded && name !== look.chosen ? 2 : 4.5;
+    add(group, "path", { class: "readings", d: dots.join(""), "stroke-width": size, "stroke-linecap": "round" });
+  });
+  if (run.planned_x_m !== null) upright(run.planned_x_m, "target");
+  if (run.x_m !== null) upright(run.x_m, "here");
+}
+
+export function drawRounds(holder, { rounds }, look) {
+  if (!rounds.length) return empty(holder, "Training has not begun");
+  const xs = [rounds[0].round - 0.6, Math.max(rounds.at(-1).round, rounds[0].round + 11) + 0.6];
+  const longest = greatest(rounds.flatMap((round) => [round.duration_s, round.predicted_s ?? 0]));
+  const { svg, x, y, bottom } = frame(holder, {
+    xs, ys: [0, 1.45 * longest || 1], xTicks: ticks(xs, 10, 1), xLabel: "round", yLabel: "time (s)",
+  });
+  const half = 0.38 * (x(1) - x(0));
+  for (const round of rounds) {
+    const [cx, end] = [x(round.round), y(round.duration_s)];
+    const bar = add(svg, "rect", { class: "bar", x: cx - half, width: 2 * half, y: end, height: bottom - end });
+    const dropped = round.dropped.length ? `; dropped ${round.dropped.join(", ")}` : "";
+    tip(bar, `round ${round.round}: ${round.duration_s.toPrecision(3)} s${dropped}`);
+    const predicted = y(round.predicted_s ?? round.duration_s);
+    if (round.predicted_s !== null)
+      add(svg, "line", { class: "predicted", x1: cx - half, x2: cx + half, y1: predicted, y2: predicted });
+    for (const [name, latency] of round.latency_s) {
+      const kind = name === round.straggler ? "straggler" : "arrived";
+      const dot = add(svg, "circle", {
+        class: `${kind} ${look.emphasis(name)}`, cx, cy: y(latency), r: kind === "straggler" ? 3.5 : 2,
+      });
+      tip(dot, `${name}: ${latency.toPrecision(3)} s`);
+    }
+    if (round.straggler !== null) {
+      const turned = `translate(${cx + 4} ${Math.min(end, predicted) - 8}) rotate(-90)`;
+      add(svg, "text", { class: look.emphasis(round.straggler), transform: turned }, short(round.straggler, 10));
+    }
+  }
+}
+
+export function drawArrivals(holder, { arrivals, clients }, look) {
+  const rows = new Map(clients.map((client, index) => [client.name, index]));
+  const every = Math.ceil(clients.length / 14);
+  const [first, last] = [arrivals[0][0], arrivals.at(-1)[0]];
+  const { svg, x, y } = frame(holder, {
+    xs: [first - 0.01 * (last - first), Math.max(last, first + 1)], ys: [clients.length - 0.4, -0.6], left: 92,
+    yTicks: clients.map((c, i) => [i, short(c.name, 10)]).filter(([i]) => i % every === 0),
+    xLabel: "the run's clock (s)", yLabel: "client",
+  });
+  for (const [time, name] of arrivals) {
+    const dot = add(svg, "circle", {
+      class: look.emphasis(name), cx: x(time), cy: y(rows.get(name)), r: 2.6, fill: look.colour(name),
+    });
+    tip(dot, name);
+  }
+}
+
+export function drawAccuracy(holder, { tests, target_accuracy: target }) {
+  if (!tests.length) return empty(holder, "No test yet");
+  const [time, accuracy] = tests.at(-1);
+  const end = 1.02 * time || 1;
+  const { svg, x, y, curve } = frame(holder, {
+    xs: [0, end], ys: [0, 100], xLabel: "training time (s)", yLabel: "accuracy (%)",
+  });
+  if (target) {
+    curve(svg, [[0, 100 * target], [end, 100 * target]], { class: "target" });
+    add(svg, "text", { class: "halo", x: x(0) + 4, y: y(100 * target) - 5 }, "target");
+  }
+  curve(svg, tests.map(([t, share]) => [t, 100 * share]), { class: "curve accuracy" });
+  add(svg, "circle", { class: "arrived", cx: x(time), cy: y(100 * accuracy), r: 4 });
+}

@@ -1,0 +1,168 @@
+"""One page that sets several runs side by side."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pinchlab._errors import InputError
+from pinchlab.controller.records.run import load_run
+from pinchlab.controller.reporting.answer import ending
+from pinchlab.controller.reporting.cautions import findings
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.page import (
+    Page,
+    Point,
+    Section,
+    Table,
+    naming_missing_keys,
+    plot,
+)
+from pinchlab.controller.reporting.provenance import Badge, badges, emulation
+from pinchlab.controller.reporting.run_figures import draw_compared_accuracy
+from pinchlab.controller.reporting.words import (
+    NOTHING,
+    metres,
+    name_list,
+    percent,
+    seconds,
+)
+
+MOST_RUNS = 50
+
+Runs = dict[str, Evidence]
+
+
+def write_comparison(folders: Sequence[Path], out: Path) -> Path:
+    if len(folders) > MOST_RUNS:
+        raise InputError(f"{len(folders)} runs, but a page compares at most {MOST_RUNS}")
+    places = [folder.resolve() for folder in folders]
+    if twice := [place for place in places if places.count(place) > 1]:
+        raise InputError(f"{twice[0]} is given twice")
+    common = os.path.commonpath([place.parent for place in places])
+    runs = {
+        str(place.relative_to(common)): Evidence.of(load_run(folder))
+        for place, folder in zip(places, folders, strict=True)
+    }
+    with naming_missing_keys(f"one of {name_list(list(runs))}"):
+        return _page(runs).write(out)
+
+
+def _page(runs: Runs) -> Page:
+    level, why = _common_level(runs)
+    reached_s = {name: _time_to(evidence, level) for name, evidence in runs.items()}
+    tests = {name: evidence.tests for name, evidence in runs.items() if evidence.tests}
+    caveats = [("In the comparison", list(_caveats(runs)))]
+    caveats += [
+        (name, [*ending(evidence).splitlines()[:1], *findings(evidence)])
+        for name, evidence in runs.items()
+    ]
+    points = [Point("Speed", _race(reached_s, level, why)), *_realness(runs)]
+    sections = [
+        Section("The answer", points=points, tables=[_results(runs, reached_s, level)]),
+        Section("What not to trust", "caution", lists=caveats),
+    ]
+    if tests:
+        caption = "Accuracy against the time spent training and moving."
+        figure = plot("accuracy", lambda: draw_compared_accuracy(tests, level), caption)
+        sections.append(Section("Accuracy", plots=[figure]))
+    differences = _differences(runs)
+    text = "" if differences.rows else "Nothing: the settings and versions are the same."
+    sections.append(Section("What differs", text=text, tables=[differences]))
+    marks: list[Badge] = [b for evidence in runs.values() for b in badges(evidence.run.manifest)]
+    return Page(f"{len(runs)} runs compared", "", sections, list(dict.fromkeys(marks)))
+
+
+def _common_level(runs: Runs) -> tuple[float | None, str]:
+    targets = {evidence.run.manifest.settings["target_accuracy"] for evidence in runs.values()}
+    if len(targets) == 1 and (target := targets.pop()):
+        return target, "the runs' target"
+    best = [max(test["accuracy"] for test in e.tests) for e in runs.values() if e.tests]
+    return min(best, default=None), "the best that every tested run reached"
+
+
+def _time_to(evidence: Evidence, level: float | None) -> float | None:
+    times = (t["train_s"] for t in evidence.tests if level is not None and t["accuracy"] >= level)
+    return next(times, None)
+
+
+def _race(reached_s: dict[str, float | None], level: float | None, why: str) -> str:
+    if level is None:
+        return "No run has been tested yet."
+    goal = f"{percent(level)} accuracy ({why})"
+    ranked = sorted((time_s, name) for name, time_s in reached_s.items() if time_s is not None)
+    if not ranked:
+        return f"No run reached {goal}."
+    best_s = ranked[0][0]
+    first = name_list([name for time_s, name in ranked if time_s == best_s])
+    text = f"{first} reached {goal} soonest, in {seconds(best_s)}."
+    if later := [f"{name} in {seconds(time_s)}" for time_s, name in ranked if time_s > best_s]:
+        text += f" Then came {name_list(later)}."
+    if missed := [name for name, time_s in reached_s.items() if time_s is None]:
+        text += f" It was not reached by {name_list(missed)}."
+    return text
+
+
+def _realness(runs: Runs) -> list[Point]:
+    groups: dict[str, list[str]] = {}
+    for name, evidence in runs.items():
+        groups.setdefault(" ".join(emulation(evidence.run.manifest)), []).append(name)
+    if len(groups) == 1:
+        return [Point("What was real", *groups)]
+    return [Point(f"What was real in {name_list(names)}", text) for text, names in groups.items()]
+
+
+def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None) -> Table:
+    summaries = [evidence.run.summary for evidence in runs.values()]
+    columns = {
+        "Run": list(runs),
+        "Outcome": [summary["outcome"] for summary in summaries],
+        "Strategy": [summary["strategy"] for summary in summaries],
+        "Antenna": [metres(summary["x_m"]) for summary in summaries],
+        f"Time to {percent(level)}": [
+            "not reached" if time_s is None and level is not None else seconds(time_s)
+            for time_s in reached_s.values()
+        ],
+        "Accuracy": [percent(summary["accuracy"]) for summary in summaries],
+        "On rare labels": [percent(s["metrics"].get("rare_accuracy")) for s in summaries],
+        "Trained for": [seconds(summary["train_s"]) for summary in summaries],
+        "Round time": [seconds(summary["measured_round_time_s"]) for summary in summaries],
+        "Predicted": [seconds(summary["predicted_round_time_s"]) for summary in summaries],
+    }
+    return Table.of(columns, words=("Outcome", "Strategy"))
+
+
+def _caveats(runs: Runs) -> Iterator[str]:
+    manifests = [evidence.run.manifest for evidence in runs.values()]
+    if len({(manifest.rig, manifest.uplink) for manifest in manifests}) > 1:
+        yield "The runs differ in their rig or uplink, so their times are not of one kind."
+    if len({manifest.seed for manifest in manifests}) > 1:
+        yield "The seeds differ, so the runs are not paired: the data split and the draws differ."
+    yield (
+        "Each figure is from one run, and a time to an accuracy is only as fine as the tests are "
+        "frequent. For error bars, use pinchlab study."
+    )
+
+
+def _differences(runs: Runs) -> Table:
+    flat = {
+        name: dict(_flatten(e.run.manifest.settings | {"versions": e.run.manifest.versions}))
+        for name, e in runs.items()
+    }
+    keys = dict.fromkeys(key for values in flat.values() for key in values)
+    rows = [[key, *(values.get(key, NOTHING) for values in flat.values())] for key in keys]
+    differing = [row for row in rows if len(set(row[1:])) > 1]
+    title = f"{len(differing):,} keys" if len(differing) > 20 else ""
+    return Table(["Key", *runs], differing, [False] * (len(runs) + 1), title)
+
+
+def _flatten(node: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Leaves by their dotted keys, as --set takes them."""
+    if isinstance(node, list) and any(isinstance(item, dict) for item in node):
+        node = dict(enumerate(node))
+    if isinstance(node, dict):
+        for key, item in node.items():
+            yield from _flatten(item, (*keys, str(key)))
+    else:
+        yield ".".join(keys), node if isinstance(node, str) else json.dumps(node)

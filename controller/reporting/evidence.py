@@ -1,0 +1,121 @@
+"""Whatever a run folder holds so far, and the sums that several parts of a report need."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.folder import PLAN
+from pinchlab.controller.records.run import Run
+from pinchlab.controller.reporting.tables import straggler
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    run: Run
+    plan: Plan | None
+    calibration: Calibration | None
+    sweep: Sweep | None
+    unreadable: list[str]
+    """Why a file that exists was left out."""
+
+    @classmethod
+    def of(cls, run: Run) -> "Evidence":
+        unreadable = []
+
+        def attempt(load: Callable[[], T]) -> T | None:
+            try:
+                return load()
+            except InputError as error:
+                unreadable.append(str(error))
+                return None
+
+        path = run.folder / PLAN
+        plan = attempt(lambda: Plan.load(path)) if path.exists() else None
+        calibration, sweep = attempt(lambda: run.calibration), attempt(lambda: run.sweep)
+        return cls(run, plan, calibration, sweep, unreadable)
+
+    @property
+    def timed(self) -> str:
+        """The honest word for this run's times."""
+        manifest = self.run.manifest
+        if manifest.uplink != "native":
+            return "emulated"
+        return "measured on the mock" if manifest.rig == "mock" else "measured"
+
+    @cached_property
+    def rounds(self) -> list[Event]:
+        return self.run.table("round")
+
+    @cached_property
+    def tests(self) -> list[Event]:
+        return self.run.table("evaluate")
+
+    @cached_property
+    def arrivals(self) -> list[Event]:
+        return self.run.table("arrival")
+
+    @cached_property
+    def asynchronous(self) -> bool:
+        if self.plan:
+            return self.plan.mode == "async"
+        return self.run.last("plan").get("q", {}) is None
+
+    @cached_property
+    def round_times_s(self) -> tuple[float, float] | None:
+        """The mean predicted and the mean actual time, over the rounds with a prediction."""
+        pairs = [(r["predicted_s"], r["duration_s"]) for r in self.rounds if r["predicted_s"]]
+        if not pairs:
+            return None
+        predicted_s, actual_s = np.mean(pairs, axis=0)
+        return float(predicted_s), float(actual_s)
+
+    @cached_property
+    def arrivals_per_s(self) -> float | None:
+        last = self.tests[-1] if self.tests else None
+        return last["step"] / last["train_s"] if last and last["train_s"] else None
+
+    @cached_property
+    def stragglers(self) -> Counter[str]:
+        return Counter(filter(None, map(straggler, self.rounds)))
+
+    @cached_property
+    def arrival_shares(self) -> dict[str, float]:
+        counts = Counter(arrival["client"] for arrival in self.arrivals)
+        return {name: times / len(self.arrivals) for name, times in counts.items()}
+
+    @cached_property
+    def weight_shares(self) -> dict[str, float]:
+        """Each client's share of all the weight that asynchronous aggregations gave out."""
+        totals: dict[str, float] = {}
+        for aggregate in self.run.table("aggregate"):
+            for name, weight in zip(aggregate["buffer"], aggregate["weights"], strict=True):
+                totals[name] = totals.get(name, 0.0) + weight
+        total = sum(totals.values())
+        return {name: weight / total for name, weight in totals.items()} if total else {}
+
+    @cached_property
+    def label_counts(self) -> dict[str, Floats]:
+        return {join["client"]: np.array(join["label_counts"]) for join in self.run.table("join")}
+
+    @cached_property
+    def label_influence(self) -> Floats | None:
+        """Each label's share of that weight: a client's is split as its samples are."""
+        counts = self.label_counts
+        parts = [
+            share * counts[name] / max(counts[name].sum(), 1)
+            for name, share in self.weight_shares.items()
+            if name in counts
+        ]
+        return np.sum(parts, axis=0) if parts else None

@@ -1,0 +1,155 @@
+"""report.html: the answer in words, then the evidence for it."""
+
+from pathlib import Path
+
+import yaml
+
+from pinchlab.controller.records.folder import REPORT
+from pinchlab.controller.records.run import load_run
+from pinchlab.controller.reporting import cautions, report_tables
+from pinchlab.controller.reporting.answer import answer, ending, tiles
+from pinchlab.controller.reporting.calibration_figure import draw_calibration
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.page import (
+    MOST_ROWS,
+    Page,
+    Point,
+    Section,
+    naming_missing_keys,
+    plot,
+)
+from pinchlab.controller.reporting.plan_figure import draw_plan
+from pinchlab.controller.reporting.provenance import Badge, badges
+from pinchlab.controller.reporting.run_figures import (
+    draw_accuracy,
+    draw_arrivals,
+    draw_influence,
+    draw_readings,
+    draw_rounds,
+)
+from pinchlab.controller.reporting.words import count, number
+
+
+def write_report(folder: Path | str, out: Path | None = None) -> Path:
+    """Report on a run, however far it got. The page goes into the folder unless `out` is given."""
+    run = load_run(folder)
+    manifest, evidence = run.manifest, Evidence.of(run)
+    parts = (_answer, _trust, _channel, _plan, _accuracy, _rounds, _arrivals, _decisions, _record)
+    with naming_missing_keys(run.folder):
+        page = Page(
+            title=run.folder.resolve().name,
+            subtitle=f"seed {manifest.seed} · started {manifest.created}",
+            badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
+            alarm=ending(evidence),
+            tiles=tiles(evidence),
+            sections=[section for part in parts if (section := part(evidence))],
+        )
+    return page.write(out or run.folder / REPORT)
+
+
+def _answer(evidence: Evidence) -> Section:
+    return Section("The answer", points=answer(evidence))
+
+
+def _trust(evidence: Evidence) -> Section | None:
+    found, assumed = cautions.findings(evidence), list(cautions.assumptions(evidence))
+    if not (found or assumed):
+        return None
+    if len(found) > MOST_ROWS:
+        found[MOST_ROWS:] = [f"{len(found) - MOST_ROWS:,} more are in events.jsonl."]
+    lists = [("In this run", found or ["No warning was raised."]), ("In the method", assumed)]
+    return Section("What not to trust", "caution", lists=lists)
+
+
+def _channel(evidence: Evidence) -> Section | None:
+    calibration, sweep = evidence.calibration, evidence.sweep
+    if not calibration:
+        if not sweep:
+            return None
+        caption = "The readings so far, a line for each client. Nothing has been fitted."
+        return Section("The channel", plots=[plot("sweep", lambda: draw_readings(sweep), caption)])
+    text = f"The {calibration.model} model describes {count(len(calibration.clients), 'client')}."
+    if calibration.loss_sd_db_per_m is not None:
+        loss = number(calibration.loss_db_per_m)
+        text += f" The guide loses {loss} ± {calibration.loss_sd_db_per_m:.2g} dB/m."
+    if (link := calibration.latency) and link.uploads:
+        text += (
+            f" From {count(link.uploads, 'timed upload')}, the link runs at {link.efficiency:.1%} "
+            f"of Shannon's rate, with an overhead of {1000 * link.overhead_s:.3g} ms."
+        )
+    caption = "Measured and fitted SNR along the guide."
+    return Section(
+        "The channel",
+        text=text,
+        plots=[plot("fit", lambda: draw_calibration(calibration, sweep), caption)],
+        tables=[report_tables.fits(calibration)],
+    )
+
+
+def _plan(evidence: Evidence) -> Section | None:
+    if not (plan := evidence.plan):
+        return None
+    caption = (
+        "The model's influence of the least-served label along the guide."
+        if evidence.asynchronous
+        else "J is the expected round time times the bound on the rounds needed; lower is better."
+    )
+    revisions = len(evidence.run.table("plan"))
+    return Section(
+        "The plan",
+        text=f"This is the last of {revisions} plans." if revisions > 1 else "",
+        plots=[plot("plan", lambda: draw_plan(plan), caption)],
+        tables=[report_tables.baselines(plan), report_tables.clients(evidence)],
+    )
+
+
+def _accuracy(evidence: Evidence) -> Section | None:
+    if not evidence.tests:
+        return None
+    caption = "Accuracy against the time spent training and moving. Tests are not counted in it."
+    return Section(
+        "Accuracy",
+        plots=[plot("accuracy", lambda: draw_accuracy(evidence), caption)],
+        tables=[report_tables.metrics(evidence)],
+    )
+
+
+def _rounds(evidence: Evidence) -> Section | None:
+    if not evidence.rounds:
+        return None
+    caption = "A round lasts until its slowest client, the straggler, has answered."
+    return Section(
+        "Rounds and stragglers", plots=[plot("rounds", lambda: draw_rounds(evidence), caption)]
+    )
+
+
+def _arrivals(evidence: Evidence) -> Section | None:
+    if not (evidence.asynchronous and evidence.arrivals):
+        return None
+    caption = "When each client's updates arrived, and how much of the aggregation weight they got."
+    plots = [plot("arrivals", lambda: draw_arrivals(evidence), caption)]
+    if (actual := evidence.label_influence) is not None:
+        predicted = evidence.plan.label_influence if evidence.plan else None
+        caption = "Each label's influence: a client's weight is split as its reported labels are."
+        plots.append(plot("influence", lambda: draw_influence(actual, predicted), caption))
+    return Section("Arrivals and influence", plots=plots)
+
+
+def _decisions(evidence: Evidence) -> Section | None:
+    if not (decisions := evidence.run.table("decision")):
+        return None
+    return Section("Decisions during training", tables=[report_tables.decisions(decisions)])
+
+
+def _record(evidence: Evidence) -> Section:
+    manifest = evidence.run.manifest
+    listings = {"Settings, with every default": manifest.settings, "Devices": manifest.devices}
+    return Section(
+        "Settings and versions",
+        text=", ".join(f"{name} {version}" for name, version in manifest.versions.items()),
+        listings=[
+            Point(title, yaml.safe_dump(value, sort_keys=False, allow_unicode=True))
+            for title, value in listings.items()
+            if value
+        ],
+    )

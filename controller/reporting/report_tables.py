@@ -1,0 +1,131 @@
+"""The report's tables."""
+
+from collections import Counter
+from statistics import fmean
+
+from pinchlab.calibration.result import Calibration
+from pinchlab.controller.optimizer.plan import BASELINE_TITLES, Baseline, Plan
+from pinchlab.controller.records.events import Event
+from pinchlab.controller.reporting.answer import speed_up
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.page import Table
+from pinchlab.controller.reporting.words import NOTHING, metres, number, percent, seconds
+
+_MOST_UNFOLDED = 12
+_SCORES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro F1",
+    "worst_clients_accuracy": "Accuracy for the worst tenth of clients",
+    "rare_accuracy": "Accuracy on rare labels",
+    "rare_f1": "F1 on rare labels",
+    "rare_f2": "F2 on rare labels",
+    "local_rare_accuracy": "Accuracy for rare clients",
+    "local_common_accuracy": "Accuracy for common clients",
+}
+_RUNNING_SHARES = {
+    "buffer_presence": "Aggregations with a rare client",
+    "rare_arrival_share": "Rare clients' share of arrivals",
+    "rare_influence": "Rare clients' share of weight",
+}
+_RUNNING_MEANS = {
+    "staleness": "Mean staleness",
+    "rare_staleness": "Mean staleness of rare clients",
+    "rho": "Concentration of weight (rho; 1 is even)",
+}
+
+
+def fits(calibration: Calibration) -> Table:
+    def with_sd(value: float | None, sd: float | None) -> str:
+        return number(value, ".2f") + ("" if value is None or sd is None else f" ± {sd:.2f}")
+
+    fitted = calibration.clients.values()
+    columns = {
+        "Client": list(calibration.clients),
+        "Along (m)": [with_sd(fit.u_m, fit.u_sd_m) for fit in fitted],
+        "Away (m)": [with_sd(fit.r_m, fit.r_sd_m) for fit in fitted],
+        "SNR at 1 m (dB)": [with_sd(fit.snr_at_1m_db, fit.gain_sd_db) for fit in fitted],
+        "Residual (dB)": [number(fit.rms_db, ".2f") for fit in fitted],
+        "Verdict": [fit.verdict.replace("_", " ") for fit in fitted],
+        "Why": [" ".join(fit.reasons) for fit in fitted],
+    }
+    return Table.of(columns, words=("Verdict", "Why"), title="Each client's fit (± 1 sd)")
+
+
+def baselines(plan: Plan) -> Table:
+    designs: list[Plan | Baseline] = [plan, *plan.baselines.values()]
+    synchronous = plan.mode == "sync"
+    sampling = ", uniform sampling" if synchronous else ""
+    names = [f"At the {BASELINE_TITLES.get(name, name)}{sampling}" for name in plan.baselines]
+    columns = {
+        "Design, by the model": ["This plan", *names],
+        "Position": [metres(design.x_m) for design in designs],
+        "Round time": [seconds(design.round_time_s) for design in designs],
+        "J": [number(design.objective if synchronous else None, "#.4g") for design in designs],
+        "Least influence": [percent(design.least_influence) for design in designs],
+        "Arrivals a second": [number(design.arrivals_per_s) for design in designs],
+        "The plan's gain": ["", *(speed_up(plan, name) for name in plan.baselines)],
+    }
+    return Table.of(columns)
+
+
+def clients(evidence: Evidence) -> Table:
+    links = evidence.run.manifest.links
+    q = evidence.plan.q if evidence.plan else {}
+    newest = evidence.run.last("plan")
+    draws: Counter[str] = Counter()
+    taken_s: dict[str, list[float]] = {}
+    for event in evidence.rounds:
+        draws.update(event["draws"])
+        if event["plan"] == newest.get("revision"):
+            for name, latency_s in event["latency_s"].items():
+                taken_s.setdefault(name, []).append(latency_s)
+    columns = {
+        "Client": list(links),
+        "Link": list(links.values()),
+        "q": [number(q.get(name), ".4f") for name in links],
+        "Predicted time": [seconds(newest.get("latency_s", {}).get(name)) for name in links],
+        f"Time, {evidence.timed}": [
+            seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links
+        ],
+    }
+    if evidence.rounds:
+        columns["Draws"] = [f"{draws[name]:,}" for name in links]
+        columns["Straggled"] = [f"{evidence.stragglers[name]:,}" for name in links]
+    elif evidence.arrivals:
+        columns["Arrivals"] = [percent(evidence.arrival_shares.get(name, 0)) for name in links]
+        columns["Weight"] = [percent(evidence.weight_shares.get(name, 0)) for name in links]
+    return Table.of(columns, words=("Link",), title="Each client under this plan")
+
+
+def metrics(evidence: Evidence) -> Table:
+    """Single tests of an asynchronous run swing widely, so a mean stands beside the last."""
+    tests = [{**test["metrics"], "accuracy": test["accuracy"]} for test in evidence.tests]
+    late = tests[-max(1, len(tests) // 4) :]
+    rows = [
+        (title, percent(tests[-1][key]), percent(fmean(t[key] for t in late if key in t)))
+        for key, title in _SCORES.items()
+        if key in tests[-1]
+    ]
+    if evidence.asynchronous:
+        for titles, show in ((_RUNNING_SHARES, percent), (_RUNNING_MEANS, number)):
+            rows += [
+                (title, show(tests[-1][k]), "") for k, title in titles.items() if k in tests[-1]
+            ]
+    names, last, means = zip(*rows, strict=True)
+    columns = {"Metric": names, "At the last test": last}
+    if len(late) > 1:
+        columns[f"Mean of the last {len(late)} tests"] = means
+    return Table.of(columns, title="" if evidence.asynchronous else "More metrics")
+
+
+def decisions(events: list[Event]) -> Table:
+    columns = {
+        "Step": [str(event["step"]) for event in events],
+        "Noticed": [event["trigger"] for event in events],
+        "Action": [event["action"] for event in events],
+        "Position": [metres(event["x_m"]) for event in events],
+        "J saved": [percent(event["gain"]) for event in events],
+        "Why": [event["reason"] for event in events],
+    }
+    title = f"{len(events):,} decisions" if len(events) > _MOST_UNFOLDED else ""
+    return Table.of(columns, words=("Noticed", "Action", "Why"), title=title)

@@ -1,0 +1,40 @@
+"""accuracy.csv and rounds.csv: the event log in a form that a spreadsheet opens."""
+
+from pinchlab._files import csv_text, write_atomically
+from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.run import Run
+
+ACCURACY = "accuracy.csv"
+ROUNDS = "rounds.csv"
+
+
+def straggler(round_event: Event) -> str | None:
+    """The client whose update ended the round; None if no update came."""
+    latency_s: dict[str, float] = round_event["latency_s"]
+    return max(latency_s, key=latency_s.__getitem__, default=None)
+
+
+def write_tables(run: Run) -> None:
+    """Both files always exist, and have only a header if the run has no such event."""
+    write_atomically(run.folder / ACCURACY, csv_text(_accuracy_rows(run.table("evaluate"))))
+    write_atomically(run.folder / ROUNDS, csv_text(_round_rows(run.table("round"))))
+
+
+def _accuracy_rows(tests: list[Event]) -> list[list[object]]:
+    keys = ["step", "t_s", "train_s", "accuracy"]
+    metrics = list(dict.fromkeys(k for test in tests for k in test["metrics"] if k not in keys))
+    return [
+        [*keys, *metrics],
+        *([*(test[k] for k in keys), *map(test["metrics"].get, metrics)] for test in tests),
+    ]
+
+
+def _round_rows(rounds: list[Event]) -> list[list[object]]:
+    keys = ["round", "t_s", "plan", "duration_s", "predicted_s"]
+    return [
+        [*keys, "straggler", "clients_drawn", "clients_dropped"],
+        *(
+            [*(r[k] for k in keys), straggler(r), len(r["draws"]), len(r["dropped"])]
+            for r in rounds
+        ),
+    ]

@@ -1,0 +1,43 @@
+"""Numbers and names as a reader wants them."""
+
+from collections.abc import Sequence
+
+NOTHING = "\N{EN DASH}"
+_MOST_NAMES = 8
+
+
+def number(value: float | None, form: str = ".3g", unit: str = "") -> str:
+    return NOTHING if value is None else f"{value:{form}} {unit}".rstrip()
+
+
+def percent(share: float | None) -> str:
+    return number(share, ".1%")
+
+
+def metres(x_m: float | None) -> str:
+    return number(x_m, ".3f", "m")
+
+
+def seconds(time_s: float | None) -> str:
+    return number(time_s, ",.0f" if time_s is not None and time_s >= 100 else "#.3g", "s")
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def name_list(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 2], f"{len(names) - _MOST_NAMES + 2} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def change(value: float, reference: float, less: str = "lower", more: str = "higher") -> str:
+    """Such as "12.0% lower", as a share of the reference."""
+    share = value / reference - 1
+    return f"{abs(share):.1%} {less if share <= 0 else more}"
+
+
+def sentence(text: str) -> str:
+    """With a full stop. The first letter is left alone, since it may start a client's name."""
+    return text if text.endswith((".", "?", "!")) else f"{text}."

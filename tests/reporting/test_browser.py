@@ -1,0 +1,81 @@
+"""The pages as Chromium shows them."""
+
+import os
+import time
+
+import pytest
+
+from pinchlab.controller.reporting.report import write_report
+from tests.reporting.runs import AWKWARD, Script
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+SIZES = [(10, "fedavg"), (100, "fedraw")]
+SPILLS_SIDEWAYS = "document.documentElement.scrollWidth > innerWidth"
+
+
+@pytest.mark.parametrize(("count", "strategy"), SIZES)
+def test_the_report_needs_no_other_file_and_names_stay_text(tmp_path, tab, count, strategy):
+    script = Script(tmp_path / "<i>run", count, strategy).ready().train()
+    page = write_report(script.emit("warning", message="<b>" + "w" * 300).end())
+    tab.goto(page.as_uri())
+    tab.get_by_text("Each client under this plan").click()
+
+    assert tab.locator("h1").inner_text() == "<i>run"
+    assert tab.locator("details[open] td:first-child").all_inner_texts() == list(script.names)
+    assert "<script>" in tab.locator("svg text").all_text_contents()
+    assert tab.locator("script, img, i, li b").count() == 0
+    heights = [figure.bounding_box()["height"] for figure in tab.locator("figure svg").all()]
+    assert len(heights) == tab.locator("figure").count() >= 4
+    assert min(heights) > 150
+    assert not tab.evaluate(SPILLS_SIDEWAYS)
+    tab.set_viewport_size({"width": 400, "height": 800})
+    assert not tab.evaluate(SPILLS_SIDEWAYS)
+    assert (tab.requested, tab.complaints) == ([page.as_uri()], [])
+
+
+@pytest.mark.parametrize(("count", "strategy"), SIZES)
+def test_the_live_page_follows_a_run_from_before_its_start(tmp_path, tab, serve, count, strategy):
+    server = serve(tmp_path / "<i>run")
+    tab.goto(server.url)
+    expect(tab.locator("#waiting")).to_be_visible()
+
+    script = Script(tmp_path / "<i>run", count, strategy).sweep()
+    expect(tab.locator("#stages .now")).to_have_text("sweep 12 of 22")
+    expect(tab.locator("#guide text.strong")).to_have_text("10.00 m")
+    assert tab.locator(".client b").all_inner_texts() == list(script.names)
+    assert tab.locator("#fit .readings").count() == count
+    assert tab.locator("#guide circle").count() == 0
+
+    script.fit().plan().park().train(20).emit("leave", client="<script>", reason="<b>silent")
+    script.end()
+    expect(tab.locator("#badges .completed")).to_be_visible()
+    expect(tab.locator("#warnings")).to_have_text("<script> left: <b>silent")
+    expect(tab.locator("#guide circle")).to_have_count(count)
+    expect(tab.locator("#guide text.strong")).to_have_text(f"{script.planned.x_m:.2f} m")
+    marks = "#timeline .straggler" if strategy == "fedavg" else "#timeline circle"
+    assert tab.locator(marks).count() == 20
+    assert "75.0%" in tab.locator("#tiles").inner_text()
+    assert "the last" in tab.locator("#age").inner_text()
+
+    for name in AWKWARD[:3]:
+        tab.get_by_title(name, exact=True).and_(tab.locator("button")).click()
+        assert tab.locator("#guide .chosen text").text_content() == name
+        assert tab.locator("#fit .dim").count() == count - 1
+    assert tab.locator("body script, img, i, li b").count() == 0
+    assert not tab.evaluate(SPILLS_SIDEWAYS)
+    assert all(url.startswith(server.url) for url in tab.requested)
+    assert tab.complaints == []
+
+
+def test_the_live_page_shows_silence_a_failure_and_a_lost_server(tmp_path, tab, serve):
+    script = Script(tmp_path).sweep()
+    os.utime(tmp_path / "events.jsonl", (time.time() - 3 * 3600,) * 2)
+    server = serve(tmp_path)
+    tab.goto(server.url)
+    expect(tab.locator("#age")).to_contain_text("3 h ago. The run may have been killed.")
+    script.end("failed", "the carriage stalled")
+    expect(tab.locator("#problem")).to_have_text("the carriage stalled")
+    server.shutdown()
+    server.server_close()
+    expect(tab.locator("#problem")).to_contain_text("this page is out of date")

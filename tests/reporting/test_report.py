@@ -1,0 +1,207 @@
+import html
+import re
+
+import pytest
+
+from pinchlab._errors import InputError
+from pinchlab.controller.reporting import report
+from pinchlab.controller.reporting.comparison import write_comparison
+from pinchlab.controller.reporting.page import Plot
+from pinchlab.controller.reporting.report import write_report
+from pinchlab.controller.reporting.style import new_figure
+from tests.reporting.runs import Script, channel, client_names
+from tests.support import run_cli
+
+
+def words(page):
+    """The page as a reader meets it."""
+    text = html.unescape(re.sub(r"<[^>]+>", " ", page.read_text().partition("<body>")[2]))
+    assert "could not be drawn" not in text
+    assert not re.search(r"\b(None|nan|inf)\b", text)
+    return " ".join(text.split())
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """Drawing takes most of a report's time, and these tests only read its words."""
+    monkeypatch.setattr(report, "plot", lambda name, draw, caption: Plot("", caption))
+
+
+def test_a_synchronous_run_opens_with_its_answer(tmp_path):
+    script = Script(tmp_path).ready().train()
+    text, plan = words(write_report(script.end())), script.planned
+    answer = text.partition("The answer")[2].partition("What not to trust")[0]
+    centre, feed = (1 - plan.objective / plan.baselines[b].objective for b in ("centre", "feed"))
+    assert f"It parked {plan.x_m:.3f} m from the feed of a 10 m guide." in answer
+    assert f"{centre:.1%} less time than with the antenna at the centre" in answer
+    assert f"{feed:.1%} less time than with the antenna at the feed" in answer
+    assert "This is a prediction" in answer
+    assert f"{script.train_s / 30:.3f} s on average over 30 rounds" in answer
+    assert "(measured on the mock), 5.0% more than" in answer
+    assert "Test accuracy was 75.0% after 30 rounds" in answer
+    assert "Nothing here was measured on hardware" in answer
+    for caution in ("cautious default", "global minimum", "whole bandwidth", "one seed"):
+        assert caution in text
+    assert "are in doubt" not in text
+    assert "Arrivals" not in text
+    assert (tmp_path / "report.html").read_text().count("<svg") == 4
+
+
+def test_an_asynchronous_run_reports_influence(tmp_path):
+    script = Script(tmp_path, strategy="fedraw").ready()
+    script.emit("join", client="=1+1", label_counts=[1, 1, 2, 0])
+    script.emit("join", client="<script>", label_counts=[2, 1, 1, 1])
+    script.arrival(["=1+1", "<script>"], [0.5, 0.5]).arrival(["<script>", "=1+1"], [0.1, 0.9])
+    text = words(write_report(script.test(0.6, rare_accuracy=0.3, buffer_presence=0.25).end()))
+    # <script> got 30% of the weight, and a fifth of its samples have the rarest label.
+    assert "The least-served label got 6.0% of the weight." in text
+    assert "Updates arrived at 20 a second" in text
+    assert "On the rare labels it was 30.0%. The target of 70.0% was not reached." in text
+    assert "Aggregations with a rare client 25.0%" in text
+    assert "Rounds" not in text
+
+
+def test_a_label_that_got_no_weight_is_not_passed_over(tmp_path, no_drawing):
+    script = Script(tmp_path, strategy="fedraw").ready().arrival(["=1+1"], [1.0]).test(0.2)
+    assert "The least-served label got 0.0% of the weight." in words(write_report(script.end()))
+
+
+def test_a_run_killed_at_any_stage_has_a_report(tmp_path):
+    script = Script(tmp_path, count=4)
+    stages = [
+        (lambda: None, "killed before its first stage", 0),
+        (script.sweep, "The sweep made 12 stops.", 1),
+        (script.fit, "The guided model describes 4 clients.", 1),
+        (script.plan, "the antenna never parked", 2),
+        (lambda: script.park().round(["=1+1"], ["=1+1"]).test(0.1), "over 1 round ", 4),
+    ]
+    for stage, expected, plots in stages:
+        stage()
+        page = write_report(tmp_path)
+        assert expected in words(page)
+        assert "The run has not ended" in words(page)
+        assert page.read_text().count("<svg") == plots
+
+
+@pytest.mark.parametrize("strategy", ["fedavg", "fedraw"])
+def test_a_log_cut_anywhere_has_a_report(tmp_path, no_drawing, strategy):
+    Script(tmp_path, 5, strategy).ready().test(0.1).train(2)
+    log = (tmp_path / "events.jsonl").read_bytes()
+    for line_end in re.finditer(b"\n", log):
+        (tmp_path / "events.jsonl").write_bytes(log[: line_end.end() + 9])
+        assert "The answer" in words(write_report(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "error", "expected"),
+    [
+        ("interrupted", None, "The run was interrupted in its sweep stage."),
+        ("failed", "<b>stall", "The run failed in its sweep stage: <b>stall."),
+    ],
+)
+def test_an_unfinished_run_says_so_first(tmp_path, no_drawing, outcome, error, expected):
+    text = words(write_report(Script(tmp_path).sweep().end(outcome, error)))
+    assert expected in text.partition("The answer")[0]
+
+
+def test_what_was_emulated_is_never_called_measured(tmp_path, no_drawing):
+    links = dict.fromkeys(client_names(10), "radio") | {"=1+1": "curve", "$x_{$": "geometry"}
+    script = Script(tmp_path, rig="real", uplink="paced", links=links).ready().train(3)
+    text = words(write_report(script.end()))
+    assert "3 rounds (emulated)" in text
+    assert "Upload times are emulated" in text
+    assert "the link of =1+1 came from a saved curve" in text
+    assert "the link of $x_{$ came from typed geometry" in text
+    assert "mock" not in text
+
+
+def test_everything_doubtful_is_listed_once(tmp_path, no_drawing):
+    script = Script(tmp_path, settings={"placement": "feed"}).ready()
+    calibration = channel(10)[2]
+    doubtful = calibration.clients["=1+1"].model_copy(update={"verdict": "model_mismatch"})
+    changes = {"clients": calibration.clients | {"=1+1": doubtful}, "swept_m": (8.0, 10.0)}
+    script.writer.revise("calibration", calibration.model_copy(update=changes))
+    script.writer.revise("plan", script.planned.with_notes("A client is starved."))
+    script.emit("warning", message="A client is starved.").emit("resume", from_seq=10**6)
+    script.emit("leave", client="<script>", reason="silent").emit("move", x_m=9.0)
+    script.emit("decision", step=3, trigger="fade", action="move", reason="r", gain=0.2, x_m=9.0)
+    script.round(["$x_{$", "=1+1"], dropped=["$x_{$"])
+    script.round(["$x_{$", "=1+1"], dropped=["$x_{$"], slower=2)
+    text = words(write_report(script.end()))
+    assert text.count("A client is starved.") == 1
+    for expected in (
+        "The channel model does not describe =1+1",
+        "outside the swept stretch, 8 to 10 m",
+        "longer than predicted, so the predicted gains",
+        "without 2 updates, of $x_{$.",
+        "Left the run: <script> (silent).",
+        "resumed 1 time.",
+        "and ended 9.000 m from the feed",
+        "pinned it there (placement: feed)",
+        "3 fade move 9.000 m 20.0% r",
+    ):
+        assert expected in text
+
+
+def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
+    Script(tmp_path).ready().train(2).end()
+    for name in ("plan.json", "calibration.json", "sweep.csv"):
+        (tmp_path / name).write_text("{")
+    monkeypatch.setattr(report, "draw_rounds", lambda _: new_figure(0))
+    page = write_report(tmp_path).read_text()
+    assert page.count("Left out of this report") == 3
+    assert page.count("could not be drawn") == page.count("<svg") == 1
+
+
+def test_a_long_run_makes_a_small_page(tmp_path):
+    script = Script(tmp_path, 5).sweep().plan().park().train(2000)
+    (tmp_path / "plan.json").unlink()
+    page = write_report(script.end())
+    assert "over 2,000 rounds" in words(page)
+    assert page.stat().st_size < 250_000
+
+
+def test_a_comparison_names_the_fastest_and_keeps_the_run_that_missed(tmp_path):
+    slow = Script(tmp_path / "a" / "run", settings={"placement": "feed"}).ready()
+    slow.train_s = 8.0
+    fast = Script(tmp_path / "b" / "run", seed=1, uplink="virtual").ready()
+    fast.train_s = 2.0
+    missed = Script(tmp_path / "$x_{$").ready().test(0.69).end("interrupted")
+    unborn = Script(tmp_path / "<script>").end("failed", "no port")
+    folders = [slow.test(0.8).end(), fast.test(0.7).test(0.6).end(), missed, unborn]
+    text = words(write_comparison(folders, tmp_path / "all.html"))
+    assert "b/run reached 70.0% accuracy (the runs' target) soonest, in 2.00 s." in text
+    assert "Then came a/run in 8.00 s. It was not reached by $x_{$ and <script>." in text
+    assert "their times are not of one kind" in text
+    assert "not paired" in text
+    assert "The run failed before its first stage: no port." in text
+    assert text.endswith("placement feed optimal optimal optimal")
+
+
+def test_runs_without_one_target_are_compared_where_all_arrived(tmp_path):
+    first = Script(tmp_path / "a", settings={"target_accuracy": None}).test(0.5).end()
+    second = Script(tmp_path / "b").test(0.9).end()
+    text = words(write_comparison([first, second], tmp_path / "all.html"))
+    assert "a and b reached 50.0% accuracy (the best that every tested run reached)" in text
+
+
+def test_bad_folders_are_refused(tmp_path):
+    with pytest.raises(InputError, match="is not a run folder"):
+        write_report(tmp_path)
+    Script(tmp_path).emit("move").end()
+    with pytest.raises(InputError, match="lacks the key 'x_m'"):
+        write_report(tmp_path)
+    with pytest.raises(InputError, match="is given twice"):
+        write_comparison([tmp_path, tmp_path / "."], tmp_path / "all.html")
+    with pytest.raises(InputError, match="at most 50"):
+        write_comparison([tmp_path / str(i) for i in range(51)], tmp_path / "all.html")
+
+
+def test_the_command_rewrites_compares_and_protects_other_files(tmp_path):
+    first, second = Script(tmp_path / "a").end(), Script(tmp_path / "b").end()
+    assert run_cli("report", first).stdout == f"{first / 'report.html'}\n"
+    assert "The answer" in words(first / "report.html")
+    run_cli("report", first, second, "--out", tmp_path / "both.html")
+    assert "No run reached 70.0% accuracy" in words(tmp_path / "both.html")
+    assert "--out" in run_cli("report", first, second, status=2).stderr
+    assert ".html" in run_cli("report", first, "--out", first / "run.json", status=2).stderr
