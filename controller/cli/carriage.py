@@ -39,10 +39,21 @@ def status(rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> N
 
 
 @_group.command()
-def home(rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> None:
+def home(
+    rig: _Rig = None,
+    port: _Port = None,
+    moved_by_hand: Annotated[
+        bool,
+        typer.Option(
+            "--moved-by-hand",
+            help="The carriage was last seen past a keep-out zone, and has been pushed back.",
+        ),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Find the home switch."""
     with _opened(rig, port) as carriage:
-        carriage.home()
+        carriage.home(moved_by_hand)
         _show(carriage, as_json)
 
 

@@ -1,23 +1,20 @@
 """The carriage on its guide: any axis, held to the rig's geometry and latched after a fault."""
 
-import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, InputError, PinchlabError, check_cancel
-from pinchlab._plugins import load_object
 from pinchlab.drivers.carriage import geometry
-from pinchlab.drivers.carriage.grbl import GrblAxis
-from pinchlab.drivers.carriage.ownership import ParkedPosition, rig_lock
+from pinchlab.drivers.carriage.axes import open_axis
+from pinchlab.drivers.carriage.ownership import LastPosition, PositionRecord, rig_lock
 from pinchlab.drivers.carriage.ports import SerialLog, find_port
-from pinchlab.drivers.carriage.protocol import Axis, ZeroableAxis
+from pinchlab.drivers.carriage.protocol import ZeroableAxis
 from pinchlab.drivers.carriage.settings import CarriageSettings
-from pinchlab.drivers.carriage.zaber import ZaberAxis
 
 MAX_BLIND_JOG_M = 0.05
 
@@ -30,57 +27,57 @@ def open_carriage(
     log_path: Path | None = None,
 ) -> "Carriage":
     """Take the rig lock and connect, without moving. A guide of infinite length sets no limit."""
-    return Carriage(settings, length_m, cancel, log_path)
+    geometry.allowed_intervals(settings, length_m)
+    return Carriage(settings, length_m, cancel or Event(), SerialLog(log_path))
 
 
 class Carriage:
     """Belongs to one thread. Others stop it through the cancel flag."""
 
     def __init__(
-        self,
-        settings: CarriageSettings,
-        length_m: float,
-        cancel: Event | None,
-        log_path: Path | None,
+        self, settings: CarriageSettings, length_m: float, cancel: Event, log: SerialLog
     ) -> None:
-        geometry.allowed_intervals(settings, length_m)
         self.settings = settings
         self.position_m: float | None = None
         """Along the guide; None unless homed."""
         self.fault: str | None = None
         """Why nothing may move until the carriage is homed again."""
-        self._length_m = length_m
-        self._cancel = cancel or Event()
-        self._parked = ParkedPosition(settings) if settings.homing == "by_hand" else None
-        self._last_seen_m: float | None = None
-        self._slack_taken_up = False
-        self._connection = ExitStack()
-        self._connected = False
-        self._log = SerialLog(log_path)
+        self._length_m, self._cancel, self._log = length_m, cancel, log
+        self._by_hand = settings.homing == "by_hand"
+        self._last_seen_m = settings.offset_m
+        self._slack_taken_up = self._closed = False
+        self._connection: ExitStack | None = None
         try:
             self._connect()
-            if self._parked and (x_m := self._parked.load()) is not None:
-                self._resume_at(x_m)
-            elif not self._parked and self.axis.homed:
-                with self._guard():
-                    self._set_known(self._read_position_m())
+            self._take_over(self._record.load())
         except BaseException:
             self.close()
             raise
 
     def _connect(self) -> None:
-        port = find_port(self.settings.port)
-        with ExitStack() as stack:
-            stack.enter_context(rig_lock(port))
-            self.axis = _open_axis(port, self.settings, self._log, self._cancel)
-            stack.callback(self.axis.close)
-            self._connection = stack.pop_all()
-        self._connected = True
+        if self._closed:
+            raise HardwareError("the carriage has been closed")
+        if self._connection is None:
+            port = find_port(self.settings.port)
+            with ExitStack() as stack:
+                stack.enter_context(rig_lock(port))
+                self.axis = open_axis(port, self.settings, self._log, self._cancel)
+                stack.callback(self.axis.close)
+                self._record = PositionRecord(port, self.settings.homing)
+                self._connection = stack.pop_all()
 
-    def _resume_at(self, x_m: float) -> None:
-        # A zone added since then may cover the place: the user must then zero again.
-        with suppress(InputError):
-            self.set_position(x_m)
+    def _take_over(self, last: LastPosition | None) -> None:
+        if self._by_hand:
+            if last and last.proved:
+                # If the rig file has since ruled that place out, the user must zero again.
+                with suppress(InputError):
+                    self.set_position(last.position_m)
+            return
+        if last:
+            self._last_seen_m = geometry.to_guide(self.settings, last.position_m)
+        if self.axis.homed and (last is None or last.proved):
+            with self._guard():
+                self._note_proved(self._read_position_m())
 
     @property
     def homed(self) -> bool:
@@ -91,51 +88,53 @@ class Carriage:
         """Where it can park: the rig's limits and zones, within the device's own travel."""
         return geometry.allowed_intervals(self.settings, self._length_m, self.axis.travel_m[1])
 
-    def home(self) -> None:
-        """Find the switch. A rig without one only confirms that it has been zeroed by hand."""
+    def home(self, moved_by_hand: bool = False) -> None:
+        """Find the switch. A rig without one only confirms that it has been zeroed by hand.
+
+        `moved_by_hand` vouches that the carriage is now on the home side of every keep-out zone.
+        """
         check_cancel(self._cancel)
-        if self._parked:
+        if self._by_hand:
             self._require_position()
             return
-        switch_m = geometry.to_guide(self.settings, self.axis.travel_m[0])
-        from_m = self.settings.offset_m if self._last_seen_m is None else self._last_seen_m
-        if zone := geometry.zone_on_path(self.settings, from_m, switch_m):
-            raise InputError(
-                f"homing from x = {from_m:g} m to the switch at {switch_m:g} m would enter the "
-                f"keep-out zone {geometry.spans_text((zone,))}; move the carriage past it by hand, "
-                "or use `homing: by_hand`"
-            )
-        self._recover()
-        self._set_known(None)
+        from_m = self.settings.offset_m if moved_by_hand else self._last_seen_m
+        self._check_path("homing", from_m, geometry.to_guide(self.settings, self.axis.travel_m[0]))
+        self._connect()
+        self._note_unproved(from_m)
         with self._guard():
             self.axis.home(self._cancel)
             check_cancel(self._cancel)
-            self._set_known(self._proved_at(self.settings.offset_m))
-        self.fault = None
+            self._note_proved(self._proved_at(self.settings.offset_m))
 
     def move_to(self, x_m: float) -> float:
         """Returns the position that the device reports once the carriage has settled there."""
-        geometry.check_target(self.settings, self.allowed, x_m)
+        # A position that the device reported, a fraction of a step outside, is a fair target.
+        x_m = geometry.check_target(self.settings, self.allowed, x_m, self.axis.tolerance_m)
         from_m = self._require_position()
-        # The device's rounding to a step is no reason for a fresh run-up.
+        self._check_path("the move", from_m, x_m)
         start_m = x_m if abs(x_m - from_m) <= self.axis.tolerance_m else from_m
         stops = geometry.route(self.settings, start_m, x_m, self._slack_taken_up)
-        arrived_m = self._travel(from_m, stops)
+        check_cancel(self._cancel)
+        with self._guard(keep_position=True):
+            self._note_unproved(max(from_m, *stops, key=lambda x: self.settings.direction * x))
+            self._proved_at(from_m)
+            for stop_m in stops:
+                self._drive_to(geometry.to_axis(self.settings, stop_m))
+            self._settle()
+            self._note_proved(arrived_m := self._proved_at(x_m))
         self._slack_taken_up = True
         return arrived_m
 
     def jog(self, distance_m: float) -> float | None:
         """Move by a distance. A rig not yet zeroed by hand takes short steps, under no limits."""
-        if self.position_m is not None or self.fault or not self._parked:
+        if self.homed or self.fault or not self._by_hand:
             return self.move_to(self._require_position() + distance_m)
         if not abs(distance_m) <= MAX_BLIND_JOG_M:
             raise InputError(f"before it is zeroed, a jog is at most {MAX_BLIND_JOG_M:g} m")
         check_cancel(self._cancel)
+        self._zero_axis()
         with self._guard():
-            self._zero_axis()
-            step_m = self.settings.direction * distance_m
-            self.axis.move_to(step_m, self.settings.speed_m_per_s, self._cancel)
-            check_cancel(self._cancel)
+            self._drive_to(self.settings.direction * distance_m)
         return None
 
     def set_position(self, x_m: float) -> float:
@@ -145,33 +144,34 @@ class Carriage:
         """
         if not abs(x_m) <= 1e4:
             raise InputError(f"x = {x_m:g} m is not a position on a guide")
-        offset_m = x_m
-        if not self._parked:
-            offset_m = round(x_m + self.settings.offset_m - self._require_position(), 9)
-        settings = self.settings.model_copy(update={"offset_m": offset_m})
+        if self._by_hand and not 0 <= x_m <= self._length_m:
+            raise InputError(f"x = {x_m:g} m is not on the {self._length_m:g} m guide")
+        from_home_m = 0.0 if self._by_hand else self._require_position() - self.settings.offset_m
+        settings = self.settings.model_copy(update={"offset_m": round(x_m - from_home_m, 9)})
         geometry.allowed_intervals(settings, self._length_m, self.axis.travel_m[1])
-        if self._parked:
-            self._recover()
-            self._set_known(None)
-            with self._guard():
-                self._zero_axis()
-            self.fault = None
+        if self._by_hand:
+            self._zero_axis()
         self.settings = settings
-        self._set_known(x_m)
-        return offset_m
+        self._note_proved(x_m)
+        return settings.offset_m
 
     def stop(self) -> None:
         """Bring the axis to rest and empty its queue."""
+        self._connect()
         with self._guard():
             self.axis.stop()
             if self.homed:
-                self._set_known(self._read_position_m())
+                self._note_proved(self._read_position_m())
 
     def describe(self) -> dict[str, Any]:
+        try:
+            device = dict(self.axis.describe())
+        except Exception as error:
+            raise HardwareError(f"{self.settings.driver}: describe() failed: {error!r}") from error
         return {
+            **device,
             "driver": self.settings.driver,
             "port": self.settings.port,
-            **self.axis.describe(),
             "homed": self.homed,
             "x_m": self.position_m,
             "travel_m": self.axis.travel_m[1],
@@ -180,7 +180,7 @@ class Carriage:
         }
 
     def close(self) -> None:
-        self.position_m = None
+        self.position_m, self._closed = None, True
         self._disconnect()
         self._log.close()
 
@@ -190,32 +190,32 @@ class Carriage:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _travel(self, from_m: float, stops: list[float]) -> float:
-        if zone := geometry.zone_on_path(self.settings, self._nudged(from_m, stops[0]), stops[0]):
+    def _check_path(self, motion: str, from_m: float, to_m: float) -> None:
+        if zone := geometry.zone_on_path(self.settings, from_m, to_m, self.axis.tolerance_m):
+            remedy = "push the carriage to the home side of it, then run `pinchlab carriage home "
+            remedy += "--moved-by-hand`"
+            if geometry.zone_on_path(self.settings, self.settings.offset_m, to_m):
+                remedy = "move the switch, or use `homing: by_hand`"
             raise InputError(
-                f"the way from x = {from_m:g} m enters the keep-out zone "
-                f"{geometry.spans_text((zone,))}; move the carriage past it by hand"
+                f"{motion} from x = {from_m:g} m to {to_m:g} m would enter the keep-out zone "
+                f"{geometry.spans_text((zone,))}; {remedy}"
             )
-        check_cancel(self._cancel)
-        with self._guard():
-            self._proved_at(from_m)
-            if self._parked:
-                self._parked.save(None)
-            for stop_m in stops:
-                position_m = geometry.to_axis(self.settings, stop_m)
-                self.axis.move_to(position_m, self.settings.speed_m_per_s, self._cancel)
-                check_cancel(self._cancel)
-            settled = time.monotonic() + self.settings.settle_s
-            while (left_s := settled - time.monotonic()) > 0:
-                time.sleep(min(left_s, 0.05))
-                check_cancel(self._cancel)
-            self._set_known(arrived_m := self._proved_at(stops[-1]))
-        return arrived_m
 
-    def _nudged(self, from_m: float, toward_m: float) -> float:
-        """A carriage parked on a zone's edge may report itself a fraction of a step inside."""
-        step_m = min(self.axis.tolerance_m, abs(toward_m - from_m))
-        return from_m + math.copysign(step_m, toward_m - from_m)
+    def _drive_to(self, position_m: float) -> None:
+        self.axis.move_to(position_m, self.settings.speed_m_per_s, self._cancel)
+        check_cancel(self._cancel)
+
+    def _settle(self) -> None:
+        settled = time.monotonic() + self.settings.settle_s
+        while (left_s := settled - time.monotonic()) > 0:
+            time.sleep(min(left_s, 0.05))
+            check_cancel(self._cancel)
+
+    def _zero_axis(self) -> None:
+        self._connect()
+        self._note_unproved(self._last_seen_m)
+        with self._guard():
+            cast(ZeroableAxis, self.axis).zero()
 
     def _read_position_m(self) -> float:
         return geometry.to_guide(self.settings, self.axis.position_m())
@@ -226,80 +226,59 @@ class Carriage:
             raise HardwareError(f"the device reports x = {reported_m:.5f} m, not {x_m:.5f} m")
         return reported_m
 
-    def _set_known(self, x_m: float | None) -> None:
-        self.position_m = x_m
-        self._slack_taken_up = False
-        if x_m is not None:
-            self._last_seen_m = self._nudged(x_m, self.settings.offset_m)
-        if self._parked:
-            self._parked.save(x_m)
+    def _note_proved(self, x_m: float) -> None:
+        self.fault = None
+        self._note(x_m, proved=True)
+
+    def _note_unproved(self, farthest_from_home_m: float) -> None:
+        self._note(farthest_from_home_m, proved=False)
+
+    def _note(self, x_m: float, proved: bool) -> None:
+        self.position_m = x_m if proved else None
+        self._last_seen_m, self._slack_taken_up = x_m, False
+        kept_m = x_m if self._by_hand else geometry.to_axis(self.settings, x_m)
+        self._record.save(LastPosition(kept_m, proved))
 
     def _require_position(self) -> float:
         if self.position_m is not None:
             return self.position_m
         remedy = "home it first"
-        if self._parked:
+        if self._by_hand:
             remedy = "measure where it stands and run `pinchlab carriage zero X_M --rig RIG.yaml`"
         cause = f"is latched after a fault ({self.fault})" if self.fault else "is not homed"
         raise HardwareError(f"the carriage {cause}; {remedy}")
 
-    def _zero_axis(self) -> None:
-        assert isinstance(self.axis, ZeroableAxis)
-        self.axis.zero()
-
-    def _recover(self) -> None:
-        if not self._connected:
-            self._connect()
-
     def _disconnect(self) -> None:
-        self._connected = False
-        with suppress(Exception):
-            self._connection.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            with suppress(Exception):
+                connection.close()
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
-        """Whatever goes wrong inside, stop. Only a clean stop on request keeps the position."""
+    def _guard(self, keep_position: bool = False) -> Iterator[None]:
+        """Whatever goes wrong inside, stop. Only a clean stop on request is no fault."""
         try:
             yield
         except BaseException as error:
-            was_homed, self.position_m = self.homed, None
             trouble = self._halt()
             requested = self._cancel.is_set() or not isinstance(error, Exception)
             if requested and not trouble and not isinstance(error, HardwareError):
-                with suppress(Exception):
-                    self._set_known(self._read_position_m() if was_homed else None)
+                if keep_position:
+                    with suppress(Exception):
+                        self._note_proved(self._read_position_m())
                 check_cancel(self._cancel)
                 raise
-            self._set_known(None)
-            cause = error if isinstance(error, PinchlabError) else repr(error)
-            self.fault = f"{cause}{trouble}"
+            self.fault = f"{error if isinstance(error, PinchlabError) else repr(error)}{trouble}"
             raise HardwareError(f"{self.settings.port}: {self.fault}") from error
 
     def _halt(self) -> str:
-        """Returns what to add to the error if the stop failed too."""
+        """Returns what to add to the error if the stop fails too."""
         try:
-            self.axis.stop()
+            try:
+                self.axis.stop()
+            finally:
+                self._note_unproved(self._last_seen_m)
         except Exception:
             self._disconnect()
             return ". No stop was confirmed: if the carriage still moves, cut the motor's power"
         return ""
-
-
-def _open_axis(port: str, settings: CarriageSettings, log: SerialLog, cancel: Event) -> Axis:
-    if settings.driver == "grbl":
-        return GrblAxis(port, settings, log, cancel)
-    if settings.driver == "zaber":
-        return ZaberAxis(port, settings, log)
-    factory = load_object(settings.driver)
-    try:
-        axis = factory(port, **settings.options)
-    except Exception as error:
-        raise HardwareError(f"{settings.driver} cannot open {port}: {error!r}") from error
-    needed = ["travel_m", "tolerance_m", "homed", "home", "move_to", "position_m", "stop"]
-    needed += ["describe", "close", *(["zero"] if settings.homing == "by_hand" else [])]
-    if missing := [name for name in needed if not hasattr(axis, name)]:
-        with suppress(Exception):
-            axis.close()
-        raise InputError(f"{settings.driver} is no carriage plug-in: it lacks {', '.join(missing)}")
-    assert isinstance(axis, Axis)
-    return axis

@@ -20,12 +20,12 @@ def to_axis(settings: CarriageSettings, x_m: float) -> float:
 
 
 def zone_on_path(
-    settings: CarriageSettings, from_m: float, to_m: float
+    settings: CarriageSettings, from_m: float, to_m: float, slack_m: float = _ROUNDING_M
 ) -> tuple[float, float] | None:
-    """A keep-out zone that this travel would enter. A zone's edge is outside it."""
+    """A keep-out zone that this travel would enter by more than `slack_m`."""
     low, high = sorted((from_m, to_m))
     zones = settings.keep_out_m
-    return next((z for z in zones if z[0] + _ROUNDING_M < high and low < z[1] - _ROUNDING_M), None)
+    return next((z for z in zones if z[0] + slack_m < high and low < z[1] - slack_m), None)
 
 
 def reach(
@@ -63,16 +63,21 @@ def allowed_intervals(
     intervals.append((low, high))
     if allowed := tuple(span for span in intervals if span[0] < span[1]):
         return allowed
+    travel = f" with the controller's {travel_m:g} m of travel" if travel_m < math.inf else ""
     raise InputError(
-        f"carriage: no part of the {length_m:g} m guide can be reached from home at x = "
-        f"{settings.offset_m:g} m; check offset_m, direction, limits_m and no_parking_m, and that "
+        f"carriage: no part of the guide can be reached from home at x = {settings.offset_m:g} m"
+        f"{travel}; check offset_m, direction, limits_m and no_parking_m, and that "
         "no keep-out zone lies between home and the limits"
     )
 
 
-def check_target(settings: CarriageSettings, allowed: Intervals, x_m: float) -> None:
-    if any(low - _ROUNDING_M <= x_m <= high + _ROUNDING_M for low, high in allowed):
-        return
+def check_target(
+    settings: CarriageSettings, allowed: Intervals, x_m: float, slack_m: float = _ROUNDING_M
+) -> float:
+    """Returns the target, drawn inside if it is out by no more than `slack_m`."""
+    for low, high in allowed:
+        if low - slack_m <= x_m <= high + slack_m:
+            return float(min(max(x_m, low), high))
     if not math.isfinite(x_m):
         cause = "not a position"
     elif zone := zone_on_path(settings, settings.offset_m, x_m):

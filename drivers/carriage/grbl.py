@@ -1,5 +1,6 @@
 """The X axis of a Grbl 1.1 or grblHAL controller. It reads the settings and never writes them."""
 
+import itertools
 import time
 from threading import Event
 
@@ -27,7 +28,7 @@ class GrblAxis:
         self._sign = 1
         self._homing = False
         try:
-            self.found_state = self._session.greet(cancel)
+            self._session.greet(cancel)
             try:
                 self._read_firmware()
             except RestartedError:
@@ -44,6 +45,7 @@ class GrblAxis:
         self.travel_m = (-pull_off_mm / 1000, (self.setup.travel_mm - pull_off_mm) / 1000)
 
     def _read_firmware(self) -> None:
+        self._require_state(self._session.status(), "Idle", "Alarm")
         self._build = self._feedback("$I")
         replies = self._session.command("$$")
         self.setup = GrblSetup.of(
@@ -51,7 +53,6 @@ class GrblAxis:
             self._session.banner.firmware,
             self._session.settings_were_lost,
         )
-        self._last_report = self._session.status()
 
     def _feedback(self, line: str) -> dict[str, str]:
         return {r.key: r.value for r in self._session.command(line) if isinstance(r, Feedback)}
@@ -98,10 +99,11 @@ class GrblAxis:
 
     def move_to(self, position_m: float, speed_m_per_s: float, cancel: Event) -> None:
         target_mm = self._reference_mm() + self._sign * position_m * 1000
+        if self.setup.soft_limits:
+            target_mm = self.setup.clear_of_soft_limits(target_mm)
         start_mm = self._resting_mm()
         feed = min(speed_m_per_s * 60_000, self.setup.top_speed_mm_per_min)
-        self._session.command(move_line(target_mm, feed))
-        self._follow(start_mm, target_mm, feed, cancel)
+        self._drive(start_mm, target_mm, feed, cancel)
         # `ok` is also sent for a move cut short, so only the report proves arrival.
         if abs((end_mm := self._resting_mm()) - target_mm) > self.setup.tolerance_mm:
             raise HardwareError(
@@ -109,13 +111,17 @@ class GrblAxis:
                 "reply was probably damaged, so check the cable"
             )
 
-    def _follow(self, start_mm: float, target_mm: float, feed: float, cancel: Event) -> None:
-        """Wait for the move. Lines carry no checksum, so watch that it is the one asked for."""
+    def _drive(self, start_mm: float, target_mm: float, feed: float, cancel: Event) -> None:
+        """Lines carry no checksum, so watch that the move made is the one asked for."""
         slack_mm = self.setup.tolerance_mm
         low, high = min(start_mm, target_mm) - slack_mm, max(start_mm, target_mm) + slack_mm
         patience_s = self._session.timeout_s + 2 * slack_mm / (feed / 60)
         least_left_mm, progressed = abs(target_mm - start_mm), time.monotonic()
-        for report in self._session.watch("G4 P0", cancel, self._session.timeout_s):
+        # A dwell is answered when motion ends, but only if it has a line of its own.
+        for report in itertools.chain.from_iterable(
+            self._session.watch(line, cancel, self._session.timeout_s)
+            for line in (move_line(target_mm, feed), "G4 P0")
+        ):
             self._require_state(report, "Run", "Idle")
             if not low <= (x_mm := self._machine_mm(report)) <= high:
                 raise HardwareError(

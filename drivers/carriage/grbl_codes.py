@@ -42,7 +42,6 @@ _GRBLHAL_ALARMS = {
     19: ("a Modbus device failed", "check its wiring, or build without it"),
     20: ("an I/O expander failed", "check its wiring"),
     21: ("the settings store failed", "power the board again and check $$"),
-    22: ("an input buffer overflowed", "check the baud rate and the cable"),
 }
 
 _ERRORS = {
@@ -91,6 +90,8 @@ _ERRORS = {
     49: ("the power-on self-test failed", "check the board and its supply, then power it again"),
     50: ("the emergency stop is pressed", "release it"),
     51: ("a motor driver reports a fault", "check its supply, wiring and temperature"),
+    55: ("homing is set up wrongly", "check $22, $23 and $44"),
+    77: ("the controller asks for a login", "connect over USB, or build without authentication"),
     79: ("a critical alarm is active", "clear its cause, then home the carriage"),
 }
 

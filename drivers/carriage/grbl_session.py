@@ -15,6 +15,7 @@ POLL_S = 0.05
 _BOOT_S = 2.5
 _FIRST_ASK_S = 0.3
 _ALARM_PAUSE_S = 0.6
+_LOCKED_UP = Feedback("MSG", "Reset to continue")
 
 
 class RestartedError(HardwareError):
@@ -32,8 +33,8 @@ class GrblSession:
         self._decoder = codec.Decoder()
         self._pending: deque[codec.Event] = deque()
 
-    def greet(self, cancel: Event | None) -> str:
-        """Leave the controller freshly started and at rest, and return the state it was found in.
+    def greet(self, cancel: Event | None) -> None:
+        """Leave the controller freshly started and at rest.
 
         Until it has shown itself to be Grbl, a device is sent `?` and a reset byte, and no line.
         """
@@ -49,10 +50,11 @@ class GrblSession:
             for event in self._listen(wait_s, cancel=cancel):
                 if isinstance(event, Banner):
                     self._check_version()
-                    return self._status_after_restart().state
+                    self._status_after_restart()
+                    return
                 if isinstance(event, Status | Alarm):
                     self.stop()
-                    return event.state if isinstance(event, Status) else "Home"
+                    return
                 if isinstance(event, codec.Garbage):
                     heard = event.line[:60]
         if heard.startswith(b"<") and b",MPos:" in heard:
@@ -114,7 +116,7 @@ class GrblSession:
             self._port.write(codec.RESET)
             for event in self._listen(min(self.timeout_s, 2 * _ALARM_PAUSE_S)):
                 kept = kept and not isinstance(event, Alarm)
-                if event == Feedback("MSG", "Reset to continue"):
+                if event == _LOCKED_UP:
                     break
                 if isinstance(event, Banner):
                     return self._status_after_restart().state == "Idle" and kept
@@ -127,7 +129,8 @@ class GrblSession:
         ask_now = True
         while time.monotonic() < deadline:
             events = self._listen(self.timeout_s, codec.HOLD + codec.STATUS, ask_now=ask_now)
-            event = next((e for e in events if isinstance(e, Status | Alarm | Banner)), None)
+            news = (e for e in events if isinstance(e, Status | Alarm | Banner) or e == _LOCKED_UP)
+            event = next(news, None)
             if not isinstance(event, Status) or event.state in ("Alarm", "Home", "Sleep", "Check"):
                 break
             # One Idle may be an old report, from before the move began.

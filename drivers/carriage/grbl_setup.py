@@ -34,7 +34,8 @@ class GrblSetup:
 
     @property
     def report_unit_mm(self) -> float:
-        return 25.4 if self._first_bit(13) else 1.0
+        """The firmware's own inch, which is 5 micrometres short over 10 m."""
+        return 1 / 0.0393701 if self._first_bit(13) else 1.0
 
     @property
     def soft_limits(self) -> bool:
@@ -67,7 +68,15 @@ class GrblSetup:
     @property
     def tolerance_mm(self) -> float:
         """A step, plus the rounding of an inch report and of single precision."""
-        return 1 / self.values[100] + 0.006 + 3e-7 * self.travel_mm
+        return 1 / self.values[100] + 0.008 + 1e-6 * self.travel_mm
+
+    def clear_of_soft_limits(self, target_mm: float) -> float:
+        """A target on the very end of the travel must not be rounded past it."""
+        if abs(target_mm) < self.tolerance_mm / 2:
+            return 0.0
+        if abs(target_mm + self.travel_mm) < self.tolerance_mm / 2:
+            return -self.travel_mm * (1 - 3e-7)
+        return target_mm
 
     @property
     def longest_braking_s(self) -> float:

@@ -7,12 +7,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from pinchlab._errors import HardwareError
-from pinchlab._files import write_atomically
-from pinchlab.drivers.carriage.settings import CarriageSettings
 
 
 def _state_file(key: str, suffix: str) -> Path:
@@ -38,27 +37,37 @@ def rig_lock(port: str) -> Iterator[None]:
             "stop the carriage and let go"
         ) from None
     try:
-        owner.write_text(str(os.getpid()))
+        with suppress(OSError):
+            owner.write_text(str(os.getpid()))
         yield
     finally:
         owner.unlink(missing_ok=True)
         lock.release()
 
 
-class ParkedPosition:
-    """Carries a zero set by hand to the next command. It is erased while anything moves."""
+class LastPosition(NamedTuple):
+    position_m: float
+    """From the home switch's zero, or along the guide on a rig that is zeroed by hand."""
+    proved: bool
+    """False from the start of a motion until it is proved to have ended well."""
 
-    def __init__(self, settings: CarriageSettings) -> None:
-        self._file = _state_file(f"{settings.port} {settings.direction}", "parked")
 
-    def load(self) -> float | None:
-        try:
-            return float(self._file.read_text())
-        except (OSError, ValueError):
-            return None
+class PositionRecord:
+    """Where the last owner left the carriage. Plugging the device in again voids it."""
 
-    def save(self, x_m: float | None) -> None:
-        if x_m is None:
-            self._file.unlink(missing_ok=True)
-        else:
-            write_atomically(self._file, repr(x_m))
+    def __init__(self, port: str, homing: str) -> None:
+        self._file = _state_file(port, "position")
+        plugged_in_ns = os.stat(port).st_ctime_ns if os.path.exists(port) else 0
+        self._subject = f"{homing}@{plugged_in_ns}"
+
+    def load(self) -> LastPosition | None:
+        with suppress(OSError, ValueError):
+            subject, position_m, proved = self._file.read_text().split()
+            if subject == self._subject:
+                return LastPosition(float(position_m), proved == "True")
+        return None
+
+    def save(self, last: LastPosition) -> None:
+        # Opening empties the file, so a full disk leaves no record rather than a wrong one.
+        with suppress(OSError):
+            self._file.write_text(f"{self._subject} {float(last.position_m)} {last.proved}")

@@ -26,7 +26,7 @@ def find_port(port: str) -> str:
         raise HardwareError(f"{port} matches {' and '.join(found)}; give one of those paths")
     if not found:
         raise HardwareError(f"{port}: no USB serial port has that serial number; {_usb_ports()}")
-    return str(found[0])
+    return find_port(found[0])
 
 
 def _usb_ports() -> str:

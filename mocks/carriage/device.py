@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 from pinchlab._errors import InputError
@@ -44,6 +45,7 @@ def _build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware
     if settings.firmware == "zaber":
         return ZaberFirmware(motor, length_mm)
     dialect = GRBLHAL if settings.firmware == "grblhal" else GRBL
+    dialect = replace(dialect, homes_z_first=settings.homes_z_first)
     stored.setdefault(130, math.ceil(length_mm + 2 * pull_off_mm))
     memory = Memory(dialect, stored, settings.work_offset_m * 1000)
     # However fast the clock runs, the banner must come after the host has flushed its input.
@@ -143,7 +145,8 @@ class MockCarriage:
                 watched = self._wire.watched()
                 next_s = min(self._firmware.next_event_s, self._until_fault_s)
             wait_s = min(next_s / self._settings.time_scale, 60 if watched else _LOOK_FOR_OPEN_S)
-            if self._bell in select.select([self._bell, *watched], [], [], wait_s)[0]:
+            bell = self._bell.fileno()
+            if bell in select.select([bell, *watched], [], [], wait_s)[0]:
                 self._bell.recv(4096)
 
     @property

@@ -1,4 +1,4 @@
-"""Mock Grbl 1.1h and grblHAL, built with X as the only homing cycle."""
+"""Mock Grbl 1.1h and grblHAL, with only the X axis wired."""
 
 import re
 from collections import deque
@@ -26,7 +26,7 @@ class GrblFirmware(Firmware):
 
     def power_on(self) -> None:
         self.motor.halt()
-        self.motor.position_mm = 0.0
+        self.motor.position_mm = self._z_mm = 0.0
         self._state = "Alarm" if self._memory.bit(22) else "Idle"
         self._forget()
         self._hears: Literal["all", "reset", "nothing"] = "nothing"
@@ -123,6 +123,7 @@ class GrblFirmware(Firmware):
                 self._reporter.status(
                     self._state,
                     motor.position_mm,
+                    self._z_mm,
                     offset_mm,
                     abs(motor.speed) * 60,
                     len(self._queue),
@@ -304,6 +305,10 @@ class GrblFirmware(Firmware):
         if command != "H":
             raise RefusedError(3)
         self._homing = True
+        if self._dialect.homes_z_first:
+            self._z_mm = 1.5 * memory[132]
+            yield self._z_mm / min(memory[25], memory[112]) * 60
+            return self._alarm(9)
         toward = -1 if memory.bit(23) else 1
         for search_mm, feed in [(1.5 * memory[130], memory[25]), (5 * memory[27], memory[24])]:
             yield from self._homing_leg(toward * search_mm, feed)

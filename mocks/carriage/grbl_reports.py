@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Mapping
 
-from pinchlab.mocks.carriage.grbl_dialects import Dialect
+from pinchlab.mocks.carriage.grbl_dialects import MUST_BE_POSITIVE, Dialect
 from pinchlab.mocks.carriage.grbl_gcode import NUMBER, Modes, RefusedError
 
+_INCHES_PER_MM = 0.0393701
 _BUSY = ("Run", "Jog", "Home", "Hold:0", "Hold:1")
 
 
@@ -35,8 +36,7 @@ class Memory:
         if not equals or not name.isdecimal() or int(name) not in self._values:
             raise RefusedError(3)
         number, value = int(name), float(text)
-        # The real firmware takes a zero rate, and then never finishes a move.
-        if value < 0 or (value == 0 and number in (24, 25, 100, 110, 120)):
+        if value < 0 or (value == 0 and number in MUST_BE_POSITIVE):
             raise RefusedError(4)
         if number == 0 and value < 3:
             raise RefusedError(6)
@@ -61,6 +61,7 @@ class Reporter:
         self,
         state: str,
         x_mm: float,
+        z_mm: float,
         offset_mm: float,
         feed: float,
         queued: int,
@@ -68,10 +69,8 @@ class Reporter:
     ) -> str:
         memory, hal = self._memory, self._dialect.is_hal
         x_mm = memory.on_a_step(x_mm)
-        position = (
-            f"MPos:{self._axes(x_mm)}" if memory.bit(10) else f"WPos:{self._axes(x_mm - offset_mm)}"
-        )
-        fields = [state, position]
+        kind, x_mm = ("MPos", x_mm) if memory.bit(10) else ("WPos", x_mm - offset_mm)
+        fields = [state, f"{kind}:{self._axes(x_mm, z_mm)}"]
         if memory.bit(10, 1):
             free = self._dialect.planner_blocks - queued
             fields.append(f"Bf:{free},{self._dialect.receive_bytes}")
@@ -111,10 +110,9 @@ class Reporter:
             f"[PRB:{zero}:0]",
         ]
 
-    def _axes(self, x_mm: float) -> str:
-        if self._memory.bit(13):
-            return f"{x_mm / 25.4:z.4f},0.0000,0.0000"
-        return f"{x_mm:z.3f},0.000,0.000"
+    def _axes(self, x_mm: float, z_mm: float = 0.0) -> str:
+        scale, decimals = (_INCHES_PER_MM, 4) if self._memory.bit(13) else (1.0, 3)
+        return ",".join(f"{mm * scale:z.{decimals}f}" for mm in (x_mm, 0.0, z_mm))
 
     def _rate(self, mm_per_min: float) -> str:
         return f"{mm_per_min / 25.4:.1f}" if self._memory.bit(13) else f"{mm_per_min:.0f}"

@@ -1,10 +1,11 @@
 """The `carriage:` section of a mock's physics file."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pinchlab._settings import Settings
+from pinchlab.mocks.carriage.grbl_dialects import GRBL, GRBLHAL, MUST_BE_POSITIVE
 
 CarriageFault = Literal[
     "stall",
@@ -31,9 +32,21 @@ class MockCarriageSettings(Settings):
     start_m: float = Field(0.25, ge=0)
     """Where the carriage stands at power-on; at most the guide's far end."""
     reboot_on_open: bool = True
+    homes_z_first: bool = False
+    """As the stock build does, which fails on a one-axis rail."""
     grbl_settings: dict[int, Annotated[float, Field(ge=0, le=1e9)]] = Field(default_factory=dict)
     """Changes to the `$$` list, such as {13: 1} for reports in inches."""
     work_offset_m: float = Field(0.0, ge=-1e4, le=1e4)
+
+    @model_validator(mode="after")
+    def _firmware_takes_the_settings(self) -> Self:
+        known = (GRBLHAL if self.firmware == "grblhal" else GRBL).factory_settings
+        for number, value in self.grbl_settings.items():
+            if number not in known:
+                raise ValueError(f"grbl_settings: the firmware has no setting ${number}")
+            if number in MUST_BE_POSITIVE and value < 0.001:
+                raise ValueError(f"grbl_settings: ${number} must be at least 0.001")
+        return self
 
     @property
     def homes_at_far_end(self) -> bool:

@@ -62,7 +62,7 @@ class ZaberFirmware(Firmware):
                     self._answer(body.split(), with_checksum=checksum is not None)
 
     def _answer(self, words: list[str], with_checksum: bool) -> None:
-        address = []
+        address: list[int] = []
         while words and words[0].isdecimal() and len(address) < 3:
             address.append(int(words.pop(0)))
         device, axis = [*address, 0, 0][:2]
