@@ -6,7 +6,7 @@ and runs until its standard input closes.
 
 import json
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from threading import Event
 from typing import Any
@@ -32,7 +32,7 @@ _MAX_REQUEST_BYTES = 64 * 2**20
 class _Control:
     """Each method named in COMMANDS answers the request of that name."""
 
-    COMMANDS = ("now", "inject", "clear_faults", "set_clock", "open_uplink", "close_uplink")
+    COMMANDS = ("physics", "now", "inject", "clear_faults", "set_clock", "open_uplink")
 
     def __init__(self, scene: Scene, carriage: MockCarriage) -> None:
         self._scene = scene
@@ -47,6 +47,9 @@ class _Control:
             return {"result": getattr(self, command)(**arguments)}
         except (PinchlabError, OSError, ValueError, TypeError, LookupError) as error:
             return {"error": str(error)}
+
+    def physics(self) -> dict[str, Any]:
+        return self._scene.world.settings.model_dump(mode="json")
 
     def now(self) -> tuple[float, list[float]]:
         return self._carriage.true_position_m, self._scene.loss_db().tolist()
@@ -118,9 +121,19 @@ def serve(settings: MockSettings, closing_down: Event) -> None:
             scene.tick()
 
 
+def _allow_many_files() -> None:
+    """A relay holds three for each client, and many systems start a process with 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def main() -> None:
     if not (line := sys.stdin.buffer.readline()):
         return
+    _allow_many_files()
     closing_down = Event()
     watch_parent(closing_down.set)
     try:

@@ -55,6 +55,14 @@ class MockControl:
         self._socket.linger = 0
         connect(self._socket, address)
 
+    def check_physics(self, physics: MockSettings) -> None:
+        running, stated = self._ask("physics"), physics.model_dump(mode="json")
+        if changed := [key for key in stated if stated[key] != running.get(key)]:
+            raise InputError(
+                f"physics.{changed[0]} differs from that of the mock at {self._address}, which is "
+                "already up; give the change to `pinchlab mock up`"
+            )
+
     def now(self) -> tuple[float, Floats]:
         """The carriage's true position, and what faults take from each client's SNR."""
         x_m, loss_db = self._ask("now")

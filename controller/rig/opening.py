@@ -57,6 +57,7 @@ def open_rig(
             radios.read(cancel)
         if live.physics and live.mock_address:
             control = stack.enter_context(closing(MockControl(live.mock_address)))
+            control.check_physics(live.physics)
             mock = MockHandle(live.physics, control, links)
         return Rig(settings, carriage, radios, mock, stack.pop_all(), cancel)
 

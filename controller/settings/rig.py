@@ -14,7 +14,7 @@ from pinchlab._settings import (
     Positive,
     Settings,
     SettingsPath,
-    folder_of,
+    load_named_file,
     load_yaml,
     validate,
 )
@@ -131,7 +131,7 @@ class RigSettings(Document):
         if physics is None and "port" in _section(given, "carriage"):
             return given
         if isinstance(physics, str | Path):
-            physics = load_yaml(folder_of(info) / Path(physics).expanduser(), MockSettings)
+            physics = load_named_file(physics, MockSettings, info)
         try:
             physics = MockSettings.model_validate({} if physics is None else physics)
         except ValidationError:

@@ -7,8 +7,9 @@ import psutil
 import pytest
 
 from pinchlab._errors import HardwareError, InputError
+from pinchlab._settings import load_yaml
 from pinchlab.controller.rig.opening import open_rig
-from pinchlab.controller.settings.rig import load_rig
+from pinchlab.controller.settings.rig import RigSettings, load_rig
 from pinchlab.drivers.radio import radios
 
 both_ways = pytest.mark.parametrize("simulated", [False, True], ids=["wire", "simulated"])
@@ -115,6 +116,13 @@ def test_a_failed_opening_moves_nothing_and_frees_the_rig(mock_rig, tmp_path):
     open_rig(settings, serial_log=tmp_path / "serial.log").close()
     assert "Grbl 1.1" in (tmp_path / "serial.log").read_text()
     assert mock_rig.true_position_m == 0.25
+
+
+@pytest.mark.mock_rig(preset="bench")
+def test_the_physics_of_a_mock_that_is_up_cannot_be_changed_on_paper(mock_rig):
+    settings = load_yaml(mock_rig.rig_file, RigSettings, ["physics.seed=9"])
+    with pytest.raises(InputError, match=r"physics\.seed differs"):
+        open_rig(settings)
 
 
 def test_closing_a_rig_ends_the_mock_that_it_started(mock_settings):
