@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
 from dataclasses import dataclass
 from threading import Event
 from typing import TypeVar
@@ -120,16 +119,19 @@ class Workbench:
 
     def close(self) -> None:
         self.stop()
-        self._thread.submit(lambda: self._carriage and self._carriage.close())
+        self._thread.submit(self._disconnect)
         self._thread.shutdown()
-        with ExitStack() as stack:
-            for listener in self.listeners.values():
-                stack.callback(listener.close)
+        for listener in self.listeners.values():
+            listener.close()
 
     def _connect(self) -> None:
         if self.rig.carriage:
             length_m = self.rig.waveguide.length_m
             self._carriage = open_carriage(self.rig.carriage, length_m, cancel=self._halt)
+
+    def _disconnect(self) -> None:
+        if self._carriage:
+            self._carriage.close()
 
     def _run(self, line: str) -> str:
         command, _, argument = " ".join(line.lower().split()).partition(" ")
