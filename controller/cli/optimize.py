@@ -10,7 +10,7 @@ from pinchlab._errors import InputError
 from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout
 
 if TYPE_CHECKING:
-    from pinchlab.controller.optimizer.plan import Plan
+    from pinchlab.controller.optimizer.plan import Baseline, Plan
 
 commands = typer.Typer()
 
@@ -78,8 +78,9 @@ def _explain(plan: "Plan") -> None:
     stdout.print(gap_sentence(plan), end="\n\n")
 
     designs = _table("design", "x (m)", "round f (s)", "factor g", "J = f g", "J / plan's")
-    others = {f"{BASELINE_TITLES[name]}, uniform q": b for name, b in plan.baselines.items()}
-    for title, design in [("this plan", plan), *others.items()]:
+    rows: dict[str, Plan | Baseline] = {"this plan": plan}
+    rows |= {f"{BASELINE_TITLES[name]}, uniform q": b for name, b in plan.baselines.items()}
+    for title, design in rows.items():
         values = design.round_time_s, design.convergence_factor, design.objective
         ratio = f"{design.objective / plan.objective:.3f}"
         designs.add_row(title, f"{design.x_m:.3f}", *(f"{value:.5g}" for value in values), ratio)

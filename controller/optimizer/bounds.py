@@ -39,5 +39,5 @@ def _under(problem: Problem, low_m: Floats, high_m: Floats, steps: int) -> Float
     ends = np.take_along_axis(t[[0, -1]] - sag, order, 2)
     # A client that would overtake a slower one within the stretch is held back to its latency.
     np.put_along_axis(ends, order, np.minimum.accumulate(ends[..., ::-1], 2)[..., ::-1].copy(), 2)
-    usable = (ends > 0).all((0, 2))[:, None]
+    usable = ends.min((0, 2))[:, None] > 0
     return np.concatenate([least[None], np.where(usable, ends, least)])

@@ -4,6 +4,8 @@ With psi_1 scaled to 1 and beta scaled to b, the paper's recursion (21) runs for
 fastest client with no unknown but b. A floor adds one: the total, which scales it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,8 @@ _STEP = 0.4
 _LEAST_POINTS = 9
 # A scanned point is at most a few percent above the minimum beside it.
 _PROMISING = 1.1
+_BATCH_POINTS = 2**19
+_CHUNK_POINTS = 2**13
 _CHUNK_VALUES = 2**21
 _MAX_ROOT_STEPS = 40
 
@@ -25,20 +29,30 @@ def log_b(point: Point, beta: Floats, sample_size: int) -> Floats:
 
 
 def promising_points(
-    rows: Rows, span: tuple[Floats, Floats], totals: tuple[Floats, Floats]
-) -> tuple[NDArray[np.intp], Point]:
-    """Scan each row over its span of log b. Returns points worth a descent, and the row of each.
+    rows: Rows, span: Floats, totals: Floats
+) -> Iterator[tuple[NDArray[np.intp], Point]]:
+    """Scan each row's `span` of log b (2, X). Yields points worth a descent, and the row of each.
 
-    `totals` are the least and the greatest sqrt(psi_1) that the row's optimum can have.
+    `totals` (2, X) are the least and the greatest sqrt(psi_1) that the row's optimum can have.
     """
+    counts = np.maximum(np.ceil((span[1] - span[0]) / _STEP).astype(np.intp) + 1, _LEAST_POINTS)
+    batches = counts.cumsum() // _BATCH_POINTS
+    for batch in np.unique(batches):
+        index = np.flatnonzero(batches == batch)
+        row, points = _scan(rows.pick(index), span[:, index], totals[:, index], counts[index])
+        yield index[row], points
+
+
+def _scan(
+    rows: Rows, span: Floats, totals: Floats, counts: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], Point]:
     low, high = span
-    counts = np.maximum(np.ceil((high - low) / _STEP).astype(np.intp) + 1, _LEAST_POINTS)
     starts = counts.cumsum() - counts
     row = np.repeat(np.arange(len(counts)), counts)
     place = low[row] + (np.arange(len(row)) - starts[row]) * ((high - low) / (counts - 1))[row]
 
     total, value, excess = np.empty((3, len(row)))
-    size = max(1, _CHUNK_VALUES // rows.root_c.shape[1])
+    size = max(1, min(_CHUNK_POINTS, _CHUNK_VALUES // rows.root_c.shape[1]))
     for start in range(0, len(row), size):
         part = slice(start, start + size)
         chunk = rows.pick(row[part])

@@ -29,14 +29,15 @@ def reasons(plan: Plan) -> dict[str, str]:
 
 def _reason(client: ClientPlan, q: float) -> str:
     statistical_q = client.statistical_q or client.p
-    effects = [
-        (q / statistical_q, "more: fast", "less: slow"),
-        (statistical_q / client.p, "more: high c", "less: low c"),
-    ]
+    speed, statistics = q / statistical_q, statistical_q / client.p
+    effects = {
+        "less": {"slow": 1 / speed, "low c": 1 / statistics},
+        "more": {"fast": speed, "high c": statistics},
+    }
     causes = [
-        more if ratio > 1 else less
-        for ratio, more, less in effects
-        if not 1 / _NOTICEABLE < ratio < _NOTICEABLE
+        f"{direction}: {', '.join(named)}"
+        for direction, ratios in effects.items()
+        if (named := [cause for cause, ratio in ratios.items() if ratio > _NOTICEABLE])
     ]
     if client.at_floor:
         causes.append("on the floor")

@@ -62,13 +62,14 @@ def _sorted_rows(problem: Problem, t: Floats) -> tuple[NDArray[np.intp], Rows]:
 
 def _global_minimum(rows: Rows) -> Floats:
     low, high, span = _squeeze(rows)
-    row = np.arange(len(low.q))
-    starts = low
-    if (wide := np.flatnonzero(span[1] - span[0] > _MET)).size:
-        totals = np.sqrt(high.psi_1[wide]), np.sqrt(low.psi_1[wide])
-        scanned, points = promising_points(rows.pick(wide), (span[0, wide], span[1, wide]), totals)
-        row = np.concatenate([row, wide, wide[scanned]])
-        starts = Point(*map(np.concatenate, zip(low, high.pick(wide), points, strict=True)))
+    wide = np.flatnonzero(span[1] - span[0] > _MET)
+    found = [(np.arange(len(low.q)), low), (wide, high.pick(wide))]
+    if wide.size:
+        totals = np.sqrt([high.psi_1[wide], low.psi_1[wide]])
+        scans = promising_points(rows.pick(wide), span[:, wide], totals)
+        found += [(wide[index], points) for index, points in scans]
+    row = np.concatenate([index for index, _ in found])
+    starts = Point(*map(np.concatenate, zip(*(points for _, points in found), strict=True)))
     minima = descend(rows.pick(row), starts)
     ranked = np.lexsort((minima.f * minima.g, row))
     best: Floats = minima.q[ranked[np.diff(row[ranked], prepend=-1) > 0]]

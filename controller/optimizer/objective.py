@@ -48,7 +48,7 @@ def straggler_probabilities(t: Floats, q: Floats, sample_size: int) -> Floats:
     group = np.empty_like(order)
     # x* is often where two latencies cross, and rounding must not decide which is the slower.
     group[order] = np.cumsum(np.diff(t[order], prepend=t.min()) > 1e-8 * t[order])
-    mass = np.bincount(group, q)
+    mass = np.bincount(group, q).astype(float)
     beyond = -np.expm1(sample_size * log_cumulative(mass))
     chance = -np.diff(beyond, prepend=1.0, append=0.0)
     shares: Floats = chance[group] * q / np.maximum(mass[group], np.finfo(float).tiny)

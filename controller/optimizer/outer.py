@@ -14,7 +14,10 @@ from pinchlab.controller.optimizer.problem import Problem
 Sampling = Literal["optimal", "uniform"]
 
 _FIRST_POINTS = 33
-_ZOOM = np.linspace(-1, 1, 17)
+_ZOOM = np.linspace(-1, 1, 33)
+_ZOOM_LEVELS = 12
+# Between these levels the steps in x are too small for q* to matter.
+_LEVELS_SOLVED = (0, 1, 2, 7)
 _INNER_TOLERANCE = 1e-9
 # Past these the search stops splitting, and reports the gap that it has reached.
 _NARROWEST = 1e-10
@@ -131,11 +134,10 @@ def _best_of(x_m: Floats, q: Floats, values: Floats) -> Design:
 def _polish(problem: Problem, sampling: Sampling, design: Design, reach_m: float) -> Design:
     """Zoom in on the local minimum. It may be a kink, where two latencies cross."""
     low_m, high_m = next(ends for ends in problem.allowed if ends[0] <= design.x_m <= ends[1])
-    for level in range(9):
+    for level in range(_ZOOM_LEVELS):
         x_m = np.clip(design.x_m + reach_m * _ZOOM, low_m, high_m)
         t = problem.times(x_m)
-        # Over the last few micrometres q* no longer changes J.
-        if sampling == "optimal" and level < 4:
+        if sampling == "optimal" and level in _LEVELS_SOLVED:
             design = _best_of(x_m, *nearest_sampling(problem, t, design.q))
         else:
             q = np.broadcast_to(design.q, t.shape)

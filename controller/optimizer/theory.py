@@ -71,7 +71,7 @@ class Classes(NamedTuple):
 def latency_classes(t: Floats, c: Floats) -> Classes:
     times, member_of = np.unique(t, return_inverse=True)
     root_c = np.maximum(np.sqrt(c), 1e-150)
-    totals = np.bincount(member_of, root_c)
+    totals = np.bincount(member_of, root_c).astype(float)
     return Classes(times, totals**2, member_of, root_c / totals[member_of])
 
 

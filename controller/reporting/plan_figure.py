@@ -1,5 +1,7 @@
 """A plan as a figure: the latency curves, the objective along the guide, and who is favoured."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -23,7 +25,12 @@ from pinchlab.controller.reporting.style import (
 _NAMED_CURVES = 6
 _NAMED_BARS = 30
 _MARKERS = {"feed": ("s", ORANGE), "centre": ("D", GREEN), "centroid": ("^", MUTED)}
-_LEGEND = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False, "fontsize": 8}
+_LEGEND: dict[str, Any] = {
+    "loc": "center left",
+    "bbox_to_anchor": (1, 0.5),
+    "frameon": False,
+    "fontsize": 8,
+}
 
 
 def draw_plan(plan: Plan) -> Figure:
