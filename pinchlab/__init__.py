@@ -1,1 +1,57 @@
-"""Hardware-in-the-loop federated learning over a pinching antenna."""
+"""Hardware-in-the-loop federated learning over a pinching antenna.
+
+The names in `__all__` are the public API. Each is imported on first use, so that a radio's small
+host needs no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError, RunError
+
+if TYPE_CHECKING:
+    from pinchlab._api import calibrate, open_rig, optimize, sweep, train
+    from pinchlab.controller.records.run import load_run
+    from pinchlab.drivers.carriage.protocol import Axis, ZeroableAxis
+    from pinchlab.drivers.radio.protocol import IqSource
+    from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Strategy, Update
+
+__all__ = [
+    "Aggregate",
+    "Axis",
+    "HardwareError",
+    "InputError",
+    "Interrupted",
+    "IqSource",
+    "PinchlabError",
+    "RunError",
+    "Setup",
+    "Strategy",
+    "Update",
+    "ZeroableAxis",
+    "calibrate",
+    "load_run",
+    "open_rig",
+    "optimize",
+    "sweep",
+    "train",
+]
+
+_HOMES = {
+    "_api": ("calibrate", "open_rig", "optimize", "sweep", "train"),
+    "controller.records.run": ("load_run",),
+    "drivers.carriage.protocol": ("Axis", "ZeroableAxis"),
+    "drivers.radio.protocol": ("IqSource",),
+    "fl_runtime.strategies.protocol": ("Aggregate", "Setup", "Strategy", "Update"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

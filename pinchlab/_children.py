@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 _GRACE_S = 5.0
 
 
-def start_child(module: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def start_child(
+    module: str, *arguments: str, environment: Mapping[str, str] | None = None
+) -> "subprocess.Popen[bytes]":
     """Run `python -m module` with pipes. The child must call `watch_parent`."""
     # -P: a lab's own calibration.py in the working folder must shadow nothing.
     return subprocess.Popen(
@@ -17,6 +19,7 @@ def start_child(module: str, *arguments: str) -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
+        env={**os.environ, **(environment or {})},
     )
 
 

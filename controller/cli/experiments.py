@@ -44,7 +44,7 @@ def demo(
 
 @commands.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: JsonFlag = False) -> None:
-    """Write commented files to start from: an experiment, a mock rig and a real rig."""
+    """Write commented files to start from: an experiment, a mock rig, a real rig, a study."""
     from pinchlab.controller.settings.starter import write_starter
 
     paths = write_starter(folder)

@@ -1,3 +1,167 @@
+"""pinchlab study."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
+from pinchlab._errors import RunError, check_cancel
+from pinchlab._settings import FORMAT_VERSION
+from pinchlab.controller.cli.output import (
+    JsonFlag,
+    OutOption,
+    SetOption,
+    cancel_on_signals,
+    print_json,
+    stderr,
+    stdout,
+    warn,
+)
+
+if TYPE_CHECKING:
+    from pinchlab.controller.studies.cells import Cell
+    from pinchlab.controller.studies.findings import Findings
+    from pinchlab.controller.studies.running import Study
+    from pinchlab.controller.studies.statistics import Estimate, Row
+
 commands = typer.Typer()
+
+
+@commands.command()
+def study(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME|STUDY.yaml", help="tail-latency, fedraw, or a file.")
+    ],
+    out: OutOption = None,
+    size: Annotated[Literal["quick", "full"], typer.Option(help="Of a built-in study.")] = "quick",
+    overrides: SetOption = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run virtual cells on this Dask cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Local processes; one a core by default.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check every cell, and total the hours.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a grid of experiments by seeds. Run it again to go on where it stopped."""
+    cancel = cancel_on_signals()
+    from pinchlab.controller.studies.catalogue import find_study
+    from pinchlab.controller.studies.running import run_study
+
+    chosen = find_study(name, size, out, overrides or ())
+    if dry_run:
+        _print_forecast(chosen, as_json)
+        return
+    tally = _Tally()
+    ending = run_study(
+        chosen,
+        scheduler=scheduler,
+        workers=workers,
+        cancel=cancel,
+        begun=tally.begun,
+        ended=tally.ended,
+        observer=_show_event,
+    )
+    cells = sum((part.outcomes for part in ending.findings.values()), Counter[str]())
+    whole = cells.keys() == {"completed"}
+    failed = cells["failed"] > 0 and not cancel.is_set()
+    outcome = "completed" if whole else "failed" if failed else "interrupted"
+    if as_json:
+        summary = [
+            {"part": part or None, **row}
+            for part, findings in ending.findings.items()
+            for row in findings.summary_table()
+        ]
+        ended = {"outcome": outcome, "stopped": ending.stopped, "folder": chosen.folder}
+        print_json({"format_version": FORMAT_VERSION, **ended, "cells": cells, "summary": summary})
+    else:
+        for part, findings in ending.findings.items():
+            _print_table(part, findings)
+        counts = ", ".join(f"{count} {kind}" for kind, count in cells.items())
+        stdout.print(f"Cells: {counts}. Tables and figures are in {chosen.folder}")
+    if ending.stopped and not whole:
+        warn(f"stopped early: {ending.stopped}. The same command goes on from here.")
+    if not whole:
+        check_cancel(cancel)
+    if failed:
+        raise RunError(f"{cells['failed']} of the cells failed; the same command tries them again")
+
+
+class _Tally:
+    total = done = 0
+
+    def begun(self, total: int) -> None:
+        self.total = total
+        stderr.print(f"{total} cells to run")
+
+    def ended(self, cell: "Cell") -> None:
+        from pinchlab.controller.studies.results import load_result
+
+        self.done += 1
+        if result := load_result(cell.folder):
+            cause = f" ({result.error})" if result.error else ""
+            stderr.print(f"[{self.done}/{self.total}] {cell.label}: {result.outcome}{cause}")
+
+
+def _show_event(event: dict[str, Any]) -> None:
+    if event["event"] == "warning":
+        warn(event["message"])
+    elif event["event"] == "listen":
+        stderr.print(f"Waiting for `pinchlab client` at {event['address']}")
+
+
+def _print_forecast(chosen: "Study", as_json: bool) -> None:
+    from pinchlab.controller.studies.running import forecast_s
+
+    cells = chosen.unfinished()
+    seconds = forecast_s(cells)
+    hours = sum(seconds.values()) / 3600
+    if as_json:
+        order = [{"cell": cell.label, "duration_s": seconds[cell.folder]} for cell in cells]
+        print_json({"format_version": FORMAT_VERSION, "hours": hours, "cells": order})
+        return
+    for cell in cells:
+        length = f"{seconds[cell.folder] / 60:.1f} min" if cell.needs_rig else "virtual"
+        stdout.print(f"{cell.label}: {length}")
+    stdout.print(f"{len(cells)} cells are in order, and need about {hours:.2f} hours of rig time.")
+
+
+def _print_table(part: str, findings: "Findings") -> None:
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    from pinchlab.controller.studies.figures import SHOWN
+
+    rows = {(row.condition, row.metric): row for row in findings.rows}
+    metrics = [name for name in SHOWN if any(metric == name for _, metric in rows)][:3]
+    table = Table("condition", "runs", *map(SHOWN.__getitem__, metrics), box=box.SIMPLE)
+    table.title, table.caption = part, f"Means and 95% intervals: {findings.provenance}"
+    for condition, seeds in findings.completed.items():
+        scores = (_score(rows.get((condition, metric))) for metric in metrics)
+        table.add_row(Text(condition.label), str(len(seeds)), *map(Text, scores))
+    stdout.print(table, soft_wrap=False)
+
+
+def _score(row: "Row | None") -> str:
+    from pinchlab.controller.studies.statistics import TIME
+
+    if row is None:
+        return ""
+    timed = row.metric == TIME
+    lines = [_interval(row.estimate, ".1f" if timed else ".1%")]
+    if row.missed:
+        lines = [f"at least {lines[0]}", f"{row.missed} missed the target"]
+    if row.paired:
+        lines.append(
+            f"speed-up {_interval(row.paired, '.2f')}" if timed else _interval(row.paired, "+.1%")
+        )
+    return "\n".join(lines)
+
+
+def _interval(value: "Estimate", form: str) -> str:
+    ends = "" if value.low is None else f" ({value.low:{form}} to {value.high:{form}})"
+    return f"{value.mean:{form}}{ends}"

@@ -43,12 +43,12 @@ def run_experiment(
     report: bool = True,
 ) -> Run:
     """A failure or an interruption is recorded in the folder, and then raised."""
-    _refuse_used(folder)
+    refuse_used(folder)
     with ExitStack() as stack:
         local = _launcher(stack, settings)
         task = checked_task(settings)
         stack.enter_context(lock_folder(folder))
-        _refuse_used(folder)
+        refuse_used(folder)
         (folder / files.EVENTS).unlink(missing_ok=True)
         writer = RunWriter(folder, _manifest(settings), observer)
         with (
@@ -108,7 +108,7 @@ def _launcher(stack: ExitStack, settings: ExperimentSettings) -> LocalClients | 
     return stack.enter_context(LocalClients())
 
 
-def _refuse_used(folder: Path) -> None:
+def refuse_used(folder: Path) -> None:
     """A run that failed before it measured anything leaves nothing worth keeping."""
     for name in (files.SWEEP, files.CALIBRATION, files.PLAN, files.CHECKPOINT, files.MODEL):
         if (folder / name).exists():

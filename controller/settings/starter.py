@@ -7,7 +7,7 @@ from pinchlab._files import write_atomically
 from pinchlab.controller.settings.experiment import ExperimentSettings, load_experiment
 
 _ASSETS = Path(__file__).parent / "assets"
-_FILES = ("experiment.yaml", "rig.yaml", "physics.yaml", "real-rig.yaml")
+_FILES = ("experiment.yaml", "rig.yaml", "physics.yaml", "real-rig.yaml", "study.yaml")
 _DEMOS = {
     "sync": {"rounds": 25},
     "fedraw": {"strategy.name": "fedraw", "strategy.sample_size": 5, "data.partition": "rare"},

@@ -1,0 +1,60 @@
+"""The study file: an experiment, the ways to vary it, and the seeds."""
+
+from datetime import datetime, time
+from typing import Annotated, Any, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from pinchlab._settings import Document, Name, Seed, SettingsPath
+
+MAX_CELLS = 100_000
+
+Changes = dict[str, JsonValue]
+
+
+class StudySettings(Document):
+    experiment: SettingsPath
+    set: Changes = Field(default_factory=dict)
+    variants: dict[Name, Changes | None] = Field(default_factory=dict)
+    """Named sets of changes. The first is the baseline that the others are paired with."""
+    grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = Field(default_factory=dict)
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0, 1, 2)
+    redraw_mock: bool = True
+    """Whether a seed also draws the mock's hidden layout."""
+    score_window: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """A run's scores are means over the tests in this last share of its training."""
+    stop_at: datetime | time | None = None
+    rehome: Annotated[int, Field(ge=0, le=100)] = 0
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_or_list(cls, given: Any) -> Any:
+        if type(given) is int:
+            if not 1 <= given <= MAX_CELLS:
+                raise ValueError(f"a count of seeds is from 1 to {MAX_CELLS:,}")
+            return list(range(given))
+        return given
+
+    @field_validator("stop_at", mode="before")
+    @classmethod
+    def _written_out(cls, given: Any) -> Any:
+        if not isinstance(given, str | None):
+            raise ValueError("write a time such as 07:30, or 2027-01-31 07:30")
+        return given.zfill(5) if given else None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({*self.seeds}) < len(self.seeds):
+            raise ValueError("seeds lists a seed twice")
+        cells = len(self.seeds) * max(len(self.variants), 1)
+        for key, values in self.grid.items():
+            if len({*map(repr, values)}) < len(values):
+                raise ValueError(f"the grid lists a value of {key} twice")
+            if any(key in (changes or {}) for changes in self.variants.values()):
+                raise ValueError(f"{key} is set by both the grid and a variant")
+            cells *= len(values)
+        if cells > MAX_CELLS:
+            raise ValueError(f"{cells:,} cells are more than the limit of {MAX_CELLS:,}")
+        if any("seed" in (keys or {}) for keys in (self.set, self.grid, *self.variants.values())):
+            raise ValueError("give seeds, not seed")
+        return self

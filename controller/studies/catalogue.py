@@ -1,0 +1,31 @@
+"""Find a study by its name or its file."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from pinchlab._errors import InputError
+from pinchlab._settings import Overrides, load_yaml, parse_overrides
+from pinchlab.controller.settings.study import StudySettings
+from pinchlab.controller.studies.running import Study
+
+Size = Literal["quick", "full"]
+
+# Each module has `parts(size)` and `draw(findings, folder)`.
+BUILT_IN = {"tail-latency": "tail_latency", "fedraw": "fedraw"}
+
+
+def find_study(name: str, size: Size, out: Path | None, overrides: Overrides = ()) -> Study:
+    """The default folder is the same every time, so that the same command goes on where it was."""
+    if name in BUILT_IN:
+        module = import_module(f"{__package__}.{BUILT_IN[name]}")
+        folder, parts, draw = Path("studies", f"{name}-{size}"), module.parts(size), module.draw
+    elif (path := Path(name)).suffix or path.exists():
+        folder, parts, draw = Path("studies", path.stem), {"": load_yaml(path, StudySettings)}, None
+    else:
+        raise InputError(f"no study is called {name!r}; give a file, or {' or '.join(BUILT_IN)}")
+    changes = parse_overrides(overrides)
+    parts = {
+        key: part.model_copy(update={"set": part.set | changes}) for key, part in parts.items()
+    }
+    return Study(out or folder, parts, draw)

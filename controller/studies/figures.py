@@ -1,0 +1,98 @@
+"""A study's figures: learning curves with bands, and each score with its interval."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pinchlab.controller.reporting.style import MUTED, client_colours, new_figure, save_figure
+from pinchlab.controller.studies.findings import Findings
+from pinchlab.controller.studies.results import CellResult
+from pinchlab.controller.studies.statistics import TIME, Row, estimate
+
+SHOWN = {
+    TIME: "time to target (s)",
+    "accuracy": "accuracy",
+    "rare_accuracy": "rare-label accuracy",
+    "buffer_presence": "rare clients' buffer presence",
+}
+_MOST_CONDITIONS = 60
+_MOST_CURVES = 12
+
+
+def save_both(figure: Figure, stem: Path) -> None:
+    for suffix in (".pdf", ".png"):
+        save_figure(figure, stem.with_name(stem.name + suffix))
+
+
+def write_figures(findings: Findings, folder: Path) -> None:
+    if findings.rows:
+        for name, draw in (("accuracy", draw_curves), ("scores", draw_scores)):
+            figure = draw(findings)
+            figure.supxlabel(
+                f"Means and 95% intervals over seeds. {findings.provenance.capitalize()}.",
+                fontsize="small",
+                color=MUTED,
+            )
+            save_both(figure, folder / name)
+
+
+def draw_curves(findings: Findings) -> Figure:
+    figure, _ = new_figure(1, 1, width_in=7.5, height_in=4)
+    axes = figure.axes[0]
+    runs = [(c, list(seeds.values())) for c, seeds in findings.completed.items() if seeds]
+    shown = runs[:_MOST_CURVES]
+    lines = []
+    for (_, results), colour in zip(shown, client_colours(len(shown)), strict=True):
+        # Only as far as every seed got, so that the mean is of the same runs throughout.
+        time_s = np.linspace(0, min(result.summary["train_s"] for result in results), 120)
+        curves = np.array([np.interp(time_s, *_curve(result)) for result in results])
+        points = [estimate(column.tolist()) for column in curves.T]
+        mean, low, high = np.array([(p.mean, p.low, p.high) for p in points], float).T
+        axes.fill_between(time_s, low.clip(0, 1), high.clip(0, 1), color=colour, alpha=0.15, lw=0)
+        lines += axes.plot(time_s, mean, color=colour)
+    title = f"the first {len(shown)} of {len(runs)}" if len(runs) > len(shown) else None
+    axes.legend(lines, [condition.label for condition, _ in shown], title=title, loc="lower right")
+    axes.set(xlabel="training time (s)", ylabel="test accuracy")
+    return figure
+
+
+def draw_scores(findings: Findings) -> Figure:
+    metrics = [name for name in SHOWN if any(row.metric == name for row in findings.rows)]
+    conditions = list(findings.completed)[:_MOST_CONDITIONS]
+    figure, _ = new_figure(
+        1,
+        len(metrics),
+        width_in=3 + 2.6 * len(metrics),
+        height_in=1.4 + 0.32 * len(conditions),
+        sharey=True,
+    )
+    variants = list(dict.fromkeys(condition.variant for condition in conditions))
+    colours = dict(zip(variants, client_colours(len(variants)), strict=True))
+    for axes, metric in zip(figure.axes, metrics, strict=True):
+        for row in findings.rows:
+            if row.metric == metric and row.condition in conditions:
+                place, colour = conditions.index(row.condition), colours[row.condition.variant]
+                seeds = [run.values.get(metric) for run in findings.scores[row.condition].values()]
+                axes.plot(seeds, [place] * len(seeds), "|", color=colour, alpha=0.5)
+                _draw_estimate(axes, row, place, colour)
+        axes.set(xlabel=SHOWN[metric])
+    figure.axes[0].set_yticks(range(len(conditions)), [each.label for each in conditions])
+    figure.axes[0].set_ylim(len(conditions) - 0.4, -0.7)
+    return figure
+
+
+def _draw_estimate(axes: Axes, row: Row, place: int, colour: str) -> None:
+    low, high = row.estimate.low, row.estimate.high
+    if low is not None and high is not None:
+        axes.plot(np.clip([low, high], 0, None if row.metric == TIME else 1), [place] * 2, c=colour)
+    axes.plot(row.estimate.mean, place, ">" if row.missed else "o", color=colour)
+    if row.missed:
+        remark = f"at least; {row.missed} missed"
+        axes.text(row.estimate.mean, place - 0.2, remark, fontsize="x-small", ha="center")
+
+
+def _curve(result: CellResult) -> tuple[list[float], list[float]]:
+    time_s, accuracy = np.array([(t["train_s"], t["accuracy"]) for t in result.tests], float).T
+    return time_s.tolist(), accuracy.tolist()

@@ -1,0 +1,113 @@
+"""What a study found so far, read from its cells and written as tables."""
+
+from collections import Counter
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pinchlab._files import csv_text, write_atomically
+from pinchlab.controller.studies.cells import Cell, Condition
+from pinchlab.controller.studies.results import CellResult, load_result
+from pinchlab.controller.studies.statistics import TIME, Row, Scores, scores, summarise
+
+RESULTS = "results.csv"
+SUMMARY = "summary.csv"
+
+
+@dataclass(frozen=True)
+class Findings:
+    cells: list[Cell]
+    score_window: float
+
+    @cached_property
+    def results(self) -> list[tuple[Cell, CellResult | None]]:
+        return [(cell, load_result(cell.folder)) for cell in self.cells]
+
+    @cached_property
+    def completed(self) -> dict[Condition, dict[int, CellResult]]:
+        runs: dict[Condition, dict[int, CellResult]] = {cell.condition: {} for cell in self.cells}
+        for cell, result in self.results:
+            if result and result.outcome == "completed":
+                runs[cell.condition][cell.seed] = result
+        return runs
+
+    @cached_property
+    def scores(self) -> dict[Condition, dict[int, Scores]]:
+        return {
+            condition: {seed: scores(run, self.score_window) for seed, run in seeds.items()}
+            for condition, seeds in self.completed.items()
+        }
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return summarise(self.scores)
+
+    @property
+    def outcomes(self) -> Counter[str]:
+        return Counter(result.outcome if result else "pending" for _, result in self.results)
+
+    @property
+    def provenance(self) -> str:
+        kinds = dict.fromkeys(map(_kind, self.cells))
+        return "; ".join(f"{rig} rig, {uplink} uplink" for rig, uplink in kinds)
+
+    def summary_table(self) -> list[dict[str, Any]]:
+        kinds = {cell.condition: _kind(cell) for cell in self.cells}
+        planned = Counter(cell.condition for cell in self.cells)
+        return [
+            {
+                **_columns(row.condition),
+                **dict(zip(("rig", "uplink"), kinds[row.condition], strict=True)),
+                "metric": row.metric,
+                **vars(row.estimate),
+                "unfinished": planned[row.condition] - len(self.completed[row.condition]),
+                "missed_target": row.missed,
+                "baseline": row.baseline.label if row.baseline else None,
+                "paired_as": row.paired and ("speed_up" if row.metric == TIME else "difference"),
+                **dict(
+                    zip(
+                        ("paired_mean", "paired_low", "paired_high", "paired_n"),
+                        astuple(row.paired) if row.paired else [None] * 4,
+                        strict=True,
+                    )
+                ),
+            }
+            for row in self.rows
+        ]
+
+    def write_tables(self, folder: Path) -> None:
+        runs = [self._run_row(cell, result, folder) for cell, result in self.results]
+        for name, table in ((RESULTS, runs), (SUMMARY, self.summary_table())):
+            keys = list(dict.fromkeys(key for row in table for key in row))
+            write_atomically(folder / name, csv_text([keys, *([*map(r.get, keys)] for r in table)]))
+
+    def _run_row(self, cell: Cell, result: CellResult | None, folder: Path) -> dict[str, Any]:
+        run = self.scores[cell.condition].get(cell.seed)
+        return {
+            **_columns(cell.condition),
+            "seed": cell.seed,
+            **dict(zip(("rig", "uplink"), _kind(cell), strict=True)),
+            "outcome": result.outcome if result else "pending",
+            "error": result.error if result else None,
+            "folder": cell.folder.relative_to(folder).as_posix(),
+            "missed_target": run.missed if run else None,
+            **(run.values if run else {}),
+        }
+
+
+def _kind(cell: Cell) -> tuple[str, str]:
+    return "mock" if cell.settings.rig.mock else "real", cell.settings.uplink_in_use
+
+
+def _columns(condition: Condition) -> dict[str, Any]:
+    variant = {"variant": condition.variant} if condition.variant else {}
+    point = {key: _number_or_text(value) for key, value in condition.point}
+    return {"condition": condition.label, **variant, **point}
+
+
+def _number_or_text(text: str) -> float | str:
+    """A negative number must not be taken for a formula, and guarded as text."""
+    return (
+        float(text) if text.startswith("-") and text[1:].replace(".", "", 1).isdecimal() else text
+    )

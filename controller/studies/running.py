@@ -1,0 +1,141 @@
+"""Check a study, run the cells that are not finished, and write what it found."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from functools import cached_property
+from pathlib import Path
+from threading import Event, Thread
+
+from pinchlab._errors import InputError
+from pinchlab.controller.records.folder import Observer, lock_folder
+from pinchlab.controller.settings.study import StudySettings
+from pinchlab.controller.studies.cells import Cell, interleaved, lay_out
+from pinchlab.controller.studies.findings import Findings
+from pinchlab.controller.studies.results import is_finished
+
+
+@dataclass(frozen=True)
+class Study:
+    """One or more parts, each with its own grid and folder, whose cells run together."""
+
+    folder: Path
+    parts: dict[str, StudySettings]
+    """By subfolder. A study file is one part, named by the empty text."""
+    draw: Callable[[dict[str, Findings], Path], None] | None = None
+    """Adds a built-in study's own figures."""
+
+    @cached_property
+    def cells(self) -> dict[str, list[Cell]]:
+        return {name: lay_out(part, self.folder / name) for name, part in self.parts.items()}
+
+    def unfinished(self) -> list[Cell]:
+        cells = [cell for part in self.cells.values() for cell in interleaved(part)]
+        return [cell for cell in cells if not is_finished(cell.settings, cell.folder)]
+
+
+@dataclass(frozen=True)
+class Ending:
+    findings: dict[str, Findings]
+    stopped: str | None
+    """Why cells were left unrun, unless the user interrupted."""
+
+
+def forecast_s(cells: Sequence[Cell]) -> dict[Path, float]:
+    """Checks every cell's files, data and model, and gives the real time that each needs."""
+    from pinchlab.controller.experiment.dry_run import forecast
+
+    seconds = {}
+    for cell in cells:
+        server = cell.settings.server
+        try:
+            if cell.needs_rig and server.remote_clients and server.bind.endswith("*"):
+                raise InputError("server.bind needs a fixed port for remote clients to follow")
+            seconds[cell.folder] = forecast(cell.settings).duration_s
+        except InputError as error:
+            raise InputError(f"the study's cell {cell.label!r}: {error}") from None
+    return seconds
+
+
+def run_study(
+    study: Study,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    cancel: Event,
+    begun: Callable[[int], None] = lambda _: None,
+    ended: Callable[[Cell], None] = lambda _: None,
+    observer: Observer = lambda _: None,
+) -> Ending:
+    """A cell that fails is recorded, and the others go on."""
+    cells = study.unfinished()
+    on_rig = [cell for cell in cells if cell.needs_rig]
+    virtual = [cell for cell in cells if not cell.needs_rig]
+    if scheduler and on_rig:
+        raise InputError(
+            f"--scheduler runs virtual cells only, and {on_rig[0].label} needs the rig"
+        )
+    seconds = forecast_s(on_rig)
+    first = next(iter(study.parts.values()))
+    stop_at = next_stop(first.stop_at, datetime.now().astimezone())
+    stopped = None
+    with lock_folder(study.folder), _until(stop_at, cancel) as halt:
+        begun(len(cells))
+        if on_rig:
+            from pinchlab.controller.studies.night import Night
+
+            night = Night(lambda cell: seconds[cell.folder], stop_at, first.rehome, halt, observer)
+            stopped = night.run(on_rig, ended)
+        if virtual and scheduler:
+            from pinchlab.controller.studies.cluster import run_on_cluster
+
+            run_on_cluster(virtual, scheduler, halt, ended)
+        elif virtual:
+            from pinchlab.controller.studies.local import run_locally
+
+            run_locally(virtual, workers or os.cpu_count() or 1, halt, ended)
+        if halt.is_set() and not cancel.is_set():
+            stopped = "the stop time came"
+        return Ending(_write_findings(study), stopped)
+
+
+def next_stop(stop_at: datetime | time | None, now: datetime) -> datetime | None:
+    """A time of day means its next occurrence. Both are local unless they name a zone."""
+    if isinstance(stop_at, time):
+        today = datetime.combine(now.date(), stop_at)
+        tomorrow = today + timedelta(days=1)
+        return today.astimezone() if today.astimezone() > now else tomorrow.astimezone()
+    return stop_at.astimezone() if stop_at else None
+
+
+@contextmanager
+def _until(stop_at: datetime | None, cancel: Event) -> Iterator[Event]:
+    """A flag that is set by `cancel`, or at the stop time."""
+    halt = Event()
+
+    def watch() -> None:
+        while not (cancel.is_set() or (stop_at and datetime.now().astimezone() >= stop_at)):
+            if halt.wait(0.05):
+                return
+        halt.set()
+
+    Thread(target=watch, daemon=True).start()
+    try:
+        yield halt
+    finally:
+        halt.set()
+
+
+def _write_findings(study: Study) -> dict[str, Findings]:
+    from pinchlab.controller.studies.figures import write_figures
+
+    findings = {}
+    for name, cells in study.cells.items():
+        findings[name] = part = Findings(cells, study.parts[name].score_window)
+        part.write_tables(study.folder / name)
+        write_figures(part, study.folder / name)
+    if study.draw:
+        study.draw(findings, study.folder)
+    return findings

@@ -1,0 +1,109 @@
+"""The loop's stages as blocking functions, for notebooks and scripts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pinchlab._errors import InputError
+from pinchlab._settings import load_yaml, validate, with_changes
+
+if TYPE_CHECKING:
+    from pinchlab.calibration.result import Calibration
+    from pinchlab.calibration.sweep import Sweep
+    from pinchlab.controller.optimizer.plan import Plan
+    from pinchlab.controller.records.run import Run
+    from pinchlab.controller.rig.rig import Rig
+
+Changes = Mapping[str, Any] | None
+
+
+def open_rig(rig: Path | str, *, changes: Changes = None) -> "Rig":
+    """Connect to the rig that a file describes, without moving. Use it in a `with` block.
+
+    Here and below, `changes` overrides the file's keys as `--set` does: {"physics.seed": 3}.
+    """
+    from pinchlab.controller.rig import opening
+    from pinchlab.controller.settings.rig import RigSettings
+
+    return opening.open_rig(load_yaml(Path(rig), RigSettings, changes or {}))
+
+
+def sweep(
+    rig: "Rig",
+    *,
+    out: Path | str | None = None,
+    stops: int | None = None,
+    precision_db: float = 0.5,
+) -> "Sweep":
+    """Home if need be, and read every radio along the guide. `out` is saved after each stop."""
+    from pinchlab.controller.experiment.lone_sweep import sweep_rig, sweep_settings
+
+    if out is not None and Path(out).exists():
+        raise InputError(f"{out} already exists; a sweep never overwrites one")
+    return sweep_rig(rig, sweep_settings(stops, precision_db), Path(out) if out else None)[0]
+
+
+def calibrate(
+    sweep: "Sweep | Path | str",
+    *more: "Sweep | Path | str",
+    model: str = "auto",
+    loss: str = "robust",
+    geometry: Path | str | None = None,
+) -> "Calibration":
+    """Fit the channel model to one or more sweeps or sweep files."""
+    from pinchlab.calibration.fit import fit_channel
+    from pinchlab.calibration.sweep import Sweep
+    from pinchlab.calibration.sweep_file import read_geometry, read_sweep
+
+    parts = [part if isinstance(part, Sweep) else read_sweep(part) for part in (sweep, *more)]
+    surveyed = read_geometry(geometry) if geometry else None
+    return fit_channel(Sweep.merge(parts), model=model, loss=loss, geometry=surveyed)
+
+
+def optimize(
+    problem: Path | str | None = None,
+    *,
+    calibration: "Calibration | Path | str | None" = None,
+    changes: Changes = None,
+) -> "Plan":
+    """The best position and sampling for a problem file, a calibration, or both."""
+    from pinchlab.calibration.result import Calibration
+    from pinchlab.controller.settings.problem import ProblemSettings
+    from pinchlab.controller.stages.problem_file import pose, solve_posed
+
+    if problem is None:
+        settings = validate(with_changes({}, changes or {}), ProblemSettings, "changes")
+    else:
+        settings = load_yaml(Path(problem), ProblemSettings, changes or {})
+    if isinstance(calibration, Path | str):
+        calibration = Calibration.load(calibration)
+    return solve_posed(pose(settings, calibration))
+
+
+def train(
+    experiment: Path | str,
+    out: Path | str,
+    *,
+    rig: "Rig | None" = None,
+    calibration: "Calibration | Path | str | None" = None,
+    changes: Changes = None,
+) -> "Run":
+    """Run an experiment into the folder `out`.
+
+    An open `rig` stands in for the file's, and stays open. A `calibration` saves the sweep, if a
+    spot check agrees with it.
+    """
+    from pinchlab.calibration.result import Calibration
+    from pinchlab.controller.experiment.running import refuse_used, run_experiment
+    from pinchlab.controller.settings.experiment import load_experiment
+
+    folder, changes = Path(out), dict(changes or {})
+    if rig:
+        changes["rig"] = rig.settings
+    if isinstance(calibration, Calibration):
+        refuse_used(folder)
+        calibration.save(given := folder / "given-calibration.json")
+        calibration = given
+    if calibration:
+        changes["calibration.file"] = Path(calibration).resolve()
+    return run_experiment(load_experiment(experiment, changes), folder, rig=rig)
