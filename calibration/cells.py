@@ -30,6 +30,7 @@ class Column:
     heading: str
     name: str
     unit: str | None
+    renamed: bool
 
     @classmethod
     def of(cls, index: int, heading: str, key: str | None = None) -> "Column":
@@ -38,8 +39,9 @@ class Column:
         words = re.findall(r"[^\W_]+", spaced.lower())
         unit = _SPELLED.get(words[-1], words[-1]) if len(words) > 1 else None
         if unit not in UNITS:
-            return cls(index, heading.strip(), "_".join(words), None)
-        return cls(index, heading.strip(), "_".join(words[:-1]).removesuffix("_in"), unit)
+            return cls(index, heading.strip(), "_".join(words), None, bool(key))
+        name = "_".join(words[:-1]).removesuffix("_in")
+        return cls(index, heading.strip(), name, unit, bool(key))
 
 
 def is_number(cell: str) -> bool:

@@ -16,7 +16,7 @@ from pinchlab.calibration.selection import choose
 from pinchlab.calibration.smoothing import Smoothed, fit_smoothed
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.calibration.uncertainty import propagate
-from pinchlab.calibration.verdicts import Evidence, judge
+from pinchlab.calibration.verdicts import Evidence, judge, shared_doubts
 
 MAX_CLIENTS = 2000
 _FREE: dict[Model, tuple[int, ...]] = {"friis": (), "guided": (LOSS,), "log_distance": (EXPONENT,)}
@@ -211,10 +211,7 @@ def _parameters(
         fields[_SD_KEYS[index]] = np.linalg.norm(loadings)
         fields["shared_error"][channel.SHARED[index]] = loadings.tolist()
     fields["common_scatter_db"] = errors.common_db
-    if LOSS in fit.free and fit.shared[LOSS] == 0:
-        fields["notes"] = (
-            "The guide loss ran to 0: it is too small to see, or x runs to the feed.",
-        )
+    fields["notes"] = shared_doubts(fields)
     sds = np.sqrt(np.sum(errors.own**2, axis=1) + np.sum(errors.own_by_shared**2, axis=1))
     clients = [
         {
@@ -255,10 +252,10 @@ def _facts(seen: Observations, index: int) -> dict[str, Any]:
 def _unfitted(seen: Observations, index: int, needed: int) -> ClientFit:
     rows = seen.rows(index)
     heard = len(np.unique(seen.place[rows][~seen.censored[rows]]))
-    if seen.censored[rows].any() or not heard:
+    if seen.censored[rows].any():
         reason = f"a signal was read at {heard} positions, and a fit needs {needed}"
         return _flat(seen, index, verdict="no_signal", reasons=(reason,))
-    reason = f"measured at {heard} distinct positions, and a fit needs {needed}: measure at more"
+    reason = f"usable readings at {heard} positions, and a fit needs {needed}: measure at more"
     return _flat(seen, index, verdict="poorly_determined", reasons=(reason,))
 
 

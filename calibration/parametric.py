@@ -68,6 +68,11 @@ class Parametric:
     def shared(self) -> Floats:
         return _all_shared(self.free, self.values[3:, 0])
 
+    @property
+    def pull(self) -> Floats:
+        """The prior's weight in the cost. Plain least squares must match other programs."""
+        return self.limits.precision * (1.0 if self.loss.robust else 1e-3)
+
     def fitted_db(self) -> Floats:
         return channel.level_db(self.seen.x_m, self._own_by_row(), self.shared)
 
@@ -85,7 +90,7 @@ class Parametric:
 
     def costs(self) -> Floats:
         errors, _ = self.loss.errors(self.seen, self.fitted_db())
-        prior: Floats = np.sum(self.limits.precision * (self.values - self.limits.centre) ** 2, 0)
+        prior: Floats = np.sum(self.pull * (self.values - self.limits.centre) ** 2, axis=0)
         return self.seen.by_client(self.loss.cost(errors)) + prior
 
     def _own_by_row(self) -> Floats:
@@ -183,7 +188,7 @@ def _linearise(fit: Parametric) -> tuple[Floats, Floats]:
     errors, slope = fit.loss.errors(fit.seen, fit.fitted_db())
     rows = np.concatenate([fit.gradient() * slope, errors[None]])
     sums = normal_matrices(fit.seen, rows, fit.loss.reweighted(errors))
-    precision = fit.limits.precision
+    precision = fit.pull
     normal = sums[:, :-1, :-1] + precision.T[:, None] * np.eye(len(precision))
     return normal, sums[:, -1, :-1].T - precision * (fit.values - fit.limits.centre)
 

@@ -12,7 +12,10 @@ from pinchlab.calibration.observations import Flags, Observations
 CAUCHY_SDS = 2.385  # 95% as efficient as least squares on Gaussian scatter
 OUTLIER_SDS = 4.0
 LEAST_SCALE_DB = 0.01
+HEAVY_SCATTER_DB = 3.0
+LEAST_SPARE = 0.5  # a shared parameter takes a fraction of a degree of freedom from each client
 _ASSUMED_SCATTER_DB = 1.0
+_SHADOWS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,18 +95,28 @@ class Scatter:
         variance = shared + (1 - shared) / np.maximum(seen.by_point(~outlier), 1)
         error_db = seen.point_mean(errors * scale_db, heard) / np.sqrt(variance)
         spare = np.maximum(seen.points_by_client(counted) - unknowns, 0)
-        square = seen.points_by_client(error_db**2) / np.maximum(spare, 0.5)
+        square = seen.points_by_client(error_db**2) / np.maximum(spare, LEAST_SPARE)
         square = np.maximum(square, LEAST_SCALE_DB**2)
         pooled, pooled_spare = _pool(square, spare)
-        memory = [
-            serial_correlation(errors)
-            for errors in np.split(
-                error_db[counted], np.cumsum(seen.points_by_client(counted)[:-1]).astype(int)
-            )
-        ]
+        points = seen.points_by_client(counted).astype(int)
+        series = np.split(error_db[counted], np.cumsum(points[:-1]))
+        neighbours, run = np.array([serial_correlation(errors) for errors in series]).T
+        # Heavy scatter is multipath, whose slow part the fit absorbs without leaving a residual.
+        # Dense readings do not average that part away, so count only a few as independent.
+        run = np.where(pooled > HEAVY_SCATTER_DB**2, np.maximum(run, points / _SHADOWS), run)
         return cls(
-            *(outlier, heard, information, error_db, variance, counted, spare),
-            *(np.sqrt(square), np.sqrt(pooled), pooled_spare, *np.array(memory).T),
+            outlier=outlier,
+            heard=heard,
+            information=information,
+            error_db=error_db,
+            variance=variance,
+            counted=counted,
+            spare=spare,
+            sd_db=np.sqrt(square),
+            pooled_sd_db=np.sqrt(pooled),
+            pooled_spare=pooled_spare,
+            neighbours=neighbours,
+            run=run,
         )
 
     def effective_sd_db(self, common: float = 0.0) -> Floats:
@@ -164,7 +177,7 @@ def _share_of_the_place(seen: Observations, errors: Floats, used: Flags) -> floa
 
 def _pool(square: Floats, spare: Floats) -> tuple[Floats, Floats]:
     """Each client's variance and degrees of freedom, after borrowing from clients like it."""
-    known = spare >= 1
+    known = spare >= LEAST_SPARE
     if not known.any():
         return np.full_like(square, _ASSUMED_SCATTER_DB**2), np.full_like(square, 2)
     # Empirical Bayes: variances that differ no more than chance explains are taken as equal.

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -17,7 +18,7 @@ MAX_POSITION_M = 1e5
 MAX_LEVEL_DB = 1000.0
 POSITION = ("x", "position", "pos", "x_position", "x_pos", "antenna_position", "distance")
 BANDWIDTH = ("noise_bandwidth", "noise_bw", "rbw")
-_LEVELS = ("snr", "level", "power", "rx_power", "power_rx", "prx", "rssi", "s21", "path_loss")
+LEVELS = ("snr", "level", "power", "rx_power", "power_rx", "prx", "rssi", "s21", "path_loss")
 _TIME = ("t", "time")
 _NOT_CLIENTS = re.compile(
     r"|(unnamed_\d+|index|idx|id|row|step|stop|sample|notes?|comments?|date|time(stamp)?)"
@@ -52,7 +53,7 @@ def read_sweep(
 
     `level` says what the levels are, where the headings do not.
     """
-    known = {*POSITION, *CLIENT, *_LEVELS, *BANDWIDTH, "status"}
+    known = {*POSITION, *CLIENT, *LEVELS, *BANDWIDTH, "status"}
     table = read_table(Path(path), known, "x_m, client and snr_db", columns)
     position = table.require(POSITION, "x_m")
     x_m = table.quantity(position, METRES, MAX_POSITION_M)
@@ -60,7 +61,7 @@ def read_sweep(
     time = next((c for c in table.columns if c.name in _TIME and c.unit in SECONDS), None)
     notes: list[str] = []
     others = [c for c in table.columns if c not in (position, client, status, bandwidth, time)]
-    sources = _level_columns(table, others, client, notes)
+    sources = _level_columns(table, others, client, len(np.unique(x_m)) < len(x_m), notes)
 
     levels_db, below = np.array([_levels(table, column) for column in sources]).transpose(1, 2, 0)
     statuses = np.where(below, "no_signal", _statuses(table, status)[:, None])
@@ -98,12 +99,12 @@ def read_sweep(
 
 
 def _level_columns(
-    table: Table, others: list[Column], client: Column | None, notes: list[str]
+    table: Table, others: list[Column], client: Column | None, repeats: bool, notes: list[str]
 ) -> dict[Column, str]:
     """The columns that hold levels, each with the client that it stands for if no column says."""
     if client:
-        return {table.require(_LEVELS, "snr_db"): ""}
-    if column := table.find(_LEVELS):
+        return {table.require(LEVELS, "snr_db"): ""}
+    if column := table.find(LEVELS):
         unused = [c.heading for c in others if c != column and not _NOT_CLIENTS.fullmatch(c.name)]
         if unused:
             notes.append(
@@ -112,25 +113,26 @@ def _level_columns(
             )
         return {column: table.path.stem.strip()[:100] or "client"}
     others = [c for c in others if not _NOT_CLIENTS.fullmatch(c.name) and not _counts(table, c)]
-    marked = [column for column in others if _LEVEL_WORDS.search(column.heading)]
-    if marked and (unused := [column.heading for column in others if column not in marked]):
-        notes.append(f"{table.path}: ignoring {', '.join(unused[:8])}, which state no level.")
+    texts = [column for column in others if not any(map(is_number, table.texts(column)))]
+    if repeats and (words := [column for column in texts if all(table.texts(column))]):
+        raise table.error(
+            "holds text, not levels. If it names the clients, pass "
+            f"--column 'client={words[0].heading}'; otherwise remove it",
+            words[0],
+        )
+    numeric = [column for column in others if column not in texts]
+    marked = [column for column in numeric if _LEVEL_WORDS.search(column.heading)]
     sources: dict[Column, str] = {}
-    for column in marked or others:
+    for column in marked or numeric:
         name = unguard_cell(_client_of(column.heading) if marked else column.heading)
         if not is_name(name):
             raise table.error(NAME_RULE, column)
         if name in sources.values():
             raise table.error(f"a second column for client {name}; rename one", column)
-        cells = [cell for cell in table.texts(column) if cell]
-        if cells and not any(map(is_number, cells)) and not marked:
-            raise table.error(
-                "holds text, not levels. If it names the clients, pass "
-                f"--column 'client={column.heading}'; otherwise remove it",
-                column,
-            )
         sources[column] = name or table.path.stem
-    return sources or {table.require(_LEVELS, "snr_db"): ""}
+    if unused := [column.heading for column in others if column not in sources]:
+        notes.append(f"{table.path}: ignoring columns with no levels: {', '.join(unused[:8])}.")
+    return sources or {table.require(LEVELS, "snr_db"): ""}
 
 
 def _counts(table: Table, column: Column) -> bool:
@@ -182,7 +184,7 @@ def _kind(
             kind = "dbm"
         elif "snr" in words:
             kind = "snr"
-        elif words - {"db"} or column.name in _LEVELS:
+        elif words - {"db"} or column.name in LEVELS:
             kind = "relative"
         if words & {"lin", "linear"} or column.name.endswith(("_lin", "_linear")):
             raise table.error("levels must be in dB, not linear", column)
@@ -213,7 +215,7 @@ def _lookalikes(path: Path | str, names: list[str]) -> list[str]:
     return [
         f"{path}: {twin} and {name} are taken as two clients."
         for name in dict.fromkeys(names)
-        if (twin := first.setdefault(name.lower(), name)) != name
+        if (twin := first.setdefault(normalize("NFKC", name).casefold(), name)) != name
     ]
 
 

@@ -31,7 +31,8 @@ CLIENT = ("client", "client_id", "client_name", "name", "node", "receiver", "rx"
 NAME_RULE = "a name is at most 100 printable characters"
 
 _SEPARATORS = ",;\t| "
-_COMMENT = re.compile(r'[ \t]*(?:#|%|!|//)(?!N/A)|"# ')
+_COMMENT = re.compile(r'[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|!|//)|"# ')  # but not #DIV/0!
+_SUMMARIES = ("total", "sum", "mean", "average")
 _LONGEST_HEADER = 100_000
 
 
@@ -60,9 +61,10 @@ class Table:
             raise self.error(f"{cause} (got {cell[:40]!r})" if cell else cause, column, row)
 
     def find(self, names: Collection[str]) -> Column | None:
-        """The column with the first of these names that the table has."""
+        """The column that the user gave one of these names, or else the first name's."""
+        given = [column for column in self.columns if column.renamed and column.name in names]
         for name in names:
-            found = [column for column in self.columns if column.name == name]
+            found = [column for column in given or self.columns if column.name == name]
             if len(found) > 1:
                 raise self.error(f"repeats column {found[0].heading}; remove one", found[1])
             if found:
@@ -87,6 +89,8 @@ class Table:
         for text, name in names.items():
             if not is_name(name):
                 raise self.error(NAME_RULE, column, texts.index(text))
+        if texts[-1].lower() in _SUMMARIES and texts.count(texts[-1]) == 1 < len(texts):
+            raise self.error(f"{texts[-1]} looks like a summary row; remove it", column, -1)
         return [names[text] for text in texts]
 
     def numbers(self, column: Column, cells: Sequence[str] | None = None) -> Floats:
@@ -152,7 +156,7 @@ def read_table(
     numbers, rows = _rows(path, lines, number, separator, headings)
     if rows and {cell.strip(" ()[]").lower() for cell in rows[0]} <= UNITS | BLANKS:
         units = zip_longest(headings, rows.pop(0), fillvalue="")
-        headings = [f"{h} {unit}" if h and unit.strip(" ()[]-") else h for h, unit in units]
+        headings = [_with_unit(heading, unit) for heading, unit in units]
         del numbers[0]
     if not rows:
         raise InputError(f"{path}, line {number}: no rows follow the header")
@@ -169,11 +173,14 @@ def read_table(
     return Table(path, separator, number, columns, numbers, list(zip(*rows, strict=True)))
 
 
+def _with_unit(heading: str, cell: str) -> str:
+    unit = cell.strip(" ()[]")
+    adds = heading and unit.lower() in UNITS and unit.lower() != Column.of(0, heading).unit
+    return f"{heading} ({unit})" if adds else heading
+
+
 def _columns(headings: list[str], keys: Mapping[str, str]) -> list[Column]:
-    """A column that the user has named displaces any other of that name."""
-    named = [Column.of(i, text, keys.get(text.strip().lower())) for i, text in enumerate(headings)]
-    taken = {column.name for column in named if column.heading.lower() in keys}
-    return [c for c in named if c.name not in taken or c.heading.lower() in keys]
+    return [Column.of(i, text, keys.get(text.strip().lower())) for i, text in enumerate(headings)]
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -236,6 +243,6 @@ def _find_header(
             rank = (bool(data), not comment, number if data else 0, len(hits))
             if rank > best_rank and (data or not (comment or separator == " ")):
                 best, best_rank = (number + 1, separator, headings), rank
-                # The first row may be the real header, with a client named 001.
-                data_from = data[-1] if data else data_from
+                # Under a title, the first row may be a header with a client named 001.
+                data_from = data[-1 if len(hits) == 1 else 0] if data else data_from
     return best

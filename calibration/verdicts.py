@@ -1,23 +1,30 @@
 """Whether to trust each client's fit, with the reasons in words."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.observations import Observations
-from pinchlab.calibration.residuals import Scatter, serial_correlation
+from pinchlab.calibration.residuals import (
+    HEAVY_SCATTER_DB,
+    LEAST_SPARE,
+    Scatter,
+    serial_correlation,
+)
 from pinchlab.calibration.result import ClientFit, Verdict
 
-HEAVY_SCATTER_DB = 3.0
-HEAVY_RMS_DB = 4.0
+_MOST_OUTLIERS = 0.25
 _FLAT_CHI_SQUARE = 14.0
 _STRUCTURE_SDS = 3.3
 _LEAST_STRUCTURE_DB = 0.25
 _U_SD_OF_SPAN = 0.1
 _R_SD_OF_R = 0.5
 _CURVE_SD_DB = 2.0
+_CEILING_SD_DB = 3.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Evidence:
                     float(scatter.sd_db[client]),
                     int(outliers[client]),
                     float(spare),
-                    spare >= 1 and _is_flat(levels[own], errors[own], point_sd_db),
+                    spare >= LEAST_SPARE and _is_flat(levels[own], errors[own], point_sd_db),
                     math.sqrt(neighbours * np.mean(errors[own] ** 2)) if structured else 0.0,
                 )
             )
@@ -87,21 +94,37 @@ def judge(
     doubts = [f"{key} ran to the edge of its range" for key in bounded] + _vagueness(fit, span_m)
     if evidence.flat:
         doubts.insert(0, flat)
-    if evidence.spare < 1:
+    if evidence.spare < LEAST_SPARE:
         doubts.insert(0, "no reading is left over to check the fit: measure at more positions")
     verdict: Verdict = "model_mismatch" if mismatch else "poorly_determined" if doubts else "ok"
+    if verdict == "ok" and evidence.outliers > 0.02 * fit.readings:
+        return verdict, (f"{_far_off(fit)}, and hardly count in the fit",)
     return verdict, (*mismatch, *doubts)
 
 
+def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
+    """Notes on the parameters that all clients share."""
+    notes = []
+    if "loss_sd_db_per_m" in fields and fields["loss_db_per_m"] == 0:
+        notes.append("The guide loss ran to 0: it is too small to see, or x runs towards the feed.")
+    if fields.get("ceiling_sd_db", 0) > _CEILING_SD_DB:
+        notes.append(
+            "The ceiling is not determined. It flattens a peak just as a larger r_m does, "
+            "so survey r_m of a strong client."
+        )
+    return tuple(notes)
+
+
 def _heavy_scatter(fit: ClientFit, evidence: Evidence) -> list[str]:
-    if evidence.scatter_db > HEAVY_SCATTER_DB and evidence.spare >= 1:
+    if evidence.scatter_db > HEAVY_SCATTER_DB and evidence.spare >= LEAST_SPARE:
         return [f"heavy scatter of {evidence.scatter_db:.1f} dB: multipath, or the wrong model"]
-    if evidence.rms_db > HEAVY_RMS_DB:
-        return [
-            f"the readings stray by {evidence.rms_db:.1f} dB rms; {evidence.outliers} of "
-            f"{fit.readings} lie far off the curve and hardly count in the fit"
-        ]
+    if evidence.outliers > max(_MOST_OUTLIERS * fit.readings, 2):
+        return [f"{_far_off(fit)}: is the path blocked along part of the guide?"]
     return []
+
+
+def _far_off(fit: ClientFit) -> str:
+    return f"{fit.outliers} of {fit.readings} readings lie far off the curve"
 
 
 def _vagueness(fit: ClientFit, span_m: float) -> list[str]:

@@ -20,6 +20,19 @@ commands = typer.Typer()
 Model = StrEnum("Model", ["auto", "friis", "guided", "log_distance", "measured"])
 Loss = StrEnum("Loss", ["robust", "linear"])
 Level = StrEnum("Level", ["snr", "dbm", "relative"])
+_KEYS = (
+    *(
+        "x_m",
+        "client",
+        "snr_db",
+        "level_dbm",
+        "path_loss_db",
+        "noise_bandwidth_hz",
+        "status",
+        "t_s",
+    ),
+    *("u_m", "r_m", "bits", "bytes", "upload_s", "compute_s", "emulated", "together"),
+)
 
 
 @commands.command()
@@ -95,11 +108,15 @@ def calibrate(
 
 
 def _columns(options: list[str]) -> dict[str, str]:
+    from pinchlab.calibration.cells import Column
+
     pairs = [option.partition("=") for option in options]
     for key, equals, heading in pairs:
         if not key.strip() or not heading.strip():
             given = key + equals + heading
             raise InputError(f"--column {given}: expected KEY=HEADING, such as x_mm=Position")
+        if Column.of(0, key).name not in {Column.of(0, known).name for known in _KEYS}:
+            raise InputError(f"--column {key}: unknown key; the keys are {', '.join(_KEYS)}")
     return {key.strip(): heading for key, _, heading in pairs}
 
 
