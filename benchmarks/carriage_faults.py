@@ -107,6 +107,7 @@ def _patiently(action: Callable[[], T]) -> T:
     for _ in range(10):
         with suppress(HardwareError):
             return action()
+        time.sleep(0.2)
     return action()
 
 

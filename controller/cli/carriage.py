@@ -135,10 +135,10 @@ def _show(carriage: "Carriage", as_json: bool) -> None:
     if as_json:
         print_json(facts)
         return
-    x_m = carriage.position_m
+    x_m, state = carriage.position_m, facts.get("state")
     rows = {
         "controller": f"{facts.get('firmware', facts['driver'])} on {facts['port']}",
-        "state": facts.get("state"),
+        "state": "Alarm (locked until homed)" if state == "Alarm" else state,
         "position": "not homed" if x_m is None else f"x = {x_m:.5f} m",
         "can park at": spans_text(carriage.allowed),
         "switch": "pressed" if facts.get("switch_pressed") else None,

@@ -57,8 +57,6 @@ class GrblSession:
                     return
                 if isinstance(event, codec.Garbage):
                     heard = event.line[:60]
-        if heard.startswith(b"<") and b",MPos:" in heard:
-            raise HardwareError("this is Grbl 0.9 or older; flash Grbl 1.1 or grblHAL")
         said = f"it sent {heard!r}" if heard else "it gave no reply"
         raise HardwareError(
             f"no Grbl controller answers there ({said}); check the port, the power, baud and dtr"

@@ -13,6 +13,9 @@ from filelock import FileLock, Timeout
 
 from pinchlab._errors import HardwareError
 
+_HANDOVER_S = 0.5
+"""An unplugged port's name can be given out again just before its owner lets go."""
+
 
 def _state_file(key: str, suffix: str) -> Path:
     user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
@@ -24,7 +27,7 @@ def _state_file(key: str, suffix: str) -> Path:
 @contextmanager
 def rig_lock(port: str) -> Iterator[None]:
     """Taken before the port is opened, since opening reboots many boards. The OS frees it."""
-    lock = FileLock(_state_file(port, "lock"), blocking=False, thread_local=False)
+    lock = FileLock(_state_file(port, "lock"), timeout=_HANDOVER_S, thread_local=False)
     owner = _state_file(port, "owner")
     try:
         lock.acquire()

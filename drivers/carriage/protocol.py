@@ -1,4 +1,4 @@
-"""What a carriage plug-in provides. This module is public.
+"""What a carriage plug-in provides. These protocols are public.
 
 `driver: my_stage.py:MyStage` calls `MyStage(port, **options)`, which must connect without moving.
 Limits, zones, settling, the rig lock and the latch after a fault are applied around it.
@@ -6,10 +6,9 @@ Limits, zones, settling, the rig lock and the latch after a fault are applied ar
 
 from collections.abc import Mapping
 from threading import Event
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 
-@runtime_checkable
 class Axis(Protocol):
     """One linear axis. Positions are metres from home, positive away from the home switch."""
 
@@ -38,7 +37,6 @@ class Axis(Protocol):
     def close(self) -> None: ...
 
 
-@runtime_checkable
 class ZeroableAxis(Axis, Protocol):
     """An axis that also serves `homing: by_hand`."""
 

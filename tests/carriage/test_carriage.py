@@ -124,6 +124,11 @@ def test_a_slice_of_the_faulty_moves(seed):
     assert not [key for key in counts if key[1] in carriage_faults.FAILURES]
 
 
+def test_the_benchmark_would_notice_a_false_arrival(monkeypatch):
+    monkeypatch.setattr(carriage_faults.Carriage, "move_to", lambda self, x_m: x_m)
+    assert "false arrival" in {outcome for _, outcome in carriage_faults.run_rig(0, moves=2)}
+
+
 @pytest.mark.parametrize("firmware", FIRMWARES)
 def test_cancelling_brakes_and_keeps_the_position(start_mock, connect, firmware):
     mock = start_mock(firmware=firmware, time_scale=5, start_m=0)

@@ -93,10 +93,9 @@ def test_the_ok_after_failed_homing_is_not_success(short_boot):
         (lambda data: data + b"\n", "no Grbl"),
         (lambda data: b"ok\r\n", "no Grbl"),
         (lambda data: b"$GPGGA,123519,4807.038,N\r\n\xff\xfe" * 20, "no Grbl"),
-        (lambda data: b"<Idle,MPos:0.000,0.000,0.000,WPos:0.000,0.000,0.000>\r\n", "Grbl 1.1|no r"),
         (lambda data: b"Grbl 0.9j ['$' for help]\r\n", "too old|no reply"),
     ],
-    ids=["silent", "echo", "always ok", "gps", "old status", "old banner"],
+    ids=["silent", "echo", "always ok", "gps", "old banner"],
 )
 def test_another_device_is_sent_no_line(short_boot, answer, words):
     with scripted_device(answer) as (port, heard), pytest.raises(HardwareError, match=words):
@@ -152,6 +151,22 @@ def test_a_damaged_target_is_caught_on_the_way(start_mock, connect, monkeypatch)
     with pytest.raises(HardwareError, match="strayed"):
         carriage.move_to(0.001)
     assert not mock.moving and mock.true_position_m < 0.9
+
+
+@pytest.mark.parametrize("command", [b"$H", b"G1", b"G4"])
+def test_a_lost_ok_is_a_fault_and_no_hang(start_mock, connect, monkeypatch, command):
+    mock = start_mock()
+    carriage = connect(mock)
+    carriage.home()
+    read, write, sent = mock._wire.read, mock._wire.write, bytearray()
+    monkeypatch.setattr(mock._wire, "read", lambda: (sent.extend(data := read()), data)[1])
+    monkeypatch.setattr(
+        mock._wire, "write", lambda data: write(data.replace(b"ok\r\n", b"", command in sent))
+    )
+    carriage.axis._session.timeout_s = 0.3
+    with pytest.raises(HardwareError, match=r"confirmed|no reply"):
+        carriage.home() if command == b"$H" else carriage.move_to(0.1)
+    assert not carriage.homed
 
 
 def test_cancelled_homing_stops_and_leaves_no_reference(start_mock, connect):

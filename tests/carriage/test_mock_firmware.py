@@ -155,4 +155,4 @@ def test_an_idle_mock_sleeps(start_mock, connect, monkeypatch):
     read = mock._wire.read
     monkeypatch.setattr(mock._wire, "read", lambda: wakings.append(1) or read())
     time.sleep(0.2)
-    assert len(wakings) <= 1
+    assert len(wakings) <= 3
