@@ -19,7 +19,7 @@ UNSTARTED_SOURCE = "tcp://mock.invalid:1"
 """Both are replaced when the mock starts, and never opened."""
 DISCARD = 4096
 
-_HEADER = "# Written for a running mock rig, and removed when it stops.\n"
+_HEADER = "# Written for a running mock rig, and removed when it stops. Make changes in a copy.\n"
 _FILES = ("rig.yaml", "mock-physics.yaml")
 
 
@@ -57,9 +57,9 @@ def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, 
 
 def write_rig_file(folder: Path, physics: MockSettings, live: Endpoints) -> Path:
     """The rig file comes last and whole, so whoever waits for it finds the mock ready."""
-    rig_file, physics_file = (folder / name for name in _FILES)
+    rig_file, physics_file = (folder.resolve() / name for name in _FILES)
     hidden = physics.model_dump(mode="json", exclude_unset=True)
-    keys = {"mock": True, "physics": physics_file.name, "mock_address": live.address}
+    keys = {"mock": True, "physics": str(physics_file), "mock_address": live.address}
     for path, content in ((physics_file, hidden), (rig_file, keys | rig_keys(physics, live))):
         text = yaml.safe_dump({"format_version": 1} | content, sort_keys=False, allow_unicode=True)
         write_atomically(path, _HEADER + text)

@@ -1,8 +1,11 @@
 """Another project's tests, using the fixture through its documented surface alone."""
 
 import os
+import re
 import subprocess
 import sys
+
+from tests.support import ROOT
 
 THEIR_TESTS = """
 import sys
@@ -12,8 +15,7 @@ import pytest
 import serial
 import zmq
 
-from pinchlab.controller.rig.opening import open_rig
-from pinchlab.controller.settings.rig import load_rig
+import pinchlab
 
 TRANSPORTS = [{"carriage": {"transport": name}} for name in ("pty", "socket")]
 
@@ -21,7 +23,7 @@ TRANSPORTS = [{"carriage": {"transport": name}} for name in ("pty", "socket")]
 @pytest.mark.mock_rig(preset="bench", scatter_db=0)
 @pytest.mark.parametrize("mock_rig", TRANSPORTS, indirect=True)
 def test_with_pinchlabs_drivers(mock_rig):
-    with open_rig(load_rig(mock_rig.rig_file)) as rig:
+    with pinchlab.open_rig(mock_rig.rig_file) as rig:
         rig.home()
         rig.move_to(1.5)
         mock_rig.inject("blockage", clients=["c02"], db=6)
@@ -47,6 +49,10 @@ def test_with_their_own_drivers(mock_rig, on_a_pty):
 
 def test_another_project_passes_under_xdist_without_torch_or_scipy(tmp_path):
     (tmp_path / "test_theirs.py").write_text(THEIR_TESTS)
+    [example] = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/mocks.md").read_text("utf-8"), re.S
+    )
+    (tmp_path / "test_documented.py").write_text(example)
     (absent := tmp_path / "absent").mkdir()
     for module in ("torch", "scipy"):
         (absent / f"{module}.py").write_text("raise ImportError('not on this host')")
@@ -57,7 +63,7 @@ def test_another_project_passes_under_xdist_without_torch_or_scipy(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "4 passed" in done.stdout, done.stdout + done.stderr
+    assert "5 passed" in done.stdout, done.stdout + done.stderr
     assert not list(tmp_path.glob("temp/**/rig.yaml"))
 
 

@@ -15,7 +15,6 @@ SLOW = {"time_scale": 1, "start_m": 0.0}
 
 def edited(mock_rig, tmp_path, **sections):
     keys = yaml.safe_load(mock_rig.rig_file.read_text())
-    keys["physics"] = str(mock_rig.rig_file.with_name(keys["physics"]))
     for section, changes in sections.items():
         keys[section] |= changes
     (tmp_path / "rig.yaml").write_text(yaml.safe_dump(keys))
