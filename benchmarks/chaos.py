@@ -22,8 +22,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.chaos_run import NAMES, SIZE, mark_of, run_host, run_server
-from benchmarks.cuttable_link import CuttableLink
+from benchmarks._chaos_run import NAMES, SIZE, mark_of, run_host, run_server
+from benchmarks._cuttable_link import CuttableLink
 from pinchlab._arrays import Floats
 from pinchlab.controller.records.events import Event, counted, read_events
 
@@ -34,7 +34,7 @@ HOSTS = 3
 PATIENCE_S = 240
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["benchmarks.chaos_run"])
+_PROCESSES.set_forkserver_preload(["benchmarks._chaos_run"])
 
 
 class Night:

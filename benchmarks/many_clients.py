@@ -32,7 +32,7 @@ def measure(count: int, strategy: StrategySettings) -> tuple[float, float, float
 
     with ExitStack() as stack:
         server = stack.enter_context(Server(ServerSettings(), names, task.layout.digest, SIZE))
-        command = [sys.executable, "-m", "benchmarks.light_clients", server.address, str(SIZE)]
+        command = [sys.executable, "-m", "benchmarks._light_clients", server.address, str(SIZE)]
         for first in range(PROCESSES):
             host = subprocess.Popen([*command, *names[first::PROCESSES]], stdin=subprocess.PIPE)
             stack.callback(stop_child, host)

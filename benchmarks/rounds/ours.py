@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.light_clients import Echo
+from benchmarks._light_clients import Echo
 from benchmarks.light_task import LightTask
 from benchmarks.rounds.harness import CLIENTS, Case, measure
 from pinchlab._sockets import ConnectKeys, ListenKeys

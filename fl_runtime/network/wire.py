@@ -10,7 +10,7 @@ from pinchlab._settings import FORMAT_VERSION, Name
 from pinchlab.fl_runtime.transport import Weights
 
 MAX_HEADER_BYTES = 4 * 2**20
-MAX_WEIGHTS = 2**29 - 2**21
+MAX_WEIGHTS = 2**28
 MAX_LABELS = 100_000
 MAX_TEXT = 500
 SLOWEST_HEARTBEAT_S = 10.0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import chaos
-from benchmarks.chaos_run import mark_of
+from benchmarks._chaos_run import mark_of
 
 
 @pytest.mark.parametrize("seed", [0, 1])

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from benchmarks.cuttable_link import CuttableLink
+from benchmarks._cuttable_link import CuttableLink
 from pinchlab._errors import InputError
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Refused
 from tests.network.support import (

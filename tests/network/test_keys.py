@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import zmq
 
-from benchmarks.cuttable_link import CuttableLink
+from benchmarks._cuttable_link import CuttableLink
 from pinchlab._errors import InputError
 from pinchlab._settings import validate
 from pinchlab._sockets import ConnectKeys, ListenKeys, create_keys

@@ -1,6 +1,6 @@
 """Real clients whose learners do no training.
 
-python -m benchmarks.light_clients ADDRESS SIZE NAME...
+python -m benchmarks._light_clients ADDRESS SIZE NAME...
 """
 
 import os
