@@ -10,18 +10,20 @@ from pinchlab.controller.reporting.words import (
     change,
     count,
     metres,
+    name_list,
     percent,
     seconds,
     sentence,
+    times,
 )
 
 
 def answer(evidence: Evidence) -> list[Point]:
     plan = evidence.plan
     points = [
-        Point("Where the antenna went", _placement(evidence)),
+        Point("The antenna", _placement(evidence)),
         Point("Predicted gain", _gain(evidence, plan) if plan else ""),
-        Point("Predicted against actual", _prediction(evidence)),
+        Point("Model against run", _prediction(evidence)),
         Point("Learning", _learning(evidence)),
         Point("What was real", " ".join(emulation(evidence.run.manifest))),
     ]
@@ -66,7 +68,7 @@ def tiles(evidence: Evidence) -> list[Tile]:
 
 
 def speed_up(plan: Plan, baseline: str) -> str:
-    return f"{plan.baselines[baseline].objective / plan.objective:.2f}\N{MULTIPLICATION SIGN}"
+    return times(plan.baselines[baseline].objective / plan.objective)
 
 
 def _fixed_places(plan: Plan) -> list[str]:
@@ -102,23 +104,44 @@ def _gain(evidence: Evidence, plan: Plan) -> str:
     if not (places := _fixed_places(plan)):
         return ""
     if evidence.asynchronous:
-        influence = 1 / plan.objective
         against = ", and ".join(
             f"{percent(1 / plan.baselines[name].objective)} with the antenna at the {name}"
             for name in places
         )
-        claim = (
-            f"The model gives the least-served label {percent(influence)} of the aggregation "
-            f"weight, against {against}."
+        text = (
+            f"By the model, the least-served label gets {percent(1 / plan.objective)} of the "
+            f"aggregation weight, against {against}."
         )
+        if plan.arrivals_per_s and (fixed := plan.baselines[places[0]].arrivals_per_s):
+            rate = change(plan.arrivals_per_s, fixed, "less", "more")
+            text += f" Updates arrive {rate} often than at the {places[0]}."
     else:
         against = ", and ".join(
             f"{change(plan.objective, plan.baselines[name].objective, 'less', 'more')} time than "
             f"with the antenna at the {name}"
             for name in places
         )
-        claim = f"By the model, training takes {against}, both with uniform sampling."
-    return f"{claim} This is a prediction: the run did not train those baselines."
+        text = f"By the model, training takes {against}, both with uniform sampling."
+        text += _sources_of_gain(plan, evidence.run.manifest.settings["sampling"])
+    return f"{text} This is a prediction, not a comparison of trained runs."
+
+
+def _sources_of_gain(plan: Plan, sampling: str) -> str:
+    """Splits the gain over the centre, which a reader would otherwise credit to the antenna."""
+    profile, centre = plan.profile, plan.baselines.get("centre")
+    if not (profile and profile.uniform_objective and centre):
+        return ""
+    curve = profile.objective if sampling == "optimal" else profile.uniform_objective
+    at_centre, here = np.interp([centre.x_m, plan.x_m], profile.x_m, curve)
+    factors = {
+        "the sampling": centre.objective / at_centre,
+        "the antenna's place": at_centre / here,
+        "the SNR read there against the smooth fit (ripple)": here / plan.objective,
+    }
+    parts = [f"{times(f)} from {source}" for source, f in factors.items() if times(f) != times(1)]
+    if not parts:
+        return ""
+    return f" The {speed_up(plan, 'centre')} over the centre is {name_list(parts)}."
 
 
 def _prediction(evidence: Evidence) -> str:
@@ -128,7 +151,7 @@ def _prediction(evidence: Evidence) -> str:
             f"A round took {seconds(actual_s)} on average over "
             f"{count(len(evidence.rounds), 'round')} ({evidence.timed}), "
             f"{change(actual_s, predicted_s, 'less', 'more')} than the {seconds(predicted_s)} "
-            "that the model predicted for the clients drawn."
+            f"that the model predicted for the clients drawn.{_by_design(evidence)}"
         )
     plan, rate = evidence.plan, evidence.arrivals_per_s
     if not (plan and plan.arrivals_per_s and rate):
@@ -136,12 +159,21 @@ def _prediction(evidence: Evidence) -> str:
     text = (
         f"Updates arrived at {rate:.3g} a second ({evidence.timed}), "
         f"{change(rate, plan.arrivals_per_s, 'fewer', 'more')} than the "
-        f"{plan.arrivals_per_s:.3g} predicted."
+        f"{plan.arrivals_per_s:.3g} predicted.{_by_design(evidence)}"
     )
     if (influence := evidence.label_influence) is not None:
         held = np.any(list(evidence.label_counts.values()), axis=0)
         text += f" The least-served label got {percent(influence[held].min())} of the weight."
     return text
+
+
+def _by_design(evidence: Evidence) -> str:
+    if not evidence.clock_outknows_model:
+        return ""
+    return (
+        " They differ by design: the clock follows the mock's true link, "
+        "while the model, with no upload to time, assumes the link's efficiency."
+    )
 
 
 def _learning(evidence: Evidence) -> str:

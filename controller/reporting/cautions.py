@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.constants import default_nu_over_omega
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.evidence import Evidence, mean_times_s
 from pinchlab.controller.reporting.words import change, count, metres, name_list, sentence
 
 _TOLERATED_MISS = 0.1
-_NOTABLE_RIPPLE_GAIN = 1.01
 _VERDICTS = {
     "poorly_determined": "The sweep does not pin down the fit of",
     "model_mismatch": "The channel model does not describe",
@@ -52,14 +51,17 @@ def _about_fit(calibration: Calibration, plan: Plan | None) -> Iterator[str]:
 
 
 def _about_training(evidence: Evidence) -> Iterator[str]:
-    if evidence.round_times_s:
-        predicted_s, actual_s = evidence.round_times_s
+    dropped = Counter(name for r in evidence.rounds for name in r["dropped"])
+    # A round that did not wait for its slowest client is no test of the prediction.
+    whole = mean_times_s([r for r in evidence.rounds if not r["dropped"]])
+    if whole and not evidence.clock_outknows_model:
+        predicted_s, actual_s = whole
         if abs(actual_s / predicted_s - 1) > _TOLERATED_MISS:
             yield (
                 f"Rounds were {change(actual_s, predicted_s, 'shorter', 'longer')} than "
                 "predicted, so the predicted gains, which rest on the same model, are in doubt."
             )
-    if dropped := Counter(name for r in evidence.rounds for name in r["dropped"]):
+    if dropped:
         names = name_list([name for name, _ in dropped.most_common()])
         yield (
             f"Rounds went on without {count(dropped.total(), 'update')}, of {names}. "
@@ -81,11 +83,6 @@ def _about_training(evidence: Evidence) -> Iterator[str]:
 def assumptions(evidence: Evidence) -> Iterator[str]:
     if plan := evidence.plan:
         yield from _about_objective(plan)
-        if (gain := evidence.run.last("plan").get("ripple_gain") or 0) > _NOTABLE_RIPPLE_GAIN:
-            yield (
-                f"A factor of {gain:.2f} in each gain comes from the SNR read where the antenna "
-                "parked being better than the smooth fit. The baselines use the smooth fit."
-            )
         yield (
             "The model gives every uploading client the whole bandwidth at once. "
             "Clients that share one channel are slower than it says."
@@ -98,9 +95,12 @@ def _about_objective(plan: Plan) -> Iterator[str]:
     if plan.mode == "async":
         yield "Influence is a label's share of the aggregation weight. It is not its accuracy."
         return
-    yield "J bounds the time to converge. The time to a given accuracy need not follow it."
+    yield (
+        "The gains are in J, the expected round time times a bound on the rounds needed. "
+        "The time to a given accuracy need not follow it."
+    )
     c = [client.c or 0.0 for client in plan.clients.values()]
-    if plan.omega and plan.nu is not None:
+    if plan.omega and plan.nu is not None and not any("nu/omega" in n for n in plan.notes):
         ratio = plan.nu / plan.omega
         if math.isclose(ratio, default_nu_over_omega(c), rel_tol=1e-6):
             yield (
@@ -111,7 +111,7 @@ def _about_objective(plan: Plan) -> Iterator[str]:
             yield f"q and the gains depend on nu/omega ({ratio:.3g}). Too high, it starves clients."
     if plan.gap:
         yield (
-            f"The search's gap is {plan.gap:.2g}: under the fitted model, no position lowers J by "
-            "a larger share, provided that the search over q found its global minimum. "
+            f"The search's gap is {100 * plan.gap:.2g}%: on the fitted curves, no position lowers "
+            "J by more, provided that the search over q found its global minimum. "
             "It says nothing of the fit's own error."
         )

@@ -21,6 +21,15 @@ from pinchlab.controller.reporting.tables import straggler
 T = TypeVar("T")
 
 
+def mean_times_s(rounds: list[Event]) -> tuple[float, float] | None:
+    """The mean predicted and the mean actual time, over the rounds with a prediction."""
+    pairs = [(r["predicted_s"], r["duration_s"]) for r in rounds if r["predicted_s"]]
+    if not pairs:
+        return None
+    predicted_s, actual_s = np.mean(pairs, axis=0)
+    return float(predicted_s), float(actual_s)
+
+
 @dataclass(frozen=True)
 class Evidence:
     run: Run
@@ -54,6 +63,14 @@ class Evidence:
             return "emulated"
         return "measured on the mock" if manifest.rig == "mock" else "measured"
 
+    @property
+    def clock_outknows_model(self) -> bool:
+        """On a mock, the virtual clock charges true upload times, which no probe may measure."""
+        manifest = self.run.manifest
+        link = self.calibration.latency if self.calibration else None
+        on_mock = manifest.rig == "mock" and "radio" in manifest.links.values()
+        return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
+
     @cached_property
     def rounds(self) -> list[Event]:
         return self.run.table("round")
@@ -74,12 +91,7 @@ class Evidence:
 
     @cached_property
     def round_times_s(self) -> tuple[float, float] | None:
-        """The mean predicted and the mean actual time, over the rounds with a prediction."""
-        pairs = [(r["predicted_s"], r["duration_s"]) for r in self.rounds if r["predicted_s"]]
-        if not pairs:
-            return None
-        predicted_s, actual_s = np.mean(pairs, axis=0)
-        return float(predicted_s), float(actual_s)
+        return mean_times_s(self.rounds)
 
     @cached_property
     def arrivals_per_s(self) -> float | None:

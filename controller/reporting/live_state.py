@@ -69,6 +69,7 @@ class Follower:
             "outcome": manifest.outcome,
             "error": manifest.error,
             "badges": badges(manifest),
+            "emulated": manifest.uplink != "native",
             "length_m": manifest.settings["rig"]["waveguide"]["length_m"],
             "target_accuracy": manifest.settings["target_accuracy"],
             "age_s": max(0.0, time.time() - log.st_mtime) if log else None,
@@ -145,7 +146,7 @@ class _Digest:
                 self._tests.append((event["seq"], event["train_s"], event["accuracy"]))
             case "stage":
                 self._stages[event["name"]] = None
-                self._stops_in_stage = 0
+                self._stops_in_stage = event.get("done", 0)
             case "reading" | "move":
                 self._take_position(event)
             case "join" | "leave":
@@ -163,7 +164,7 @@ class _Digest:
 
     def _take_position(self, event: Event) -> None:
         self._x_m = event["x_m"]
-        self._stops_in_stage += 1
+        self._stops_in_stage += event["event"] == "reading"
         if event.get("purpose") in ("sweep", "spot_check"):
             self._stops.append(event)
 
@@ -175,13 +176,19 @@ class _Digest:
 
     def view(self, manifest: Manifest) -> dict[str, Any]:
         stage, plan = self._newest.get("stage", {}), self._newest.get("plan", {})
-        done = {"sweep": self._stops_in_stage, "train": len(self._step_seqs)}
+        done = {
+            "join": sum(presence == "join" for presence in self._presence.values()),
+            "sweep": self._stops_in_stage,
+            "train": len(self._step_seqs),
+        }
         snr_db = self._newest.get("reading", {}).get("snr_db", {})
         steps = list(self._steps)
+        warnings = dict.fromkeys(plan.get("notes", ()), 1) | self._warnings
         # Counted from the newest, which is always shown.
         tests = self._tests[:: -(len(self._tests) // TESTS_SHOWN + 1)][::-1]
         return {
             "events": self._last.get("seq", -1) + 1,
+            "listening": self._newest.get("listen", {}).get("address"),
             "stages": list(self._stages),
             "stage": stage.get("name"),
             "stage_done": done.get(stage.get("name", "")),
@@ -198,7 +205,7 @@ class _Digest:
                     "snr_db": snr_db.get(name),
                     "silent": name in snr_db and snr_db[name] is None,
                     "q": (plan.get("q") or {}).get(name),
-                    "left": self._presence.get(name) == "leave",
+                    "presence": self._presence.get(name),
                 }
                 for name, link in manifest.links.items()
             ],
@@ -212,7 +219,7 @@ class _Digest:
             ],
             "tests": [test[1:] for test in tests],
             "decisions": self._decisions[-NOTICES_SHOWN:],
-            "warnings": list(self._warnings.items())[-NOTICES_SHOWN:],
+            "warnings": list(warnings.items())[-NOTICES_SHOWN:],
         }
 
 

@@ -24,10 +24,11 @@ class Badge(NamedTuple):
 def badges(manifest: Manifest) -> list[Badge]:
     radios = sum(link == "radio" for link in manifest.links.values())
     clients = len(manifest.links)
-    mock, native = manifest.rig == "mock", manifest.uplink == "native"
+    native = manifest.uplink == "native"
+    rig = "offline" if _offline(manifest) else f"{manifest.rig} rig"
     return [
         Badge(manifest.settings["strategy"]["name"]),
-        Badge(f"{manifest.rig} rig", "emulated" if mock else ""),
+        Badge(rig, "" if rig == "real rig" else "emulated"),
         Badge("native uplink") if native else Badge(f"{manifest.uplink} uplink", "emulated"),
         Badge(f"{clients} clients")
         if radios == clients
@@ -35,15 +36,32 @@ def badges(manifest: Manifest) -> list[Badge]:
     ]
 
 
+def _offline(manifest: Manifest) -> bool:
+    nothing_to_read = "radio" not in manifest.links.values()
+    return manifest.rig == "real" and manifest.uplink == "virtual" and nothing_to_read
+
+
+def _rig(manifest: Manifest) -> str:
+    if manifest.rig == "mock":
+        return (
+            "The rig was a mock: its carriage, radios and channel were software. "
+            "Nothing here was measured on hardware."
+        )
+    if _offline(manifest):
+        return "The run was offline: no device was opened, and no carriage moved."
+    if not manifest.settings["rig"].get("carriage"):
+        return "The rig has no carriage, so nothing moved."
+    return "The rig was real."
+
+
 def emulation(manifest: Manifest) -> list[str]:
     mock = manifest.rig == "mock"
     sentences = [
-        "The rig was a mock: its carriage, radios and channel were software. "
-        "Nothing here was measured on hardware."
-        if mock
-        else "The rig file declares a real rig.",
+        _rig(manifest),
         _MOCK_NATIVE if mock and manifest.uplink == "native" else _UPLINKS[manifest.uplink],
     ]
+    if manifest.uplink != "virtual" and manifest.settings["local"]["compute_s"]:
+        sentences.append("Compute times are emulated: clients padded their work to a set time.")
     by_link = defaultdict(list)
     for name, link in manifest.links.items():
         by_link[link].append(name)
@@ -52,5 +70,4 @@ def emulation(manifest: Manifest) -> list[str]:
         for link, source in _LINKS.items()
         if link in by_link
     ]
-    radio = "a mock radio" if mock else "a live radio"
-    return sentences + (others or [f"Every client's SNR was read from {radio}."])
+    return sentences + (others or ([] if mock else ["Every client's link is a live radio."]))

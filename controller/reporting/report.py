@@ -38,7 +38,7 @@ def write_report(folder: Path | str, out: Path | None = None) -> Path:
     with naming_missing_keys(run.folder):
         page = Page(
             title=run.folder.resolve().name,
-            subtitle=f"seed {manifest.seed} · started {manifest.created}",
+            subtitle=f"seed {manifest.seed} · started {manifest.created.replace('T', ' ')}",
             badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
             alarm=ending(evidence),
             tiles=tiles(evidence),
@@ -68,10 +68,11 @@ def _channel(evidence: Evidence) -> Section | None:
             return None
         caption = "The readings so far, a line for each client. Nothing has been fitted."
         return Section("The channel", plots=[plot("sweep", lambda: draw_readings(sweep), caption)])
-    text = f"The {calibration.model} model describes {count(len(calibration.clients), 'client')}."
+    clients = count(len(calibration.clients), "client")
+    text = f"The {calibration.model} model was fitted to {clients}."
     if calibration.loss_sd_db_per_m is not None:
-        loss = number(calibration.loss_db_per_m)
-        text += f" The guide loses {loss} ± {calibration.loss_sd_db_per_m:.2g} dB/m."
+        loss = number(calibration.loss_db_per_m, ".3f")
+        text += f" The guide loses {loss} ± {calibration.loss_sd_db_per_m:.3f} dB/m."
     if (link := calibration.latency) and link.uploads:
         text += (
             f" From {count(link.uploads, 'timed upload')}, the link runs at {link.efficiency:.1%} "
@@ -90,11 +91,11 @@ def _plan(evidence: Evidence) -> Section | None:
     if not (plan := evidence.plan):
         return None
     caption = (
-        "The model's influence of the least-served label along the guide."
+        "The model's view. A label's influence is its share of the aggregation weight."
         if evidence.asynchronous
-        else "J is the expected round time times the bound on the rounds needed; lower is better."
+        else "The model's view: latencies and J along the guide, and the sampling q."
     )
-    revisions = len(evidence.run.table("plan"))
+    revisions = len({event["revision"] for event in evidence.run.table("plan")})
     return Section(
         "The plan",
         text=f"This is the last of {revisions} plans." if revisions > 1 else "",

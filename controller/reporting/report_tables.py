@@ -124,7 +124,7 @@ def decisions(events: list[Event]) -> Table:
         "Noticed": [event["trigger"] for event in events],
         "Action": [event["action"] for event in events],
         "Position": [metres(event["x_m"]) for event in events],
-        "J saved": [percent(event["gain"]) for event in events],
+        "A move's gain": [percent(event["gain"]) for event in events],
         "Why": [event["reason"] for event in events],
     }
     title = f"{len(events):,} decisions" if len(events) > _MOST_UNFOLDED else ""

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence, Sized
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.sweep import Sweep
@@ -27,9 +29,10 @@ from pinchlab.controller.reporting.style import (
 )
 
 _MOST_POINTS = 400
+_FEW = 60
 _MOST_STRAGGLERS = 10
 _MOST_NAMED_ROWS = 20
-_TIME_BINS = 80
+_MOST_MARKS = 1500
 _PALE_BLUE = "#a9cde4"
 _CURVES = {
     "accuracy": ("all labels", BLUE),
@@ -86,7 +89,7 @@ def draw_rounds(evidence: Evidence) -> Figure:
     rows = [(r["round"], r["duration_s"], r["predicted_s"]) for r in evidence.rounds]
     number, actual_s, predicted_s = _thinned(np.array(rows, float)).T
     edges = np.linspace(rows[0][0] - 0.5, rows[-1][0] + 0.5, len(number) + 1)
-    times.stairs(actual_s, edges, fill=True, color=_PALE_BLUE, label=evidence.timed)
+    _bars(times, actual_s, edges, evidence.timed)
     times.plot(number, predicted_s, "o", color=INK, markersize=_dot(number), label="predicted")
     rounds = evidence.rounds
     revised = [b["round"] - 0.5 for a, b in pairwise(rounds) if a["plan"] != b["plan"]]
@@ -98,7 +101,7 @@ def draw_rounds(evidence: Evidence) -> Figure:
     _legend_above(times)
 
     worst = evidence.stragglers.most_common(_MOST_STRAGGLERS)
-    culprits.barh(range(len(worst)), [n / len(rounds) for _, n in worst], color=VERMILION)
+    culprits.barh(range(len(worst)), [n / len(rounds) for _, n in worst], color=ORANGE)
     # The plan's odds hold only for rounds that were drawn from it.
     if evidence.plan and {r["plan"] for r in rounds} == {evidence.run.last("plan").get("revision")}:
         odds = {
@@ -118,28 +121,21 @@ def draw_arrivals(evidence: Evidence) -> Figure:
     names = list(evidence.run.manifest.links)
     figure, (raster, shares) = new_figure(1, 2, height_in=3.8, width_ratios=(2, 1), sharey=True)
     row = {name: index for index, name in enumerate(names)}
-    t_s, rows = np.array([(a["t_s"], row[a["client"]]) for a in evidence.arrivals]).T
+    marks = np.array([(a["t_s"], row[a["client"]]) for a in evidence.arrivals])
+    # At random, since an even stride can fall in step with the clients' own rhythm.
+    shown = np.random.default_rng(0).permutation(marks)[:_MOST_MARKS]
+    label = "an arrival" if len(shown) == len(marks) else f"{len(shown):,} of the arrivals"
+    raster.plot(*shown.T, "|", color=BLUE, ms=np.clip(130 / len(names), 2.5, 9), label=label)
     row_edges = np.arange(len(names) + 1) - 0.5
-    counts, edges_s, _ = np.histogram2d(t_s, rows, bins=(_TIME_BINS, row_edges))
-    raster.imshow(
-        counts.T,
-        extent=(edges_s[0], edges_s[-1], row_edges[-1], row_edges[0]),
-        aspect="auto",
-        interpolation="none",
-        cmap="Blues",
-        vmin=0,
-    )
     step = -(-len(names) // _MOST_NAMED_ROWS)
     raster.set_yticks(range(0, len(names), step), map(short_name, names[::step]))
     raster.set_xlabel("the run's clock (s)")
-    raster.set_title(f"arrivals: white is 0, darkest {counts.max():.0f}", loc="left", fontsize=9)
     raster.grid(False)
+    _legend_above(raster)
 
     arrived = [evidence.arrival_shares.get(name, 0.0) for name in names]
     weight = [evidence.weight_shares.get(name, 0.0) for name in names]
-    shares.stairs(
-        arrived, row_edges, orientation="horizontal", fill=True, color=_PALE_BLUE, label="arrivals"
-    )
+    _bars(shares, arrived, row_edges, "arrivals", "horizontal")
     shares.plot(weight, range(len(names)), "o", color=VERMILION, ms=_dot(names), label="weight")
     shares.set(xlabel="share", xlim=(0, None), ylim=row_edges[[-1, 0]])
     shares.grid(False, axis="y")
@@ -151,7 +147,7 @@ def draw_arrivals(evidence: Evidence) -> Figure:
 def draw_influence(actual: Floats, predicted: Sequence[float] | None) -> Figure:
     figure, axes = new_figure(height_in=2.4)
     edges = np.arange(len(actual) + 1) - 0.5
-    axes.stairs(actual, edges, fill=True, color=_PALE_BLUE, label="in this run")
+    _bars(axes, actual, edges, "in this run")
     if predicted:
         axes.plot(predicted, "o", color=INK, markersize=_dot(predicted), label="predicted")
     axes.set(xlabel="label", ylabel="share of weight", ylim=(0, None), xlim=edges[[0, -1]])
@@ -183,12 +179,26 @@ def _thinned(rows: Floats) -> Floats:
     return np.array([part.mean(axis=0) for part in np.array_split(rows, _MOST_POINTS)])
 
 
+def _bars(
+    axes: Axes,
+    heights: ArrayLike,
+    edges: Floats,
+    label: str,
+    orientation: Literal["vertical", "horizontal"] = "vertical",
+) -> None:
+    """One outline for them all, since hundreds of patches are slow to draw."""
+    gap = 0.1 * (edges[1] - edges[0]) * (len(edges) <= _FEW)
+    sides = np.column_stack([edges[:-1] + gap, edges[1:] - gap]).ravel()
+    tops = np.column_stack([heights, np.zeros(len(edges) - 1)]).ravel()[:-1]
+    axes.stairs(tops, sides, orientation=orientation, fill=True, color=_PALE_BLUE, label=label)
+
+
 def _marker(points: Floats) -> str:
-    return "o" if len(points) <= 60 else ""
+    return "o" if len(points) <= _FEW else ""
 
 
 def _dot(points: Sized) -> float:
-    return 4 if len(points) <= 60 else 2
+    return 4 if len(points) <= _FEW else 2
 
 
 def _as_percent(axis: Axis) -> None:

@@ -22,6 +22,10 @@ def seconds(time_s: float | None) -> str:
     return number(time_s, ",.0f" if time_s is not None and time_s >= 100 else "#.3g", "s")
 
 
+def times(factor: float) -> str:
+    return f"{factor:.2f}\N{MULTIPLICATION SIGN}"
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 

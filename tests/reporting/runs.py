@@ -25,7 +25,8 @@ def client_names(count):
 
 
 def rig(clients):
-    return {"waveguide": {"length_m": 10.0}, "link": {"bandwidth_hz": 1e7}, "clients": clients}
+    devices = {"carriage": {"driver": "grbl"}, "clients": clients}
+    return {"waveguide": {"length_m": 10.0}, "link": {"bandwidth_hz": 1e7}, **devices}
 
 
 def label_counts(count):
@@ -78,7 +79,9 @@ class Script:
             "settings": {
                 "rig": rig([{"name": name, "radio": "a"} for name in self.names]),
                 "placement": "optimal",
+                "sampling": "optimal",
                 "target_accuracy": 0.7,
+                "local": {"compute_s": [0.05, 0.15]},
                 "strategy": {"name": strategy},
                 **(settings or {}),
             },

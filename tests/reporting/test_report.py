@@ -4,12 +4,16 @@ import re
 import pytest
 
 from pinchlab._errors import InputError
+from pinchlab.controller.experiment.running import run_experiment
+from pinchlab.controller.optimizer.plan import Baseline, Plan, Profile
 from pinchlab.controller.reporting import report
 from pinchlab.controller.reporting.comparison import write_comparison
+from pinchlab.controller.reporting.live_state import Follower
 from pinchlab.controller.reporting.page import Plot
 from pinchlab.controller.reporting.report import write_report
 from pinchlab.controller.reporting.style import new_figure
-from tests.reporting.runs import Script, channel, client_names
+from pinchlab.controller.settings.experiment import ExperimentSettings
+from tests.reporting.runs import AWKWARD, Script, channel, client_names
 from tests.support import run_cli
 
 
@@ -17,7 +21,7 @@ def words(page):
     """The page as a reader meets it."""
     text = html.unescape(re.sub(r"<[^>]+>", " ", page.read_text().partition("<body>")[2]))
     assert "could not be drawn" not in text
-    assert not re.search(r"\b(None|nan|inf)\b", text)
+    assert not re.search(r"\b(None|nan|inf)\b", text.partition("Settings and versions")[0])
     return " ".join(text.split())
 
 
@@ -47,6 +51,20 @@ def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     assert (tmp_path / "report.html").read_text().count("<svg") == 4
 
 
+def test_the_gain_is_split_among_its_sources(tmp_path, no_drawing):
+    script = Script(tmp_path).ready()
+    profile = Profile(x_m=[2, 5], objective=[4, 5], uniform_objective=[9, 10], latency_s={})
+    baselines = {"centre": Baseline(x_m=5, objective=10)}
+    script.writer.revise(
+        "plan", Plan(x_m=2, q={}, objective=2.5, baselines=baselines, profile=profile)
+    )
+    text = words(write_report(script.end())).replace("\N{MULTIPLICATION SIGN}", "x")
+    assert (
+        "The 4.00x over the centre is 2.00x from the sampling, 1.25x from the antenna's place "
+        "and 1.60x from the SNR read there"
+    ) in text
+
+
 def test_an_asynchronous_run_reports_influence(tmp_path):
     script = Script(tmp_path, strategy="fedraw").ready()
     script.emit("join", client="=1+1", label_counts=[1, 1, 2, 0])
@@ -66,12 +84,35 @@ def test_a_label_that_got_no_weight_is_not_passed_over(tmp_path, no_drawing):
     assert "The least-served label got 0.0% of the weight." in words(write_report(script.end()))
 
 
+@pytest.mark.parametrize("strategy", ["fedavg", "fedraw"])
+def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, strategy):
+    clients = [{"name": name, "u_m": 1 + 1.5 * i, "r_m": 2} for i, name in enumerate(AWKWARD)]
+    given = {
+        "rig": {"mock": True, "physics": {"clients": clients}},
+        "uplink": "virtual",
+        "strategy": {"name": strategy, "sample_size": 3},
+        "local": {"steps": 1},
+        "rounds": 7,
+        "arrivals": 7,
+    }
+    run = run_experiment(ExperimentSettings.model_validate(given), tmp_path)
+    text = words(tmp_path / "report.html")
+    assert f"It parked {run.summary['x_m']:.3f} m" in text
+    assert f"{run.summary['accuracy']:.1%} after 7 " in text
+    assert "with the antenna at the centre" in text
+    assert "They differ by design" in text
+    assert all(name in text for name in AWKWARD)
+    live = Follower(tmp_path).poll()["run"]
+    assert len(live["rounds" if strategy == "fedavg" else "arrivals"]) == live["steps"] == 7
+    assert [client["name"] for client in live["fit"]["clients"]] == list(AWKWARD)
+
+
 def test_a_run_killed_at_any_stage_has_a_report(tmp_path):
     script = Script(tmp_path, count=4)
     stages = [
         (lambda: None, "killed before its first stage", 0),
         (script.sweep, "The sweep made 12 stops.", 1),
-        (script.fit, "The guided model describes 4 clients.", 1),
+        (script.fit, "The guided model was fitted to 4 clients.", 1),
         (script.plan, "the antenna never parked", 2),
         (lambda: script.park().round(["=1+1"], ["=1+1"]).test(0.1), "over 1 round ", 4),
     ]
@@ -112,7 +153,15 @@ def test_what_was_emulated_is_never_called_measured(tmp_path, no_drawing):
     assert "Upload times are emulated" in text
     assert "the link of =1+1 came from a saved curve" in text
     assert "the link of $x_{$ came from typed geometry" in text
+    assert "Compute times are emulated" in text
     assert "mock" not in text
+
+
+def test_an_offline_run_does_not_claim_a_rig(tmp_path):
+    Script(tmp_path, rig="real", uplink="virtual", links={"a": "geometry"}).end()
+    text = words(write_report(tmp_path))
+    assert "no device was opened, and no carriage moved" in text
+    assert "real rig" not in text
 
 
 def test_everything_doubtful_is_listed_once(tmp_path, no_drawing):
@@ -126,13 +175,13 @@ def test_everything_doubtful_is_listed_once(tmp_path, no_drawing):
     script.emit("leave", client="<script>", reason="silent").emit("move", x_m=9.0)
     script.emit("decision", step=3, trigger="fade", action="move", reason="r", gain=0.2, x_m=9.0)
     script.round(["$x_{$", "=1+1"], dropped=["$x_{$"])
-    script.round(["$x_{$", "=1+1"], dropped=["$x_{$"], slower=2)
+    script.round(["$x_{$", "=1+1"], dropped=["$x_{$"]).round(["=1+1"], slower=2)
     text = words(write_report(script.end()))
     assert text.count("A client is starved.") == 1
     for expected in (
         "The channel model does not describe =1+1",
         "outside the swept stretch, 8 to 10 m",
-        "longer than predicted, so the predicted gains",
+        "100.0% longer than predicted, so the predicted gains",
         "without 2 updates, of $x_{$.",
         "Left the run: <script> (silent).",
         "resumed 1 time.",

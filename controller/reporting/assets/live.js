@@ -55,14 +55,16 @@ function showTiles(run) {
   const mean = (key) => run.rounds.reduce((sum, round) => sum + round[key], 0) / run.rounds.length;
   const metres = (value) => `${value.toFixed(3)} m`;
   const test = run.tests.at(-1);
-  const left = run.clients.filter((client) => client.left).length;
+  const left = run.clients.filter((client) => client.presence === "leave").length;
+  const joined = run.clients.filter((client) => client.presence === "join").length;
+  const present = `${joined} of ${run.clients.length} clients joined${left ? `; ${left} left` : ""}`;
   const tiles = [
     ["Antenna", run.x_m === null ? "–" : metres(run.x_m), run.planned_x_m === null ? "no plan yet" : `planned: ${metres(run.planned_x_m)}`],
     ["Accuracy", test ? `${(100 * test[1]).toFixed(1)}%` : "–", test ? `after ${span(test[0])} of training` : "no test yet"],
-    [run.asynchronous ? "Arrivals" : "Rounds", run.steps.toLocaleString("en"), `from ${run.clients.length} clients${left ? `; ${left} left` : ""}`],
+    [run.asynchronous ? "Arrivals" : "Rounds", run.steps.toLocaleString("en"), run.stage === "join" && run.listening ? `clients join at ${run.listening}` : present],
   ];
   if (run.rounds.length)
-    tiles.push([`Round time, last ${run.rounds.length}`, `${mean("duration_s").toPrecision(3)} s`, `predicted: ${mean("predicted_s").toPrecision(3)} s`]);
+    tiles.push([`Round time, last ${run.rounds.length}${run.emulated ? ", emulated" : ""}`, `${mean("duration_s").toPrecision(3)} s`, `predicted: ${mean("predicted_s").toPrecision(3)} s`]);
   fill("tiles", tiles, ([label, value, note]) =>
     element("div", "tile", element("span", "", label), element("b", "", value), element("span", "", note)));
 }
@@ -87,8 +89,9 @@ function showClients(run, look) {
     const unread = client.silent ? "no signal" : client.link === "curve" ? "saved curve" : "–";
     const snr = client.snr_db === null ? unread : `${client.link === "radio" ? "" : "≈ "}${client.snr_db.toFixed(1)} dB`;
     const share = client.q === null ? "" : `q ${client.q.toFixed(3)}`;
-    const values = element("span", "values", element("span", "", snr), element("span", "", client.left ? "left" : share));
-    const button = element("button", client.left ? "client left" : "client", element("b", "", client.name), values, level);
+    const standing = { join: share, leave: "left" }[client.presence] ?? "absent";
+    const values = element("span", "values", element("span", "", snr), element("span", "", standing));
+    const button = element("button", client.presence === "leave" ? "client left" : "client", element("b", "", client.name), values, level);
     button.title = client.name;
     button.setAttribute("aria-pressed", client.chosen);
     button.addEventListener("click", () => {
@@ -112,7 +115,7 @@ function showPlots(run, look) {
   byId("read-at").textContent = run.read_at_m === null ? "" : `, at ${run.read_at_m.toFixed(3)} m`;
   byId("timeline-title").textContent = run.asynchronous ? "Arrivals" : "Rounds and their stragglers";
   byId("timeline-note").textContent = run.asynchronous
-    ? `The last ${run.arrivals.length} updates. A thin row is a client that seldom arrives.`
+    ? `The last ${run.arrivals.length} updates. A sparse row is a client that seldom arrives.`
     : "A dot is a client's update, and the named one ended the round. The black tick is the prediction.";
 }
 
