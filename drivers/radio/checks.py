@@ -11,7 +11,8 @@ from pinchlab._findings import Finding
 from pinchlab.drivers.radio.bank import Radio, tones_by_radio
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.drivers.radio.settings import RadioSettings
-from pinchlab.drivers.radio.tones import MIRROR_BINS, TonePlan
+from pinchlab.drivers.radio.spectrum import LOBE_BINS
+from pinchlab.drivers.radio.tones import TonePlan
 
 _HEADROOM_DB = 6.0
 _USABLE_BAND = 0.9
@@ -61,7 +62,7 @@ def _check_radio(
         message = f"the tone is within {_HEADROOM_DB:g} dB of full scale, and may clip elsewhere"
         yield Finding(subject, "warning", message, "lower the receiver's gain")
     for low, high in itertools.combinations(plan.tones_hz, 2):
-        if abs(low + high) < MIRROR_BINS * plan.bin_hz:
+        if abs(low + high) < LOBE_BINS * plan.bin_hz:
             message = f"the tone at {low:,.0f} Hz lies on the IQ image of that at {high:,.0f} Hz"
             yield Finding(subject, "warning", message, "shift the tones by a quarter of a spacing")
             break

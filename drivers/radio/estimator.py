@@ -7,20 +7,31 @@ from threading import Event
 
 import numpy as np
 
-from pinchlab.drivers.radio.lines import Lines, Mask, find_lines, signed, threshold
+from pinchlab.drivers.radio.lines import (
+    CELLS,
+    IMAGE_RATIO,
+    Lines,
+    Mask,
+    find_lines,
+    rough_floor,
+    signed,
+    threshold,
+)
 from pinchlab.drivers.radio.noise import HARMLESS_LEAKAGE, Noise
 from pinchlab.drivers.radio.reading import SnrReading
+from pinchlab.drivers.radio.settings import MIN_SAMPLES
 from pinchlab.drivers.radio.spectrum import (
     LOBE_BINS,
     SampleStore,
     Spectrum,
     Window,
+    repeat_period,
     survey,
 )
-from pinchlab.drivers.radio.tones import DC_BINS, MIRROR_BINS, TonePlan
+from pinchlab.drivers.radio.tones import DC_BINS, TonePlan
 
 _DB = 10 / math.log(10)
-_IMAGE_RATIO = 100.0
+_MIN_FREEDOM = 5.0
 _SPILL_MARGIN = 3.0
 _WORTH_A_WARNING = 4.0  # Times the detection threshold.
 _LEVEL_STEP_DB = 0.5
@@ -38,16 +49,22 @@ def estimate_snr(
     cancel: Event | None = None,
 ) -> list[SnrReading]:
     """One reading for each tone. Raises BadSamples for samples that are NaN or absurd."""
+    warnings: tuple[str, ...] = ()
+    if (period := repeat_period(samples)) >= MIN_SAMPLES:
+        # Repeated noise is a comb of lines with no floor between them.
+        samples = samples[:period]
+        warnings += (f"the same {period:,} samples come over and over, and were counted once",)
     plan = TonePlan(tones_hz, sample_rate_hz, len(samples), max_offset_hz)
     seen = survey(samples, full_scale or 1.0, remove_dc=not plan.on_dc.any(), cancel=cancel)
     spectrum = seen.selective
-    lines = find_lines(spectrum, plan.searches, plan.borders)
+    floor = rough_floor(spectrum)
+    lines = find_lines(spectrum, floor, plan.searches, plan.borders)
     if _stay_apart(lines, seen.efficient.window):
         spectrum = seen.efficient
-        lines = find_lines(spectrum, plan.searches, plan.borders)
+        lines = find_lines(spectrum, floor, plan.searches, plan.borders)
 
     measured = _Measurement(spectrum, lines, plan, false_alarm)
-    warnings = _level_warnings(*seen.halves, len(samples))
+    warnings += _level_warnings(*seen.halves, len(samples))
     readings = {}
     for index, tone_hz in enumerate(plan.tones_hz):
         reading = measured.reading(index, noise_bandwidth_hz or sample_rate_hz)
@@ -91,25 +108,24 @@ class _Measurement:
         places = np.concatenate([lines.peak, nominal])
         self._floor, self._floor_sd = noise.floor_at(places)
 
-        skirts = noise.phase_noise * lines.from_others(noise.skirt_shape)
+        skirts = lines.from_others(noise.skirt.shape)
         inside = (lines.total - lines.width * (self._floor[:count] + skirts)) / size
-        self._signal = inside * (1 + noise.share_beyond(lines.width))
+        self._signal = inside * (1 + noise.skirt.share_beyond(lines.width))
 
         # An uncertain floor raises the threshold, and so does a higher floor close by.
         known = threshold(spectrum.averages, false_alarm / max(map(len, plan.searches)))
-        freedom = (self._floor / self._floor_sd) ** 2 / spectrum.averages
-        beside = [noise.floor_at(places + shift)[0] for shift in (-size // 32, size // 32)]
+        freedom = ((self._floor / self._floor_sd) ** 2 / spectrum.averages).clip(min=_MIN_FREEDOM)
+        multiple = freedom * np.expm1(known / freedom)
+        beside = [noise.floor_at(places + shift)[0] for shift in (-size // CELLS, size // CELLS)]
         spill = np.append(skirts + lines.from_others(spectrum.window.leakage), noise.spill[nominal])
-        self._threshold = (freedom * np.expm1(known / np.maximum(freedom, 1))).clip(min=known) * (
+        self._threshold = multiple * (
             np.max([self._floor, *beside], axis=0) + _SPILL_MARGIN * spill
         )
         self._height = spectrum.power[lines.peak] / self._threshold[:count]
 
         self._centre = signed(lines.centre, size)
-        mirrored = np.abs(signed(lines.centre[:, None] + lines.centre, size)) < MIRROR_BINS
-        self._image = (mirrored * self._signal).max(axis=1) > _IMAGE_RATIO * self._signal
-        spike = (np.abs(self._centre) < DC_BINS / 2) & ~plan.on_dc.any()
-        self._genuine = (self._height > 1) & (self._signal > 0) & ~spike & ~self._image
+        self._spike = (np.abs(self._centre) < DC_BINS / 2) & ~plan.on_dc.any()
+        self._genuine = (self._height > 1) & (self._signal > 0) & ~self._spike & ~lines.image
         self._owner = plan.owners(lines.peak)
 
     def reading(self, tone: int, bandwidth_hz: float) -> SnrReading:
@@ -144,14 +160,18 @@ class _Measurement:
             warnings.append("a tone this near 0 Hz cannot be told from the receiver's DC spike")
         distance = np.abs(signed(self._centre - plan.nominal[tone], plan.size))
         strays = self._strongest_first(self._genuine & clear & (self._owner < 0))
-        images = self._strongest_first(self._image & clear & (self._owner == tone))
+        images = self._strongest_first(self._lines.image & clear & (self._owner == tone))
         if found:
+            if self._floor_sd[found[0]] > self._floor[found[0]] / 2:
+                warnings.append("the tones' skirts hide the noise floor; the SNR may be higher")
             rivals = found[1:] + [line for line in strays if distance[line] < plan.max_offset]
-            if rivals and self._signal[rivals[0]] > self._signal[found[0]] / _IMAGE_RATIO:
+            if rivals and self._signal[rivals[0]] > self._signal[found[0]] / IMAGE_RATIO:
                 warnings.append(
                     f"the tone at {self._hz(found[0]):,.0f} Hz was measured, but the one at "
                     f"{self._hz(rivals[0]):,.0f} Hz is also within max_offset_hz"
                 )
+        elif np.any(self._spike & clear & (self._owner == tone)):
+            warnings.append("a line at about 0 Hz was taken for the receiver's DC spike")
         elif images:
             warnings.append(
                 f"the line at {self._hz(images[0]):,.0f} Hz was taken for the IQ image of a much "

@@ -12,7 +12,7 @@ import zmq
 from pydantic import Field, JsonValue
 
 from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError, check_cancel
-from pinchlab._settings import Document, NonNegative, validate
+from pinchlab._settings import FORMAT_VERSION, Document, NonNegative, validate
 from pinchlab._sockets import Context, Listener, ListenKeys, Socket, check_may_bind, connect
 from pinchlab.drivers.radio.faults import blamed_on
 from pinchlab.drivers.radio.radios import (
@@ -106,7 +106,7 @@ def serve(
             except PinchlabError as error:
                 on_error(str(error))
                 reply = {"error": str(error), "exit_status": error.exit_status}
-            socket.send(_Reply.model_validate(reply).model_dump_json().encode())
+            socket.send(json.dumps({"format_version": FORMAT_VERSION, **reply}).encode())
 
 
 def _answer(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from os.path import expanduser
+from os.path import expanduser, isfile
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
@@ -75,7 +75,7 @@ class RadioSettings(Settings):
         kind = _kind_of(source)
         if kind in ("gnuradio", "served"):
             host, port = split_address(tcp_address(source))
-            if "*" in host + port:
+            if "*" in host or port in ("*", "0"):
                 raise ValueError(f"{source} is an address to bind; give the sender's host and port")
         elif kind == "soapy":
             if not soapy_arguments(source).get("driver"):
@@ -85,13 +85,15 @@ class RadioSettings(Settings):
                 )
         elif kind == "plugin":
             return str(built_in_or_import_path().func(source, info))  # type: ignore[call-arg]
-        elif "://" in source:
+        elif "://" in source or re.fullmatch(r"[\w.-]+:\d+", source):
             raise ValueError(
                 f"{source!r} is not one of: tcp://HOST:PORT (GNU Radio), radio://HOST:PORT "
                 "(`radio serve`), driver=NAME (SoapySDR), file.py:name (a plug-in), a recording"
             )
         else:
-            return str((folder_of(info) / expanduser(source)).resolve())
+            path = (folder_of(info) / expanduser(source)).resolve()
+            metadata = f"{path}.sigmf-meta"  # SigMF names a recording without its suffixes.
+            return metadata if isfile(metadata) and not isfile(path) else str(path)
         return source
 
     @model_validator(mode="after")

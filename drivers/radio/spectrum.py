@@ -20,6 +20,7 @@ _RAIL = 0.99  # An 8-bit converter's top code is 0.992 of full scale.
 _CLIPPED_SHARE = 1e-3
 _ABSURD = 1e10
 _DYNAMIC_RANGE = 1e12
+_REPEAT_PREFIX = 16
 _TUKEY_TAPER = 0.3
 _NUTTALL = (0.355768, -0.487396, 0.144232, -0.012604)
 
@@ -80,6 +81,21 @@ def segment_size(count: int) -> int:
     return count if count < 2 * SEGMENT else SEGMENT
 
 
+def repeat_period(samples: SampleStore) -> int:
+    """The period of a looped file or a stuck buffer, if it is short enough to matter; else 0."""
+    head = samples[: 2 * SEGMENT]
+    if len(head) <= _REPEAT_PREFIX:
+        return 0
+    periods = np.arange(1, len(head) - _REPEAT_PREFIX + 1)
+    for index in range(_REPEAT_PREFIX):
+        periods = periods[head[periods + index] == head[index]]
+    if not len(periods):
+        return 0
+    period = int(periods[0])
+    pieces = (samples[at : at + SEGMENT + period] for at in range(0, len(samples), SEGMENT))
+    return period if all(np.array_equal(x[period:], x[:-period]) for x in pieces) else 0
+
+
 def survey(
     samples: SampleStore, full_scale: float, *, remove_dc: bool, cancel: Event | None
 ) -> Survey:
@@ -93,7 +109,7 @@ def survey(
     clipped = False
     for start in starts:
         check_cancel(cancel)
-        segment = samples[start : start + size].astype(np.complex128) / full_scale
+        segment = _scaled(samples[start : start + size], full_scale)
         clipped |= _is_clipped(segment, start)
         levels += [np.vdot(half, half).real / len(half) for half in np.array_split(segment, 2)]
         for total, window in zip(totals, windows, strict=True):
@@ -108,6 +124,11 @@ def survey(
         for total, window in zip(totals, windows, strict=True)
     )
     return Survey(efficient, selective, clipped, (float(first), float(second)))
+
+
+def _scaled(samples: Samples, full_scale: float) -> Samples:
+    with np.errstate(invalid="ignore", over="ignore"):  # Bad samples are reported next.
+        return samples.astype(np.complex128) / full_scale
 
 
 def _is_clipped(segment: Samples, start: int) -> bool:

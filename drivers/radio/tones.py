@@ -13,7 +13,6 @@ from pinchlab.drivers.radio.spectrum import segment_size
 MAX_OFFSET_SHARE = 0.02
 MIN_SPACING_BINS = 24
 DC_BINS = 3
-MIRROR_BINS = 1.5
 
 
 class TonePlan:
@@ -41,8 +40,8 @@ class TonePlan:
                 f"{samples:,} samples they must be {MIN_SPACING_BINS * self.bin_hz:,.0f} Hz apart"
             )
         self.max_offset = (max_offset_hz or MAX_OFFSET_SHARE * sample_rate_hz) / self.bin_hz
-        # One bin more, for a tone right at the limit; never past halfway to a neighbour.
-        self.reach = np.minimum(self.max_offset + 1, np.minimum(gaps, np.roll(gaps, 1)) / 2)
+        # A little more, for a wide tone right at the limit; never past halfway to a neighbour.
+        self.reach = np.minimum(1.1 * self.max_offset + 1, np.minimum(gaps, np.roll(gaps, 1)) / 2)
         self.searches = [
             np.arange(math.ceil(tone - reach), math.ceil(tone + reach)) % size
             for tone, reach in zip(self.nominal, self.reach, strict=True)

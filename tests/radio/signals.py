@@ -1,4 +1,4 @@
-"""Synthetic captures, and a publisher in GNU Radio's format. No code is shared with the driver."""
+"""Synthetic captures, a publisher in GNU Radio's format, and a short way to read either."""
 
 import struct
 import threading
@@ -6,6 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import zmq
+
+from pinchlab.drivers.radio.bank import RadioBank
+from pinchlab.drivers.radio.settings import RadioSettings
 
 RATE = 1e6
 NOISE = 1e-6
@@ -56,3 +59,13 @@ def publisher(messages):
 
 def plain_messages(samples, pieces=7):
     return [[piece.tobytes()] for piece in np.array_split(samples, pieces)]
+
+
+def radio(source, **keys):
+    patient = {"sample_rate_hz": RATE, "discard": 0, "timeout_s": 60}
+    return RadioSettings(source=str(source), **patient | keys)
+
+
+def read_one(source, tone_hz=100e3, **keys):
+    with RadioBank({"rx": radio(source, **keys)}, {"a": ("rx", tone_hz)}) as bank:
+        return bank.read()["a"]
