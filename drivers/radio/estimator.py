@@ -138,9 +138,12 @@ class _Measurement:
         if not found:
             least_db = _DB * math.log(self._threshold[place] / spectrum.window.least_peak)
             return SnrReading(
-                least_db - noise_dbfs, bandwidth_hz, "no_signal", None, None, noise_dbfs, None,
-                warnings,
-            )  # fmt: skip
+                least_db - noise_dbfs,
+                bandwidth_hz,
+                "no_signal",
+                noise_dbfs=noise_dbfs,
+                warnings=warnings,
+            )
         signal = float(self._signal[place])
         bin_snr = signal * plan.size / floor
         variance = (2 / bin_snr + self._lines.width[place] / bin_snr**2) / spectrum.averages
@@ -149,9 +152,14 @@ class _Measurement:
         )
         signal_dbfs = _DB * math.log(signal)
         return SnrReading(
-            signal_dbfs - noise_dbfs, bandwidth_hz, "ok", _DB * sd, signal_dbfs, noise_dbfs,
-            self._hz(place), warnings,
-        )  # fmt: skip
+            signal_dbfs - noise_dbfs,
+            bandwidth_hz,
+            sd_db=_DB * sd,
+            signal_dbfs=signal_dbfs,
+            noise_dbfs=noise_dbfs,
+            tone_hz=self._hz(place),
+            warnings=warnings,
+        )
 
     def _warnings(self, tone: int, found: list[int]) -> tuple[str, ...]:
         plan, clear = self._plan, self._height > _WORTH_A_WARNING
