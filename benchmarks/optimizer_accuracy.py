@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.optimizer_instances import (
+from benchmarks._optimizer_instances import (
     brute_force_reference,
     hard_placement,
     inner_instance,

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 
-from benchmarks.optimizer_instances import typical_placement
+from benchmarks._optimizer_instances import typical_placement
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import Method, solve

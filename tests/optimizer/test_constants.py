@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.optimizer_instances import make_problem
+from benchmarks._optimizer_instances import make_problem
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.constants import (

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.optimizer_instances import (
+from benchmarks._optimizer_instances import (
     brute_force_reference,
     inner_instance,
     make_problem,

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.optimizer_accuracy import placement_result
-from benchmarks.optimizer_instances import (
+from benchmarks._optimizer_instances import (
     hard_placement,
     make_problem,
     paper_objective,
     typical_placement,
 )
+from benchmarks.optimizer_accuracy import placement_result
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer import outer
 from pinchlab.controller.optimizer.bounds import lower_latencies

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.optimizer_instances import typical_placement
+from benchmarks._optimizer_instances import typical_placement
 from pinchlab._errors import InputError
 from pinchlab._settings import load_yaml, validate, with_changes
 from pinchlab.calibration.latency import LatencyFit

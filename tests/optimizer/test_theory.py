@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.optimizer_instances import make_problem, typical_placement
+from benchmarks._optimizer_instances import make_problem, typical_placement
 from pinchlab.controller.optimizer import theory
 from pinchlab.controller.optimizer.inner import best_sampling
 from pinchlab.controller.optimizer.latency import LinkLatency, budget_snr_at_1m_db, guided_snr
