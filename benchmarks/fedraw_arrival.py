@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.light_task import LightTask
+from benchmarks._light_task import LightTask
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.fl_runtime.transport import Arrival, Joined, Message, Order, Trained

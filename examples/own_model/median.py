@@ -1,9 +1,11 @@
 """Your own strategy: the coordinate-wise median of a round's results."""
 
-import numpy as np
+from typing import Any
 
-from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, State, Strategy, Update
-from pinchlab.fl_runtime.transport import Weights
+import numpy as np
+from numpy.typing import NDArray
+
+from pinchlab import Aggregate, Setup, Strategy, Update
 
 
 class Median(Strategy):
@@ -15,14 +17,14 @@ class Median(Strategy):
     def add(self, update: Update) -> None:
         self.updates.append(update)
 
-    def aggregate(self, model: Weights) -> Aggregate:
+    def aggregate(self, model: NDArray[np.float32]) -> Aggregate:
         updates, self.updates = self.updates, []
         median = np.median([update.weights for update in updates], axis=0)
         clients = [update.client for update in updates]
         return Aggregate(median, clients, [1 / len(clients)] * len(clients))
 
-    def state(self) -> State:
+    def state(self) -> dict[str, Any]:
         return {}  # nothing outlives a round
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: dict[str, Any]) -> None:
         self.updates = []

@@ -29,7 +29,7 @@ def make_strategy(setup: Setup) -> Strategy:
         strategy = load_object(name)(setup)
     if not isinstance(strategy, Strategy):
         raise InputError(
-            f"strategy {name}: derive it from {Strategy.__module__}.Strategy, "
+            f"strategy {name}: derive it from pinchlab.Strategy, "
             "and set `synchronous` to True or False"
         )
     return strategy
