@@ -33,6 +33,12 @@ def sweep_errors_db(rig: Rig) -> list[float]:
     return errors
 
 
+def send(sender: socket.socket, payload: bytes) -> float:
+    began = time.monotonic()
+    sender.sendall(payload)
+    return began
+
+
 def upload_errors_ms(mock: MockHandle, clients: tuple[str, ...]) -> dict[float, list[float]]:
     """Every client uploads at once, each as many bytes as should take it the given time."""
     with ExitStack() as stack:
@@ -46,10 +52,9 @@ def upload_errors_ms(mock: MockHandle, clients: tuple[str, ...]) -> dict[float, 
 
         def upload(client: str, size: int, expected_s: float) -> float:
             near, far = ends[client]
-            payload, began = bytes(size), time.monotonic()
-            pool.submit(near.sendall, payload)
+            began = pool.submit(send, near, bytes(size))
             far.recv(size, socket.MSG_WAITALL)
-            return 1000 * (time.monotonic() - began - expected_s)
+            return 1000 * (time.monotonic() - began.result() - expected_s)
 
         errors: dict[float, list[float]] = {seconds: [] for seconds in UPLOADS_S}
         rates = [mock.world.rate_bps(snr_db) for snr_db in mock.true_snr_db().values()]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
 from threading import Thread
 from typing import Any, TypeVar
@@ -10,10 +11,11 @@ T = TypeVar("T")
 Rate = Callable[[], float]
 """Bits a second, as of now."""
 
-_CHUNK_BYTES = 2**18
-_QUEUED_CHUNKS = 8
-_SLICE_S = 0.05
+_CHUNK_BYTES = 2**16
+_SLICE_S = 0.1
 """How often a long upload looks at its rate again."""
+_AHEAD_S = 0.1
+"""How far ahead air time is booked, so that a late wake-up leaves no gap on the link."""
 
 
 class _Link:
@@ -26,53 +28,46 @@ class _Link:
     async def relay(self, from_client: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         with contextlib.closing(client), contextlib.suppress(OSError, asyncio.CancelledError):
             from_server, server = await asyncio.open_connection(*self._server, limit=_CHUNK_BYTES)
-            queue: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(_QUEUED_CHUNKS)
-            taking = asyncio.create_task(_take_in(from_client, queue))
             ways = [
-                asyncio.create_task(self._send_paced(queue, server)),
+                asyncio.create_task(self._send_paced(from_client, server)),
                 asyncio.create_task(_send_freely(from_server, client)),
             ]
             try:
                 await asyncio.wait(ways, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 server.close()
-                for task in (taking, *ways):
+                for task in ways:
                     task.cancel()
-                await asyncio.gather(taking, *ways, return_exceptions=True)
+                await asyncio.gather(*ways, return_exceptions=True)
 
-    async def _send_paced(
-        self, queue: "asyncio.Queue[tuple[float, bytes]]", server: asyncio.StreamWriter
-    ) -> None:
-        """Deadlines are absolute, so a late wake-up is made good on the next slice.
+    async def _send_paced(self, reader: asyncio.StreamReader, server: asyncio.StreamWriter) -> None:
+        """Each slice is delivered at an absolute deadline, so lateness never adds up.
 
         The overhead delays every byte alike and takes no air time. So an upload pays it once,
         however the sender's writes are split or spaced.
         """
-        now = asyncio.get_running_loop().time
-        while True:
-            arrived_at, chunk = await queue.get()
-            if not chunk:
-                return
-            self._free_at = max(self._free_at, arrived_at)
+        loop = asyncio.get_running_loop()
+        in_flight: deque[bytes] = deque()
+
+        def deliver() -> None:
+            piece = in_flight.popleft()
+            if not server.is_closing():
+                server.write(piece)
+
+        while chunk := await reader.read(_CHUNK_BYTES):
+            self._free_at = max(self._free_at, loop.time())
             sent = 0.0
             while sent < len(chunk):
                 bytes_per_s = self._rate_bps() / 8
                 reach = min(len(chunk), sent + _SLICE_S * bytes_per_s)
                 self._free_at += (reach - sent) / bytes_per_s
-                await asyncio.sleep(self._free_at + self._overhead_s - now())
-                server.write(chunk[int(sent) : int(reach)])
-                await server.drain()
+                in_flight.append(chunk[int(sent) : int(reach)])
+                loop.call_at(self._free_at + self._overhead_s, deliver)
                 sent = reach
-
-
-async def _take_in(
-    reader: asyncio.StreamReader, queue: "asyncio.Queue[tuple[float, bytes]]"
-) -> None:
-    now = asyncio.get_running_loop().time
-    with contextlib.suppress(OSError):
-        while chunk := await reader.read(_CHUNK_BYTES):
-            await queue.put((now(), chunk))
-    await queue.put((now(), b""))
+                await asyncio.sleep(self._free_at - _AHEAD_S - loop.time())
+            await server.drain()
+        while in_flight:
+            await asyncio.sleep(self._free_at + self._overhead_s - loop.time())
 
 
 async def _send_freely(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -60,18 +60,14 @@ def test_the_way_back_is_free(link):
     carry(far, near, random.Random(2).randbytes(4_000_000))
 
 
-def test_an_upload_written_in_many_pieces_pays_the_overhead_once(link):
-    near, far = link(lambda: 1e9, overhead_s=0.3)
-    near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    for piece in range(250):
-        near.sendall(bytes([piece]))
-        time.sleep(0.001)
-    near.close()
-    # Paid for each piece, it would run past this deadline.
-    deadline, received = time.monotonic() + 20, b""
-    while time.monotonic() < deadline and (piece := far.recv(999)):
-        received += piece
-    assert received == bytes(range(250))
+def test_the_overhead_takes_no_air_time_so_an_upload_pays_it_once(link):
+    """All of a long upload goes on the air while its first byte is still on its way."""
+    near, far = link(lambda: 1e10, overhead_s=3600)
+    for _ in range(512):
+        near.sendall(bytes(2**16))
+    far.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        far.recv(1)
 
 
 def test_a_blocked_link_pushes_back_and_recovers_in_mid_upload(link):
@@ -83,7 +79,7 @@ def test_a_blocked_link_pushes_back_and_recovers_in_mid_upload(link):
         while sent < 2**28:
             sent += near.send(bytes(2**20))
     assert sent < 2**25
-    rate_bps = 1e10
+    rate_bps = 1e9
     near.close()
     with far.makefile("rb") as stream:
         assert len(stream.read()) == sent
