@@ -1,34 +1,24 @@
 """From a sweep to a calibration."""
 
 import math
+from collections import Counter
 from typing import Any, get_args
 
 import numpy as np
 
 from pinchlab._errors import InputError
-from pinchlab.calibration import channel
 from pinchlab.calibration.channel import CEILING, EXPONENT, LOSS, PATTERN, TILT
-from pinchlab.calibration.observations import Flags, Geometry, Observations
+from pinchlab.calibration.observations import Geometry, Ints, Observations
 from pinchlab.calibration.parametric import Parametric, fit_parametric
-from pinchlab.calibration.residuals import Scatter
-from pinchlab.calibration.result import Calibration, ClientFit, Curve, Model
+from pinchlab.calibration.result import Calibration, ClientFit, Model
 from pinchlab.calibration.selection import choose
 from pinchlab.calibration.smoothing import Smoothed, fit_smoothed
-from pinchlab.calibration.sweep import Sweep
-from pinchlab.calibration.uncertainty import propagate
-from pinchlab.calibration.verdicts import Evidence, judge, shared_doubts
+from pinchlab.calibration.summary import shapeless, summarise, unfitted
+from pinchlab.calibration.sweep import LevelKind, Sweep
+from pinchlab.calibration.verdicts import audible_level_db, shared_doubts
 
 MAX_CLIENTS = 2000
 _FREE: dict[Model, tuple[int, ...]] = {"friis": (), "guided": (LOSS,), "log_distance": (EXPONENT,)}
-_SD_KEYS = (
-    "loss_sd_db_per_m",
-    "exponent_sd",
-    "pattern_exponent_sd",
-    "pattern_tilt_sd_deg",
-    "ceiling_sd_db",
-)
-# An SNR this high is no noise floor. The lower one holds when the noise bandwidth is stated.
-_AUDIBLE_DB, _AUDIBLE_IN_BAND_DB = 6.0, -10.0
 
 
 def fit_channel(
@@ -49,37 +39,29 @@ def fit_channel(
     _check(sweep, geometry or {})
     bandwidth_hz = sweep.commonest_bandwidth_hz()
     seen = Observations.of(sweep, sweep.levels_in(bandwidth_hz), geometry or {})
-    needed = np.maximum(seen.unknowns + 1, 3 if "measured" in models[:1] else 2)
+    needed = np.maximum(seen.unknowns + 1, 3 if model == "measured" else 2)
     _require_positions(seen, needed)
-    audible_db = math.inf if sweep.level != "snr" else _AUDIBLE_DB
-    if bandwidth_hz:
-        audible_db = _AUDIBLE_IN_BAND_DB
-    gain_key = "snr_at_1m_db" if sweep.level == "snr" else "level_at_1m_db"
+    audible_db = audible_level_db(sweep.level, bandwidth_hz)
 
     fitted = seen.positions(~seen.censored) >= needed
-    clients = {seen.names[i]: _unfitted(seen, i, needed[i]) for i in np.flatnonzero(~fitted)}
-    fields: dict[str, Any] = {"model": models[0]}
-    # A receiver that heard only noise must not vote on the shared parameters: fit again without.
+    clients = {
+        seen.names[i]: unfitted(seen, i, needed[i]) for i in np.flatnonzero(~fitted).tolist()
+    }
     while fitted.any():
-        part = seen.of_clients(fitted)
-        fields, fits = _fit(part, models, extras, loss == "robust", gain_key, audible_db)
+        fields, fits = _fit(seen.of_clients(fitted), models, extras, loss == "robust", audible_db)
         clients |= fits
-        silent = [i for i in np.flatnonzero(fitted) if fits[seen.names[i]].verdict == "no_signal"]
+        silent = [name for name, fit in fits.items() if fit.verdict == "no_signal"]
         if not silent:
             break
-        for index in silent:
-            reasons = fits[seen.names[index]].reasons
-            clients[seen.names[index]] = _flat(seen, index, verdict="no_signal", reasons=reasons)
-        fitted[silent] = False
+        # A receiver that heard only noise must not vote on the shared parameters: fit again.
+        for name in silent:
+            index = seen.names.index(name)
+            clients[name] = shapeless(seen, index, "no_signal", fits[name].reasons)
+            fitted[index] = False
+    else:
         fields = {"model": models[0]}
 
-    clipped, counts = np.unique(sweep.client[sweep.status == "clipped"], return_counts=True)
-    for name, count in zip(clipped.tolist(), counts.tolist(), strict=True):
-        reasons = (
-            *clients[name].reasons,
-            f"{count} clipped readings were left out: lower the gain",
-        )
-        clients[name] = clients[name].model_copy(update={"clipped": count, "reasons": reasons})
+    clipped = Counter(sweep.client[sweep.status == "clipped"].tolist())
     notes = (*sweep.notes, *_notes(sweep, geometry or {}), *fields.pop("notes", ()))
     return Calibration(
         **fields,
@@ -88,7 +70,7 @@ def fit_channel(
         swept_m=(sweep.x_m.min(), sweep.x_m.max()),
         fit_loss="robust" if loss == "robust" else "linear",
         notes=notes,
-        clients={name: clients[name] for name in seen.names},
+        clients={name: _finished(clients[name], clipped[name], sweep.level) for name in seen.names},
     )
 
 
@@ -126,7 +108,7 @@ def _check(sweep: Sweep, geometry: Geometry) -> None:
         )
 
 
-def _require_positions(seen: Observations, needed: Any) -> None:
+def _require_positions(seen: Observations, needed: Ints) -> None:
     have = seen.positions(np.ones(len(seen.x_m), bool))
     if have.any() and np.all(have < needed):
         best = int(np.argmax(have - needed))
@@ -152,7 +134,6 @@ def _fit(
     models: list[Model],
     extras: tuple[int, ...],
     robust: bool,
-    gain_key: str,
     audible_db: float,
 ) -> tuple[dict[str, Any], dict[str, ClientFit]]:
     """The calibration's shared fields, and its clients."""
@@ -163,113 +144,19 @@ def _fit(
         for model in models
     }
     model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (models[0], ())
-    fit = fits[model]
-    fitted_db = fit.fitted_db()
-    bounded = np.zeros((3, len(seen.names)), bool)
-    if isinstance(fit, Parametric):
-        unknowns = seen.unknowns + len(fit.free) / len(seen.names)
-        scatter = Scatter.of(seen, fitted_db, fit.loss, unknowns)
-        fields, values = _parameters(fit, scatter, gain_key)
-        bounded = fit.at_bounds()
-    else:
-        scatter = Scatter.of(seen, fitted_db, fit.loss, fit.unknowns)
-        fields, values = {}, [{"curve": curve} for curve in fit.curves(scatter)]
-    clients = {}
-    for index, evidence in enumerate(Evidence.of(seen, fitted_db, scatter)):
-        client = ClientFit(
-            **values[index],
-            **_facts(seen, index),
-            rms_db=evidence.rms_db,
-            scatter_db=scatter.pooled_sd_db[index],
-            outliers=evidence.outliers,
-        )
-        audible = bool(np.median(seen.level_db[seen.rows(index)]) > audible_db)
-        edges = _at_edges(fit, bounded[:, index])
-        verdict, reasons = judge(client, evidence, edges, seen.span_m, audible)
-        clients[seen.names[index]] = client.model_copy(
-            update={"verdict": verdict, "reasons": reasons}
-        )
-    return {**fields, "model": model, "comparison": comparison}, clients
+    # A guide loss too small to prove still shifts u_m, and every real guide has one.
+    fields, clients = summarise(
+        fits[model], fits.get("guided") if model == "friis" else None, audible_db
+    )
+    fields |= {"model": model, "comparison": comparison}
+    return fields | {"notes": shared_doubts(fields)}, clients
 
 
-def _at_edges(fit: Parametric | Smoothed, bounded: Flags) -> list[str]:
-    """Bounds that cast doubt on a client. No loss, no pattern and no ceiling cast none."""
-    edges = [key for key, hit in zip(("u_m", "r_m"), bounded[1:3], strict=True) if hit]
-    if isinstance(fit, Parametric):
-        shared = zip(fit.free, bounded[3:], strict=True)
-        edges += [channel.SHARED[i] for i, hit in shared if hit and i in (EXPONENT, TILT)]
-    return edges
-
-
-def _parameters(
-    fit: Parametric, scatter: Scatter, gain_key: str
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    errors = propagate(fit, scatter)
-    fields: dict[str, Any] = {"loss_db_per_m": 0.0, "exponent": 2.0, "shared_error": {}}
-    for index, loadings in zip(fit.free, errors.shared, strict=True):
-        fields[channel.SHARED[index]] = fit.shared[index]
-        fields[_SD_KEYS[index]] = np.linalg.norm(loadings)
-        fields["shared_error"][channel.SHARED[index]] = loadings.tolist()
-    fields["common_scatter_db"] = errors.common_db
-    fields["notes"] = shared_doubts(fields)
-    sds = np.sqrt(np.sum(errors.own**2, axis=1) + np.sum(errors.own_by_shared**2, axis=1))
-    clients = [
-        {
-            gain_key: gain_db,
-            "u_m": u_m,
-            "r_m": math.exp(log_r),
-            "gain_sd_db": sds[index, 0],
-            "u_sd_m": sds[index, 1],
-            "r_sd_m": sds[index, 2] * math.exp(log_r),
-            "own_error": errors.own[index].tolist(),
-            "shared_error": errors.own_by_shared[index].tolist(),
-        }
-        for index, (gain_db, u_m, log_r) in enumerate(fit.values[:3].T)
-    ]
-    for index, client in enumerate(clients):
-        for key in _survey(fit.seen, index):
-            del client[key]
-    return fields, clients
-
-
-def _survey(seen: Observations, index: int) -> dict[str, float]:
-    values = zip(("u_m", "r_m"), seen.surveyed[:, index].tolist(), strict=True)
-    return {key: value for key, value in values if not math.isnan(value)}
-
-
-def _facts(seen: Observations, index: int) -> dict[str, Any]:
-    """What is known of a client without a fit."""
-    rows, survey = seen.rows(index), _survey(seen, index)
-    return {
-        **survey,
-        "surveyed": tuple(survey),
-        "readings": rows.stop - rows.start,
-        "positions": len(np.unique(seen.place[rows])),
-        "censored": int(seen.censored[rows].sum()),
-    }
-
-
-def _unfitted(seen: Observations, index: int, needed: int) -> ClientFit:
-    rows = seen.rows(index)
-    heard = len(np.unique(seen.place[rows][~seen.censored[rows]]))
-    if seen.censored[rows].any():
-        reason = f"a signal was read at {heard} positions, and a fit needs {needed}"
-        return _flat(seen, index, verdict="no_signal", reasons=(reason,))
-    reason = f"usable readings at {heard} positions, and a fit needs {needed}: measure at more"
-    return _flat(seen, index, verdict="poorly_determined", reasons=(reason,))
-
-
-def _flat(seen: Observations, index: int, **fields: Any) -> ClientFit:
-    """A client with no shape to fit is predicted at its median level (or floor) everywhere."""
-    rows = seen.rows(index)
-    x_m, level_db = seen.x_m[rows], seen.level_db[rows]
-    if len(x_m):
-        ends, spread_db = sorted({x_m[0], x_m[-1]}), float(level_db.std())
-        fields["curve"] = Curve(
-            x_m=ends,
-            level_db=[np.median(level_db)] * len(ends),
-            sd_db=[max(spread_db, 1.0)] * len(ends),
-        )
-        if not seen.censored[rows].any():
-            fields["rms_db"] = fields["scatter_db"] = spread_db
-    return ClientFit(**fields, **_facts(seen, index))
+def _finished(client: ClientFit, clipped: int, level: LevelKind) -> ClientFit:
+    changes: dict[str, Any] = {"clipped": clipped}
+    if clipped:
+        reason = f"{clipped} clipped readings were left out: lower the receiver's gain"
+        changes["reasons"] = (*client.reasons, reason)
+    if level != "snr":
+        changes |= {"snr_at_1m_db": None, "level_at_1m_db": client.snr_at_1m_db}
+    return client.model_copy(update=changes)

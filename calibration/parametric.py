@@ -69,6 +69,11 @@ class Parametric:
         return _all_shared(self.free, self.values[3:, 0])
 
     @property
+    def unknowns(self) -> Floats:
+        """Each client's own, and its part of the shared ones."""
+        return self.seen.unknowns.astype(float) + len(self.free) / len(self.seen.names)
+
+    @property
     def pull(self) -> Floats:
         """The prior's weight in the cost. Plain least squares must match other programs."""
         return self.limits.precision * (1.0 if self.loss.robust else 1e-3)
@@ -79,9 +84,13 @@ class Parametric:
     def gradient(self) -> Floats:
         return channel.gradient(self.seen.x_m, self._own_by_row(), self.shared, self.free)
 
-    def at_bounds(self) -> Flags:
+    def at_bounds(self) -> list[list[str]]:
+        """By client, the bounds that cast doubt. No loss, no pattern and no ceiling cast none."""
         low, high = self.limits.low, self.limits.high
-        return ((self.values <= low) | (self.values >= high)) & (low < high)
+        hit = ((self.values <= low) | (self.values >= high)) & (low < high)
+        hit[3:] &= np.isin(self.free, (EXPONENT, TILT))[:, None]
+        keys = np.array(["gain", "u_m", "r_m", *(channel.SHARED[index] for index in self.free)])
+        return [keys[own].tolist() for own in hit.T]
 
     def without(self, held_out: Flags) -> Floats:
         """Every row's level as predicted by a fit that did not see the rows held out."""
@@ -157,7 +166,8 @@ def _descend(fit: Parametric, tolerance: float, hold_shared: bool = False) -> Pa
     for _ in range(_MOST_STEPS):
         normal, downhill = _linearise(fit)
         low, high = fit.limits.low, fit.limits.high
-        push = np.concatenate([downhill[:3], 0 * downhill[3:] + downhill[3:].sum(1, keepdims=True)])
+        push = downhill.copy()
+        push[3:] = downhill[3:].sum(axis=1, keepdims=True)
         moving = np.where(push > 0, fit.values < high, fit.values > low)
         moving[3:] &= not hold_shared
         for _ in range(8):

@@ -89,7 +89,8 @@ class Scatter:
         if loss.robust and detected.any():
             # Huber's pseudo-residuals: least squares on them errs as the robust fit does.
             shrink = 1 / (1 + (errors / CAUCHY_SDS) ** 2)
-            errors = errors * shrink / max(np.mean((shrink * (2 * shrink - 1))[detected]), 0.3)
+            slope = float(np.mean((shrink * (2 * shrink - 1))[detected]))
+            errors = errors * shrink / max(slope, 0.3)
         heard = loss.weight * detected
         counted = seen.by_point(heard) > 0
         variance = shared + (1 - shared) / np.maximum(seen.by_point(~outlier), 1)
@@ -169,7 +170,7 @@ def _share_of_the_place(seen: Observations, errors: Floats, used: Flags) -> floa
     spare = np.count_nonzero(counts) - seen.unknowns.sum()
     if repeats < 3 or spare < 1:
         return 1.0
-    means = seen.point_mean(errors, used * 1.0)
+    means = seen.point_mean(errors, used.astype(float))
     within = np.sum(used * (errors - means[seen.point]) ** 2) / repeats
     between = np.sum(means**2) / spare - within * np.mean(1 / counts[filled])
     return float(np.clip(between / max(between + within, 1e-12), 0.05, 1)) if within else 1.0

@@ -107,7 +107,8 @@ class ClientFit(Settings):
         """The covariance of (u_m, r_m), in square metres."""
         errors = np.array([*(self.own_error or ()), *self.shared_error]).reshape(-1, 3)
         errors = errors[:, 1:] * [1.0, self.r_m or 0.0]
-        return errors.T @ errors
+        covariance: Floats = errors.T @ errors
+        return covariance
 
 
 class Comparison(Settings):
@@ -202,7 +203,7 @@ class Calibration(Document):
         own, shared = _own(fits), self._shared()
         moved, moved_shared = own + step[:3], shared.copy()
         moved_shared[free] += step[3:, 0]
-        moved_shared = np.clip(moved_shared, channel.LOWEST, channel.HIGHEST)
+        moved_shared[channel.PATTERN] = max(moved_shared[channel.PATTERN], 0)
         # A long step leaves the curved valley of good fits. The gain takes the level back there.
         x = np.linspace(*(self.swept_m or (0.0, 0.0)), 16)[:, None]
         linear = np.einsum("pxn,pn->xn", channel.gradient(x, own, shared, free), step)

@@ -57,7 +57,7 @@ def choose(
 def _simplest_of_the_best(shares: dict[Model, Floats]) -> tuple[Model, tuple[Comparison, ...]]:
     """`shares` holds each stretch's part of each model's mean square error."""
     rms_db = {model: math.sqrt(share.sum()) for model, share in shares.items()}
-    best = min((model for model in shares if model != "measured"), key=rms_db.__getitem__)
+    best: Model = min((model for model in shares if model != "measured"), key=rms_db.__getitem__)
     if rms_db[best] ** 2 - rms_db["measured"] ** 2 > _SWELL_DB**2:
         best = "measured"
     comparison = []

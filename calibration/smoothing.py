@@ -25,7 +25,8 @@ class _Spline:
 
     @classmethod
     def through(cls, x_m: Floats, level_db: Floats, weight: Floats) -> "_Spline":
-        count, size = len(x_m), min(2 * len(x_m), _MOST_SEGMENTS) + 3
+        size = min(2 * len(x_m), _MOST_SEGMENTS) + 3
+        count = max(int(np.sum(weight > 0.2)), 3)  # an outlier says nothing of the scatter
         basis, mean_db = _basis(x_m, x_m[0], x_m[-1], size), np.average(level_db, weights=weight)
         normal = basis.T @ (weight[:, None] * basis)
         bends = np.diff(np.eye(size), 2, axis=0)

@@ -112,7 +112,7 @@ class Table:
 
     def quantity(self, column: Column, units: Mapping[str, float], limit: float) -> Floats:
         """The column in SI units, by the unit that its heading states."""
-        if column.unit not in units:
+        if column.unit is None or column.unit not in units:
             keys = [f"{column.name}_{unit}" for unit in units]
             raise self.error(
                 f"the unit is ambiguous; state it in the heading ({', '.join(keys)}), "

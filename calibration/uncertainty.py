@@ -23,7 +23,18 @@ class Uncertainty:
     own: Floats  # (client, 3 numbers, own parameter)
     own_by_shared: Floats  # (client, shared numbers, own parameter)
     shared: Floats  # (shared parameter, shared numbers)
+    free: tuple[int, ...]
     common_db: float | None
+
+    def allowing_for(self, fit: Parametric, rival: Parametric) -> "Uncertainty":
+        """Add the step to a richer model that the data could not rule out, as one more sd."""
+        free = list(rival.free)
+        shared = np.zeros((len(free), self.shared.shape[1] + 1))
+        shared[[free.index(index) for index in self.free], :-1] = self.shared
+        shared[:, -1] = rival.shared[free] - fit.shared[free]
+        step = (rival.values[:3] - fit.values[:3]).T[:, None]
+        own_by_shared = np.concatenate([self.own_by_shared, step], axis=1)
+        return Uncertainty(self.own, own_by_shared, shared, rival.free, self.common_db)
 
 
 def propagate(fit: Parametric, scatter: Scatter) -> Uncertainty:
@@ -67,6 +78,7 @@ def propagate(fit: Parametric, scatter: Scatter) -> Uncertainty:
         own_root.mT,
         (own @ basis).mT,
         shared @ basis,
+        fit.free,
         None if common is None else typical_db * common**0.5,
     )
 

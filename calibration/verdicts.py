@@ -16,6 +16,7 @@ from pinchlab.calibration.residuals import (
     serial_correlation,
 )
 from pinchlab.calibration.result import ClientFit, Verdict
+from pinchlab.calibration.sweep import LevelKind
 
 _MOST_OUTLIERS = 0.25
 _FLAT_CHI_SQUARE = 14.0
@@ -77,6 +78,11 @@ def _is_flat(level_db: Floats, error_db: Floats, sd_db: float) -> bool:
     return bool(explained <= max(chance, 0.1**2 * len(level_db)))
 
 
+def audible_level_db(level: LevelKind, bandwidth_hz: float | None) -> float:
+    """The level that no noise floor reaches. In a stated bandwidth, noise reads far below 0 dB."""
+    return math.inf if level != "snr" else -10.0 if bandwidth_hz else 6.0
+
+
 def judge(
     fit: ClientFit, evidence: Evidence, bounded: list[str], span_m: float, audible: bool
 ) -> tuple[Verdict, tuple[str, ...]]:
@@ -105,7 +111,7 @@ def judge(
 def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
     """Notes on the parameters that all clients share."""
     notes = []
-    if "loss_sd_db_per_m" in fields and fields["loss_db_per_m"] == 0:
+    if fields["model"] == "guided" and fields["loss_db_per_m"] == 0:
         notes.append("The guide loss ran to 0: it is too small to see, or x runs towards the feed.")
     if fields.get("ceiling_sd_db", 0) > _CEILING_SD_DB:
         notes.append(

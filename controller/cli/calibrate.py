@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 from rich.table import Table
@@ -13,7 +13,7 @@ from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
 if TYPE_CHECKING:
     from pinchlab.calibration.latency import LatencyFit
     from pinchlab.calibration.result import Calibration
-    from pinchlab.calibration.sweep import Sweep
+    from pinchlab.calibration.sweep import LevelKind, Sweep
 
 commands = typer.Typer()
 
@@ -79,8 +79,9 @@ def calibrate(
     _check_files(sweeps, [geometry, timings], out, plot, bandwidth_hz)
     calibration = latency = None
     if sweeps:
-        sweep = Sweep.merge(read_sweep(path, columns, level and level.value) for path in sweeps)
-        surveyed = geometry and _surveyed(geometry, columns, sweep, sweeps)
+        kind = cast("LevelKind | None", level and level.value)
+        sweep = Sweep.merge(read_sweep(path, columns, kind) for path in sweeps)
+        surveyed = _surveyed(geometry, columns, sweep, sweeps) if geometry else None
         try:
             calibration = fit_channel(
                 sweep, model=model, loss=loss, geometry=surveyed, pattern=pattern, ceiling=ceiling

@@ -37,6 +37,18 @@ def test_readings_that_share_their_error_do_not_shrink_the_intervals(case, loss)
     assert 0.90 <= np.mean(held) <= 0.99
 
 
+def test_a_loss_too_small_to_prove_widens_the_intervals_of_the_friis_fit():
+    rng = np.random.default_rng(0)
+    truth, x = Truth.drawn(rng, 4, loss=0.08), stops(rng, 20)
+    sweep = sweep_of(x, truth.snr_db(x) + rng.normal(0, 0.5, (20, 4)))
+    auto, friis, guided = (fit_channel(sweep, model=m) for m in ("auto", "friis", "guided"))
+    assert (auto.model, auto.loss_db_per_m) == ("friis", 0)
+    assert auto.loss_sd_db_per_m == pytest.approx(guided.loss_db_per_m)
+    step_m = guided.clients["c0"].u_m - friis.clients["c0"].u_m
+    assert abs(step_m) > 0.01
+    assert auto.clients["c0"].u_sd_m == pytest.approx(np.hypot(friis.clients["c0"].u_sd_m, step_m))
+
+
 @pytest.fixture(scope="module")
 def rippled():
     rng = np.random.default_rng(2)
