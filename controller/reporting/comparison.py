@@ -68,8 +68,12 @@ def _page(runs: Runs) -> Page:
         figure = plot("accuracy", lambda: draw_compared_accuracy(tests, level), caption)
         sections.append(Section("Accuracy", plots=[figure]))
     differences = _differences(runs)
-    text = "" if differences.rows else "Nothing: the settings and versions are the same."
-    sections.append(Section("What differs", text=text, tables=[differences]))
+    text = (
+        ""
+        if any(table.rows for table in differences)
+        else "Nothing: the settings and versions are the same."
+    )
+    sections.append(Section("What differs", text=text, tables=differences))
     marks: list[Badge] = [b for evidence in runs.values() for b in badges(evidence.run.manifest)]
     return Page(f"{len(runs)} runs compared", "", sections, list(dict.fromkeys(marks)))
 
@@ -136,7 +140,10 @@ def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None
 def _caveats(runs: Runs) -> Iterator[str]:
     manifests = [evidence.run.manifest for evidence in runs.values()]
     if len({(manifest.rig, manifest.uplink) for manifest in manifests}) > 1:
-        yield "The runs differ in their rig or uplink, so their times are not of one kind."
+        yield "The runs mix mock and real rigs, or uplinks, so their times are not of one kind."
+    for part in ("rig", "data", "model"):
+        if any(m.settings.get(part) != manifests[0].settings.get(part) for m in manifests):
+            yield f"The runs' {part} settings differ, so they did not face the same problem."
     if len({manifest.seed for manifest in manifests}) > 1:
         yield "The seeds differ, so the runs are not paired: the data split and the draws differ."
     yield (
@@ -145,7 +152,7 @@ def _caveats(runs: Runs) -> Iterator[str]:
     )
 
 
-def _differences(runs: Runs) -> Table:
+def _differences(runs: Runs) -> list[Table]:
     flat = {
         name: dict(_flatten(e.run.manifest.settings | {"versions": e.run.manifest.versions}))
         for name, e in runs.items()
@@ -153,8 +160,11 @@ def _differences(runs: Runs) -> Table:
     keys = dict.fromkeys(key for values in flat.values() for key in values)
     rows = [[key, *(values.get(key, NOTHING) for values in flat.values())] for key in keys]
     differing = [row for row in rows if len(set(row[1:])) > 1]
-    title = f"{len(differing):,} keys" if len(differing) > 20 else ""
-    return Table(["Key", *runs], differing, [False] * (len(runs) + 1), title)
+    header, numeric = ["Key", *runs], [False] * (len(runs) + 1)
+    # Another rig differs in hundreds of keys, which would bury the others.
+    of_rig = [row for row in differing if row[0].startswith("rig.")]
+    others = [row for row in differing if not row[0].startswith("rig.")]
+    return [Table(header, others, numeric), Table(header, of_rig, numeric, "In the rig")]
 
 
 def _flatten(node: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:

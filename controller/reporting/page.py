@@ -1,6 +1,6 @@
 """The parts of a page, and their rendering as one file that needs nothing else."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,7 +54,7 @@ class Table:
 
     @classmethod
     def of(
-        cls, columns: dict[str, Sequence[str]], *, words: Sequence[str] = (), title: str = ""
+        cls, columns: Mapping[str, Sequence[str]], *, words: Sequence[str] = (), title: str = ""
     ) -> "Table":
         """The first column and those in `words` are text. An empty column is left out."""
         kept = {

@@ -62,9 +62,9 @@ def emulation(manifest: Manifest) -> list[str]:
     ]
     if manifest.uplink != "virtual" and manifest.settings["local"]["compute_s"]:
         sentences.append("Compute times are emulated: clients padded their work to a set time.")
-    by_link = defaultdict(list)
-    for name, link in manifest.links.items():
-        by_link[link].append(name)
+    by_link: dict[str, list[str]] = defaultdict(list)
+    for name, kind in manifest.links.items():
+        by_link[kind].append(name)
     others = [
         f"Not a live radio: the link of {name_list(by_link[link])} came from {source}."
         for link, source in _LINKS.items()

@@ -79,7 +79,7 @@ def clients(evidence: Evidence) -> Table:
         if event["plan"] == newest.get("revision"):
             for name, latency_s in event["latency_s"].items():
                 taken_s.setdefault(name, []).append(latency_s)
-    columns = {
+    columns: dict[str, list[str]] = {
         "Client": list(links),
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],

@@ -1,5 +1,6 @@
 """Figures of a run: raw readings, accuracy, rounds and stragglers, arrivals and influence."""
 
+import math
 from collections.abc import Mapping, Sequence, Sized
 from itertools import pairwise
 from typing import Literal
@@ -71,11 +72,12 @@ def draw_compared_accuracy(tests: Mapping[str, list[Event]], target: float | Non
     if any(_accuracy_points(run, "rare_accuracy").size for run in tests.values()):
         keys.append("rare_accuracy")
     legend_in = 0.2 * (len(tests) // 3 + 1)
-    figure, panels = new_figure(1, len(keys), height_in=3.2 + legend_in, squeeze=False)
+    figure, panels = new_figure(1, len(keys), height_in=3.2 + legend_in, squeeze=False, sharex=True)
     for key, axes in zip(keys, panels[0], strict=True):
         for run, colour in zip(tests.values(), client_colours(len(tests)), strict=True):
             points = _accuracy_points(run, key)
-            axes.plot(*points.T, color=colour, marker=_marker(points), markersize=3)
+            axes.plot(*points.T, color=colour, marker="o" if len(points) == 1 else "")
+    for key, axes in zip(keys, panels[0], strict=True):
         _finish_accuracy(axes, target if key == "accuracy" else None, "")
         axes.set_ylabel(f"accuracy on {_CURVES[key][0]}")
     labels = [short_name(name, 30) for name in tests]
@@ -88,7 +90,7 @@ def draw_rounds(evidence: Evidence) -> Figure:
     figure, (times, culprits) = new_figure(1, 2, height_in=3.1, width_ratios=(2, 1))
     rows = [(r["round"], r["duration_s"], r["predicted_s"]) for r in evidence.rounds]
     number, actual_s, predicted_s = _thinned(np.array(rows, float)).T
-    edges = np.linspace(rows[0][0] - 0.5, rows[-1][0] + 0.5, len(number) + 1)
+    edges = np.append(_group_starts(len(rows)), len(rows)) + rows[0][0] - 0.5
     _bars(times, actual_s, edges, evidence.timed)
     times.plot(number, predicted_s, "o", color=INK, markersize=_dot(number), label="predicted")
     rounds = evidence.rounds
@@ -126,8 +128,8 @@ def draw_arrivals(evidence: Evidence) -> Figure:
     shown = np.random.default_rng(0).permutation(marks)[:_MOST_MARKS]
     label = "an arrival" if len(shown) == len(marks) else f"{len(shown):,} of the arrivals"
     raster.plot(*shown.T, "|", color=BLUE, ms=np.clip(130 / len(names), 2.5, 9), label=label)
-    row_edges = np.arange(len(names) + 1) - 0.5
-    step = -(-len(names) // _MOST_NAMED_ROWS)
+    row_edges = _edges(len(names))
+    step = math.ceil(len(names) / _MOST_NAMED_ROWS)
     raster.set_yticks(range(0, len(names), step), map(short_name, names[::step]))
     raster.set_xlabel("the run's clock (s)")
     raster.grid(False)
@@ -146,7 +148,7 @@ def draw_arrivals(evidence: Evidence) -> Figure:
 
 def draw_influence(actual: Floats, predicted: Sequence[float] | None) -> Figure:
     figure, axes = new_figure(height_in=2.4)
-    edges = np.arange(len(actual) + 1) - 0.5
+    edges = _edges(len(actual))
     _bars(axes, actual, edges, "in this run")
     if predicted:
         axes.plot(predicted, "o", color=INK, markersize=_dot(predicted), label="predicted")
@@ -176,7 +178,15 @@ def _thinned(rows: Floats) -> Floats:
     """Means of neighbouring rows, so that a long run's page stays small."""
     if len(rows) <= _MOST_POINTS:
         return rows
-    return np.array([part.mean(axis=0) for part in np.array_split(rows, _MOST_POINTS)])
+    return np.array([part.mean(axis=0) for part in np.split(rows, _group_starts(len(rows))[1:])])
+
+
+def _group_starts(rows: int) -> list[int]:
+    return list(range(0, rows, math.ceil(rows / _MOST_POINTS)))
+
+
+def _edges(bars: int) -> Floats:
+    return np.linspace(-0.5, bars - 0.5, bars + 1)
 
 
 def _bars(

@@ -9,7 +9,9 @@ ROUNDS = "rounds.csv"
 
 
 def straggler(round_event: Event) -> str | None:
-    """The client whose update ended the round; None if no update came."""
+    """The client whose update ended the round; None if the round went on without someone."""
+    if round_event["dropped"]:
+        return None
     latency_s: dict[str, float] = round_event["latency_s"]
     return max(latency_s, key=latency_s.__getitem__, default=None)
 

@@ -6,11 +6,14 @@ import pytest
 from pinchlab._errors import InputError
 from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.optimizer.plan import Baseline, Plan, Profile
+from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import report
 from pinchlab.controller.reporting.comparison import write_comparison
+from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.live_state import Follower
 from pinchlab.controller.reporting.page import Plot
 from pinchlab.controller.reporting.report import write_report
+from pinchlab.controller.reporting.run_figures import draw_rounds
 from pinchlab.controller.reporting.style import new_figure
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from tests.reporting.runs import AWKWARD, Script, channel, client_names
@@ -210,6 +213,18 @@ def test_a_long_run_makes_a_small_page(tmp_path):
     assert page.stat().st_size < 250_000
 
 
+def test_a_long_run_s_bars_stand_at_their_own_rounds(tmp_path):
+    script = Script(tmp_path, 5).plan()
+    for number in range(1, 502):
+        script.round(["=1+1"], slower=3 if number == 150 else 1)
+    heights, sides, _ = (
+        draw_rounds(Evidence.of(load_run(script.end()))).axes[0].patches[0].get_data()
+    )
+    tallest = heights.argmax()
+    assert (sides[tallest], sides[tallest + 1]) == (148.5, 150.5)
+    assert heights[tallest] == pytest.approx(2 * script.latency_s["=1+1"])
+
+
 def test_a_comparison_names_the_fastest_and_keeps_the_run_that_missed(tmp_path):
     slow = Script(tmp_path / "a" / "run", settings={"placement": "feed"}).ready()
     slow.train_s = 8.0
@@ -228,10 +243,15 @@ def test_a_comparison_names_the_fastest_and_keeps_the_run_that_missed(tmp_path):
 
 
 def test_runs_without_one_target_are_compared_where_all_arrived(tmp_path):
-    first = Script(tmp_path / "a", settings={"target_accuracy": None}).test(0.5).end()
+    first = (
+        Script(tmp_path / "a", settings={"target_accuracy": None, "data": {"alpha": 1}})
+        .test(0.5)
+        .end()
+    )
     second = Script(tmp_path / "b").test(0.9).end()
     text = words(write_comparison([first, second], tmp_path / "all.html"))
     assert "a and b reached 50.0% accuracy (the best that every tested run reached)" in text
+    assert "The runs' data settings differ" in text
 
 
 def test_bad_folders_are_refused(tmp_path):

@@ -14,7 +14,9 @@ def test_tables_hold_the_counted_events_and_no_formula(tmp_path):
     script = Script(tmp_path).ready().round(["=1+1"]).test(0.25, loss=2.0)
     checkpoint = script.writer.log.seq
     script.round(["$x_{$"]).test(0.9).emit("resume", from_seq=checkpoint)
-    script.round(["<script>"]).round(["=1+1"], dropped=["=1+1"]).test(0.5, rho=float("nan"))
+    script.round(["<script>"]).round(["=1+1", "$x_{$"], dropped=["=1+1"]).test(
+        0.5, rho=float("nan")
+    )
     write_tables(load_run(script.end()))
 
     rounds = rows(tmp_path / "rounds.csv")

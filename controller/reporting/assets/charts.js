@@ -156,10 +156,9 @@ export function drawRounds(holder, { rounds }, look) {
       });
       tip(dot, `${name}: ${latency.toPrecision(3)} s`);
     }
-    if (round.straggler !== null) {
-      const turned = `translate(${cx + 4} ${Math.min(end, predicted) - 8}) rotate(-90)`;
-      add(svg, "text", { class: look.emphasis(round.straggler), transform: turned }, short(round.straggler, 10));
-    }
+    const turned = `translate(${cx + 4} ${Math.min(end, predicted) - 8}) rotate(-90)`;
+    const cause = round.straggler === null ? `${round.dropped.length} dropped` : short(round.straggler, 10);
+    add(svg, "text", { class: look.emphasis(round.straggler), transform: turned }, cause);
   }
 }
 
