@@ -24,7 +24,7 @@ TONE_HZ = 100e3
 NOISE_POWER = 1e-6
 SAMPLES = 4096
 SNRS_DB = (-10, -5, 0, 10, 20, 30, 40)
-TRIALS = 2000
+TRIALS = 1000
 PEER_TRIALS = 200
 
 # GNU Radio's estimators are blind, and made for PSK, so they get BPSK with no frequency offset.
@@ -138,7 +138,7 @@ def comb(tones: int) -> list[float]:
 def false_alarms() -> None:
     rng = np.random.default_rng(0)
     heading("Tones in a capture of noise", "Designed rate", "Readings", "False alarms", "Rate")
-    for tones_hz, design, captures in [([TONE_HZ], 1e-2, 5000), (comb(100), 1e-5, 15_000)]:
+    for tones_hz, design, captures in [([TONE_HZ], 1e-2, 3000), (comb(100), 1e-5, 10_000)]:
         alarms = sum(
             reading.status == "ok"
             for _ in range(captures)

@@ -72,6 +72,8 @@ class RadioSettings(Settings):
     def _check_source(cls, source: str, info: ValidationInfo) -> str:
         if not source.isprintable():
             raise ValueError("cannot hold control characters")
+        if isfile(folder_of(info) / source):  # Whatever its name looks like: gain=20.cf32
+            return str((folder_of(info) / source).resolve())
         kind = _kind_of(source)
         if kind in ("gnuradio", "served"):
             host, port = split_address(tcp_address(source))

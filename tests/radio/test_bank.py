@@ -173,6 +173,12 @@ def test_paths_follow_the_settings_file_and_survive_a_dump(tmp_path, source):
     assert validate(settings.model_dump(mode="json"), RadioSettings, "") == settings
 
 
+def test_a_recording_may_be_named_like_a_device(tmp_path):
+    (tmp_path / "gain=20 (1).cf32").touch()
+    given = {"source": "gain=20 (1).cf32", "sample_rate_hz": 1e6}
+    assert validate(given, RadioSettings, "", tmp_path).kind == "raw"
+
+
 def test_doctors_findings(tmp_path):
     pilot(hz=118e3).tofile(tmp_path / "drifted.cf32")
     (pilot() * 200).tofile(tmp_path / "clipped.cf32")
