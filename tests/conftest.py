@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 # Small tensors gain nothing from threads, and tests run side by side.
@@ -8,3 +9,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    """The experiment file that `pinchlab init` writes, with its rig beside it."""
+    from pinchlab.controller.settings.starter import write_starter
+
+    return write_starter(tmp_path)[0]

@@ -1,6 +1,7 @@
 """The list of commands, and the one place where errors become exit statuses."""
 
 import importlib
+import io
 import sys
 
 import typer
@@ -37,6 +38,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         build_app()(prog_name="pinchlab")
     except KeyboardInterrupt:

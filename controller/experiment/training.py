@@ -57,9 +57,7 @@ class Training:
 
     def run(self) -> None:
         settings, federation = self._settings, self._federation
-        self._lab.writer.emit(
-            "stage", {"name": "train", "total": settings.steps, "done": federation.steps}
-        )
+        self._announce()
         if self._tested_step is None:
             self._test()
             self._checkpoint()
@@ -77,6 +75,10 @@ class Training:
             self._test()
         self._checkpoint()
         self._lab.task.save_model(self._lab.writer.folder / MODEL, federation.weights)
+
+    def _announce(self) -> None:
+        progress = {"total": self._settings.steps, "done": self._federation.steps}
+        self._lab.writer.emit("stage", {"name": "train", **progress})
 
     def _finished(self) -> bool:
         settings, federation = self._settings, self._federation
@@ -146,6 +148,7 @@ class Training:
             self._odd_uploads = {}
         if change:
             self._standing = adapt(lab, standing, change)
+            self._announce()
         if settings.rig.tones and not settings.offline:
             self._federation.idle(lab.rig.elapsed_s - began_s)
         return change is not None

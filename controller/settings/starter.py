@@ -9,8 +9,14 @@ from pinchlab.controller.settings.experiment import ExperimentSettings, load_exp
 _ASSETS = Path(__file__).parent / "assets"
 _FILES = ("experiment.yaml", "rig.yaml", "physics.yaml", "real-rig.yaml", "study.yaml")
 _DEMOS = {
-    "sync": {"rounds": 25},
-    "fedraw": {"strategy.name": "fedraw", "strategy.sample_size": 5, "data.partition": "rare"},
+    # Many draws a round, and a long buffer, steady the accuracy from one test to the next.
+    "sync": {"rounds": 25, "strategy.sample_size": 20},
+    "fedraw": {
+        "strategy.name": "fedraw",
+        "strategy.sample_size": 8,
+        "data.partition": "rare",
+        "local.rare_slowdown": 2.5,
+    },
 }
 
 

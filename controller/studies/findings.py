@@ -97,7 +97,9 @@ class Findings:
 
 
 def _kind(cell: Cell) -> tuple[str, str]:
-    return "mock" if cell.settings.rig.mock else "real", cell.settings.uplink_in_use
+    settings = cell.settings
+    rig = "offline" if settings.offline else "mock" if settings.rig.mock else "real"
+    return rig, settings.uplink_in_use
 
 
 def _columns(condition: Condition) -> dict[str, Any]:

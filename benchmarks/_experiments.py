@@ -1,0 +1,99 @@
+"""Runs of the starter experiment, and plans graded against the mock's hidden truth."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.experiment.running import run_experiment
+from pinchlab.controller.optimizer.inner import best_sampling
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.records.folder import PLAN, revision_path
+from pinchlab.controller.records.run import Run
+from pinchlab.controller.settings.experiment import ExperimentSettings, load_experiment
+from pinchlab.controller.settings.starter import write_starter
+from pinchlab.fl_runtime.sampling import mean_compute_s
+from pinchlab.mocks.physics import World
+
+MLP_BITS = 32 * (784 * 64 + 64 + 64 * 10 + 10)
+
+
+@contextmanager
+def starter_run(seed: int, changes: Mapping[str, Any]) -> Iterator[Run]:
+    """The experiment that `pinchlab init` writes, on the virtual clock unless changed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        seeded = {"seed": seed, "rig.physics.seed": seed, "uplink": "virtual"}
+        settings = load_experiment(write_starter(Path(scratch))[0], {**seeded, **changes})
+        yield run_experiment(settings, Path(scratch, "run"), report=False)
+
+
+def plan_of(run: Run, revision: int = 1) -> Plan:
+    return Plan.load(revision_path(run.folder / PLAN, revision))
+
+
+@dataclass(frozen=True)
+class Truth:
+    """J with the mock's true SNR, efficiency and overhead, and a run's own c and nu."""
+
+    run: Run
+    ripple: bool
+    loss_db: Floats | float = 0.0
+
+    def objective(self, plan: Plan) -> float:
+        """By the paper's equation (7), apart from the optimizer's code."""
+        t, q = self._latency(np.array([plan.x_m]))[0], np.array(list(plan.q.values()))
+        order, problem = t.argsort(), self._problem()
+        slowest = np.diff(q[order].cumsum() ** problem.sample_size, prepend=0)
+        return float(slowest @ t[order] * ((problem.c / q).sum() + problem.nu))
+
+    def best(self) -> float:
+        """On a 2 cm grid, and then at 16 points a ripple period over 2 m around the best."""
+        problem, world = self._problem(), self._world()
+        x_m = np.linspace(0, problem.length_m, 501)
+        smooth = Truth(self.run, False, self.loss_db)._latency(x_m)
+        costs = best_sampling(problem, smooth)[1]
+        if not self.ripple:
+            return float(costs.min())
+        x_m = x_m[costs.argmin()] + np.arange(-1, 1, world.ripple_period_m / 16)
+        t = self._latency(x_m.clip(0, problem.length_m))
+        # The ripple is common to all clients, so only its crests can be best.
+        total = t.sum(axis=1)
+        crests = (total <= np.roll(total, 1)) & (total <= np.roll(total, -1))
+        return float(best_sampling(problem, t[crests])[1].min())
+
+    def _settings(self) -> ExperimentSettings:
+        return ExperimentSettings.model_validate(self.run.manifest.settings)
+
+    def _world(self) -> World:
+        physics = self._settings().rig.physics
+        assert physics
+        return World(physics)
+
+    def _latency(self, x_m: Floats) -> Floats:
+        settings, world = self._settings(), self._world()
+        compute_s = mean_compute_s(settings.local, settings.rig.names, (), settings.seed)
+        snr = 10 ** ((world.snr_db(x_m, self.ripple) - self.loss_db) / 10)
+        rate = world.efficiency * settings.rig.link.bandwidth_hz * np.log2(1 + snr)
+        return np.array(list(compute_s.values())) + world.overhead_s + MLP_BITS / rate
+
+    def _problem(self) -> Problem:
+        plan, length_m = plan_of(self.run), self._world().length_m
+        assert plan.sample_size and plan.nu and plan.coverage is not None
+        return Problem(
+            names=list(plan.q),
+            latency=self._latency,
+            c=np.array([client.c for client in plan.clients.values()]),
+            p=np.array([client.p for client in plan.clients.values()]),
+            sample_size=plan.sample_size,
+            omega=1.0,
+            nu=plan.nu,
+            coverage=plan.coverage,
+            allowed=((0.0, length_m),),
+            length_m=length_m,
+        )

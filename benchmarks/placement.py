@@ -1,0 +1,58 @@
+"""How near the loop's plan comes to the best J under the mock's hidden truth."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks._experiments import Truth, plan_of, starter_run
+from pinchlab.controller.records.folder import CHECKPOINT
+from pinchlab.fl_runtime.checkpoint import read_extra
+
+ROUGH = {"rig.physics.scatter_db": 0.5, "rig.physics.reflection_db": 20}
+PLAIN = {"sweep.min_stops": 41, "sweep.max_stops": 41, "sweep.ripple_stops": 0}
+MULTIPATH = {"rig.physics.multipath_db": 0.5}
+
+
+class Grade(NamedTuple):
+    excess: float
+    stops: int
+    rig_s: float
+
+
+def grade(seed: int, changes: Mapping[str, Any], ripple: bool) -> Grade:
+    with starter_run(seed, {"rounds": 1, **changes}) as run:
+        truth = Truth(run, ripple)
+        stops = len({reading["x_m"] for reading in run.table("reading")})
+        rig_s = read_extra(run.folder / CHECKPOINT)["rig"]["elapsed_s"]
+        return Grade(truth.objective(plan_of(run)) / truth.best() - 1, stops, rig_s)
+
+
+def report(title: str, rigs: int, within: float, changes: Mapping[str, Any], ripple: bool) -> None:
+    excess, stops, rig_s = np.array([grade(seed, changes, ripple) for seed in range(rigs)]).T
+    print(
+        f"{title}: within {within:.0%} on {(excess <= within).sum()} of {rigs}; excess J median "
+        f"{np.median(excess):.2%}, worst {excess.max():.2%}; stops median {np.median(stops):.0f}, "
+        f"most {stops.max():.0f}; rig time median {np.median(rig_s):.0f} s",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rigs", type=int, default=100)
+    parser.add_argument(
+        "--wire", action="store_true", help="only the first line, over real drivers"
+    )
+    options = parser.parse_args()
+    uplink = {"uplink": "native" if options.wire else "virtual"}
+    report("Default rig, ripple averaged (target 19)", 20, 0.02, uplink, ripple=False)
+    if not options.wire:
+        report("Rough rig, adaptive (target 90%, 30 stops)", options.rigs, 0.03, ROUGH, True)
+        report("Rough rig, plain 41 stops", options.rigs, 0.03, ROUGH | PLAIN, True)
+        report("Rough rig with fixed multipath, adaptive", 20, 0.03, ROUGH | MULTIPATH, True)
+
+
+if __name__ == "__main__":
+    main()

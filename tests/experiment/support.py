@@ -1,0 +1,45 @@
+import json
+import subprocess
+import time
+
+from safetensors.numpy import load_file
+
+from pinchlab.controller.experiment.running import run_experiment
+from pinchlab.controller.settings.experiment import load_experiment
+from tests.support import PINCHLAB
+
+QUICK = {"uplink": "virtual", "rounds": 3, "local.steps": 2, "data.samples_per_client": 64}
+FEDRAW = {"strategy.name": "fedraw", "strategy.sample_size": 4, "data.partition": "rare"}
+# A wide link and four clients keep runs over real sockets short.
+SMALL = {"rig.physics.clients": 4, "rig.physics.bandwidth_hz": 2e7, "calibration.probes": 2}
+
+
+def run_quick(experiment, name="run", changes=None, **options):
+    settings = load_experiment(experiment, QUICK | (changes or {}))
+    return run_experiment(settings, experiment.parent / name, **{"report": False, **options})
+
+
+def sets(changes):
+    return [f"--set={key}={json.dumps(value)}" for key, value in changes.items()]
+
+
+def model_bytes(folder):
+    return {name: t.tobytes() for name, t in load_file(folder / "model.safetensors").items()}
+
+
+def start(*arguments):
+    command = [*PINCHLAB, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_until(condition, process=None, timeout_s=200):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert not process or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def logged(folder, event):
+    path = folder / "events.jsonl"
+    return path.read_text().count(f'"event": "{event}"') if path.exists() else 0
