@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.light_task import LightTask
+from benchmarks._light_task import LightTask
 from pinchlab.controller.records.events import EventLog
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.network.client import Host, run_clients

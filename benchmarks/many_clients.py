@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
-from benchmarks.light_task import LightTask
+from benchmarks._light_task import LightTask
 from pinchlab._children import stop_child
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.network.server import Server

@@ -19,10 +19,10 @@ from pathlib import Path
 
 from pinchlab._sockets import create_keys
 
-ROUNDS = {0.1: 150, 4.8: 20, 45.0: 4}
+ROUNDS = {0.1: 150, 4.8: 20, 45.0: 3}
 """Timed rounds of each pass, by megabytes."""
 FLOWER_ROUNDS = {0.1: 40, 4.8: 8, 45.0: 3}
-PASSES = 2
+PASSES = {0.1: 5, 4.8: 2, 45.0: 2}
 WARM_UP_ROUNDS = 1
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "no_proxy": "127.0.0.1"}
 
@@ -55,7 +55,7 @@ class Figures:
 def beside_the_floor(megabytes: float, *keys: str) -> tuple[Figures, Figures]:
     """The two take turns, so that a drift in the machine's speed falls on both."""
     floor, ours = Figures(), Figures()
-    for _ in range(PASSES):
+    for _ in range(PASSES[megabytes]):
         floor.add(sys.executable, "floor", megabytes, ROUNDS[megabytes], *keys)
         ours.add(sys.executable, "ours", megabytes, ROUNDS[megabytes], *keys)
     return floor, ours

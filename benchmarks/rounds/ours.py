@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from benchmarks._light_clients import Echo
-from benchmarks.light_task import LightTask
+from benchmarks._light_task import LightTask
 from benchmarks.rounds.harness import CLIENTS, Case, measure
 from pinchlab._sockets import ConnectKeys, ListenKeys
 from pinchlab.controller.records.events import EventLog

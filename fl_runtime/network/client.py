@@ -195,12 +195,12 @@ class _Membership:
         return None
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
-        """The newest order that is waiting: a slow client skips those that it supersedes."""
+        """The newest order that is waiting, so that a slow client skips the superseded."""
         check_cancel(self._host.cancel)
         if self._ended.is_set():
             raise self._cause
-        order, message = None, _read(data, min(wait_s, self._offer.heartbeat_s))
-        while message:
+        order = None
+        while message := _read(data, min(wait_s, self._offer.heartbeat_s)):
             train, payload = message
             if isinstance(train, wire.Train):
                 weights = wire.weights_in(payload, self._offer.size)
@@ -209,7 +209,9 @@ class _Membership:
                 )
                 now = time.perf_counter()
                 self._ordered_at = min(now, train.sent_s) if self._host.shares_clock else now
-            message = _read(data)
+            # Only a client that was busy can have a backlog.
+            if wait_s:
+                break
         return order
 
     def _beat(self, control: Socket) -> None:

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from typing import cast
 
 import zmq
 
@@ -11,9 +12,8 @@ from pinchlab._sockets import Socket
 from pinchlab.fl_runtime.network.wire import Buffer
 
 _OTHER_FILES = 256
-# Below this, a copy costs less than the thread that pyzmq wakes to release a shared buffer.
-_COPY_BELOW_BYTES = 2**19
-_READABLE = int(zmq.POLLIN)
+# Plain integers: arithmetic on pyzmq's enums runs in Python, once for every frame.
+_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 
 
@@ -21,12 +21,17 @@ def send_frames(socket: Socket, frames: Sequence[Buffer]) -> None:
     """Never blocks. A large frame is shared with ZeroMQ, and must not change afterwards."""
     for count, frame in enumerate(frames, 1):
         flags = _LAST if count == len(frames) else _MORE
-        socket.send(frame, flags, copy=len(frame) < _COPY_BELOW_BYTES)
+        socket.send(frame, flags, copy=False)
 
 
 def receive_frames(socket: Socket, wait_s: float = 0.0) -> list[Buffer] | None:
     """The next message as views of ZeroMQ's own memory, or None if none comes in time."""
-    if not zmq.zmq_poll([(socket, _READABLE)], math.ceil(1000 * wait_s)):
+    if wait_s > 0:
+        ready = bool(zmq.zmq_poll([(socket, _READABLE)], math.ceil(1000 * wait_s)))
+    else:
+        # Unlike a poll, this does not hand the interpreter to another thread.
+        ready = bool(cast(int, socket.get(_EVENTS)) & _READABLE)
+    if not ready:
         return None
     frame = socket.recv(copy=False)
     frames: list[Buffer] = [frame.buffer]

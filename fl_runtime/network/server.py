@@ -56,7 +56,7 @@ class Server:
         self._orders: queue.SimpleQueue[tuple[Order, list[wire.Buffer]]] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[tuple[Report, float]] = queue.SimpleQueue()
         self._failure: Exception | None = None
-        self._finished = False
+        self._finished = self._rung = False
         self.local_keys: ConnectKeys | None = None
         """What a client on this host needs to connect, valid until the server closes."""
         with ExitStack() as stack:
@@ -83,7 +83,10 @@ class Server:
                 sent_s=self._started + now_s,
             )
             self._orders.put((order, wire.encode(header, order.weights)))
-            self._bell.send(b"!")
+            # One ring serves a round's orders: each hand-over between threads is dear.
+            if not self._rung:
+                self._rung = True
+                self._bell.send(b"!")
 
     def receive(self, until_s: float) -> Message | None:
         while True:
@@ -152,9 +155,11 @@ class Server:
         try:
             while True:
                 ready = dict(poller.poll(max(0, math.ceil(1000 * (check_s - self.now_s())))))
-                if self._ear.fileno() in ready and not self._ear.recv(4096):
-                    self._roster.dismiss(self._finished)
-                    return
+                if self._ear.fileno() in ready:
+                    if not self._ear.recv(4096):
+                        self._roster.dismiss(self._finished)
+                        return
+                    self._rung = False
                 while not self._orders.empty():
                     self._roster.dispatch(*self._orders.get(), self.now_s())
                 if self._socket in ready:
