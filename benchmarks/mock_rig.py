@@ -1,4 +1,4 @@
-"""How true and how cheap the mock rig is. Run it on a busy host too: the targets still apply."""
+"""How true and how cheap the mock rig is. The targets are for a host with a core to spare."""
 
 import socket
 import time
