@@ -14,7 +14,7 @@ from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import StrategySettings
 
-COUNTS = (100, 300, 1000)
+COUNTS = (100, 1000)
 PROCESSES = 10
 SIZE = 25_000
 SECONDS = 6.0

@@ -12,6 +12,8 @@ from pinchlab._sockets import Socket
 from pinchlab.fl_runtime.network.wire import Buffer
 
 _OTHER_FILES = 256
+# Below this, a copy costs less than the thread that pyzmq wakes to release a shared buffer.
+_COPY_BELOW_BYTES = 2**18
 # Plain integers: arithmetic on pyzmq's enums runs in Python, once for every frame.
 _EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
@@ -21,7 +23,7 @@ def send_frames(socket: Socket, frames: Sequence[Buffer]) -> None:
     """Never blocks. A large frame is shared with ZeroMQ, and must not change afterwards."""
     for count, frame in enumerate(frames, 1):
         flags = _LAST if count == len(frames) else _MORE
-        socket.send(frame, flags, copy=False)
+        socket.send(frame, flags, copy=len(frame) < _COPY_BELOW_BYTES)
 
 
 def receive_frames(socket: Socket, wait_s: float = 0.0) -> list[Buffer] | None:

@@ -7,6 +7,7 @@ import socket
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -55,6 +56,7 @@ class Server:
         )
         self._orders: queue.SimpleQueue[tuple[Order, list[wire.Buffer]]] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[tuple[Report, float]] = queue.SimpleQueue()
+        self._batch: deque[tuple[Report, float]] = deque()
         self._failure: Exception | None = None
         self._finished = self._rung = False
         self.local_keys: ConnectKeys | None = None
@@ -167,6 +169,7 @@ class Server:
                 if self.now_s() >= check_s:
                     self._roster.check(self.now_s())
                     check_s = self.now_s() + self._roster.heartbeat_s
+                self._hand_over()
         except Exception as error:
             self._failure = error
 
@@ -188,4 +191,9 @@ class Server:
         return True
 
     def _report(self, report: Report) -> None:
-        self._reports.put((report, self.now_s()))
+        self._batch.append((report, self.now_s()))
+
+    def _hand_over(self) -> None:
+        """All at once, or the owner would wake and compete for the interpreter after each."""
+        while self._batch:
+            self._reports.put(self._batch.popleft())
