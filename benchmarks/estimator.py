@@ -156,7 +156,7 @@ def speed() -> None:
         start = time.process_time()
         for _ in range(50):
             estimate_snr(samples, RATE_HZ, comb(tones))
-        row(f"{tones} tones in 16,384 samples", f"{(time.process_time() - start) * 20:.1f} ms")
+        row(f"16,384 samples, tones: {tones}", f"{(time.process_time() - start) * 20:.1f} ms")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.cf32")
         second = (tone(rng, 15, TONE_HZ, 10**6) + noise(rng, 10**6)).astype(np.complex64)
