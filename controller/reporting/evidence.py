@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
-from pinchlab.controller.records.folder import PLAN
+from pinchlab.controller.records.folder import CALIBRATION, PLAN, revision_path
 from pinchlab.controller.records.run import Run
 from pinchlab.controller.reporting.tables import straggler
 
@@ -30,11 +31,23 @@ def mean_times_s(rounds: list[Event]) -> tuple[float, float] | None:
     return float(predicted_s), float(actual_s)
 
 
+def _superseded_fit(run: Run) -> Path | None:
+    """The revision that was fitted to the last sweep, if training has since shifted it."""
+    sweeps = [stage for stage in run.table("stage") if stage["name"] in ("sweep", "spot_check")]
+    began = sweeps[-1]["seq"] if sweeps else -1
+    revisions = [event["revision"] for event in run.table("calibration") if event["seq"] > began]
+    if len(set(revisions)) < 2:
+        return None
+    return revision_path(run.folder / CALIBRATION, revisions[0])
+
+
 @dataclass(frozen=True)
 class Evidence:
     run: Run
     plan: Plan | None
     calibration: Calibration | None
+    """The one that was fitted to the sweep."""
+    shifted_since: bool
     sweep: Sweep | None
     unreadable: list[str]
     """Why a file that exists was left out."""
@@ -52,8 +65,9 @@ class Evidence:
 
         path = run.folder / PLAN
         plan = attempt(lambda: Plan.load(path)) if path.exists() else None
-        calibration, sweep = attempt(lambda: run.calibration), attempt(lambda: run.sweep)
-        return cls(run, plan, calibration, sweep, unreadable)
+        swept = _superseded_fit(run)
+        calibration = attempt(lambda: Calibration.load(swept) if swept else run.calibration)
+        return cls(run, plan, calibration, bool(swept), attempt(lambda: run.sweep), unreadable)
 
     @property
     def timed(self) -> str:

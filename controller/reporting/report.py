@@ -79,8 +79,8 @@ def _channel(evidence: Evidence) -> Section | None:
             f"of Shannon's rate, with an overhead of {1000 * link.overhead_s:.3g} ms."
         )
     caption = "Measured and fitted SNR along the guide."
-    if evidence.run.table("decision"):
-        caption += " The curves include changes found during training, which the readings may not."
+    if evidence.shifted_since:
+        text += " This is the fit to the sweep. Later plans add the changes found in training."
     return Section(
         "The channel",
         text=text,

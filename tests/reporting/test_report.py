@@ -195,6 +195,17 @@ def test_everything_doubtful_is_listed_once(tmp_path, no_drawing):
         assert expected in text
 
 
+def test_a_sweep_is_shown_with_its_own_fit_and_not_a_shifted_one(tmp_path):
+    script, fitted = Script(tmp_path).ready(), channel(10)[2]
+    shifted = fitted.shifted({"=1+1": -9.0})
+    script.emit("calibration", revision=script.writer.revise("calibration", shifted))
+    evidence = Evidence.of(load_run(tmp_path))
+    assert (evidence.calibration, evidence.shifted_since) == (fitted, True)
+
+    evidence = Evidence.of(load_run(script.sweep().end()))
+    assert (evidence.calibration, evidence.shifted_since) == (shifted, False)
+
+
 def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
     Script(tmp_path).ready().train(2).end()
     for name in ("plan.json", "calibration.json", "sweep.csv"):

@@ -111,7 +111,7 @@ function showPlots(run, look) {
   plot("timeline", [run.rounds, run.arrivals], run.arrivals.length ? drawArrivals : drawRounds);
   plot("accuracy", [run.tests, run.target_accuracy], drawAccuracy);
   const sources = [run.fit?.model && `the ${run.fit.model} fit`, run.clients.some((c) => c.link === "geometry") && "typed geometry"].filter(Boolean);
-  byId("fit-note").textContent = `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}. The black line is the antenna; the dashed one is the plan.`;
+  byId("fit-note").textContent = `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by the changes found in training" : ""}. The black line is the antenna; the dashed one is the plan.`;
   byId("read-at").textContent = run.read_at_m === null ? "" : `, at ${run.read_at_m.toFixed(3)} m`;
   byId("timeline-title").textContent = run.asynchronous ? "Arrivals" : "Rounds and their stragglers";
   byId("timeline-note").textContent = run.asynchronous
