@@ -23,11 +23,16 @@ _LEAST_COSINE = 0.01
 def level_db(x_m: Floats, own: Floats, shared: Floats) -> Floats:
     """The level that a receiver reads. The three rows of `own` broadcast against `x_m`."""
     gain_db, u_m, log_r = own
-    along, r_m = u_m - x_m, np.exp(log_r)
-    level: Floats = gain_db - shared[LOSS] * x_m
-    level -= shared[EXPONENT] * DB / 2 * np.log(along**2 + r_m**2)
+    along = u_m - x_m
+    # In place, since a fit spends most of its time here.
+    level: Floats = along * along
+    level += np.exp(2 * log_r)
+    np.log(level, out=level)
+    level *= -shared[EXPONENT] * DB / 2
+    level += gain_db
+    level -= shared[LOSS] * x_m
     if shared[PATTERN]:
-        cosine = np.cos(np.arctan2(along, r_m) - math.radians(shared[TILT]))
+        cosine = np.cos(np.arctan2(along, np.exp(log_r)) - math.radians(shared[TILT]))
         level += shared[PATTERN] * DB * np.log(np.maximum(cosine, _LEAST_COSINE))
     if math.isfinite(shared[CEILING]):
         level = -DB * np.logaddexp(-level / DB, -shared[CEILING] / DB)

@@ -123,7 +123,7 @@ def fit_parametric(seen: Observations, free: tuple[int, ...], robust: bool) -> P
     values = np.clip(grid.best(free, fit.values[3:, 0])[0], limits.low, limits.high)
     rival = _descend(replace(fit, values=values), tolerance=0.05, hold_shared=True)
     fit = replace(fit, values=np.where(rival.costs() < fit.costs(), rival.values, fit.values))
-    return _descend(_rescaled(_descend(fit, tolerance=0.02)), tolerance=1e-4)
+    return _descend(_rescaled(_descend(fit, tolerance=0.02)), tolerance=5e-5)
 
 
 def normal_matrices(seen: Observations, rows: Floats, weight: Floats) -> Floats:
@@ -160,7 +160,7 @@ def _rescaled(fit: Parametric) -> Parametric:
 
 
 def _descend(fit: Parametric, tolerance: float, hold_shared: bool = False) -> Parametric:
-    """Stop once a step gains less than `tolerance` a client, in units of chi-square."""
+    """Stop once a step gains about `tolerance` in chi-square, or in per cent of a large one."""
     damping, costs = np.full(fit.values.shape, 1e-4), fit.costs()
     damping[0] = 0  # the gain is linear
     for _ in range(_MOST_STEPS):
@@ -189,7 +189,7 @@ def _descend(fit: Parametric, tolerance: float, hold_shared: bool = False) -> Pa
         fit = replace(fit, values=np.where(refused, stayed.values, trial.values))
         promised = np.sum(step * downhill, axis=0)[refused].clip(0).sum()
         gained, costs = costs.sum() - new_costs.sum(), new_costs
-        if gained + 0.1 * promised < tolerance * math.sqrt(len(costs)):
+        if gained + 0.1 * promised < tolerance * (math.sqrt(len(costs)) + costs.sum() / 100):
             break
     return fit
 

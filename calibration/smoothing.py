@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import ndimage
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.observations import Flags, Observations
 from pinchlab.calibration.residuals import Loss, Scatter
 from pinchlab.calibration.result import Curve
 
-_MOST_SEGMENTS = 50
+_MOST_SEGMENTS = 40
 _CURVE_POINTS = 201
 _STIFFNESSES = np.geomspace(1e-4, 1e7, 45)[:, None]
 
@@ -31,8 +31,10 @@ class _Spline:
         normal = basis.T @ (weight[:, None] * basis)
         bends = np.diff(np.eye(size), 2, axis=0)
         # In this basis both the data and the penalty are diagonal, so every stiffness is cheap.
-        share, modes = linalg.eigh(normal, normal + bends.T @ bends, check_finite=False)
-        share = share.clip(0, 1)
+        # (SciPy's eigh would do this in one call, but its thread pool fights with NumPy's.)
+        whiten = np.linalg.inv(np.linalg.cholesky(normal + bends.T @ bends))
+        share, modes = np.linalg.eigh(whiten @ normal @ whiten.T)
+        share, modes = share.clip(0, 1), whiten.T @ modes
         seen = modes.T @ (basis.T @ (weight * (level_db - mean_db)))
         divisors = share + _STIFFNESSES * (1 - share)
         squares = weight @ (level_db - mean_db) ** 2 - np.sum(seen**2 / divisors, axis=1)
