@@ -200,7 +200,7 @@ class Dispatcher:
         if trained.weights.shape != (self._size,):
             self._fail(client, f"its update has shape {trained.weights.shape}, not ({self._size},)")
         elif not math.isfinite(size := norm(trained.weights)):
-            self._fail(client, "its update holds NaN, infinity or huge values")
+            self._fail(client, "its update holds NaN or huge values (is learning_rate too high?)")
         elif order.measure and not all(map(_is_measure, (trained.loss, trained.gradient_norm))):
             self._fail(client, "its loss or gradient norm is missing, negative or not finite")
         else:
