@@ -35,5 +35,5 @@ def buffer_weights(scores: Floats, cap: float | None = None) -> Floats:
     # With the n largest capped, the rest share 1 - n cap. A wrong n gives too low a level.
     rest = np.cumsum(np.sort(scores, axis=-1), axis=-1)[..., ::-1]
     level = ((1 - cap * np.arange(size)) / rest).max(axis=-1, keepdims=True)
-    weights = np.minimum(cap, level * scores)
-    return weights
+    capped: Floats = np.minimum(cap, level * scores)
+    return capped
