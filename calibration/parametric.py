@@ -71,7 +71,7 @@ class Parametric:
     @property
     def unknowns(self) -> Floats:
         """Each client's own, and its part of the shared ones."""
-        return self.seen.unknowns.astype(float) + len(self.free) / len(self.seen.names)
+        return np.asarray(self.seen.unknowns + len(self.free) / len(self.seen.names), float)
 
     @property
     def pull(self) -> Floats:

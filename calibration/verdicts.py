@@ -21,7 +21,7 @@ from pinchlab.calibration.sweep import LevelKind
 _MOST_OUTLIERS = 0.25
 _FLAT_CHI_SQUARE = 14.0
 _STRUCTURE_SDS = 3.3
-_LEAST_STRUCTURE_DB = 0.25
+_LEAST_STRUCTURE_DB = 0.4  # a faint standing wave, sampled at even steps, stays below this
 _U_SD_OF_SPAN = 0.1
 _R_SD_OF_R = 0.5
 _CURVE_SD_DB = 2.0

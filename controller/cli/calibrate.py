@@ -190,8 +190,10 @@ def show_calibration(calibration: "Calibration") -> None:
         stdout.print(f"noise bandwidth of the SNRs (Hz): {fit.noise_bandwidth_hz:g}")
     if fit.comparison:
         table = _table("model", "held-out error (dB)", "sd of its gap to the best", "")
+        least_db = min(row.held_out_db for row in fit.comparison)
         for row in fit.comparison:
-            chosen = "chosen" if row.model == fit.model else ""
+            passed_over = "too small a gain" if row.held_out_db == least_db else ""
+            chosen = "chosen" if row.model == fit.model else passed_over
             table.add_row(row.model, f"{row.held_out_db:.3f}", f"{row.gap_sd_db:.3f}", chosen)
         stdout.print("", table, sep="\n", soft_wrap=False)
     gain = "snr_at_1m_db" if fit.level == "snr" else "level_at_1m_db"
