@@ -43,7 +43,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from error
+        raise write_error(path, error) from error
+
+
+def write_error(path: Path, error: OSError) -> RunError:
+    return RunError(f"cannot write {path}: {error.strerror}")
 
 
 def plain(value: Any) -> Any:

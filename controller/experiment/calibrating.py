@@ -1,9 +1,10 @@
 """A run's calibration: swept and fitted now, or saved earlier and spot-checked."""
 
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from pinchlab._errors import HardwareError, InputError
+from pinchlab.calibration.fit import fit_channel
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.calibration.sweep_file import read_sweep, write_sweep
@@ -56,9 +57,15 @@ def sweep(lab: Lab, planner: Planner, earlier: Sweep | None = None) -> Planner:
         calibration.save(folder / CALIBRATION)
         return calibration
 
+    def save(readings: Sweep) -> None:
+        write_sweep(folder / SWEEP, readings)
+        if not settings.simulated and not planner.calibration:
+            # A quick draft for the live page. The first stops are too few for any fit.
+            with suppress(InputError):
+                fit_channel(readings, model="guided").save(folder / CALIBRATION)
+
     if earlier is None:
         set_aside(folder / SWEEP)
-    save = partial(write_sweep, folder / SWEEP)
     sweeper = Sweeper(lab.meter, settings.sweep, settings.seed, fit_and_show, save, planner.regret)
     return _accepted(lab, replace(planner, calibration=sweeper.run(earlier)[1]))
 

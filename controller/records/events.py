@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pinchlab._errors import InputError, RunError
-from pinchlab._files import plain
+from pinchlab._errors import InputError
+from pinchlab._files import plain, write_error
 
 Event = dict[str, Any]
 
@@ -36,14 +36,17 @@ class EventLog:
                 written += self._file.write(line[written:])
         except OSError as error:
             self._file.truncate(self._size)
-            raise RunError(f"cannot write {self._path}: {error.strerror}") from error
+            raise write_error(self._path, error) from error
         self._size += len(line)
         self.seq += 1
         return entry
 
     def sync(self) -> None:
         """Call before a checkpoint, which must never be ahead of the log after a power cut."""
-        os.fsync(self._file.fileno())
+        try:
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise write_error(self._path, error) from error
 
     def close(self) -> None:
         self._file.close()

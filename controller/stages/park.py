@@ -1,14 +1,17 @@
 """Take the carriage to a plan's position, settle on the ripple's crest, and plan from there."""
 
-import math
 from dataclasses import dataclass
 
 from pinchlab._errors import HardwareError
+from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.stages.meter import Levels, Meter
 from pinchlab.controller.stages.planner import Planner
 from pinchlab.controller.stages.ripple import find_crest, scan_stops
 from pinchlab.controller.stages.spot_check import check_position
+
+_LEAST_NOTABLE_SWING = 0.04
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,15 @@ def park(meter: Meter, planner: Planner, smooth: Plan) -> Parked:
     surprise = check_position(planner.calibration, meter, levels.heard)
     _refuse_silence(planner, levels, x_m)
     plan = planner.plan_here(x_m, levels.snr_db)
-    notes = [note for note in smooth.notes if not note.startswith("q starves")]
-    if ripple_gain:
-        notes += _ripple_notes(smooth, ripple_gain)
+    # The smooth plan's q is not the one in force, so its warnings about q are dropped.
+    outdated = (
+        starvation_warnings(planner.names, [*smooth.q.values()], planner.problem.p)
+        if smooth.q
+        else []
+    )
+    notes = [note for note in smooth.notes if note not in outdated]
+    if ripple_gain and smooth.mode == "sync":
+        notes += _ripple_notes(planner, smooth.x_m, ripple_gain)
     carried = {key: getattr(smooth, key) for key in ("gap", "x_sd_m", "expected_regret")}
     plan = plan.model_copy(update=carried).with_notes(*notes)
     return Parked(plan, levels, ripple_gain, surprise)
@@ -54,12 +63,11 @@ def _refuse_silence(planner: Planner, levels: Levels, x_m: float) -> None:
         raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
 
 
-def _ripple_notes(smooth: Plan, ripple_gain: float) -> list[str]:
-    if smooth.mode != "sync":
-        return []
+def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:
+    centre_m = simple_places(planner.problem)["centre"]
     swing = ripple_gain**2 - 1
-    placement_gain = smooth.baselines["centre"].objective / smooth.baselines["best_x"].objective - 1
-    if swing <= placement_gain or math.isclose(swing, 0, abs_tol=0.04):
+    placement_gain = planner.cost(centre_m, {}) / planner.cost(x_m, {}) - 1
+    if swing <= max(placement_gain, _LEAST_NOTABLE_SWING):
         return []
     return [
         f"Ripple outweighs the placement's gain: J swings by {swing:.0%} within one period of the "

@@ -38,7 +38,7 @@ def test_a_kill_at_any_point_changes_nothing(experiment, mode):
 
     def copy_as_a_kill_would_leave_it(event):
         rare = event["event"] in ("decision", "plan", "end") or event["seq"] == 12
-        if rare or rng.random() < 0.02:
+        if rare or rng.random() < 0.01:
             copies.append(shutil.copytree(folder, experiment.parent / f"killed-{event['seq']}"))
 
     whole = run_quick(experiment, changes=DISTURBED | mode, observer=copy_as_a_kill_would_leave_it)

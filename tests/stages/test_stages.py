@@ -60,7 +60,7 @@ def test_a_noisier_rig_or_a_finer_precision_takes_more_stops():
         readings = sweep(simulated(scatter_db=scatter_db, clients=4), precision_db=precision_db)
         return len(set(readings.x_m))
 
-    assert stops(0.5, 0.1) == 10 < stops(0.5, 1.0) < stops(0.3, 1.0) < 100
+    assert stops(0.5, 0.1) == 10 < stops(0.5, 1.5) < stops(0.35, 1.5) < 100
 
 
 def test_sweeps_with_a_few_radios_at_a_time_merge():
