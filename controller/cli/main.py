@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sys
 
 import typer
@@ -38,6 +39,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Our matrices are small: more threads only spin, and take the cores from the clients.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

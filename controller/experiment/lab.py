@@ -6,14 +6,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from threading import Event
 
+import numpy as np
+
 from pinchlab.calibration.latency import LatencyFit
 from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
 from pinchlab.controller.rig.links import stated_curves
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
-from pinchlab.controller.settings.experiment import ExperimentSettings, parking
+from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement, parking
 from pinchlab.controller.stages.meter import Meter
 from pinchlab.controller.stages.planner import Knowledge, Planner
+from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.launcher import LocalClients
@@ -21,6 +24,8 @@ from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.share import share_of
 from pinchlab.fl_runtime.transport import Transport
 from pinchlab.fl_runtime.virtual import VirtualClock
+
+_NOTABLE_REACH = 0.95
 
 
 @dataclass
@@ -82,6 +87,8 @@ def open_lab(
         if rig is None:
             rig = stack.enter_context(_open_rig(settings, writer, cancel))
         writer.update(devices=writer.manifest.devices | rig.describe())
+        if not settings.offline:
+            _check_reach(settings, rig, writer)
         names, link = settings.rig.names, EmulatedLink(settings.rig.link.bandwidth_hz)
         transport: Transport
         if settings.uplink_in_use == "virtual":
@@ -113,6 +120,14 @@ def _open_rig(settings: ExperimentSettings, writer: RunWriter, cancel: Event | N
     return open_rig(
         settings.rig, cancel=cancel, serial_log=serial_log, simulated=settings.simulated
     )
+
+
+def _check_reach(settings: ExperimentSettings, rig: Rig, writer: RunWriter) -> None:
+    """The firmware's own travel may be shorter than the rig file says."""
+    check_placement(settings.placement, rig.allowed)
+    stated_m, reached_m = (np.ptp(spans) for spans in (parking(settings.rig), rig.allowed))
+    if reached_m < _NOTABLE_REACH * stated_m:
+        writer.warn(f"the carriage's own travel lets it park only at {spans_text(rig.allowed)}")
 
 
 def _serve(

@@ -110,5 +110,8 @@ class _NotionalCarriage:
         self.position_m = float(x_m)
         return self.position_m
 
+    def latch(self, fault: str) -> None:
+        self.position_m = None
+
     def describe(self) -> dict[str, Any]:
         return {"driver": "notional"}

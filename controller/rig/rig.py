@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from threading import Event
-from typing import Any, Protocol, Self
+from typing import Any, NoReturn, Protocol, Self
 
 from pinchlab._arrays import Intervals
-from pinchlab._errors import check_cancel
+from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.radio.reading import SnrReading
@@ -25,6 +25,8 @@ class Carriage(Protocol):
     def home(self) -> object: ...
 
     def move_to(self, x_m: float) -> float: ...
+
+    def latch(self, fault: str) -> None: ...
 
     def describe(self) -> dict[str, Any]: ...
 
@@ -78,6 +80,11 @@ class Rig:
         """Returns where the carriage is, once it has arrived and settled."""
         with self._working():
             return self._carriage.move_to(x_m)
+
+    def distrust_position(self, cause: str) -> NoReturn:
+        """The radios show that the carriage is not where it says, so it must be homed again."""
+        self._carriage.latch(cause)
+        raise HardwareError(cause)
 
     def read_snr(self) -> dict[str, SnrReading]:
         """The uplink SNR of each client that has a radio, from samples taken after this call."""

@@ -99,6 +99,9 @@ class _Carriage:
                 self._travel(progress.believed_m, stop_m)
         return progress.believed_m
 
+    def latch(self, fault: str) -> None:
+        self._simulation.progress.believed_m = None
+
     def describe(self) -> dict[str, Any]:
         return {"driver": "simulated"}
 

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from pinchlab._arrays import Intervals
+from pinchlab._errors import InputError
 from pinchlab._settings import (
     Document,
     Fraction,
@@ -18,7 +20,7 @@ from pinchlab._settings import (
     load_yaml,
 )
 from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.drivers.carriage.geometry import allowed_intervals
+from pinchlab.drivers.carriage.geometry import allowed_intervals, spans_text
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import (
     DataSettings,
@@ -142,11 +144,8 @@ class ExperimentSettings(Document):
     @field_validator("placement")
     @classmethod
     def _within_reach(cls, placement: Any, info: ValidationInfo) -> Any:
-        if isinstance(placement, float) and (rig := info.data.get("rig")):
-            reachable = any(low <= placement <= high for low, high in parking(rig))
-            if not reachable:
-                stretches = ", ".join(f"{low:g} to {high:g} m" for low, high in parking(rig))
-                raise ValueError(f"the carriage may park from {stretches}, not at {placement:g} m")
+        if rig := info.data.get("rig"):
+            check_placement(placement, parking(rig))
         return placement
 
     @model_validator(mode="after")
@@ -165,7 +164,12 @@ class ExperimentSettings(Document):
         return self
 
 
-def parking(rig: RigSettings) -> tuple[tuple[float, float], ...]:
+def check_placement(placement: str | float, allowed: Intervals) -> None:
+    if isinstance(placement, float) and not any(a <= placement <= b for a, b in allowed):
+        raise InputError(f"the carriage may park at {spans_text(allowed)}, not at {placement:g} m")
+
+
+def parking(rig: RigSettings) -> Intervals:
     """Where the rig file lets the carriage park."""
     length_m = rig.waveguide.length_m
     return allowed_intervals(rig.carriage, length_m) if rig.carriage else ((0.0, length_m),)

@@ -8,7 +8,7 @@ from pinchlab.controller.settings.experiment import ExperimentSettings, load_exp
 
 _ASSETS = Path(__file__).parent / "assets"
 _FILES = ("experiment.yaml", "rig.yaml", "physics.yaml", "real-rig.yaml", "study.yaml")
-_DEMOS = {
+_DEMOS: dict[str, dict[str, object]] = {
     # Many draws a round, and a long buffer, steady the accuracy from one test to the next.
     "sync": {"rounds": 25, "strategy.sample_size": 20},
     "fedraw": {

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.stats import chi2
 
 from pinchlab._arrays import Floats, Intervals
-from pinchlab._errors import HardwareError
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.stages.meter import Meter
@@ -67,7 +66,7 @@ def check_position(calibration: Calibration | None, meter: Meter, snr_db: dict[s
         and misfit[best] < min(chi2.isf(0.001, len(names)), misfit[0] / 4)
         and misfit[0] - misfit[best] > chi2.isf(_FALSE_ALARMS, 1)
     ):
-        raise HardwareError(
+        meter.rig.distrust_position(
             f"the carriage reports x = {grid[0]:.3f} m, but the SNRs are those of x = "
             f"{grid[best]:.2f} m: the motor has stalled or slipped, or the guide's zero has moved"
         )

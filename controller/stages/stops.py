@@ -49,4 +49,4 @@ def _position(allowed: Intervals, along_m: Floats) -> Floats:
     low, high = np.array(allowed).T
     starts = np.concatenate([[0], np.cumsum(high - low)[:-1]])
     stretch = np.searchsorted(starts, along_m, side="right") - 1
-    return np.minimum(low[stretch] + along_m - starts[stretch], high[stretch])
+    return np.asarray(np.minimum(low[stretch] + along_m - starts[stretch], high[stretch]))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pinchlab.controller.reporting.style import MUTED, client_colours, new_figure, save_figure
 from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.results import CellResult
-from pinchlab.controller.studies.statistics import TIME, Row, estimate
+from pinchlab.controller.studies.statistics import TIME, Row, estimate, values_of
 
 SHOWN = {
     TIME: "time to target (s)",
@@ -74,7 +74,7 @@ def draw_scores(findings: Findings) -> Figure:
         for row in findings.rows:
             if row.metric == metric and row.condition in conditions:
                 place, colour = conditions.index(row.condition), colours[row.condition.variant]
-                seeds = [run.values.get(metric) for run in findings.scores[row.condition].values()]
+                seeds = list(values_of(findings.scores[row.condition], metric).values())
                 axes.plot(seeds, [place] * len(seeds), "|", color=colour, alpha=0.5)
                 _draw_estimate(axes, row, place, colour)
         axes.set(xlabel=SHOWN[metric])

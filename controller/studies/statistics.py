@@ -81,7 +81,7 @@ def summarise(runs: Mapping[Condition, Mapping[int, Scores]]) -> list[Row]:
     for condition, seeds in runs.items():
         baseline = next(c for c in runs if not has_variants or c.point == condition.point)
         for metric in dict.fromkeys(name for run in seeds.values() for name in run.values):
-            own, base = _values(seeds, metric), _values(runs[baseline], metric)
+            own, base = values_of(seeds, metric), values_of(runs[baseline], metric)
             # A target met before any training gives a time of 0, which has no ratio.
             timed = metric == TIME and all([*own.values(), *base.values()])
             shared = own.keys() & base.keys() if condition != baseline else set()
@@ -100,5 +100,5 @@ def summarise(runs: Mapping[Condition, Mapping[int, Scores]]) -> list[Row]:
     return rows
 
 
-def _values(seeds: Mapping[int, Scores], metric: str) -> dict[int, float]:
+def values_of(seeds: Mapping[int, Scores], metric: str) -> dict[int, float]:
     return {seed: run.values[metric] for seed, run in seeds.items() if metric in run.values}

@@ -163,6 +163,11 @@ class Carriage:
             if self.homed:
                 self._note_proved(self._read_position_m())
 
+    def latch(self, fault: str) -> None:
+        """For a fault that only others can see, such as a stall: nothing moves until homed."""
+        self._note_unproved(self._last_seen_m)
+        self.fault = fault
+
     def describe(self) -> dict[str, Any]:
         try:
             device = dict(self.axis.describe())

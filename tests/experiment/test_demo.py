@@ -8,8 +8,18 @@ from contextlib import suppress
 import psutil
 import pytest
 
+import pinchlab
 from pinchlab import load_run
-from tests.experiment.support import FEDRAW, QUICK, SMALL, logged, sets, start, wait_until
+from tests.experiment.support import (
+    FEDRAW,
+    QUICK,
+    SMALL,
+    logged,
+    run_quick,
+    sets,
+    start,
+    wait_until,
+)
 from tests.support import run_cli, run_json
 
 WIRED = QUICK | SMALL | {"uplink": "native"}
@@ -148,3 +158,20 @@ def test_a_sweep_alone_resumes_after_a_fault(experiment):
     after = (folder / "sweep.csv").read_text()
     assert after.startswith(before)
     assert 1 < before.count("\n") < after.count("\n") == 1 + 8 * 12
+
+
+@pytest.mark.mock_rig(clients=6)
+def test_the_radios_catch_a_stall_that_grbl_reports_as_an_arrival(mock_rig, experiment):
+    with pinchlab.open_rig(mock_rig.rig_file) as rig:
+        calibration = pinchlab.calibrate(pinchlab.sweep(rig))
+
+        def stall_after_homing(event):
+            if event.get("name") == "spot_check":
+                mock_rig.inject("stall")
+
+        calibration.save(experiment.parent / "saved.json")
+        changes = {"rig": rig.settings, "calibration.file": "saved.json"}
+        with pytest.raises(pinchlab.HardwareError, match="stalled or slipped"):
+            run_quick(experiment, changes=changes, rig=rig, observer=stall_after_homing)
+        with pytest.raises(pinchlab.HardwareError, match="latched"):
+            rig.move_to(1.0)

@@ -13,7 +13,7 @@ from tests.support import run_cli, run_json
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"placement": 11}, "placement: the carriage may park from"),
+        ({"placement": 11}, "placement: the carriage may park at"),
         ({"placement": "middle"}, "placement: .*'centre'"),
         ({"sampling": "best"}, "sampling"),
         ({"rig.physics.sead": 1}, "sead: unknown key; did you mean seed"),

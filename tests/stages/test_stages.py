@@ -90,6 +90,8 @@ def test_the_spot_check_passes_ripple_and_catches_a_slip(seed):
     rig.move_to(5.0)
     with pytest.raises(HardwareError, match=r"those of x = 4\.[0-4]"):
         check_position(fitted, meter, elsewhere)
+    with pytest.raises(HardwareError, match="homed"):
+        rig.move_to(1.0)
 
 
 def test_slow_uploads_at_an_unchanged_snr_are_a_change():
