@@ -25,6 +25,14 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# One at a time, even under make -j: they time things. `make bench BENCHMARKS=estimator` runs one.
-bench: setup
-	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name; done
+# Flower pins its own dependencies, so it gets an environment of its own.
+.venv/flower/.ready:
+	$(PYTHON) -m venv .venv/flower
+	.venv/flower/bin/pip install --quiet "flwr==1.42.*"
+	touch $@
+
+# One at a time, since they time things. `make bench BENCHMARKS=estimator` runs one.
+bench: setup .venv/flower/.ready
+	status=0; for name in $(BENCHMARKS); do echo "== $$name"; \
+	OPENBLAS_NUM_THREADS=1 FLOWER_PYTHON=.venv/flower/bin/python $(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status

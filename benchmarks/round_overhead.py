@@ -1,13 +1,9 @@
 """A synchronous round of 10 clients with no training, beside bare pyzmq and beside Flower.
 
-Flower pins its own dependencies, so give it an environment of its own:
-
-    python -m venv flower && flower/bin/pip install flwr
-    python -m benchmarks.round_overhead --flower flower/bin/python
+`make bench BENCHMARKS=round_overhead` installs Flower in an environment of its own, and runs this.
 """
 
 import argparse
-import importlib.util
 import json
 import os
 import statistics
@@ -84,7 +80,7 @@ def compare(megabytes: float, flower_python: str | None, keys: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    found = sys.executable if importlib.util.find_spec("flwr") else None
+    found = os.environ.get("FLOWER_PYTHON")
     parser.add_argument("--flower", default=found, help="a Python interpreter that has flwr")
     parser.add_argument("--megabytes", type=float, nargs="+", choices=ROUNDS, default=ROUNDS)
     options = parser.parse_args()

@@ -64,8 +64,7 @@ def client_influence(order: Clients, label_counts: Floats, strategy: StrategySet
     clients = len(label_counts)
     if strategy.name not in ASYNCHRONOUS:
         raise InputError(
-            f"influence is known only for {', '.join(ASYNCHRONOUS)}, not {strategy.name}; "
-            "choose a fixed placement"
+            f"influence is known only for {', '.join(ASYNCHRONOUS)}, not {strategy.name}"
         )
     strategy.check_clients(clients)
     if strategy.name == "ca2fl":

@@ -1,6 +1,7 @@
 """Helpers for tests that use pinchlab as a user does."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,3 +32,9 @@ def public_data(name):
     if not path.exists():
         pytest.skip(f"{name} is not beside the checkout")
     return path
+
+
+def blocks(page):
+    """The language, the file name and the text of each code block of a page of the manual."""
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

@@ -9,14 +9,9 @@ from pathlib import Path
 import pytest
 
 import pinchlab
-from tests.support import ROOT
+from tests.support import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page):
-    text = (ROOT / "docs" / page).read_text()
-    return re.findall(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def test_the_tutorial(tmp_path):

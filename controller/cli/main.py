@@ -31,6 +31,7 @@ def build_app() -> typer.Typer:
         help="Federated learning over a pinching antenna, on a real rig or its mocks.",
         no_args_is_help=True,
         add_completion=False,
+        rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
     for name in _MODULES:

@@ -22,6 +22,7 @@ from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile
 from pinchlab.controller.rig.links import Curve
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.stages.uncertainty import DRAWS, with_uncertainty
+from pinchlab.fl_runtime.settings import ASYNCHRONOUS
 
 
 class Knowledge(Settings):
@@ -175,18 +176,21 @@ class Planner:
         return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
 
     def _for_influence(self, measured: tuple[float, Floats] | None = None) -> Plan:
-        settings = self.settings
+        settings, strategy, notes = self.settings, self.settings.strategy, []
+        if strategy.name not in ASYNCHRONOUS:
+            strategy = strategy.model_copy(update={"name": "fedfa"})
+            notes = ["The strategy is your own, so the plan takes its arrivals to weigh equally."]
         irregular = settings.local.timing != "steady"
         return place_for_influence(
             self.problem,
             self.label_counts,
-            settings.strategy,
+            strategy,
             placement=settings.placement,
             min_arrival_share=settings.optimizer.min_arrival_share,
             seed=settings.seed,
             compute_s=self._each(self.knowledge.compute_s, 0.0) * irregular,
             measured=measured,
-        )
+        ).with_notes(*notes)
 
     def _each(self, values: Mapping[str, float], default: float) -> Floats:
         return np.array([values.get(name, default) for name in self.names])

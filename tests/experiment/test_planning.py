@@ -7,6 +7,7 @@ import pytest
 from benchmarks import adaptation, placement
 from pinchlab import HardwareError, load_run
 from tests.experiment.support import FEDRAW, run_quick
+from tests.support import blocks
 
 
 def stages(run):
@@ -127,3 +128,12 @@ def test_fedraw_moves_towards_the_rare_clients(experiment):
         for rare in (["c01", "c02", "c03", "c04"], ["c09", "c10", "c11", "c12"])
     )
     assert near < 4 < 6 < far
+
+
+def test_the_manuals_own_asynchronous_strategy_runs(experiment):
+    [code] = [body for _, _, body in blocks("learning.md") if "class FedAsync" in body]
+    (experiment.parent / "mine.py").write_text(code)
+    run = run_quick(experiment, changes={"strategy.name": "mine.py:FedAsync", "arrivals": 40})
+    first, *_, last = run.table("evaluate")
+    assert last["accuracy"] > first["accuracy"] + 0.1
+    assert any("your own" in note for note in run.last("plan")["notes"])
