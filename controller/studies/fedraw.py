@@ -31,7 +31,7 @@ _TITLES = {
 }
 _AXES = {
     "strategy.sample_size": "buffer size K",
-    "data.rare_holders": "clients a rare label",
+    "data.rare_holders": "holders of each rare label",
     "local.rare_slowdown": "rare clients' slow-down",
     "data.alpha": "Dirichlet alpha",
 }
@@ -54,7 +54,7 @@ def draw(findings: dict[str, Findings], folder: Path) -> None:
             figure = _draw_ablation(table, key)
         else:
             figure = draw_scores(part)
-        caption = f"Means and 95% intervals over seeds. {trained_on(part)}"
+        caption = f"Means and 95% intervals, at equal numbers of updates. {trained_on(part)}"
         publish(figure, table, folder / name, _TITLES[name], caption)
 
 
@@ -68,7 +68,7 @@ def _draw_ablation(table: Table, key: str) -> Figure:
     table = sorted(table, key=lambda row: float(row[key]))
     values = sorted(set(column(table, key).tolist()))
     metrics = [metric for metric in reversed(SHOWN) if where(table, metric=metric)]
-    figure, panels = new_figure(1, len(metrics) + 1, width_in=11, height_in=3.6, sharex=True)
+    figure, panels = new_figure(1, len(metrics) + 1, width_in=12, height_in=3.6, sharex=True)
 
     def plot(axes: Axes, rows: Table, prefix: str = "") -> None:
         for variant in distinct(rows, "variant"):
@@ -91,5 +91,5 @@ def _draw_ablation(table: Table, key: str) -> Figure:
     plot(panels[-1], where(table, metric="rare_accuracy", variant="FedRAW"), "paired_")
     panels[-1].axhline(0, color=MUTED, linewidth=0.8)
     panels[-1].set(ylabel="paired gain in rare-label accuracy")
-    panels[0].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure

@@ -1,5 +1,5 @@
-# How much slower the rare clients are. The comparison has 2.5. These three give FedFa the
-# buffer presence that the paper reports at its speed ratios of 2, 10 and 20.
+# How much slower the rare clients are. The comparison has 2.5. These three give FedFa about
+# the buffer presence that the paper reports at its speed ratios of 2, 10 and 20.
 experiment: fedraw-experiment.yaml
 variants:
   FedFa: {strategy.name: fedfa}
