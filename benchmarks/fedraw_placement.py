@@ -10,7 +10,7 @@ from benchmarks._experiments import starter_run
 from pinchlab.controller.studies.statistics import estimate
 
 SEEDS = 5
-_TIME_S = 45.0
+_TIME_S = 28.0
 """About 2,200 arrivals at the centre."""
 
 
@@ -33,6 +33,7 @@ def layout(seed: int, data: Path) -> dict[str, Any]:
             "rare_clients": [client["name"] for client in clients[-4:]],
         },
         "arrivals": 100_000,
+        "evaluate_every": 50,
         "time_limit_s": _TIME_S,
     }
 

@@ -45,6 +45,21 @@ def label_influence(
     return shares
 
 
+def lasting_influence(order: Clients, label_counts: Floats, strategy: StrategySettings) -> Floats:
+    """Each label's share of the weight, counting at most an even share in any one aggregation.
+
+    A window rule replaces the model with its buffer's mean, so a label that is absent is soon
+    forgotten, however much it weighed in a burst. The other rules add up, and forget nothing.
+    """
+    mixes = label_counts / label_counts.sum(axis=1, keepdims=True)
+    even = 1 / label_counts.any(axis=0).sum()
+    if strategy.name not in ("fedfa", "fedraw"):
+        return np.asarray(np.minimum(client_influence(order, label_counts, strategy) @ mixes, even))
+    (members, repeats), weights = _window_weights(order, label_counts, strategy)
+    shares = sum(w[:, None] * mixes[slot] for slot, w in zip(members.T, weights.T, strict=True))
+    return np.asarray(np.average(np.minimum(shares, even), axis=0, weights=repeats))
+
+
 def arrival_order(
     task_time_s: ArrayLike, seed: int, *, steady_s: ArrayLike = 0.0, arrivals: int = ARRIVALS
 ) -> Clients:
@@ -72,10 +87,8 @@ def client_influence(order: Clients, label_counts: Floats, strategy: StrategySet
     if strategy.name == "fedbuff":
         members, weights = order, 1 / np.sqrt(1 + _staleness(order, strategy.sample_size))
     else:
-        rule = WindowRule.of(strategy)
-        members, repeats = replay_buffers(order, strategy.sample_size, rule.deduplicate)
-        scores = np.ones(clients) if rule.rarity == "none" else rarity_scores(label_counts)
-        weights = buffer_weights(scores[members], rule.cap) * repeats[:, None]
+        (members, repeats), weights = _window_weights(order, label_counts, strategy)
+        weights = weights * repeats[:, None]
     shares: Floats = np.bincount(members.ravel(), weights.ravel(), clients) / weights.sum()
     return shares
 
@@ -93,6 +106,15 @@ def replay_buffers(order: Clients, size: int, deduplicate: bool) -> Buffers:
     size = min(size, len(appended))
     repeats = np.diff(appended[size - 1 :], append=len(order))
     return Buffers(sliding_window_view(order[appended], size), repeats)
+
+
+def _window_weights(
+    order: Clients, label_counts: Floats, strategy: StrategySettings
+) -> tuple[Buffers, Floats]:
+    rule = WindowRule.of(strategy)
+    buffers = replay_buffers(order, strategy.sample_size, rule.deduplicate)
+    scores = np.ones(len(label_counts)) if rule.rarity == "none" else rarity_scores(label_counts)
+    return buffers, buffer_weights(scores[buffers.members], rule.cap)
 
 
 def _staleness(order: Clients, size: int) -> Floats:

@@ -11,7 +11,7 @@ from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.baselines import Placement, pinned_place, simple_places
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.problem import Problem
-from pinchlab.fl_runtime.influence import label_influence
+from pinchlab.fl_runtime.influence import arrival_order, label_influence, lasting_influence
 from pinchlab.fl_runtime.settings import StrategySettings
 
 MIN_ARRIVAL_SHARE = 0.6
@@ -34,12 +34,17 @@ class Influence:
     compute_s: ArrayLike | None = None
 
     def labels(self, t: Floats) -> Floats:
-        steady_s = 0.0 if self.compute_s is None else np.maximum(t - np.array(self.compute_s), 0)
+        steady_s = self._steady_s(t)
         return label_influence(t, self.label_counts, self.strategy, self.seed, steady_s=steady_s)
 
     def least(self, t: Floats) -> float:
-        """The least-served label's share of the weight, among the labels that someone holds."""
-        return max(float(self.labels(t)[self.label_counts.any(0)].min()), 1e-9)
+        """The least-served label's lasting influence, among the labels that someone holds."""
+        order = arrival_order(t, self.seed, steady_s=self._steady_s(t))
+        lasting = lasting_influence(order, self.label_counts, self.strategy)
+        return max(float(lasting[self.label_counts.any(0)].min()), 1e-9)
+
+    def _steady_s(self, t: Floats) -> ArrayLike:
+        return 0.0 if self.compute_s is None else np.maximum(t - np.array(self.compute_s), 0)
 
 
 def arrival_rate(t: Floats) -> Floats:

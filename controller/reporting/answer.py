@@ -110,7 +110,7 @@ def _gain(evidence: Evidence, plan: Plan) -> str:
         )
         text = (
             f"By the model, the least-served label gets {percent(1 / plan.objective)} of the "
-            f"aggregation weight, against {against}."
+            f"aggregation weight, bursts aside, against {against}."
         )
         if plan.arrivals_per_s and (fixed := plan.baselines[places[0]].arrivals_per_s):
             rate = change(plan.arrivals_per_s, fixed, "less", "more")

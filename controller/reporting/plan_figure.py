@@ -100,7 +100,9 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
     label = f"x* = {plan.x_m:.3g} m"
     axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)
     axes.set_xlabel("Antenna position x (m)")
-    axes.set_ylabel("J (lower is better)" if synchronous else "Least-served label's\nweight (%)")
+    axes.set_ylabel(
+        "J (lower is better)" if synchronous else "Least-served label's\nlasting weight (%)"
+    )
     axes.legend(**_LEGEND)
     _mark_guide(axes, plan)
 

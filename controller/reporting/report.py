@@ -93,7 +93,7 @@ def _plan(evidence: Evidence) -> Section | None:
     if not (plan := evidence.plan):
         return None
     caption = (
-        "The model's view. A label's influence is its share of the aggregation weight."
+        "The model's view. A label's lasting weight counts no aggregation for over an even share."
         if evidence.asynchronous
         else "The model's view: latencies and J along the guide, and the sampling q."
     )

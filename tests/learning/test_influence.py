@@ -6,6 +6,7 @@ from pinchlab.fl_runtime.influence import (
     arrival_order,
     client_influence,
     label_influence,
+    lasting_influence,
     replay_buffers,
 )
 from pinchlab.fl_runtime.settings import StrategySettings
@@ -45,6 +46,11 @@ def test_the_replay_gives_a_real_federations_weights(settings):
     order = np.array([NAMES.index(arrival["client"]) for arrival in toy.logged("arrival")])
     replayed = client_influence(order, TABLE, StrategySettings(**{"sample_size": 3} | settings))
     np.testing.assert_allclose(replayed, real / real.sum())
+    if settings["name"] != "fedbuff":
+        weights = [[step.weights.get(name, 0) for name in NAMES] for step in steps if step.weights]
+        shares = np.array(weights) / TABLE.sum(axis=1) @ TABLE
+        lasting = lasting_influence(order, TABLE, StrategySettings(**{"sample_size": 3} | settings))
+        np.testing.assert_allclose(lasting, np.minimum(shares, 1 / TABLE.shape[1]).mean(axis=0))
 
 
 def test_under_fedfa_influence_is_the_arrival_rate():

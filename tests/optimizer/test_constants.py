@@ -102,8 +102,17 @@ def test_fedraw_moves_towards_rare_labels_as_far_as_the_arrival_floor_lets_it(ra
     assert strict.x_m < 5 < usual.x_m < loose.x_m
     assert strict.arrivals_per_s == pytest.approx(best_rate)
     assert usual.arrivals_per_s >= 0.6 * best_rate
-    assert usual.least_influence == usual.label_influence[3]
+    assert usual.least_influence == pytest.approx(usual.label_influence[3])
     assert usual.least_influence > 1.2 * usual.baselines["centre"].least_influence
+
+
+def test_a_rare_label_that_weighs_much_but_seldom_still_draws_the_antenna(rare_at_the_far_end):
+    problem, _, strategy = rare_at_the_far_end
+    counts = np.tile([1] * 8 + [0, 0], (30, 1))
+    counts[26:28, 8] = counts[28:, 9] = 12
+    centre = place_for_influence(problem, counts, strategy, placement="centre", seed=0)
+    assert min(centre.label_influence[8:]) > max(centre.label_influence[:8])
+    assert place_for_influence(problem, counts, strategy, seed=0).x_m > 6
 
 
 def test_fedraw_stays_fast_when_every_client_holds_every_label(rare_at_the_far_end):
