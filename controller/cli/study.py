@@ -139,6 +139,7 @@ def _print_table(part: str, findings: "Findings") -> None:
     rows = {(row.condition, row.metric): row for row in findings.rows}
     metrics = [name for name in SHOWN if any(metric == name for _, metric in rows)][:3]
     table = Table("condition", "runs", *map(SHOWN.__getitem__, metrics), box=box.SIMPLE)
+    table.columns[0].overflow = "fold"
     table.title, table.caption = part, f"Means and 95% intervals: {findings.provenance}"
     for condition, seeds in findings.completed.items():
         scores = (_score(rows.get((condition, metric))) for metric in metrics)

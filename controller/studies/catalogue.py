@@ -25,6 +25,14 @@ def find_study(name: str, size: Size, out: Path | None, overrides: Overrides = (
     else:
         raise InputError(f"no study is called {name!r}; give a file, or {' or '.join(BUILT_IN)}")
     changes = parse_overrides(overrides)
+    varied = {
+        key
+        for part in parts.values()
+        for keys in (part.grid, *part.variants.values())
+        for key in keys or ()
+    }
+    if clashes := sorted(varied & changes.keys()):
+        raise InputError(f"--set {clashes[0]}: the study varies that key itself")
     parts = {
         key: part.model_copy(update={"set": part.set | changes}) for key, part in parts.items()
     }

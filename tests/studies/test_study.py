@@ -105,6 +105,11 @@ def test_a_bad_study_is_refused_by_key(write, keys, message):
         laid_out(write(**keys)).unfinished()
 
 
+def test_a_key_that_the_study_varies_cannot_be_set(write):
+    with pytest.raises(InputError, match="varies that key"):
+        find_study(str(write(grid={"rounds": [1, 2]})), "quick", None, ["rounds=3"])
+
+
 def test_dask_gives_the_local_results_though_a_worker_is_killed(write, tmp_path):
     pytest.importorskip("distributed")
     mark, contact = tmp_path / "killed", tmp_path / "scheduler.json"
