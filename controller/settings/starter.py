@@ -8,9 +8,10 @@ from pinchlab.controller.settings.experiment import ExperimentSettings, load_exp
 
 _ASSETS = Path(__file__).parent / "assets"
 _FILES = ("experiment.yaml", "rig.yaml", "physics.yaml", "real-rig.yaml", "study.yaml")
+_DEMO_TRAIN_S = 20
 _DEMOS: dict[str, dict[str, object]] = {
     # Many draws a round, and a long buffer, steady the accuracy from one test to the next.
-    "sync": {"rounds": 25, "strategy.sample_size": 20},
+    "sync": {"strategy.sample_size": 20},
     "fedraw": {
         "strategy.name": "fedraw",
         "strategy.sample_size": 8,
@@ -32,5 +33,10 @@ def write_starter(folder: Path) -> list[Path]:
 
 
 def demo_settings(mode: str, seed: int) -> ExperimentSettings:
-    changes = {**_DEMOS[mode], "seed": seed, "rig.physics.seed": seed}
+    changes = {
+        **_DEMOS[mode],
+        "seed": seed,
+        "rig.physics.seed": seed,
+        "time_limit_s": _DEMO_TRAIN_S,
+    }
     return load_experiment(_ASSETS / "experiment.yaml", changes)
