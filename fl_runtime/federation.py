@@ -164,10 +164,12 @@ class Federation:
         self._dispatcher.catch_up()
         self._dispatcher.wait_for_anyone(self._rejoin_s)
         drawn = self._draw()
+        # All are made first: once one is sent, its client competes for the cores.
+        orders = [self._order(client, self.steps) for client in drawn]
         began_s = ended_s = self._transport.now_s()
         deadline_s = began_s + (self._settings.deadline_s or math.inf)
-        for client in drawn:
-            self._send(client, self.steps)
+        while orders:
+            self._send(orders.pop(0))
         arrivals = []
         try:
             while result := self._dispatcher.next_result(deadline_s):
@@ -232,14 +234,16 @@ class Federation:
 
     def _employ_idle(self) -> None:
         for client in list(self._dispatcher.idle):
-            self._send(client, self._orders[client])
+            self._send(self._order(client, self._orders[client]))
             self._orders[client] += 1
 
-    def _send(self, client: str, number: int) -> None:
+    def _order(self, client: str, number: int) -> Order:
         rng = stream(self._seed, Purpose.TASK, self._index[client], number)
         seed = int(rng.integers(2**32))
         compute_s = self.mean_compute_s[client] * (rng.exponential() if self.irregular else 1.0)
-        order = Order(client, 0, self.weights, seed, compute_s, self._strategy.needs_loss)
+        return Order(client, 0, self.weights, seed, compute_s, self._strategy.needs_loss)
+
+    def _send(self, order: Order) -> None:
         self._dispatcher.send(order, self._version, self._strategy.needs_start)
 
     def _add(self, result: Result, draws: int = 1, importance: float = 1.0) -> None:

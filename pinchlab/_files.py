@@ -52,6 +52,8 @@ def write_error(path: Path, error: OSError) -> RunError:
 
 def plain(value: Any) -> Any:
     """`value` as JSON's own types. NaN and infinity, which JSON lacks, become null."""
+    if type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
+        return value
     if hasattr(value, "model_dump"):
         value = value.model_dump(mode="json")
     elif hasattr(value, "tolist"):
