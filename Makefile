@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/pinchlab demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

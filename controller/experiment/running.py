@@ -70,6 +70,8 @@ def resume_experiment(
     """Goes on from the last checkpoint or, before training, from the last stop of the sweep."""
     run = load_run(folder)
     if run.manifest.outcome == "completed" and not overrides:
+        if not (folder / files.REPORT).exists():
+            _write_up(folder, report)
         return run
     settings = _resumed_settings(run, overrides)
     with ExitStack() as stack:
@@ -180,8 +182,12 @@ def _recorded(
 def _finish(writer: RunWriter, outcome: str, error: str | None, report: bool) -> None:
     writer.emit("end", {"outcome": outcome, "error": error})
     writer.update(outcome=outcome, error=error)
-    write_tables(load_run(writer.folder))
+    _write_up(writer.folder, report)
+
+
+def _write_up(folder: Path, report: bool) -> None:
+    write_tables(load_run(folder))
     if report:
         from pinchlab.controller.reporting.report import write_report
 
-        write_report(writer.folder)
+        write_report(folder)
