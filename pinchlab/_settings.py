@@ -61,8 +61,14 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _refuse_booleans_as_numbers(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
-        value = validate(given)
+    def _read_as_meant(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            value = validate(given)
+        except ValidationError as error:
+            keyword = isinstance(given, str) and error.errors()[0]["type"] == "literal_error"
+            if not keyword:
+                raise
+            value = validate(given.lower())
         if _lost_boolean(given, value):
             raise ValueError("should be a number, not true or false")
         return value

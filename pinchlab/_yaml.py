@@ -56,7 +56,8 @@ def parse_yaml(text: str, place: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{place}{line}: {error.problem}") from error
+        hint = " (the file has non-breaking spaces; retype them)" if "\xa0" in text else ""
+        raise InputError(f"{place}{line}: {error.problem}{hint}") from error
     except (yaml.YAMLError, ValueError) as error:
         if isinstance(error, InputError):
             raise

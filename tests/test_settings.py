@@ -62,6 +62,7 @@ BOMB = "a0: &a0 [1,1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("clients:\n - r_m: 2", "line 2: clients.0.name: required"),
         ("format_version: 2\nnew_key: 1", "newer than this pinchlab"),
         ("count: [1\nfile: x", "line 2"),
+        ("count:\xa01\nfile: x", "non-breaking spaces"),
         ("- 1", "expected lines of"),
         ("count: !!python/object/apply:os.getpid []", "line 1"),
         ("count: " + "[" * 500, "nested more than 32"),

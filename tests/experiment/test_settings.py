@@ -38,6 +38,17 @@ def test_an_override_reaches_through_the_rig_file_into_the_physics(experiment):
     assert (len(settings.rig.clients), settings.rig.physics.seed) == (5, 7)
 
 
+def test_keywords_may_be_in_any_case(experiment):
+    settings = load_experiment(
+        experiment, ["uplink=Virtual", "placement=FEED", "data.partition=IID"]
+    )
+    assert (settings.uplink, settings.placement, settings.data.partition) == (
+        "virtual",
+        "feed",
+        "iid",
+    )
+
+
 def test_nothing_is_overwritten(experiment):
     experiment.write_text(mine := experiment.read_text() + "# mine\n")
     assert "already exists" in run_cli("init", experiment.parent, status=2).stderr
