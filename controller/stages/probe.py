@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from itertools import cycle, islice
+from statistics import median
 
 from pinchlab.calibration.latency import Timing, fit_latency
 from pinchlab.controller.stages.meter import Meter
 from pinchlab.controller.stages.planner import Planner
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.transport import Arrival
+
+_KEEPS_TIME_S = 0.01
 
 
 def probe(
@@ -41,6 +44,11 @@ def probe(
                 meter.emit("probe", vars(timing))
 
     fit = fit_latency(timings, settings.rig.link.bandwidth_hz)
+    padded_s = federation.mean_compute_s
+    overruns_s = [(t.compute_s or 0) - padded_s[t.client] for t in timings if t.together == 1]
+    if settings.local.compute_s and overruns_s and median(overruns_s) < _KEEPS_TIME_S:
+        # Alone they keep to their padding, so the rest is only the probes' contest for the cores.
+        fit = fit.model_copy(update={"compute_s": padded_s, "compute_sd_s": {}})
     planner = planner.knowing(compute_s=planner.knowledge.compute_s | fit.compute_s)
     if native:
         planner = planner.knowing(link=fit)
