@@ -1,0 +1,94 @@
+"""Whole runs, held to what their link and their carriage really cost.
+
+A busy host only ever adds time, so runs over sockets are checked from below.
+"""
+
+import math
+from contextlib import ExitStack, closing
+
+from pinchlab._sockets import split_address
+from pinchlab.fl_runtime.network.share import Learners
+from pinchlab.mocks.physics import World
+from pinchlab.mocks.settings import MockSettings
+from pinchlab.mocks.uplink import Uplink
+from tests.experiment.support import run_quick
+from tests.network.support import clients
+
+TINY = {"model.hidden": [1], "local.compute_s": 0.05, "calibration.probes": 4}
+TINY_BITS = 32 * (784 + 1 + 10 + 10)
+NARROW_HZ = 3e4
+TYPED_RIG = {
+    "waveguide": {"length_m": 2},
+    "link": {"bandwidth_hz": NARROW_HZ},
+    "clients": [
+        {"name": name, "u_m": 1, "r_m": 1, "snr_at_1m_db": snr_db}
+        for name, snr_db in {"a": 20, "b": 12, "c": 6}.items()
+    ],
+}
+
+
+def shannon_bps(snr_db):
+    return NARROW_HZ * math.log2(1 + 10 ** (snr_db / 10))
+
+
+TYPED_BPS = {client["name"]: shannon_bps(client["snr_at_1m_db"]) for client in TYPED_RIG["clients"]}
+
+
+def run_remote(experiment, rates_bps, changes=None, observer=lambda event: None):
+    """A real rig's native run. Its clients upload at `rates_bps`, or with None unhindered."""
+    with ExitStack() as stack:
+
+        def start_clients(event):
+            observer(event)
+            if event["event"] != "listen":
+                return
+            address, routes = event["address"], None
+            if rates_bps:
+                host, port = split_address(address)
+                rates = {name: lambda name=name: rates_bps[name] for name in rates_bps}
+                routes = stack.enter_context(closing(Uplink((host, int(port)), rates, 0))).addresses
+            stack.enter_context(clients(address, TYPED_BPS, routes, learner_for=Learners()))
+
+        remote = {"rig": TYPED_RIG, "uplink": "native", "server.remote_clients": "all"}
+        changes = TINY | remote | {"placement": 1.0} | (changes or {})
+        return run_quick(experiment, changes=changes, observer=start_clients)
+
+
+def test_the_plan_has_the_efficiency_that_was_timed(experiment):
+    physics = {"clients": 3, "efficiency": 0.25, "bandwidth_hz": 2e5, "overhead_s": 0}
+    changes = TINY | {"uplink": "native", "rig.physics": physics, "rounds": 1}
+    plan = run_quick(experiment, changes=changes).last("plan")
+    truth = World(MockSettings(**physics))
+    for name, latency_s in plan["latency_s"].items():
+        assert latency_s - 0.05 > 0.8 * truth.upload_s(name, TINY_BITS, plan["x_m"])
+
+
+def test_a_paced_upload_takes_as_long_as_its_snr_demands(experiment):
+    changes = TINY | {"uplink": "paced", "rig": TYPED_RIG, "placement": 1.0}
+    run = run_quick(experiment, changes=changes)
+    for arrival in run.table("arrival"):
+        assert arrival["upload_s"] > 0.999 * TINY_BITS / TYPED_BPS[arrival["client"]]
+    for event in run.table("round"):
+        assert event["duration_s"] > 0.999 * event["predicted_s"] > 0.05
+
+
+def test_a_move_in_training_is_charged_as_training_time(experiment):
+    blocked = {"kind": "blockage", "at_s": 1, "clients": ["c01", "c02"], "db": 12}
+    changes = {"rig.physics.faults": [blocked], "rounds": 150, "evaluate_every": 1000}
+    run = run_quick(experiment, changes=changes | {"local.steps": 1})
+    first, second = (move["x_m"] for move in run.table("move"))
+    travel_s = abs(second - first) / run.manifest.settings["rig"]["carriage"]["speed_m_per_s"]
+    in_rounds_s = sum(event["duration_s"] for event in run.table("round"))
+    assert run.summary["train_s"] - in_rounds_s > travel_s > 5
+
+
+def test_a_client_whose_uploads_slow_down_is_planned_for(experiment):
+    rates_bps = dict(TYPED_BPS)
+
+    def slow_down_in_training(event):
+        if event.get("name") == "train":
+            rates_bps["b"] = TYPED_BPS["b"] / 3
+
+    run = run_remote(experiment, rates_bps, {"rounds": 5}, slow_down_in_training)
+    assert "b's uploads take" in run.table("decision")[0]["trigger"]
+    assert run.last("plan")["latency_s"]["b"] > 0.9 * TINY_BITS / rates_bps["b"]

@@ -1,0 +1,2 @@
+experiment: typed-experiment.yaml
+seeds: 1
