@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks._light_task import LightTask
+from benchmarks._light_task import LightTask, take_step
 from pinchlab.controller.records.events import EventLog
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.network.client import Host, run_clients
@@ -59,7 +59,7 @@ def run_server(
             saved = federation.restore(checkpoint) if checkpoint.exists() else {"seq": -1}
             emit("resume", {"from_seq": saved["seq"]})
         while federation.steps < steps:
-            step = federation.step()
+            step = take_step(federation)
             if rule.synchronous:
                 emit("round", {"round": step.number, "weights": step.weights})
             if step.number % CHECKPOINT_EVERY == 0:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.experiment.running import run_experiment
-from pinchlab.controller.optimizer.inner import best_sampling
+from pinchlab.controller.optimizer.dedicated.inner import best_sampling
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.records.folder import PLAN, revision_path

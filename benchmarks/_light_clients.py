@@ -7,8 +7,8 @@ import os
 import sys
 from dataclasses import dataclass
 
+from benchmarks._light_task import flat_layout
 from pinchlab._children import watch_parent
-from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.network.client import Host, run_clients
 from pinchlab.fl_runtime.transport import Order, Trained
 
@@ -25,5 +25,5 @@ class Echo:
 if __name__ == "__main__":
     watch_parent(lambda: os._exit(0))
     address, size, *names = sys.argv[1:]
-    learner = Echo(Layout.flat(int(size)).digest)
+    learner = Echo(flat_layout(int(size)).digest)
     run_clients(Host(address, lambda *_: learner), dict.fromkeys(names, address))

@@ -7,10 +7,22 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.optimizer.latency import LinkLatency, guided_snr
+from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.link.model import Link
 from pinchlab.controller.optimizer.problem import Problem
 
 _SAMPLE_SIZES = (1, 2, 3, 5, 10, 10, 20, 50, 100, 300, 1000)
+
+
+def guided_snr(*geometry: Any) -> Any:
+    """The curves of typed clients. Each of u, r, the level and the loss is one number or a list."""
+    clients = zip(*np.broadcast_arrays(*geometry), strict=True)
+    return Channel(1.0, {str(i): Typed(*each) for i, each in enumerate(clients)}).snr_db
+
+
+def task_times(snr_db: Any, *, upload_bits: float, compute_s: Any, bandwidth_hz: float) -> Any:
+    link = Link(bandwidth_hz)
+    return lambda x_m: compute_s + link.upload_s(upload_bits, snr_db(x_m))
 
 
 def make_problem(latency: Any, c: Any, **changes: Any) -> Problem:
@@ -63,9 +75,8 @@ def typical_placement(count: int, seed: int, **changes: Any) -> Problem:
     """Clients along a 10 m guide at about 0 to 20 dB."""
     rng = np.random.default_rng(seed)
     u_m = rng.uniform(0, 10, count)
-    latency = LinkLatency(
+    latency = task_times(
         guided_snr(u_m, rng.uniform(1, 3, count), 20, 0.5),
-        10,
         upload_bits=1.6e7,
         compute_s=rng.uniform(0.05, 0.15, count),
         bandwidth_hz=1e7,
@@ -83,9 +94,8 @@ def hard_placement(seed: int) -> Problem:
     r_m = 10 ** rng.uniform(-1, 0.7, count)
     smooth = guided_snr(u_m, r_m, rng.uniform(5, 30, count), rng.choice([0, 0.5, 2]))
     ripple_db, phase = rng.choice([0, 0, 2]), rng.uniform(0, 7, count)
-    latency = LinkLatency(
+    latency = task_times(
         lambda x_m: smooth(x_m) + ripple_db * np.sin(9 * x_m[:, None] + phase),
-        10,
         upload_bits=1.6e7,
         compute_s=rng.uniform(0, 0.3, count),
         bandwidth_hz=1e7,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pinchlab.calibration.fit import fit_channel
+from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.calibration.sweep import Reading, Sweep

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks._light_task import LightTask
+from benchmarks._light_task import LightTask, take_step
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.settings import StrategySettings
-from pinchlab.fl_runtime.transport import Arrival, Joined, Message, Order, Trained
+from pinchlab.fl_runtime.transport import Arrival, Joined, Message, Order, Trained, Transport
 
 MB = 250_000
 """Values in a megabyte of model."""
 
 
-class Echo:
+class Echo(Transport):
     """Answers open orders in random order, each with a new array, as a socket would."""
 
     def __init__(self, clients: list[str], size: int) -> None:
@@ -49,7 +49,7 @@ def start(clients: int, size: int, **strategy: Any) -> tuple[Federation, Echo]:
     echo, settings = Echo(names, size), StrategySettings(**strategy)
     federation = Federation(echo, LightTask(size), settings, names, 0, lambda event, keys: None)
     federation.wait_for_clients(10)
-    while not federation.step().weights:
+    while not take_step(federation).weights:
         pass
     return federation, echo
 
@@ -61,7 +61,7 @@ def step_ms(*cases: tuple[Federation, Echo], steps: int = 400) -> list[float]:
         for index, (federation, echo) in enumerate(cases):
             echo.own_s, began_s = 0.0, time.perf_counter()
             for _ in range(20):
-                federation.step()
+                take_step(federation)
             totals_s[index] += time.perf_counter() - began_s - echo.own_s
     return [1e3 * total_s / steps for total_s in totals_s]
 
@@ -70,7 +70,7 @@ def peak_models(clients: int, size: int, steps: int, **strategy: Any) -> float:
     tracemalloc.start()
     federation, _ = start(clients, size, **strategy)
     for _ in range(steps):
-        federation.step()
+        take_step(federation)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return peak / (4 * size) - 1  # less the transport's own array

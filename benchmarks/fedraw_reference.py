@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks._light_task import take_step
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.influence import arrival_order, replay_buffers
 from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import DataSettings, LocalSettings, StrategySettings, TaskSettings
 from pinchlab.fl_runtime.virtual import VirtualClock
 
@@ -40,11 +42,11 @@ def presence(slowdown: float, deduplicate: bool) -> float:
 def train(task: Task, method: dict[str, Any], seed: int) -> list[float]:
     """AvgRare and GlobalAcc in percent: means of 20 tests, since single ones swing widely."""
     learners = {client: task.learner(client) for client in CLIENTS}
-    clock = VirtualClock(learners, lambda client, bits: 0.0, task.layout.bits)
+    clock = VirtualClock(learners, Medium(lambda client, bits: 0.0))
     strategy = StrategySettings(sample_size=10, **method)
     federation = Federation(clock, task, strategy, CLIENTS, seed, lambda event, keys: None)
     federation.wait_for_clients(0)
-    tests = [federation.metrics() for _ in range(ARRIVALS) if federation.step().number in TESTS]
+    tests = [federation.metrics() for _ in range(ARRIVALS) if take_step(federation).number in TESTS]
     return [100 * np.mean([test[key] for test in tests]) for key in ("rare_accuracy", "accuracy")]
 
 

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import psutil
 
+from benchmarks._light_task import take_step
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.launcher import LocalClients
@@ -26,11 +27,13 @@ def main() -> None:
         task = Task(TaskSettings(), NAMES, seed=0)
         with Server(ServerSettings(), NAMES, task.layout.digest, task.layout.size) as server:
             routes = dict.fromkeys(NAMES, server.address)
-            local.start(task.settings, NAMES, 0, routes, server.heartbeat_address)
+            local.start(task.settings, NAMES, 0, routes, server.address)
             federation = Federation(server, task, StrategySettings(), NAMES, 0, lambda *_: None)
             federation.wait_for_clients(120, local.check)
             alone = [federation.probe([name])[0] for name in NAMES]
-            together = [arrival for _ in range(ROUNDS) for arrival in federation.step().arrivals]
+            together = [
+                arrival for _ in range(ROUNDS) for arrival in take_step(federation).arrivals
+            ]
             children = psutil.Process().children(recursive=True)
             gigabytes = sum(child.memory_full_info().pss for child in children) / 1e9
     print(f"memory of the launcher and its clients (PSS): {gigabytes:.2f} GB, under {MOST_GB:g}")

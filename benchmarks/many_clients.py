@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
-from benchmarks._light_task import LightTask
+from benchmarks._light_task import LightTask, take_step
 from pinchlab._children import stop_child
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.network.server import Server
@@ -40,10 +40,10 @@ def measure(count: int, strategy: StrategySettings) -> tuple[float, float, float
         federation.wait_for_clients(120)
         joined_s = server.now_s()
         while events["arrival"] < 2 * count:
-            federation.step()
+            take_step(federation)
         before, wall_s, cpu_s = events["arrival"], time.perf_counter(), time.process_time()
         while time.perf_counter() < wall_s + SECONDS:
-            federation.step()
+            take_step(federation)
         updates = events["arrival"] - before
         wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
     assert events["join"] == count and not events["leave"] + events["refused"], events

@@ -11,7 +11,7 @@ import psutil
 from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
-from pinchlab.controller.settings.rig import complete_rig
+from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.mocks.handle import MockHandle
 
 STOPS = 30
@@ -69,7 +69,7 @@ def cpu_s(process: psutil.Process) -> float:
 
 
 def main() -> None:
-    settings = complete_rig({"mock": True, "physics": {"scatter_db": 0}}, "benchmark")
+    settings = RigSettings.model_validate({"mock": True, "physics": {"scatter_db": 0}})
     rows = []
     began = time.monotonic()
     with open_rig(settings) as rig:

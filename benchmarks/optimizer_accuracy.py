@@ -16,7 +16,7 @@ from benchmarks._optimizer_instances import (
     paper_objective,
     slsqp_reference,
 )
-from pinchlab.controller.optimizer.inner import best_sampling
+from pinchlab.controller.optimizer.dedicated.inner import best_sampling
 from pinchlab.controller.optimizer.solve import solve
 
 

@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from benchmarks._experiments import starter_run
 from pinchlab.controller.records.folder import EVENTS
 from pinchlab.controller.records.run import Run
-from pinchlab.controller.reporting.live_state import Follower
+from pinchlab.controller.reporting.live.state import Follower
 from pinchlab.controller.reporting.report import write_report
 
 LONG_LOG = 300_000

@@ -13,8 +13,9 @@ from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab._files import write_json
 from pinchlab._settings import Document, Name, NonNegative, Positive, Settings, load_json
-from pinchlab.calibration import channel
-from pinchlab.calibration.latency import LatencyFit
+from pinchlab._words import name_list
+from pinchlab.calibration.channel import equation
+from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.calibration.sweep import LEVEL_LABELS, LevelKind
 
@@ -144,12 +145,16 @@ class Calibration(Document):
 
     @model_validator(mode="after")
     def _check_errors(self) -> Self:
-        if unknown := self.shared_error.keys() - channel.SHARED:
+        if unknown := self.shared_error.keys() - equation.SHARED:
             raise ValueError(f"shared_error: {min(unknown)} is not a shared parameter")
         lists = [*self.shared_error.values(), *(c.shared_error for c in self.clients.values())]
         if len({len(entries) for entries in lists if entries}) > 1:
             raise ValueError("every shared_error must be equally long")
         return self
+
+    @property
+    def heard(self) -> list[str]:
+        return [n for n, fit in self.clients.items() if fit.predicts and fit.verdict != "no_signal"]
 
     def save(self, path: Path | str) -> None:
         write_json(Path(path), self)
@@ -184,7 +189,7 @@ class Calibration(Document):
     def snr_sd_db(self, x_m: ArrayLike, names: Sequence[str]) -> Floats:
         """The sd (X, n) of the fitted curve. One reading also strays by `scatter_db`."""
         x, fits = np.atleast_1d(np.asarray(x_m, float)), self._fits(names)
-        slopes = channel.gradient(x[:, None], _own(fits), self._shared(), self._free())
+        slopes = equation.gradient(x[:, None], _own(fits), self._shared(), self._free())
         own_error, shared_error = self._errors(fits)
         variance = np.sum(np.einsum("pxn,nfp->xnf", slopes[:3], own_error) ** 2, axis=2)
         variance += np.sum(np.einsum("pxn,nfp->xnf", slopes, shared_error) ** 2, axis=2)
@@ -203,11 +208,11 @@ class Calibration(Document):
         own, shared = _own(fits), self._shared()
         moved, moved_shared = own + step[:3], shared.copy()
         moved_shared[free] += step[3:, 0]
-        moved_shared[channel.PATTERN] = max(moved_shared[channel.PATTERN], 0)
+        moved_shared[equation.PATTERN] = max(moved_shared[equation.PATTERN], 0)
         # A long step leaves the curved valley of good fits. The gain takes the level back there.
         x = np.linspace(*(self.swept_m or (0.0, 0.0)), 16)[:, None]
-        linear = np.einsum("pxn,pn->xn", channel.gradient(x, own, shared, free), step)
-        actual = channel.level_db(x, moved, moved_shared) - channel.level_db(x, own, shared)
+        linear = np.einsum("pxn,pn->xn", equation.gradient(x, own, shared, free), step)
+        actual = equation.level_db(x, moved, moved_shared) - equation.level_db(x, own, shared)
         moved[0] += np.mean(linear - actual, axis=0)
         moved[0] -= own[0]
         clients = dict(self.clients)
@@ -217,7 +222,7 @@ class Calibration(Document):
             elif fit.has_geometry:
                 place = {"u_m": float(u), "r_m": math.exp(log_r)}
                 clients[name] = fit.shifted(rise).model_copy(update=place)
-        changes = {channel.SHARED[index]: float(moved_shared[index]) for index in free}
+        changes = {equation.SHARED[index]: float(moved_shared[index]) for index in free}
         return self.model_copy(update={**changes, "clients": clients})
 
     def shifted(self, offsets_db: Mapping[str, float]) -> Self:
@@ -258,7 +263,7 @@ class Calibration(Document):
 
         def levels(x_m: ArrayLike) -> Floats:
             x = np.atleast_1d(np.asarray(x_m, float))
-            level_db = channel.level_db(x[:, None], own, shared)
+            level_db = equation.level_db(x[:, None], own, shared)
             for column, known_x, known_db in tables:
                 level_db[:, column] = np.interp(x, known_x, known_db)
             return level_db + offset_db
@@ -268,18 +273,18 @@ class Calibration(Document):
     def _fits(self, names: Sequence[str]) -> list[ClientFit]:
         for name in names:
             if name not in self.clients:
-                known = ", ".join(list(self.clients)[:20])
+                known = name_list(list(self.clients))
                 raise InputError(f"the calibration has no client {name!r}; it has {known}")
             if not self.clients[name].predicts:
                 raise InputError(f"the calibration has no usable reading of client {name!r}")
         return [self.clients[name] for name in names]
 
     def _shared(self) -> Floats:
-        given = np.array([getattr(self, key) for key in channel.SHARED], float)
-        return np.where(np.isnan(given), channel.FRIIS, given)
+        given = np.array([getattr(self, key) for key in equation.SHARED], float)
+        return np.where(np.isnan(given), equation.FRIIS, given)
 
     def _free(self) -> list[int]:
-        return [channel.SHARED.index(key) for key in self.shared_error]
+        return [equation.SHARED.index(key) for key in self.shared_error]
 
     def _errors(self, fits: Sequence[ClientFit]) -> tuple[Floats, Floats]:
         """Own errors (n, 3, 3) and shared ones (n, factors, parameters); zero where absent."""

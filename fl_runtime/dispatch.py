@@ -1,16 +1,13 @@
 """Who is live and which orders are out. Every fault of a client ends here."""
 
 import math
-import secrets
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinchlab._errors import RunError, check_cancel
+from pinchlab._errors import RunError
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.transport import (
@@ -24,7 +21,6 @@ from pinchlab.fl_runtime.transport import (
     Transport,
     Weights,
 )
-from pinchlab.fl_runtime.virtual import VirtualClock
 
 Emit = Callable[[str, dict[str, Any]], None]
 
@@ -43,7 +39,6 @@ class Pending(NamedTuple):
     measure: bool
     version: int
     start: Weights | None
-    sent_s: float
 
 
 class Result(NamedTuple):
@@ -58,33 +53,18 @@ class Result(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        transport: Transport,
-        clients: Sequence[str],
-        size: int,
-        emit: Emit,
-        cancel: Event | None,
-        task_timeout_s: float | None,
-    ) -> None:
+    def __init__(self, transport: Transport, clients: Sequence[str], size: int, emit: Emit) -> None:
         self._transport = transport
         self._clients = dict.fromkeys(clients)
         self._size = size
         self._emit = emit
-        self._cancel = cancel
-        self._timeout_s = task_timeout_s or math.inf
-        self._virtual = isinstance(transport, VirtualClock)
-        # Real clients can outlive a server, and answer its orders to the next one.
-        self._next_task = 0 if self._virtual else secrets.randbits(48)
-        # Time-outs count only time spent listening: a result may be queued while the owner is away.
-        self._listened_s = 0.0
+        self._next_task = transport.first_task()
         self._failures: dict[str, int] = {}
-        self._overdue: dict[str, int] = {}
         self._last_loss = ""
         self.label_counts: dict[str, tuple[int, ...]] = {}
         self.live: set[str] = set()
         self.idle: dict[str, None] = {}
-        self.pending: OrderedDict[str, Pending] = OrderedDict()
+        self.pending: dict[str, Pending] = {}
         self.members_changed = True
 
     def send(self, order: Order, version: int = 0, keep_start: bool = False) -> None:
@@ -92,20 +72,18 @@ class Dispatcher:
         self._next_task += 1
         start = order.weights if keep_start else None
         self.idle.pop(order.client, None)
-        self.pending.pop(order.client, None)
-        self.pending[order.client] = Pending(
-            self._next_task, order.measure, version, start, self._listened_s
-        )
+        self.pending[order.client] = Pending(self._next_task, order.measure, version, start)
         self._transport.send(replace(order, task=self._next_task))
 
     def withdraw_all(self) -> None:
         """Whatever answers the open orders from now on is refused."""
-        self.idle |= dict.fromkeys(self.pending)
-        self.pending.clear()
+        for client in list(self.pending):
+            self._transport.withdraw(client)
+            self._close(client)
 
     def listen(self, until_s: float = math.inf) -> Result | None:
-        """Deal with one message, or wait a while for one."""
-        return self._handle(self._receive(until_s))
+        """Deal with one message, or wait until then for one."""
+        return self._handle(self._transport.receive(until_s))
 
     def next_result(self, until_s: float) -> Result | None:
         """None once no order is open, or time is up."""
@@ -119,14 +97,15 @@ class Dispatcher:
     def catch_up(self) -> None:
         """With no order open, take in the joins and leaves that are waiting."""
         for _ in range(100 + 10 * len(self._clients)):
-            if (message := self._receive(self._transport.now_s())) is None:
+            if (message := self._transport.receive(self._transport.now_s())) is None:
                 return
             self._handle(message)
 
     def wait_for_all(self, timeout_s: float, check: Callable[[], object] | None) -> list[str]:
         until_s = self._transport.now_s() + timeout_s
         while len(self.live) < len(self._clients):
-            if (message := self._receive(until_s)) is None and check:
+            message = self._transport.receive(min(until_s, self._transport.now_s() + _POLL_S))
+            if message is None and check:
                 check()
             self._handle(message)
             if not isinstance(message, Joined) and self._transport.now_s() >= until_s:
@@ -142,33 +121,13 @@ class Dispatcher:
                     f"every client is gone, and none joined within {grace_s:g} s{self._last_loss}"
                 )
 
-    def _receive(self, until_s: float) -> Message | None:
-        began_s = self._transport.now_s()
-        # A virtual step is never cut short, so that any checkpoint resumes bit for bit.
-        if not self._virtual:
-            check_cancel(self._cancel)
-            until_s = min(until_s, began_s + _POLL_S)
-        until_s = min(until_s, began_s + max(self._time_left_s(), 0.0))
-        message = self._transport.receive(until_s)
-        self._listened_s += self._transport.now_s() - began_s
-        return message
-
-    def _time_left_s(self) -> float:
-        """Until the oldest open order times out."""
-        for oldest in self.pending.values():
-            return oldest.sent_s + self._timeout_s - self._listened_s
-        return math.inf
-
     def _handle(self, message: Message | None) -> Result | None:
         match message:
             case Arrival():
-                result = self._accept(message)
-                self._expire()
-                return result
+                return self._accept(message)
             case Joined():
                 self._join(message)
             case Left(client, reason):
-                self._overdue.pop(client, None)
                 self._leave(client, reason)
             case Refused(str(client), reason, int(task)) if self._is_open(client, task):
                 self._fail(client, reason)
@@ -176,14 +135,7 @@ class Dispatcher:
                 self._emit("refused", {"client": client, "reason": reason})
             case Notice(text):
                 self._emit("warning", {"message": text})
-        self._expire()
         return None
-
-    def _expire(self) -> None:
-        while self._time_left_s() < 1e-6:
-            client, order = next(iter(self.pending.items()))
-            self._overdue[client] = order.task
-            self._fail(client, f"no result within {self._timeout_s:g} s")
 
     def _is_open(self, client: str, task: int) -> bool:
         return client in self.pending and self.pending[client].task == task
@@ -192,9 +144,6 @@ class Dispatcher:
         client, trained = arrival.client, arrival.result
         if not self._is_open(client, arrival.task):
             self._emit("refused", {"client": client, "reason": "it answers an order now closed"})
-            if client not in self.live and self._overdue.get(client) == arrival.task:
-                # Its link was blocked, not lost, so it has no reason to say hello again.
-                self._join(Joined(client, self.label_counts[client]))
             return None
         order = self.pending[client]
         if trained.weights.shape != (self._size,):
@@ -244,30 +193,26 @@ class Dispatcher:
             self._last_loss = f" (the last was {client}: {reason})"
             self._emit("leave", {"client": client, "reason": reason})
 
-    def state(self) -> State:
-        if not self._virtual:
-            return {"label_counts": self.label_counts}
-        return {
-            "label_counts": self.label_counts,
+    def state(self, with_orders: bool) -> State:
+        orders = {
             "next_task": self._next_task,
-            "listened_s": self._listened_s,
             "failures": self._failures,
-            "overdue": self._overdue,
             "idle": list(self.idle),
             "pending": self.pending,
         }
+        return {"label_counts": self.label_counts} | (orders if with_orders else {})
 
     def restore(self, state: State) -> None:
-        """Real clients are live only once they have joined this server, and start afresh."""
+        """Without saved orders, clients are live only once they have joined, and start afresh."""
         saved = {client: tuple(counts) for client, counts in state["label_counts"].items()}
         self.label_counts = saved | self.label_counts
         self.members_changed = True
         self.withdraw_all()
-        if self._virtual:
-            self._next_task, self._listened_s = state["next_task"], state["listened_s"]
-            self._failures, self._overdue = state["failures"], state["overdue"]
+        if "pending" in state:
+            self._next_task, self._failures = state["next_task"], state["failures"]
             self.idle = dict.fromkeys(state["idle"])
-            self.pending.update((name, Pending(*order)) for name, order in state["pending"].items())
+            # Version 1 first had a fifth field, which nothing read.
+            self.pending = {name: Pending(*order[:4]) for name, order in state["pending"].items()}
             self.live = {*self.idle, *self.pending}
 
 

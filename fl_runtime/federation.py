@@ -1,8 +1,8 @@
 """The training loop, the same over ZeroMQ and on the virtual clock. The caller takes each step."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -11,11 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from pinchlab._errors import InputError, RunError, check_cancel
+from pinchlab._words import name_list
 from pinchlab.fl_runtime.checkpoint import read_extra, read_state, write_checkpoint
 from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher, Emit, Result
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.own_code import blaming
-from pinchlab.fl_runtime.sampling import Sampler, checked_sampling, mean_compute_s
+from pinchlab.fl_runtime.sampling import Draws, Sampler, checked_sampling, mean_compute_s
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
 from pinchlab.fl_runtime.strategies.loading import make_strategy
@@ -23,7 +24,6 @@ from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Update
 from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.tally import Tally
 from pinchlab.fl_runtime.transport import Arrival, Order, Transport, Weights
-from pinchlab.fl_runtime.virtual import VirtualClock
 
 __all__ = ["AllClientsGone", "FederatedTask", "Federation", "Step"]
 
@@ -72,7 +72,6 @@ class Federation:
         emit: Emit,
         cancel: Event | None = None,
         *,
-        task_timeout_s: float | None = None,
         rejoin_s: float = 30.0,
     ) -> None:
         """`rejoin_s` is how long a step waits for anyone once every client is gone."""
@@ -82,19 +81,13 @@ class Federation:
         self._strategy = make_strategy(
             Setup(strategy, task.layout, tuple(clients), task.local.learning_rate)
         )
-        self._clock = transport if isinstance(transport, VirtualClock) else None
-        self._dispatcher = Dispatcher(
-            transport, clients, task.layout.size, emit, cancel, task_timeout_s
-        )
-        self._q = dict.fromkeys(clients, 1 / len(clients))
+        self._dispatcher = Dispatcher(transport, clients, task.layout.size, emit)
         self._sampler: Sampler | None = None
         self._tally = Tally(task.rare_clients)
         self._version = 0
         self._orders = dict.fromkeys(clients, 0)
         self._probes = 0
-        timing = task.local.timing
-        self.irregular = timing == "irregular" or (timing == "auto" and not strategy.synchronous)
-        """Whether compute times are exponential about their means."""
+        self._irregular = task.local.irregular(strategy.synchronous)
         self.mean_compute_s = mean_compute_s(task.local, clients, task.rare_clients, seed)
         self.weights = task.initial_weights()
         self.steps = 0
@@ -117,13 +110,8 @@ class Federation:
         if len(missing) == len(self._index):
             raise AllClientsGone(f"no client joined within {timeout_s:g} s")
         if missing:
-            names = ", ".join(missing[:10]) + (", ..." if len(missing) > 10 else "")
-            self._warn(f"going on without {names}: not joined within {timeout_s:g} s")
+            self._warn(f"going on without {name_list(missing)}: not joined within {timeout_s:g} s")
         return missing
-
-    def set_sampling(self, q: Mapping[str, float]) -> None:
-        """A client left out is never drawn."""
-        self._q, self._sampler = checked_sampling(q, self._index), None
 
     def probe(self, clients: Iterable[str]) -> list[Arrival]:
         """Time one task of each, at its mean compute time. Open orders are given up."""
@@ -142,28 +130,46 @@ class Federation:
         finally:
             self._dispatcher.withdraw_all()
 
-    def step(self) -> Step:
+    def draw(self, q: Mapping[str, float]) -> Draws:
+        """The first half of a round: its clients, drawn among the live ones. It can be repeated."""
+        with self._timed():
+            self._dispatcher.catch_up()
+            self._dispatcher.wait_for_anyone(self._rejoin_s)
+        self._tell_members()
+        if self._sampler is None or self._sampler.q != q:
+            samples = {client: sum(self.label_counts[client]) for client in self.live}
+            self._sampler = Sampler(samples, checked_sampling(q, self._index))
+            if self._sampler.fell_back:
+                self._warn("every client that q can draw is gone; drawing the others uniformly")
+        rng = stream(self._seed, Purpose.DRAWS, self.steps)
+        return self._sampler.draw(self._settings.sample_size, rng)
+
+    def run_round(self, drawn: Draws) -> Step:
         """After `Interrupted` or `AllClientsGone` the step has not happened, and may be saved."""
-        check_cancel(self._cancel)
-        began_s = self._transport.now_s()
-        step = self._round() if self._strategy.synchronous else self._arrival()
-        self.steps += 1
-        self.train_s += self._transport.now_s() - began_s
-        return step
+        with self._timed():
+            return self._round(drawn)
+
+    def next_arrival(self) -> Step:
+        """An asynchronous run's step. It too happens whole or not at all."""
+        with self._timed():
+            return self._arrival()
 
     def idle(self, seconds: float) -> None:
         """Charge time spent outside steps, such as a move of the carriage."""
         self.train_s += seconds
-        if self._clock:
-            self._clock.advance(seconds)
+        self._transport.elapse(seconds)
 
     def metrics(self) -> dict[str, float]:
         return self._task.evaluate(self.weights) | self._tally.means()
 
-    def _round(self) -> Step:
-        self._dispatcher.catch_up()
-        self._dispatcher.wait_for_anyone(self._rejoin_s)
-        drawn = self._draw()
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        check_cancel(self._cancel)
+        began_s = self._transport.now_s()
+        yield
+        self.train_s += self._transport.now_s() - began_s
+
+    def _round(self, drawn: Draws) -> Step:
         # All are made first: once one is sent, its client competes for the cores.
         orders = [self._order(client, self.steps) for client in drawn]
         began_s = ended_s = self._transport.now_s()
@@ -193,7 +199,8 @@ class Federation:
             self._log_arrival(arrival, 0)
         draws = {client: count for client, (count, _) in drawn.items()}
         weights = _by_client(aggregate)
-        return Step(self.steps + 1, draws, weights, dropped, ended_s - began_s, tuple(arrivals))
+        self.steps += 1
+        return Step(self.steps, draws, weights, dropped, ended_s - began_s, tuple(arrivals))
 
     def _arrival(self) -> Step:
         began_s, result = self._transport.now_s(), None
@@ -213,24 +220,16 @@ class Federation:
         if aggregate:
             weights = list(map(float, aggregate.coefficients))
             self._emit("aggregate", {"buffer": list(aggregate.clients), "weights": weights})
-        draws = {arrival.client: 1}
-        return Step(self.steps + 1, draws, _by_client(aggregate), (), duration_s, (arrival,))
+        self.steps += 1
+        return Step(
+            self.steps, {arrival.client: 1}, _by_client(aggregate), (), duration_s, (arrival,)
+        )
 
     def _tell_members(self) -> None:
         if self._dispatcher.members_changed:
             self._dispatcher.members_changed, self._sampler = False, None
             with self._strategy_at_fault():
                 self._strategy.set_members({name: self.label_counts[name] for name in self.live})
-
-    def _draw(self) -> dict[str, tuple[int, float]]:
-        self._tell_members()
-        if self._sampler is None:
-            samples = {client: sum(self.label_counts[client]) for client in self.live}
-            self._sampler = Sampler(samples, self._q)
-            if self._sampler.fell_back:
-                self._warn("every client that q can draw is gone; drawing the others uniformly")
-        rng = stream(self._seed, Purpose.DRAWS, self.steps)
-        return self._sampler.draw(self._settings.sample_size, rng)
 
     def _employ_idle(self) -> None:
         for client in list(self._dispatcher.idle):
@@ -240,7 +239,7 @@ class Federation:
     def _order(self, client: str, number: int) -> Order:
         rng = stream(self._seed, Purpose.TASK, self._index[client], number)
         seed = int(rng.integers(2**32))
-        compute_s = self.mean_compute_s[client] * (rng.exponential() if self.irregular else 1.0)
+        compute_s = self.mean_compute_s[client] * (rng.exponential() if self._irregular else 1.0)
         return Order(client, 0, self.weights, seed, compute_s, self._strategy.needs_loss)
 
     def _send(self, order: Order) -> None:
@@ -292,21 +291,21 @@ class Federation:
             # A run's folder, and the user's strategy with it, may have been moved.
             "strategy": self._settings.name.rpartition(":")[2],
             "sample_size": self._settings.sample_size,
-            "clock": "virtual" if self._clock else "real",
+            "clock": self._transport.clock,
         }
 
     def save(self, path: Path, extra: dict[str, Any]) -> None:
         with self._strategy_at_fault():
             strategy = self._strategy.state()
+        clock = self._transport.state()
         state = {
             "identity": self._identity(),
             "weights": self.weights,
             "counters": [self.steps, self.train_s, self._version, self._probes, self._orders],
-            "q": self._q,
             "tally": self._tally.totals,
             "strategy": strategy,
-            "dispatcher": self._dispatcher.state(),
-            "clock": self._clock.state() if self._clock else None,
+            "dispatcher": self._dispatcher.state(with_orders=clock is not None),
+            "clock": clock,
         }
         write_checkpoint(path, state, extra)
 
@@ -316,13 +315,12 @@ class Federation:
             for what, value in self._identity().items():
                 if state["identity"][what] != value:
                     raise InputError(f"{path}: saved by a run with another {what}")
-            self.weights, self._q = state["weights"], state["q"]
+            self.weights = state["weights"]
             self.steps, self.train_s, self._version, self._probes, self._orders = state["counters"]
             self._tally.totals = state["tally"]
             self._strategy.restore(state["strategy"])
             self._dispatcher.restore(state["dispatcher"])
-            if self._clock:
-                self._clock.restore(state["clock"])
+            self._transport.restore(state["clock"])
         return read_extra(path)
 
 

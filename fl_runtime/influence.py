@@ -25,24 +25,10 @@ class Buffers(NamedTuple):
     """How many aggregations each one served."""
 
 
-def label_influence(
-    task_time_s: ArrayLike,
-    label_counts: ArrayLike,
-    strategy: StrategySettings,
-    seed: int,
-    *,
-    steady_s: ArrayLike = 0.0,
-    arrivals: int = ARRIVALS,
-) -> Floats:
-    """Each label's share of the aggregation weight.
-
-    Of each mean task time, `steady_s` is constant (an upload) and the rest is exponential.
-    A seed gives the same random numbers at any task times, so that placements compare fairly.
-    """
-    counts = np.asarray(label_counts, float)
-    order = arrival_order(task_time_s, seed, steady_s=steady_s, arrivals=arrivals)
-    shares: Floats = client_influence(order, counts, strategy) / counts.sum(axis=1) @ counts
-    return shares
+def label_influence(order: Clients, label_counts: Floats, strategy: StrategySettings) -> Floats:
+    """Each label's share of the aggregation weight."""
+    mixes = label_counts / label_counts.sum(axis=1, keepdims=True)
+    return np.asarray(client_influence(order, label_counts, strategy) @ mixes)
 
 
 def lasting_influence(order: Clients, label_counts: Floats, strategy: StrategySettings) -> Floats:
@@ -54,7 +40,7 @@ def lasting_influence(order: Clients, label_counts: Floats, strategy: StrategySe
     mixes = label_counts / label_counts.sum(axis=1, keepdims=True)
     even = 1 / label_counts.any(axis=0).sum()
     if strategy.name not in ("fedfa", "fedraw"):
-        return np.asarray(np.minimum(client_influence(order, label_counts, strategy) @ mixes, even))
+        return np.asarray(np.minimum(label_influence(order, label_counts, strategy), even))
     (members, repeats), weights = _window_weights(order, label_counts, strategy)
     shares = sum(w[:, None] * mixes[slot] for slot, w in zip(members.T, weights.T, strict=True))
     return np.asarray(np.average(np.minimum(shares, even), axis=0, weights=repeats))
@@ -63,6 +49,10 @@ def lasting_influence(order: Clients, label_counts: Floats, strategy: StrategySe
 def arrival_order(
     task_time_s: ArrayLike, seed: int, *, steady_s: ArrayLike = 0.0, arrivals: int = ARRIVALS
 ) -> Clients:
+    """Of each mean task time, `steady_s` is constant (an upload) and the rest is exponential.
+
+    A seed gives the same random numbers at any task times, so that placements compare fairly.
+    """
     # A client with no link never arrives; the bound keeps its arithmetic finite.
     mean_s = np.clip(np.asarray(task_time_s, float), 1e-12, 1e100)
     steady = np.minimum(np.asarray(steady_s, float), mean_s)

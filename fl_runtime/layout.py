@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 Role = Literal["parameter", "buffer", "integer"]
 _ORDER: tuple[Role, ...] = ("parameter", "buffer", "integer")
@@ -35,8 +35,3 @@ class Layout:
         self.integers = slice(self.size - counts["integer"], self.size)
         self.bits = 32 * self.size
         self.digest = hashlib.sha256(json.dumps(self.entries).encode()).hexdigest()[:32]
-
-    @classmethod
-    def flat(cls, size: int) -> Self:
-        """A model that is one vector of parameters."""
-        return cls([Entry("weights", (size,), "float32", "parameter")])

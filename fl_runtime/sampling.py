@@ -10,6 +10,9 @@ from pinchlab._errors import InputError
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings
 
+Draws = dict[str, tuple[int, float]]
+"""Client to m_i, the times drawn, and its importance m_i p_i / (K q_i)."""
+
 
 def mean_compute_s(
     local: LocalSettings, clients: Sequence[str], rare_clients: Collection[str], seed: int
@@ -38,6 +41,7 @@ class Sampler:
     """Draws among the live clients, with p and q both renormalised over them."""
 
     def __init__(self, samples: Mapping[str, int], q: Mapping[str, float]) -> None:
+        self.q = q
         self._clients = list(samples)
         p = np.array(list(samples.values()), float)
         chances = np.array([q.get(client, 0.0) for client in samples])
@@ -48,8 +52,7 @@ class Sampler:
         self._p, self._q = p / p.sum(), chances / chances.sum()
         self._cumulative = np.cumsum(self._q)
 
-    def draw(self, size: int, rng: np.random.Generator) -> dict[str, tuple[int, float]]:
-        """Client to m_i and m_i p_i / (K q_i)."""
+    def draw(self, size: int, rng: np.random.Generator) -> Draws:
         picks = self._cumulative.searchsorted(rng.random(size) * self._cumulative[-1], "right")
         return {
             self._clients[index]: (draws, float(draws * self._p[index] / (size * self._q[index])))

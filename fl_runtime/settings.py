@@ -95,6 +95,10 @@ class LocalSettings(Settings):
     timing: Literal["auto", "steady", "irregular"] = "auto"
     rare_slowdown: Annotated[float, Field(gt=0, le=1e4)] = 1.0
 
+    def irregular(self, synchronous: bool) -> bool:
+        """Whether compute times are exponential about their means."""
+        return self.timing == "irregular" or (self.timing == "auto" and not synchronous)
+
     @field_validator("compute_s", mode="before")
     @classmethod
     def _one_number_for_all(cls, given: Any) -> Any:

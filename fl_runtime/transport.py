@@ -1,17 +1,14 @@
 """What passes between a federation and its clients, over ZeroMQ or on the virtual clock."""
 
-from collections.abc import Callable
+import secrets
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
 """A whole state_dict as one flat vector. Never changed once it is shared: sends are zero-copy."""
-
-UploadTime = Callable[[str, int], float]
-"""Seconds that this client needs, as of now, to upload this many bits."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,10 @@ class Trained:
     weights: Weights
     loss: float | None = None
     gradient_norm: float | None = None
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.weights.nbytes
 
 
 class Learner(Protocol):
@@ -99,6 +100,10 @@ Message = Joined | Left | Arrival | Refused | Notice
 
 
 class Transport(Protocol):
+    """The defaults suit real clients, whose time passes by itself and cannot be saved."""
+
+    clock: str = "real"
+
     def now_s(self) -> float: ...
 
     def send(self, order: Order) -> None:
@@ -106,3 +111,21 @@ class Transport(Protocol):
 
     def receive(self, until_s: float) -> Message | None:
         """The next message, or None once `now_s` reaches `until_s`."""
+
+    def first_task(self) -> int:
+        """Real clients can outlive a server, and answer its orders to the next one."""
+        return secrets.randbits(48)
+
+    def withdraw(self, client: str) -> None:
+        """Nobody waits for this client's update any more."""
+
+    def elapse(self, seconds: float) -> None:
+        """This long went by with nobody listening, and the links may have changed."""
+
+    def state(self) -> dict[str, Any] | None:
+        """The orders under way, if they can be taken up again."""
+        return None
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Takes what `state` gave."""
+        return

@@ -1,10 +1,11 @@
-"""A transport with no sockets and no waiting: time jumps to the next arrival."""
+"""A transport with no sockets and no waiting: time jumps to whatever happens next."""
 
-import heapq
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import itemgetter
 
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.transport import (
     Arrival,
@@ -13,65 +14,110 @@ from pinchlab.fl_runtime.transport import (
     Message,
     Order,
     Refused,
-    UploadTime,
+    Trained,
+    Transport,
 )
 
 
-class VirtualClock:
-    """An order takes its `compute_s`, plus the upload time as of its dispatch.
+class VirtualClock(Transport):
+    """An order is trained once its `compute_s` is over, and its update then enters the medium.
 
-    It is trained only when it arrives, so a superseded order costs nothing.
+    `tell_time` keeps whatever lies behind the links on this clock, and says when they next change.
     """
 
-    def __init__(self, learners: Mapping[str, Learner], upload_time: UploadTime, bits: int) -> None:
-        self._learners = learners
-        self._upload_time = upload_time
-        self._bits = bits
-        self._now_s = 0.0
+    clock = "virtual"
+
+    def __init__(
+        self,
+        learners: Mapping[str, Learner],
+        medium: Medium,
+        tell_time: Callable[[float], float] = lambda _: math.inf,
+    ) -> None:
+        self._learners, self._medium, self._tell_time = learners, medium, tell_time
+        self._now_s = self._change_s = 0.0
         self._joining = deque(learners)
-        self._orders: dict[str, tuple[Order, float]] = {}
-        self._due: list[tuple[float, int, str]] = []
+        self._training: dict[str, tuple[float, Order]] = {}
+        self._uploading: dict[str, tuple[int, Trained, float]] = {}
 
     def now_s(self) -> float:
         return self._now_s
 
-    def advance(self, seconds: float) -> None:
-        """Let time pass with nobody listening. What falls due meanwhile waits."""
-        self._now_s += seconds
+    def first_task(self) -> int:
+        return 0
 
     def send(self, order: Order) -> None:
-        upload_s = float(self._upload_time(order.client, self._bits))
-        due_s = self._now_s + order.compute_s + (upload_s if math.isfinite(upload_s) else 0.0)
-        self._orders[order.client] = order, upload_s
-        heapq.heappush(self._due, (due_s, order.task, order.client))
+        self.withdraw(order.client)
+        self._training[order.client] = self._now_s + order.compute_s, order
+
+    def withdraw(self, client: str) -> None:
+        self._training.pop(client, None)
+        self._uploading.pop(client, None)
+        self._medium.drop(client)
+
+    def elapse(self, seconds: float) -> None:
+        until_s = self._now_s + seconds
+        while self._advance(until_s):
+            pass
+        self._move_to(until_s)
+        self._medium.retime(until_s)
 
     def receive(self, until_s: float) -> Message | None:
         if self._joining:
             client = self._joining.popleft()
             return Joined(client, self._learners[client].label_counts)
-        while self._due and self._due[0][0] <= until_s:
-            due_s, task, client = heapq.heappop(self._due)
-            if client in self._orders and self._orders[client][0].task == task:
-                order, upload_s = self._orders.pop(client)
-                self._now_s = max(self._now_s, due_s)
-                if not math.isfinite(upload_s):
-                    return Refused(client, "its link carries nothing", task)
-                result = self._learners[client].train(order)
-                return Arrival(client, task, result, order.compute_s, upload_s)
-        self._now_s = max(self._now_s, until_s)
-        return None
+        while self._advance(min(until_s, self._medium.next_s)):
+            pass
+        self._move_to(min(until_s, self._medium.next_s))
+        if not self._medium.next or self._medium.next_s > until_s:
+            return None
+        upload = self._medium.finish()
+        task, result, compute_s = self._uploading.pop(upload.client)
+        if upload.lost:
+            return Refused(upload.client, "its link carries nothing", task)
+        return Arrival(upload.client, task, result, compute_s, upload.air_s)
 
     def state(self) -> State:
         return {
             "now_s": self._now_s,
+            "change_s": self._change_s,
             "joining": list(self._joining),
-            "orders": [(vars(order), upload_s) for order, upload_s in self._orders.values()],
-            "due": self._due,
+            "training": [(ready_s, vars(order)) for ready_s, order in self._training.values()],
+            "uploading": {name: (t, vars(r), s) for name, (t, r, s) in self._uploading.items()},
+            "medium": self._medium.state(),
         }
 
     def restore(self, state: State) -> None:
-        self._now_s, self._joining = state["now_s"], deque(state["joining"])
-        self._orders = {
-            order["client"]: (Order(**order), upload_s) for order, upload_s in state["orders"]
-        }
-        self._due = [(due_s, task, client) for due_s, task, client in state["due"]]
+        state = _in_stages(state) if "due" in state else state
+        self._now_s, self._change_s = state["now_s"], state["change_s"]
+        self._joining = deque(state["joining"])
+        self._training = {o["client"]: (ready_s, Order(**o)) for ready_s, o in state["training"]}
+        self._uploading = {n: (t, Trained(**r), s) for n, (t, r, s) in state["uploading"].items()}
+        self._medium.restore(state["medium"])
+
+    def _advance(self, until_s: float) -> bool:
+        """Goes to the next end of training or change of the links, if there is one by then."""
+        ready_s, order = min(self._training.values(), key=itemgetter(0), default=(math.inf, None))
+        if (at_s := min(ready_s, self._change_s)) > until_s or at_s == math.inf:
+            return False
+        self._move_to(at_s)
+        if order and ready_s == at_s:
+            del self._training[order.client]
+            result = self._learners[order.client].train(order)
+            self._uploading[order.client] = order.task, result, order.compute_s
+            self._medium.add(order.client, result.bits, ready_s)
+        return True
+
+    def _move_to(self, at_s: float) -> None:
+        self._now_s = max(self._now_s, at_s)
+        changed, self._change_s = self._now_s >= self._change_s, self._tell_time(self._now_s)
+        if changed:
+            self._medium.retime(self._now_s)
+
+
+def _in_stages(state: State) -> State:
+    """Version 1 first kept each order whole, with its upload's time and when it would arrive."""
+    due_s = {task: at_s for at_s, task, _ in state["due"]}
+    orders = sorted(state["orders"], key=lambda pair: pair[0]["task"])
+    training = [(due_s[o["task"]] - (s if s < math.inf else 0), o) for o, s in orders]
+    empty = {"uploading": {}, "medium": {"uploads": []}, "change_s": state["now_s"]}
+    return state | empty | {"training": training}

@@ -68,8 +68,8 @@ class World:
     def rate_bps(self, snr_db: float) -> float:
         return float(self.efficiency * self.bandwidth_hz * np.log2(1 + _ratio(snr_db)))
 
-    def upload_s(self, name: str, bits: float, x_m: float) -> float:
-        return self.overhead_s + bits / self.rate_bps(self.snr_db(x_m)[0, self.columns[name]])
+    def upload_s(self, bits: float, snr_db: float) -> float:
+        return self.overhead_s + bits / self.rate_bps(snr_db)
 
     def _multipath_db(self, x: Floats) -> Floats:
         """Cosine and sine weights between knots keep the variance the same everywhere."""

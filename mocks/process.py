@@ -4,15 +4,13 @@ import json
 from threading import Lock
 from typing import Any
 
-import numpy as np
 import zmq
 
-from pinchlab._arrays import Floats
 from pinchlab._children import start_child, stop_child
 from pinchlab._errors import HardwareError, InputError
 from pinchlab._sockets import connect
 from pinchlab.mocks.rig_file import Endpoints
-from pinchlab.mocks.settings import Fault, MockSettings
+from pinchlab.mocks.settings import MockSettings
 
 _REPLY_TIMEOUT_MS = 20_000
 
@@ -56,35 +54,18 @@ class MockControl:
         connect(self._socket, address)
 
     def check_physics(self, physics: MockSettings) -> None:
-        running, stated = self._ask("physics"), physics.model_dump(mode="json")
+        running, stated = self.ask("physics"), physics.model_dump(mode="json")
         if changed := [key for key in stated if stated[key] != running.get(key)]:
             raise InputError(
                 f"physics.{changed[0]} differs from that of the mock at {self._address}, which is "
                 "already up; give the change to `pinchlab mock up`"
             )
 
-    def now(self) -> tuple[float, Floats]:
-        """The carriage's true position, and what faults take from each client's SNR."""
-        x_m, loss_db = self._ask("now")
-        return x_m, np.array(loss_db)
-
-    def inject(self, fault: Fault) -> None:
-        self._ask("inject", fault=fault.model_dump(mode="json"))
-
-    def clear_faults(self) -> None:
-        self._ask("clear_faults")
-
-    def set_clock(self, t_s: float) -> None:
-        self._ask("set_clock", t_s=t_s)
-
-    def open_uplink(self, server: str, links: dict[str, Any]) -> dict[str, str]:
-        return dict(self._ask("open_uplink", server=server, links=links))
-
     def close(self) -> None:
         self._socket.close()
         self._context.term()
 
-    def _ask(self, command: str, **arguments: Any) -> Any:
+    def ask(self, command: str, **arguments: Any) -> Any:
         with self._lock:
             self._socket.send_json([command, arguments])
             if not self._socket.poll(_REPLY_TIMEOUT_MS):

@@ -16,7 +16,7 @@ class MockRig(MockHandle):
     def __init__(
         self, physics: MockSettings, process: MockProcess, control: MockControl, rig_file: Path
     ) -> None:
-        super().__init__(physics, control, {name: name for name in physics.names})
+        super().__init__(physics, control.ask, {name: name for name in physics.names})
         self._process = process
         self.rig_file = rig_file
         self.port = process.endpoints.port

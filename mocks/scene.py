@@ -14,6 +14,9 @@ from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MAX_FAULTS, Fault
 
+_FADES = ("drift", "blockage")
+_DRIFT_STEPS = np.linspace(0, 1, 101)
+
 
 @dataclass
 class _Armed:
@@ -37,9 +40,17 @@ class Scene:
     def now_s(self) -> float:
         return time.monotonic() - self._began if self._set_s is None else self._set_s
 
-    def set_clock(self, t_s: float) -> None:
+    def set_clock(self, t_s: float) -> float:
+        """Returns when a fault next changes some link; infinity if none will."""
         self._set_s = t_s
         self.tick()
+        changes_s = [np.inf]
+        for armed in self._armed:
+            if armed.start_s is not None and (fault := armed.fault).kind in _FADES:
+                changes_s += [armed.start_s, armed.start_s + (fault.for_s or np.inf)]
+                if fault.kind == "drift":
+                    changes_s += (armed.start_s + fault.over_s * _DRIFT_STEPS).tolist()
+        return min(at_s for at_s in changes_s if at_s > t_s)
 
     def inject(self, fault: Fault) -> None:
         with self._lock:
@@ -80,7 +91,7 @@ class Scene:
         loss_db = np.zeros(len(self.world.names))
         for armed, age_s in self._in_force():
             fault = armed.fault
-            if fault.kind in ("drift", "blockage"):
+            if fault.kind in _FADES:
                 share = min(1.0, age_s / fault.over_s) if fault.kind == "drift" else 1.0
                 columns = [self.world.columns[name] for name in fault.clients or self.world.names]
                 loss_db[columns] += share * fault.db
@@ -101,10 +112,12 @@ class Scene:
     def _in_force(self) -> list[tuple[_Armed, float]]:
         with self._lock:
             now_s = self.now_s
-            ages = [
-                (each, now_s - each.start_s) for each in self._armed if each.start_s is not None
+            return [
+                (each, now_s - each.start_s)
+                for each in self._armed
+                if each.start_s is not None
+                and each.start_s <= now_s < each.start_s + (each.fault.for_s or np.inf)
             ]
-        return [(each, age_s) for each, age_s in ages if 0 <= age_s < (each.fault.for_s or np.inf)]
 
 
 def _arm(fault: Fault, now_s: float) -> _Armed:

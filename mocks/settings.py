@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from pinchlab._settings import Document, Name, NonNegative, Positive, Seed, Settings
+from pinchlab._words import name_list
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS, MockCarriageSettings
 from pinchlab.mocks.presets import PRESETS, Tone, wire_up
 
@@ -109,7 +110,7 @@ class MockSettings(Document):
             if unknown := [name for name in named if name not in known]:
                 raise ValueError(
                     f"the fault {fault.kind} names the {what} {unknown[0]!r}, "
-                    f"but the mock has {', '.join(known):.300}"
+                    f"but the mock has {name_list(known)}"
                 )
 
     @property

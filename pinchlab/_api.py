@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pinchlab._errors import InputError
-from pinchlab._settings import load_yaml, validate, with_changes
+from pinchlab._settings import load_yaml
 
 if TYPE_CHECKING:
     from pinchlab.calibration.result import Calibration
@@ -51,9 +51,9 @@ def calibrate(
     geometry: Path | str | None = None,
 ) -> "Calibration":
     """Fit the channel model to one or more sweeps or sweep files."""
-    from pinchlab.calibration.fit import fit_channel
+    from pinchlab.calibration.channel.fit import fit_channel
+    from pinchlab.calibration.files.sweeps import read_geometry, read_sweep
     from pinchlab.calibration.sweep import Sweep
-    from pinchlab.calibration.sweep_file import read_geometry, read_sweep
 
     parts = [part if isinstance(part, Sweep) else read_sweep(part) for part in (sweep, *more)]
     surveyed = read_geometry(geometry) if geometry else None
@@ -68,13 +68,10 @@ def optimize(
 ) -> "Plan":
     """The best position and sampling for a problem file, a calibration, or both."""
     from pinchlab.calibration.result import Calibration
+    from pinchlab.controller.optimizer.problem_file import pose, solve_posed
     from pinchlab.controller.settings.problem import ProblemSettings
-    from pinchlab.controller.stages.problem_file import pose, solve_posed
 
-    if problem is None:
-        settings = validate(with_changes({}, changes or {}), ProblemSettings, "changes")
-    else:
-        settings = load_yaml(Path(problem), ProblemSettings, changes or {})
+    settings = load_yaml(Path(problem) if problem else None, ProblemSettings, changes or {})
     if isinstance(calibration, Path | str):
         calibration = Calibration.load(calibration)
     return solve_posed(pose(settings, calibration))

@@ -135,7 +135,10 @@ def load_named_file(name: str | Path, kind: type[S], info: ValidationInfo) -> S:
     return load_yaml(folder_of(info) / Path(name).expanduser(), kind, changes)
 
 
-def load_yaml(path: Path, kind: type[S], overrides: Overrides = ()) -> S:
+def load_yaml(path: Path | None, kind: type[S], overrides: Overrides = ()) -> S:
+    """With no file, the overrides are all that there is."""
+    if path is None:
+        return validate(with_changes({}, parse_overrides(overrides)), kind, "--set")
     text = read_text(path, MAX_YAML_BYTES)
     given = parse_yaml(text, str(path))
     changes = parse_overrides(overrides)

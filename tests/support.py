@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from pinchlab._settings import validate
+from pinchlab.controller.settings.rig import RigSettings
+
 ROOT = Path(__file__).resolve().parent.parent
 PINCHLAB = [sys.executable, "-m", "pinchlab"]
 
@@ -38,3 +41,7 @@ def blocks(page):
     """The language, the file name and the text of each code block of a page of the manual."""
     text = (ROOT / "docs" / page).read_text()
     return re.findall(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def complete_rig(given, place, folder=Path()):
+    return validate(given, RigSettings, place, folder)

@@ -18,14 +18,6 @@ from pinchlab.fl_runtime.settings import StrategySettings
 NAMES = [f"c{index}" for index in range(CLIENTS)]
 
 
-class EveryoneOnce(Federation):
-    """Draws with replacement would repeat some clients, and so move fewer bytes than the floor."""
-
-    def _draw(self) -> dict[str, tuple[int, float]]:
-        super()._draw()
-        return dict.fromkeys(NAMES, (1, 1 / CLIENTS))
-
-
 def client(case: Case, index: int) -> None:
     address, keys = f"tcp://127.0.0.1:{case.port}", None
     if case.keys:
@@ -44,17 +36,20 @@ def server(case: Case) -> list[float]:
         keys = ListenKeys(secret_key=folder / "server.key_secret", allowed_keys=(folder,))
     settings = ServerSettings(bind=f"tcp://127.0.0.1:{case.port}", keys=keys)
     task = LightTask(case.size)
+    # Draws with replacement would repeat some clients, and so move fewer bytes than the floor.
+    q, everyone = dict.fromkeys(NAMES, 1 / CLIENTS), dict.fromkeys(NAMES, (1, 1 / CLIENTS))
     round_s = []
     with (
         tempfile.TemporaryDirectory() as run,
         Server(settings, NAMES, task.layout.digest, case.size) as transport,
     ):
         log = EventLog(Path(run) / "events.jsonl", transport.now_s)
-        federation = EveryoneOnce(transport, task, StrategySettings(), NAMES, 0, log.emit)
+        federation = Federation(transport, task, StrategySettings(), NAMES, 0, log.emit)
         federation.wait_for_clients(60)
         for _ in range(case.rounds):
             started = time.perf_counter()
-            step = federation.step()
+            federation.draw(q)
+            step = federation.run_round(everyone)
             log.emit("round", {"round": step.number, "draws": step.draws, "weights": step.weights})
             round_s.append(time.perf_counter() - started)
             assert len(step.arrivals) == CLIENTS

@@ -62,9 +62,9 @@ def console(
 
     Commands can also be piped in, one a line; `help` lists them.
     """
-    from pinchlab.controller.cli.console_screen import Screen, run_lines
+    from pinchlab.controller.cli.console.screen import Screen, run_lines
+    from pinchlab.controller.cli.console.workbench import Workbench
     from pinchlab.controller.rig.opening import started
-    from pinchlab.controller.rig.workbench import Workbench
     from pinchlab.controller.settings.rig import load_rig
 
     settings = load_rig(rig)
@@ -94,7 +94,7 @@ def _examine(experiment: Path | None, rig: Path | None) -> list[Finding]:
     if not experiment:
         return check_installation()
 
-    from pinchlab.controller.experiment.checks import check_experiment
+    from pinchlab.controller.experiment.dry_run import check_experiment
     from pinchlab.controller.settings.experiment import load_experiment
 
     settings = load_experiment(experiment)

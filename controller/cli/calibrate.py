@@ -11,7 +11,7 @@ from pinchlab._errors import InputError
 from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
 
 if TYPE_CHECKING:
-    from pinchlab.calibration.latency import LatencyFit
+    from pinchlab.calibration.link.fit import LatencyFit
     from pinchlab.calibration.result import Calibration
     from pinchlab.calibration.sweep import LevelKind, Sweep
 
@@ -69,11 +69,11 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit each client's position and gain, and the guide's loss, to measured sweeps."""
-    from pinchlab.calibration.fit import fit_channel
-    from pinchlab.calibration.latency import fit_latency
+    from pinchlab.calibration.channel.fit import fit_channel
+    from pinchlab.calibration.files.sweeps import read_sweep
+    from pinchlab.calibration.files.timings import read_timings
+    from pinchlab.calibration.link.fit import fit_latency
     from pinchlab.calibration.sweep import Sweep
-    from pinchlab.calibration.sweep_file import read_sweep
-    from pinchlab.calibration.timings_file import read_timings
 
     columns, sweeps = _columns(column or []), sweeps or []
     _check_files(sweeps, [geometry, timings], out, plot, bandwidth_hz)
@@ -109,7 +109,7 @@ def calibrate(
 
 
 def _columns(options: list[str]) -> dict[str, str]:
-    from pinchlab.calibration.cells import Column
+    from pinchlab.calibration.files.cells import Column
 
     pairs = [option.partition("=") for option in options]
     for key, equals, heading in pairs:
@@ -143,7 +143,7 @@ def _check_files(
             raise InputError(f"{output} is also read or written by this command; name another file")
         inputs.append(output.resolve())
     if plot:
-        from pinchlab.controller.reporting.style import figure_format
+        from pinchlab.controller.reporting.figures.style import figure_format
 
         figure_format(plot)
 
@@ -151,7 +151,7 @@ def _check_files(
 def _surveyed(
     path: Path, columns: dict[str, str], sweep: "Sweep", files: list[Path]
 ) -> dict[str, tuple[float | None, float | None]]:
-    from pinchlab.calibration.sweep_file import read_geometry
+    from pinchlab.calibration.files.sweeps import read_geometry
 
     surveyed = read_geometry(path, columns)
     # With one client on each side, a name that either file leaves out is no obstacle.
@@ -166,8 +166,8 @@ def _save(calibration: "Calibration", sweep: "Sweep", out: Path | None, plot: Pa
     if out:
         calibration.save(out)
     if plot:
-        from pinchlab.controller.reporting.calibration_figure import draw_calibration
-        from pinchlab.controller.reporting.style import save_figure
+        from pinchlab.controller.reporting.figures.calibration import draw_calibration
+        from pinchlab.controller.reporting.figures.style import save_figure
 
         save_figure(draw_calibration(calibration, sweep), plot)
 

@@ -128,7 +128,7 @@ def _follow(work: Callable[[Any], "Run"], folder: Path, as_json: bool) -> None:
 
 def _print_summary(finished: "Run") -> None:
     summary = finished.summary
-    timed = "timed" if summary["uplink"] == "native" else "emulated"
+    timed = "timed" if finished.manifest.measured else "emulated"
     steps = "rounds" if summary["q"] else "arrivals"
     lines = {
         "Rig": f"{summary['rig']}, with a {summary['uplink']} uplink ({timed})",
@@ -153,8 +153,7 @@ def _print_forecast(settings: "ExperimentSettings", as_json: bool) -> None:
 
     expected = forecast(settings)
     if as_json:
-        rig = "mock" if settings.rig.mock else "real"
-        print_json({"rig": rig, "uplink": settings.uplink_in_use, **asdict(expected)})
+        print_json({"rig": settings.rig_kind, "uplink": settings.uplink_in_use, **asdict(expected)})
         return
     stdout.print("The files are in order. Nothing was opened or moved.")
     if expected.moves_m:

@@ -30,24 +30,20 @@ def optimize(
     as_json: JsonFlag = False,
 ) -> None:
     """Choose the antenna's position and how often to sample each client."""
-    from pinchlab._settings import load_yaml, parse_overrides, validate, with_changes
+    from pinchlab._settings import load_yaml
     from pinchlab.calibration.result import Calibration
+    from pinchlab.controller.optimizer.problem_file import pose, solve_posed
     from pinchlab.controller.optimizer.solve import with_profile
     from pinchlab.controller.settings.problem import ProblemSettings
-    from pinchlab.controller.stages.problem_file import pose, solve_posed
 
     if plot:
-        from pinchlab.controller.reporting.plan_figure import draw_plan
-        from pinchlab.controller.reporting.style import figure_format, save_figure
+        from pinchlab.controller.reporting.figures.plan import draw_plan
+        from pinchlab.controller.reporting.figures.style import figure_format, save_figure
 
         figure_format(plot)
-    if problem:
-        settings = load_yaml(problem, ProblemSettings, overrides or ())
-    elif calibration:
-        given = with_changes({}, parse_overrides(overrides or ()))
-        settings = validate(given, ProblemSettings, "--set")
-    else:
+    if not (problem or calibration):
         raise InputError("give a problem file, --calibration FILE, or both")
+    settings = load_yaml(problem, ProblemSettings, overrides or ())
     fit = Calibration.load(calibration) if calibration else None
     try:
         posed = pose(settings, fit)

@@ -47,7 +47,7 @@ def watch(
     ] = 0,
 ) -> None:
     """Follow a run on a live page. It only reads the folder."""
-    from pinchlab.controller.reporting.live_server import LiveServer
+    from pinchlab.controller.reporting.live.server import LiveServer
 
     cancel = cancel_on_signals()
     with LiveServer(folder, port) as server:

@@ -124,7 +124,7 @@ def _print_forecast(chosen: "Study", as_json: bool) -> None:
         print_json({"format_version": FORMAT_VERSION, "hours": hours, "cells": order})
         return
     for cell in cells:
-        length = f"{seconds[cell.folder] / 60:.1f} min" if cell.needs_rig else "virtual"
+        length = f"{seconds[cell.folder] / 60:.1f} min" if cell.settings.needs_rig else "virtual"
         stdout.print(f"{cell.label}: {length}")
     stdout.print(f"{len(cells)} cells are in order, and need about {hours:.2f} hours of rig time.")
 

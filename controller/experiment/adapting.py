@@ -1,74 +1,89 @@
-"""Answer a change in the rig: refit, optimize, and move if the gain repays the move."""
+"""Watch the rig during training, and answer a change: refit, plan anew, and perhaps move."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
 
-from pinchlab.controller.experiment.calibrating import sweep
-from pinchlab.controller.experiment.lab import Lab
+from pinchlab._errors import HardwareError
+from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.standing import Standing
-from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.stages.drift import Change
-from pinchlab.controller.stages.park import Parked, park
-from pinchlab.controller.stages.planner import Planner, step_s
-from pinchlab.controller.stages.stops import even_stops, tour_time_s
+from pinchlab.controller.measuring.drift import Change, look_for_change, note_uploads
+from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.park import Parked, park
+from pinchlab.controller.measuring.stops import even_stops, tour_time_s
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.policies.policy import Policy
+from pinchlab.controller.settings.experiment import AdaptSettings, SweepSettings
+from pinchlab.fl_runtime.federation import Step
 
 _MOST_TIME_FOR_A_SWEEP = 0.1
 """As a share of the training that is left."""
 
 
-def adapt(lab: Lab, standing: Standing, change: Change) -> Standing:
-    settings, x_m = lab.settings, standing.plan.x_m
-    planner = _refitted(standing.planner, change)
-    stay = planner.plan_here(x_m, change.levels.snr_db)
-    parked = Parked(stay, change.levels, standing.parked.ripple_gain)
-    action = "resample" if stay.q and settings.sampling == "optimal" else "stay"
-    reason, gain = "the placement is pinned", 0.0
-    if settings.placement == "optimal":
-        best = planner.plan()
-        # Both on the smooth curves: the crest found here can be found there too.
-        gain = 1 - best.objective / planner.plan_here(x_m, {}).objective
-        left_s = _time_left_s(lab, stay)
-        move_s = tour_time_s(
-            lab.settings.rig, [x_m] + [best.x_m] * (settings.sweep.ripple_stops + 2)
-        )
-        reason = (
-            f"moving to {best.x_m:.2f} m gains {gain:.1%} of the {left_s:.0f} s left, "
-            f"and takes {move_s:.0f} s"
-        )
-        if gain >= settings.adapt.min_gain and gain * left_s > move_s:
-            action, parked = "move", park(lab.meter, planner, best)
-            if parked.surprise and _sweep_time_s(lab) < max(gain, _MOST_TIME_FOR_A_SWEEP) * left_s:
+@dataclass
+class Watch:
+    meter: Meter
+    standing: Standing
+    stops: SweepSettings
+    calibrator: Calibrator
+    settings: AdaptSettings
+    every: int
+    """Steps between readings."""
+    times_uploads: bool
+    odd_uploads: dict[str, list[float]] = field(default_factory=dict)
+
+    def is_due(self, step: Step) -> bool:
+        latency_s, compute_s = self.standing.latency_s, self.standing.planner.knowledge.compute_s
+        upload_s = {
+            name: latency_s[name] - compute_s[name] for name in latency_s.keys() & step.draws
+        }
+        odd = self.times_uploads and note_uploads(self.odd_uploads, step.arrivals, upload_s)
+        return odd or step.number % self.every == 0
+
+    def look(self) -> Change | None:
+        names, reference = self.standing.planner.names, self.standing.parked.levels
+        limits = self.settings.threshold_db, self.stops.readings
+        odd_uploads, self.odd_uploads = self.odd_uploads, {}
+        try:
+            return look_for_change(self.meter, names, reference, odd_uploads, *limits)
+        except HardwareError as error:
+            # Training does not need the radios, so it outlives them.
+            self.meter.warn(f"training goes on unwatched: {error}")
+            return None
+
+    def answer(
+        self, policy: Policy, change: Change, step: int, steps_left: int, limit_s: float
+    ) -> None:
+        meter, x_m = self.meter, self.standing.plan.x_m
+        planner = _refitted(self.standing.planner, change)
+        stay = planner.plan_here(x_m, change.levels.snr_db)
+        parked = Parked(stay, change.levels, self.standing.parked.ripple_gain)
+        action = "stay" if stay.q == self.standing.plan.q else "resample"
+        left_s = min(steps_left * stay.step_s, limit_s)
+        verdict = policy.weigh_move(planner, x_m, left_s, self.settings.min_gain, self._parking_s)
+        reason, spare_s = verdict.reason, max(verdict.gain, _MOST_TIME_FOR_A_SWEEP) * left_s
+        if verdict.move_to:
+            action, parked = "move", park(meter, self.stops, planner, verdict.move_to)
+            if parked.surprise and self._sweep_s() < spare_s:
                 reason += f"; swept anew, since {parked.surprise}"
-                planner = sweep(lab, planner)
-                parked = park(lab.meter, planner, planner.plan())
-    lab.writer.emit(
-        "decision",
-        {
-            "step": lab.federation.steps,
-            "trigger": change.description,
-            "action": action,
-            "reason": reason,
-            "gain": gain,
-            "x_m": parked.plan.x_m,
-        },
-    )
-    return Standing.adopt(lab, planner, parked)
+                planner = self.calibrator.sweep(planner)
+                parked = park(meter, self.stops, planner, planner.plan())
+        said = {"trigger": change.description, "action": action, "reason": reason}
+        meter.emit("decision", {"step": step, **said, "gain": verdict.gain, "x_m": parked.plan.x_m})
+        self.standing.adopt(planner, parked)
+
+    def _parking_s(self, x_m: float) -> float:
+        stops = [self.standing.plan.x_m] + [x_m] * (self.stops.ripple_stops + 2)
+        return tour_time_s(self.meter.rig.settings, stops)
+
+    def _sweep_s(self) -> float:
+        rig, x_m = self.meter.rig, self.meter.x_m
+        stops = even_stops(rig.allowed, self.stops.min_stops, 0, None).tolist()
+        return tour_time_s(rig.settings, [x_m, *stops, x_m])
 
 
 def _refitted(planner: Planner, change: Change) -> Planner:
     """Takes the change to hold all along the guide, as a drift or a blocked client's does."""
     if planner.calibration:
-        planner = replace(planner, calibration=planner.calibration.shifted(change.offsets_db))
+        planner = planner.calibrated(planner.calibration.shifted(change.offsets_db))
     known = planner.knowledge.slowdown
     found = {name: known.get(name, 1.0) * ratio for name, ratio in change.slowdowns.items()}
     return planner.knowing(slowdown=known | found)
-
-
-def _time_left_s(lab: Lab, plan: Plan) -> float:
-    settings, federation = lab.settings, lab.federation
-    left_s = (settings.steps - federation.steps) * step_s(plan)
-    return min(left_s, (settings.time_limit_s or float("inf")) - federation.train_s)
-
-
-def _sweep_time_s(lab: Lab) -> float:
-    stops = even_stops(lab.rig.allowed, lab.settings.sweep.min_stops, 0, None).tolist()
-    return tour_time_s(lab.settings.rig, [lab.meter.x_m, *stops, lab.meter.x_m])

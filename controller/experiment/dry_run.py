@@ -1,18 +1,18 @@
-"""The moves that a run would make and the time that it would take, with no device opened."""
+"""What can be known of an experiment with no device opened: its faults, its moves and its time."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pinchlab.calibration.latency import LatencyFit
-from pinchlab.controller.experiment.calibrating import load_saved
-from pinchlab.controller.experiment.checks import checked_task
-from pinchlab.controller.rig.links import stated_curves
-from pinchlab.controller.settings.experiment import ExperimentSettings, parking
-from pinchlab.controller.stages.planner import Knowledge, Planner, step_s
-from pinchlab.controller.stages.spot_check import spot_stops
-from pinchlab.controller.stages.stops import even_stops, tour_time_s
-from pinchlab.fl_runtime.sampling import mean_compute_s
+from pinchlab._errors import PinchlabError
+from pinchlab._findings import Finding
+from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.result import Calibration, ClientFit, Curve
+from pinchlab.controller.experiment.inputs import Inputs
+from pinchlab.controller.measuring.spot_check import spot_stops
+from pinchlab.controller.measuring.stops import even_stops, tour_time_s
+from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.fl_runtime.network.server import Server
 
 ASSUMED_SNR_DB = 5.0
 ASSUMED_EFFICIENCY = 0.7
@@ -30,42 +30,56 @@ class Forecast:
 
 
 def forecast(settings: ExperimentSettings) -> Forecast:
-    rig, task, saved = settings.rig, checked_task(settings), load_saved(settings)
-    allowed, period_m = parking(rig), rig.waveguide.ripple_period_m
-    curves, moves, assumptions = stated_curves(rig), [], []
-    link = saved.latency if saved else None
-    if link is None:
-        native = settings.uplink_in_use == "native"
-        efficiency = settings.calibration.efficiency or (ASSUMED_EFFICIENCY if native else 1.0)
-        link = LatencyFit(efficiency=efficiency)
-        assumptions.append(f"The link runs at {efficiency:g} of Shannon's rate.")
-    if saved:
+    rig, inputs = settings.rig_to_open, Inputs.of(settings)
+    planner, allowed, period_m = inputs.planner, rig.parking, rig.waveguide.ripple_period_m
+    moves, assumptions = [], []
+    if not (law := planner.knowledge.link).uploads:
+        if settings.times_uploads and law == LatencyFit():
+            planner = planner.knowing(link=(law := LatencyFit(efficiency=ASSUMED_EFFICIENCY)))
+        assumptions.append(f"The link runs at {law.efficiency:g} of Shannon's rate.")
+    if inputs.saved:
+        planner = planner.calibrated(inputs.saved)
         moves = spot_stops(allowed, settings.seed, period_m).tolist()
     elif rig.tones:
+        flat = ClientFit(curve=Curve(x_m=(0,), level_db=(ASSUMED_SNR_DB,), sd_db=(0,)))
+        guess = Calibration(model="measured", clients=dict.fromkeys(rig.tones, flat))
+        planner = planner.calibrated(guess)
         moves = even_stops(allowed, settings.sweep.min_stops, settings.seed, period_m).tolist()
-        curves |= dict.fromkeys(rig.tones, lambda x_m: np.full(len(x_m), ASSUMED_SNR_DB))
         assumptions.append(
             f"Radio clients are at {ASSUMED_SNR_DB:g} dB, and the sweep needs no more than "
             f"{settings.sweep.min_stops} stops; give calibration.file for a closer forecast."
         )
     if settings.local.compute_s is None:
         assumptions.append("Local training takes no time.")
-    knowledge = Knowledge(
-        label_counts={name: task.label_counts(name) for name in rig.names},
-        compute_s=mean_compute_s(settings.local, rig.names, task.rare_clients, settings.seed),
-        link=link,
-    )
-    planner = Planner(settings, allowed, task.layout.bits, curves, knowledge, saved)
     plan, free = planner.plan(baselines=False), settings.placement == "optimal"
-    unknown = free and rig.tones and not saved
+    unknown = free and rig.tones and not inputs.saved
     moves.append(
         planner.problem.nearest_allowed(rig.waveguide.length_m / 2) if unknown else plan.x_m
     )
     scan = moves[-1:] * (settings.sweep.ripple_stops + 1 if free and period_m else 0)
     # Homing may have the whole guide to cross.
     rig_s = tour_time_s(rig, [allowed[-1][1], allowed[0][0], *moves, *scan])
-    train_s = min(step_s(plan) * settings.steps, settings.time_limit_s or np.inf)
-    if settings.offline:
-        moves, rig_s = [], 0.0
-    real_s = rig_s * (not settings.simulated) + train_s * (settings.uplink_in_use != "virtual")
-    return Forecast(moves, rig_s, train_s, real_s, assumptions)
+    train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
+    real_s = rig_s * settings.needs_rig + train_s * settings.serves
+    return Forecast(moves if rig.carriage else [], rig_s, train_s, real_s, assumptions)
+
+
+def check_experiment(settings: ExperimentSettings) -> list[Finding]:
+    try:
+        layout = Inputs.of(settings).task.layout
+    except PinchlabError as error:
+        return [Finding("experiment", "error", str(error))]
+    clients = settings.rig.names
+    findings = [
+        Finding(
+            "experiment", "ok", f"{len(clients)} clients upload {layout.bits / 8e6:.2f} MB each"
+        )
+    ]
+    if settings.serves:
+        try:
+            server = Server(settings.server, clients, layout.digest, layout.size)
+        except PinchlabError as error:
+            return [*findings, Finding("server", "error", str(error), "check the server's keys")]
+        server.close(finished=False)
+        findings.append(Finding("server", "ok", f"can listen on {settings.server.bind}"))
+    return findings

@@ -6,9 +6,11 @@ from threading import Event
 
 from pinchlab._errors import InputError
 from pinchlab._settings import validate
+from pinchlab.calibration.files.sweeps import read_sweep, write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
-from pinchlab.calibration.sweep_file import read_sweep, write_sweep
+from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.sweep import Sweeper, fitter
 from pinchlab.controller.records.folder import (
     CALIBRATION,
     MANIFEST,
@@ -20,8 +22,7 @@ from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
 from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.controller.stages.meter import Emit, Meter
-from pinchlab.controller.stages.sweep import Sweeper, fitter
+from pinchlab.fl_runtime.dispatch import Emit
 
 _MOST_STOPS = 100
 

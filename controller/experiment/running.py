@@ -1,7 +1,6 @@
 """Start a run in a new folder, or take one up again, and record how it ends."""
 
 import platform
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -11,11 +10,7 @@ from threading import Event
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError
 from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
-from pinchlab.controller.experiment.checks import checked_task
-from pinchlab.controller.experiment.lab import Lab, open_lab
-from pinchlab.controller.experiment.preparation import prepare
-from pinchlab.controller.experiment.standing import Standing
-from pinchlab.controller.experiment.training import Training
+from pinchlab.controller.experiment.assembly import Assembly
 from pinchlab.controller.records import folder as files
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
 from pinchlab.controller.records.manifest import Manifest
@@ -24,7 +19,6 @@ from pinchlab.controller.reporting.tables import write_tables
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.checkpoint import read_extra
-from pinchlab.fl_runtime.network.launcher import LocalClients
 
 _LIBRARIES = ("pinchlab", "numpy", "scipy", "torch", "pyzmq", "pyserial")
 _CHANGEABLE_ON_RESUME = (
@@ -45,17 +39,14 @@ def run_experiment(
     """A failure or an interruption is recorded in the folder, and then raised."""
     refuse_used(folder)
     with ExitStack() as stack:
-        local = _launcher(stack, settings)
-        task = checked_task(settings)
+        assembly = Assembly(settings, stack, cancel)
         stack.enter_context(lock_folder(folder))
         refuse_used(folder)
         (folder / files.EVENTS).unlink(missing_ok=True)
         writer = RunWriter(folder, _manifest(settings), observer)
-        with (
-            _recorded(writer, settings, 0.0, report),
-            open_lab(settings, task, local, writer, cancel, rig) as lab,
-        ):
-            _begin(lab).run()
+        writer.log.clock = assembly.clock()
+        with _recorded(writer, report), assembly.open(writer, rig) as experiment:
+            experiment.run()
     return load_run(folder)
 
 
@@ -77,37 +68,22 @@ def resume_experiment(
     with ExitStack() as stack:
         stack.enter_context(lock_folder(folder))
         run = load_run(folder)
-        local = _launcher(stack, settings)
-        task = checked_task(settings)
+        assembly = Assembly(settings, stack, cancel)
         checkpoint = folder / files.CHECKPOINT
         from_seq = read_extra(checkpoint)["seq"] if checkpoint.exists() else None
         writer = RunWriter(folder, run.manifest, observer)
         writer.update(outcome="running", error=None, settings=settings.model_dump(mode="json"))
-        stopped_s = run.events[-1]["t_s"] if run.events else 0.0
-        if settings.uplink_in_use == "virtual":
-            # The virtual clock goes back with the rest, so that the run repeats exactly.
-            stopped_s = next((e["t_s"] for e in run.events if e["seq"] == from_seq), 0.0)
-        with _recorded(writer, settings, stopped_s, report):
+        checkpoint_s = next((e["t_s"] for e in run.events if e["seq"] == from_seq), 0.0)
+        writer.log.clock = assembly.clock(
+            run.events[-1]["t_s"] if run.events else 0.0, checkpoint_s
+        )
+        with _recorded(writer, report):
             if from_seq is None:
                 from_seq = min([e["seq"] - 1 for e in run.table("evaluate")] + [writer.log.seq])
             writer.emit("resume", {"from_seq": from_seq})
-            with open_lab(settings, task, local, writer, cancel, None) as lab:
-                (Training.resume(lab) if checkpoint.exists() else _begin(lab)).run()
+            with assembly.open(writer) as experiment:
+                experiment.run()
     return load_run(folder)
-
-
-def _begin(lab: Lab) -> Training:
-    lab.wait_for_clients()
-    lab.meter.begin("home")
-    lab.rig.home()
-    return Training(lab, Standing.adopt(lab, *prepare(lab)))
-
-
-def _launcher(stack: ExitStack, settings: ExperimentSettings) -> LocalClients | None:
-    """Started first, so that its import of torch overlaps this process's own."""
-    if settings.uplink_in_use == "virtual" or not settings.server.local_clients(settings.rig.names):
-        return None
-    return stack.enter_context(LocalClients())
 
 
 def refuse_used(folder: Path) -> None:
@@ -121,17 +97,14 @@ def refuse_used(folder: Path) -> None:
 
 
 def _manifest(settings: ExperimentSettings) -> Manifest:
-    links = {client.name: client.link for client in settings.rig.clients}
-    if settings.offline:
-        links |= dict.fromkeys(settings.rig.tones, "curve")
     return Manifest(
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         seed=settings.seed,
         settings=settings.model_dump(mode="json"),
         versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
-        rig="mock" if settings.rig.mock else "real",
+        rig=settings.rig_kind,
         uplink=settings.uplink_in_use,
-        links=links,
+        links=settings.links,
     )
 
 
@@ -145,23 +118,14 @@ def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
             )
     given = with_changes(run.manifest.settings, changes)
     settings = validate(given, ExperimentSettings, str(run.folder / files.MANIFEST))
-    now = _manifest(settings)
-    if (now.rig, now.uplink, now.links) != (
-        run.manifest.rig,
-        run.manifest.uplink,
-        run.manifest.links,
-    ):
+    then, now = run.manifest, _manifest(settings)
+    if (now.rig, now.uplink, now.links) != (then.rig, then.uplink, then.links):
         raise InputError("--set: a resume must keep the kind of rig, the uplink and the clients")
     return settings
 
 
 @contextmanager
-def _recorded(
-    writer: RunWriter, settings: ExperimentSettings, start_s: float, report: bool
-) -> Iterator[None]:
-    began = time.monotonic()
-    pace = settings.uplink_in_use != "virtual"
-    writer.log.clock = lambda: start_s + pace * (time.monotonic() - began)
+def _recorded(writer: RunWriter, report: bool) -> Iterator[None]:
     try:
         yield
     except BaseException as error:

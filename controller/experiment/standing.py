@@ -1,16 +1,15 @@
 """The plan in force and what it rests on: recorded as revisions, and restored from them."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+import math
+from collections.abc import Iterable
 
 from pinchlab._settings import Settings
 from pinchlab.calibration.result import Calibration
-from pinchlab.controller.experiment.lab import Lab
+from pinchlab.controller.measuring.meter import Levels
+from pinchlab.controller.measuring.park import Parked
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.records.folder import CALIBRATION, PLAN, revision_path
-from pinchlab.controller.stages.meter import Levels
-from pinchlab.controller.stages.park import Parked
-from pinchlab.controller.stages.planner import Knowledge, Planner
+from pinchlab.controller.optimizer.planner import Knowledge, Planner
+from pinchlab.controller.records.folder import CALIBRATION, PLAN, RunWriter, revision_path
 
 
 class SavedStanding(Settings):
@@ -21,67 +20,63 @@ class SavedStanding(Settings):
     plan_revision: int
 
 
-@dataclass(frozen=True)
 class Standing:
-    planner: Planner
+    x_m: float
     parked: Parked
-    calibration_revision: int | None
-    plan_revision: int
+    saved: SavedStanding
+
+    def __init__(self, writer: RunWriter, planner: Planner) -> None:
+        self._writer = writer
+        self.planner = planner
+        self.snr_db: dict[str, float] = {}
+        self.latency_s: dict[str, float] = {}
 
     @property
     def plan(self) -> Plan:
         return self.parked.plan
 
-    @property
-    def latency_s(self) -> dict[str, float]:
-        return {name: client.latency_s for name, client in self.plan.clients.items()}
+    def upload_s(self, client: str, bits: int) -> float:
+        """The model's time for an upload from where the antenna now stands."""
+        if client not in self.snr_db:
+            return math.inf
+        return float(self.planner.link.upload_s(bits, self.snr_db[client]))
 
-    @classmethod
-    def adopt(cls, lab: Lab, planner: Planner, parked: Parked) -> Self:
-        calibration = planner.calibration
-        revision = lab.writer.revise("calibration", calibration) if calibration else None
-        return cls(planner, parked, revision, lab.writer.revise("plan", parked.plan))._enact(lab)
+    def round_s(self, clients: Iterable[str]) -> float:
+        return max(self.latency_s.get(name, 0.0) for name in clients)
 
-    @classmethod
-    def restore(cls, lab: Lab, saved: SavedStanding) -> Self:
+    def stand_at(self, planner: Planner, x_m: float, measured_db: dict[str, float]) -> None:
+        self.planner, self.x_m, self.snr_db = planner, x_m, planner.snr_db(x_m, measured_db)
+        latency_s = planner.latency_s(x_m, measured_db).tolist()
+        self.latency_s = dict(zip(planner.names, latency_s, strict=True))
+
+    def adopt(self, planner: Planner, parked: Parked) -> None:
+        fit, revise = planner.calibration, self._writer.revise
+        saved = SavedStanding(
+            knowledge=planner.knowledge,
+            levels=parked.levels,
+            ripple_gain=parked.ripple_gain,
+            calibration_revision=revise("calibration", fit) if fit else None,
+            plan_revision=revise("plan", parked.plan),
+        )
+        self._enact(planner, parked, saved)
+
+    def restore(self, saved: SavedStanding) -> None:
         """Any later revision stays in the folder, but is no longer the one in force."""
-        folder, planner = lab.writer.folder, lab.planner(saved.knowledge)
+        folder, planner = self._writer.folder, self.planner.knowing(**dict(saved.knowledge))
         if revision := saved.calibration_revision:
             calibration = Calibration.load(revision_path(folder / CALIBRATION, revision))
             calibration.save(folder / CALIBRATION)
-            planner = replace(planner, calibration=calibration)
+            planner = planner.calibrated(calibration)
         plan = Plan.load(revision_path(folder / PLAN, saved.plan_revision))
         plan.save(folder / PLAN)
-        parked = Parked(plan, saved.levels, saved.ripple_gain)
-        return cls(planner, parked, revision, saved.plan_revision)._enact(lab)
+        self._enact(planner, Parked(plan, saved.levels, saved.ripple_gain), saved)
 
-    def saved(self) -> SavedStanding:
-        return SavedStanding(
-            knowledge=self.planner.knowledge,
-            levels=self.parked.levels,
-            ripple_gain=self.parked.ripple_gain,
-            calibration_revision=self.calibration_revision,
-            plan_revision=self.plan_revision,
-        )
-
-    def _enact(self, lab: Lab) -> Self:
-        plan = self.plan
-        lab.emulate(self.planner, plan.x_m, self.parked.levels.snr_db)
-        if plan.q:
-            lab.federation.set_sampling(plan.q)
-        if calibration := self.planner.calibration:
-            fields = {"revision": self.calibration_revision, "model": calibration.model}
-            lab.writer.emit("calibration", fields)
-        lab.writer.emit(
-            "plan",
-            {
-                "revision": self.plan_revision,
-                "x_m": plan.x_m,
-                "q": plan.q or None,
-                "objective": plan.objective,
-                "latency_s": self.latency_s,
-                "ripple_gain": self.parked.ripple_gain,
-                "notes": plan.notes,
-            },
-        )
-        return self
+    def _enact(self, planner: Planner, parked: Parked, saved: SavedStanding) -> None:
+        self.parked, self.saved, plan = parked, saved, parked.plan
+        self.stand_at(planner, plan.x_m, parked.levels.snr_db)
+        if calibration := planner.calibration:
+            fields = {"revision": saved.calibration_revision, "model": calibration.model}
+            self._writer.emit("calibration", fields)
+        shown = {key: getattr(plan, key) for key in ("x_m", "objective", "latency_s", "notes")}
+        revision = {"revision": saved.plan_revision, "ripple_gain": parked.ripple_gain}
+        self._writer.emit("plan", revision | shown | {"q": plan.q or None})

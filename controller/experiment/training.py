@@ -1,19 +1,19 @@
 """The training loop of a run: steps, tests, the watch on the rig, and checkpoints."""
 
 import time
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
-from pinchlab._errors import HardwareError, Interrupted
+from pinchlab._errors import Interrupted
 from pinchlab._settings import Settings, validate
-from pinchlab.controller.experiment.adapting import adapt
-from pinchlab.controller.experiment.lab import Lab
+from pinchlab.controller.experiment.adapting import Watch
 from pinchlab.controller.experiment.standing import SavedStanding, Standing
-from pinchlab.controller.records.folder import CHECKPOINT, MODEL
-from pinchlab.controller.stages.drift import look_for_change, note_uploads
-from pinchlab.controller.stages.spot_check import check_position
-from pinchlab.fl_runtime.federation import AllClientsGone, Step
-
-_ARRIVALS_BETWEEN_TESTS = 25
+from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.policies.policy import Now, Policy
+from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
+from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
 
 
 class Checkpoint(Settings):
@@ -27,143 +27,127 @@ class Checkpoint(Settings):
     accuracy: float
 
 
-class Training:
-    def __init__(self, lab: Lab, standing: Standing) -> None:
-        self._lab, self._settings, self._federation = lab, lab.settings, lab.federation
-        self._standing = standing
-        self._odd_uploads: dict[str, list[float]] = {}
-        self._tested_step: int | None = None
-        self._accuracy = 0.0
-        self._saved_at = time.monotonic()
-        self._synchronous = lab.settings.strategy.synchronous
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends at the first of its limits."""
 
-    @classmethod
-    def resume(cls, lab: Lab) -> Self:
-        """Takes the homed carriage back to where the checkpoint left it."""
-        path = lab.writer.folder / CHECKPOINT
-        saved = validate(lab.federation.restore(path), Checkpoint, str(path))
-        training = cls(lab, Standing.restore(lab, saved.standing))
-        training._odd_uploads = saved.odd_uploads
-        training._tested_step, training._accuracy = saved.tested_step, saved.accuracy
-        lab.wait_for_clients()
-        lab.meter.begin("home")
-        lab.rig.home()
-        if not lab.settings.simulated:
-            lab.writer.emit("move", {"x_m": lab.rig.move_to(training._standing.plan.x_m)})
-            heard = lab.meter.levels("spot_check").heard
-            check_position(training._standing.planner.calibration, lab.meter, heard)
-        lab.rig.restore(saved.rig)
-        return training
+    steps: int
+    train_s: float
+    accuracy: float
+    test_every: int
+    checkpoint_every_s: float
+
+
+@dataclass
+class Training:
+    meter: Meter
+    standing: Standing
+    federation: Federation
+    writer: RunWriter
+    schedule: Schedule
+    policy: Policy
+    watch: Watch
+    _tested_step: int | None = None
+    _accuracy: float = 0.0
+    _saved_at: float = 0.0
+
+    def restore(self) -> dict[str, Any]:
+        """Returns the rig's part of the checkpoint, for when it has been homed."""
+        path = self.writer.folder / CHECKPOINT
+        saved = validate(self.federation.restore(path), Checkpoint, str(path))
+        self.standing.restore(saved.standing)
+        self.watch.odd_uploads = saved.odd_uploads
+        self._tested_step, self._accuracy = saved.tested_step, saved.accuracy
+        return saved.rig
 
     def run(self) -> None:
-        settings, federation = self._settings, self._federation
         self._announce()
+        self._saved_at = time.monotonic()
         if self._tested_step is None:
             self._test()
             self._checkpoint()
-        test_every = settings.evaluate_every or (
-            1 if self._synchronous else _ARRIVALS_BETWEEN_TESTS
-        )
         while not self._finished():
             step = self._step()
-            if step.number % test_every == 0:
+            if step.number % self.schedule.test_every == 0:
                 self._test()
-            adapted = self._watch(step)
-            if adapted or time.monotonic() - self._saved_at >= settings.checkpoint_every_s:
+            due = time.monotonic() - self._saved_at >= self.schedule.checkpoint_every_s
+            if self._adapted(step) or due:
                 self._checkpoint()
-        if self._tested_step != federation.steps:
+        if self._tested_step != self.federation.steps:
             self._test()
         self._checkpoint()
-        self._lab.task.save_model(self._lab.writer.folder / MODEL, federation.weights)
 
     def _announce(self) -> None:
-        progress = {"total": self._settings.steps, "done": self._federation.steps}
-        self._lab.writer.emit("stage", {"name": "train", **progress})
+        progress = {"total": self.schedule.steps, "done": self.federation.steps}
+        self.writer.emit("stage", {"name": "train", **progress})
 
     def _finished(self) -> bool:
-        settings, federation = self._settings, self._federation
         return (
-            federation.steps >= settings.steps
-            or federation.train_s >= (settings.time_limit_s or float("inf"))
-            or (settings.stop_at_target and self._accuracy >= (settings.target_accuracy or 0))
+            self.federation.steps >= self.schedule.steps
+            or self.federation.train_s >= self.schedule.train_s
+            or self._accuracy >= self.schedule.accuracy
         )
 
     def _step(self) -> Step:
-        lab = self._lab
-        if lab.rig.mock and self._settings.uplink_in_use == "virtual":
-            lab.rig.mock.set_clock(lab.transport.now_s())
         try:
-            step = self._federation.step()
+            return self._round() if self.standing.plan.q else self.federation.next_arrival()
         except Interrupted:
             self._checkpoint()
             raise
         except AllClientsGone as error:
             self._checkpoint()
             raise AllClientsGone(f"{error}; the run is checkpointed") from error
-        if self._synchronous:
-            latency_s = self._standing.latency_s
-            lab.writer.emit(
-                "round",
-                {
-                    "round": step.number,
-                    "draws": step.draws,
-                    "weights": step.weights,
-                    "duration_s": step.duration_s,
-                    "predicted_s": max(latency_s.get(name, 0.0) for name in step.draws),
-                    "plan": self._standing.plan_revision,
-                    "latency_s": {a.client: a.compute_s + a.upload_s for a in step.arrivals},
-                    "dropped": step.dropped,
-                },
-            )
+
+    def _round(self) -> Step:
+        now = Now(self.federation.steps, self.standing.plan)
+        drawn = self.federation.draw(self.policy.select(now))
+        if (x_m := self.policy.place(now, list(drawn))) != self.standing.x_m:
+            with self._charged():
+                self.writer.emit("move", {"x_m": self.meter.rig.move_to(x_m)})
+                self.standing.stand_at(self.standing.planner, x_m, {})
+        step = self.federation.run_round(drawn)
+        fields = {key: getattr(step, key) for key in ("draws", "weights", "duration_s", "dropped")}
+        fields["predicted_s"] = self.standing.round_s(drawn)
+        fields["plan"] = self.standing.saved.plan_revision
+        fields["latency_s"] = {a.client: a.compute_s + a.upload_s for a in step.arrivals}
+        self.writer.emit("round", {"round": step.number, **fields})
         return step
 
     def _test(self) -> None:
-        federation, metrics = self._federation, self._federation.metrics()
+        federation, metrics = self.federation, self.federation.metrics()
         self._tested_step, self._accuracy = federation.steps, metrics.pop("accuracy")
         progress = {"step": federation.steps, "train_s": federation.train_s}
-        self._lab.writer.emit(
-            "evaluate", progress | {"accuracy": self._accuracy, "metrics": metrics}
-        )
+        self.writer.emit("evaluate", progress | {"accuracy": self._accuracy, "metrics": metrics})
 
-    def _watch(self, step: Step) -> bool:
-        """Whether the plan was revised. The rig's time counts as training time."""
-        lab, standing, settings = self._lab, self._standing, self._settings
-        every = settings.adapt.every * (1 if self._synchronous else len(settings.rig.clients))
-        if not every or self._finished():
+    def _adapted(self, step: Step) -> bool:
+        if not self.watch.every or self._finished() or not self.watch.is_due(step):
             return False
-        odd = settings.uplink_in_use == "native" and note_uploads(
-            self._odd_uploads, step.arrivals, standing.planner, standing.latency_s
-        )
-        if step.number % every and not odd:
-            return False
-        began_s = lab.rig.elapsed_s
-        try:
-            reference = standing.parked.levels
-            change = look_for_change(lab.meter, standing.planner, reference, self._odd_uploads)
-        except HardwareError as error:
-            # Training does not need the radios, so it outlives them.
-            lab.writer.warn(f"training goes on unwatched: {error}")
-            change = None
-        if odd or change:
-            self._odd_uploads = {}
-        if change:
-            self._standing = adapt(lab, standing, change)
-            self._announce()
-        if settings.rig.tones and not settings.offline:
-            self._federation.idle(lab.rig.elapsed_s - began_s)
+        limits = self.schedule
+        with self._charged():
+            if change := self.watch.look():
+                left = limits.steps - step.number, limits.train_s - self.federation.train_s
+                self.watch.answer(self.policy, change, step.number, *left)
+                self._announce()
         return change is not None
 
+    @contextmanager
+    def _charged(self) -> Iterator[None]:
+        """The rig's time counts as training time. A rig with no carriage takes none."""
+        rig = self.meter.rig
+        began_s = rig.elapsed_s
+        yield
+        self.federation.idle(rig.elapsed_s - began_s if rig.settings.carriage else 0.0)
+
     def _checkpoint(self) -> None:
-        writer = self._lab.writer
-        writer.emit("checkpoint", {"step": self._federation.steps})
-        writer.log.sync()
+        self.writer.emit("checkpoint", {"step": self.federation.steps})
+        self.writer.log.sync()
         checkpoint = Checkpoint(
-            seq=writer.log.seq,
-            standing=self._standing.saved(),
-            rig=self._lab.rig.state,
-            odd_uploads=self._odd_uploads,
+            seq=self.writer.log.seq,
+            standing=self.standing.saved,
+            rig=self.meter.rig.state,
+            odd_uploads=self.watch.odd_uploads,
             tested_step=self._tested_step,
             accuracy=self._accuracy,
         )
-        self._federation.save(writer.folder / CHECKPOINT, checkpoint.model_dump(mode="json"))
+        self.federation.save(self.writer.folder / CHECKPOINT, checkpoint.model_dump(mode="json"))
         self._saved_at = time.monotonic()

@@ -1,17 +1,18 @@
 """Placement for FedRAW: the antenna decides who arrives, and so which labels shape the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab.controller.optimizer.baselines import Placement, pinned_place, simple_places
+from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.problem import Problem
-from pinchlab.fl_runtime.influence import arrival_order, label_influence, lasting_influence
+from pinchlab.controller.settings.room import Placement
+from pinchlab.fl_runtime.influence import Clients, arrival_order, label_influence, lasting_influence
 from pinchlab.fl_runtime.settings import StrategySettings
 
 MIN_ARRIVAL_SHARE = 0.6
@@ -19,32 +20,6 @@ MIN_ARRIVAL_SHARE = 0.6
 _TIE = 0.05
 _RATE_POINTS = 401
 _REPLAY_POINTS = 41
-
-
-@dataclass(frozen=True)
-class Influence:
-    """Scores latencies by replaying arrivals through the strategy's buffer.
-
-    `compute_s` is the part of each latency that varies from task to task; all of it if None.
-    """
-
-    label_counts: Floats
-    strategy: StrategySettings
-    seed: int
-    compute_s: ArrayLike | None = None
-
-    def labels(self, t: Floats) -> Floats:
-        steady_s = self._steady_s(t)
-        return label_influence(t, self.label_counts, self.strategy, self.seed, steady_s=steady_s)
-
-    def least(self, t: Floats) -> float:
-        """The least-served label's lasting influence, among the labels that someone holds."""
-        order = arrival_order(t, self.seed, steady_s=self._steady_s(t))
-        lasting = lasting_influence(order, self.label_counts, self.strategy)
-        return max(float(lasting[self.label_counts.any(0)].min()), 1e-9)
-
-    def _steady_s(self, t: Floats) -> ArrayLike:
-        return 0.0 if self.compute_s is None else np.maximum(t - np.array(self.compute_s), 0)
 
 
 def arrival_rate(t: Floats) -> Floats:
@@ -65,20 +40,24 @@ def place_for_influence(
 ) -> Plan:
     """The x that serves the least-served label best, of those with enough of the best arrival rate.
 
+    `compute_s` is the part of each latency that varies from task to task; all of it if None.
     With `measured`, a position and the latencies found there, the plan describes those instead.
     """
     counts = np.asarray(label_counts, float)
     if counts.ndim != 2 or len(counts) != len(problem.names) or not (counts.sum(1) > 0).all():
         raise InputError("label counts: each client needs a row with at least one sample")
-    if not 0 <= min_arrival_share <= 1:
-        raise InputError(f"min_arrival_share: must be from 0 to 1, not {min_arrival_share:g}")
-    influence = Influence(counts, strategy, seed, compute_s)
-    scores: dict[float, float] = {}
 
+    def order(t: Floats) -> Clients:
+        steady_s = 0.0 if compute_s is None else np.maximum(t - np.array(compute_s), 0)
+        return arrival_order(t, seed, steady_s=steady_s)
+
+    def least_served(t: Floats) -> float:
+        lasting = lasting_influence(order(t), counts, strategy)
+        return max(float(lasting[counts.any(0)].min()), 1e-9)
+
+    @cache
     def score(x_m: float) -> float:
-        if x_m not in scores:
-            scores[x_m] = influence.least(problem.times([x_m])[0])
-        return scores[x_m]
+        return least_served(problem.times([x_m])[0])
 
     x_m = measured[0] if measured else pinned_place(problem, placement)
     notes = []
@@ -91,13 +70,13 @@ def place_for_influence(
                 f"under {_TIE:.0%} in influence over the centre."
             )
     t = measured[1] if measured else problem.times([x_m])[0]
-    least = influence.least(t)
+    least = least_served(t)
     return Plan(
         mode="async",
         x_m=x_m,
         q={},
         objective=1 / least,
-        label_influence=influence.labels(t).tolist(),
+        label_influence=label_influence(order(t), counts, strategy).tolist(),
         least_influence=least,
         arrivals_per_s=float(arrival_rate(t)),
         baselines={

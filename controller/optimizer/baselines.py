@@ -1,13 +1,10 @@
 """The simple placements that every answer is shown beside."""
 
-from typing import Literal
-
 import numpy as np
 
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.problem import Problem
-
-Placement = Literal["optimal", "feed", "centre"] | float
+from pinchlab.controller.settings.room import Placement
 
 
 def simple_places(problem: Problem) -> dict[str, float]:

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab._words import name_list
 
 # An IID client's label score is 0, but its gradients are not.
 _LEAST_LABEL_SCORE = 0.1
 _STARVED = 0.25
-_NAMES_SHOWN = 5
 _LOSS_LEVELS = 8
 _RESAMPLES = 1000
 _LEAST_PILOTS = 3
@@ -148,10 +148,9 @@ def starvation_warnings(
     warnings = []
     if (starved := np.flatnonzero(q < _STARVED * p * (1 - 1e-9))).size:
         starved = starved[np.argsort(q[starved] / p[starved])]
-        shown = ", ".join(f"{names[i]} ({q[i] / p[i]:.1%})" for i in starved[:_NAMES_SHOWN])
-        more = f" and {len(starved) - _NAMES_SHOWN} more" if len(starved) > _NAMES_SHOWN else ""
+        shown = name_list([f"{names[i]} ({q[i] / p[i]:.1%})" for i in starved.tolist()])
         warnings.append(
-            f"q starves {shown}{more}: each is drawn at under {_STARVED:.0%} of its share of the "
+            f"q starves {shown}: each is drawn at under {_STARVED:.0%} of its share of the "
             "data. Raise coverage if their data matter."
         )
     if label_counts is not None:

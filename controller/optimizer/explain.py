@@ -1,7 +1,5 @@
 """A plan's reasons, in words."""
 
-import math
-
 from pinchlab.controller.optimizer.plan import ClientPlan, Plan
 
 _NOTICEABLE = 1.1
@@ -20,7 +18,7 @@ def gap_sentence(plan: Plan) -> str:
 
 def reasons(plan: Plan) -> dict[str, str]:
     """Why each client of a synchronous plan is sampled more or less than its share of the data."""
-    uniform = all(math.isclose(q * len(plan.q), 1) for q in plan.q.values())
+    uniform = plan.uniform
     return {
         name: "uniform sampling" if uniform else _reason(client, plan.q[name])
         for name, client in plan.clients.items()

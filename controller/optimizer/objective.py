@@ -38,10 +38,6 @@ def objectives(problem: Problem, t: Floats, q: Floats) -> Floats:
     return round_time(t, q, problem.sample_size) * convergence_factor(problem, q)
 
 
-def objective(problem: Problem, t: Floats, q: Floats) -> float:
-    return float(objectives(problem, np.asarray(t, float), np.asarray(q, float)))
-
-
 def straggler_probabilities(t: Floats, q: Floats, sample_size: int) -> Floats:
     """The chance that each client is the slowest drawn. Tied clients share theirs by q."""
     order = t.argsort()

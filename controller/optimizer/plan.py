@@ -1,5 +1,6 @@
 """plan.json: a chosen position and sampling, with what is needed to explain and draw them."""
 
+import math
 from pathlib import Path
 from typing import Literal, Self
 
@@ -78,6 +79,19 @@ class Plan(Document):
     least_influence: float | None = None
     arrivals_per_s: float | None = None
     profile: Profile | None = None
+
+    @property
+    def uniform(self) -> bool:
+        return all(math.isclose(q * len(self.q), 1) for q in self.q.values())
+
+    @property
+    def step_s(self) -> float:
+        """The expected time of a round, or between two arrivals."""
+        return self.round_time_s or 1 / (self.arrivals_per_s or math.inf)
+
+    @property
+    def latency_s(self) -> dict[str, float]:
+        return {name: client.latency_s for name, client in self.clients.items()}
 
     def with_notes(self, *notes: str) -> Self:
         """Adds the notes that it does not have yet."""

@@ -1,13 +1,20 @@
 """What is to be solved: the clients, their latencies and where the antenna may go."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats, Intervals
 from pinchlab._errors import InputError
-from pinchlab.controller.optimizer.latency import Latency
+from pinchlab.calibration.channel.model import Channel
+from pinchlab.calibration.room import Room
+
+Latency = Callable[[Floats], Floats]
+"""Positions (X,) to the seconds that each client's task takes there, (X, N)."""
+_NARROW = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +34,29 @@ class Problem:
     length_m: float
     u_m: Floats | None = None
     """The clients' places along the guide, where known."""
-    resolution_m: float | None = None
-    """The latency curves are taken to be smooth at this scale; a 1,024th of the guide if None."""
     knots_m: Sequence[float] = ()
-    """Places of dips in latency that are narrower than the resolution."""
+    """Places of dips in latency that are narrower than a search's steps."""
+    plausible: Callable[[np.random.Generator], Latency] | None = None
+    """Draws a latency from the calibration's uncertainty, if it rests on one."""
+
+    @classmethod
+    def of(cls, room: Room, bits: ArrayLike, compute_s: ArrayLike, **terms: Any) -> Self:
+        """`bits` and `compute_s` are one number, or one a client. `terms` are c to coverage."""
+
+        def latency(channel: Channel) -> Latency:
+            return lambda x_m: np.add(compute_s, room.link.upload_s(bits, channel.snr_db(x_m)))
+
+        channel = room.channel
+        return cls(
+            names=channel.names,
+            latency=latency(channel),
+            allowed=room.allowed,
+            length_m=room.length_m,
+            u_m=channel.places_m()[0],
+            knots_m=narrow_peaks_m(room),
+            plausible=(lambda rng: latency(channel.draw(rng))) if channel.calibration else None,
+            **terms,
+        )
 
     def __post_init__(self) -> None:
         c, p = np.asarray(self.c, float), np.asarray(self.p, float)
@@ -83,3 +109,9 @@ class Problem:
             np.linspace(low, high, 1 + max(1, round((points - 1) * (high - low) / total_m)))
             for low, high in self.allowed
         ]
+
+
+def narrow_peaks_m(room: Room) -> list[float]:
+    """A client close to the guide has a peak that a grid could step over."""
+    u_m, r_m = room.channel.places_m()
+    return list(u_m[r_m < _NARROW * room.length_m].tolist())

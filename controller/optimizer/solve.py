@@ -6,22 +6,24 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab.controller.optimizer.baselines import Placement, pinned_place, simple_places
+from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
-from pinchlab.controller.optimizer.inner import best_sampling
+from pinchlab.controller.optimizer.dedicated.inner import best_sampling
+from pinchlab.controller.optimizer.dedicated.outer import sample, search
 from pinchlab.controller.optimizer.objective import (
     convergence_factor,
     round_time,
     straggler_probabilities,
 )
-from pinchlab.controller.optimizer.outer import Sampling, sample, search
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.settings.room import Placement, Sampling
 
 Method = Literal["branch_and_bound", "algorithm_1"]
 
 _WORTH_MOVING = 0.02
 _PROFILE_POINTS = 201
+_DRAWS = 24
 
 
 def solve(
@@ -38,7 +40,7 @@ def solve(
         raise InputError(f"gap: must be from 1e-8 to 1, not {gap:g}")
     x_m = pinned_place(problem, placement)
     if method == "algorithm_1":
-        from pinchlab.controller.optimizer.published import algorithm_1
+        from pinchlab.controller.optimizer.dedicated.algorithm_1 import algorithm_1
 
         if x_m is not None or sampling != "optimal":
             raise InputError("method: algorithm_1 needs placement and sampling to be optimal")
@@ -144,3 +146,28 @@ def _worth_moving(problem: Problem, plan: Plan, sampling: Sampling) -> list[str]
                 f"with it fixed at the {name} ({x_m:.3g} m) and {sampling} sampling."
             ]
     return []
+
+
+def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int = 0) -> Plan:
+    """Finds the best position anew for each of several plausible truths, if there is a fit.
+
+    The regret is that of the position alone, since q* is solved again from the SNR measured there.
+    """
+    if problem.plausible is None:
+        return plan
+    rng = np.random.default_rng(seed)
+    x_m = _candidates(problem, plan.x_m)
+    t = np.concatenate([problem.plausible(rng)(x_m) for _ in range(_DRAWS)])
+    cost = sample(problem, t, sampling)[1].reshape(_DRAWS, len(x_m))
+    regret = cost[:, np.argmin(abs(x_m - plan.x_m))] / cost.min(axis=1) - 1
+    x_sd_m = np.sqrt(np.mean((x_m[cost.argmin(axis=1)] - plan.x_m) ** 2))
+    return plan.model_copy(
+        update={"x_sd_m": float(x_sd_m), "expected_regret": float(regret.mean())}
+    )
+
+
+def _candidates(problem: Problem, x_m: float) -> Floats:
+    """Dense near the plan, where the optimum mostly stays, and sparse over the rest."""
+    near = problem.length_m * np.geomspace(0.002, 0.08, 7)
+    grid = np.concatenate([x_m - near, [x_m], x_m + near, np.linspace(0, problem.length_m, 9)])
+    return np.unique([np.clip(grid, low, high) for low, high in problem.allowed])

@@ -54,9 +54,6 @@ class RunWriter:
         if self._observer:
             self._observer(entry)
 
-    def warn(self, message: str) -> None:
-        self.emit("warning", {"message": message})
-
     def update(self, **changes: Any) -> None:
         self.manifest = self.manifest.model_copy(update=changes)
         write_json(self.folder / MANIFEST, self.manifest)

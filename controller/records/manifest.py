@@ -3,6 +3,9 @@
 from typing import Any, Literal
 
 from pinchlab._settings import Document
+from pinchlab.calibration.channel.model import Typed
+from pinchlab.controller.settings.experiment import Uplink
+from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
 
 Outcome = Literal["running", "completed", "interrupted", "failed"]
 
@@ -14,9 +17,52 @@ class Manifest(Document):
     """The experiment with every default filled in and its rig inline."""
     versions: dict[str, str]
     rig: Literal["mock", "real"]
-    uplink: Literal["native", "paced", "virtual"]
-    links: dict[str, Literal["radio", "curve", "geometry"]]
+    uplink: Uplink
+    links: dict[str, LinkKind]
     devices: dict[str, Any] = {}  # noqa: RUF012
     outcome: Outcome = "running"
     """Still `running` after a kill or a power cut."""
     error: str | None = None
+
+    @property
+    def measured(self) -> bool:
+        """Whether upload times were taken from a link, and not from a model or a mock's truth."""
+        return self.uplink == "native"
+
+    @property
+    def opened_nothing(self) -> bool:
+        return bool(self.devices.get("carriage") == {"driver": "notional"})
+
+    @property
+    def padded(self) -> bool:
+        """Whether real clients stretched their training to a set time."""
+        return "server" in self.devices and bool(self.settings["local"]["compute_s"])
+
+    @property
+    def strategy(self) -> str:
+        return str(self.settings["strategy"]["name"])
+
+    @property
+    def target_accuracy(self) -> float | None:
+        return self.settings["target_accuracy"]  # type: ignore[no-any-return]
+
+    @property
+    def placement(self) -> object:
+        return self.settings["placement"]
+
+    @property
+    def guide(self) -> RigGuide:
+        return RigGuide(**self.settings["rig"]["waveguide"])
+
+    @property
+    def link(self) -> RigLink:
+        return RigLink(**self.settings["rig"]["link"])
+
+    @property
+    def typed(self) -> dict[str, Typed]:
+        room, clients = (
+            (self.guide, self.link, self.link.bandwidth_hz),
+            self.settings["rig"]["clients"],
+        )
+        placed = (ClientSettings(**c) for c in clients if self.links[c["name"]] == "geometry")
+        return {client.name: client.typed(*room) for client in placed}

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pinchlab._errors import InputError
 from pinchlab._settings import load_json
+from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
-
-if TYPE_CHECKING:
-    from pinchlab.calibration.result import Calibration
-    from pinchlab.calibration.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,12 @@ class Run:
         return next((entry for entry in reversed(self.events) if entry["event"] == event), {})
 
     @cached_property
-    def sweep(self) -> "Sweep | None":
-        from pinchlab.calibration.sweep_file import read_sweep
-
+    def sweep(self) -> Sweep | None:
         path = self.folder / names.SWEEP
         return read_sweep(path) if path.exists() else None
 
     @cached_property
-    def calibration(self) -> "Calibration | None":
-        from pinchlab.calibration.result import Calibration
-
+    def calibration(self) -> Calibration | None:
         path = self.folder / names.CALIBRATION
         return Calibration.load(path) if path.exists() else None
 
@@ -50,7 +45,7 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """What `pinchlab run --json` prints. Null stands for what the run did not reach."""
         rounds, tests, plan = self.table("round"), self.table("evaluate"), self.last("plan")
-        target = self.manifest.settings["target_accuracy"]
+        target = self.manifest.target_accuracy
         reached = [test["train_s"] for test in tests if target and test["accuracy"] >= target]
         last_test = self.last("evaluate")
         return {
@@ -61,7 +56,7 @@ class Run:
             "rig": self.manifest.rig,
             "uplink": self.manifest.uplink,
             "links": self.manifest.links,
-            "strategy": self.manifest.settings["strategy"]["name"],
+            "strategy": self.manifest.strategy,
             "x_m": plan.get("x_m"),
             "q": plan.get("q"),
             "accuracy": last_test.get("accuracy"),

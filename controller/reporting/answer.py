@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.page import Point, Tile
-from pinchlab.controller.reporting.provenance import emulation
-from pinchlab.controller.reporting.words import (
+from pinchlab._words import (
     change,
     count,
     metres,
@@ -16,6 +12,10 @@ from pinchlab.controller.reporting.words import (
     sentence,
     times,
 )
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.page import Point, Tile
+from pinchlab.controller.reporting.provenance import emulation
 
 
 def answer(evidence: Evidence) -> list[Point]:
@@ -48,7 +48,13 @@ def ending(evidence: Evidence) -> str:
 def tiles(evidence: Evidence) -> list[Tile]:
     plan, found = evidence.plan, []
     if plan:
-        found.append(Tile("Antenna", metres(plan.x_m), f"on a {_length_m(evidence):g} m guide"))
+        found.append(
+            Tile(
+                "Antenna",
+                metres(plan.x_m),
+                f"on a {evidence.run.manifest.guide.length_m:g} m guide",
+            )
+        )
         what = "least influence" if evidence.asynchronous else "speed"
         found += [
             Tile(f"Against the {name}", speed_up(plan, name), f"{what}, predicted")
@@ -75,10 +81,6 @@ def _fixed_places(plan: Plan) -> list[str]:
     return [name for name in ("centre", "feed") if name in plan.baselines]
 
 
-def _length_m(evidence: Evidence) -> float:
-    return float(evidence.run.manifest.settings["rig"]["waveguide"]["length_m"])
-
-
 def _placement(evidence: Evidence) -> str:
     run, plan = evidence.run, evidence.plan
     moves = [move["x_m"] for move in run.table("move")]
@@ -87,11 +89,13 @@ def _placement(evidence: Evidence) -> str:
             return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
         stops = count(sum(r["purpose"] == "sweep" for r in run.table("reading")), "stop")
         return f"No position has been chosen. The sweep made {stops}."
-    guide = f"{metres(moves[-1])} from the feed of a {_length_m(evidence):g} m guide"
+    guide = (
+        f"{metres(moves[-1])} from the feed of a {evidence.run.manifest.guide.length_m:g} m guide"
+    )
     sentences = [f"It parked {guide}."]
     if len(moves) > 1 and metres(moves[0]) != metres(moves[-1]):
         sentences = [f"It began at {metres(moves[0])} and ended {guide}."]
-    if (placement := run.manifest.settings["placement"]) != "optimal":
+    if (placement := run.manifest.placement) != "optimal":
         sentences.append(f"The settings pinned it there (placement: {placement}).")
     elif plan and plan.x_sd_m is not None:
         sentences.append(f"The fit leaves the best place uncertain by ±{plan.x_sd_m:.2g} m (1 sd).")
@@ -122,16 +126,16 @@ def _gain(evidence: Evidence, plan: Plan) -> str:
             for name in places
         )
         text = f"By the model, training takes {against}, both with uniform sampling."
-        text += _sources_of_gain(plan, evidence.run.manifest.settings["sampling"])
+        text += _sources_of_gain(plan)
     return f"{text} This is a prediction, not a comparison of trained runs."
 
 
-def _sources_of_gain(plan: Plan, sampling: str) -> str:
+def _sources_of_gain(plan: Plan) -> str:
     """Splits the gain over the centre, which a reader would otherwise credit to the antenna."""
     profile, centre = plan.profile, plan.baselines.get("centre")
     if not (profile and profile.uniform_objective and centre):
         return ""
-    curve = profile.objective if sampling == "optimal" else profile.uniform_objective
+    curve = profile.uniform_objective if plan.uniform else profile.objective
     at_centre, here = np.interp([centre.x_m, plan.x_m], profile.x_m, curve)
     factors = {
         "the sampling": centre.objective / at_centre,
@@ -187,7 +191,7 @@ def _learning(evidence: Evidence) -> str:
     )
     if (rare := last["metrics"].get("rare_accuracy")) is not None:
         text += f" On the rare labels it was {percent(rare)}."
-    if target := evidence.run.manifest.settings["target_accuracy"]:
+    if target := evidence.run.manifest.target_accuracy:
         reached_s = summary["time_to_target_s"]
         outcome = "not reached" if reached_s is None else f"first met at {seconds(reached_s)}"
         text += f" The target of {percent(target)} was {outcome}."

@@ -4,11 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from pinchlab._words import change, count, metres, name_list, sentence
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.constants import default_nu_over_omega
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.reporting.evidence import Evidence, mean_times_s
-from pinchlab.controller.reporting.words import change, count, metres, name_list, sentence
 
 _TOLERATED_MISS = 0.1
 _VERDICTS = {

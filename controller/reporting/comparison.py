@@ -7,10 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._errors import InputError
+from pinchlab._words import (
+    NOTHING,
+    metres,
+    name_list,
+    percent,
+    seconds,
+)
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.answer import ending
 from pinchlab.controller.reporting.cautions import findings
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures.run import draw_compared_accuracy
 from pinchlab.controller.reporting.page import (
     Page,
     Point,
@@ -20,14 +28,6 @@ from pinchlab.controller.reporting.page import (
     plot,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges, emulation
-from pinchlab.controller.reporting.run_figures import draw_compared_accuracy
-from pinchlab.controller.reporting.words import (
-    NOTHING,
-    metres,
-    name_list,
-    percent,
-    seconds,
-)
 
 MOST_RUNS = 50
 
@@ -79,7 +79,7 @@ def _page(runs: Runs) -> Page:
 
 
 def _common_level(runs: Runs) -> tuple[float | None, str]:
-    targets = {evidence.run.manifest.settings["target_accuracy"] for evidence in runs.values()}
+    targets = {evidence.run.manifest.target_accuracy for evidence in runs.values()}
     if len(targets) == 1 and (target := targets.pop()):
         return target, "the runs' target"
     best = [max(test["accuracy"] for test in e.tests) for e in runs.values() if e.tests]

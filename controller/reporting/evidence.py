@@ -73,7 +73,7 @@ class Evidence:
     def timed(self) -> str:
         """The honest word for this run's times."""
         manifest = self.run.manifest
-        if manifest.uplink != "native":
+        if not manifest.measured:
             return "emulated"
         return "measured on the mock" if manifest.rig == "mock" else "measured"
 

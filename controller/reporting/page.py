@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from pinchlab._errors import InputError
 from pinchlab._files import write_atomically
+from pinchlab._words import NOTHING
+from pinchlab.controller.reporting.figures.style import inline_svg
 from pinchlab.controller.reporting.provenance import Badge
-from pinchlab.controller.reporting.style import inline_svg
-from pinchlab.controller.reporting.words import NOTHING
 
 MOST_ROWS = 2000
 

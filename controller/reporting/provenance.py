@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from pinchlab._words import name_list
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.reporting.words import name_list
 
 _UPLINKS = {
     "native": "Uploads crossed the radio link itself and were only timed.",
@@ -24,21 +24,15 @@ class Badge(NamedTuple):
 def badges(manifest: Manifest) -> list[Badge]:
     radios = sum(link == "radio" for link in manifest.links.values())
     clients = len(manifest.links)
-    native = manifest.uplink == "native"
-    rig = "offline" if _offline(manifest) else f"{manifest.rig} rig"
+    rig = "offline" if manifest.opened_nothing else f"{manifest.rig} rig"
     return [
-        Badge(manifest.settings["strategy"]["name"]),
+        Badge(manifest.strategy),
         Badge(rig, "" if rig == "real rig" else "emulated"),
-        Badge("native uplink") if native else Badge(f"{manifest.uplink} uplink", "emulated"),
+        Badge(f"{manifest.uplink} uplink", "" if manifest.measured else "emulated"),
         Badge(f"{clients} clients")
         if radios == clients
         else Badge(f"{radios} of {clients} clients on a radio", "emulated"),
     ]
-
-
-def _offline(manifest: Manifest) -> bool:
-    nothing_to_read = "radio" not in manifest.links.values()
-    return manifest.rig == "real" and manifest.uplink == "virtual" and nothing_to_read
 
 
 def _rig(manifest: Manifest) -> str:
@@ -47,10 +41,8 @@ def _rig(manifest: Manifest) -> str:
             "The rig was a mock: its carriage, radios and channel were software. "
             "Nothing here was measured on hardware."
         )
-    if _offline(manifest):
+    if manifest.opened_nothing:
         return "The run was offline: no device was opened, and no carriage moved."
-    if not manifest.settings["rig"].get("carriage"):
-        return "The rig has no carriage, so nothing moved."
     return "The rig was real."
 
 
@@ -58,9 +50,9 @@ def emulation(manifest: Manifest) -> list[str]:
     mock = manifest.rig == "mock"
     sentences = [
         _rig(manifest),
-        _MOCK_NATIVE if mock and manifest.uplink == "native" else _UPLINKS[manifest.uplink],
+        _MOCK_NATIVE if mock and manifest.measured else _UPLINKS[manifest.uplink],
     ]
-    if manifest.uplink != "virtual" and manifest.settings["local"]["compute_s"]:
+    if manifest.padded:
         sentences.append("Compute times are emulated: clients padded their work to a set time.")
     by_link: dict[str, list[str]] = defaultdict(list)
     for name, kind in manifest.links.items():

@@ -4,12 +4,21 @@ from pathlib import Path
 
 import yaml
 
+from pinchlab._words import count, number
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import cautions, report_tables
 from pinchlab.controller.reporting.answer import answer, ending, tiles
-from pinchlab.controller.reporting.calibration_figure import draw_calibration
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures.calibration import draw_calibration
+from pinchlab.controller.reporting.figures.plan import draw_plan
+from pinchlab.controller.reporting.figures.run import (
+    draw_accuracy,
+    draw_arrivals,
+    draw_influence,
+    draw_readings,
+    draw_rounds,
+)
 from pinchlab.controller.reporting.page import (
     MOST_ROWS,
     Page,
@@ -18,16 +27,7 @@ from pinchlab.controller.reporting.page import (
     naming_missing_keys,
     plot,
 )
-from pinchlab.controller.reporting.plan_figure import draw_plan
 from pinchlab.controller.reporting.provenance import Badge, badges
-from pinchlab.controller.reporting.run_figures import (
-    draw_accuracy,
-    draw_arrivals,
-    draw_influence,
-    draw_readings,
-    draw_rounds,
-)
-from pinchlab.controller.reporting.words import count, number
 
 
 def write_report(folder: Path | str, out: Path | None = None) -> Path:

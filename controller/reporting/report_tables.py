@@ -3,13 +3,13 @@
 from collections import Counter
 from statistics import fmean
 
+from pinchlab._words import NOTHING, metres, number, percent, seconds
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import BASELINE_TITLES, Baseline, Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.reporting.answer import speed_up
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Table
-from pinchlab.controller.reporting.words import NOTHING, metres, number, percent, seconds
 
 _MOST_UNFOLDED = 12
 _SCORES = {

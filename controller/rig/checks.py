@@ -10,8 +10,8 @@ from serial.tools import list_ports
 
 from pinchlab._errors import InputError, check_cancel
 from pinchlab._findings import Finding
-from pinchlab.controller.rig.links import stated_curves
 from pinchlab.controller.rig.opening import started
+from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.checks import check_carriage
 from pinchlab.drivers.radio.checks import check_radios
@@ -40,7 +40,7 @@ def _check_links(rig: RigSettings) -> list[Finding]:
     )
     findings = [Finding("rig", "ok", summary)]
     try:
-        stated_curves(rig)
+        room_of(rig)
     except InputError as error:
         remedy = "point `curve` at a calibration.json from `pinchlab calibrate` or from a run"
         findings.append(Finding("curves", "error", str(error), remedy))

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, InputError, check_cancel
-from pinchlab.controller.rig.links import Curve, stated_curves
 from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.rig.simulated import SimulatedRig
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
 from pinchlab.drivers.carriage.geometry import check_target
 from pinchlab.drivers.carriage.settings import CarriageSettings
-from pinchlab.mocks.handle import MockHandle
+from pinchlab.mocks.handle import Curve, MockHandle
 from pinchlab.mocks.process import MockControl, MockProcess
-
-if TYPE_CHECKING:
-    from pinchlab.drivers.carriage.carriage import Carriage
 
 
 def open_rig(
@@ -28,7 +28,9 @@ def open_rig(
     simulated: bool = False,
 ) -> Rig:
     """Returns once the carriage has answered and every radio in use has been heard."""
-    known: dict[str, str | Curve] = {**stated_curves(settings), **settings.mock_links}
+    channel = room_of(settings).channel
+    known: dict[str, str | Curve] = {n: channel.only([n]).snr_db for n in channel.names}
+    known |= settings.mock_links
     links = {name: known[name] for name in settings.names if name in known}
     if simulated:
         if not settings.physics:
@@ -37,7 +39,6 @@ def open_rig(
     if not settings.carriage and settings.tones:
         raise InputError("the rig has radio clients but no `carriage:` to move the antenna")
 
-    from pinchlab.drivers.carriage.carriage import open_carriage
     from pinchlab.drivers.radio.bank import RadioBank
 
     with ExitStack() as stack:
@@ -49,7 +50,7 @@ def open_rig(
                 open_carriage(live.carriage, length_m, cancel=cancel, log_path=serial_log)
             )
             if live.carriage
-            else _NotionalCarriage(length_m)
+            else _NotionalCarriage(live.parking)
         )
         radios = mock = None
         if live.tones:
@@ -58,14 +59,13 @@ def open_rig(
         if live.physics and live.mock_address:
             control = stack.enter_context(closing(MockControl(live.mock_address)))
             control.check_physics(live.physics)
-            mock = MockHandle(live.physics, control, links)
+            mock = MockHandle(live.physics, control.ask, links)
         return Rig(settings, carriage, radios, mock, stack.pop_all(), cancel)
 
 
 @contextmanager
-def open_rig_carriage(settings: RigSettings, cancel: Event | None = None) -> Iterator["Carriage"]:
+def open_rig_carriage(settings: RigSettings, cancel: Event | None = None) -> Iterator[Carriage]:
     """The carriage alone, whatever state the radios are in."""
-    from pinchlab.drivers.carriage.carriage import open_carriage
 
     with started(settings) as live:
         if not live.carriage:
@@ -93,22 +93,22 @@ def started(settings: RigSettings) -> Iterator[RigSettings]:
         )
 
 
+@dataclass
 class _NotionalCarriage:
-    """For offline work, where every link is a curve or a geometry and nothing is measured."""
+    """For a rig with no carriage, where every link is a curve or a geometry."""
 
-    def __init__(self, length_m: float) -> None:
-        self.allowed = ((0.0, length_m),)
-        self.position_m: float | None = None
+    allowed: Intervals
+    position_m: float | None = None
 
     def home(self) -> None:
         self.position_m = 0.0
 
     def move_to(self, x_m: float) -> float:
-        check_target(CarriageSettings(port="none"), self.allowed, x_m)
+        x_m = check_target(CarriageSettings(port="none"), self.allowed, x_m)
         if self.position_m is None:
             raise HardwareError("the carriage must be homed before it moves")
-        self.position_m = float(x_m)
-        return self.position_m
+        self.position_m = x_m
+        return x_m
 
     def latch(self, fault: str) -> None:
         self.position_m = None

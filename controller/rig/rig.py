@@ -10,12 +10,11 @@ from typing import Any, NoReturn, Protocol, Self
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
 
 
-class Carriage(Protocol):
+class Positioner(Protocol):
     @property
     def allowed(self) -> Intervals: ...
 
@@ -31,7 +30,7 @@ class Carriage(Protocol):
     def describe(self) -> dict[str, Any]: ...
 
 
-class Radios(Protocol):
+class Instrument(Protocol):
     def read(self, cancel: Event | None = None) -> dict[str, SnrReading]: ...
 
     def describe(self) -> dict[str, Any]: ...
@@ -43,8 +42,8 @@ class Rig:
     def __init__(
         self,
         settings: RigSettings,
-        carriage: Carriage,
-        radios: Radios | None,
+        carriage: Positioner,
+        radios: Instrument | None,
         mock: MockHandle | None,
         resources: ExitStack,
         cancel: Event | None,
@@ -96,9 +95,6 @@ class Rig:
             if (reading := readings.get(client.name))
         }
 
-    def move_time_s(self, from_m: float, to_m: float) -> float:
-        return move_time_s(self.settings.carriage, from_m, to_m) if self.settings.carriage else 0.0
-
     def describe(self) -> dict[str, Any]:
         return {
             "mock": self.settings.mock,
@@ -112,8 +108,10 @@ class Rig:
         """What `restore` needs to go on from here, as JSON's own types."""
         return {"elapsed_s": self._elapsed_s}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Whether that has put the carriage back where it was, as only a simulation can."""
         self._elapsed_s = state["elapsed_s"]
+        return False
 
     def close(self) -> None:
         self._resources.close()

@@ -19,8 +19,9 @@ from pinchlab._settings import (
     load_named_file,
     load_yaml,
 )
-from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.drivers.carriage.geometry import allowed_intervals, spans_text
+from pinchlab.controller.settings.rig import LinkKind, RigSettings
+from pinchlab.controller.settings.room import Efficiency, Placement, Sampling
+from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import (
     DataSettings,
@@ -64,7 +65,7 @@ class CalibrationSettings(Settings):
     geometry: SettingsPath | None = None
     skip_no_signal: bool = False
     probes: Annotated[int, Field(ge=2, le=1000)] = 6
-    efficiency: Annotated[float, Field(ge=1e-6, le=1)] | None = None
+    efficiency: Efficiency | None = None
     """For emulated uplinks, which cannot measure it."""
 
 
@@ -86,8 +87,8 @@ class ExperimentSettings(Document):
     rig: RigSettings
     seed: Seed = 0
     uplink: Literal["auto"] | Uplink = "auto"
-    placement: Literal["optimal", "feed", "centre"] | float = "optimal"
-    sampling: Literal["optimal", "uniform"] = "optimal"
+    placement: Placement = "optimal"
+    sampling: Sampling = "optimal"
     rounds: Steps = 30
     arrivals: Steps = 500
     time_limit_s: Positive | None = None
@@ -114,6 +115,10 @@ class ExperimentSettings(Document):
         return self.rounds if self.strategy.synchronous else self.arrivals
 
     @property
+    def chooses_q(self) -> bool:
+        return self.strategy.synchronous and self.sampling == "optimal"
+
+    @property
     def uplink_in_use(self) -> Uplink:
         """A real link is never assumed: only the user knows that uploads cross it."""
         if self.uplink != "auto":
@@ -131,21 +136,48 @@ class ExperimentSettings(Document):
         replay = bool(self.calibration.file) or not self.rig.tones
         return self.uplink == "virtual" and not self.rig.physics and replay
 
+    @property
+    def needs_rig(self) -> bool:
+        return not (self.simulated or self.offline)
+
+    @property
+    def serves(self) -> bool:
+        """Whether real clients join a server, and so training takes real time."""
+        return self.uplink_in_use != "virtual"
+
+    @property
+    def times_uploads(self) -> bool:
+        """Whether upload times are found out, and do not come from the model."""
+        return self.uplink_in_use == "native"
+
+    @property
+    def rig_to_open(self) -> RigSettings:
+        return self.rig.model_copy(update={"carriage": None, "clients": ()} if self.offline else {})
+
+    @property
+    def rig_kind(self) -> Literal["mock", "real"]:
+        return "mock" if self.rig.mock else "real"
+
+    @property
+    def rig_label(self) -> str:
+        return "offline" if self.offline else self.rig_kind
+
+    @property
+    def links(self) -> dict[str, LinkKind]:
+        """Where each client's SNR comes from in this run."""
+        links = {client.name: client.link for client in self.rig.clients}
+        return links | dict.fromkeys(self.rig.tones if self.offline else (), "curve")
+
     @field_validator("rig", mode="before")
     @classmethod
     def _file_or_inline(cls, given: Any, info: ValidationInfo) -> Any:
         return load_named_file(given, RigSettings, info) if isinstance(given, str | Path) else given
 
-    @field_validator("placement", mode="before")
-    @classmethod
-    def _either_spelling(cls, given: Any) -> Any:
-        return "centre" if given == "center" else given
-
     @field_validator("placement")
     @classmethod
     def _within_reach(cls, placement: Any, info: ValidationInfo) -> Any:
         if rig := info.data.get("rig"):
-            check_placement(placement, parking(rig))
+            check_placement(placement, rig.parking)
         return placement
 
     @model_validator(mode="after")
@@ -167,12 +199,6 @@ class ExperimentSettings(Document):
 def check_placement(placement: str | float, allowed: Intervals) -> None:
     if isinstance(placement, float) and not any(a <= placement <= b for a, b in allowed):
         raise InputError(f"the carriage may park at {spans_text(allowed)}, not at {placement:g} m")
-
-
-def parking(rig: RigSettings) -> Intervals:
-    """Where the rig file lets the carriage park."""
-    length_m = rig.waveguide.length_m
-    return allowed_intervals(rig.carriage, length_m) if rig.carriage else ((0.0, length_m),)
 
 
 def load_experiment(path: Path | str, overrides: Overrides = ()) -> ExperimentSettings:

@@ -4,7 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from pinchlab._settings import Document, Fraction, Name, Settings
+from pinchlab._settings import Document, Fraction, Settings
+from pinchlab.controller.settings import room
+from pinchlab.controller.settings.room import Amount, Decibels, Metres, Seconds
 
 MAX_CLIENTS = 5_000
 MAX_SAMPLE_SIZE = 10_000
@@ -16,32 +18,18 @@ def _low_then_high(stretch: tuple[float, float]) -> tuple[float, float]:
     return stretch
 
 
-# The ranges are far beyond any rig, and keep the arithmetic finite.
-Decibels = Annotated[float, Field(ge=-1000, le=1000)]
-Metres = Annotated[float, Field(ge=-1e9, le=1e9)]
-Distance = Annotated[float, Field(ge=1e-9, le=1e9)]
-Seconds = Annotated[float, Field(ge=0, le=1e9)]
-Amount = Annotated[float, Field(ge=1e-6, le=1e18)]
 Constant = Annotated[float, Field(ge=0, le=1e30)]
 Stretch = Annotated[tuple[Metres, Metres], AfterValidator(_low_then_high)]
 Stretches = Annotated[list[Stretch], Field(max_length=100)]
 
 
-class Waveguide(Settings):
-    length_m: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None
-    loss_db_per_m: Annotated[float, Field(ge=0, le=1000)] = 0.0
+class ProblemGuide(room.Waveguide):
     allowed_m: Stretches | None = None
     keep_out_m: Stretches = Field(default_factory=list)
 
 
-class Link(Settings):
-    bandwidth_hz: Amount | None = None
+class ProblemLink(room.LinkSettings):
     upload_bits: Amount | None = None
-    efficiency: Annotated[float, Field(ge=1e-6, le=1)] | None = None
-    overhead_s: Seconds | None = None
-    carrier_hz: Amount | None = None
-    power_dbm: Decibels | None = None
-    noise_dbm_per_hz: Decibels | None = None
     noise_db: Decibels | None = None
     """For a calibration of levels: the noise power in the link's bandwidth, on their scale."""
 
@@ -51,12 +39,7 @@ class Convergence(Settings):
     nu: Constant | None = None
 
 
-class ProblemClient(Settings):
-    name: Name
-    u_m: Metres | None = None
-    r_m: Distance | None = None
-    snr_at_1m_db: Decibels | None = None
-    power_dbm: Decibels | None = None
+class ProblemClient(room.PlacedClient):
     upload_bits: Amount | None = None
     compute_s: Seconds | None = None
     p: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -67,16 +50,14 @@ class ProblemClient(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.snr_at_1m_db is not None and self.power_dbm is not None:
-            raise ValueError("give snr_at_1m_db or power_dbm, not both")
         if self.label_counts is not None and not any(self.label_counts):
             raise ValueError("label_counts must count at least one sample")
         return self
 
 
 class ProblemSettings(Document):
-    waveguide: Waveguide = Field(default_factory=Waveguide)
-    link: Link = Field(default_factory=Link)
+    waveguide: ProblemGuide = Field(default_factory=ProblemGuide)
+    link: ProblemLink = Field(default_factory=ProblemLink)
     sample_size: Annotated[int, Field(ge=1, le=MAX_SAMPLE_SIZE)] | None = None
     convergence: Convergence = Field(default_factory=Convergence)
     coverage: Fraction = 0.0
@@ -84,8 +65,8 @@ class ProblemSettings(Document):
         None
     )
     skip_no_signal: bool = False
-    placement: Literal["optimal", "feed", "centre"] | float = "optimal"
-    sampling: Literal["optimal", "uniform"] = "optimal"
+    placement: room.Placement = "optimal"
+    sampling: room.Sampling = "optimal"
     gap: Annotated[float, Field(ge=1e-8, le=1)] = 1e-4
     method: Literal["branch_and_bound", "algorithm_1"] = "branch_and_bound"
 

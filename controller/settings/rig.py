@@ -7,18 +7,17 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from pinchlab._arrays import Intervals
 from pinchlab._settings import (
     Document,
     Name,
-    NonNegative,
     Positive,
-    Settings,
     SettingsPath,
     load_named_file,
     load_yaml,
-    validate,
 )
 from pinchlab._sockets import is_loopback
+from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
 from pinchlab.drivers.carriage.geometry import allowed_intervals
 from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.radio.settings import RadioSettings
@@ -32,32 +31,27 @@ LinkKind = Literal["radio", "curve", "geometry"]
 _LINK_KEYS: dict[LinkKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "radio": (("radio", "tone_hz"), ("uplink_offset_db",)),
     "curve": (("curve",), ("curve_client",)),
-    "geometry": (("u_m", "r_m", "snr_at_1m_db"), ("loss_db_per_m",)),
+    "geometry": (("u_m", "r_m"), ("snr_at_1m_db", "power_dbm")),
 }
 """Each kind of link's required keys, and its optional ones."""
 
 
-class WaveguideSettings(Settings):
+class RigGuide(Waveguide):
     length_m: float = Field(gt=0, le=1000)
     ripple_period_m: Positive | None = None
     """Half a guided wavelength."""
 
 
-class LinkSettings(Settings):
-    bandwidth_hz: Positive
+class RigLink(LinkSettings):
+    bandwidth_hz: Amount
 
 
-class ClientSettings(Settings):
-    name: Name
+class ClientSettings(PlacedClient):
     radio: Name | None = None
     tone_hz: float | None = None
     uplink_offset_db: Decibels = 0.0
     curve: SettingsPath | None = None
     curve_client: Name | None = None
-    u_m: float | None = Field(None, ge=-1e4, le=1e4)
-    r_m: float | None = Field(None, ge=1e-6, le=1e4)
-    snr_at_1m_db: Decibels | None = None
-    loss_db_per_m: NonNegative = 0.0
 
     @model_validator(mode="after")
     def _exactly_one_link(self) -> Self:
@@ -69,6 +63,8 @@ class ClientSettings(Settings):
                 f"{self.name} {found}; give radio and tone_hz, or curve, "
                 "or u_m, r_m and snr_at_1m_db"
             )
+        if self.loss_db_per_m and kinds != ["geometry"]:
+            raise ValueError(f"{self.name} mixes the keys of {kinds[0]} and geometry")
         if missing := [key for key in _LINK_KEYS[kinds[0]][0] if key not in given]:
             raise ValueError(f"{self.name}'s {kinds[0]} link also needs {' and '.join(missing)}")
         return self
@@ -86,8 +82,8 @@ class RigSettings(Document):
     """Set exactly when the rig is pinchlab's own mock."""
     mock_address: str | None = None
     """The control socket of a mock that is already up."""
-    waveguide: WaveguideSettings
-    link: LinkSettings
+    waveguide: RigGuide
+    link: RigLink
     carriage: CarriageSettings | None = None
     radios: dict[Name, RadioSettings] = Field(default_factory=dict)
     clients: tuple[ClientSettings, ...] = Field(min_length=1, max_length=MAX_CLIENTS)
@@ -95,6 +91,12 @@ class RigSettings(Document):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(client.name for client in self.clients)
+
+    @property
+    def parking(self) -> Intervals:
+        """Where the file lets the carriage park."""
+        length_m = self.waveguide.length_m
+        return allowed_intervals(self.carriage, length_m) if self.carriage else ((0.0, length_m),)
 
     @property
     def tones(self) -> dict[str, tuple[str, float]]:
@@ -173,6 +175,9 @@ class RigSettings(Document):
     def _parts_agree(self) -> Self:
         if self.carriage:
             allowed_intervals(self.carriage, self.waveguide.length_m)
+        for client in self.clients:
+            if client.link == "geometry":
+                client.typed(self.waveguide, self.link, self.link.bandwidth_hz)
         if self.physics:
             _check_against_physics(self, self.physics)
         return self
@@ -180,10 +185,6 @@ class RigSettings(Document):
 
 def load_rig(path: Path | str) -> RigSettings:
     return load_yaml(Path(path), RigSettings)
-
-
-def complete_rig(given: dict[str, Any], place: str, folder: Path = Path()) -> RigSettings:
-    return validate(given, RigSettings, place, folder)
 
 
 def _section(given: dict[str, Any], key: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ BUILT_IN = {"tail-latency": "tail_latency", "fedraw": "fedraw"}
 def find_study(name: str, size: Size, out: Path | None, overrides: Overrides = ()) -> Study:
     """The default folder is the same every time, so that the same command goes on where it was."""
     if name in BUILT_IN:
-        module = import_module(f"{__package__}.{BUILT_IN[name]}")
+        module = import_module(f"{__package__}.papers.{BUILT_IN[name]}")
         folder, parts, draw = Path("studies", f"{name}-{size}"), module.parts(size), module.draw
     elif (path := Path(name)).suffix or path.exists():
         folder, parts, draw = Path("studies", path.stem), {"": load_yaml(path, StudySettings)}, None

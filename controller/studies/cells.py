@@ -36,10 +36,6 @@ class Cell:
     def label(self) -> str:
         return f"{self.condition.label}, seed {self.seed}"
 
-    @property
-    def needs_rig(self) -> bool:
-        return not (self.settings.simulated or self.settings.offline)
-
 
 def lay_out(study: StudySettings, folder: Path) -> list[Cell]:
     """Every cell, checked: condition by condition within each seed."""

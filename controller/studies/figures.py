@@ -6,7 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pinchlab.controller.reporting.style import MUTED, client_colours, new_figure, save_figure
+from pinchlab.controller.reporting.figures.style import (
+    MUTED,
+    client_colours,
+    new_figure,
+    save_figure,
+)
 from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.results import CellResult
 from pinchlab.controller.studies.statistics import TIME, Row, estimate, values_of

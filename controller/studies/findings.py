@@ -98,8 +98,7 @@ class Findings:
 
 def _kind(cell: Cell) -> tuple[str, str]:
     settings = cell.settings
-    rig = "offline" if settings.offline else "mock" if settings.rig.mock else "real"
-    return rig, settings.uplink_in_use
+    return settings.rig_label, settings.uplink_in_use
 
 
 def _columns(condition: Condition) -> dict[str, Any]:

@@ -88,6 +88,8 @@ def is_finished(settings: ExperimentSettings, folder: Path) -> bool:
     then, now = dict(_leaves(earlier)), dict(_leaves(settings.model_dump(mode="json")))
     # A key that only one side has came with another release.
     changed = [key for key in now if key in then and then[key] != now[key]]
+    # Version 1 first wrote a client's own guide loss as 0 where the file gave none.
+    changed = [k for k in changed if then[k] or now[k] or not k.endswith(".loss_db_per_m")]
     if changed := [key for key in changed if not key.startswith(_ADDRESSES)]:
         key = changed[0]
         raise InputError(

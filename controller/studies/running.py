@@ -51,7 +51,7 @@ def forecast_s(cells: Sequence[Cell]) -> dict[Path, float]:
     for cell in cells:
         server = cell.settings.server
         try:
-            if cell.needs_rig and server.remote_clients and server.bind.endswith("*"):
+            if cell.settings.needs_rig and server.remote_clients and server.bind.endswith("*"):
                 raise InputError("server.bind needs a fixed port for remote clients to follow")
             seconds[cell.folder] = forecast(cell.settings).duration_s
         except InputError as error:
@@ -71,8 +71,8 @@ def run_study(
 ) -> Ending:
     """A cell that fails is recorded, and the others go on."""
     cells = study.unfinished()
-    on_rig = [cell for cell in cells if cell.needs_rig]
-    virtual = [cell for cell in cells if not cell.needs_rig]
+    on_rig = [cell for cell in cells if cell.settings.needs_rig]
+    virtual = [cell for cell in cells if not cell.settings.needs_rig]
     if scheduler and on_rig:
         raise InputError(
             f"--scheduler runs virtual cells only, and {on_rig[0].label} needs the rig"

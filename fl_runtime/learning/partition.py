@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinchlab._errors import InputError
+from pinchlab._words import name_list
 from pinchlab.fl_runtime.learning.data import Indices
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import DataSettings
@@ -58,7 +59,7 @@ def _check(settings: DataSettings, labels: Indices, classes: int, clients: Seque
     }.items():
         for name in names:
             if name not in clients:
-                known = ", ".join(clients[:10]) + (", ..." if len(clients) > 10 else "")
+                known = name_list(clients)
                 raise InputError(f"data.{key}: {name!r} is not one of the clients ({known})")
     for label in settings.labels_counted_rare:
         if label not in labels:

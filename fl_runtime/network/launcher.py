@@ -5,13 +5,12 @@ import os
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Self
 
 from pinchlab._children import start_child, stop_child
-from pinchlab._errors import InputError, PinchlabError, RunError, check_cancel
+from pinchlab._errors import InputError, PinchlabError, RunError
 from pinchlab._settings import Settings
 from pinchlab._sockets import ConnectKeys
 from pinchlab.fl_runtime.settings import TaskSettings
@@ -40,16 +39,11 @@ class LocalClients:
 
     def __init__(self) -> None:
         self._launchers: list[subprocess.Popen[bytes]] = []
-        self._pids: dict[str, int] = {}
+        self.pids: dict[str, int] = {}
+        """The process of each client that is ready."""
         self._errors: list[PinchlabError] = []
-        self._names: set[str] = set()
         self._jobs = 0
         self._add_launcher()
-
-    @property
-    def pids(self) -> dict[str, int]:
-        """The process of each client that is ready."""
-        return dict(self._pids)
 
     def start(
         self,
@@ -57,12 +51,11 @@ class LocalClients:
         clients: Sequence[str],
         seed: int,
         routes: Mapping[str, str],
-        heartbeat_address: str,
+        address: str,
         keys: ConnectKeys | None = None,
     ) -> None:
         """Start those in `routes`. `clients` names everyone, since it fixes the partition."""
         names = list(routes)
-        self._names.update(names)
         fork = can_fork(task)
         count = min(len(names), MAX_FORKED if fork else MAX_SPAWNED)
         groups = tuple({name: routes[name] for name in names[i::count]} for i in range(count))
@@ -71,7 +64,7 @@ class LocalClients:
                 task=task,
                 clients=tuple(clients),
                 seed=seed,
-                address=heartbeat_address,
+                address=address,
                 keys=keys,
                 groups=part,
                 fork=fork,
@@ -82,18 +75,6 @@ class LocalClients:
         """Raise the cause if a client could not start. One that dies later has merely left."""
         if self._errors:
             raise self._errors[0]
-
-    def wait_ready(self, timeout_s: float, cancel: threading.Event | None = None) -> None:
-        """Return once every client has its data and model, or raise why one has not."""
-        deadline = time.monotonic() + timeout_s
-        while waiting := self._names.difference(self.pids):
-            self.check()
-            check_cancel(cancel)
-            if time.monotonic() > deadline:
-                raise RunError(
-                    f"client {min(waiting)} was not ready within {timeout_s:g} s (join_timeout_s)"
-                )
-            time.sleep(0.02)
 
     def close(self) -> None:
         for launcher in self._launchers:
@@ -134,13 +115,13 @@ class LocalClients:
         with reports:
             for report in map(json.loads, reports):
                 if "ready" in report:
-                    self._pids[report["ready"]] = report["pid"]
+                    self.pids[report["ready"]] = report["pid"]
                 elif "error" in report:
                     kind = InputError if report["bad_input"] else RunError
                     self._errors.append(kind(report["error"]))
-                elif report["ended"] not in self._pids:
+                elif report["ended"] not in self.pids:
                     self._died(report["ended"])
-        if unstarted := names.difference(self._pids):
+        if unstarted := names.difference(self.pids):
             self._died(min(unstarted))
 
     def _died(self, client: str) -> None:

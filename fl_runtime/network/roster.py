@@ -9,7 +9,7 @@ from typing import Any
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.sparing import Sparing
-from pinchlab.fl_runtime.transport import Joined, Left, Order, Refused, Trained
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Order, Refused, Trained
 
 _FASTEST_HEARTBEAT_S = 0.5
 _HEARTBEATS_PER_S = 200
@@ -17,19 +17,8 @@ _PING = wire.encode(wire.Ping())
 
 Post = Callable[[bytes, Sequence[wire.Buffer]], bool]
 """Queues frames on a connection, and says whether that connection is still open."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    """An update that matches its order, not yet timed."""
-
-    client: str
-    task: int
-    result: Trained
-    compute_s: float
-
-
-Report = Joined | Left | Refused | Answer
+Report = Joined | Left | Refused | Arrival
+"""An arrival is not timed yet."""
 
 
 @dataclass
@@ -193,7 +182,7 @@ class Roster:
             self._report(Refused(client, f"an update of the wrong size: {error}", task))
             return
         result = Trained(weights, header.loss, header.gradient_norm)
-        self._report(Answer(client, task, result, header.compute_s))
+        self._report(Arrival(client, task, result, header.compute_s, 0.0))
 
     def _drop(self, member: _Member, reason: str) -> None:
         del self._by_name[member.hello.client], self._by_token[member.token]

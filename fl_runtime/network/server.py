@@ -17,12 +17,13 @@ import zmq
 
 from pinchlab._errors import InputError, RunError, check_cancel
 from pinchlab._sockets import ConnectKeys, Listener, ListenKeys, create_keys, split_address
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
 from pinchlab.fl_runtime.network.roster import Report, Roster
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.timing import Timeline
-from pinchlab.fl_runtime.transport import Message, Order, UploadTime
+from pinchlab.fl_runtime.transport import Message, Order, Transport
 
 _CANCEL_POLL_S = 0.1
 _FAREWELL_MS = 500
@@ -31,7 +32,7 @@ _QUEUED_PER_CONNECTION = 64
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 
-class Server:
+class Server(Transport):
     """Listens from the moment it is made. Each client connects twice to its one port."""
 
     def __init__(
@@ -41,7 +42,7 @@ class Server:
         layout_digest: str,
         size: int,
         *,
-        paced: UploadTime | None = None,
+        paced: Medium | None = None,
         share: dict[str, Any] | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
@@ -50,7 +51,7 @@ class Server:
         allow_open_files(4 * len(clients))
         self._cancel = cancel
         self._started = time.perf_counter()
-        self._timeline = Timeline(paced, 8 * wire.WEIGHT.itemsize * size, settings.task_timeout_s)
+        self._timeline = Timeline(paced)
         self._roster = Roster(
             settings, clients, layout_digest, size, share, self._post, self._report
         )
@@ -69,7 +70,7 @@ class Server:
             self._thread.start()
             self._cleanup = stack.pop_all()
         host, port = split_address(self.bound_address)
-        self.address = self.heartbeat_address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
+        self.address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
 
     def now_s(self) -> float:
         return time.perf_counter() - self._started
@@ -90,13 +91,19 @@ class Server:
                 self._rung = True
                 self._bell.send(b"!")
 
+    def withdraw(self, client: str) -> None:
+        self._timeline.withdraw(client)
+
+    def elapse(self, seconds: float) -> None:
+        self._take_reports()
+        self._timeline.retime(self.now_s())
+
     def receive(self, until_s: float) -> Message | None:
         while True:
             check_cancel(self._cancel)
             self._check()
             now_s = self.now_s()
-            while not self._reports.empty():
-                self._timeline.add(*self._reports.get())
+            self._take_reports()
             message = self._timeline.pop(min(now_s, until_s))
             if message is not None or now_s >= until_s:
                 return message
@@ -118,6 +125,10 @@ class Server:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.close(finished=kind is None)
+
+    def _take_reports(self) -> None:
+        while not self._reports.empty():
+            self._timeline.add(*self._reports.get())
 
     def _check(self) -> None:
         if self._failure:

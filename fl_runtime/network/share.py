@@ -10,6 +10,7 @@ from pydantic import Field
 from pinchlab._errors import InputError
 from pinchlab._plugins import load_object
 from pinchlab._settings import Name, Seed, Settings, validate, with_changes
+from pinchlab._words import name_list
 from pinchlab.fl_runtime.learning.task import Task, own_learner
 from pinchlab.fl_runtime.network.wire import Malformed
 from pinchlab.fl_runtime.settings import TaskSettings
@@ -99,7 +100,7 @@ class Learners:
 
         def learner(client: str) -> Learner:
             if client not in share.clients:
-                names = ", ".join(share.clients[:20]) + ", ..." * (len(share.clients) > 20)
+                names = name_list(share.clients)
                 raise InputError(f"this run has no client named {client!r}; it has {names}")
             return task.learner(client)
 

@@ -2,20 +2,13 @@
 
 import heapq
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-from pinchlab.fl_runtime.network.roster import Answer, Report
+from pinchlab.fl_runtime.medium import Medium, Upload
+from pinchlab.fl_runtime.network.roster import Report
 from pinchlab.fl_runtime.network.sparing import Sparing
-from pinchlab.fl_runtime.transport import (
-    Arrival,
-    Joined,
-    Left,
-    Message,
-    Notice,
-    Order,
-    Refused,
-    UploadTime,
-)
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Message, Notice, Order, Refused
 
 _LATE_RATIO = 1.1
 _LATE_S = 0.02
@@ -26,16 +19,14 @@ class _Sent:
     task: int
     at_s: float
     compute_s: float
-    paced_s: float | None
 
 
 class Timeline:
     """The federation's own view, which lags the network's by whatever it has not yet received."""
 
-    def __init__(self, paced: UploadTime | None, bits: int, task_timeout_s: float) -> None:
+    def __init__(self, paced: Medium | None) -> None:
         self._paced = paced
-        self._bits = bits
-        self._task_timeout_s = task_timeout_s
+        self._held: dict[str, Arrival] = {}
         self._live: set[str] = set()
         self._sent: dict[str, _Sent] = {}
         self._waiting: list[tuple[float, int, Message]] = []
@@ -44,31 +35,43 @@ class Timeline:
 
     @property
     def next_s(self) -> float:
-        return self._waiting[0][0] if self._waiting else float("inf")
+        due_s = self._waiting[0][0] if self._waiting else math.inf
+        return min(due_s, self._paced.next_s) if self._paced else due_s
 
     def open(self, order: Order, now_s: float) -> bool:
         """Start the order's clock. False if its client is known to be gone."""
         if order.client not in self._live:
             self._put(0.0, Left(order.client, "it is not joined"))
             return False
-        paced_s = self._paced(order.client, self._bits) if self._paced else None
-        self._sent[order.client] = _Sent(order.task, now_s, order.compute_s, paced_s)
+        self.withdraw(order.client)
+        self._sent[order.client] = _Sent(order.task, now_s, order.compute_s)
         return True
 
+    def withdraw(self, client: str) -> None:
+        self._sent.pop(client, None)
+        if self._paced and self._held.pop(client, None):
+            self._paced.drop(client)
+
+    def retime(self, now_s: float) -> None:
+        if self._paced:
+            self._paced.retime(now_s)
+
     def add(self, report: Report, at_s: float) -> None:
-        if not isinstance(report, Answer):
+        if not isinstance(report, Arrival):
             self._put(at_s, report)
         elif (sent := self._sent.get(report.client)) and sent.task == report.task:
             self._time(report, sent, at_s)
 
     def pop(self, until_s: float) -> Message | None:
-        while self._waiting and self.next_s <= until_s:
+        while self._paced and self._paced.next and self._paced.next_s <= until_s:
+            self._release(self._paced.finish())
+        while self._waiting and self._waiting[0][0] <= until_s:
             message = heapq.heappop(self._waiting)[2]
             if self._still_true(message):
                 return message
         return None
 
-    def _time(self, answer: Answer, sent: _Sent, at_s: float) -> None:
+    def _time(self, answer: Arrival, sent: _Sent, at_s: float) -> None:
         client = answer.client
         compute_s = min(answer.compute_s, at_s - sent.at_s)
         upload_s = at_s - sent.at_s - compute_s
@@ -79,22 +82,29 @@ class Timeline:
                 f"{client} trained for {compute_s:.3f} s, longer than its emulated compute time "
                 f"of {sent.compute_s:.3f} s: its host is too slow or too busy for that timing",
             )
-        if sent.paced_s is not None:
-            if not sent.paced_s <= self._task_timeout_s:
-                reason = f"its paced upload needs {sent.paced_s:.4g} s, more than task_timeout_s"
-                given_up_s = sent.at_s + compute_s + self._task_timeout_s
-                self._put(given_up_s, Refused(client, reason, answer.task))
-                return
-            if _is_late(upload_s, sent.paced_s):
-                self._notice(
-                    at_s,
-                    "upload",
-                    f"the LAN or a host is slower than the paced rate: the update of {client} "
-                    f"took {upload_s:.3f} s, and its link allows {sent.paced_s:.3f} s",
-                )
-            at_s += max(0.0, sent.paced_s - upload_s)
-            upload_s = max(upload_s, sent.paced_s)
-        self._put(at_s, Arrival(client, answer.task, answer.result, compute_s, upload_s))
+        arrival = replace(answer, compute_s=compute_s, upload_s=upload_s)
+        if self._paced:
+            self._held[client] = arrival
+            self._paced.add(client, answer.result.bits, sent.at_s + compute_s)
+        else:
+            self._put(at_s, arrival)
+
+    def _release(self, upload: Upload) -> None:
+        """An update is due once both its paced upload and its real one are over."""
+        client, arrival = upload.client, self._held.pop(upload.client)
+        late_s = max(arrival.upload_s - upload.air_s, 0.0)
+        if upload.lost:
+            reason = f"its paced upload needs {upload.whole_s:.4g} s, more than task_timeout_s"
+            self._put(upload.end_s, Refused(client, reason, arrival.task))
+            return
+        if _is_late(arrival.upload_s, upload.air_s):
+            self._notice(
+                upload.end_s,
+                "upload",
+                f"the LAN or a host is slower than the paced rate: the update of {client} "
+                f"took {arrival.upload_s:.3f} s, and its link allows {upload.air_s:.3f} s",
+            )
+        self._put(upload.end_s + late_s, replace(arrival, upload_s=upload.air_s + late_s))
 
     def _still_true(self, message: Message) -> bool:
         """While a message waited, its order may have been superseded or its client lost."""
@@ -102,7 +112,7 @@ class Timeline:
             self._live.add(message.client)
         elif isinstance(message, Left):
             self._live.discard(message.client)
-            self._sent.pop(message.client, None)
+            self.withdraw(message.client)
         elif not isinstance(message, Notice) and message.client and message.task is not None:
             sent = self._sent.get(message.client)
             if sent is None or sent.task != message.task:

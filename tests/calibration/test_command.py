@@ -6,13 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.fit import fit_channel
+from pinchlab.calibration.channel.fit import fit_channel
+from pinchlab.calibration.files.sweeps import write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Reading, Sweep
-from pinchlab.calibration.sweep_file import write_sweep
 from pinchlab.controller.cli.calibrate import commands
-from pinchlab.controller.reporting.calibration_figure import draw_calibration
-from pinchlab.controller.reporting.style import inline_svg
+from pinchlab.controller.reporting.figures.calibration import draw_calibration
+from pinchlab.controller.reporting.figures.style import inline_svg
 from tests.calibration.synthetic import Truth, stops, sweep_of
 from tests.support import public_data, run_cli, run_json
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.latency import Timing
+from pinchlab.calibration.files.sweeps import read_geometry, read_sweep, write_sweep
+from pinchlab.calibration.files.timings import read_timings
+from pinchlab.calibration.link.fit import Timing
 from pinchlab.calibration.result import Calibration, ClientFit
 from pinchlab.calibration.sweep import Reading, Sweep
-from pinchlab.calibration.sweep_file import read_geometry, read_sweep, write_sweep
-from pinchlab.calibration.timings_file import read_timings
 
 WANTED = [(0.5, "007", 12.25), (0.5, "b", -3.5), (1.25, "007", 10.0), (1.25, "b", 4.75)]
 ROWS = "0.5,007,12.25\n0.5,b,-3.5\n1.25,007,10\n1.25,b,4.75\n"

@@ -5,8 +5,8 @@ import pytest
 from scipy import optimize, stats
 
 from pinchlab._errors import InputError
-from pinchlab.calibration import channel
-from pinchlab.calibration.fit import fit_channel
+from pinchlab.calibration.channel import equation
+from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.sweep import Reading, Sweep
 from tests.calibration.synthetic import Truth, ripple_db, stops, sweep_of
 
@@ -78,9 +78,9 @@ def test_the_block_solver_agrees_with_dense_least_squares():
 
 def test_the_gradient_matches_finite_differences():
     x, values = np.linspace(0, 10, 31), np.array([20, 4, 0.3, 0.5, 2.2, 1.5, 10, 15])
-    rows = channel.gradient(x, values[:3], values[3:], range(5))
+    rows = equation.gradient(x, values[:3], values[3:], range(5))
     for row, step in zip(rows, 1e-6 * np.eye(8), strict=True):
-        above, below = (channel.level_db(x, v[:3], v[3:]) for v in (values + step, values - step))
+        above, below = (equation.level_db(x, v[:3], v[3:]) for v in (values + step, values - step))
         assert row == pytest.approx((above - below) / 2e-6, abs=1e-5)
 
 

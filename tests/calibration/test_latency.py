@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.latency import Timing, fit_latency
+from pinchlab.calibration.link.fit import Timing, fit_latency
+from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.snr import convert_snr_db
 
 HZ, BITS = 2e6, 1.6e6
@@ -25,7 +26,7 @@ def test_ten_times_the_bandwidth_costs_ten_decibels():
 def test_exact_times_give_exact_values():
     fit = fit_latency(probes(scatter=0), HZ)
     assert (fit.efficiency, fit.overhead_s) == pytest.approx((0.7, 0.02), rel=2e-3)
-    assert fit.upload_s([BITS, 2 * BITS], 0, HZ) == pytest.approx([1.1629, 2.3057], rel=2e-3)
+    assert Link(HZ, fit).upload_s([BITS, 2 * BITS], 0) == pytest.approx([1.1629, 2.3057], rel=2e-3)
     assert fit.warnings == ()
 
 
@@ -47,7 +48,7 @@ def test_a_few_slow_uploads_leave_the_efficiency_and_its_interval_sound(count, s
 def test_uploads_of_one_duration_still_predict_it_and_say_what_is_unknown():
     timings = probes(snr_db=(10, 10))
     fit = fit_latency(timings, HZ)
-    assert fit.upload_s(BITS, 10, HZ) == pytest.approx(timings[0].upload_s, rel=0.04)
+    assert Link(HZ, fit).upload_s(BITS, 10) == pytest.approx(timings[0].upload_s, rel=0.04)
     assert "different SNRs" in fit.warnings[0]
     assert fit_latency(timings[:1], HZ).efficiency_sd is None
 
@@ -82,5 +83,5 @@ def test_times_that_ignore_the_snr_still_give_a_usable_fit(seed):
     snr_db = rng.uniform(-30, 60, rng.integers(1, 12))
     spread = rng.choice([0, 0.1, 3])
     fit = fit_latency([Timing("a", BITS, rng.lognormal(0, spread), s) for s in snr_db], HZ)
-    assert np.all(fit.upload_s(BITS, snr_db, HZ) > 0)
+    assert np.all(Link(HZ, fit).upload_s(BITS, snr_db) > 0)
     assert fit.warnings

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.calibration_coverage import score
 from pinchlab._errors import InputError
-from pinchlab.calibration.fit import fit_channel
+from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.result import Calibration
 from tests.calibration.synthetic import Truth, ripple_db, stops, sweep_of
 

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from pinchlab.calibration.fit import fit_channel
+from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.sweep import Reading, Sweep
 from tests.calibration.synthetic import Truth, sweep_of
 from tests.support import public_data

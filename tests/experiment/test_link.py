@@ -59,8 +59,8 @@ def test_the_plan_has_the_efficiency_that_was_timed(experiment):
     changes = TINY | {"uplink": "native", "rig.physics": physics, "rounds": 1}
     plan = run_quick(experiment, changes=changes).last("plan")
     truth = World(MockSettings(**physics))
-    for name, latency_s in plan["latency_s"].items():
-        assert latency_s - 0.05 > 0.8 * truth.upload_s(name, TINY_BITS, plan["x_m"])
+    for latency_s, db in zip(plan["latency_s"].values(), truth.snr_db(plan["x_m"])[0], strict=True):
+        assert latency_s - 0.05 > 0.8 * truth.upload_s(TINY_BITS, db)
 
 
 def test_a_paced_upload_takes_as_long_as_its_snr_demands(experiment):

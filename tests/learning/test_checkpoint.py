@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from benchmarks._light_task import take_step
 from pinchlab._errors import InputError, RunError
 from pinchlab.fl_runtime.checkpoint import read_extra, read_state, write_checkpoint
 from tests.learning.toys import NAMES, STRATEGIES, Toy
@@ -15,10 +16,9 @@ def advance(toy):
     federation.wait_for_clients(1)
     if federation.steps == 4:
         federation.idle(0.37)
-        federation.set_sampling({"a": 0.5, "c": 0.2, "f": 0.3})
     if federation.steps == 8:
         federation.probe(["a", "b"])
-    federation.step()
+    take_step(federation, {"a": 0.5, "c": 0.2, "f": 0.3} if federation.steps >= 4 else None)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

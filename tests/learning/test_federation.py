@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest
 
+from benchmarks._light_task import take_step
 from pinchlab._errors import InputError, Interrupted
 from pinchlab.fl_runtime.federation import AllClientsGone
 from pinchlab.fl_runtime.transport import Joined, Left, Notice, Refused, Trained
@@ -106,7 +107,7 @@ def test_probes_measure_and_leave_the_training_as_it_was():
 
 
 def test_an_asynchronous_run_goes_on_after_a_probe_in_which_some_fail():
-    toy = Toy(FEDRAW, joined=NAMES, task_timeout_s=1)
+    toy = Toy(FEDRAW, joined=NAMES)
     toy.run(5)
     toy.transport.behave = {"a": FAULTS["hangs"], "b": FAULTS["nan"]}
     assert [arrival.client for arrival in toy.federation.probe("abc")] == ["c"]
@@ -117,12 +118,13 @@ def test_an_asynchronous_run_goes_on_after_a_probe_in_which_some_fail():
 @both_modes
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_client_is_never_counted_and_ends_up_gone(strategy, fault):
-    toy = Toy(strategy, joined=NAMES, task_timeout_s=0.5)
+    toy = Toy(strategy, joined=NAMES)
     toy.transport.behave["c"] = FAULTS[fault]
     steps = toy.run(6 if strategy is FEDAVG else 200)
     assert all("c" not in step.weights for step in steps) and steps[-1].weights
     assert [leave["client"] for leave in toy.logged("leave")] == ["c"]
-    assert {refusal["client"] for refusal in toy.logged("refused")} == {"c"}
+    refused = {refusal["client"] for refusal in toy.logged("refused")}
+    assert refused == (set() if fault == "hangs" else {"c"})
     assert abs(toy.federation.weights[:5]).max() < 5
 
     toy.transport.behave = {}
@@ -139,26 +141,14 @@ def test_a_result_sent_twice_counts_once(strategy):
     assert len(twice.logged("refused")) >= 19
 
 
-@both_modes
-def test_a_client_given_up_for_silence_is_back_when_its_link_clears(strategy):
-    toy, held = Toy(strategy, joined=NAMES, task_timeout_s=0.2), []
-    toy.transport.behave["c"] = lambda answer: held.append(answer) or []
-    while not toy.logged("leave"):
-        toy.run(1)
-    toy.transport.behave = {}
-    toy.transport.inbox.append(held[-1])
-    assert any("c" in step.weights for step in toy.run(15))
-    assert held[-1].task not in [arrival["task"] for arrival in toy.logged("arrival")]
-
-
 def test_a_loss_that_is_not_a_number_is_refused():
     toy = Toy({"name": "qfedavg", "sample_size": 30}, joined=NAMES)
     toy.transport.behave["a"] = lambda a: [replace(a, result=replace(a.result, loss=math.nan))]
     assert toy.run(1)[0].dropped == ("a",)
 
 
-def test_results_queued_during_a_long_move_do_not_time_out():
-    toy = Toy(FEDRAW, joined=NAMES, task_timeout_s=1)
+def test_results_queued_during_a_long_move_count():
+    toy = Toy(FEDRAW, joined=NAMES)
     toy.run(3)
     toy.transport.now += 500
     toy.transport.inbox.appendleft(Notice("slow LAN"))
@@ -186,15 +176,17 @@ def test_p_and_q_are_renormalised_over_the_live_clients_until_the_rest_join():
 
 def test_when_all_that_q_draws_are_gone_the_others_are_drawn():
     toy = Toy(FEDAVG, joined=["a", "b"])
-    toy.federation.set_sampling({"f": 1})
+    toy.q = {"f": 1}
     assert set(toy.run(1)[0].draws) == {"a", "b"}
     assert "uniformly" in toy.logged("warning")[-1]["message"]
 
 
 @pytest.mark.parametrize("q", [{"z": 1}, {"a": 0.5}, {"a": 2, "b": -1}, {"a": math.nan}])
 def test_bad_sampling_is_refused(q):
+    toy = Toy(FEDAVG)
+    toy.q = q
     with pytest.raises(InputError, match="sampling"):
-        Toy(FEDAVG).federation.set_sampling(q)
+        toy.run(1)
 
 
 def test_fedraw_needs_k_clients_at_the_start():
@@ -218,10 +210,10 @@ def test_when_all_are_gone_the_run_says_so_and_can_go_on(strategy):
     toy.run(4)
     toy.transport.inbox.extendleft(Left(name, "killed") for name in NAMES)
     with pytest.raises(AllClientsGone, match=r"within 5 s .*killed"):
-        toy.federation.step()
+        take_step(toy.federation)
     assert toy.federation.steps == 4
     toy.transport.inbox.append(Joined("a", COUNTS["a"]))
-    assert list(toy.federation.step().weights) == ["a"]
+    assert list(take_step(toy.federation).weights) == ["a"]
 
 
 def test_nobody_joining_is_an_error():
@@ -252,7 +244,7 @@ def test_a_round_cut_short_leaves_no_trace():
 
 @given(st.sampled_from(STRATEGIES), st.integers(0, 2**32))
 def test_random_faults_never_stall_a_run_or_count_twice(strategy, seed):
-    rng, toy = np.random.default_rng(seed), Toy(strategy, joined=NAMES, task_timeout_s=0.3)
+    rng, toy = np.random.default_rng(seed), Toy(strategy, joined=NAMES)
     faults, sound = list(FAULTS.values()), set()
 
     def behave(answer):

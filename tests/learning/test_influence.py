@@ -56,7 +56,9 @@ def test_the_replay_gives_a_real_federations_weights(settings):
 def test_under_fedfa_influence_is_the_arrival_rate():
     times_s = np.array([1, 2, 3, 1, 5, np.inf])
     rates = 1 / times_s
-    shares = label_influence(times_s, TABLE, StrategySettings(name="fedfa"), 0, steady_s=0.9)
+    shares = label_influence(
+        arrival_order(times_s, 0, steady_s=0.9), TABLE, StrategySettings(name="fedfa")
+    )
     expected = rates / rates.sum() / TABLE.sum(axis=1) @ TABLE
     np.testing.assert_allclose(shares, expected, atol=0.01)
     assert shares.sum() == pytest.approx(1) and shares[2] == 0
@@ -64,10 +66,13 @@ def test_under_fedfa_influence_is_the_arrival_rate():
 
 def test_common_random_numbers_resolve_small_changes():
     strategy = StrategySettings(name="fedraw", sample_size=3)
-    rare = [label_influence([1] * 5 + [t], TABLE, strategy, 0)[2] for t in (3, 2.7, 2.4, 2.1)]
+    rare = [
+        label_influence(arrival_order([1] * 5 + [t], 0), TABLE, strategy)[2]
+        for t in (3, 2.7, 2.4, 2.1)
+    ]
     assert rare == sorted(set(rare))
 
 
 def test_a_synchronous_strategy_has_no_replay():
     with pytest.raises(InputError, match="not fedavg"):
-        label_influence(np.ones(6), TABLE, StrategySettings(), 0)
+        label_influence(arrival_order(np.ones(6), 0), TABLE, StrategySettings())

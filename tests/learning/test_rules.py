@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinchlab.fl_runtime.layout import Layout
+from benchmarks._light_task import flat_layout
 from pinchlab.fl_runtime.sampling import Sampler
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.fl_runtime.strategies import window
@@ -29,7 +29,7 @@ def close(actual, expected):
 
 
 def strategy(size, clients=NAMES, **settings):
-    return make_strategy(Setup(StrategySettings(**settings), Layout.flat(size), clients, 0.05))
+    return make_strategy(Setup(StrategySettings(**settings), flat_layout(size), clients, 0.05))
 
 
 def water_fill(scores, cap):
@@ -49,7 +49,7 @@ def scores_of(counts):
 
 
 def rounds(toy, count=8):
-    toy.federation.set_sampling(Q)
+    toy.q = Q
     for _ in range(count):
         before = toy.federation.weights.astype(float)
         (step,) = toy.run(1)
@@ -104,7 +104,7 @@ def test_the_unbiased_rules_mean_step_is_full_participations(averaging, unbiased
 
 def test_draws_follow_q_and_a_client_drawn_twice_trains_once():
     toy = Toy({"name": "fedavg", "sample_size": 50})
-    toy.federation.set_sampling(Q)
+    toy.q = Q
     draws = sum((Counter(step.draws) for step in toy.run(100)), Counter())
     assert {name: count / 5000 for name, count in draws.items()} == pytest.approx(Q, abs=0.02)
     assert len(toy.learners["a"].history) == 100

@@ -6,12 +6,14 @@ import pytest
 import safetensors.torch
 import torch
 
+from benchmarks._light_task import take_step
 from pinchlab._errors import InputError, RunError
 from pinchlab._plugins import load_object
 from pinchlab._settings import validate
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.learning.task import Task, own_learner
 from pinchlab.fl_runtime.learning.trainer import batches
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings, TaskSettings
 from pinchlab.fl_runtime.transport import Order
 from pinchlab.fl_runtime.virtual import VirtualClock
@@ -60,7 +62,7 @@ def own(tmp_path):
 
 def federate(task, clients=CLIENTS, **strategy):
     learners = {client: task.learner(client) for client in clients}
-    clock = VirtualClock(learners, lambda client, bits: 0.1, task.layout.bits)
+    clock = VirtualClock(learners, Medium(lambda client, bits: 0.1))
     federation = Federation(clock, task, StrategySettings(**strategy), clients, 0, lambda *_: None)
     federation.wait_for_clients(0)
     return federation
@@ -68,7 +70,7 @@ def federate(task, clients=CLIENTS, **strategy):
 
 def train(federation, steps):
     for _ in range(steps):
-        federation.step()
+        take_step(federation)
     return federation.metrics()
 
 

@@ -4,10 +4,13 @@ from collections import deque
 
 import numpy as np
 
+from benchmarks._light_task import take_step
+from pinchlab._errors import check_cancel
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.layout import Entry, Layout
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
-from pinchlab.fl_runtime.transport import Arrival, Joined, Trained
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Trained, Transport
 from pinchlab.fl_runtime.virtual import VirtualClock
 
 LAYOUT = Layout(
@@ -71,13 +74,16 @@ class ToyLearner:
         return Trained(weights, float(gap @ gap), 1.0) if order.measure else Trained(weights)
 
 
-class Scripted:
-    """Stands for real clients: answers orders in turn, unless `behave` has other plans."""
+class Scripted(Transport):
+    """Stands for real clients: answers orders in turn, unless `behave` has other plans.
+
+    Like the server, it drops a client whose order has gone unanswered for too long.
+    """
 
     def __init__(self, learners, joined=NAMES):
         self.learners, self.now, self.orders = learners, 0.0, []
         self.inbox = deque(Joined(name, COUNTS[name]) for name in joined)
-        self.behave = {}
+        self.behave, self.owing, self.cancel = {}, {}, None
 
     def now_s(self):
         return self.now
@@ -86,12 +92,28 @@ class Scripted:
         self.orders.append(order)
         result = self.learners[order.client].train(order)
         answer = Arrival(order.client, order.task, result, 0.0, 0.01)
+        self.owing[order.client] = order.task, self.now
         self.inbox.extend(self.behave.get(order.client, lambda answer: [answer])(answer))
 
+    def withdraw(self, client):
+        self.owing.pop(client, None)
+
     def receive(self, until_s):
+        check_cancel(self.cancel)
+        for client, (task, sent_s) in self.owing.items():
+            if self.now > sent_s + 0.5 or (not self.inbox and until_s > sent_s + 0.5):
+                answers = (getattr(m, "task", None) == task for m in self.inbox)
+                if not any(answers):
+                    self.now = max(self.now, sent_s + 0.5)
+                    del self.owing[client]
+                    return Left(client, "no update in time")
         if self.inbox:
             self.now += 0.01
-            return self.inbox.popleft()
+            message = self.inbox.popleft()
+            owed = self.owing.get(client := getattr(message, "client", None), (None,))[0]
+            if isinstance(message, Joined | Left) or getattr(message, "task", -1) == owed:
+                self.owing.pop(client, None)
+            return message
         self.now = max(self.now, until_s)
         assert self.now < 1000, "the federation has stalled"
         return None
@@ -108,10 +130,10 @@ class Toy:
         self.learners = {name: ToyLearner(name, noise) for name in NAMES}
         if joined is None:
             upload = options.pop("upload", upload_s)
-            self.transport = VirtualClock(self.learners, upload, LAYOUT.bits)
+            self.transport = VirtualClock(self.learners, Medium(upload))
         else:
             self.transport = Scripted(self.learners, joined)
-        self.events = []
+        self.transport.cancel, self.events, self.q = options.get("cancel"), [], None
         settings = StrategySettings(**{"sample_size": 3, **strategy})
         task = ToyTask(**local or {})
         self.federation = Federation(
@@ -124,7 +146,7 @@ class Toy:
     def run(self, steps):
         if not self.federation.live:
             self.federation.wait_for_clients(1)
-        return [self.federation.step() for _ in range(steps)]
+        return [take_step(self.federation, self.q) for _ in range(steps)]
 
     def logged(self, kind):
         return [keys for event, keys in self.events if event == kind]

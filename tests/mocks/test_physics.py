@@ -22,7 +22,9 @@ def test_snr_and_upload_time_match_a_hand_calculation():
     )
     # At x = 2 the client is 5 m away: 30 - 1 - 13.98 dB, which is a ratio of 31.77.
     assert truth.snr_db([2.0])[0, 0] == pytest.approx(15.0206, abs=1e-4)
-    assert truth.upload_s("a", 1e6, 2.0) == pytest.approx(0.01 + 1 / 5.0344, abs=1e-5)
+    assert truth.upload_s(1e6, truth.snr_db(2.0)[0, 0]) == pytest.approx(
+        0.01 + 1 / 5.0344, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize(("down_db", "swing_db"), [(20, 1.74), (-15, 3.12), (10, 5.69)])

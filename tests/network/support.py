@@ -10,6 +10,7 @@ import numpy as np
 import zmq
 
 from pinchlab._sockets import connect
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.client import Host, run_clients
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
@@ -37,7 +38,15 @@ class AddOne:
 
 def serve(clients=("a", "b"), *, size=SIZE, paced=None, share=None, cancel=None, **settings):
     settings = ServerSettings(**settings)
-    return Server(settings, clients, LAYOUT, size, paced=paced, share=share, cancel=cancel)
+    return Server(
+        settings,
+        clients,
+        LAYOUT,
+        size,
+        paced=paced and Medium(paced, settings.task_timeout_s),
+        share=share,
+        cancel=cancel,
+    )
 
 
 def order(client, task, **more):

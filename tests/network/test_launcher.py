@@ -19,7 +19,7 @@ from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Order
-from tests.network.support import PATIENCE_S, expect, serve, until
+from tests.network.support import expect, serve, until
 
 NAMES = ["a", "b", "c", "remote"]
 
@@ -42,7 +42,7 @@ def test_local_clients_train_their_own_shares_and_leave_no_process(fork, tmp_pat
         with Server(settings, NAMES, task.layout.digest, task.layout.size) as server:
             routes = dict.fromkeys(NAMES[:3], server.address)
             local.start(task.settings, NAMES, 3, routes, server.address, server.local_keys)
-            local.wait_ready(4 * PATIENCE_S)
+            until(lambda: local.check() or len(local.pids) == 3)
             joined = {expect(server, Joined) for _ in routes}
             assert joined == {Joined(name, task.label_counts(name)) for name in routes}
             for name in routes:
@@ -74,7 +74,7 @@ def test_a_client_that_cannot_start_raises_its_cause(tmp_path, body, kind, words
     with LocalClients() as local, serve() as server:
         local.start(settings, NAMES, 0, {"a": server.address}, server.address)
         with pytest.raises(kind, match=words):
-            local.wait_ready(4 * PATIENCE_S)
+            until(local.check)
 
 
 CONTROLLER = """
@@ -84,7 +84,8 @@ from pinchlab.fl_runtime.settings import TaskSettings
 
 local = LocalClients()
 local.start(TaskSettings(), "ab", 0, dict.fromkeys("ab", sys.argv[1]), sys.argv[1])
-local.wait_ready(240)
+while len(local.pids) < 2:
+    time.sleep(0.02)
 print("ready", flush=True)
 time.sleep(600)
 """

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from benchmarks._light_task import take_step
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import ASYNCHRONOUS, SYNCHRONOUS, StrategySettings, TaskSettings
@@ -25,7 +27,7 @@ def train(transport, task, name):
     federation = Federation(transport, task, strategy, NAMES, 1, lambda *e: events.append(e))
     federation.wait_for_clients(PATIENCE_S)
     for _ in range(4 if strategy.synchronous else 14):
-        federation.step()
+        take_step(federation)
     return federation.weights, [fields["client"] for kind, fields in events if kind == "arrival"]
 
 
@@ -44,7 +46,7 @@ def test_both_transports_give_the_same_bits(task, name):
     def upload_time(client, bits):
         return next(turns[client], 1000) - clock.now_s()
 
-    clock = VirtualClock(learners, upload_time, task.layout.bits)
+    clock = VirtualClock(learners, Medium(upload_time))
     virtual, replayed = train(clock, task, name)
     assert replayed == arrivals
     assert np.array_equal(real, virtual) and not np.array_equal(real, task.initial_weights())

@@ -4,14 +4,14 @@ import math
 
 import pytest
 
-from pinchlab.fl_runtime.network.roster import Answer
+from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.timing import Timeline
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Refused, Trained
 from tests.network.support import WEIGHTS, order
 
 
 def timeline(paced_s=None):
-    line = Timeline(paced_s and (lambda client, bits: paced_s), 1, task_timeout_s=100)
+    line = Timeline(paced_s and Medium(lambda client, bits: paced_s, limit_s=100))
     line.add(Joined("a", (1,)), 0)
     line.pop(0)
     return line
@@ -19,7 +19,7 @@ def timeline(paced_s=None):
 
 def run_task(line, task=1, *, sent_s=10, took_s, compute_s, planned_s=0.0):
     line.open(order("a", task, compute_s=planned_s), sent_s)
-    line.add(Answer("a", task, Trained(WEIGHTS), compute_s), sent_s + took_s)
+    line.add(Arrival("a", task, Trained(WEIGHTS), compute_s, 0), sent_s + took_s)
 
 
 def drain(line):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks._optimizer_instances import make_problem
+from benchmarks._optimizer_instances import guided_snr, make_problem, task_times
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.constants import (
@@ -15,7 +15,6 @@ from pinchlab.controller.optimizer.constants import (
     pilot_samplings,
     starvation_warnings,
 )
-from pinchlab.controller.optimizer.latency import LinkLatency, guided_snr
 from pinchlab.fl_runtime.settings import StrategySettings
 
 C = np.linspace(0.5, 1.5, 10) / 100
@@ -86,7 +85,7 @@ def test_warns_of_starved_clients_and_labels_only():
 def rare_at_the_far_end():
     u_m = np.append(np.linspace(0, 6, 26), np.linspace(8.5, 10, 4))
     snr_db = guided_snr(u_m, 1.5, 20, 0.5)
-    latency = LinkLatency(snr_db, 10, upload_bits=1.6e7, compute_s=0.1, bandwidth_hz=1e7)
+    latency = task_times(snr_db, upload_bits=1.6e7, compute_s=0.1, bandwidth_hz=1e7)
     counts = np.tile([20, 20, 20, 0, 0], (30, 1))
     counts[26:, 3] = 20
     return make_problem(latency, np.ones(30), u_m=u_m), counts, StrategySettings(name="fedraw")

@@ -13,8 +13,8 @@ from benchmarks._optimizer_instances import (
     slsqp_reference,
 )
 from pinchlab._errors import InputError
-from pinchlab.controller.optimizer.inner import best_sampling, nearest_sampling
-from pinchlab.controller.optimizer.theory import kkt_residual
+from pinchlab.controller.optimizer.dedicated.inner import best_sampling, nearest_sampling
+from tests.optimizer.conditions import kkt_residual
 
 
 def solved(t, c, **changes):

@@ -6,23 +6,24 @@ import numpy as np
 import pytest
 
 from benchmarks._optimizer_instances import (
+    guided_snr,
     hard_placement,
     make_problem,
     paper_objective,
+    task_times,
     typical_placement,
 )
 from benchmarks.optimizer_accuracy import placement_result
 from pinchlab._errors import InputError
-from pinchlab.controller.optimizer import outer
-from pinchlab.controller.optimizer.bounds import lower_latencies
-from pinchlab.controller.optimizer.inner import best_sampling
-from pinchlab.controller.optimizer.latency import LinkLatency, guided_snr
+from pinchlab.controller.optimizer.dedicated import outer
+from pinchlab.controller.optimizer.dedicated.bounds import lower_latencies
+from pinchlab.controller.optimizer.dedicated.inner import best_sampling
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile
 
 
 def link(snr_db):
-    return LinkLatency(snr_db, 10, upload_bits=1e7, compute_s=0.1, bandwidth_hz=1e7)
+    return task_times(snr_db, upload_bits=1e7, compute_s=0.1, bandwidth_hz=1e7)
 
 
 @pytest.mark.parametrize("seed", range(12))

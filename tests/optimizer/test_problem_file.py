@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from benchmarks._optimizer_instances import typical_placement
 from pinchlab._errors import InputError
 from pinchlab._settings import load_yaml, validate, with_changes
-from pinchlab.calibration.latency import LatencyFit
+from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
+from pinchlab.controller.optimizer.problem_file import pose, solve_posed
 from pinchlab.controller.optimizer.solve import solve, with_profile
-from pinchlab.controller.reporting.plan_figure import draw_plan
-from pinchlab.controller.reporting.style import inline_svg
+from pinchlab.controller.reporting.figures.plan import draw_plan
+from pinchlab.controller.reporting.figures.style import inline_svg
 from pinchlab.controller.settings.problem import ProblemSettings
-from pinchlab.controller.stages.problem_file import pose, solve_posed
 from pinchlab.fl_runtime.settings import StrategySettings
 from tests.support import ROOT, run_cli, run_json
 

@@ -5,7 +5,7 @@ from threading import Thread
 
 import pytest
 
-from pinchlab.controller.reporting.live_server import LiveServer
+from pinchlab.controller.reporting.live.server import LiveServer
 
 FLAGS = [
     "--disable-gpu",

@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from pinchlab.calibration.fit import fit_channel
+from benchmarks._optimizer_instances import task_times
+from pinchlab.calibration.channel.fit import fit_channel
+from pinchlab.calibration.files.sweeps import write_sweep
 from pinchlab.calibration.sweep import Reading, Sweep
-from pinchlab.calibration.sweep_file import write_sweep
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.constants import c_from_labels, default_nu_over_omega
-from pinchlab.controller.optimizer.latency import LinkLatency
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import solve, with_profile
 from pinchlab.controller.records.folder import SWEEP, RunWriter
@@ -55,7 +55,7 @@ def channel(count):
 def planned(count, strategy):
     names, counts = client_names(count), label_counts(count)
     curves = channel(count)[2].curve(names)
-    latency = LinkLatency(curves, 10, upload_bits=4e6, compute_s=0.1, bandwidth_hz=1e7)
+    latency = task_times(curves, upload_bits=4e6, compute_s=0.1, bandwidth_hz=1e7)
     c = c_from_labels(counts)
     nu = default_nu_over_omega(c)
     problem = Problem(names, latency, c, counts.sum(1), 5, 1.0, nu, 0.3, ((0.0, 10.0),), 10.0)

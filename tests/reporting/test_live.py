@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab.controller.records.run import load_run
-from pinchlab.controller.reporting import live_state
-from pinchlab.controller.reporting.live_state import Follower
+from pinchlab.controller.reporting.live import state as live_state
+from pinchlab.controller.reporting.live.state import Follower
 from tests.reporting.runs import Script, channel, rig
 from tests.support import PINCHLAB, run_cli
 

@@ -10,11 +10,11 @@ from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import report
 from pinchlab.controller.reporting.comparison import write_comparison
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.live_state import Follower
+from pinchlab.controller.reporting.figures.run import draw_rounds
+from pinchlab.controller.reporting.figures.style import new_figure
+from pinchlab.controller.reporting.live.state import Follower
 from pinchlab.controller.reporting.page import Plot
 from pinchlab.controller.reporting.report import write_report
-from pinchlab.controller.reporting.run_figures import draw_rounds
-from pinchlab.controller.reporting.style import new_figure
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from tests.reporting.runs import AWKWARD, Script, channel, client_names
 from tests.support import run_cli

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from pinchlab._errors import InputError
-from pinchlab.controller.reporting.style import (
+from pinchlab.controller.reporting.figures.style import (
     client_colours,
     inline_svg,
     new_figure,

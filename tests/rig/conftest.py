@@ -1,6 +1,6 @@
 import pytest
 
-from pinchlab.controller.settings.rig import complete_rig
+from tests.support import complete_rig
 
 
 def pytest_addoption(parser):

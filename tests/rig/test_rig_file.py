@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.fit import fit_channel
+from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.rig.opening import open_rig
-from pinchlab.controller.settings.rig import complete_rig, load_rig
-from tests.support import ROOT
+from pinchlab.controller.settings.rig import load_rig
+from tests.support import ROOT, complete_rig
 
 ASSETS = ROOT / "controller" / "settings" / "assets"
 GUIDE = "waveguide: {length_m: 2}\nlink: {bandwidth_hz: 1e6}\n"

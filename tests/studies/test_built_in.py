@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from pinchlab.controller.studies import tail_latency, tail_latency_tables
-from pinchlab.controller.studies.built_in import ASSETS, column, distinct, where
 from pinchlab.controller.studies.catalogue import find_study
 from pinchlab.controller.studies.findings import Findings
+from pinchlab.controller.studies.papers import tail_latency, tail_latency_tables
+from pinchlab.controller.studies.papers.built_in import ASSETS, column, distinct, where
 from pinchlab.controller.studies.results import run_cell
 from pinchlab.fl_runtime.learning.task import Task
 
@@ -65,7 +65,9 @@ def test_every_cell_is_virtual_and_takes_the_users_data(tmp_path, name, size, co
     study = find_study(name, size, tmp_path, {"data.path": str(tmp_path / "mnist")})
     cells = [cell for part in study.cells.values() for cell in part]
     assert len({cell.folder for cell in cells}) == conditions * seeds
-    assert {(c.needs_rig, c.settings.data.path) for c in cells} == {(False, tmp_path / "mnist")}
+    assert {(c.settings.needs_rig, c.settings.data.path) for c in cells} == {
+        (False, tmp_path / "mnist")
+    }
 
 
 def test_a_copy_of_the_shipped_files_is_a_study_of_ones_own(tmp_path):

@@ -1,0 +1,162 @@
+"""From a sweep to a calibration."""
+
+import math
+from collections import Counter
+from typing import Any, get_args
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
+from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
+from pinchlab.calibration.channel.parametric import Parametric, fit_parametric
+from pinchlab.calibration.channel.selection import choose
+from pinchlab.calibration.channel.smoothing import Smoothed, fit_smoothed
+from pinchlab.calibration.channel.summary import shapeless, summarise, unfitted
+from pinchlab.calibration.channel.verdicts import audible_level_db, shared_doubts
+from pinchlab.calibration.result import Calibration, ClientFit, Model
+from pinchlab.calibration.sweep import LevelKind, Sweep
+
+MAX_CLIENTS = 2000
+_FREE: dict[Model, tuple[int, ...]] = {"friis": (), "guided": (LOSS,), "log_distance": (EXPONENT,)}
+
+
+def fit_channel(
+    sweep: Sweep,
+    *,
+    model: str = "auto",
+    loss: str = "robust",
+    geometry: Geometry | None = None,
+    pattern: bool = False,
+    ceiling: bool = False,
+) -> Calibration:
+    """Fit every client's curve. `geometry` holds surveyed (u_m, r_m), either of which may be None.
+
+    `pattern` and `ceiling` add the antenna's pattern and the receiver's ceiling to the equation.
+    """
+    extras = (PATTERN, TILT) * pattern + (CEILING,) * ceiling
+    models = _candidates(model, loss, extras)
+    _check(sweep, geometry or {})
+    bandwidth_hz = sweep.commonest_bandwidth_hz()
+    seen = Observations.of(sweep, sweep.levels_in(bandwidth_hz), geometry or {})
+    needed = np.maximum(seen.unknowns + 1, 3 if model == "measured" else 2)
+    _require_positions(seen, needed)
+    audible_db = audible_level_db(sweep.level, bandwidth_hz)
+
+    fitted = seen.positions(~seen.censored) >= needed
+    clients = {
+        seen.names[i]: unfitted(seen, i, needed[i]) for i in np.flatnonzero(~fitted).tolist()
+    }
+    while fitted.any():
+        fields, fits = _fit(seen.of_clients(fitted), models, extras, loss == "robust", audible_db)
+        clients |= fits
+        silent = [name for name, fit in fits.items() if fit.verdict == "no_signal"]
+        if not silent:
+            break
+        # A receiver that heard only noise must not vote on the shared parameters: fit again.
+        for name in silent:
+            index = seen.names.index(name)
+            clients[name] = shapeless(seen, index, "no_signal", fits[name].reasons)
+            fitted[index] = False
+    else:
+        fields = {"model": models[0]}
+
+    clipped = Counter(sweep.client[sweep.status == "clipped"].tolist())
+    notes = (*sweep.notes, *_notes(sweep, geometry or {}), *fields.pop("notes", ()))
+    return Calibration(
+        **fields,
+        level=sweep.level,
+        noise_bandwidth_hz=bandwidth_hz,
+        swept_m=(sweep.x_m.min(), sweep.x_m.max()),
+        fit_loss="robust" if loss == "robust" else "linear",
+        notes=notes,
+        clients={name: _finished(clients[name], clipped[name], sweep.level) for name in seen.names},
+    )
+
+
+def _candidates(model: str, loss: str, extras: tuple[int, ...]) -> list[Model]:
+    """The models to try, simplest first."""
+    if loss not in ("robust", "linear"):
+        raise InputError(f"unknown loss {loss!r}; choose robust or linear")
+    models: list[Model] = [name for name in get_args(Model) if model in (name, "auto")]
+    if not models:
+        raise InputError(f"unknown model {model!r}; choose auto, {', '.join(get_args(Model))}")
+    if model == "measured" and extras:
+        raise InputError("the measured model has no equation to add a pattern or a ceiling to")
+    if PATTERN in extras and "log_distance" in models:
+        if model != "auto":
+            raise InputError(
+                "an antenna's pattern and a free exponent bend the curve alike, so they cannot "
+                "both be fitted; use the pattern with friis or guided"
+            )
+        models.remove("log_distance")
+    return models
+
+
+def _check(sweep: Sweep, geometry: Geometry) -> None:
+    if not len(sweep):
+        raise InputError("the sweep holds no readings")
+    if len(sweep.clients) > MAX_CLIENTS:
+        raise InputError(f"{len(sweep.clients)} clients are more than the limit of {MAX_CLIENTS}")
+    for name, (u_m, r_m) in geometry.items():
+        if not math.isfinite(u_m or 0) or not (r_m is None or 0 < r_m < math.inf):
+            raise InputError(f"client {name}: a surveyed u_m must be finite, and r_m positive")
+    if geometry and geometry.keys().isdisjoint(sweep.clients):
+        raise InputError(
+            f"the geometry's clients ({', '.join(list(geometry)[:5])}) are not the sweep's "
+            f"({', '.join(sweep.clients[:5])}); give them the same names"
+        )
+
+
+def _require_positions(seen: Observations, needed: Ints) -> None:
+    have = seen.positions(np.ones(len(seen.x_m), bool))
+    if have.any() and np.all(have < needed):
+        best = int(np.argmax(have - needed))
+        raise InputError(
+            f"too few distinct positions: no client was measured at more than {have.max():.0f}, "
+            f"and a fit needs {needed[best]}. Measure at 8 or more positions spread along the "
+            "guide, or give surveyed positions with --geometry"
+        )
+
+
+def _notes(sweep: Sweep, geometry: Geometry) -> list[str]:
+    notes = []
+    if strangers := sorted(geometry.keys() - sweep.clients):
+        notes.append(f"The geometry names clients that the sweep lacks: {', '.join(strangers)}.")
+    unstated = np.isnan(sweep.noise_bandwidth_hz[sweep.status == "ok"])
+    if sweep.level == "snr" and unstated.any() and not unstated.all():
+        notes.append(f"{unstated.sum()} readings state no noise bandwidth, and take the others'.")
+    return notes
+
+
+def _fit(
+    seen: Observations,
+    models: list[Model],
+    extras: tuple[int, ...],
+    robust: bool,
+    audible_db: float,
+) -> tuple[dict[str, Any], dict[str, ClientFit]]:
+    """The calibration's shared fields, and its clients."""
+    fits: dict[Model, Parametric | Smoothed] = {
+        model: fit_smoothed(seen, robust)
+        if model == "measured"
+        else fit_parametric(seen, _FREE[model] + extras, robust)
+        for model in models
+    }
+    model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (models[0], ())
+    # A guide loss too small to prove still shifts u_m, and every real guide has one.
+    fields, clients = summarise(
+        fits[model], fits.get("guided") if model == "friis" else None, audible_db
+    )
+    fields |= {"model": model, "comparison": comparison}
+    return fields | {"notes": shared_doubts(fields)}, clients
+
+
+def _finished(client: ClientFit, clipped: int, level: LevelKind) -> ClientFit:
+    changes: dict[str, Any] = {"clipped": clipped}
+    if clipped:
+        reason = f"{clipped} clipped readings were left out: lower the receiver's gain"
+        changes["reasons"] = (*client.reasons, reason)
+    if level != "snr":
+        changes |= {"snr_at_1m_db": None, "level_at_1m_db": client.snr_at_1m_db}
+    return client.model_copy(update=changes)

@@ -1,0 +1,91 @@
+"""The Channel: every client's SNR at any position, wherever each curve came from."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.channel import equation
+from pinchlab.calibration.result import Calibration
+
+
+class Typed(NamedTuple):
+    """A client at a known place. With no loss this is the paper's model."""
+
+    u_m: float
+    r_m: float
+    snr_at_1m_db: float
+    loss_db_per_m: float = 0.0
+
+
+class Saved(NamedTuple):
+    calibration: Calibration
+    client: str
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """SNRs are in `bandwidth_hz`. A client whose source is None is looked up in `calibration`."""
+
+    bandwidth_hz: float
+    sources: Mapping[str, Typed | Saved | None]
+    calibration: Calibration | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The clients that have a curve, in the order of every array here."""
+        heard = set(self.calibration.heard if self.calibration else ())
+        return [name for name, source in self.sources.items() if source or name in heard]
+
+    def snr_db(self, x_m: ArrayLike) -> Floats:
+        """Positions (X,) to SNRs (X, N)."""
+        x = np.atleast_1d(np.asarray(x_m, float))
+        if len(self._curves) == 1:
+            return self._curves[0][1](x)
+        snr_db = np.empty((len(x), len(self.names)))
+        for columns, curves in self._curves:
+            snr_db[:, columns] = curves(x)
+        return snr_db
+
+    def places_m(self) -> Floats:
+        """The rows u and r. A measured curve has no place, and gives NaN."""
+        fits = (s if isinstance(s, Typed) else s[0].clients[s.client] for s in self._resolved)
+        return np.array([(fit.u_m, fit.r_m) for fit in fits], float).T
+
+    def only(self, names: Iterable[str]) -> Self:
+        return replace(self, sources={name: self.sources[name] for name in names})
+
+    def draw(self, rng: np.random.Generator) -> Self:
+        """One truth that the calibration leaves plausible."""
+        return replace(self, calibration=self.calibration and self.calibration.draw(rng))
+
+    @cached_property
+    def _resolved(self) -> list[Typed | Saved]:
+        fitted = self.calibration or Calibration(model="friis", clients={})
+        return [self.sources[name] or Saved(fitted, name) for name in self.names]
+
+    @cached_property
+    def _curves(self) -> list[tuple[list[int], Callable[[Floats], Floats]]]:
+        """The typed clients are evaluated together, and so are those of each calibration."""
+        typed: dict[int, Typed] = {}
+        saved: dict[int, tuple[Calibration, dict[int, str]]] = {}
+        for column, source in enumerate(self._resolved):
+            if isinstance(source, Typed):
+                typed[column] = source
+            else:
+                fit = source.calibration
+                saved.setdefault(id(fit), (fit, {}))[1][column] = source.client
+        curves = [(list(typed), _guided(list(typed.values())))] if typed else []
+        for fit, clients in saved.values():
+            curves.append((list(clients), fit.curve(list(clients.values()), self.bandwidth_hz)))
+        return curves
+
+
+def _guided(clients: list[Typed]) -> Callable[[Floats], Floats]:
+    u_m, r_m, gain_db, loss = np.array(clients, float).T
+    own, shared = np.array([gain_db, u_m, np.log(r_m)]), (loss, *equation.FRIIS[1:])
+    return lambda x_m: equation.level_db(x_m[:, None], own, shared)

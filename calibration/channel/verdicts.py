@@ -1,0 +1,148 @@
+"""Whether to trust each client's fit, with the reasons in words."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.channel.observations import Observations
+from pinchlab.calibration.channel.residuals import (
+    HEAVY_SCATTER_DB,
+    LEAST_SPARE,
+    Scatter,
+    serial_correlation,
+)
+from pinchlab.calibration.result import ClientFit, Verdict
+from pinchlab.calibration.sweep import LevelKind
+
+_MOST_OUTLIERS = 0.25
+_FLAT_CHI_SQUARE = 14.0
+_STRUCTURE_SDS = 3.3
+_LEAST_STRUCTURE_DB = 0.4  # a faint standing wave, sampled at even steps, stays below this
+_U_SD_OF_SPAN = 0.1
+_R_SD_OF_R = 0.5
+_CURVE_SD_DB = 2.0
+_CEILING_SD_DB = 3.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one client's residuals show."""
+
+    rms_db: float
+    scatter_db: float
+    outliers: int
+    spare: float
+    flat: bool
+    structure_db: float
+
+    @classmethod
+    def of(cls, seen: Observations, fitted_db: Floats, scatter: Scatter) -> list["Evidence"]:
+        residual_db = (seen.level_db - fitted_db) * ~seen.censored
+        rms_db = np.sqrt(seen.by_client(residual_db**2) / seen.by_client(~seen.censored))
+        levels, errors = (seen.point_mean(db, scatter.heard) for db in (seen.level_db, residual_db))
+        outliers, sds_db = seen.by_client(scatter.outlier), scatter.effective_sd_db()
+        points = np.split(np.arange(len(levels)), np.cumsum(np.bincount(seen.point_client))[:-1])
+        evidence = []
+        for client, own in enumerate(points):
+            own = own[scatter.counted[own]]
+            spare, neighbours = scatter.spare[client], scatter.neighbours[client]
+            # Fitting leaves neighbours' residuals anticorrelated by about unknowns / points.
+            sds = (neighbours + 1 - spare / max(len(own), 1)) * math.sqrt(len(own))
+            structured = spare >= 5 and neighbours > 0 and sds > _STRUCTURE_SDS
+            point_sd_db = sds_db[client] * math.sqrt(np.max(scatter.variance[own], initial=0))
+            evidence.append(
+                cls(
+                    float(rms_db[client]),
+                    float(scatter.sd_db[client]),
+                    int(outliers[client]),
+                    float(spare),
+                    spare >= LEAST_SPARE and _is_flat(levels[own], errors[own], point_sd_db),
+                    math.sqrt(neighbours * np.mean(errors[own] ** 2)) if structured else 0.0,
+                )
+            )
+        return evidence
+
+
+def _is_flat(level_db: Floats, error_db: Floats, sd_db: float) -> bool:
+    swing_db = level_db - level_db.mean()
+    about_line, about_fit = swing_db @ swing_db, error_db @ error_db
+    if about_fit > 2 * about_line:
+        # The fit is no yardstick (a wrong survey, say), so ask if the levels follow any curve.
+        return serial_correlation(swing_db)[0] < 0.3
+    explained = about_line - about_fit
+    chance = np.clip(_FLAT_CHI_SQUARE * sd_db**2, 0.2 * about_line, 0.7 * about_line)
+    return bool(explained <= max(chance, 0.1**2 * len(level_db)))
+
+
+def audible_level_db(level: LevelKind, bandwidth_hz: float | None) -> float:
+    """The level that no noise floor reaches. In a stated bandwidth, noise reads far below 0 dB."""
+    return math.inf if level != "snr" else -10.0 if bandwidth_hz else 6.0
+
+
+def judge(
+    fit: ClientFit, evidence: Evidence, bounded: list[str], span_m: float, audible: bool
+) -> tuple[Verdict, tuple[str, ...]]:
+    """`audible` means that the level alone proves a signal, whatever its shape."""
+    heavy = _heavy_scatter(fit, evidence)
+    flat = "a flat line explains the readings about as well as the model"
+    if evidence.flat and not audible and not heavy:
+        return "no_signal", (f"{flat}, as if the receiver heard only noise",)
+    mismatch = heavy
+    if evidence.structure_db > _LEAST_STRUCTURE_DB:
+        mismatch.append(
+            f"the residuals follow a pattern of {evidence.structure_db:.1f} dB rms along the "
+            "guide: try another model, or dither the stops in case a standing wave is the cause"
+        )
+    doubts = [f"{key} ran to the edge of its range" for key in bounded] + _vagueness(fit, span_m)
+    if evidence.flat:
+        doubts.insert(0, flat)
+    if evidence.spare < LEAST_SPARE:
+        doubts.insert(0, "no reading is left over to check the fit: measure at more positions")
+    verdict: Verdict = "model_mismatch" if mismatch else "poorly_determined" if doubts else "ok"
+    if verdict == "ok" and evidence.outliers > 0.02 * fit.readings:
+        return verdict, (f"{_far_off(fit)}, and hardly count in the fit",)
+    return verdict, (*mismatch, *doubts)
+
+
+def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
+    """Notes on the parameters that all clients share."""
+    notes = []
+    if fields["model"] == "guided" and fields["loss_db_per_m"] == 0:
+        notes.append("The guide loss ran to 0: it is too small to see, or x runs towards the feed.")
+    if fields.get("ceiling_sd_db", 0) > _CEILING_SD_DB:
+        notes.append(
+            "The ceiling is not determined. It flattens a peak just as a larger r_m does, "
+            "so survey r_m of a strong client."
+        )
+    return tuple(notes)
+
+
+def _heavy_scatter(fit: ClientFit, evidence: Evidence) -> list[str]:
+    if evidence.scatter_db > HEAVY_SCATTER_DB and evidence.spare >= LEAST_SPARE:
+        return [f"heavy scatter of {evidence.scatter_db:.1f} dB: multipath, or the wrong model"]
+    if evidence.outliers > max(_MOST_OUTLIERS * fit.readings, 2):
+        return [f"{_far_off(fit)}: is the path blocked along part of the guide?"]
+    return []
+
+
+def _far_off(fit: ClientFit) -> str:
+    return f"{fit.outliers} of {fit.readings} readings lie far off the curve"
+
+
+def _vagueness(fit: ClientFit, span_m: float) -> list[str]:
+    if fit.curve:
+        sd_db = float(np.median(fit.curve.sd_db))
+        return [f"the curve is known only to {sd_db:.1f} dB"] if sd_db > _CURVE_SD_DB else []
+    advice = "measure at more positions on both sides of the client, or survey it"
+    doubts = []
+    if (fit.u_sd_m or 0) > _U_SD_OF_SPAN * span_m:
+        doubts.append(f"u_m is known only to {fit.u_sd_m:.2g} m: {advice}")
+    if (fit.r_sd_m or 0) > _R_SD_OF_R * (fit.r_m or 0):
+        doubts.append(
+            f"r_m is known only to {fit.r_sd_m:.2g} m" + ("" if doubts else f": {advice}")
+        )
+    return doubts

@@ -1,0 +1,1 @@
+"""Measurements as labs save them."""

@@ -1,0 +1,1 @@
+"""The rate at an SNR, and its fit to timed uploads."""

@@ -1,0 +1,16 @@
+"""What a rig file and a problem file both describe."""
+
+from dataclasses import dataclass
+
+from pinchlab._arrays import Intervals
+from pinchlab.calibration.channel.model import Channel
+from pinchlab.calibration.link.model import Link
+
+
+@dataclass(frozen=True)
+class Room:
+    length_m: float
+    allowed: Intervals
+    """Where the antenna may park."""
+    channel: Channel
+    link: Link

@@ -1,0 +1,1 @@
+"""The carriage and the radios under the user's own hand."""

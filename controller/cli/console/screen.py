@@ -1,0 +1,190 @@
+"""The two faces of `pinchlab console`: a live screen on a terminal, and plain lines on a pipe."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from queue import Empty, Queue
+from threading import Event, Thread
+
+from rich.console import Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
+from pinchlab.controller.cli.console.workbench import Level, Workbench
+from pinchlab.controller.cli.output import stdout
+
+_MAX_LINE = 200
+_FRAME_S = 0.1
+_READ_EVERY_S = 0.25
+_STEPS_MM = (0.1, 0.5, 1, 5, 10, 50)
+_BAR_DB = (-20, 40)
+_QUIT = ("quit", "exit", "q")
+_KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
+
+
+def _typed(cancel: Event) -> Iterator[str]:
+    """Text as it arrives, and "" whenever none has for a moment."""
+    chunks: Queue[bytes] = Queue(16)
+
+    def read() -> None:
+        with suppress(OSError):
+            while chunk := os.read(0, 4096):
+                chunks.put(chunk)
+        chunks.put(b"")
+
+    Thread(target=read, name="console-input", daemon=True).start()
+    while True:
+        check_cancel(cancel)
+        try:
+            if not (chunk := chunks.get(timeout=_FRAME_S)):
+                return
+            yield chunk.decode(errors="replace")
+        except Empty:
+            yield ""
+
+
+def _lines(cancel: Event) -> Iterator[str]:
+    rest = ""
+    for text in _typed(cancel):
+        *lines, rest = (rest + text).split("\n")
+        yield from lines
+        if len(rest) > _MAX_LINE:
+            raise InputError(f"a line is longer than the limit of {_MAX_LINE} characters")
+    yield rest
+
+
+def run_lines(bench: Workbench, cancel: Event) -> None:
+    """A script ends at its first error: what follows was written for a rig in another state."""
+    for number, line in enumerate(_lines(cancel), 1):
+        check_cancel(cancel)
+        command = line.removeprefix("\ufeff").partition("#")[0].strip()
+        if command.lower() in _QUIT:
+            return
+        try:
+            if command:
+                stdout.print(bench.result_of(bench.start(command)))
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from error
+
+
+class Screen:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = bench
+        self._line = ""
+        self._step = _STEPS_MM.index(1)
+        self._command: Future[str] | None = None
+        self._waiting: deque[str] = deque()
+        self._replies = [Text("Type `help` for the commands.")]
+        self._reading: dict[str, Future[dict[str, Level]]] = {}
+        self._read_at = 0.0
+        self._levels: dict[str, Level] = {}
+        self._trouble: dict[str, str] = {}
+
+    def run(self, cancel: Event) -> None:
+        with _keys_at_once(), Live(console=stdout, auto_refresh=False, screen=True) as live:
+            for text in _typed(cancel):
+                self._collect_reply()
+                for key in _KEY.findall(text):
+                    self._press(key)
+                if self._waiting and not self._command:
+                    if (line := self._waiting.popleft()).lower() in _QUIT:
+                        return
+                    self._replies = [Text(f"> {line}", "dim")]
+                    self._command = self._bench.start(line)
+                self._collect_levels()
+                live.update(self._picture(), refresh=True)
+
+    def _press(self, key: str) -> None:
+        """Typed lines wait their turn. Arrows never do, so a held key stops when it is let go."""
+        arrow = key[-1] if len(key) > 1 else ""
+        if key == "\x1b" or (key == " " and not self._line):
+            self._waiting.clear()
+            self._bench.stop()
+        elif arrow in ("A", "B"):
+            self._step = min(max(self._step + (1 if arrow == "A" else -1), 0), len(_STEPS_MM) - 1)
+        elif arrow in ("C", "D") and not (self._command or self._waiting):
+            self._waiting.append(f"jog {'' if arrow == 'C' else '-'}{_STEPS_MM[self._step]:g} mm")
+        elif key in ("\r", "\n") and self._line:
+            self._waiting.append(self._line.strip())
+            self._line = ""
+        elif key == "\x04":
+            self._waiting.append("quit")
+        elif key in ("\x7f", "\b"):
+            self._line = self._line[:-1]
+        elif key.isprintable():
+            self._line = (self._line + key)[:_MAX_LINE]
+
+    def _collect_reply(self) -> None:
+        if self._command and self._command.done():
+            try:
+                self._replies.append(Text(self._command.result()))
+            except PinchlabError as error:
+                self._waiting.clear()
+                stopped = isinstance(error, Interrupted)
+                self._replies.append(Text("stopped" if stopped else str(error), "red"))
+            self._command = None
+
+    def _collect_levels(self) -> None:
+        for radio in [radio for radio, reading in self._reading.items() if reading.done()]:
+            try:
+                self._levels |= self._reading.pop(radio).result()
+                self._trouble.pop(radio, None)
+            except PinchlabError as error:
+                self._trouble[radio] = str(error)
+        if time.monotonic() - self._read_at >= _READ_EVERY_S:
+            self._read_at = time.monotonic()
+            for radio, listener in self._bench.listeners.items():
+                if radio not in self._reading:
+                    self._reading[radio] = listener.read()
+
+    def _picture(self) -> Group:
+        """The prompt comes first, so that a long list of clients cannot push it off the screen."""
+        if self._command:
+            head = Text("working; Space or Esc stops the carriage", "bold yellow")
+        else:
+            keys = f"   ←/→ jog {_STEPS_MM[self._step]:g} mm   ↑/↓ step   Ctrl-C stop and quit"
+            head = Text.assemble((self._bench.position_text, "bold"), (keys, "dim"))
+        rig = self._bench.rig
+        table = Table.grid(padding=(0, 2))
+        for client, (radio, _) in rig.tones.items():
+            level = None if radio in self._trouble else self._levels.get(client)
+            table.add_row(Text(client), Text(radio, "dim"), *_cells(level))
+        return Group(
+            head,
+            Text(f"> {self._line}▏"),
+            *self._replies,
+            Text(f"\nUplink SNR in {rig.link.bandwidth_hz / 1e6:g} MHz", "bold"),
+            *(Text(trouble, "red") for trouble in self._trouble.values()),
+            table,
+        )
+
+
+def _cells(level: Level | None) -> tuple[Text, Text]:
+    if level is None:
+        return Text("      -"), Text()
+    figure = Text(f"{'<' if level.status == 'no_signal' else ' '}{level.snr_db:6.1f} dB")
+    if level.status != "ok":
+        return figure, Text(level.status.replace("_", " "), "red")
+    low, high = _BAR_DB
+    halves = round(min(max(level.snr_db, low), high) - low)
+    return figure, Text("█" * (halves // 2) + "▌" * (halves % 2), "green")
+
+
+@contextmanager
+def _keys_at_once() -> Iterator[None]:
+    import termios
+    import tty
+
+    saved = termios.tcgetattr(0)
+    tty.setcbreak(0)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):
+            termios.tcsetattr(0, termios.TCSAFLUSH, saved)

@@ -1,0 +1,161 @@
+"""Puts a run together. Here alone it matters whether rig and uplink are real, mock or virtual."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from threading import Event
+
+import numpy as np
+
+from pinchlab.controller.experiment.adapting import Watch
+from pinchlab.controller.experiment.calibrating import Calibrator
+from pinchlab.controller.experiment.experiment import Experiment
+from pinchlab.controller.experiment.inputs import Inputs
+from pinchlab.controller.experiment.pilot import run_pilots
+from pinchlab.controller.experiment.preparation import Preparation
+from pinchlab.controller.experiment.standing import Standing
+from pinchlab.controller.experiment.training import Schedule, Training
+from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.probe import Prober
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.policies.policy import Policy
+from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
+from pinchlab.controller.rig.opening import open_rig
+from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement
+from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.fl_runtime.federation import Federation
+from pinchlab.fl_runtime.medium import Medium
+from pinchlab.fl_runtime.network.launcher import LocalClients
+from pinchlab.fl_runtime.network.server import Server
+from pinchlab.fl_runtime.network.share import share_of
+from pinchlab.fl_runtime.virtual import VirtualClock
+
+_NOTABLE_REACH = 0.95
+_ARRIVALS_BETWEEN_TESTS = 25
+
+
+class Assembly:
+    """Making one checks every file. `stack` ends the local clients."""
+
+    def __init__(self, settings: ExperimentSettings, stack: ExitStack, cancel: Event | None):
+        self._settings, self._cancel, self._names = settings, cancel, settings.rig.names
+        self._here = settings.server.local_clients(self._names) if settings.serves else []
+        # Started first, so that its import of torch overlaps this process's own.
+        self._local = stack.enter_context(LocalClients()) if self._here else None
+        self._inputs = Inputs.of(settings)
+
+    def clock(self, stopped_s: float = 0.0, checkpoint_s: float = 0.0) -> Callable[[], float]:
+        """The virtual clock goes back to the checkpoint with the rest, so that a run repeats."""
+        began = time.monotonic()
+        if self._settings.serves:
+            return lambda: stopped_s + time.monotonic() - began
+        return lambda: checkpoint_s
+
+    @contextmanager
+    def open(self, writer: RunWriter, rig: Rig | None = None) -> Iterator[Experiment]:
+        """Nothing moves here. A `rig` that the caller has open stays open."""
+        settings, task = self._settings, self._inputs.task
+        with ExitStack() as stack:
+            rig = rig or stack.enter_context(
+                open_rig(
+                    settings.rig_to_open,
+                    cancel=self._cancel,
+                    serial_log=writer.folder / SERIAL_LOG,
+                    simulated=settings.simulated,
+                )
+            )
+            writer.update(devices=writer.manifest.devices | rig.describe())
+            meter = Meter(rig, writer.emit)
+            standing = Standing(writer, self._within_reach(meter))
+            transport: Server | VirtualClock
+            if settings.serves:
+                transport = self._server(stack, writer, rig, standing)
+            else:
+                transport = self._virtual_clock(rig, standing)
+                writer.log.clock = transport.now_s
+            given = settings.strategy, self._names, settings.seed, writer.emit, self._cancel
+            yield self._stages(meter, standing, Federation(transport, task, *given), writer)
+
+    def _within_reach(self, meter: Meter) -> Planner:
+        """The firmware's own travel may be shorter than the rig file says."""
+        planner, reached = self._inputs.planner, meter.rig.allowed
+        if self._settings.offline:
+            return planner
+        check_placement(planner.placement, reached)
+        if np.ptp(reached) < _NOTABLE_REACH * np.ptp(planner.room.allowed):
+            meter.warn(f"the carriage's own travel lets it park only at {spans_text(reached)}")
+        return replace(planner, room=replace(planner.room, allowed=reached))
+
+    def _virtual_clock(self, rig: Rig, standing: Standing) -> VirtualClock:
+        learners = {name: self._inputs.task.learner(name) for name in self._names}
+        if rig.mock:
+            # The truth, where there is one: the optimizer must not be graded on its own model.
+            return VirtualClock(learners, Medium(rig.mock.upload_s), rig.mock.set_clock)
+        return VirtualClock(learners, Medium(standing.upload_s))
+
+    def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, standing: Standing) -> Server:
+        settings, task, names = self._settings, self._inputs.task, self._names
+        listening, earlier = settings.server, writer.manifest.devices.get("server")
+        if earlier and listening.remote_clients and listening.bind.endswith("*"):
+            # Remote clients are still waiting at the port of the run being resumed.
+            listening = listening.model_copy(update={"bind": earlier})
+        native = settings.uplink_in_use == "native"
+        server = Server(
+            listening,
+            names,
+            task.layout.digest,
+            task.layout.size,
+            paced=None if native else Medium(standing.upload_s, listening.task_timeout_s),
+            share=share_of(settings.task, names, settings.seed, classes=task.classes),
+            cancel=self._cancel,
+        )
+        stack.enter_context(server)
+        writer.update(devices=writer.manifest.devices | {"server": server.bound_address})
+        if listening.remote_clients:
+            writer.emit("listen", {"address": server.bound_address})
+        if self._local:
+            routes = dict.fromkeys(self._here, server.address)
+            if rig.mock and native:
+                routes = rig.mock.open_uplink(server.address, self._here)
+            address, keys = server.address, server.local_keys
+            self._local.start(settings.task, names, settings.seed, routes, address, keys)
+        return server
+
+    def _stages(
+        self, meter: Meter, standing: Standing, federation: Federation, writer: RunWriter
+    ) -> Experiment:
+        settings, task, saved = self._settings, self._inputs.task, self._inputs.saved
+        slow, rounds = not settings.simulated, settings.strategy.synchronous
+        calibrator = Calibrator(
+            meter, writer.folder, settings.calibration, settings.sweep, saved, slow
+        )
+        shared = meter, standing, settings.sweep, calibrator
+        pilots = None
+        if settings.chooses_q and settings.optimizer.nu_over_omega == "pilot":
+            pilots = partial(run_pilots, task=task, cancel=self._cancel)
+        every = settings.adapt.every * (1 if rounds else len(self._names))
+        schedule = Schedule(
+            steps=settings.steps,
+            train_s=settings.time_limit_s or math.inf,
+            accuracy=(settings.target_accuracy or 0) if settings.stop_at_target else math.inf,
+            test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
+            checkpoint_every_s=settings.checkpoint_every_s,
+        )
+        watch = Watch(*shared, settings.adapt, every, settings.times_uploads)
+        check = self._local.check if self._local else None
+        return Experiment(
+            task,
+            partial(federation.wait_for_clients, settings.server.join_timeout_s, check),
+            Preparation(*shared, self._prober(meter, federation), pilots),
+            Training(meter, standing, federation, writer, schedule, Policy(), watch),
+        )
+
+    def _prober(self, meter: Meter, federation: Federation) -> Prober | None:
+        """The virtual clock charges known times, so it has only gradients to find out."""
+        settings, gradients = self._settings, self._settings.optimizer.c == "gradients"
+        alone = settings.calibration.probes if settings.times_uploads else 0
+        return Prober(meter, federation, alone, gradients) if settings.serves or gradients else None

@@ -1,0 +1,62 @@
+"""All that an experiment's files hold, read and checked before any device is opened."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pinchlab._errors import InputError
+from pinchlab.calibration.result import Calibration
+from pinchlab.controller.measuring.sweep import fitter
+from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
+from pinchlab.controller.rig.room import room_of
+from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.sampling import mean_compute_s
+from pinchlab.fl_runtime.strategies.loading import make_strategy
+from pinchlab.fl_runtime.strategies.protocol import Setup
+
+_SAFE_RATIO = (
+    "nu/omega was not estimated: the safe default is in use. "
+    "Set optimizer.nu_over_omega to pilot to estimate it."
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    task: Task
+    saved: Calibration | None
+    planner: Planner
+    """It knows only what the files say."""
+
+    @classmethod
+    def of(cls, settings: ExperimentSettings) -> Self:
+        names, seed, strategy = settings.rig.names, settings.seed, settings.strategy
+        room, saved = room_of(settings.rig), _saved_calibration(settings)
+        fitter(settings.calibration)
+        task = Task(settings.task, names, seed)
+        task.initial_weights()
+        make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
+        link, ratio = settings.rig.link, settings.optimizer.nu_over_omega
+        if efficiency := settings.calibration.efficiency:
+            link = link.model_copy(update={"efficiency": efficiency})
+        knowledge = Knowledge(
+            label_counts={name: task.label_counts(name) for name in names},
+            compute_s=mean_compute_s(settings.local, names, task.rare_clients, seed),
+            link=link.law(saved),
+            nu_over_omega=ratio if isinstance(ratio, float) else None,
+            notes=(_SAFE_RATIO,) if ratio == "safe" and settings.chooses_q else (),
+        )
+        given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.placement
+        if strategy.synchronous:
+            return cls(task, saved, RoundPlanner(*given, seed, settings.sampling))
+        return cls(task, saved, ArrivalPlanner(*given, seed, settings.local.irregular(False)))
+
+
+def _saved_calibration(settings: ExperimentSettings) -> Calibration | None:
+    if (path := settings.calibration.file) is None:
+        return None
+    saved = Calibration.load(path)
+    if missing := [name for name in settings.rig.tones if name not in saved.clients]:
+        raise InputError(f"{path} has no client {missing[0]!r}, which the rig has on a radio")
+    if saved.level != "snr":
+        raise InputError(f"{path} holds levels, not SNRs; calibrate again with a noise reference")
+    return saved if settings.rig.tones else None

@@ -1,0 +1,37 @@
+"""Estimate nu/omega from short runs on the virtual clock with two very different q."""
+
+from threading import Event
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.constants import Pilot, estimate_nu_over_omega, pilot_samplings
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.fl_runtime.federation import Federation
+from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.medium import Medium
+from pinchlab.fl_runtime.virtual import VirtualClock
+
+SEEDS = 6
+ROUNDS = 20
+
+
+def run_pilots(planner: Planner, task: Task, cancel: Event | None = None) -> Planner:
+    names = planner.names
+    learners = {name: task.learner(name) for name in names}
+
+    def losses(q: Floats, seed: int) -> list[float]:
+        clock = VirtualClock(learners, Medium(lambda *_: 1.0))
+        federation = Federation(clock, task, planner.strategy, names, seed, lambda *_: None, cancel)
+        federation.wait_for_clients(0)
+        chances, curve = dict(zip(names, q.tolist(), strict=True)), []
+        for _ in range(ROUNDS):
+            federation.run_round(federation.draw(chances))
+            curve.append(federation.metrics()["loss"])
+        return curve
+
+    seeds = range(planner.seed + 1, planner.seed + 1 + SEEDS)
+    first, second = (
+        Pilot(q, [losses(q, seed) for seed in seeds])
+        for q in pilot_samplings(planner.problem.c, seed=planner.seed)
+    )
+    estimate = estimate_nu_over_omega(planner.problem.c, first, second)
+    return planner.knowing(nu_over_omega=estimate.nu_over_omega, notes=(estimate.note,))

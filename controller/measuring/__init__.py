@@ -1,0 +1,1 @@
+"""What a run finds out with the rig: sweeps, timings, checks and drift."""

@@ -1,0 +1,78 @@
+"""Notice during training that the rig is no longer what the plan assumed."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import median
+
+from pinchlab.controller.measuring.meter import Levels, Meter
+from pinchlab.fl_runtime.transport import Arrival
+
+_SUSPECT_SDS = 3.0
+_CONFIRM_SDS = 5.0
+_UPLOADS_IN_A_ROW = 3
+_UPLOAD_RATIO = 1.3
+_UPLOAD_SLACK_S = 0.1
+
+
+@dataclass(frozen=True)
+class Change:
+    levels: Levels
+    offsets_db: dict[str, float]
+    """Taken at one position, so that the standing wave cancels."""
+    slowdowns: dict[str, float]
+    description: str
+
+
+def note_uploads(
+    odd_uploads: dict[str, list[float]], arrivals: Iterable[Arrival], upload_s: dict[str, float]
+) -> bool:
+    """Keeps each client's run of uploads that the model missed. True once one is long enough."""
+    for arrival in arrivals:
+        if expected_s := upload_s.get(name := arrival.client):
+            ratio = arrival.upload_s / expected_s
+            ordinary = 1 / _UPLOAD_RATIO < ratio < _UPLOAD_RATIO
+            if ordinary or abs(arrival.upload_s - expected_s) < _UPLOAD_SLACK_S:
+                odd_uploads.pop(name, None)
+            else:
+                odd_uploads.setdefault(name, []).append(ratio)
+    return any(len(ratios) >= _UPLOADS_IN_A_ROW for ratios in odd_uploads.values())
+
+
+def look_for_change(
+    meter: Meter,
+    names: list[str],
+    reference: Levels,
+    odd_uploads: dict[str, list[float]],
+    threshold_db: float,
+    readings: int,
+) -> Change | None:
+    """One reading raises a suspicion, and the mean of several must confirm it."""
+    slowdowns = {
+        name: median(ratios)
+        for name, ratios in odd_uploads.items()
+        if len(ratios) >= _UPLOADS_IN_A_ROW
+    }
+
+    def offsets(levels: Levels) -> dict[str, float]:
+        read = (name for name in names if name in levels.snr_db)
+        return {name: levels.snr_db[name] - reference.snr_db[name] for name in read}
+
+    def beyond(levels: Levels, noise_db: float) -> dict[str, float]:
+        limit_db = max(threshold_db, noise_db)
+        return {name: db for name, db in offsets(levels).items() if abs(db) > limit_db}
+
+    if not (slowdowns or beyond(meter.levels("watch"), _SUSPECT_SDS * reference.scatter_db)):
+        return None
+    levels = meter.levels("watch", readings)
+    sd_db = max(levels.scatter_db, reference.scatter_db) * math.sqrt(2 / readings)
+    changed = beyond(levels, _CONFIRM_SDS * sd_db)
+    slowdowns = {name: ratio for name, ratio in slowdowns.items() if name not in changed}
+    findings = [f"{name}'s SNR moved by {db:+.1f} dB" for name, db in changed.items()]
+    findings += [
+        f"{name}'s uploads take {r:.2f} times the model's" for name, r in slowdowns.items()
+    ]
+    if not findings:
+        return None
+    more = f", and {len(findings) - 3} more" if len(findings) > 3 else ""
+    return Change(levels, offsets(levels), slowdowns, ", ".join(findings[:3]) + more)

@@ -1,0 +1,76 @@
+"""Take the carriage to a plan's position, settle on the ripple's crest, and plan from there."""
+
+from dataclasses import dataclass
+
+from pinchlab._errors import HardwareError
+from pinchlab.controller.measuring.meter import Levels, Meter
+from pinchlab.controller.measuring.ripple import find_crest, scan_stops
+from pinchlab.controller.measuring.spot_check import check_position
+from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.constants import starvation_warnings
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.settings.experiment import SweepSettings
+
+_LEAST_NOTABLE_SWING = 0.04
+
+
+@dataclass(frozen=True)
+class Parked:
+    plan: Plan
+    levels: Levels
+    ripple_gain: float | None = None
+    surprise: str = ""
+    """How the SNRs there differ from the calibration, if they do."""
+
+
+def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) -> Parked:
+    """`smooth` is the plan on the fitted curves. A pinned position is taken as it is."""
+    rig = meter.rig
+    period_m = rig.settings.waveguide.ripple_period_m
+    free = planner.placement == "optimal" and bool(rig.settings.tones)
+    count = settings.ripple_stops if free else 0
+    meter.begin("park", count + 1)
+    x_m, ripple_gain = smooth.x_m, None
+    if period_m and len(stops := scan_stops(planner.room.allowed, x_m, period_m, count)):
+
+        def cost_at(stop_m: float) -> float:
+            return planner.cost(rig.move_to(stop_m), meter.levels("scan").snr_db)
+
+        crest = find_crest(stops, period_m, cost_at)
+        x_m, ripple_gain = crest.x_m, crest.gain
+
+    meter.emit("move", {"x_m": rig.move_to(x_m)})
+    levels = meter.levels("scan", settings.readings)
+    surprise = check_position(planner.calibration, meter, levels.heard)
+    _refuse_silence(planner, levels, x_m)
+    plan = planner.plan_here(x_m, levels.snr_db)
+    # The smooth plan's q is not the one in force, so its warnings about q are dropped.
+    outdated = (
+        starvation_warnings(planner.names, [*smooth.q.values()], planner.problem.p)
+        if smooth.q
+        else []
+    )
+    notes = [note for note in smooth.notes if note not in outdated]
+    if ripple_gain and smooth.mode == "sync":
+        notes += _ripple_notes(planner, smooth.x_m, ripple_gain)
+    carried = {key: getattr(smooth, key) for key in ("gap", "x_sd_m", "expected_regret")}
+    plan = plan.model_copy(update=carried).with_notes(*notes)
+    return Parked(plan, levels, ripple_gain, surprise)
+
+
+def _refuse_silence(planner: Planner, levels: Levels, x_m: float) -> None:
+    if levels.snr_db and not levels.heard.keys() & set(planner.names):
+        raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
+
+
+def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:
+    centre_m = simple_places(planner.problem)["centre"]
+    swing = ripple_gain**2 - 1
+    placement_gain = planner.cost(centre_m, {}) / planner.cost(x_m, {}) - 1
+    if swing <= max(placement_gain, _LEAST_NOTABLE_SWING):
+        return []
+    return [
+        f"Ripple outweighs the placement's gain: J swings by {swing:.0%} within one period of the "
+        f"standing wave, while moving from the centre gains {placement_gain:.0%}."
+    ]

@@ -1,0 +1,1 @@
+"""The global search for clients that each have a band to themselves."""

@@ -1,0 +1,204 @@
+"""Everything that a run has learned about its rig and its data, turned into plans."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from pinchlab._arrays import Floats
+from pinchlab._settings import Settings
+from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.link.model import Link
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.room import Room
+from pinchlab.controller.optimizer import constants
+from pinchlab.controller.optimizer.asynchronous import place_for_influence
+from pinchlab.controller.optimizer.dedicated.outer import sample
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
+from pinchlab.controller.settings.experiment import OptimizerSettings
+from pinchlab.controller.settings.room import Placement, Sampling
+from pinchlab.fl_runtime.settings import ASYNCHRONOUS, StrategySettings
+
+
+class Knowledge(Settings):
+    """What a checkpoint keeps of the planner, beside the calibration."""
+
+    label_counts: dict[str, tuple[int, ...]]
+    compute_s: dict[str, float]
+    link: LatencyFit = Field(default_factory=LatencyFit)
+    slowdown: dict[str, float] = Field(default_factory=dict)
+    """How much longer a client's uploads take than its SNR explains."""
+    gradient_norms: dict[str, float] = Field(default_factory=dict)
+    nu_over_omega: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Planner(ABC):
+    """`measured_db`, wherever it appears, holds SNRs just read, which replace the model's."""
+
+    room: Room
+    bits: int
+    knowledge: Knowledge
+    strategy: StrategySettings
+    settings: OptimizerSettings
+    placement: Placement
+    seed: int
+
+    @abstractmethod
+    def plan(self, *, baselines: bool = True) -> Plan:
+        """The best plan on the smooth curves, within what is pinned."""
+
+    @abstractmethod
+    def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
+        """The plan for this position, with what a report needs to explain it."""
+
+    @abstractmethod
+    def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
+        """What parking on a crest is to lower."""
+
+    def with_uncertainty(self, plan: Plan) -> Plan:
+        return plan
+
+    def regret(self, calibration: Calibration) -> float:
+        """The expected share of J lost by placing the antenna on this calibration's word."""
+        return 0.0
+
+    def knowing(self, **changes: Any) -> Self:
+        return replace(self, knowledge=self.knowledge.model_copy(update=changes))
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        channel = replace(self.room.channel, calibration=calibration)
+        return replace(self, room=replace(self.room, channel=channel))
+
+    @property
+    def calibration(self) -> Calibration | None:
+        return self.room.channel.calibration
+
+    @property
+    def names(self) -> list[str]:
+        """The clients that have a signal."""
+        return self.room.channel.names
+
+    @property
+    def link(self) -> Link:
+        return replace(self.room.link, law=self.knowledge.link)
+
+    @cached_property
+    def label_counts(self) -> Floats:
+        """A client that has yet to join is taken to be an average one."""
+        known = self.knowledge.label_counts
+        average = np.mean(list(known.values()), axis=0)
+        return np.array([known.get(name, average) for name in self.names], float)
+
+    @cached_property
+    def problem(self) -> Problem:
+        p, norms = self.label_counts.sum(axis=1), self.knowledge.gradient_norms
+        if norms:
+            c = constants.c_from_gradients(p / p.sum(), self._each(norms, max(norms.values())))
+        else:
+            c = constants.c_from_labels(self.label_counts)
+        ratio = self.knowledge.nu_over_omega
+        return Problem.of(
+            replace(self.room, link=self.link),
+            self._slowed_bits,
+            self._compute_s,
+            c=c,
+            p=p,
+            sample_size=self.strategy.sample_size,
+            omega=1.0,
+            nu=constants.default_nu_over_omega(c) if ratio is None else ratio,
+            coverage=self.settings.coverage,
+        )
+
+    def snr_db(self, x_m: float, measured_db: Mapping[str, float]) -> dict[str, float]:
+        modelled = zip(self.names, self.room.channel.snr_db(x_m)[0].tolist(), strict=True)
+        return {name: measured_db.get(name, snr_db) for name, snr_db in modelled}
+
+    def latency_s(self, x_m: float, measured_db: Mapping[str, float]) -> Floats:
+        snr_db = list(self.snr_db(x_m, measured_db).values())
+        return self._compute_s + self.link.upload_s(self._slowed_bits, snr_db)
+
+    @property
+    def _slowed_bits(self) -> Floats:
+        return self.bits * self._each(self.knowledge.slowdown, 1.0)
+
+    @property
+    def _compute_s(self) -> Floats:
+        return self._each(self.knowledge.compute_s, 0.0)
+
+    def _each(self, values: Mapping[str, float], default: float) -> Floats:
+        return np.array([values.get(name, default) for name in self.names])
+
+
+@dataclass(frozen=True)
+class RoundPlanner(Planner):
+    """For synchronous rounds: the position and the q with the least J."""
+
+    sampling: Sampling
+
+    def plan(self, *, baselines: bool = True) -> Plan:
+        return solve(
+            self.problem, placement=self.placement, sampling=self.sampling, baselines=baselines
+        )
+
+    def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
+        t = self.latency_s(x_m, measured_db)
+        plan = with_profile(self.problem, plan_at(self.problem, x_m, t, self.sampling))
+        starved = constants.starvation_warnings(
+            self.names, list(plan.q.values()), self.problem.p, self.label_counts
+        )
+        return plan.with_notes(*starved, *self.knowledge.notes)
+
+    def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
+        t = self.latency_s(x_m, measured_db)
+        return float(sample(self.problem, t[None], self.sampling)[1][0])
+
+    def with_uncertainty(self, plan: Plan) -> Plan:
+        if self.placement != "optimal":
+            return plan
+        return with_uncertainty(plan, self.problem, self.sampling, self.seed)
+
+    def regret(self, calibration: Calibration) -> float:
+        if not (planner := self.calibrated(calibration)).names:
+            return 0.0
+        return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
+
+
+@dataclass(frozen=True)
+class ArrivalPlanner(Planner):
+    """For asynchronous strategies: the position that serves the least-served label best."""
+
+    irregular: bool
+    """Whether compute times are exponential about their means."""
+
+    def plan(self, *, baselines: bool = True) -> Plan:
+        return self._for_influence(None)
+
+    def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
+        return self._for_influence((x_m, self.latency_s(x_m, measured_db)))
+
+    def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
+        return float(self.latency_s(x_m, measured_db).mean())
+
+    def _for_influence(self, measured: tuple[float, Floats] | None) -> Plan:
+        strategy, notes = self.strategy, list(self.knowledge.notes)
+        if strategy.name not in ASYNCHRONOUS:
+            strategy = strategy.model_copy(update={"name": "fedfa"})
+            notes += ["The strategy is your own, so the plan takes its arrivals to weigh equally."]
+        return place_for_influence(
+            self.problem,
+            self.label_counts,
+            strategy,
+            placement=self.placement,
+            min_arrival_share=self.settings.min_arrival_share,
+            seed=self.seed,
+            compute_s=self._compute_s * self.irregular,
+            measured=measured,
+        ).with_notes(*notes)

@@ -1,0 +1,141 @@
+"""From a problem file, a calibration or both to the optimizer's Problem, and on to its plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab._words import name_list
+from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.result import Calibration
+from pinchlab.controller.optimizer.constants import (
+    c_from_gradients,
+    default_nu_over_omega,
+    label_scores,
+    starvation_warnings,
+)
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.problem_room import room_of
+from pinchlab.controller.optimizer.solve import solve, with_uncertainty
+from pinchlab.controller.settings.problem import MAX_CLIENTS, ProblemClient, ProblemSettings
+
+_UPLOAD_BITS = 1.6e7
+_COMPUTE_S = 0.1
+_SAMPLE_SIZE = 10
+_SUM_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Posed:
+    settings: ProblemSettings
+    problem: Problem
+    notes: list[str]
+    label_counts: Floats | None
+
+
+def solve_posed(posed: Posed) -> Plan:
+    settings, problem = posed.settings, posed.problem
+    plan = solve(
+        problem,
+        placement=settings.placement,
+        sampling=settings.sampling,
+        gap=settings.gap,
+        method=settings.method,
+    )
+    if settings.placement == "optimal":
+        plan = with_uncertainty(plan, problem, settings.sampling)
+    starved = starvation_warnings(problem.names, [*plan.q.values()], problem.p, posed.label_counts)
+    return plan.with_notes(*starved, *posed.notes)
+
+
+def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> Posed:
+    defaults: list[str] = []
+    notes: list[str] = []
+    listed = settings.clients or _calibrated_clients(calibration)
+    room = room_of(settings, listed, calibration, defaults, notes)
+    if settings.sample_size is None:
+        defaults.append(f"sample_size = {_SAMPLE_SIZE}")
+    kept = np.isin([client.name for client in listed], room.channel.names)
+    clients, p = list(compress(listed, kept)), _shares(listed)[kept]
+    p /= p.sum()
+    counts = None
+    if clients[0].label_counts:
+        counts = np.array([client.label_counts for client in clients], float)
+    c = _constants(clients, p, counts, defaults)
+    omega, nu = settings.convergence.omega, settings.convergence.nu
+    if nu is None:
+        nu = omega * default_nu_over_omega(c)
+        notes.append(
+            f"convergence.nu is not given, so the safe default nu/omega = (sum sqrt c)^2 = "
+            f"{nu / omega:.3g} is used. It is not an estimate."
+        )
+
+    fit = settings.link.law(calibration)
+    bits, compute_s = _tasks(settings, clients, fit, defaults)
+    notes += fit.warnings
+    if defaults:
+        notes.append(f"Defaults used: {'; '.join(defaults)}.")
+    terms = {"sample_size": settings.sample_size or _SAMPLE_SIZE, "coverage": settings.coverage}
+    problem = Problem.of(room, bits, compute_s, c=c, p=p, omega=omega, nu=nu, **terms)
+    return Posed(settings, problem, notes, counts)
+
+
+def _calibrated_clients(calibration: Calibration | None) -> list[ProblemClient]:
+    if calibration is None:
+        raise InputError("clients: required, unless --calibration supplies them")
+    if not 0 < len(calibration.clients) <= MAX_CLIENTS:
+        raise InputError(f"clients: the calibration must hold from 1 to {MAX_CLIENTS:,}")
+    return [ProblemClient(name=name) for name in calibration.clients]
+
+
+def _shares(clients: Sequence[ProblemClient]) -> Floats:
+    """Clients with no p share what the others leave, by their samples if those are counted."""
+    given = np.array([client.p or 0 for client in clients], float)
+    sizes = np.array([0 if c.p else sum(c.label_counts or [1]) for c in clients], float)
+    left = 1 - given.sum()
+    if not sizes.any() and abs(left) > _SUM_TOLERANCE:
+        raise InputError(f"clients: p must sum to 1, not {given.sum():g}")
+    if sizes.any() and left < 1e-12:
+        raise InputError(f"clients: p sums to {given.sum():g}, and some clients have none yet")
+    shares: Floats = given + left * sizes / max(sizes.sum(), 1)
+    return shares
+
+
+def _constants(
+    clients: Sequence[ProblemClient], p: Floats, counts: Floats | None, defaults: list[str]
+) -> Floats:
+    guess = p**2 if counts is None else c_from_gradients(p, label_scores(counts))
+    if missing := [client.name for client in clients if client.c is None]:
+        source = "p^2" if counts is None else "(p * label heterogeneity)^2"
+        defaults.append(f"c = {source}{_whose(missing, clients)}")
+    given = np.array([client.c for client in clients], float)
+    return np.where(np.isnan(given), guess, given)
+
+
+def _tasks(
+    settings: ProblemSettings, clients: list[ProblemClient], fit: LatencyFit, defaults: list[str]
+) -> tuple[Floats, Floats]:
+    """Each client's bits and compute time: from the file, the calibration's fit or a default."""
+    link = settings.link
+    bits = [client.upload_bits or link.upload_bits for client in clients]
+    compute_s = [fit.compute_s.get(c.name) if c.compute_s is None else c.compute_s for c in clients]
+    for key, values, default in (
+        ("upload_bits", bits, _UPLOAD_BITS),
+        ("compute_s", compute_s, _COMPUTE_S),
+    ):
+        if missing := [c.name for c, value in zip(clients, values, strict=True) if value is None]:
+            defaults.append(f"{key} = {default:g}{_whose(missing, clients)}")
+    if fit.uploads and None in (link.efficiency, link.overhead_s):
+        defaults.append("the calibration's fit for link.efficiency and link.overhead_s")
+    return (
+        np.array([value or _UPLOAD_BITS for value in bits]),
+        np.array([_COMPUTE_S if value is None else value for value in compute_s]),
+    )
+
+
+def _whose(names: Sequence[str], clients: Sequence[ProblemClient]) -> str:
+    return "" if len(names) == len(clients) else f" for {name_list(names)}"

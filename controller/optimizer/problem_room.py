@@ -1,0 +1,153 @@
+"""The room of a problem file: its clients calibrated or typed, less those out of reach."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from pinchlab._arrays import Floats, Intervals
+from pinchlab._errors import InputError
+from pinchlab._words import name_list
+from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.link.model import Link
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.room import Room
+from pinchlab.controller.optimizer.problem import narrow_peaks_m
+from pinchlab.controller.settings.problem import (
+    ProblemClient,
+    ProblemGuide,
+    ProblemLink,
+    ProblemSettings,
+)
+
+_BANDWIDTH_HZ = 10e6
+_OUT_OF_REACH_DB = -60.0
+
+
+def room_of(
+    settings: ProblemSettings,
+    clients: list[ProblemClient],
+    calibration: Calibration | None,
+    defaults: list[str],
+    notes: list[str],
+) -> Room:
+    """Adds what it assumed to `defaults`, and what else the user should know to `notes`."""
+    length_m, allowed = _guide(settings.waveguide, calibration, defaults)
+    bandwidth_hz = settings.link.bandwidth_hz
+    if bandwidth_hz is None:
+        bandwidth_hz = (calibration and calibration.noise_bandwidth_hz) or _BANDWIDTH_HZ
+        defaults.append(f"link.bandwidth_hz = {bandwidth_hz:g}")
+    fit = _as_snr(calibration, settings.link, bandwidth_hz)
+    sources: dict[str, Typed | None] = {client.name: None for client in clients}
+    for index, client in enumerate(clients):
+        try:
+            if not (fit and client.name in fit.clients):
+                sources[client.name] = client.typed(settings.waveguide, settings.link, bandwidth_hz)
+        except InputError as error:
+            hint = f", and the calibration has only {name_list(list(fit.clients))}" if fit else ""
+            raise InputError(f"clients.{index}.{error}{hint}") from None
+
+    def keeping(channel: Channel, kept: list[str], cause: str) -> Channel:
+        if lost := sorted(channel.sources.keys() - kept, key=list(sources).index):
+            key = f"clients.{list(sources).index(lost[0])}" if settings.clients else "clients"
+            if not (kept and settings.skip_no_signal):
+                way = "To plan without, set skip_no_signal=true" if kept else "No client is left"
+                raise InputError(f"{key}: {name_list(lost)}: {cause}. {way}.")
+            notes.append(f"Left out {name_list(lost)}: {cause}.")
+        return channel.only(kept)
+
+    channel = Channel(bandwidth_hz, sources, fit)
+    channel = keeping(channel, channel.names, "no_signal in the sweep")
+    link = Link(bandwidth_hz, settings.link.law(fit))
+    room = Room(length_m, allowed, channel, link)
+    channel = keeping(
+        channel,
+        list(compress(channel.names, _best_db(room) >= _OUT_OF_REACH_DB)),
+        f"out of reach, with an SNR under {_OUT_OF_REACH_DB:g} dB wherever the antenna may go "
+        "(see u_m, r_m and snr_at_1m_db)",
+    )
+    if fit:
+        notes += _about_sources(fit, clients, channel, allowed)
+    return replace(room, channel=channel)
+
+
+def _guide(
+    guide: ProblemGuide, calibration: Calibration | None, defaults: list[str]
+) -> tuple[float, Intervals]:
+    length_m, start_m = guide.length_m, 0.0
+    if length_m is None:
+        if not (calibration and calibration.swept_m and calibration.swept_m[1] > 0):
+            raise InputError("waveguide.length_m: required, but missing")
+        start_m, length_m = max(calibration.swept_m[0], 0.0), calibration.swept_m[1]
+        defaults.append(f"waveguide.length_m = {length_m:g}, and x within the sweep")
+    allowed: list[tuple[float, float]] = []
+    given = [(start_m, length_m)] if guide.allowed_m is None else guide.allowed_m
+    for low, high in sorted(given):
+        if low < 0 or high > length_m:
+            raise InputError(
+                f"waveguide.allowed_m: [{low:g}, {high:g}] is not within the guide, "
+                f"0 to {length_m:g} m"
+            )
+        if allowed and low <= allowed[-1][1]:
+            low, high = allowed[-1][0], max(high, allowed.pop()[1])
+        allowed.append((low, high))
+    # The edge of a zone may be used, unless the zone covers all that is beside it.
+    for start, end in guide.keep_out_m:
+        before = [(low, min(high, start)) for low, high in allowed if low < start]
+        after = [(max(low, end), high) for low, high in allowed if high > end]
+        allowed = before + after
+    if not allowed:
+        key = "keep_out_m" if given else "allowed_m"
+        raise InputError(f"waveguide.{key}: leaves the antenna nowhere to go")
+    return length_m, tuple(allowed)
+
+
+def _best_db(room: Room) -> Floats:
+    grids = [np.linspace(low, high, 2 + 200 // len(room.allowed)) for low, high in room.allowed]
+    peaks_m = [x for x in narrow_peaks_m(room) if any(a < x < b for a, b in room.allowed)]
+    x_m = np.concatenate([*grids, peaks_m])
+    parts = np.array_split(x_m, 1 + len(x_m) // 256)
+    return np.asarray(np.max([room.channel.snr_db(part).max(0) for part in parts], axis=0))
+
+
+def _about_sources(
+    fit: Calibration, clients: list[ProblemClient], channel: Channel, allowed: Intervals
+) -> list[str]:
+    fitted = [c for c in clients if c.name in channel.sources and c.name in fit.clients]
+    groups = {
+        "The calibration replaces the typed links of {}.": [
+            c.name for c in fitted if (c.u_m, c.r_m, c.snr_at_1m_db, c.power_dbm) != (None,) * 4
+        ],
+        "The calibration lacks {}, whose typed links are used.": [
+            name for name, typed in channel.sources.items() if typed
+        ],
+        "The problem does not list {}, so they are left out.": sorted(
+            fit.clients.keys() - {client.name for client in clients}
+        ),
+        "The fits of {} are poorly determined or do not match the model.": [
+            c.name for c in fitted if fit.clients[c.name].verdict != "ok"
+        ],
+    }
+    notes = [text.format(name_list(names)) for text, names in groups.items() if names]
+    low, high = fit.swept_m or (allowed[0][0], allowed[-1][1])
+    if max(low - allowed[0][0], allowed[-1][1] - high) > 0.1 * (high - low):
+        notes.append(f"The sweep covered only {low:g} to {high:g} m; beyond it the SNR is a guess.")
+    return notes
+
+
+def _as_snr(fit: Calibration | None, link: ProblemLink, bandwidth_hz: float) -> Calibration | None:
+    if fit is None or fit.level == "snr":
+        if link.noise_db is not None:
+            raise InputError("link.noise_db: is only for a calibration of levels, not of SNRs")
+        return fit
+    noise_db = link.noise_db
+    if noise_db is None and fit.level == "dbm" and link.noise_dbm_per_hz is not None:
+        noise_db = link.noise_dbm(bandwidth_hz)
+    if noise_db is None:
+        scale = "dBm" if fit.level == "dbm" else "relative dB"
+        raise InputError(
+            f"link.noise_db: the calibration holds levels in {scale}, not SNRs, so it needs a "
+            f"noise reference. Give the noise power in the link's bandwidth, in {scale}: "
+            "for example, --set link.noise_db=-90"
+        )
+    return fit.with_noise(noise_db, bandwidth_hz)

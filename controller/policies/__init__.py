@@ -1,0 +1,1 @@
+"""Who trains and where the antenna stands. A policy decides, and the run acts."""

@@ -1,0 +1,163 @@
+"""A calibration as one figure: readings and fit, residuals, and the clients seen from above."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.sweep import LEVEL_LABELS, Sweep
+from pinchlab.controller.reporting.figures.style import (
+    INK,
+    MUTED,
+    client_colours,
+    new_figure,
+    short_name,
+)
+
+_MOST_CURVES = 12
+_MOST_LABELS = 24
+_MOST_DOTS = 6000
+_BAND_SDS = 1.96
+_ELLIPSE_SDS = 2.448  # holds 95% in two dimensions
+
+
+def draw_calibration(calibration: Calibration, sweep: Sweep | None) -> Figure:
+    """With many clients, the top panel shows a spread of them; the others show all."""
+    clients = calibration.clients
+    names = [name for name, fit in clients.items() if fit.predicts]
+    names.sort(key=lambda name: clients[name].u_m or 0.0)
+    colours = dict(zip(names, client_colours(len(names)), strict=True))
+    placed = [name for name in names if None not in (clients[name].u_m, clients[name].r_m)]
+    heights = [3.3] + [1.4] * bool(sweep) + [2.2] * bool(placed)
+    figure, grid = new_figure(
+        len(heights),
+        height_in=sum(heights) + 0.5,
+        height_ratios=heights,
+        sharex=True,
+        squeeze=False,
+    )
+    panels = list(grid[:, 0])
+    spread = np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES)).round().astype(int)
+    shown = {names[index]: colours[names[index]] for index in spread}
+    first, last = calibration.swept_m or (0.0, max([1.0, *(clients[n].u_m or 0 for n in placed)]))
+
+    _draw_curves(panels[0], calibration, np.linspace(first, last, 200), shown)
+    some = f", {len(shown)} of {len(clients)} clients" if len(shown) < len(clients) else ""
+    _title(panels[0], f"The {calibration.model} model with its 95% band{some}")
+    if sweep:
+        _draw_readings(panels[0], panels[1], calibration, sweep, colours, list(shown))
+    margin = 0.03 * (last - first) or 0.5
+    if placed:
+        _draw_plan(panels[-1], calibration, {name: colours[name] for name in placed}, first, last)
+        u_m = np.array([clients[name].u_m for name in placed], float)
+        u_m = u_m.clip(first - 10 * margin, last + 10 * margin)
+        first, last = min(first, u_m.min()), max(last, u_m.max())
+    panels[-1].set(xlim=(first - margin, last + margin), xlabel="position along the guide (m)")
+    return figure
+
+
+def _title(axes: Axes, text: str) -> None:
+    axes.set_title(text, loc="left", fontsize=10, color=INK)
+
+
+def _draw_curves(axes: Axes, calibration: Calibration, x_m: Floats, shown: dict[str, str]) -> None:
+    axes.set_ylabel(LEVEL_LABELS[calibration.level])
+    if not shown:
+        return
+    names, colours = list(shown), list(shown.values())
+    level_db = calibration.level_db(x_m, names).T
+    reach_db = _BAND_SDS * calibration.snr_sd_db(x_m, names).T
+    outline_m = np.concatenate([x_m, x_m[::-1]])
+    outlines_db = np.hstack([level_db + reach_db, (level_db - reach_db)[:, ::-1]])
+    bands = [np.column_stack([outline_m, outline]) for outline in outlines_db]
+    axes.add_collection(PolyCollection(bands, facecolors=colours, alpha=0.2), autolim=False)
+    lines = [np.column_stack([x_m, level]) for level in level_db]
+    axes.add_collection(LineCollection(lines, colors=colours, linewidths=1.3))
+    axes.autoscale_view()
+    verdicts = [calibration.clients[name].verdict for name in names]
+    labels = [
+        short_name(name) + ("" if verdict == "ok" else f" ({verdict.replace('_', ' ')})")
+        for name, verdict in zip(names, verdicts, strict=True)
+    ]
+    handles = [Line2D([], [], color=colour) for colour in colours]
+    legend = axes.legend(
+        handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def _draw_readings(
+    top: Axes,
+    below: Axes,
+    calibration: Calibration,
+    sweep: Sweep,
+    colours: dict[str, str],
+    shown: list[str],
+) -> None:
+    rows = np.flatnonzero(np.isin(sweep.client, list(colours)) & np.isfinite(sweep.snr_db))
+    if len(rows) > _MOST_DOTS:
+        rows = np.random.default_rng(0).choice(rows, _MOST_DOTS, replace=False)
+    x_m, client, status = sweep.x_m[rows], sweep.client[rows], sweep.status[rows]
+    level_db = sweep.levels_in(calibration.noise_bandwidth_hz)[rows]
+    residual_db = level_db.copy()
+    for name in colours:
+        own = client == name
+        residual_db[own] -= calibration.level_db(x_m[own], [name])[:, 0]
+    paint = to_rgba_array([colours[name] for name in client.tolist()])
+    size, many = float(np.clip(3000 / max(len(rows), 1), 2, 12)), len(rows) > 500
+
+    def dots(axes: Axes, values: Floats, chosen: np.typing.NDArray[np.bool_], marker: str) -> None:
+        style = {"s": size, "lw": 0} if marker == "o" else {"s": 18, "lw": 0.8}
+        points = axes.scatter(x_m[chosen], values[chosen], c=paint[chosen], marker=marker)
+        points.set(sizes=[style["s"]], linewidth=style["lw"], rasterized=many)
+
+    keys = []
+    for kind, marker, key in (
+        ("ok", "o", ""),
+        ("no_signal", "1", "Y at most this"),
+        ("clipped", "x", "\u00d7 clipped"),
+    ):
+        if (chosen := (status == kind) & np.isin(client, shown)).any():
+            dots(top, level_db, chosen, marker)
+            keys.append(key)
+    top.set_title("   ".join(keys), loc="right", fontsize=8, color=MUTED)
+    dots(below, residual_db, status == "ok", "o")
+    below.axhline(0, color=MUTED, linewidth=0.8)
+    below.set_ylabel("residual (dB)")
+
+
+def _draw_plan(
+    axes: Axes, calibration: Calibration, colours: dict[str, str], first: float, last: float
+) -> None:
+    fits = [calibration.clients[name] for name in colours]
+    centres = np.array([(fit.u_m, fit.r_m) for fit in fits], float)
+    angle = np.linspace(0, 2 * np.pi, 48)
+    circle = _ELLIPSE_SDS * np.column_stack([np.cos(angle), np.sin(angle)])
+    sizes, directions = np.linalg.eigh([fit.position_covariance() for fit in fits])
+    ellipses = centres[:, None] + (circle * np.sqrt(sizes.clip(0))[:, None]) @ directions.mT
+    paint = to_rgba_array(list(colours.values()))
+    trusted = np.array([fit.verdict == "ok" for fit in fits])
+    fills = paint * np.where(trusted[:, None], [1, 1, 1, 0.2], 0)
+    styles = ["solid" if ok else "dashed" for ok in trusted]
+    outlines = PolyCollection(
+        list(ellipses), facecolors=fills, edgecolors=paint, linewidths=0.7, linestyles=styles
+    )
+    axes.add_collection(outlines, autolim=False)
+    axes.scatter(centres[:, 0], centres[:, 1], s=9, c=paint)
+    axes.plot([first, last], [0, 0], color=INK, linewidth=3, solid_capstyle="butt")
+    if len(fits) <= _MOST_LABELS:
+        for name, (u_m, r_m) in zip(colours, centres, strict=True):
+            label = axes.annotate(
+                short_name(name), (u_m, r_m), (3, 4), textcoords="offset points", fontsize=7
+            )
+            label.set(parse_math=False, color=INK, in_layout=False)
+    top = 1.25 * centres[:, 1].max()
+    top = max(min(top, 2 * (last - first)), 0.05 * (last - first), 0.01)
+    axes.set(ylim=(-0.05 * top, top), ylabel="distance r (m)")
+    dashed = "" if trusted.all() else " (dashed: not ok)"
+    _title(axes, f"The guide and the clients, with 95% error ellipses{dashed}")

@@ -1,0 +1,148 @@
+"""A plan as a figure: the latency curves, the objective along the guide, and who is favoured."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.plan import BASELINE_TITLES, Plan, Profile
+from pinchlab.controller.reporting.figures.style import (
+    BLUE,
+    FAINT,
+    GREEN,
+    INK,
+    MUTED,
+    ORANGE,
+    PALETTE,
+    VERMILION,
+    new_figure,
+    short_name,
+)
+
+_NAMED_CURVES = 6
+_NAMED_BARS = 30
+_MARKERS = {"feed": ("s", ORANGE), "centre": ("D", GREEN), "centroid": ("^", MUTED)}
+_LEGEND: dict[str, Any] = {
+    "loc": "center left",
+    "bbox_to_anchor": (1, 0.5),
+    "frameon": False,
+    "fontsize": 8,
+}
+
+
+def draw_plan(plan: Plan) -> Figure:
+    rows = 3 if plan.profile else 2
+    figure, axes = new_figure(rows, height_in=2.4 * rows)
+    objective, shares = axes[-2:]
+    if plan.profile:
+        axes[0].sharex(objective)
+        _draw_latencies(axes[0], plan, plan.profile)
+    _draw_objective(objective, plan)
+    if plan.q:
+        _draw_sampling(shares, plan)
+    else:
+        _draw_influence(shares, plan)
+    return figure
+
+
+def _draw_latencies(axes: Axes, plan: Plan, profile: Profile) -> None:
+    """Names the clients that matter most at x*: the likeliest stragglers, or the slowest."""
+    weights = {
+        name: (client.straggler_probability or 0, client.latency_s)
+        for name, client in plan.clients.items()
+    }
+    ranked = sorted(profile.latency_s, key=lambda name: weights.get(name, (0, 0)), reverse=True)
+    named, rest = ranked[:_NAMED_CURVES], ranked[_NAMED_CURVES:]
+    handles = [
+        axes.plot(profile.x_m, profile.latency_s[name], color=colour, lw=1.5)[0]
+        for name, colour in zip(named, PALETTE, strict=False)
+    ]
+    labels = [
+        short_name(name) + (f"  {weights[name][0]:.0%}" if plan.q and name in weights else "")
+        for name in named
+    ]
+    others = [np.column_stack([profile.x_m, profile.latency_s[name]]) for name in rest]
+    curves = LineCollection(others, colors=MUTED, lw=0.6, zorder=1, rasterized=len(rest) > 40)
+    curves.set_alpha(0.5 if len(rest) < 20 else 0.25)
+    axes.add_collection(curves)
+    axes.legend(
+        [*handles, curves] if rest else handles,
+        [*labels, f"{len(rest)} more"] if rest else labels,
+        title="Straggles at x*" if plan.q else "Slowest at x*",
+        title_fontsize=8,
+        **_LEGEND,
+    )
+    axes.set_ylabel("Latency t(x) (s)")
+    _mark_guide(axes, plan)
+
+
+def _draw_objective(axes: Axes, plan: Plan) -> None:
+    synchronous = plan.mode == "sync"
+
+    def shown(objective: float | list[float]) -> Floats:
+        return np.array(objective) if synchronous else 100 / np.array(objective)
+
+    if profile := plan.profile:
+        label = "J*(x), best q" if synchronous else "influence"
+        axes.plot(profile.x_m, shown(profile.objective), color=BLUE, lw=1.8, label=label)
+        if profile.uniform_objective:
+            axes.plot(
+                profile.x_m, profile.uniform_objective, "--", c=MUTED, lw=1, label="uniform q"
+            )
+    for name, baseline in plan.baselines.items():
+        marker, colour = _MARKERS.get(name, ("o", INK))
+        ratio = shown(baseline.objective) / shown(plan.objective)
+        label = f"{BASELINE_TITLES.get(name, name)}: {ratio:.3g} times"
+        axes.plot(baseline.x_m, shown(baseline.objective), marker, c=colour, ms=5, label=label)
+    label = f"x* = {plan.x_m:.3g} m"
+    axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)
+    axes.set_xlabel("Antenna position x (m)")
+    axes.set_ylabel(
+        "J (lower is better)" if synchronous else "Least-served label's\nlasting weight (%)"
+    )
+    axes.legend(**_LEGEND)
+    _mark_guide(axes, plan)
+
+
+def _mark_guide(axes: Axes, plan: Plan) -> None:
+    if axes.dataLim.ymax > 20 * axes.dataLim.ymin > 0:
+        axes.set_yscale("log")
+    axes.autoscale_view()
+    axes.axvline(plan.x_m, color=VERMILION, lw=0.8, zorder=0)
+    if plan.x_sd_m:
+        spread = plan.x_m - plan.x_sd_m, plan.x_m + plan.x_sd_m
+        axes.axvspan(*spread, color=VERMILION, alpha=0.1, lw=0)
+    if plan.profile and plan.allowed_m:
+        edges = [0.0, *np.ravel(plan.allowed_m), max(plan.profile.x_m, default=0)]
+        for low, high in zip(edges[::2], edges[1::2], strict=True):
+            if high > low:
+                axes.axvspan(low, high, fc="none", ec=FAINT, hatch="///", lw=0, zorder=0)
+
+
+def _draw_sampling(axes: Axes, plan: Plan) -> None:
+    names = sorted(plan.q, key=lambda name: getattr(plan.clients.get(name), "latency_s", 0))
+    p = np.array([getattr(plan.clients.get(name), "p", np.nan) for name in names])
+    edges = np.arange(len(names) + 1) + 0.5
+    axes.stairs([plan.q[name] for name in names], edges, fill=True, fc=BLUE, alpha=0.7, label="q*")
+    axes.stairs(p, edges, baseline=None, color=INK, label="share of data, p")
+    if plan.coverage:
+        axes.stairs(plan.coverage * p, edges, baseline=None, color=ORANGE, label="coverage floor")
+    if len(names) <= _NAMED_BARS:
+        labels = [short_name(name, 12) for name in names]
+        crowded = len(names) * max(map(len, labels)) > 70
+        axes.set_xticks(edges[:-1] + 0.5, labels, rotation=90 if crowded else 0)
+        axes.vlines(edges, 0, 1, "white", lw=2, zorder=3, transform=axes.get_xaxis_transform())
+    axes.grid(False, axis="x")
+    axes.set(xlabel="Clients, fastest first", ylabel="Probability of a draw")
+    axes.legend(**_LEGEND)
+
+
+def _draw_influence(axes: Axes, plan: Plan) -> None:
+    shares = 100 * np.array(plan.label_influence or [])
+    axes.bar(np.arange(len(shares)), shares, color=BLUE, alpha=0.7)
+    axes.locator_params(axis="x", integer=True)
+    axes.grid(False, axis="x")
+    axes.set(xlabel="Label", ylabel="Weight at x* (%)")

@@ -1,1 +1,0 @@
-"""The steps of the loop. Each takes values and returns values."""

@@ -1,0 +1,1 @@
+"""The two papers' figures, redrawn. No run or plan depends on this."""

@@ -1,0 +1,81 @@
+"""What may be asked of a mock rig, in this process or over its control socket."""
+
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab._settings import validate
+from pinchlab._sockets import is_loopback, split_address
+from pinchlab.mocks.scene import Scene
+from pinchlab.mocks.settings import Fault
+from pinchlab.mocks.uplink import Uplink
+
+
+class Carriage(Protocol):
+    @property
+    def true_position_m(self) -> float: ...
+
+    def clear_faults(self) -> None: ...
+
+
+class Control:
+    """Each method named in COMMANDS answers the request of that name."""
+
+    COMMANDS = ("physics", "now", "inject", "clear_faults", "set_clock", "open_uplink")
+
+    def __init__(self, scene: Scene, carriage: Carriage) -> None:
+        self._scene = scene
+        self._carriage = carriage
+        self._uplink: Uplink | None = None
+
+    def ask(self, command: str, **arguments: Any) -> Any:
+        if command not in self.COMMANDS:
+            raise InputError(f"the mock has no command {command!r:.60}")
+        return getattr(self, command)(**arguments)
+
+    def physics(self) -> dict[str, Any]:
+        return self._scene.world.settings.model_dump(mode="json")
+
+    def now(self) -> tuple[float, list[float]]:
+        return self._carriage.true_position_m, self._scene.loss_db().tolist()
+
+    def inject(self, fault: dict[str, Any]) -> None:
+        self._scene.inject(validate(fault, Fault, "fault"))
+
+    def clear_faults(self) -> None:
+        self._scene.clear()
+        self._carriage.clear_faults()
+
+    def set_clock(self, t_s: float) -> float:
+        return self._scene.set_clock(float(t_s))
+
+    def open_uplink(self, server: str, links: dict[str, Any]) -> dict[str, str]:
+        """A link is the name of one of the mock's clients, or a table [x_m, snr_db]."""
+        host, port = split_address(server)
+        if host not in ("*", "0.0.0.0") and not is_loopback(server):
+            raise InputError(f"the mock uplink relays to this host's loopback only, not {server}")
+        host = "127.0.0.1" if host in ("*", "0.0.0.0", "localhost") else host.strip("[]")
+        columns = self._scene.world.columns
+        rates = {
+            client: partial(self._rate_bps, columns[link])
+            if isinstance(link, str)
+            else partial(self._table_rate_bps, *np.array(link, dtype=float))
+            for client, link in links.items()
+        }
+        self.close_uplink()
+        self._uplink = Uplink((host, int(port)), rates, self._scene.world.overhead_s)
+        return self._uplink.addresses
+
+    def close_uplink(self) -> None:
+        if self._uplink:
+            self._uplink.close()
+            self._uplink = None
+
+    def _rate_bps(self, column: int) -> float:
+        snr_db = self._scene.snr_db(self._carriage.true_position_m)[column]
+        return self._scene.world.rate_bps(snr_db)
+
+    def _table_rate_bps(self, x_m: Any, snr_db: Any) -> float:
+        return self._scene.world.rate_bps(np.interp(self._carriage.true_position_m, x_m, snr_db))
