@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -11,8 +10,7 @@ from pydantic import Field, model_validator
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab._files import write_json
-from pinchlab._settings import Document, Name, NonNegative, Positive, Settings, load_json
+from pinchlab._settings import JsonDocument, Name, NonNegative, Positive, Settings
 from pinchlab._words import name_list
 from pinchlab.calibration.channel import equation
 from pinchlab.calibration.link.fit import LatencyFit
@@ -120,7 +118,7 @@ class Comparison(Settings):
     gap_sd_db: NonNegative
 
 
-class Calibration(Document):
+class Calibration(JsonDocument):
     model: Model
     loss_db_per_m: float | None = None
     loss_sd_db_per_m: NonNegative | None = None
@@ -155,13 +153,6 @@ class Calibration(Document):
     @property
     def heard(self) -> list[str]:
         return [n for n, fit in self.clients.items() if fit.predicts and fit.verdict != "no_signal"]
-
-    def save(self, path: Path | str) -> None:
-        write_json(Path(path), self)
-
-    @classmethod
-    def load(cls, path: Path | str) -> Self:
-        return load_json(Path(path), cls)
 
     def curve(
         self, names: Sequence[str], bandwidth_hz: float | None = None

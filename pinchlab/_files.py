@@ -84,6 +84,12 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """As CSV, with a column for each key that any row has."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    write_atomically(path, csv_text([keys, *([*map(row.get, keys)] for row in rows)]))
+
+
 def unguard_cell(cell: str) -> str:
     """Undo the apostrophe that `csv_text` adds."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from pinchlab._errors import InputError
-from pinchlab._files import read_text
+from pinchlab._files import read_text, write_json
 from pinchlab._yaml import line_of, parse_yaml
 
 FORMAT_VERSION = 1
@@ -78,6 +78,15 @@ class Document(Settings):
     """The top level of a file."""
 
     format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+
+
+class JsonDocument(Document):
+    def save(self, path: Path | str) -> None:
+        write_json(Path(path), self)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        return load_json(Path(path), cls)
 
 
 class _BadKey(ValueError):

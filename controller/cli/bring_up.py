@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from pinchlab._errors import InputError
@@ -55,9 +55,7 @@ def doctor(
 
 
 @commands.command()
-def console(
-    rig: Annotated[Path, typer.Option(metavar="RIG.yaml")] = Path("rig.yaml"),
-) -> None:
+def console(rig: Annotated[Path, typer.Option(metavar="RIG.yaml")] = Path("rig.yaml")) -> None:
     """Jog, set the guide's zero and watch every SNR live, over one connection.
 
     Commands can also be piped in, one a line; `help` lists them.
@@ -102,10 +100,8 @@ def _examine(experiment: Path | None, rig: Path | None) -> list[Finding]:
 
 
 def _show(findings: list[Finding]) -> None:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    table.add_column(overflow="fold")
+    folded = Column(overflow="fold"), Column(overflow="fold")
+    table = Table.grid(Column(no_wrap=True), *folded, padding=(0, 2))
     for finding in findings:
         remedy = f"\nTo mend it: {finding.remedy}" if finding.remedy else ""
         table.add_row(

@@ -1,37 +1,26 @@
 """`pinchlab calibrate`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from rich.table import Table
 
 from pinchlab._errors import InputError
-from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
+from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, table_of, warn
 
 if TYPE_CHECKING:
     from pinchlab.calibration.link.fit import LatencyFit
     from pinchlab.calibration.result import Calibration
-    from pinchlab.calibration.sweep import LevelKind, Sweep
+    from pinchlab.calibration.sweep import Sweep
 
 commands = typer.Typer()
 
-Model = StrEnum("Model", ["auto", "friis", "guided", "log_distance", "measured"])
-Loss = StrEnum("Loss", ["robust", "linear"])
-Level = StrEnum("Level", ["snr", "dbm", "relative"])
+Model = Literal["auto", "friis", "guided", "log_distance", "measured"]
+Loss = Literal["robust", "linear"]
+Level = Literal["snr", "dbm", "relative"]
 _KEYS = (
-    *(
-        "x_m",
-        "client",
-        "snr_db",
-        "level_dbm",
-        "path_loss_db",
-        "noise_bandwidth_hz",
-        "status",
-        "t_s",
-    ),
-    *("u_m", "r_m", "bits", "bytes", "upload_s", "compute_s", "emulated", "together"),
+    *("x_m", "client", "snr_db", "level_dbm", "path_loss_db", "noise_bandwidth_hz", "status"),
+    *("t_s", "u_m", "r_m", "bits", "bytes", "upload_s", "compute_s", "emulated", "together"),
 )
 
 
@@ -43,8 +32,8 @@ def calibrate(
     geometry: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Surveyed u_m and r_m, held fixed.")
     ] = None,
-    model: Annotated[Model, typer.Option(help="auto chooses by held-out error.")] = Model.auto,
-    loss: Annotated[Loss, typer.Option(help="linear is least squares in dB.")] = Loss.robust,
+    model: Annotated[Model, typer.Option(help="auto chooses by held-out error.")] = "auto",
+    loss: Annotated[Loss, typer.Option(help="linear is least squares in dB.")] = "robust",
     pattern: Annotated[bool, typer.Option("--pattern", help="Fit the antenna's pattern.")] = False,
     ceiling: Annotated[bool, typer.Option("--ceiling", help="Fit an SNR ceiling.")] = False,
     column: Annotated[
@@ -79,8 +68,7 @@ def calibrate(
     _check_files(sweeps, [geometry, timings], out, plot, bandwidth_hz)
     calibration = latency = None
     if sweeps:
-        kind = cast("LevelKind | None", level and level.value)
-        sweep = Sweep.merge(read_sweep(path, columns, kind) for path in sweeps)
+        sweep = Sweep.merge(read_sweep(path, columns, level) for path in sweeps)
         surveyed = _surveyed(geometry, columns, sweep, sweeps) if geometry else None
         try:
             calibration = fit_channel(
@@ -93,17 +81,21 @@ def calibrate(
         latency = fit_latency(uploads, bandwidth_hz)
     if calibration:
         calibration = calibration.model_copy(update={"latency": latency})
-        _save(calibration, sweep, out, plot)
-    for message in (
-        *(calibration.notes if calibration else ()),
-        *(latency.warnings if latency else ()),
-    ):
+        if out:
+            calibration.save(out)
+        if plot:
+            from pinchlab.controller.reporting.figures import calibration as figures
+            from pinchlab.controller.reporting.figures import style
+
+            style.save_figure(figures.draw_calibration(calibration, sweep), plot)
+    notes = calibration.notes if calibration else ()
+    for message in notes + (latency.warnings if latency else ()):
         warn(message)
     if as_json:
         print_json(calibration or {"format_version": 1, "latency": latency})
         return
     if calibration:
-        show_calibration(calibration)
+        _show_calibration(calibration)
     if latency:
         _show_latency(latency)
 
@@ -162,18 +154,7 @@ def _surveyed(
     return surveyed
 
 
-def _save(calibration: "Calibration", sweep: "Sweep", out: Path | None, plot: Path | None) -> None:
-    if out:
-        calibration.save(out)
-    if plot:
-        from pinchlab.controller.reporting.figures.calibration import draw_calibration
-        from pinchlab.controller.reporting.figures.style import save_figure
-
-        save_figure(draw_calibration(calibration, sweep), plot)
-
-
-def show_calibration(calibration: "Calibration") -> None:
-    fit = calibration
+def _show_calibration(fit: "Calibration") -> None:
     stdout.print(f"model: {fit.model}")
     for label, value, sd in (
         ("guide loss (dB/m)", fit.loss_db_per_m, fit.loss_sd_db_per_m),
@@ -189,7 +170,7 @@ def show_calibration(calibration: "Calibration") -> None:
     if fit.noise_bandwidth_hz:
         stdout.print(f"noise bandwidth of the SNRs (Hz): {fit.noise_bandwidth_hz:g}")
     if fit.comparison:
-        table = _table("model", "held-out error (dB)", "sd of its gap to the best", "")
+        table = table_of("model", "held-out error (dB)", "sd of its gap to the best", "")
         least_db = min(row.held_out_db for row in fit.comparison)
         for row in fit.comparison:
             passed_over = "too small a gain" if row.held_out_db == least_db else ""
@@ -197,7 +178,7 @@ def show_calibration(calibration: "Calibration") -> None:
             table.add_row(row.model, f"{row.held_out_db:.3f}", f"{row.gap_sd_db:.3f}", chosen)
         stdout.print("", table, sep="\n", soft_wrap=False)
     gain = "snr_at_1m_db" if fit.level == "snr" else "level_at_1m_db"
-    table = _table("client", "u_m", "r_m", gain, "rms_db", "verdict")
+    table = table_of("client", "u_m", "r_m", gain, "rms_db", "verdict")
     for name, client in fit.clients.items():
         table.add_row(
             name,
@@ -220,13 +201,6 @@ def _show_latency(fit: "LatencyFit") -> None:
     stdout.print(f"overhead (s): {_with_sd(fit.overhead_s, fit.overhead_sd_s, 4)}")
     for name, seconds in fit.compute_s.items():
         stdout.print(f"compute of {name} (s): {_with_sd(seconds, fit.compute_sd_s.get(name), 4)}")
-
-
-def _table(*headings: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    return table
 
 
 def _with_sd(value: float | None, sd: float | None, digits: int) -> str:

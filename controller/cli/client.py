@@ -60,11 +60,7 @@ def client(
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
     learners = Learners(changes, own_data=bool(own_data))
     host = Host(
-        address,
-        learners,
-        keys,
-        once,
-        say=lambda name, text: stderr.print(f"{name}: {text}"),
+        address, learners, keys, once, say=lambda name, text: stderr.print(f"{name}: {text}")
     )
     stderr.print(f"waiting for {address}; Ctrl-C stops")
     run_clients(host, dict.fromkeys(names, address))

@@ -51,9 +51,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: JsonFl
     if as_json:
         print_json({"files": paths})
     else:
-        stdout.print(
-            *(f"Wrote {path}" for path in paths), f"Next: pinchlab run {paths[0]}", sep="\n"
-        )
+        written = (f"Wrote {path}" for path in paths)
+        stdout.print(*written, f"Next: pinchlab run {paths[0]}", sep="\n")
 
 
 @commands.command()

@@ -43,11 +43,7 @@ def up(
     from pinchlab.mocks.settings import MockSettings
 
     cancel = cancel_on_signals()
-    given = (
-        load_yaml(physics, MockSettings).model_dump(mode="json", exclude_unset=True)
-        if physics
-        else {}
-    )
+    given = load_yaml(physics, MockSettings).model_dump(mode="json", exclude_unset=True)
     options = {"preset": preset, "seed": seed, "carriage.transport": transport}
     changes = {key: value for key, value in options.items() if value is not None}
     changes |= parse_overrides(overrides or ())

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
 
 from pinchlab._errors import InputError
-from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout
+from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout, table_of
 
 if TYPE_CHECKING:
     from pinchlab.controller.optimizer.plan import Baseline, Plan
@@ -73,7 +72,9 @@ def _explain(plan: "Plan") -> None:
         )
     stdout.print(gap_sentence(plan), end="\n\n")
 
-    designs = _table("design", "x (m)", "round f (s)", "factor g", "J = f g", "J / plan's")
+    designs = table_of(
+        "design", numbers=("x (m)", "round f (s)", "factor g", "J = f g", "J / plan's")
+    )
     rows: dict[str, Plan | Baseline] = {"this plan": plan}
     rows |= {f"{BASELINE_TITLES[name]}, uniform q": b for name, b in plan.baselines.items()}
     for title, design in rows.items():
@@ -82,7 +83,7 @@ def _explain(plan: "Plan") -> None:
         designs.add_row(title, f"{design.x_m:.3f}", *(f"{value:.5g}" for value in values), ratio)
     stdout.print(designs, "")
 
-    clients = _table("client", "latency (s)", "straggles", "q", "q / p")
+    clients = table_of("client", numbers=("latency (s)", "straggles", "q", "q / p"))
     clients.add_column("why", overflow="fold")
     why = reasons(plan)
     slowest_first = sorted(plan.clients.items(), key=lambda item: -item[1].latency_s)
@@ -94,11 +95,3 @@ def _explain(plan: "Plan") -> None:
     if len(slowest_first) > _ROWS_SHOWN:
         stdout.print(f"... and {len(slowest_first) - _ROWS_SHOWN} faster clients; --json has all.")
     stdout.print()
-
-
-def _table(first: str, *numbers: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column(first, overflow="fold")
-    for title in numbers:
-        table.add_column(title, justify="right", no_wrap=True)
-    return table

@@ -3,6 +3,7 @@
 import _thread
 import json
 import signal
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.table import Column, Table
 
 from pinchlab._files import plain
 
@@ -32,6 +34,12 @@ def print_json(result: Any) -> None:
 
 def warn(message: str) -> None:
     stderr.print(f"warning: {message}", style="yellow")
+
+
+def table_of(*words: str, numbers: Sequence[str] = ()) -> Table:
+    columns = [Column(title, overflow="fold") for title in words]
+    columns += [Column(title, justify="right", no_wrap=True) for title in numbers]
+    return Table(*columns, box=None, pad_edge=False)
 
 
 def new_folder(name: str) -> Path:

@@ -15,7 +15,6 @@ from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.experiment import Experiment
 from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.experiment.pilot import run_pilots
-from pinchlab.controller.experiment.preparation import Preparation
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Schedule, Training
 from pinchlab.controller.measuring.meter import Meter
@@ -147,12 +146,9 @@ class Assembly:
         )
         watch = Watch(*shared, settings.adapt, every, settings.times_uploads)
         check = self._local.check if self._local else None
-        return Experiment(
-            task,
-            partial(federation.wait_for_clients, settings.server.join_timeout_s, check),
-            Preparation(*shared, self._prober(meter, federation), pilots),
-            Training(meter, standing, federation, writer, schedule, Policy(), watch),
-        )
+        join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
+        training = Training(meter, standing, federation, writer, schedule, Policy(), watch)
+        return Experiment(*shared, self._prober(meter, federation), pilots, join, training, task)
 
     def _prober(self, meter: Meter, federation: Federation) -> Prober | None:
         """The virtual clock charges known times, so it has only gradients to find out."""

@@ -70,11 +70,8 @@ def check_experiment(settings: ExperimentSettings) -> list[Finding]:
     except PinchlabError as error:
         return [Finding("experiment", "error", str(error))]
     clients = settings.rig.names
-    findings = [
-        Finding(
-            "experiment", "ok", f"{len(clients)} clients upload {layout.bits / 8e6:.2f} MB each"
-        )
-    ]
+    load = f"{len(clients)} clients upload {layout.bits / 8e6:.2f} MB each"
+    findings = [Finding("experiment", "ok", load)]
     if settings.serves:
         try:
             server = Server(settings.server, clients, layout.digest, layout.size)

@@ -1,35 +1,72 @@
-"""An assembled run, taken through its stages: join, home, prepare, train."""
+"""An assembled run, taken through its stages: join, home, calibrate, time the link, park, train."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pinchlab.controller.experiment.preparation import Preparation
+from pinchlab.controller.experiment.calibrating import Calibrator
+from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Training
+from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.park import park
+from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.measuring.spot_check import check_position
+from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.folder import CHECKPOINT, MODEL
+from pinchlab.controller.settings.experiment import SweepSettings
 from pinchlab.fl_runtime.learning.task import Task
 
 
 @dataclass(frozen=True)
 class Experiment:
-    task: Task
+    meter: Meter
+    standing: Standing
+    stops: SweepSettings
+    calibrator: Calibrator
+    prober: Prober | None
+    pilots: Callable[[Planner], Planner] | None
     wait_for_clients: Callable[[], object]
-    preparation: Preparation
     training: Training
+    task: Task
 
     def run(self) -> None:
         """Goes on from the folder's checkpoint, if it has one."""
-        training, meter, folder = self.training, self.training.meter, self.training.writer.folder
+        meter, standing, training = self.meter, self.standing, self.training
+        folder = training.writer.folder
         rig_state = training.restore() if (folder / CHECKPOINT).exists() else None
-        meter.begin("join", len(training.standing.planner.room.channel.sources))
+        meter.begin("join", len(standing.planner.room.channel.sources))
         self.wait_for_clients()
         meter.begin("home")
         meter.rig.home()
         if rig_state is None:
-            self.preparation.run(training.federation.label_counts)
+            self._prepare()
         elif not meter.rig.restore(rig_state):
-            meter.emit("move", {"x_m": meter.rig.move_to(training.standing.x_m)})
-            heard = meter.levels("spot_check").heard
-            check_position(training.standing.planner.calibration, meter, heard)
+            meter.emit("move", {"x_m": meter.rig.move_to(standing.x_m)})
+            check_position(standing.planner.calibration, meter, meter.levels("spot_check").heard)
         training.run()
         self.task.save_model(folder / MODEL, training.federation.weights)
+
+    def _prepare(self) -> None:
+        label_counts = dict(self.training.federation.label_counts)
+        planner = self.calibrator.calibrate(
+            self.standing.planner.knowing(label_counts=label_counts)
+        )
+        if self.prober:
+            planner = self._probed(self.prober, planner)
+        if self.pilots:
+            self.meter.begin("pilot")
+            planner = self.pilots(planner)
+        self.meter.begin("optimize")
+        parked = park(self.meter, self.stops, planner, planner.with_uncertainty(planner.plan()))
+        if parked.surprise:
+            self.meter.warn(f"the SNRs differ from the calibration: {parked.surprise}")
+        self.standing.adopt(planner, parked)
+
+    def _probed(self, prober: Prober, planner: Planner) -> Planner:
+        """Probes near the final position, where uploads are quickest and most like the run's."""
+        self.meter.begin("probe")
+        x_m = self.meter.rig.move_to(planner.plan(baselines=False).x_m)
+        self.standing.stand_at(planner, x_m, self.meter.levels("probe", self.stops.readings).snr_db)
+        planner = prober.run(planner, self.standing.snr_db)
+        if (fit := planner.calibration) and planner.knowledge.link.uploads:
+            return planner.calibrated(fit.model_copy(update={"latency": planner.knowledge.link}))
+        return planner

@@ -11,13 +11,7 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.sweep import Sweeper, fitter
-from pinchlab.controller.records.folder import (
-    CALIBRATION,
-    MANIFEST,
-    SERIAL_LOG,
-    SWEEP,
-    lock_folder,
-)
+from pinchlab.controller.records.folder import CALIBRATION, MANIFEST, SERIAL_LOG, SWEEP, lock_folder
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings

@@ -74,9 +74,8 @@ def resume_experiment(
         writer = RunWriter(folder, run.manifest, observer)
         writer.update(outcome="running", error=None, settings=settings.model_dump(mode="json"))
         checkpoint_s = next((e["t_s"] for e in run.events if e["seq"] == from_seq), 0.0)
-        writer.log.clock = assembly.clock(
-            run.events[-1]["t_s"] if run.events else 0.0, checkpoint_s
-        )
+        stopped_s = run.events[-1]["t_s"] if run.events else 0.0
+        writer.log.clock = assembly.clock(stopped_s, checkpoint_s)
         with _recorded(writer, report):
             if from_seq is None:
                 from_seq = min([e["seq"] - 1 for e in run.table("evaluate")] + [writer.log.seq])
@@ -133,9 +132,8 @@ def _recorded(writer: RunWriter, report: bool) -> Iterator[None]:
         cause = str(error) if isinstance(error, PinchlabError | OSError) else repr(error)
         # On a full disk these fail too, and the first error is the one to show.
         with suppress(PinchlabError, OSError):
-            _finish(
-                writer, "interrupted" if stopped else "failed", None if stopped else cause, report
-            )
+            outcome = "interrupted" if stopped else "failed"
+            _finish(writer, outcome, None if stopped else cause, report)
         raise
     else:
         _finish(writer, "completed", None, report)

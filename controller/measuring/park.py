@@ -37,31 +37,23 @@ def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) 
         def cost_at(stop_m: float) -> float:
             return planner.cost(rig.move_to(stop_m), meter.levels("scan").snr_db)
 
-        crest = find_crest(stops, period_m, cost_at)
-        x_m, ripple_gain = crest.x_m, crest.gain
+        x_m, ripple_gain = find_crest(stops, period_m, cost_at)
 
     meter.emit("move", {"x_m": rig.move_to(x_m)})
     levels = meter.levels("scan", settings.readings)
     surprise = check_position(planner.calibration, meter, levels.heard)
-    _refuse_silence(planner, levels, x_m)
+    if levels.snr_db and not levels.heard.keys() & set(planner.names):
+        raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
     plan = planner.plan_here(x_m, levels.snr_db)
     # The smooth plan's q is not the one in force, so its warnings about q are dropped.
-    outdated = (
-        starvation_warnings(planner.names, [*smooth.q.values()], planner.problem.p)
-        if smooth.q
-        else []
-    )
+    q = [*smooth.q.values()]
+    outdated = starvation_warnings(planner.names, q, planner.problem.p) if q else []
     notes = [note for note in smooth.notes if note not in outdated]
     if ripple_gain and smooth.mode == "sync":
         notes += _ripple_notes(planner, smooth.x_m, ripple_gain)
     carried = {key: getattr(smooth, key) for key in ("gap", "x_sd_m", "expected_regret")}
     plan = plan.model_copy(update=carried).with_notes(*notes)
     return Parked(plan, levels, ripple_gain, surprise)
-
-
-def _refuse_silence(planner: Planner, levels: Levels, x_m: float) -> None:
-    if levels.snr_db and not levels.heard.keys() & set(planner.names):
-        raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
 
 
 def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:

@@ -1,18 +1,12 @@
 """Find the best point within one period of the guide's standing wave."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from pinchlab._arrays import Floats, Intervals
 
-
-@dataclass(frozen=True)
-class Crest:
-    x_m: float
-    gain: float
-    """The cost averaged over the period, divided by the cost at the crest."""
+Cost = Callable[[float], float]
 
 
 def scan_stops(allowed: Intervals, x_m: float, period_m: float, count: int) -> Floats:
@@ -24,9 +18,9 @@ def scan_stops(allowed: Intervals, x_m: float, period_m: float, count: int) -> F
     return np.asarray(start_m + period_m * np.arange(count) / count)
 
 
-def find_crest(stops: Floats, period_m: float, cost_at: Callable[[float], float]) -> Crest:
-    """A sinusoid through all the stops finds the crest far better than the best noisy stop does."""
+def find_crest(stops: Floats, period_m: float, cost_at: Cost) -> tuple[float, float]:
+    """Its place, and the period's mean cost over its own. A sinusoid beats the best noisy stop."""
     log_cost = np.log([cost_at(float(x_m)) for x_m in stops])
     wave = 2 * np.mean(log_cost * np.exp(2j * np.pi * (stops - stops[0]) / period_m))
     turns = (np.angle(-wave) / (2 * np.pi)) % 1
-    return Crest(float(stops[0] + turns * period_m), float(np.exp(abs(wave))))
+    return float(stops[0] + turns * period_m), float(np.exp(abs(wave)))

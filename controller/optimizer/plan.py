@@ -1,13 +1,11 @@
 """plan.json: a chosen position and sampling, with what is needed to explain and draw them."""
 
 import math
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from pinchlab._files import write_json
-from pinchlab._settings import Document, Settings, load_json
+from pinchlab._settings import JsonDocument, Settings
 
 BASELINE_TITLES = {"feed": "feed", "centre": "centre", "centroid": "centroid", "best_x": "best x"}
 
@@ -52,7 +50,7 @@ class Profile(Settings):
         return self
 
 
-class Plan(Document):
+class Plan(JsonDocument):
     """Lower is better for `objective`: J, or in an asynchronous plan 1 / `least_influence`.
 
     An asynchronous plan has no rounds, so its q is empty and its f, g and gap are None.
@@ -96,10 +94,3 @@ class Plan(Document):
     def with_notes(self, *notes: str) -> Self:
         """Adds the notes that it does not have yet."""
         return self.model_copy(update={"notes": list(dict.fromkeys([*self.notes, *notes]))})
-
-    def save(self, path: Path) -> None:
-        write_json(path, self)
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        return load_json(path, cls)

@@ -60,9 +60,7 @@ class Manifest(Document):
 
     @property
     def typed(self) -> dict[str, Typed]:
-        room, clients = (
-            (self.guide, self.link, self.link.bandwidth_hz),
-            self.settings["rig"]["clients"],
-        )
+        room = self.guide, self.link, self.link.bandwidth_hz
+        clients = self.settings["rig"]["clients"]
         placed = (ClientSettings(**c) for c in clients if self.links[c["name"]] == "geometry")
         return {client.name: client.typed(*room) for client in placed}

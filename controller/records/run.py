@@ -44,10 +44,7 @@ class Run:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `pinchlab run --json` prints. Null stands for what the run did not reach."""
-        rounds, tests, plan = self.table("round"), self.table("evaluate"), self.last("plan")
-        target = self.manifest.target_accuracy
-        reached = [test["train_s"] for test in tests if target and test["accuracy"] >= target]
-        last_test = self.last("evaluate")
+        rounds, last_test, plan = self.table("round"), self.last("evaluate"), self.last("plan")
         return {
             "format_version": self.manifest.format_version,
             "outcome": self.manifest.outcome,
@@ -63,11 +60,16 @@ class Run:
             "metrics": last_test.get("metrics", {}),
             "steps": last_test.get("step"),
             "train_s": last_test.get("train_s"),
-            "time_to_target_s": reached[0] if reached else None,
+            "time_to_target_s": time_to(self, self.manifest.target_accuracy or None),
             "predicted_round_time_s": fmean(r["predicted_s"] for r in rounds) if rounds else None,
             "measured_round_time_s": fmean(r["duration_s"] for r in rounds) if rounds else None,
             "warnings": list(dict.fromkeys(entry["message"] for entry in self.table("warning"))),
         }
+
+
+def time_to(run: Run, accuracy: float | None) -> float | None:
+    tests = run.table("evaluate") if accuracy is not None else []
+    return next((test["train_s"] for test in tests if test["accuracy"] >= accuracy), None)
 
 
 def load_run(folder: Path | str) -> Run:

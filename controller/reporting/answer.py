@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from pinchlab._words import (
-    change,
-    count,
-    metres,
-    name_list,
-    percent,
-    seconds,
-    sentence,
-    times,
-)
+from pinchlab._words import change, count, metres, name_list, percent, seconds, sentence, times
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Point, Tile
@@ -48,13 +39,8 @@ def ending(evidence: Evidence) -> str:
 def tiles(evidence: Evidence) -> list[Tile]:
     plan, found = evidence.plan, []
     if plan:
-        found.append(
-            Tile(
-                "Antenna",
-                metres(plan.x_m),
-                f"on a {evidence.run.manifest.guide.length_m:g} m guide",
-            )
-        )
+        length_m = evidence.run.manifest.guide.length_m
+        found.append(Tile("Antenna", metres(plan.x_m), f"on a {length_m:g} m guide"))
         what = "least influence" if evidence.asynchronous else "speed"
         found += [
             Tile(f"Against the {name}", speed_up(plan, name), f"{what}, predicted")
@@ -89,9 +75,7 @@ def _placement(evidence: Evidence) -> str:
             return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
         stops = count(sum(r["purpose"] == "sweep" for r in run.table("reading")), "stop")
         return f"No position has been chosen. The sweep made {stops}."
-    guide = (
-        f"{metres(moves[-1])} from the feed of a {evidence.run.manifest.guide.length_m:g} m guide"
-    )
+    guide = f"{metres(moves[-1])} from the feed of a {run.manifest.guide.length_m:g} m guide"
     sentences = [f"It parked {guide}."]
     if len(moves) > 1 and metres(moves[0]) != metres(moves[-1]):
         sentences = [f"It began at {metres(moves[0])} and ended {guide}."]

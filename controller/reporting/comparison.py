@@ -7,14 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._errors import InputError
-from pinchlab._words import (
-    NOTHING,
-    metres,
-    name_list,
-    percent,
-    seconds,
-)
-from pinchlab.controller.records.run import load_run
+from pinchlab._words import NOTHING, metres, name_list, percent, seconds
+from pinchlab.controller.records.run import load_run, time_to
 from pinchlab.controller.reporting.answer import ending
 from pinchlab.controller.reporting.cautions import findings
 from pinchlab.controller.reporting.evidence import Evidence
@@ -51,7 +45,7 @@ def write_comparison(folders: Sequence[Path], out: Path) -> Path:
 
 def _page(runs: Runs) -> Page:
     level, why = _common_level(runs)
-    reached_s = {name: _time_to(evidence, level) for name, evidence in runs.items()}
+    reached_s = {name: time_to(evidence.run, level) for name, evidence in runs.items()}
     tests = {name: evidence.tests for name, evidence in runs.items() if evidence.tests}
     caveats = [("In the comparison", list(_caveats(runs)))]
     caveats += [
@@ -68,11 +62,8 @@ def _page(runs: Runs) -> Page:
         figure = plot("accuracy", lambda: draw_compared_accuracy(tests, level), caption)
         sections.append(Section("Accuracy", plots=[figure]))
     differences = _differences(runs)
-    text = (
-        ""
-        if any(table.rows for table in differences)
-        else "Nothing: the settings and versions are the same."
-    )
+    differ = any(table.rows for table in differences)
+    text = "" if differ else "Nothing: the settings and versions are the same."
     sections.append(Section("What differs", text=text, tables=differences))
     marks: list[Badge] = [b for evidence in runs.values() for b in badges(evidence.run.manifest)]
     return Page(f"{len(runs)} runs compared", "", sections, list(dict.fromkeys(marks)))
@@ -84,11 +75,6 @@ def _common_level(runs: Runs) -> tuple[float | None, str]:
         return target, "the runs' target"
     best = [max(test["accuracy"] for test in e.tests) for e in runs.values() if e.tests]
     return min(best, default=None), "the best that every tested run reached"
-
-
-def _time_to(evidence: Evidence, level: float | None) -> float | None:
-    times = (t["train_s"] for t in evidence.tests if level is not None and t["accuracy"] >= level)
-    return next(times, None)
 
 
 def _race(reached_s: dict[str, float | None], level: float | None, why: str) -> str:

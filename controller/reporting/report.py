@@ -10,15 +10,9 @@ from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import cautions, report_tables
 from pinchlab.controller.reporting.answer import answer, ending, tiles
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures import run as figures
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
 from pinchlab.controller.reporting.figures.plan import draw_plan
-from pinchlab.controller.reporting.figures.run import (
-    draw_accuracy,
-    draw_arrivals,
-    draw_influence,
-    draw_readings,
-    draw_rounds,
-)
 from pinchlab.controller.reporting.page import (
     MOST_ROWS,
     Page,
@@ -67,7 +61,9 @@ def _channel(evidence: Evidence) -> Section | None:
         if not sweep:
             return None
         caption = "The readings so far, a line for each client. Nothing has been fitted."
-        return Section("The channel", plots=[plot("sweep", lambda: draw_readings(sweep), caption)])
+        return Section(
+            "The channel", plots=[plot("sweep", lambda: figures.draw_readings(sweep), caption)]
+        )
     clients = count(len(calibration.clients), "client")
     text = f"The {calibration.model} model was fitted to {clients}."
     if calibration.loss_sd_db_per_m is not None:
@@ -112,7 +108,7 @@ def _accuracy(evidence: Evidence) -> Section | None:
     caption = "Accuracy against the time spent training and moving. Tests are not counted in it."
     return Section(
         "Accuracy",
-        plots=[plot("accuracy", lambda: draw_accuracy(evidence), caption)],
+        plots=[plot("accuracy", lambda: figures.draw_accuracy(evidence), caption)],
         tables=[report_tables.metrics(evidence)],
     )
 
@@ -122,7 +118,8 @@ def _rounds(evidence: Evidence) -> Section | None:
         return None
     caption = "A round lasts until its slowest client, the straggler, has answered."
     return Section(
-        "Rounds and stragglers", plots=[plot("rounds", lambda: draw_rounds(evidence), caption)]
+        "Rounds and stragglers",
+        plots=[plot("rounds", lambda: figures.draw_rounds(evidence), caption)],
     )
 
 
@@ -130,11 +127,11 @@ def _arrivals(evidence: Evidence) -> Section | None:
     if not (evidence.asynchronous and evidence.arrivals):
         return None
     caption = "When each client's updates arrived, and how much of the aggregation weight they got."
-    plots = [plot("arrivals", lambda: draw_arrivals(evidence), caption)]
+    plots = [plot("arrivals", lambda: figures.draw_arrivals(evidence), caption)]
     if (actual := evidence.label_influence) is not None:
         predicted = evidence.plan.label_influence if evidence.plan else None
         caption = "Each label's influence: a client's weight is split as its reported labels are."
-        plots.append(plot("influence", lambda: draw_influence(actual, predicted), caption))
+        plots.append(plot("influence", lambda: figures.draw_influence(actual, predicted), caption))
     return Section("Arrivals and influence", plots=plots)
 
 

@@ -29,6 +29,5 @@ def room_of(rig: RigSettings) -> Room:
     channel = Channel(bandwidth_hz, sources)
     # A calibration that cannot give an SNR says so now, before anything moves.
     channel.snr_db(0.0)
-    return Room(
-        rig.waveguide.length_m, rig.parking, channel, Link(bandwidth_hz, rig.link.law(None))
-    )
+    link = Link(bandwidth_hz, rig.link.law(None))
+    return Room(rig.waveguide.length_m, rig.parking, channel, link)

@@ -19,6 +19,7 @@ def _low_then_high(stretch: tuple[float, float]) -> tuple[float, float]:
 
 
 Constant = Annotated[float, Field(ge=0, le=1e30)]
+Count = Annotated[int, Field(ge=0, le=10**15)]
 Stretch = Annotated[tuple[Metres, Metres], AfterValidator(_low_then_high)]
 Stretches = Annotated[list[Stretch], Field(max_length=100)]
 
@@ -44,9 +45,7 @@ class ProblemClient(room.PlacedClient):
     compute_s: Seconds | None = None
     p: Annotated[float, Field(gt=0, le=1)] | None = None
     c: Constant | None = None
-    label_counts: (
-        Annotated[list[Annotated[int, Field(ge=0, le=10**15)]], Field(max_length=10_000)] | None
-    ) = None
+    label_counts: list[Count] | None = Field(None, max_length=10_000)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -61,9 +60,7 @@ class ProblemSettings(Document):
     sample_size: Annotated[int, Field(ge=1, le=MAX_SAMPLE_SIZE)] | None = None
     convergence: Convergence = Field(default_factory=Convergence)
     coverage: Fraction = 0.0
-    clients: Annotated[list[ProblemClient], Field(min_length=1, max_length=MAX_CLIENTS)] | None = (
-        None
-    )
+    clients: list[ProblemClient] | None = Field(None, min_length=1, max_length=MAX_CLIENTS)
     skip_no_signal: bool = False
     placement: room.Placement = "optimal"
     sampling: room.Sampling = "optimal"

@@ -8,14 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from pinchlab._arrays import Intervals
-from pinchlab._settings import (
-    Document,
-    Name,
-    Positive,
-    SettingsPath,
-    load_named_file,
-    load_yaml,
-)
+from pinchlab._settings import Document, Name, Positive, SettingsPath, load_named_file, load_yaml
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
 from pinchlab.drivers.carriage.geometry import allowed_intervals

@@ -13,8 +13,7 @@ from pinchlab.controller.reporting.figures.style import (
     save_figure,
 )
 from pinchlab.controller.studies.findings import Findings
-from pinchlab.controller.studies.results import CellResult
-from pinchlab.controller.studies.statistics import TIME, Row, estimate, values_of
+from pinchlab.controller.studies.statistics import TIME, Row, mean_accuracy, values_of
 
 SHOWN = {
     TIME: "time to target (s)",
@@ -26,7 +25,8 @@ _MOST_CONDITIONS = 60
 _MOST_CURVES = 12
 
 
-def save_both(figure: Figure, stem: Path) -> None:
+def save_both(figure: Figure, stem: Path, caption: str) -> None:
+    figure.supxlabel(caption, fontsize="small", color=MUTED)
     for suffix in (".pdf", ".png"):
         save_figure(figure, stem.with_name(stem.name + suffix))
 
@@ -35,25 +35,19 @@ def write_figures(findings: Findings, folder: Path) -> None:
     if findings.rows:
         for name, draw in (("accuracy", draw_curves), ("scores", draw_scores)):
             figure = draw(findings)
-            figure.supxlabel(
-                f"Means and 95% intervals over seeds. {findings.provenance.capitalize()}.",
-                fontsize="small",
-                color=MUTED,
-            )
-            save_both(figure, folder / name)
+            caption = f"Means and 95% intervals over seeds. {findings.provenance.capitalize()}."
+            save_both(figure, folder / name, caption)
 
 
 def draw_curves(findings: Findings) -> Figure:
-    figure, _ = new_figure(1, 1, width_in=7.5, height_in=4)
-    axes = figure.axes[0]
+    figure, axes = new_figure(width_in=7.5, height_in=4)
     runs = [(c, list(seeds.values())) for c, seeds in findings.completed.items() if seeds]
     shown = runs[:_MOST_CURVES]
     lines = []
     for (_, results), colour in zip(shown, client_colours(len(shown)), strict=True):
         # Only as far as every seed got, so that the mean is of the same runs throughout.
         time_s = np.linspace(0, min(result.summary["train_s"] for result in results), 120)
-        curves = np.array([np.interp(time_s, *_curve(result)) for result in results])
-        points = [estimate(column.tolist()) for column in curves.T]
+        points = mean_accuracy(results, time_s)
         mean, low, high = np.array([(p.mean, p.low, p.high) for p in points], float).T
         axes.fill_between(time_s, low.clip(0, 1), high.clip(0, 1), color=colour, alpha=0.15, lw=0)
         lines += axes.plot(time_s, mean, color=colour)
@@ -66,13 +60,8 @@ def draw_curves(findings: Findings) -> Figure:
 def draw_scores(findings: Findings) -> Figure:
     metrics = [name for name in SHOWN if any(row.metric == name for row in findings.rows)]
     conditions = list(findings.completed)[:_MOST_CONDITIONS]
-    figure, _ = new_figure(
-        1,
-        len(metrics),
-        width_in=3 + 2.6 * len(metrics),
-        height_in=1.4 + 0.32 * len(conditions),
-        sharey=True,
-    )
+    width_in, height_in = 3 + 2.6 * len(metrics), 1.4 + 0.32 * len(conditions)
+    figure, _ = new_figure(1, len(metrics), width_in=width_in, height_in=height_in, sharey=True)
     variants = list(dict.fromkeys(condition.variant for condition in conditions))
     colours = dict(zip(variants, client_colours(len(variants)), strict=True))
     for axes, metric in zip(figure.axes, metrics, strict=True):
@@ -96,8 +85,3 @@ def _draw_estimate(axes: Axes, row: Row, place: int, colour: str) -> None:
     if row.missed:
         remark = f"at least; {row.missed} missed"
         axes.text(row.estimate.mean, place - 0.2, remark, fontsize="x-small", ha="center")
-
-
-def _curve(result: CellResult) -> tuple[list[float], list[float]]:
-    time_s, accuracy = np.array([(t["train_s"], t["accuracy"]) for t in result.tests], float).T
-    return time_s.tolist(), accuracy.tolist()

@@ -3,16 +3,16 @@
 from collections import Counter
 from dataclasses import astuple, dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pinchlab._files import csv_text, write_atomically
+from pinchlab._files import write_rows
 from pinchlab.controller.studies.cells import Cell, Condition
 from pinchlab.controller.studies.results import CellResult, load_result
 from pinchlab.controller.studies.statistics import TIME, Row, Scores, scores, summarise
 
-RESULTS = "results.csv"
-SUMMARY = "summary.csv"
+_PAIRED = ("paired_mean", "paired_low", "paired_high", "paired_n")
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Findings:
 
     @property
     def provenance(self) -> str:
-        kinds = dict.fromkeys(map(_kind, self.cells))
-        return "; ".join(f"{rig} rig, {uplink} uplink" for rig, uplink in kinds)
+        kinds = ("{rig} rig, {uplink} uplink".format(**_kind(cell)) for cell in self.cells)
+        return "; ".join(dict.fromkeys(kinds))
 
     def summary_table(self) -> list[dict[str, Any]]:
         kinds = {cell.condition: _kind(cell) for cell in self.cells}
@@ -58,36 +58,29 @@ class Findings:
         return [
             {
                 **_columns(row.condition),
-                **dict(zip(("rig", "uplink"), kinds[row.condition], strict=True)),
+                **kinds[row.condition],
                 "metric": row.metric,
                 **vars(row.estimate),
                 "unfinished": planned[row.condition] - len(self.completed[row.condition]),
                 "missed_target": row.missed,
                 "baseline": row.baseline.label if row.baseline else None,
                 "paired_as": row.paired and ("speed_up" if row.metric == TIME else "difference"),
-                **dict(
-                    zip(
-                        ("paired_mean", "paired_low", "paired_high", "paired_n"),
-                        astuple(row.paired) if row.paired else [None] * 4,
-                        strict=True,
-                    )
-                ),
+                **dict(zip_longest(_PAIRED, astuple(row.paired) if row.paired else ())),
             }
             for row in self.rows
         ]
 
     def write_tables(self, folder: Path) -> None:
         runs = [self._run_row(cell, result, folder) for cell, result in self.results]
-        for name, table in ((RESULTS, runs), (SUMMARY, self.summary_table())):
-            keys = list(dict.fromkeys(key for row in table for key in row))
-            write_atomically(folder / name, csv_text([keys, *([*map(r.get, keys)] for r in table)]))
+        write_rows(folder / "results.csv", runs)
+        write_rows(folder / "summary.csv", self.summary_table())
 
     def _run_row(self, cell: Cell, result: CellResult | None, folder: Path) -> dict[str, Any]:
         run = self.scores[cell.condition].get(cell.seed)
         return {
             **_columns(cell.condition),
             "seed": cell.seed,
-            **dict(zip(("rig", "uplink"), _kind(cell), strict=True)),
+            **_kind(cell),
             "outcome": result.outcome if result else "pending",
             "error": result.error if result else None,
             "folder": cell.folder.relative_to(folder).as_posix(),
@@ -96,9 +89,8 @@ class Findings:
         }
 
 
-def _kind(cell: Cell) -> tuple[str, str]:
-    settings = cell.settings
-    return settings.rig_label, settings.uplink_in_use
+def _kind(cell: Cell) -> dict[str, str]:
+    return {"rig": cell.settings.rig_label, "uplink": cell.settings.uplink_in_use}
 
 
 def _columns(condition: Condition) -> dict[str, Any]:
@@ -109,6 +101,5 @@ def _columns(condition: Condition) -> dict[str, Any]:
 
 def _number_or_text(text: str) -> float | str:
     """A negative number must not be taken for a formula, and guarded as text."""
-    return (
-        float(text) if text.startswith("-") and text[1:].replace(".", "", 1).isdecimal() else text
-    )
+    negative = text.startswith("-") and text[1:].replace(".", "", 1).isdecimal()
+    return float(text) if negative else text

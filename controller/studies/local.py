@@ -37,9 +37,8 @@ def run_locally(
                     else:
                         stop_child(worker)
                         error = f"its process died with status {worker.returncode} (out of memory?)"
-                        CellResult.of(cell.settings, outcome="failed", error=error).save(
-                            cell.folder
-                        )
+                        result = CellResult.of(cell.settings, outcome="failed", error=error)
+                        result.save(cell.folder)
                     ended(cell)
         finally:
             for worker in idle + [worker for worker, _ in busy.values()]:

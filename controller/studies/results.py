@@ -110,7 +110,5 @@ def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         for name, value in node.items():
             yield from _leaves(value, f"{key}{name}.")
     else:
-        yield (
-            key[:-1],
-            PurePath(node).name if isinstance(node, str) and os.path.isabs(node) else node,
-        )
+        is_path = isinstance(node, str) and os.path.isabs(node)
+        yield key[:-1], PurePath(node).name if is_path else node

@@ -1,12 +1,14 @@
 """Means, confidence intervals and paired comparisons over a study's seeds."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
+import numpy as np
 from scipy.stats import t as student
 
+from pinchlab._arrays import Floats
 from pinchlab.controller.studies.cells import Condition
 from pinchlab.controller.studies.results import CellResult
 
@@ -102,3 +104,10 @@ def summarise(runs: Mapping[Condition, Mapping[int, Scores]]) -> list[Row]:
 
 def values_of(seeds: Mapping[int, Scores], metric: str) -> dict[int, float]:
     return {seed: run.values[metric] for seed, run in seeds.items() if metric in run.values}
+
+
+def mean_accuracy(runs: Iterable[CellResult], times_s: Floats) -> list[Estimate]:
+    """At each time, over the runs' learning curves."""
+    curves = (np.array([(t["train_s"], t["accuracy"]) for t in run.tests], float) for run in runs)
+    at_times = np.array([np.interp(times_s, *curve.T) for curve in curves])
+    return [estimate(accuracies) for accuracies in at_times.T.tolist()]

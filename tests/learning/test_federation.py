@@ -112,7 +112,9 @@ def test_an_asynchronous_run_goes_on_after_a_probe_in_which_some_fail():
     toy.transport.behave = {"a": FAULTS["hangs"], "b": FAULTS["nan"]}
     assert [arrival.client for arrival in toy.federation.probe("abc")] == ["c"]
     toy.transport.behave = {}
-    assert {step.arrivals[0].client for step in toy.run(12)} == set(NAMES)
+    assert {step.arrivals[0].client for step in toy.run(12)} == set(NAMES) - {"a"}
+    toy.transport.inbox.append(Joined("a", COUNTS["a"]))
+    assert {step.arrivals[0].client for step in toy.run(18)} == set(NAMES)
 
 
 @both_modes

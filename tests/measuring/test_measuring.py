@@ -46,10 +46,10 @@ def test_the_crest_of_a_known_wave(x_m, phase, count):
     def cost(x):
         return 7 * np.exp(0.1 * np.cos(2 * np.pi * x / 0.004 + phase))
 
-    crest = find_crest(scan_stops(((0.0, 1.0),), x_m, 0.004, count), 0.004, cost)
-    assert cost(crest.x_m) == pytest.approx(7 * np.exp(-0.1))
-    assert crest.gain == pytest.approx(np.exp(0.1))
-    assert -1e-12 <= crest.x_m <= 1 + 1e-12
+    crest_m, gain = find_crest(scan_stops(((0.0, 1.0),), x_m, 0.004, count), 0.004, cost)
+    assert cost(crest_m) == pytest.approx(7 * np.exp(-0.1))
+    assert gain == pytest.approx(np.exp(0.1))
+    assert -1e-12 <= crest_m <= 1 + 1e-12
 
 
 def test_a_noisier_rig_or_a_finer_precision_takes_more_stops():

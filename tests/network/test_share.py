@@ -85,7 +85,7 @@ def test_own_data_is_used_whole_even_if_it_lacks_the_last_labels(tmp_path):
 
 
 def test_a_name_that_the_run_lacks_is_told_the_names_that_it_has():
-    with pytest.raises(InputError, match="no client named 'z'; it has a, b, c"):
+    with pytest.raises(InputError, match="no client named 'z'; it has a, b and c"):
         Learners()("z", share_of(TaskSettings(), NAMES, 0))
 
 

@@ -198,7 +198,9 @@ def test_a_calibration_supplies_links_by_name_in_the_links_bandwidth():
     problem = posed({"clients": clients}, calibrated(noise_bandwidth_hz=1e6)).problem
     typed = posed({f"clients.{i}.snr_at_1m_db": db for i, db in ((0, 10), (2, 4))}).problem
     assert problem.times([4.0]) == pytest.approx(typed.times([4.0])[:, [2, 0]])
-    with pytest.raises(InputError, match=r"clients\.0\.u_m: .* the calibration has only a, b, c"):
+    with pytest.raises(
+        InputError, match=r"clients\.0\.u_m: .* the calibration has only a, b and c"
+    ):
         posed({"clients": [{"name": "z"}]}, calibrated())
 
 

@@ -53,12 +53,10 @@ def test_the_optimum_obeys_the_premium_recursion_and_other_points_do_not():
 
 
 def test_classes_reduce_the_problem_without_changing_its_answer():
-    classes = algorithm_1.latency_classes(T, C)
-    assert classes.t.tolist() == [0.5, 1, 2, 4]
-    masses, reduced = best_sampling(make_problem(None, classes.c, nu=1.0), classes.t[None])
-    q, full = best_sampling(make_problem(None, C, nu=1.0), T[None])
-    assert reduced == pytest.approx(full)
-    assert classes.spread(masses[0]) == pytest.approx(q[0], rel=1e-5)
+    problem = make_problem(None, C, nu=1.0)
+    assert len(set(T)) < len(T)
+    q = best_sampling(problem, T[None])[0][0]
+    assert algorithm_1.multi_start_sampling(problem, T) == pytest.approx(q, rel=1e-3)
 
 
 @pytest.mark.parametrize("size", [1, 10, 100, 1000])

@@ -58,9 +58,8 @@ def test_the_gain_is_split_among_its_sources(tmp_path, no_drawing):
     script = Script(tmp_path).ready()
     profile = Profile(x_m=[2, 5], objective=[4, 5], uniform_objective=[9, 10], latency_s={})
     baselines = {"centre": Baseline(x_m=5, objective=10)}
-    script.writer.revise(
-        "plan", Plan(x_m=2, q={}, objective=2.5, baselines=baselines, profile=profile)
-    )
+    plan = Plan(x_m=2, q={"a": 0.7, "b": 0.3}, objective=2.5, baselines=baselines, profile=profile)
+    script.writer.revise("plan", plan)
     text = words(write_report(script.end())).replace("\N{MULTIPLICATION SIGN}", "x")
     assert (
         "The 4.00x over the centre is 2.00x from the sampling, 1.25x from the antenna's place "
@@ -151,6 +150,7 @@ def test_an_unfinished_run_says_so_first(tmp_path, no_drawing, outcome, error, e
 def test_what_was_emulated_is_never_called_measured(tmp_path, no_drawing):
     links = dict.fromkeys(client_names(10), "radio") | {"=1+1": "curve", "$x_{$": "geometry"}
     script = Script(tmp_path, rig="real", uplink="paced", links=links).ready().train(3)
+    script.writer.update(devices={"server": "tcp://127.0.0.1:5000"})
     text = words(write_report(script.end()))
     assert "3 rounds (emulated)" in text
     assert "Upload times are emulated" in text
@@ -161,7 +161,8 @@ def test_what_was_emulated_is_never_called_measured(tmp_path, no_drawing):
 
 
 def test_an_offline_run_does_not_claim_a_rig(tmp_path):
-    Script(tmp_path, rig="real", uplink="virtual", links={"a": "geometry"}).end()
+    devices = {"carriage": {"driver": "notional"}}
+    Script(tmp_path, rig="real", uplink="virtual", links={"a": "geometry"}, devices=devices).end()
     text = words(write_report(tmp_path))
     assert "no device was opened, and no carriage moved" in text
     assert "real rig" not in text
@@ -210,7 +211,7 @@ def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
     Script(tmp_path).ready().train(2).end()
     for name in ("plan.json", "calibration.json", "sweep.csv"):
         (tmp_path / name).write_text("{")
-    monkeypatch.setattr(report, "draw_rounds", lambda _: new_figure(0))
+    monkeypatch.setattr(report.figures, "draw_rounds", lambda _: new_figure(0))
     page = write_report(tmp_path).read_text()
     assert page.count("Left out of this report") == 3
     assert page.count("could not be drawn") == page.count("<svg") == 1

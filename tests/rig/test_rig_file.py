@@ -96,7 +96,7 @@ def test_radios_without_a_carriage_would_measure_nothing_true(tmp_path):
     ("text", "words"),
     [
         (GUIDE + "clients:\n- {name: a}", "line 4: clients.0: a has no link"),
-        (GUIDE + "clients: [{name: a, u_m: 0}]", "also needs r_m and snr_at_1m_db"),
+        (GUIDE + "clients: [{name: a, u_m: 0}]", "also needs r_m"),
         (GUIDE + "clients: [{name: a, curve: c, u_m: 0}]", "mixes the keys of curve and geometry"),
         (GUIDE + "clients: [{name: a, curve: c}, {name: a, curve: c}]", "'a' appears twice"),
         (GUIDE + "clients: []", "line 3: clients"),

@@ -2,10 +2,8 @@
 
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize
 
 from pinchlab._arrays import Floats
@@ -61,8 +59,12 @@ def multi_start_sampling(problem: Problem, t: Floats) -> Floats:
         q = np.empty(len(t))
         q[order] = _multi_start(problem, t[order], problem.c[order], problem.floor[order])
         return q
-    classes = latency_classes(t, problem.c)
-    return classes.spread(_multi_start(problem, classes.t, classes.c, np.zeros(len(classes.t))))
+    # Lemma 3: clients of equal latency act as one (25), and split its mass by square roots (24).
+    times, member_of = np.unique(t, return_inverse=True)
+    root_c = np.maximum(np.sqrt(problem.c), 1e-150)
+    totals = np.bincount(member_of, root_c).astype(float)
+    masses = _multi_start(problem, times, totals**2, np.zeros(len(times)))
+    return np.asarray(masses[member_of] * (root_c / totals[member_of]))
 
 
 def _multi_start(problem: Problem, t: Floats, c: Floats, floor: Floats) -> Floats:
@@ -96,28 +98,6 @@ def _multi_start(problem: Problem, t: Floats, c: Floats, floor: Floats) -> Float
         )
         results.append(feasible(found.x - floor))
     return min(results, key=lambda q: log_objective(q)[0])
-
-
-class Classes(NamedTuple):
-    """Lemma 3: clients of equal latency, with the fastest class first."""
-
-    t: Floats
-    c: Floats
-    """C_m^2 of (25): with it, a class behaves as one client."""
-    member_of: NDArray[np.intp]
-    shares: Floats
-    """Each client's part of its class's mass, by the square-root law (24)."""
-
-    def spread(self, masses: Floats) -> Floats:
-        q: Floats = masses[self.member_of] * self.shares
-        return q
-
-
-def latency_classes(t: Floats, c: Floats) -> Classes:
-    times, member_of = np.unique(t, return_inverse=True)
-    root_c = np.maximum(np.sqrt(c), 1e-150)
-    totals = np.bincount(member_of, root_c).astype(float)
-    return Classes(times, totals**2, member_of, root_c / totals[member_of])
 
 
 def breakpoints(problem: Problem) -> Floats:

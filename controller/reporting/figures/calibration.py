@@ -33,14 +33,9 @@ def draw_calibration(calibration: Calibration, sweep: Sweep | None) -> Figure:
     colours = dict(zip(names, client_colours(len(names)), strict=True))
     placed = [name for name in names if None not in (clients[name].u_m, clients[name].r_m)]
     heights = [3.3] + [1.4] * bool(sweep) + [2.2] * bool(placed)
-    figure, grid = new_figure(
-        len(heights),
-        height_in=sum(heights) + 0.5,
-        height_ratios=heights,
-        sharex=True,
-        squeeze=False,
-    )
-    panels = list(grid[:, 0])
+    height_in = sum(heights) + 0.5
+    figure, _ = new_figure(len(heights), height_in=height_in, height_ratios=heights, sharex=True)
+    panels = figure.axes
     spread = np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES)).round().astype(int)
     shown = {names[index]: colours[names[index]] for index in spread}
     first, last = calibration.swept_m or (0.0, max([1.0, *(clients[n].u_m or 0 for n in placed)]))
@@ -84,11 +79,7 @@ def _draw_curves(axes: Axes, calibration: Calibration, x_m: Floats, shown: dict[
         for name, verdict in zip(names, verdicts, strict=True)
     ]
     handles = [Line2D([], [], color=colour) for colour in colours]
-    legend = axes.legend(
-        handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
 
 
 def _draw_readings(
@@ -112,9 +103,9 @@ def _draw_readings(
     size, many = float(np.clip(3000 / max(len(rows), 1), 2, 12)), len(rows) > 500
 
     def dots(axes: Axes, values: Floats, chosen: np.typing.NDArray[np.bool_], marker: str) -> None:
-        style = {"s": size, "lw": 0} if marker == "o" else {"s": 18, "lw": 0.8}
+        area, width = (size, 0) if marker == "o" else (18, 0.8)
         points = axes.scatter(x_m[chosen], values[chosen], c=paint[chosen], marker=marker)
-        points.set(sizes=[style["s"]], linewidth=style["lw"], rasterized=many)
+        points.set(sizes=[area], linewidth=width, rasterized=many)
 
     keys = []
     for kind, marker, key in (
@@ -155,7 +146,7 @@ def _draw_plan(
             label = axes.annotate(
                 short_name(name), (u_m, r_m), (3, 4), textcoords="offset points", fontsize=7
             )
-            label.set(parse_math=False, color=INK, in_layout=False)
+            label.set(color=INK, in_layout=False)
     top = 1.25 * centres[:, 1].max()
     top = max(min(top, 2 * (last - first)), 0.05 * (last - first), 0.01)
     axes.set(ylim=(-0.05 * top, top), ylabel="distance r (m)")

@@ -60,7 +60,8 @@ def draw_accuracy(evidence: Evidence) -> Figure:
     figure, axes = new_figure(height_in=3.0)
     for key, (label, colour) in _CURVES.items():
         if (points := _accuracy_points(evidence.tests, key)).size:
-            axes.plot(*points.T, color=colour, label=label, marker=_marker(points), markersize=3)
+            marker = "o" if len(points) <= _FEW else ""
+            axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
     _finish_accuracy(axes, evidence.run.manifest.target_accuracy, evidence.timed)
     _legend_above(axes)
     return figure
@@ -106,9 +107,7 @@ def draw_rounds(evidence: Evidence) -> Figure:
     culprits.barh(range(len(worst)), [n / len(rounds) for _, n in worst], color=ORANGE)
     # The plan's odds hold only for rounds that were drawn from it.
     if evidence.plan and {r["plan"] for r in rounds} == {evidence.run.last("plan").get("revision")}:
-        odds = {
-            name: client.straggler_probability for name, client in evidence.plan.clients.items()
-        }
+        odds = {name: each.straggler_probability for name, each in evidence.plan.clients.items()}
         expected = np.array([odds.get(name) for name, _ in worst], float)
         culprits.plot(expected, range(len(worst)), "o", color=INK, markersize=4, label="predicted")
         _legend_above(culprits)
@@ -201,10 +200,6 @@ def _bars(
     sides = np.column_stack([edges[:-1] + gap, edges[1:] - gap]).ravel()
     tops = np.column_stack([heights, np.zeros(len(edges) - 1)]).ravel()[:-1]
     axes.stairs(tops, sides, orientation=orientation, fill=True, color=_PALE_BLUE, label=label)
-
-
-def _marker(points: Floats) -> str:
-    return "o" if len(points) <= _FEW else ""
 
 
 def _dot(points: Sized) -> float:

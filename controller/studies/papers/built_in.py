@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pinchlab._arrays import Floats
-from pinchlab._files import csv_text, write_atomically
+from pinchlab._files import write_rows
 from pinchlab._settings import load_yaml
-from pinchlab.controller.reporting.figures.style import MUTED
 from pinchlab.controller.settings.study import Changes, StudySettings
 from pinchlab.controller.studies.figures import save_both
 from pinchlab.controller.studies.findings import Findings
@@ -55,8 +54,5 @@ def trained_on(findings: Findings) -> str:
 
 def publish(figure: Figure, table: Table, stem: Path, title: str, caption: str) -> None:
     figure.suptitle(title)
-    figure.supxlabel(caption, fontsize="small", color=MUTED)
-    save_both(figure, stem)
-    keys = list(table[0])
-    rows = ([row[key] for key in keys] for row in table)
-    write_atomically(stem.with_suffix(".csv"), csv_text([keys, *rows]))
+    save_both(figure, stem, caption)
+    write_rows(stem.with_suffix(".csv"), table)

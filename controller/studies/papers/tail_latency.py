@@ -1,6 +1,8 @@
 """The figures of "Tail-Latency-Aware Federated Learning with Pinching Antenna", redrawn."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.papers import tail_latency_figures as figures
 from pinchlab.controller.studies.papers import tail_latency_tables as tables
 from pinchlab.controller.studies.papers.built_in import Table, load_parts, publish, trained_on
-from pinchlab.controller.studies.statistics import estimate
+from pinchlab.controller.studies.statistics import mean_accuracy
 
 LAYOUTS = 10
 """The random placings of the clients that figures 5 and 6 average over. A tail needs more."""
@@ -34,71 +36,42 @@ def draw(findings: dict[str, Findings], folder: Path) -> None:
 def _draw_theory(folder: Path) -> None:
     two_classes = "Two classes of client. The fast take 1 s, C_f = 1 and nu / omega = 1"
     means = f"Geometric means over {LAYOUTS} random layouts of 20 clients"
-    contents = [
-        (
-            figures.premium,
-            tables.premium(),
-            "the tail-latency premium",
-            f"{two_classes}; C_s = 0.25.",
-        ),
-        (
-            figures.tails,
-            tables.tails(3 * LAYOUTS),
-            "the tail of the round time",
-            f"K = 10, over {3 * LAYOUTS} random layouts. A curve ends at their slowest client.",
-        ),
-        (
-            figures.phase_transition,
-            tables.phase_transition(),
-            "the collapse of the slow class",
-            f"{two_classes}; Δ = 2 s. On the black line C_s² falls as 1 / K.",
-        ),
-        (
-            figures.envelope,
-            tables.envelope(),
-            "latencies and the best J along the guide",
-            "One random layout of 10 clients, with K = 10. Every position has its own best q.",
-        ),
-        (
-            figures.trade_off,
-            tables.trade_off(LAYOUTS),
-            "round time against convergence",
-            f"{means}. Lower left is better.",
-        ),
-        (
-            figures.decomposition,
-            tables.decomposition(LAYOUTS),
-            "the two factors of J against the sample size",
-            f"{means}: the fast share in the guide's first third, the rest in its last. "
-            "Feed and centre have the same g.",
-        ),
-    ]
-    for number, (plot, table, title, caption) in enumerate(contents, 1):
+    tails = 3 * LAYOUTS
+
+    def add(number: int, plot: Callable[..., Any], table: Table, title: str, caption: str) -> None:
         stem = folder / f"figure-{number}"
         publish(plot(table), table, stem, f"Figure {number}: {title}", caption)
+
+    caption = f"{two_classes}; C_s = 0.25."
+    add(1, figures.premium, tables.premium(), "the tail-latency premium", caption)
+    caption = f"K = 10, over {tails} random layouts. A curve ends at their slowest client."
+    add(2, figures.tails, tables.tails(tails), "the tail of the round time", caption)
+    caption = f"{two_classes}; Δ = 2 s. On the black line C_s² falls as 1 / K."
+    table = tables.phase_transition()
+    add(3, figures.phase_transition, table, "the collapse of the slow class", caption)
+    caption = "One random layout of 10 clients, with K = 10. Every position has its own best q."
+    add(4, figures.envelope, tables.envelope(), "latencies and the best J along the guide", caption)
+    caption = f"{means}. Lower left is better."
+    add(5, figures.trade_off, tables.trade_off(LAYOUTS), "round time against convergence", caption)
+    caption = f"{means}: the fast share in the guide's first third, the rest in its last. "
+    caption += "Feed and centre have the same g."
+    table = tables.decomposition(LAYOUTS)
+    add(6, figures.decomposition, table, "the two factors of J against the sample size", caption)
 
 
 def _learning_curves(findings: dict[str, Findings]) -> Table:
     """A link's curves share their times, so that rows compare. Each ends with its shortest run."""
     table = []
     for link, part in findings.items():
-        curves = {
-            condition: [
-                np.array([(test["train_s"], test["accuracy"]) for test in run.tests], float).T
-                for run in seeds.values()
-            ]
-            for condition, seeds in part.completed.items()
-            if seeds
-        }
-        ends_s = {each: min(times[-1] for times, _ in runs) for each, runs in curves.items()}
-        times_s = np.union1d(
-            np.linspace(0, max(ends_s.values(), default=0), 101), [*ends_s.values()]
-        )
+        curves = {each: list(seeds.values()) for each, seeds in part.completed.items() if seeds}
+        ends_s = {each: min(r.summary["train_s"] for r in runs) for each, runs in curves.items()}
+        even_s = np.linspace(0, max(ends_s.values(), default=0), 101)
+        times_s = np.union1d(even_s, [*ends_s.values()])
         for condition, runs in curves.items():
             [(_, samples)] = condition.point
             case = {"link": link, "samples_per_client": int(samples), "design": condition.variant}
-            for time_s in times_s[times_s <= ends_s[condition]].tolist():
-                accuracy = estimate([float(np.interp(time_s, *run)) for run in runs])
+            own_s = times_s[times_s <= ends_s[condition]]
+            for time_s, accuracy in zip(own_s.tolist(), mean_accuracy(runs, own_s), strict=True):
                 ends = {"low": accuracy.low, "high": accuracy.high, "n": accuracy.n}
                 table.append(case | {"time_s": time_s, "accuracy": accuracy.mean, **ends})
     return table
