@@ -1,20 +1,18 @@
 """GNU Radio's ZMQ PUB Sink, with or without a key and stream tags."""
 
 import struct
-from collections.abc import Generator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
-import zmq
 
 from pinchlab._errors import HardwareError, InputError
-from pinchlab._sockets import Context, Socket, connect
-from pinchlab.drivers.radio.protocol import Samples
+from pinchlab._sockets import Context
+from pinchlab.drivers.radio.capture import StreamBroken
+from pinchlab.drivers.radio.protocol import Pieces, Samples
 from pinchlab.drivers.radio.settings import RadioSettings, tcp_address
+from pinchlab.drivers.radio.subscription import messages
 
-MAX_MESSAGE_BYTES = 64 * 2**20
-
-_POLL_MS = 50
 _HEADER = struct.Struct("<3sQQ")
 _MAGIC = struct.pack("<HB", 0x5FF0, 1)
 # A tag's values are serialised PMTs: a type byte, then big-endian content.
@@ -91,16 +89,14 @@ class GnuRadioSource:
         self._key = (settings.key or "").encode()
         self._context = Context()
 
-    def stream(self) -> Generator[Samples | None, None, None]:
-        # Only a new socket is sure to hold nothing old: draining one or shortening its queue fails.
-        with self._context.socket(zmq.SUB) as socket:
-            socket.linger, socket.maxmsgsize = 0, MAX_MESSAGE_BYTES
-            socket.subscribe(self._key)
-            connect(socket, tcp_address(self._settings.source))
-            expected = None
-            while True:
-                index, samples = self._receive(socket)
+    def stream(self) -> Pieces:
+        address, expected = tcp_address(self._settings.source), None
+        with closing(messages(self._context, address, self._key)) as received:
+            for frames in received:
+                index, samples = self._unpack(frames)
                 if index is not None:
+                    if expected is not None and index < expected:  # Seen through a proxy, too.
+                        raise StreamBroken("the sample index went back: the flowgraph restarted")
                     if expected is not None and index > expected:
                         yield None
                     expected = index + len(samples)
@@ -112,11 +108,11 @@ class GnuRadioSource:
     def close(self) -> None:
         self._context.term()
 
-    def _receive(self, socket: Socket) -> tuple[int | None, Samples]:
+    def _unpack(self, frames: list[bytes]) -> tuple[int | None, Samples]:
         nothing = None, np.empty(0, np.complex64)
-        if not socket.poll(_POLL_MS):
+        if not frames:
             return nothing
-        *keys, frame = socket.recv_multipart()
+        *keys, frame = frames
         if keys and not self._key:
             key = keys[0].decode(errors="replace")
             raise InputError(f"the stream has keys, such as {key!r:.60}; give the key to read")

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.complexfloating[Any, Any]]
+Pieces = Generator[Samples | None, None, None]
 
 
 @runtime_checkable
 class IqSource(Protocol):
     """A plug-in's `name` is called as `name(sample_rate_hz=..., **options)` and returns one."""
 
-    def stream(self) -> Generator[Samples | None, None, None]:
+    def stream(self) -> Pieces:
         """Start afresh and yield samples, in pieces of any size, until the generator is closed.
 
         Each reading calls this once, so nothing queued before the call may be yielded.

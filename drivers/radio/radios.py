@@ -31,7 +31,7 @@ class LiveRadio:
     ) -> list[SnrReading]:
         discard, count = settings.capture_size(self.sample_rate_hz)
         within_s = settings.longest_capture_s(self.sample_rate_hz)
-        samples = capture(self._source, discard, count, within_s, self._hint, cancel)
+        samples = capture(self._source.stream, discard, count, within_s, self._hint, cancel)
         try:
             return _estimate(samples, self.sample_rate_hz, settings.full_scale, settings, tones_hz)
         except BadSamples as error:

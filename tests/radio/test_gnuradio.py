@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from pinchlab._errors import HardwareError, InputError
 from pinchlab.drivers.radio.gnuradio import MalformedMessage, decode
+from pinchlab.drivers.radio.subscription import MAX_MESSAGE_BYTES
 from tests.radio.signals import pilot, plain_messages, publisher, read_one, tag_header
+from tests.support import run_cli
 
 TRANSCRIPTS = Path(__file__).parent / "transcripts"
 TAGGED = (TRANSCRIPTS / "gnuradio_pub_32_tags.bin").read_bytes()
@@ -84,6 +86,29 @@ def test_a_gap_restarts_the_capture():
     ]
     with publisher(lambda: frames) as address:
         assert read_one(address).snr_db == pytest.approx(20, abs=0.15)
+
+
+def test_after_the_index_goes_back_the_start_up_is_discarded_again():
+    start_up, loud = np.full(500, np.nan, "<c8").tobytes(), pilot(10_000, snr_db=50).tobytes()
+    restarted = [[tag_header(0) + start_up], [tag_header(500) + pilot().tobytes()]]
+    sent = iter([[[tag_header(7000) + loud], *restarted], restarted])
+    with publisher(lambda: next(sent)) as address:
+        assert read_one(address, discard=500).snr_db == pytest.approx(20, abs=0.15)
+
+
+def test_the_subscription_outlives_an_oversize_message():
+    before = plain_messages(pilot(10_000, snr_db=50))
+    sent = iter([[*before, [bytes(MAX_MESSAGE_BYTES + 8)]], plain_messages(pilot())])
+    with publisher(lambda: next(sent)) as address:
+        assert read_one(address, timeout_s=20).snr_db == pytest.approx(20, abs=0.15)
+
+
+def test_messages_that_are_all_oversize_are_refused_by_name():
+    with publisher(lambda: [[bytes(MAX_MESSAGE_BYTES + 8)]]) as address:
+        options = ["--sample-rate-hz", "1e6", "--tone-hz", "100e3", "--set", "timeout_s=20"]
+        error = " ".join(run_cli("snr", address, *options, status=1).stderr.split())
+    assert "6 times in one reading" in error
+    assert "over the limit of 64 MiB" in error
 
 
 @pytest.mark.parametrize(
