@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -12,7 +13,7 @@ from pinchlab._plugins import load_object
 from pinchlab.drivers.radio.capture import capture
 from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.gnuradio import GnuRadioSource
-from pinchlab.drivers.radio.protocol import IqSource
+from pinchlab.drivers.radio.protocol import IqSource, Pieces
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.drivers.radio.recording import open_raw, open_sigmf
 from pinchlab.drivers.radio.settings import RadioSettings
@@ -31,7 +32,7 @@ class LiveRadio:
     ) -> list[SnrReading]:
         discard, count = settings.capture_size(self.sample_rate_hz)
         within_s = settings.longest_capture_s(self.sample_rate_hz)
-        samples = capture(self._source.stream, discard, count, within_s, self._hint, cancel)
+        samples = capture(lambda: self._stream(count), discard, count, within_s, self._hint, cancel)
         try:
             return _estimate(samples, self.sample_rate_hz, settings.full_scale, settings, tones_hz)
         except BadSamples as error:
@@ -45,6 +46,30 @@ class LiveRadio:
 
     def close(self) -> None:
         self._source.close()
+
+    def _stream(self, count: int) -> Pieces:
+        return self._source.stream()
+
+
+class SoapyRadio(LiveRadio):
+    """Unlike a plug-in, its source is told what a reading needs, and may doubt the result."""
+
+    _source: SoapySource
+
+    def __init__(self, settings: RadioSettings) -> None:
+        super().__init__(settings, SoapySource(settings), "check the device's cable and power")
+
+    def read(
+        self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
+    ) -> list[SnrReading]:
+        readings = super().read(settings, tones_hz, cancel)
+        return [
+            _warned(reading, *self._source.doubts(self.samples(settings), tone_hz))
+            for reading, tone_hz in zip(readings, tones_hz, strict=True)
+        ]
+
+    def _stream(self, count: int) -> Pieces:
+        return self._source.stream(count)
 
 
 class RecordedRadio:
@@ -83,7 +108,7 @@ def open_local_radio(settings: RadioSettings) -> LiveRadio | RecordedRadio:
         )
         return LiveRadio(settings, GnuRadioSource(settings), hint)
     if settings.kind == "soapy":
-        return LiveRadio(settings, SoapySource(settings), "check the device's cable and power")
+        return SoapyRadio(settings)
     if settings.kind == "plugin":
         options = settings.options or {}
         source = load_object(settings.source)(sample_rate_hz=settings.sample_rate_hz, **options)
@@ -99,6 +124,10 @@ def agreed_rate(given_hz: float | None, stated_hz: float | None) -> float:
     if not (rate_hz := stated_hz or given_hz):
         raise InputError("sample_rate_hz is required: this source does not state its own")
     return rate_hz
+
+
+def _warned(reading: SnrReading, *warnings: str) -> SnrReading:
+    return replace(reading, warnings=reading.warnings + warnings)
 
 
 def _estimate(

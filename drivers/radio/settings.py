@@ -31,6 +31,7 @@ _OWNERS: Mapping[str, tuple[Kind, str]] = {
     "keys": ("served", "a `radio serve` address (radio://HOST:PORT)"),
     "carrier_hz": ("soapy", "a SoapySDR device (driver=NAME)"),
     "gain_db": ("soapy", "a SoapySDR device (driver=NAME)"),
+    "filter_hz": ("soapy", "a SoapySDR device (driver=NAME)"),
     "channel": ("soapy", "a SoapySDR device (driver=NAME)"),
     "antenna": ("soapy", "a SoapySDR device (driver=NAME)"),
     "options": ("plugin", "a plug-in (file.py:name)"),
@@ -51,6 +52,7 @@ class RadioSettings(Settings):
     keys: ConnectKeys | None = None
     carrier_hz: Hertz | None = None
     gain_db: float | None = None
+    filter_hz: Hertz | None = None
     channel: Annotated[int, Field(ge=0, le=255)] | None = None
     antenna: str | None = None
     options: dict[str, JsonValue] | None = None

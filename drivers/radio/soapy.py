@@ -1,19 +1,24 @@
-"""Any SoapySDR receiver: USRP, Pluto, HackRF, RTL-SDR."""
+"""Fresh, unbroken samples from any SoapySDR receiver: USRP, Pluto, HackRF, RTL-SDR."""
 
-from collections.abc import Generator
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from pinchlab._errors import HardwareError
-from pinchlab.drivers.radio.protocol import Samples
+from pinchlab.drivers.radio.background import BackgroundReader
+from pinchlab.drivers.radio.protocol import Pieces, Samples
 from pinchlab.drivers.radio.settings import RadioSettings, soapy_arguments
+from pinchlab.drivers.radio.soapy_tuning import tune
 
 _TIMEOUT, _CORRUPTION, _OVERFLOW = -1, -3, -4
 _READ_TIMEOUT_US = 100_000
 _READ_SAMPLES = 16_384
-_RATE_TOLERANCE = 1e-4
-_GAIN_TOLERANCE_DB = 3.0  # Gains come in steps: 2 dB on a HackRF, up to 4 dB on an RTL-SDR.
+# A Pluto's buffer: long enough to keep up, and short enough to fill before libiio gives up.
+_PLUTO_SHORTEST_S, _PLUTO_LONGEST_S = 1 / 60, 0.5
+_PLUTO_MOST_SAMPLES = 2**22
 
 
 class SoapySource:
@@ -25,9 +30,13 @@ class SoapySource:
                 "SoapySDR's Python binding is not on this Python's path; pip cannot install it. "
                 "Install python3-soapysdr and follow docs/radios.md"
             ) from error
+        if "SOAPY_SDR_LOG_LEVEL" not in os.environ:
+            SoapySDR.setLogLevel(SoapySDR.SOAPY_SDR_NOTICE)  # Modules announce every new stream.
         self._soapy = SoapySDR
         self._channel = SoapySDR.SOAPY_SDR_RX, settings.channel or 0
+        self._reader = BackgroundReader()
         arguments = soapy_arguments(settings.source)
+        self._driver = arguments.get("remote:driver", arguments["driver"])
         try:
             self._device = SoapySDR.Device(arguments)
         except RuntimeError as error:
@@ -35,71 +44,78 @@ class SoapySource:
                 f"cannot open the device ({error}); is it plugged in, free, and its SoapySDR "
                 "module installed?"
             ) from error
-        try:
-            self._actual = self._configure(settings)
-            self._stream = self._device.setupStream(
-                self._channel[0], SoapySDR.SOAPY_SDR_CF32, [self._channel[1]]
-            )
-        except BaseException:
-            self._device.close()
-            raise
+        with ExitStack() as opened:
+            opened.callback(self._device.close)
+            self._actual = tune(self._device, self._channel, self._driver, settings)
+            # Some USRPs fail once a few hundred streams have been set up, so UHD keeps its first.
+            self._kept_stream = self._set_up(opened, {}) if self._driver == "uhd" else None
+            self._opened = opened.pop_all()
 
-    def stream(self) -> Generator[Samples | None, None, None]:
-        buffer = np.empty(_READ_SAMPLES, np.complex64)  # The binding does not check the type.
-        # Activating clears the driver's queue, which can hold a second of old samples.
-        self._check(self._device.activateStream(self._stream))
-        try:
-            while True:
-                count = self._device.readStream(
-                    self._stream, [buffer], len(buffer), timeoutUs=_READ_TIMEOUT_US
-                ).ret
-                if count in (_CORRUPTION, _OVERFLOW):
-                    yield None
-                else:
-                    yield buffer[: 0 if count == _TIMEOUT else self._check(count)]
-        finally:
-            self._device.deactivateStream(self._stream)
+    def stream(self, unbroken: int = 0) -> Pieces:
+        """`unbroken` is how many samples in a row the reading needs."""
+        return self._reader.relay(self._pieces(unbroken))
+
+    def doubts(self, unbroken: int, tone_hz: float) -> Iterator[str]:
+        """What may be wrong with such a reading, though its samples would not show it."""
+        if (filter_hz := self._actual["filter_hz"]) and abs(tone_hz) > filter_hz / 2:
+            yield (
+                f"the tone is outside the receiver's analogue filter, which is {filter_hz:,.0f} Hz "
+                "wide; move the tone inwards, or raise filter_hz"
+            )
+        if (buffer := self._pluto_buffer(unbroken)) and buffer < unbroken:
+            yield (
+                "a Pluto does not report samples lost between its buffers, and this reading took "
+                f"several; set samples to {buffer:,} or fewer"
+            )
 
     def describe(self) -> dict[str, Any]:
         return self._actual
 
     def close(self) -> None:
-        try:
-            self._device.closeStream(self._stream)
-        finally:
-            self._device.close()
+        self._reader.unless_stuck(self._opened.close)
+
+    def _pieces(self, unbroken: int) -> Pieces:
+        buffer = self._pluto_buffer(unbroken)
+        with ExitStack() as reading:
+            if (stream := self._kept_stream) is None:
+                # Only closing a stream makes a HackRF forget a buffer that was half read.
+                stream = self._set_up(reading, {"bufflen": str(buffer)} if buffer else {})
+            else:
+                # What was on its way when the stream last stopped is still queued.
+                while (old := self._read(stream)) is None or len(old):
+                    yield np.empty(0, np.complex64)
+            self._check(self._device.activateStream(stream))
+            reading.callback(self._device.deactivateStream, stream)
+            received = 0
+            while True:
+                yield (piece := self._read(stream))
+                if buffer and buffer >= unbroken and piece is not None:
+                    received += len(piece)
+                    if received % buffer == 0:
+                        yield None
+
+    def _pluto_buffer(self, unbroken: int) -> int | None:
+        """A Pluto reports no overflow, so only the samples of one buffer surely follow on."""
+        if self._driver != "plutosdr":
+            return None
+        rate_hz = self._actual["sample_rate_hz"]
+        wanted = max(unbroken, round(_PLUTO_SHORTEST_S * rate_hz))
+        return int(min(wanted, round(_PLUTO_LONGEST_S * rate_hz), _PLUTO_MOST_SAMPLES))
+
+    def _set_up(self, owner: ExitStack, options: dict[str, str]) -> Any:
+        direction, number = self._channel
+        stream = self._device.setupStream(direction, self._soapy.SOAPY_SDR_CF32, [number], options)
+        owner.callback(self._device.closeStream, stream)
+        return stream
+
+    def _read(self, stream: Any) -> Samples | None:
+        piece = np.empty(_READ_SAMPLES, np.complex64)  # The binding does not check the type.
+        count = self._device.readStream(stream, [piece], len(piece), timeoutUs=_READ_TIMEOUT_US).ret
+        if count in (_CORRUPTION, _OVERFLOW):
+            return None
+        return piece[: 0 if count == _TIMEOUT else self._check(count)]
 
     def _check(self, code: int) -> int:
         if code < 0:
             raise HardwareError(f"the stream failed: {self._soapy.errToStr(code)}")
         return code
-
-    def _configure(self, settings: RadioSettings) -> dict[str, Any]:
-        """A setter can do nothing without complaint, so each value is read back."""
-        device, channel = self._device, self._channel
-        rate, carrier, gain = settings.sample_rate_hz, settings.carrier_hz, settings.gain_db
-        assert rate and carrier and gain is not None
-        if channel[1] >= (channels := device.getNumChannels(channel[0])):
-            raise HardwareError(f"there is no channel {channel[1]}: the device has {channels}")
-        if settings.antenna:
-            if settings.antenna not in (antennas := device.listAntennas(*channel)):
-                raise HardwareError(f"the antenna must be one of: {', '.join(antennas)}")
-            device.setAntenna(*channel, settings.antenna)
-        if device.hasGainMode(*channel):
-            device.setGainMode(*channel, False)
-            if device.getGainMode(*channel):
-                raise HardwareError("automatic gain control will not turn off")
-        device.setSampleRate(*channel, rate)
-        device.setFrequency(*channel, carrier)
-        device.setGain(*channel, gain)
-
-        actual = {"hardware": device.getHardwareKey(), "antenna": device.getAntenna(*channel)}
-        for key, wanted, got, tolerance in (
-            ("sample_rate_hz", rate, device.getSampleRate(*channel), _RATE_TOLERANCE * rate),
-            ("carrier_hz", carrier, device.getFrequency(*channel), 10 * _RATE_TOLERANCE * rate),
-            ("gain_db", gain, device.getGain(*channel), _GAIN_TOLERANCE_DB),
-        ):
-            if not abs(got - wanted) <= tolerance:
-                raise HardwareError(f"{key} was set to {wanted:g}, but the device reports {got:g}")
-            actual[key] = got
-        return actual

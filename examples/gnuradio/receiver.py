@@ -46,6 +46,11 @@ def main() -> None:
         source = soapy.source(arguments.device, "fc32", 1, "", "", [""], [""])
         source.set_sample_rate(0, rate)
         source.set_frequency(0, arguments.carrier_hz)
+        # Left alone, the analogue filter is wide open, or as the last program left it.
+        spans = source.get_bandwidth_range(0)
+        if wide_enough := [span for span in spans if span.maximum() >= 0.75 * rate]:
+            narrowest = min(wide_enough, key=lambda span: span.minimum())
+            source.set_bandwidth(0, min(max(rate, narrowest.minimum()), narrowest.maximum()))
         if source.has_gain_mode(0):
             source.set_gain_mode(0, False)  # Automatic gain would hide what the antenna does.
         source.set_gain(0, arguments.gain_db)

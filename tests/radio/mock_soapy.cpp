@@ -1,7 +1,12 @@
-// A SoapySDR module with no hardware behind it: a tone at an eighth of the sample rate, 20 dB over
+// SoapySDR modules with no hardware behind them: a tone at an eighth of the sample rate, 20 dB over
 // the noise, in short reads with time-outs between. `fault=` picks a way to misbehave.
+// `mock` is a plain device; the others have the flaws of the real modules of their names.
+// The samples show the hardware's true state: the tone is at -40 dBFS plus the gain in force, and
+// whatever a reading must not hold is clipped.
 #include <SoapySDR/Device.hpp>
+#include <SoapySDR/Logger.hpp>
 #include <SoapySDR/Registry.hpp>
+#include <algorithm>
 #include <chrono>
 #include <complex>
 #include <cstdio>
@@ -9,21 +14,56 @@
 #include <thread>
 
 using Sample = std::complex<float>;
+using SoapySDR::Kwargs, SoapySDR::Range, SoapySDR::RangeList, SoapySDR::Stream;
+using Names = std::vector<std::string>;
+
+static void wait(double seconds) {
+    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
 
 class Mock : public SoapySDR::Device {
+protected:
     std::string fault, sentPath, antenna = "RX1";
-    double rate = 0, carrier = 0, gain = 0;
+    double rate = 0, carrier = 0, gain = 0, filter = 0;
     bool agc = true, active = false;
-    long reads = 0, index = 0;
-    std::mt19937 random{1};
-    std::normal_distribution<float> noise{0, 0.01f / std::sqrt(2.0f)};
+    long activations = 0, reads = 0, index = 0;
+    size_t old = 0;  // Queued since before the stream was activated.
+    std::mt19937 random;
+    std::normal_distribution<float> normal;
+
+    virtual double trueGain() const { return gain; }
+    virtual void open(Kwargs) {}
+
+    virtual int read(Sample *samples, size_t wanted, long timeoutUs) {
+        if (!active || fault == "broken") return SOAPY_SDR_STREAM_ERROR;
+        if (fault == "silent") wait(timeoutUs / 1e6);
+        if (fault == "silent" || ++reads % 5 == 0) return SOAPY_SDR_TIMEOUT;
+        bool lossy = fault == "lossy";
+        if (fault == "overflows" && reads % 3 == 0) return SOAPY_SDR_OVERFLOW;
+        if (lossy && reads == 4) return SOAPY_SDR_CORRUPTION;
+        if (lossy && reads == 9) return SOAPY_SDR_OVERFLOW;
+        size_t count = std::min<size_t>(wanted, 1 + random() % 2000);
+        return hear(samples, count, lossy && reads < 9);
+    }
+
+    int hear(Sample *samples, size_t count, bool unwanted = false) {
+        float level = unwanted ? 2 : std::pow(10, (trueGain() - 40) / 20);
+        // A filter wider than the sample rate lets noise fold in; a narrow one cuts the tone.
+        float noise = level * std::sqrt(std::max(1.0, filter / rate) / 200);
+        float tone = filter && filter < rate / 4 ? level / 10 : level;
+        for (size_t i = 0; i < count; i++)
+            samples[i] = std::polar(tone, float(index++ % 8 * M_PI / 4)) +
+                         noise * Sample{normal(random), normal(random)};
+        wait(count / rate);
+        return count;
+    }
 
 public:
-    Mock(SoapySDR::Kwargs args) : fault(args["fault"]), sentPath(args["sent"]) {}
+    Mock(Kwargs args) : fault(args["fault"]), sentPath(args["sent"]) {}
     std::string getHardwareKey() const override { return "mock"; }
     size_t getNumChannels(int) const override { return 1; }
-    std::vector<std::string> getStreamFormats(int, size_t) const override { return {"CF32"}; }
-    std::vector<std::string> listAntennas(int, size_t) const override { return {"RX1", "RX2"}; }
+    Names getStreamFormats(int, size_t) const override { return {"CF32"}; }
+    Names listAntennas(int, size_t) const override { return {"RX1", "RX2"}; }
     void setAntenna(int, size_t, const std::string &name) override { antenna = name; }
     std::string getAntenna(int, size_t) const override { return antenna; }
     bool hasGainMode(int, size_t) const override { return true; }
@@ -31,59 +71,152 @@ public:
     bool getGainMode(int, size_t) const override { return agc; }
     void setGain(int, size_t, double db) override { gain = fault == "gain" ? 0 : db; }
     double getGain(int, size_t) const override { return gain; }
-    SoapySDR::Range getGainRange(int, size_t) const override { return {0, 60}; }
+    Range getGainRange(int, size_t) const override { return {0, 60}; }
     void setSampleRate(int, size_t, double hz) override { rate = fault == "rate" ? 2048000 : hz; }
     double getSampleRate(int, size_t) const override { return rate; }
-    SoapySDR::RangeList getSampleRateRange(int, size_t) const override { return {{1e3, 1e7}}; }
-    void setFrequency(int, size_t, double hz, const SoapySDR::Kwargs &) override { carrier = hz; }
+    RangeList getSampleRateRange(int, size_t) const override { return {{1e3, 1e7}}; }
+    void setFrequency(int, size_t, double hz, const Kwargs &) override { carrier = hz; }
     double getFrequency(int, size_t) const override { return carrier; }
+    void setBandwidth(int, size_t, double hz) override { filter = fault == "filter" ? filter : hz; }
+    double getBandwidth(int, size_t) const override { return filter; }
 
-    SoapySDR::Stream *setupStream(int, const std::string &, const std::vector<size_t> &,
-                                  const SoapySDR::Kwargs &) override {
-        return reinterpret_cast<SoapySDR::Stream *>(this);
+    Stream *setupStream(int, const std::string &, const std::vector<size_t> &,
+                        const Kwargs &args) override {
+        SoapySDR::log(SOAPY_SDR_INFO, "Using format CF32.");
+        open(args);
+        return reinterpret_cast<Stream *>(this);
     }
-    int activateStream(SoapySDR::Stream *, int, long long, size_t) override {
+    int activateStream(Stream *, int, long long, size_t) override {
         if (active) return SOAPY_SDR_STREAM_ERROR;  // Left running, a real queue would go stale.
         active = true;
-        reads = 0;
+        reads = index = 0;
+        random.seed(++activations);
         return 0;
     }
-    int deactivateStream(SoapySDR::Stream *, int, long long) override { return active = false; }
+    int deactivateStream(Stream *, int, long long) override { return active = false; }
 
-    int readStream(SoapySDR::Stream *, void *const *buffers, size_t wanted, int &flags,
-                   long long &, long timeoutUs) override {
+    int readStream(Stream *, void *const *buffers, size_t wanted, int &flags, long long &,
+                   long timeoutUs) override {
         flags = 0;
-        if (!active || fault == "broken") return SOAPY_SDR_STREAM_ERROR;
-        if (fault == "silent") std::this_thread::sleep_for(std::chrono::microseconds(timeoutUs));
-        if (fault == "silent" || ++reads % 5 == 0) return SOAPY_SDR_TIMEOUT;
-        bool lossy = fault == "lossy";
-        if (fault == "overflows" && reads % 3 == 0) return SOAPY_SDR_OVERFLOW;
-        if (lossy && reads == 4) return SOAPY_SDR_CORRUPTION;
-        if (lossy && reads == 9) return SOAPY_SDR_OVERFLOW;
-        // What came before a loss is clipped, so that a reading which keeps it shows.
-        float amplitude = lossy && reads < 9 ? 2.0f : 0.1f;
-        size_t count = std::min<size_t>(wanted, 1 + random() % 2000);
-        for (size_t i = 0; i < count; i++)
-            static_cast<Sample *>(buffers[0])[i] =
-                std::polar(amplitude, float(index++ % 8 * M_PI / 4)) +
-                Sample(noise(random), noise(random));
-        std::this_thread::sleep_for(std::chrono::duration<double>(count / rate));
-        return count;
+        auto samples = static_cast<Sample *>(buffers[0]);
+        if (!old) return read(samples, wanted, timeoutUs);
+        size_t count = std::min(wanted, old);
+        old -= count;
+        return hear(samples, count, true);
     }
 
-    int writeStream(SoapySDR::Stream *, const void *const *buffers, size_t count, int &, long long,
+    int writeStream(Stream *, const void *const *buffers, size_t count, int &, long long,
                     long) override {
         if (index < 65536) {
             FILE *file = std::fopen(sentPath.c_str(), "ab");
             index += std::fwrite(buffers[0], sizeof(Sample), count, file);
             std::fclose(file);
         }
-        std::this_thread::sleep_for(std::chrono::duration<double>(count / rate));
+        wait(count / rate);
         return count;
     }
 };
 
-static SoapySDR::Registry registry(
-    "mock", [](const SoapySDR::Kwargs &args) { return SoapySDR::KwargsList{args}; },
-    [](const SoapySDR::Kwargs &args) -> SoapySDR::Device * { return new Mock(args); },
-    SOAPY_SDR_ABI_VERSION);
+// Keeps the rest of a half-read buffer until the stream is closed. Reports each stage's gain as it
+// was asked for, while the hardware rounds it down to a step.
+class HackRf : public Mock {
+    std::map<std::string, int> stages{{"LNA", 16}, {"AMP", 0}, {"VGA", 16}};
+    bool opened = false;
+
+    double trueGain() const override {
+        return stages.at("LNA") / 8 * 8 + stages.at("VGA") / 2 * 2 + (stages.at("AMP") ? 14 : 0);
+    }
+    void open(Kwargs) override {
+        if (opened) throw std::runtime_error("RX stream already opened");
+        opened = true;
+    }
+
+public:
+    using Mock::Mock;
+    void setGain(int, size_t, double db) override {
+        int rest = db - (stages["AMP"] = db > 51 ? 14 : 0);
+        stages["LNA"] = rest - (stages["VGA"] = rest / 6 * 2);
+    }
+    void setGain(int, size_t, const std::string &name, double db) override { stages.at(name) = db; }
+    double getGain(int, size_t) const override {
+        return stages.at("LNA") + stages.at("VGA") + stages.at("AMP");
+    }
+    std::vector<double> listBandwidths(int, size_t) const override { return {1.75e6, 2.5e6, 5e6}; }
+    int deactivateStream(Stream *, int, long long) override {
+        old = (131072 - index % 131072) % 131072;
+        return active = false;
+    }
+    void closeStream(Stream *) override { old = opened = false; }
+};
+
+// Reports the gain asked for. The tuner gets its whole decibels, and climbs until it has as much.
+class RtlSdr : public Mock {
+    std::string tuner;
+
+    double trueGain() const override {
+        int tenths = 0;
+        for (int step : {9,  5,  13, 10, 40, 10, 38, 19, 13, 9,  31, 10, 22, 25, 26,
+                         17, 31, 10, 26, 8,  14, 16, 19, 13, 5,  6,  35, 3,  13})
+            if (tenths < int(gain) * 10) tenths += step;
+        return tenths / 10.0;
+    }
+
+public:
+    RtlSdr(Kwargs args) : Mock(args), tuner(args.count("tuner") ? args["tuner"] : "R820T") {}
+    std::string getHardwareKey() const override { return tuner; }
+    RangeList getBandwidthRange(int, size_t) const override { return {{0, 8e6}}; }
+};
+
+// Loses samples between any two buffers without a word, and takes no notice of the time-out.
+// Its filter is as the last program left it.
+class Pluto : public Mock {
+    size_t buffer = 0, left = 0;
+
+    void open(Kwargs args) override {
+        buffer = args.count("bufflen") ? std::stoi(args["bufflen"])
+                                       : std::exp2(std::ceil(std::log2(rate / 60)));
+        left = 0;
+    }
+    int read(Sample *samples, size_t wanted, long) override {
+        if (fault == "hung") wait(3600);
+        if (!left) left = buffer, index += 3;
+        size_t count = std::min(wanted, left);
+        left -= count;
+        return hear(samples, count);
+    }
+
+public:
+    Pluto(Kwargs args) : Mock(args) { filter = 0.2e6; }
+    std::vector<double> listBandwidths(int, size_t) const override { return {0.2e6, 1e6, 2e6}; }
+};
+
+// Samples on their way when the stream stops stay queued. Streams can be set up only so often, as
+// on an X310. The filter starts wide open.
+class Uhd : public Mock {
+    int streams = 0;
+
+    void open(Kwargs) override {
+        if (++streams > 90) throw std::runtime_error("IOError: Block ctrl");
+    }
+    int read(Sample *samples, size_t wanted, long timeoutUs) override {
+        return active ? Mock::read(samples, wanted, timeoutUs) : SOAPY_SDR_TIMEOUT;
+    }
+
+public:
+    Uhd(Kwargs args) : Mock(args) { filter = 56e6; }
+    RangeList getBandwidthRange(int, size_t) const override { return {{0.2e6, 56e6}}; }
+    int deactivateStream(Stream *, int, long long) override {
+        old = 20000;
+        return active = false;
+    }
+};
+
+template <class Module> SoapySDR::Registry named(const char *name) {
+    return {name, [](const Kwargs &args) { return SoapySDR::KwargsList{args}; },
+            [](const Kwargs &args) -> SoapySDR::Device * { return new Module(args); },
+            SOAPY_SDR_ABI_VERSION};
+}
+
+static SoapySDR::Registry modules[] = {named<Mock>("mock"), named<HackRf>("hackrf"),
+                                       named<RtlSdr>("rtlsdr"), named<Pluto>("plutosdr"),
+                                       named<Uhd>("uhd")};

@@ -12,6 +12,7 @@ from pinchlab.drivers.radio.settings import RadioSettings
 
 RATE = 1e6
 NOISE = 1e-6
+TUNING = ["--sample-rate-hz", "1e6", "--carrier-hz", "868e6", "--gain-db", "20"]
 
 
 def noise(rng, count, power=NOISE):

@@ -1,0 +1,98 @@
+"""Sets a SoapySDR receiver up, and finds out what its hardware then really does."""
+
+import math
+from typing import Any
+
+from pinchlab._errors import HardwareError
+from pinchlab.drivers.radio.settings import RadioSettings
+
+Channel = tuple[int, int]
+"""SoapySDR's direction and channel number."""
+
+_RATE_TOLERANCE = 1e-4
+_GAIN_TOLERANCE_DB = 3.0  # Gains come in steps: 2 dB on a HackRF, up to 4 dB on an RTL-SDR.
+_NARROWEST_FILTER = 0.75  # Of the bandwidth wanted.
+# The steps of an R820T or R828D tuner that a request in whole decibels can reach.
+_R82XX_GAINS_DB = (
+    0.0, 1.4, 2.7, 3.7, 7.7, 8.7, 12.5, 14.4, 15.7, 16.6, 19.7, 20.7, 22.9, 25.4,
+    28.0, 29.7, 32.8, 33.8, 36.4, 37.2, 38.6, 40.2, 42.1, 43.4, 44.5, 48.0, 49.6,
+)  # fmt: skip
+
+
+def tune(device: Any, channel: Channel, driver: str, settings: RadioSettings) -> dict[str, Any]:
+    """Returns the values in force. A setter can do nothing without complaint, so each is read."""
+    rate, carrier, gain = settings.sample_rate_hz, settings.carrier_hz, settings.gain_db
+    assert rate and carrier and gain is not None
+    _select_input(device, channel, settings.antenna)
+    device.setSampleRate(*channel, rate)
+    device.setFrequency(*channel, carrier)
+    return {
+        "hardware": device.getHardwareKey(),
+        "antenna": device.getAntenna(*channel),
+        "sample_rate_hz": _taken(
+            "sample_rate_hz", rate, device.getSampleRate(*channel), _RATE_TOLERANCE * rate
+        ),
+        "carrier_hz": _taken(
+            "carrier_hz", carrier, device.getFrequency(*channel), 10 * _RATE_TOLERANCE * rate
+        ),
+        "filter_hz": _set_filter(device, channel, settings.filter_hz or rate),
+        "gain_db": _set_gain(device, channel, driver, gain),
+    }
+
+
+def _taken(key: str, wanted: float, got: float, tolerance: float) -> float:
+    if not abs(got - wanted) <= tolerance:
+        raise HardwareError(f"{key} was set to {wanted:g}, but the device reports {got:g}")
+    return got
+
+
+def _select_input(device: Any, channel: Channel, antenna: str | None) -> None:
+    if channel[1] >= (channels := device.getNumChannels(channel[0])):
+        raise HardwareError(f"there is no channel {channel[1]}: the device has {channels}")
+    if antenna:
+        if antenna not in (antennas := device.listAntennas(*channel)):
+            raise HardwareError(f"the antenna must be one of: {', '.join(antennas)}")
+        device.setAntenna(*channel, antenna)
+
+
+def _set_filter(device: Any, channel: Channel, wanted_hz: float) -> float | None:
+    """Left alone, the analogue filter is wide open, or as the last program left it."""
+    offered = [
+        min(max(wanted_hz, span.minimum()), span.maximum())
+        for span in device.getBandwidthRange(*channel)
+    ]
+    if not offered:
+        return None
+    wide_enough = [hz for hz in offered if hz >= _NARROWEST_FILTER * wanted_hz]
+    # A Pluto lists nothing over 10 MHz, yet takes it.
+    nearest_hz = min(wide_enough, key=lambda hz: abs(hz - wanted_hz), default=wanted_hz)
+    device.setBandwidth(*channel, nearest_hz)
+    return device.getBandwidth(*channel) or None
+
+
+def _set_gain(device: Any, channel: Channel, driver: str, wanted_db: float) -> float | None:
+    """HackRF and RTL-SDR report whatever was asked, so they are asked only for real steps."""
+    if device.hasGainMode(*channel):
+        device.setGainMode(*channel, False)
+        if device.getGainMode(*channel):
+            raise HardwareError("automatic gain control will not turn off")
+    if driver == "hackrf":
+        for stage, stage_db in _hackrf_stages(wanted_db).items():
+            device.setGain(*channel, stage, stage_db)
+    elif driver == "rtlsdr" and device.getHardwareKey() in ("R820T", "R828D"):
+        step_db = min(_R82XX_GAINS_DB, key=lambda db: abs(db - wanted_db))
+        # The module drops the fraction, and the tuner goes up to its next step.
+        device.setGain(*channel, math.floor(step_db))
+        return _taken("gain_db", wanted_db, step_db, _GAIN_TOLERANCE_DB)
+    else:
+        device.setGain(*channel, wanted_db)
+    reported_db = _taken("gain_db", wanted_db, device.getGain(*channel), _GAIN_TOLERANCE_DB)
+    return None if driver == "rtlsdr" else reported_db  # Other tuners' steps are not known.
+
+
+def _hackrf_stages(gain_db: float) -> dict[str, float]:
+    """As the module shares the gain out, but on the steps: 8 dB for the LNA, 2 dB for the VGA."""
+    amplifier = 14 if gain_db > 51 else 0
+    rest = max(gain_db - amplifier, 0)
+    lna = min(8 * (rest * 2 / 3 // 8), 40)
+    return {"AMP": amplifier, "LNA": lna, "VGA": min(2 * round((rest - lna) / 2), 62)}
