@@ -42,20 +42,27 @@ def estimate_snr(
     sample_rate_hz: float,
     tones_hz: Sequence[float],
     *,
+    stretches: Sequence[range] | None = None,
     max_offset_hz: float | None = None,
     noise_bandwidth_hz: float | None = None,
     full_scale: float | None = None,
     false_alarm: float = 1e-5,
     cancel: Event | None = None,
 ) -> list[SnrReading]:
-    """One reading for each tone. Raises BadSamples for samples that are NaN or absurd."""
+    """One reading for each tone. Raises BadSamples for samples that are NaN or absurd.
+
+    `stretches` are the unbroken runs of samples, where there are gaps between them.
+    """
     warnings: tuple[str, ...] = ()
     if (period := repeat_period(samples)) >= MIN_SAMPLES:
         # Repeated noise is a comb of lines with no floor between them.
-        samples = samples[:period]
+        samples, stretches = samples[:period], None
         warnings += (f"the same {period:,} samples come over and over, and were counted once",)
-    plan = TonePlan(tones_hz, sample_rate_hz, len(samples), max_offset_hz)
-    seen = survey(samples, full_scale or 1.0, remove_dc=not plan.on_dc.any(), cancel=cancel)
+    stretches = stretches or [range(len(samples))]
+    plan = TonePlan(tones_hz, sample_rate_hz, min(map(len, stretches)), max_offset_hz)
+    seen = survey(
+        samples, stretches, full_scale or 1.0, remove_dc=not plan.on_dc.any(), cancel=cancel
+    )
     spectrum = seen.selective
     floor = rough_floor(spectrum)
     lines = find_lines(spectrum, floor, plan.searches, plan.borders)

@@ -15,8 +15,9 @@ from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.gnuradio import GnuRadioSource
 from pinchlab.drivers.radio.protocol import IqSource, Pieces
 from pinchlab.drivers.radio.reading import SnrReading
-from pinchlab.drivers.radio.recording import open_raw, open_sigmf
+from pinchlab.drivers.radio.recording import open_raw
 from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.drivers.radio.sigmf import open_sigmf
 from pinchlab.drivers.radio.soapy import SoapySource
 from pinchlab.drivers.radio.spectrum import BadSamples, SampleStore
 
@@ -82,15 +83,26 @@ class RecordedRadio:
         self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
     ) -> list[SnrReading]:
         full_scale = settings.full_scale or self._recording.full_scale
-        skip = settings.discard or 0
+        samples = self._recording.excerpt(settings.discard or 0, settings.samples)
+        stretches = samples.stretches()
         try:
-            samples = self._recording.excerpt(skip, settings.samples)
-            return _estimate(samples, self.sample_rate_hz, full_scale, settings, tones_hz, cancel)
+            readings = _estimate(
+                samples, self.sample_rate_hz, full_scale, settings, tones_hz, cancel, stretches
+            )
         except BadSamples as error:
             raise InputError(f"{error}; the file is damaged, or of another format") from error
+        if stretches == [range(len(samples))]:
+            return readings
+        warning = (
+            f"the recording has gaps, so {sum(map(len, stretches)):,} of its {len(samples):,} "
+            "samples were measured, each unbroken stretch apart"
+        )
+        return [_warned(reading, warning) for reading in readings]
 
     def samples(self, settings: RadioSettings) -> int:
-        return len(self._recording.excerpt(settings.discard or 0, settings.samples))
+        """The fewest in a row, which set how close two tones may be."""
+        samples = self._recording.excerpt(settings.discard or 0, settings.samples)
+        return min(map(len, samples.stretches()))
 
     def describe(self) -> dict[str, Any]:
         return {}
@@ -137,11 +149,13 @@ def _estimate(
     settings: RadioSettings,
     tones_hz: Sequence[float],
     cancel: Event | None = None,
+    stretches: Sequence[range] | None = None,
 ) -> list[SnrReading]:
     return estimate_snr(
         samples,
         sample_rate_hz,
         tones_hz,
+        stretches=stretches,
         max_offset_hz=settings.max_offset_hz,
         noise_bandwidth_hz=settings.noise_bandwidth_hz,
         full_scale=full_scale,

@@ -1,6 +1,7 @@
 """Averaged power spectra of any number of samples, in bounded memory."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from threading import Event
@@ -97,17 +98,19 @@ def repeat_period(samples: SampleStore) -> int:
 
 
 def survey(
-    samples: SampleStore, full_scale: float, *, remove_dc: bool, cancel: Event | None
+    samples: SampleStore,
+    stretches: Sequence[range],
+    full_scale: float,
+    *,
+    remove_dc: bool,
+    cancel: Event | None,
 ) -> Survey:
-    count = len(samples)
-    size = segment_size(count)
+    size = segment_size(min(map(len, stretches)))
     windows = _windows(size)
-    # Segments overlap a little where they must, so that every sample is seen.
-    starts = np.linspace(0, count - size, math.ceil(count / size)).round().astype(int)
     totals = np.zeros((len(windows), size))
     levels: list[float] = []
     clipped = False
-    for start in starts:
+    for start, share in _segments(stretches, size):
         check_cancel(cancel)
         segment = _scaled(samples[start : start + size], full_scale)
         clipped |= _is_clipped(segment, start)
@@ -115,15 +118,25 @@ def survey(
         for total, window in zip(totals, windows, strict=True):
             shape = window.values
             dc = np.average(segment, weights=shape) if remove_dc else 0
-            total += np.abs(np.fft.fft((segment - dc) * shape)) ** 2
+            total += share * np.abs(np.fft.fft((segment - dc) * shape)) ** 2
     first, second = np.reshape(levels, (2, -1)).mean(axis=1)
+    averages = sum(len(stretch) // size for stretch in stretches)
     # Noiseless or all-zero samples still get a floor, so that every ratio is finite.
-    totals = totals / len(starts) + max((first + second) / 2 / _DYNAMIC_RANGE, 1e-60)
+    totals += max((first + second) / 2 / _DYNAMIC_RANGE, 1e-60)
     efficient, selective = (
-        Spectrum(total, window, count // size)
-        for total, window in zip(totals, windows, strict=True)
+        Spectrum(total, window, averages) for total, window in zip(totals, windows, strict=True)
     )
     return Survey(efficient, selective, clipped, (float(first), float(second)))
+
+
+def _segments(stretches: Sequence[range], size: int) -> Iterator[tuple[int, float]]:
+    """Each segment's first sample, and its share of the average. None spans two stretches."""
+    count = sum(map(len, stretches))
+    for stretch in stretches:
+        # Segments overlap a little where they must, so that every sample is seen.
+        number = math.ceil(len(stretch) / size)
+        for start in np.linspace(stretch.start, stretch.stop - size, number):
+            yield round(start), len(stretch) / count / number
 
 
 def _scaled(samples: Samples, full_scale: float) -> Samples:
