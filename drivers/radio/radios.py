@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -12,10 +13,11 @@ from pinchlab._plugins import load_object
 from pinchlab.drivers.radio.capture import capture
 from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.gnuradio import GnuRadioSource
-from pinchlab.drivers.radio.protocol import IqSource
+from pinchlab.drivers.radio.protocol import IqSource, Pieces
 from pinchlab.drivers.radio.reading import SnrReading
-from pinchlab.drivers.radio.recording import open_raw, open_sigmf
+from pinchlab.drivers.radio.recording import open_raw
 from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.drivers.radio.sigmf import open_sigmf
 from pinchlab.drivers.radio.soapy import SoapySource
 from pinchlab.drivers.radio.spectrum import BadSamples, SampleStore
 
@@ -31,7 +33,7 @@ class LiveRadio:
     ) -> list[SnrReading]:
         discard, count = settings.capture_size(self.sample_rate_hz)
         within_s = settings.longest_capture_s(self.sample_rate_hz)
-        samples = capture(self._source, discard, count, within_s, self._hint, cancel)
+        samples = capture(lambda: self._stream(count), discard, count, within_s, self._hint, cancel)
         try:
             return _estimate(samples, self.sample_rate_hz, settings.full_scale, settings, tones_hz)
         except BadSamples as error:
@@ -46,6 +48,30 @@ class LiveRadio:
     def close(self) -> None:
         self._source.close()
 
+    def _stream(self, count: int) -> Pieces:
+        return self._source.stream()
+
+
+class SoapyRadio(LiveRadio):
+    """Unlike a plug-in, its source is told what a reading needs, and may doubt the result."""
+
+    _source: SoapySource
+
+    def __init__(self, settings: RadioSettings) -> None:
+        super().__init__(settings, SoapySource(settings), "check the device's cable and power")
+
+    def read(
+        self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
+    ) -> list[SnrReading]:
+        readings = super().read(settings, tones_hz, cancel)
+        return [
+            _warned(reading, *self._source.doubts(self.samples(settings), tone_hz))
+            for reading, tone_hz in zip(readings, tones_hz, strict=True)
+        ]
+
+    def _stream(self, count: int) -> Pieces:
+        return self._source.stream(count)
+
 
 class RecordedRadio:
     def __init__(self, settings: RadioSettings) -> None:
@@ -57,15 +83,26 @@ class RecordedRadio:
         self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
     ) -> list[SnrReading]:
         full_scale = settings.full_scale or self._recording.full_scale
-        skip = settings.discard or 0
+        samples = self._recording.excerpt(settings.discard or 0, settings.samples)
+        stretches = samples.stretches()
         try:
-            samples = self._recording.excerpt(skip, settings.samples)
-            return _estimate(samples, self.sample_rate_hz, full_scale, settings, tones_hz, cancel)
+            readings = _estimate(
+                samples, self.sample_rate_hz, full_scale, settings, tones_hz, cancel, stretches
+            )
         except BadSamples as error:
             raise InputError(f"{error}; the file is damaged, or of another format") from error
+        if stretches == [range(len(samples))]:
+            return readings
+        warning = (
+            f"the recording has gaps, so {sum(map(len, stretches)):,} of its {len(samples):,} "
+            "samples were measured, each unbroken stretch apart"
+        )
+        return [_warned(reading, warning) for reading in readings]
 
     def samples(self, settings: RadioSettings) -> int:
-        return len(self._recording.excerpt(settings.discard or 0, settings.samples))
+        """The fewest in a row, which set how close two tones may be."""
+        samples = self._recording.excerpt(settings.discard or 0, settings.samples)
+        return min(map(len, samples.stretches()))
 
     def describe(self) -> dict[str, Any]:
         return {}
@@ -83,7 +120,7 @@ def open_local_radio(settings: RadioSettings) -> LiveRadio | RecordedRadio:
         )
         return LiveRadio(settings, GnuRadioSource(settings), hint)
     if settings.kind == "soapy":
-        return LiveRadio(settings, SoapySource(settings), "check the device's cable and power")
+        return SoapyRadio(settings)
     if settings.kind == "plugin":
         options = settings.options or {}
         source = load_object(settings.source)(sample_rate_hz=settings.sample_rate_hz, **options)
@@ -101,6 +138,10 @@ def agreed_rate(given_hz: float | None, stated_hz: float | None) -> float:
     return rate_hz
 
 
+def _warned(reading: SnrReading, *warnings: str) -> SnrReading:
+    return replace(reading, warnings=reading.warnings + warnings)
+
+
 def _estimate(
     samples: SampleStore,
     sample_rate_hz: float,
@@ -108,11 +149,13 @@ def _estimate(
     settings: RadioSettings,
     tones_hz: Sequence[float],
     cancel: Event | None = None,
+    stretches: Sequence[range] | None = None,
 ) -> list[SnrReading]:
     return estimate_snr(
         samples,
         sample_rate_hz,
         tones_hz,
+        stretches=stretches,
         max_offset_hz=settings.max_offset_hz,
         noise_bandwidth_hz=settings.noise_bandwidth_hz,
         full_scale=full_scale,
