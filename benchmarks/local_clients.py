@@ -26,8 +26,7 @@ def main() -> None:
     with LocalClients() as local:
         task = Task(TaskSettings(), NAMES, seed=0)
         with Server(ServerSettings(), NAMES, task.layout.digest, task.layout.size) as server:
-            routes = dict.fromkeys(NAMES, server.address)
-            local.start(task.settings, NAMES, 0, routes, server.address)
+            local.start(task.settings, NAMES, 0, NAMES, server.address)
             federation = Federation(server, task, StrategySettings(), NAMES, 0, lambda *_: None)
             federation.wait_for_clients(120, local.check)
             alone = [federation.probe([name])[0] for name in NAMES]

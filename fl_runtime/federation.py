@@ -276,6 +276,7 @@ class Federation:
     def _log_arrival(self, arrival: Arrival, staleness: int) -> None:
         self._tally.arrival(arrival.client, staleness)
         times = {"compute_s": arrival.compute_s, "upload_s": arrival.upload_s}
+        times |= {"air_s": arrival.air_s, "bytes": arrival.bits // 8}
         event = {"client": arrival.client, "staleness": staleness, "task": arrival.task}
         self._emit("arrival", event | times)
 

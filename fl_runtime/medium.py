@@ -15,6 +15,7 @@ UploadTime = Callable[[str, int], float]
 class Upload:
     client: str
     bits: int
+    ready_s: float
     start_s: float
     whole_s: float
     """What all of it would take at the present rate."""
@@ -28,13 +29,23 @@ class Upload:
     def end_s(self) -> float:
         return self.start_s + self.air_s
 
+    @property
+    def taken_s(self) -> float:
+        """With its wait for the band."""
+        return self.start_s - self.ready_s + self.air_s
+
 
 class Medium:
-    """An upload is lost once it has taken `limit_s`; with no limit, if its link carries nothing."""
+    """On a shared band, uploads go one at a time, in the order in which they were added.
 
-    def __init__(self, upload_time: UploadTime, limit_s: float = math.inf) -> None:
-        self._upload_time = upload_time
-        self._limit_s = limit_s
+    One is lost after `limit_s` in the air; with no limit, if its link carries nothing.
+    """
+
+    def __init__(
+        self, upload_time: UploadTime, shared: bool = False, limit_s: float = math.inf
+    ) -> None:
+        self._upload_time, self._shared, self._limit_s = upload_time, shared, limit_s
+        self._free_s = 0.0
         self._uploads: dict[str, Upload] = {}
         self.next: Upload | None = None
 
@@ -43,8 +54,10 @@ class Medium:
         return self.next.end_s if self.next else math.inf
 
     def add(self, client: str, bits: int, ready_s: float) -> None:
-        upload = Upload(client, bits, ready_s, float(self._upload_time(client, bits)))
+        start_s = max(ready_s, self._free_s) if self._shared else ready_s
+        upload = Upload(client, bits, ready_s, start_s, float(self._upload_time(client, bits)))
         self._uploads[client] = self._timed(upload)
+        self._free_s = upload.end_s
         if upload.end_s < self.next_s:
             self.next = upload
 
@@ -55,9 +68,9 @@ class Medium:
         self._find_next()
         return upload
 
-    def drop(self, client: str) -> None:
+    def drop(self, client: str, now_s: float) -> None:
         if self._uploads.pop(client, None):
-            self._find_next()
+            self._requeue(now_s)
 
     def retime(self, now_s: float) -> None:
         """The links may have changed, so what is still to send goes at the new rates."""
@@ -69,13 +82,14 @@ class Medium:
                     upload.left -= (aired_s - upload.aired_s) / upload.whole_s
                 upload.aired_s, upload.whole_s = aired_s, whole_s
                 self._timed(upload)
-        self._find_next()
+        self._requeue(now_s)
 
     def state(self) -> State:
-        return {"uploads": [vars(upload) for upload in self._uploads.values()]}
+        return {"uploads": list(map(vars, self._uploads.values())), "free_s": self._free_s}
 
     def restore(self, state: State) -> None:
         self._uploads = {upload["client"]: Upload(**upload) for upload in state["uploads"]}
+        self._free_s = state["free_s"]
         self._find_next()
 
     def _timed(self, upload: Upload) -> Upload:
@@ -84,6 +98,16 @@ class Medium:
         if upload.lost:
             upload.air_s = self._limit_s if self._limit_s < math.inf else upload.aired_s
         return upload
+
+    def _requeue(self, now_s: float) -> None:
+        """Those still waiting move up or back, to follow the uploads ahead of them."""
+        if self._shared:
+            self._free_s = min(self._free_s, now_s)
+            for upload in self._uploads.values():
+                if upload.start_s >= now_s:
+                    upload.start_s = max(upload.ready_s, self._free_s)
+                self._free_s = max(self._free_s, upload.end_s)
+        self._find_next()
 
     def _find_next(self) -> None:
         self.next = min(self._uploads.values(), key=attrgetter("end_s"), default=None)

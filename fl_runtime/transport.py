@@ -78,6 +78,9 @@ class Arrival:
     """Training, with its padding."""
     upload_s: float
     """The rest of the time from dispatch to arrival."""
+    air_s: float = 0.0
+    """The part of that in which it held the band."""
+    bits: int = 0
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,15 @@ from pinchlab.fl_runtime.transport import (
 )
 
 
+class Echo:
+    """A learner that sends the model back as it came, for timing a link."""
+
+    label_counts, layout_digest = (1,), ""
+
+    def train(self, order: Order) -> Trained:
+        return Trained(order.weights, loss=0.0, gradient_norm=0.0)
+
+
 class VirtualClock(Transport):
     """An order is trained once its `compute_s` is over, and its update then enters the medium.
 
@@ -52,7 +61,7 @@ class VirtualClock(Transport):
     def withdraw(self, client: str) -> None:
         self._training.pop(client, None)
         self._uploading.pop(client, None)
-        self._medium.drop(client)
+        self._medium.drop(client, self._now_s)
 
     def elapse(self, seconds: float) -> None:
         until_s = self._now_s + seconds
@@ -74,7 +83,9 @@ class VirtualClock(Transport):
         task, result, compute_s = self._uploading.pop(upload.client)
         if upload.lost:
             return Refused(upload.client, "its link carries nothing", task)
-        return Arrival(upload.client, task, result, compute_s, upload.air_s)
+        return Arrival(
+            upload.client, task, result, compute_s, upload.taken_s, upload.air_s, upload.bits
+        )
 
     def state(self) -> State:
         return {
@@ -119,5 +130,5 @@ def _in_stages(state: State) -> State:
     due_s = {task: at_s for at_s, task, _ in state["due"]}
     orders = sorted(state["orders"], key=lambda pair: pair[0]["task"])
     training = [(due_s[o["task"]] - (s if s < math.inf else 0), o) for o, s in orders]
-    empty = {"uploading": {}, "medium": {"uploads": []}, "change_s": state["now_s"]}
+    empty = {"uploading": {}, "medium": {"uploads": [], "free_s": 0.0}, "change_s": state["now_s"]}
     return state | empty | {"training": training}

@@ -51,7 +51,7 @@ class Control:
     def set_clock(self, t_s: float) -> float:
         return self._scene.set_clock(float(t_s))
 
-    def open_uplink(self, server: str, links: dict[str, Any]) -> dict[str, str]:
+    def open_uplink(self, server: str, links: dict[str, Any], shared: bool) -> dict[str, str]:
         """A link is the name of one of the mock's clients, or a table [x_m, snr_db]."""
         host, port = split_address(server)
         if host not in ("*", "0.0.0.0") and not is_loopback(server):
@@ -65,7 +65,7 @@ class Control:
             for client, link in links.items()
         }
         self.close_uplink()
-        self._uplink = Uplink((host, int(port)), rates, self._scene.world.overhead_s)
+        self._uplink = Uplink((host, int(port)), rates, self._scene.world.overhead_s, shared)
         return self._uplink.addresses
 
     def close_uplink(self) -> None:

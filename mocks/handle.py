@@ -74,14 +74,17 @@ class MockHandle:
         """From now on, faults follow this clock. Returns when one next changes a link."""
         return float(self._ask("set_clock", t_s=float(t_s)))
 
-    def open_uplink(self, server_address: str, clients: Sequence[str]) -> dict[str, str]:
+    def open_uplink(
+        self, server_address: str, clients: Sequence[str], shared: bool = False
+    ) -> dict[str, str]:
         """An address for each client that leads to the server. It replaces any earlier uplink."""
+        shared = shared or self._physics.access == "shared"
         x_m = np.linspace(0, self.world.length_m, _TABLE_POINTS)
         links = {
             client: link if isinstance(link, str) else [x_m.tolist(), link(x_m).ravel().tolist()]
             for client, link in zip(clients, map(self._link, clients), strict=True)
         }
-        return dict(self._ask("open_uplink", server=server_address, links=links))
+        return dict(self._ask("open_uplink", server=server_address, links=links, shared=shared))
 
     def _link(self, client: str) -> str | Curve:
         if client not in self._links:

@@ -4,10 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
+from pinchlab._radio_link import Step
 from pinchlab.mocks.presets import PRESETS, nominal_ripple_period_m
 from pinchlab.mocks.settings import MockSettings
 
 _MULTIPATH_KNOTS_M = 0.06
+_BITS_A_SYMBOL = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2, 3, 4, 4.5, 5, 6)
+"""Wi-Fi's schemes from BPSK 1/2 to 256QAM 3/4, and below them three that repeat symbols."""
 
 
 class World:
@@ -22,7 +25,7 @@ class World:
         self.bandwidth_hz = settings.bandwidth_hz
         count = len(self.names)
         # Everything is drawn before any typed value replaces it, so typing one changes no other.
-        guide, places, multipath = np.random.default_rng(settings.seed).spawn(3)
+        guide, places, multipath, modem = np.random.default_rng(settings.seed).spawn(4)
 
         def typed_or_drawn(typed: float | None, low: float, high: float) -> float:
             drawn = guide.uniform(low, high)
@@ -31,6 +34,10 @@ class World:
         self.loss_db_per_m = typed_or_drawn(settings.loss_db_per_m, 0.4, 0.6)
         self.efficiency = typed_or_drawn(settings.efficiency, 0.55, 0.85)
         self.overhead_s = typed_or_drawn(settings.overhead_s, 0.005, 0.015)
+        rates = settings.rates or ()
+        self.steps = _staircase(modem, self.bandwidth_hz) if isinstance(rates, str) else rates
+        if rates and rates == self.steps:
+            self.efficiency = settings.efficiency or 1.0
         nominal_m = nominal_ripple_period_m(settings.carrier_hz)
         self.ripple_period_m = nominal_m * guide.uniform(0.98, 1.02)
         self._ripple_phase = guide.uniform(0, 2 * np.pi)
@@ -66,7 +73,15 @@ class World:
         return snr_db
 
     def rate_bps(self, snr_db: float) -> float:
-        return float(self.efficiency * self.bandwidth_hz * np.log2(1 + _ratio(snr_db)))
+        if not self.steps:
+            bits = np.log2(1 + _ratio(snr_db - (self.settings.gap_db or 0)))
+            rate_bps = self.efficiency * self.bandwidth_hz * bits
+        elif reached := [bps for least_db, bps in self.steps if snr_db >= least_db]:
+            rate_bps = self.efficiency * max(reached)
+        else:
+            least_db, bps = self.steps[0]
+            rate_bps = self.efficiency * bps * np.log1p(_ratio(snr_db)) / np.log1p(_ratio(least_db))
+        return float(min(rate_bps, self.settings.max_rate_bps or np.inf))
 
     def upload_s(self, bits: float, snr_db: float) -> float:
         return self.overhead_s + bits / self.rate_bps(snr_db)
@@ -78,6 +93,14 @@ class World:
         angle = np.pi / 2 * part**2 * (3 - 2 * part)
         knots = self._multipath_knots_db
         return np.asarray(np.cos(angle) * knots[left] + np.sin(angle) * knots[left + 1])
+
+
+def _staircase(rng: np.random.Generator, bandwidth_hz: float) -> tuple[Step, ...]:
+    """Each scheme needs some dB more than Shannon's limit, and the denser ones need most."""
+    bits = np.array(_BITS_A_SYMBOL)
+    gaps_db = rng.uniform(2, 4) + 0.6 * bits + rng.uniform(-0.5, 0.5, len(bits))
+    least_db = 10 * np.log10(2**bits - 1) + gaps_db
+    return tuple(zip(least_db.tolist(), (bits * bandwidth_hz).tolist(), strict=True))
 
 
 def _ratio(snr_db: float) -> float:

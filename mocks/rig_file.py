@@ -59,8 +59,14 @@ def write_rig_file(folder: Path, physics: MockSettings, live: Endpoints) -> Path
     """The rig file comes last and whole, so whoever waits for it finds the mock ready."""
     rig_file, physics_file = (folder.resolve() / name for name in _FILES)
     hidden = physics.model_dump(mode="json", exclude_unset=True)
-    keys = {"mock": True, "physics": str(physics_file), "mock_address": live.address}
-    for path, content in ((physics_file, hidden), (rig_file, keys | rig_keys(physics, live))):
+    keys: dict[str, Any] = {
+        "mock": True,
+        "physics": str(physics_file),
+        "mock_address": live.address,
+    }
+    keys |= rig_keys(physics, live)
+    keys["link"]["access"] = physics.access or "dedicated"
+    for path, content in ((physics_file, hidden), (rig_file, keys)):
         text = yaml.safe_dump({"format_version": 1} | content, sort_keys=False, allow_unicode=True)
         write_atomically(path, _HEADER + text)
     return rig_file

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from pinchlab._radio_link import Access, Rates
 from pinchlab._settings import Document, Name, NonNegative, Positive, Seed, Settings
 from pinchlab._words import name_list
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS, MockCarriageSettings
@@ -82,6 +83,11 @@ class MockSettings(Document):
     reflection_db: Decibels | None = 26.0
     efficiency: float | None = Field(None, ge=0.001, le=1)
     overhead_s: float | None = Field(None, ge=0, le=10)
+    gap_db: float | None = Field(None, ge=0, le=100)
+    max_rate_bps: float | None = Field(None, ge=1, le=1e18)
+    rates: Literal["staircase"] | Rates | None = None
+    access: Access | None = None
+    """Left out, it is what the rig file says."""
     carriage: MockCarriageSettings = Field(default_factory=MockCarriageSettings)
     faults: tuple[Fault, ...] = Field((), max_length=MAX_FAULTS)
 
@@ -94,7 +100,9 @@ class MockSettings(Document):
         return level_db and abs(level_db)
 
     @model_validator(mode="after")
-    def _names_agree(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.gap_db and self.rates:
+            raise ValueError("give gap_db or rates, not both")
         names = self.names
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"clients: the name {repeated[0]!r} appears twice")

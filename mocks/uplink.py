@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -16,14 +17,23 @@ _SLICE_S = 0.1
 """How often a long upload looks at its rate again."""
 _AHEAD_S = 0.1
 """How far ahead air time is booked, so that a late wake-up leaves no gap on the link."""
+_PAUSE_S = 0.002
+"""A sender that is silent for this long, with nothing left on the air, has ended its upload."""
+
+
+@dataclass
+class _Band:
+    """An upload holds it for `hold_s` before its first byte, and each byte takes `delay_s`."""
+
+    hold_s: float
+    delay_s: float
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    free_at: float = 0.0
 
 
 class _Link:
-    def __init__(self, rate_bps: Rate, overhead_s: float, server: tuple[str, int]) -> None:
-        self._rate_bps = rate_bps
-        self._overhead_s = overhead_s
-        self._server = server
-        self._free_at = 0.0
+    def __init__(self, rate_bps: Rate, band: _Band, server: tuple[str, int]) -> None:
+        self._rate_bps, self._band, self._server = rate_bps, band, server
 
     async def relay(self, from_client: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         with contextlib.closing(client), contextlib.suppress(OSError, asyncio.CancelledError):
@@ -41,12 +51,8 @@ class _Link:
                 await asyncio.gather(*ways, return_exceptions=True)
 
     async def _send_paced(self, reader: asyncio.StreamReader, server: asyncio.StreamWriter) -> None:
-        """Each slice is delivered at an absolute deadline, so lateness never adds up.
-
-        The overhead delays every byte alike and takes no air time. So an upload pays it once,
-        however the sender's writes are split or spaced.
-        """
-        loop = asyncio.get_running_loop()
+        """Each slice is delivered at an absolute deadline, so lateness never adds up."""
+        loop, band = asyncio.get_running_loop(), self._band
         in_flight: deque[bytes] = deque()
 
         def deliver() -> None:
@@ -54,20 +60,34 @@ class _Link:
             if not server.is_closing():
                 server.write(piece)
 
-        while chunk := await reader.read(_CHUNK_BYTES):
-            self._free_at = max(self._free_at, loop.time())
+        async def book(chunk: bytes) -> None:
             sent = 0.0
             while sent < len(chunk):
                 bytes_per_s = self._rate_bps() / 8
                 reach = min(len(chunk), sent + _SLICE_S * bytes_per_s)
-                self._free_at += (reach - sent) / bytes_per_s
+                band.free_at += (reach - sent) / bytes_per_s
                 in_flight.append(chunk[int(sent) : int(reach)])
-                loop.call_at(self._free_at + self._overhead_s, deliver)
+                loop.call_at(band.free_at + band.delay_s, deliver)
                 sent = reach
-                await asyncio.sleep(self._free_at - _AHEAD_S - loop.time())
+                await asyncio.sleep(band.free_at - _AHEAD_S - loop.time())
             await server.drain()
+
+        while chunk := await reader.read(_CHUNK_BYTES):
+            ready_at = loop.time()
+            async with band.turn:
+                band.free_at = max(band.free_at, ready_at) + band.hold_s
+                await book(chunk)
+                while chunk := await _read_until(reader, max(band.free_at, loop.time() + _PAUSE_S)):
+                    await book(chunk)
         while in_flight:
-            await asyncio.sleep(self._free_at + self._overhead_s - loop.time())
+            await asyncio.sleep(_PAUSE_S)
+
+
+async def _read_until(reader: asyncio.StreamReader, deadline: float) -> bytes:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            return await reader.read(_CHUNK_BYTES)
+    return b""
 
 
 async def _send_freely(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -79,7 +99,15 @@ async def _send_freely(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
 class Uplink:
     """Relays from loopback ports to one server, on a thread of their own."""
 
-    def __init__(self, server: tuple[str, int], rates: Mapping[str, Rate], overhead_s: float):
+    def __init__(
+        self,
+        server: tuple[str, int],
+        rates: Mapping[str, Rate],
+        overhead_s: float,
+        shared: bool = False,
+    ) -> None:
+        """On a band of its own the overhead is a delay; on a shared one, others wait for it."""
+        common = _Band(hold_s=overhead_s, delay_s=0.0)
         self.addresses: dict[str, str] = {}
         self._listeners: list[asyncio.Server] = []
         self._loop = asyncio.new_event_loop()
@@ -87,7 +115,8 @@ class Uplink:
         self._thread.start()
         try:
             for client, rate_bps in rates.items():
-                self.addresses[client] = self._do(self._listen(_Link(rate_bps, overhead_s, server)))
+                band = common if shared else _Band(hold_s=0.0, delay_s=overhead_s)
+                self.addresses[client] = self._do(self._listen(_Link(rate_bps, band, server)))
         except OSError:
             self.close()
             raise

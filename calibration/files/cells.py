@@ -9,7 +9,8 @@ from dataclasses import dataclass
 METRES = {"m": 1.0, "cm": 100.0, "mm": 1000.0}
 SECONDS = {"s": 1.0, "ms": 1e3, "us": 1e6}
 HERTZ = {"hz": 1.0, "khz": 1e-3, "mhz": 1e-6, "ghz": 1e-9}
-UNITS = {*METRES, *SECONDS, *HERTZ, "db", "dbm", "dbfs"}
+BITS_A_SECOND = {"bps": 1.0, "kbps": 1e-3, "mbps": 1e-6, "gbps": 1e-9}
+UNITS = {*METRES, *SECONDS, *HERTZ, *BITS_A_SECOND, "db", "dbm", "dbfs"}
 BLANKS = {"", "-", "--", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 _SPELLED = {
@@ -36,6 +37,7 @@ class Column:
     def of(cls, index: int, heading: str, key: str | None = None) -> "Column":
         """`key` is what the user says the heading means."""
         spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", key or heading)
+        spaced = re.sub(r"(?:b|(?i:bits?))(?:/|_per_)(?i:s)\b", "bps", spaced)
         words = re.findall(r"[^\W_]+", spaced.lower())
         unit = _SPELLED.get(words[-1], words[-1]) if len(words) > 1 else None
         if unit not in UNITS:

@@ -46,6 +46,8 @@ class Table:
     columns: list[Column]
     lines: list[int]
     cells: list[Sequence[str]]
+    renamable: bool
+    """Whether the command that reads it has a --column option."""
 
     def error(self, cause: str, column: Column | None = None, row: int | None = None) -> InputError:
         place = f"{self.path}, line {self.header_line if row is None else self.lines[row]}"
@@ -75,9 +77,8 @@ class Table:
         if column := self.find(names):
             return column
         headings = ", ".join(column.heading for column in self.columns[:20])
-        raise self.error(
-            f"no column {usual} among: {headings}. Rename one, or pass --column {usual}=HEADING"
-        )
+        other_way = f", or pass --column {usual}=HEADING" * self.renamable
+        raise self.error(f"no column {usual} among: {headings}. Rename one{other_way}")
 
     def texts(self, column: Column) -> list[str]:
         return [cell.strip() for cell in self.cells[column.index]]
@@ -114,11 +115,9 @@ class Table:
         """The column in SI units, by the unit that its heading states."""
         if column.unit is None or column.unit not in units:
             keys = [f"{column.name}_{unit}" for unit in units]
-            raise self.error(
-                f"the unit is ambiguous; state it in the heading ({', '.join(keys)}), "
-                f"or pass --column '{keys[0]}={column.heading}'",
-                column,
-            )
+            other_way = f", or pass --column '{keys[0]}={column.heading}'" * self.renamable
+            cause = f"the unit is ambiguous; state it in the heading ({', '.join(keys)})"
+            raise self.error(cause + other_way, column)
         values = self.numbers(column)
         scale = units[column.unit]
         self.refuse(np.abs(values) > limit * scale, f"over the limit of {limit * scale:g}", column)
@@ -138,7 +137,11 @@ def _sample(cells: Sequence[str]) -> Sequence[str]:
 
 
 def read_table(
-    path: Path, known: Collection[str], expected: str, renames: Mapping[str, str] | None = None
+    path: Path,
+    known: Collection[str],
+    expected: str,
+    renames: Mapping[str, str] | None = None,
+    renamable: bool = True,
 ) -> Table:
     """Read the table whose header has `known` column names.
 
@@ -148,9 +151,10 @@ def read_table(
     lines = io.StringIO(read_text(path, MAX_BYTES), newline=None).readlines()
     header = _find_header(lines, known, keys)
     if header is None:
+        other_way = ", or name the file's own columns with --column KEY=HEADING" * renamable
         raise InputError(
             f"{path}{', line 1' if lines else ' is empty'}: found no header with the columns "
-            f"{expected}. Add one, or name the file's own columns with --column KEY=HEADING"
+            f"{expected}. Add one{other_way}"
         )
     number, separator, headings = header
     numbers, rows = _rows(path, lines, number, separator, headings)
@@ -170,7 +174,9 @@ def read_table(
                 raise InputError(f"{path}, line {line}: {len(row)} cells, {width} headings{hint}")
             row[:] = (row + [""] * width)[:width]
     columns = _columns(headings, keys)
-    return Table(path, separator, number, columns, numbers, list(zip(*rows, strict=True)))
+    return Table(
+        path, separator, number, columns, numbers, list(zip(*rows, strict=True)), renamable
+    )
 
 
 def _with_unit(heading: str, cell: str) -> str:

@@ -10,7 +10,7 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS
 from pinchlab.calibration.files.sweeps import BANDWIDTH, MAX_POSITION_M, POSITION
 from pinchlab.calibration.files.table import CLIENT, Table, read_table
-from pinchlab.calibration.link.fit import Timing
+from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.snr import convert_snr_db
 

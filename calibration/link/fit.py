@@ -2,33 +2,18 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
-from pinchlab._arrays import Floats
-from pinchlab._errors import InputError
 from pinchlab._settings import Name, NonNegative, Positive
 from pinchlab.calibration.link.model import Link, RateLaw
+from pinchlab.calibration.link.path import judge_path
+from pinchlab.calibration.link.shapes import fit_law
+from pinchlab.calibration.link.timing import Timing, Uploads
 
-_LEAST_SCATTER = 0.005
-_SLOW_SDS = 3.0
-_MOST_STARTS = 40
 _CONTENTION = 1.15
-
-
-@dataclass(frozen=True)
-class Timing:
-    """One upload. `snr_db` is in the link's bandwidth; `together` counts simultaneous uploads."""
-
-    client: str
-    bits: float
-    upload_s: float
-    snr_db: float
-    compute_s: float | None = None
-    emulated: bool = False
-    together: int = 1
 
 
 class LatencyFit(RateLaw):
@@ -43,94 +28,43 @@ class LatencyFit(RateLaw):
     scatter: NonNegative | None = None
     together_slowdown: Positive | None = None
     warnings: tuple[str, ...] = ()
+    bandwidth_hz: Positive | None = None
+    """That of the timed link."""
+
+    def in_bandwidth(self, bandwidth_hz: float) -> Self:
+        """The same modem in another band: its rates grow with the band."""
+        scale = bandwidth_hz / (self.bandwidth_hz or bandwidth_hz)
+        rates = tuple((snr_db, rate_bps * scale) for snr_db, rate_bps in self.rates)
+        top_bps = self.max_rate_bps and self.max_rate_bps * scale
+        changes = {"rates": rates, "max_rate_bps": top_bps, "bandwidth_hz": bandwidth_hz}
+        return self if scale == 1 else self.model_copy(update=changes)
 
 
-def fit_latency(timings: Iterable[Timing], bandwidth_hz: float) -> LatencyFit:
-    """Fit the link to the lone, measured uploads, and each client's compute time to all."""
+def fit_latency(timings: Iterable[Timing], typed: Link, routed: bool = False) -> LatencyFit:
+    """Fit the link to the lone, measured uploads, and each client's compute time to all.
+
+    `typed` is what the user has said of the link, and `routed` that the uploads' path is known.
+    """
     timings = list(timings)
-    if not 0 < bandwidth_hz < math.inf:
-        raise InputError(f"the link's bandwidth must be positive, not {bandwidth_hz:g} Hz")
     measured = [timing for timing in timings if not timing.emulated]
     if not measured:
         warning = "No upload was timed on a real link: the efficiency is assumed to be 1."
         return LatencyFit(**_compute_times(timings), warnings=(warning,))
-    bits, taken_s, snr_db = np.array([(t.bits, t.upload_s, t.snr_db) for t in measured], float).T
-    usable = (bits > 0) & (taken_s > 0) & np.isfinite(bits + taken_s + snr_db)
-    if not usable.all():
-        raise InputError(
-            f"an upload of {measured[usable.argmin()].client} needs positive bits and "
-            "upload_s, and a finite snr_db"
-        )
-    ideal_s = Link(bandwidth_hz).upload_s(bits, snr_db)
-    lone = np.array([timing.together <= 1 for timing in measured])
-    used = lone if lone.any() else ~lone
-    fit = _fit_link(ideal_s[used], taken_s[used])
+    lone = [timing for timing in measured if timing.together <= 1]
+    law, line, _ = fit_law(Uploads.of(lone or measured), typed)
     slowdown = None
-    if not used.all():
-        alone_s = Link(bandwidth_hz, fit).upload_s(bits, snr_db)
-        slowdown = float(np.median((taken_s / alone_s)[~used]))
-    fit = fit.model_copy(update={**_compute_times(timings), "together_slowdown": slowdown})
-    return fit.model_copy(update={"warnings": _warnings(fit, bool(lone.any()))})
-
-
-def _fit_link(ideal_s: Floats, taken_s: Floats) -> LatencyFit:
-    """Least squares on relative errors, leaving out the uploads that something else delayed."""
-    design = np.stack([np.ones_like(ideal_s), ideal_s], axis=1)
-    line = _best_line_through_two(ideal_s, taken_s)
-    count = len(taken_s)
-    error = np.log(taken_s / (design @ line))
-    # The line was picked for its small median error, which flatters it when uploads are few.
-    scatter = 1.4826 * (1 + 5 / max(count - 2, 1)) * float(np.median(np.abs(error)))
-    for _ in range(10):
-        scatter = max(scatter, _LEAST_SCATTER)
-        kept = error < _SLOW_SDS * scatter
-        # Nothing speeds an upload up, so a fast one is a wrong SNR: limit its pull, but keep it.
-        weight = 1 / np.sqrt(np.maximum(-error[kept] / (_SLOW_SDS * scatter), 1))
-        predicted_s = design[kept] @ line
-        rows = design[kept] * (weight / predicted_s)[:, None]
-        normal = rows.T @ rows
-        # Uploads of one duration cannot show an overhead. This weak prior then takes it as 0.
-        normal[0, 0] += (2 * scatter / taken_s.min()) ** 2
-        target = rows.T @ (weight * (1 + error[kept]))
-        line = np.linalg.solve(normal, target)
-        if line[0] < 0 or line[1] <= 0:
-            line = np.array([0.0, target[1] / normal[1, 1]])
-        line[1] = max(line[1], 1e-3 * np.min(taken_s / ideal_s))
-        error = np.log(taken_s / (design @ line))
-        spare = int(kept.sum()) - 2
-        scatter = float(np.linalg.norm(weight * error[kept])) / math.sqrt(max(spare, 1))
-    # The last factor approximates Student's t, so that 1.96 sd is a 95% interval.
-    sds = np.sqrt(np.diag(np.linalg.inv(normal))) * max(scatter, _LEAST_SCATTER)
-    sds *= 1 + 1.2 / max(spare, 1) + 2.5 / max(spare, 1) ** 2
-    return LatencyFit(
-        efficiency=1 / line[1],
-        efficiency_sd=sds[1] / line[1] ** 2 if spare > 0 else None,
-        overhead_s=line[0],
-        overhead_sd_s=sds[0] if spare > 0 else None,
-        uploads=count,
-        slow_uploads=count - int(kept.sum()),
-        scatter=scatter if spare > 0 else None,
+    if 0 < len(lone) < len(measured) and not typed.shared:
+        bits, taken_s, snr_db = Uploads.of(timing for timing in measured if timing.together > 1)
+        slowdown = float(np.median(taken_s / replace(typed, law=law).upload_s(bits, snr_db)))
+    fit = LatencyFit(
+        **dict(law) | line._asdict() | _compute_times(timings),
+        uploads=len(lone or measured),
+        together_slowdown=slowdown,
+        bandwidth_hz=typed.bandwidth_hz,
     )
-
-
-def _best_line_through_two(ideal_s: Floats, taken_s: Floats) -> Floats:
-    """(overhead, slope) of least median error, with a penalty for uploads that beat it."""
-    spread = np.linspace(0, len(ideal_s) - 1, min(len(ideal_s), _MOST_STARTS)).astype(int)
-    pick = np.argsort(ideal_s)[spread]
-    ideal, taken = ideal_s[pick], taken_s[pick]
-    first, second = np.nonzero(ideal[:, None] < 0.99 * ideal)
-    slope = (taken[second] - taken[first]) / (ideal[second] - ideal[first])
-    lines = np.concatenate(
-        [
-            np.stack([np.zeros_like(ideal), taken / ideal], axis=1),
-            np.stack([taken[first] - slope * ideal[first], slope], axis=1),
-        ]
-    )
-    lines = lines[(lines[:, 0] >= 0) & (lines[:, 1] > 0)]
-    error = np.log(taken / (lines[:, :1] + lines[:, 1:] * ideal))
-    typical = np.sort(np.abs(error), axis=1)[:, min(len(pick) // 2 + 1, len(pick) - 1)]
-    best: Floats = lines[np.argmin(typical + np.mean(np.maximum(-error, 0), axis=1))]
-    return best
+    doubt = judge_path(measured, typed, routed).doubt
+    warnings = (doubt,) if doubt else _warnings(fit, bool(lone))
+    return fit.model_copy(update={"warnings": warnings})
 
 
 def _compute_times(timings: Sequence[Timing]) -> dict[str, Any]:
@@ -156,12 +90,8 @@ def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
     if (fit.together_slowdown or 0) > _CONTENTION + (fit.scatter or 0):
         warnings.append(
             f"Simultaneous uploads took {fit.together_slowdown:.2f} times as long as lone ones. "
-            "The model gives each client the whole bandwidth, so it will underestimate rounds."
-        )
-    if fit.efficiency > 1.02 + 2 * (fit.efficiency_sd or 0):
-        warnings.append(
-            f"The link ran at {fit.efficiency:.2f} times Shannon's rate, which is impossible: "
-            "check the bandwidth, and that the uploads crossed the radio link."
+            "If the clients share one band, set link.access to shared, or rounds will be "
+            "underestimated."
         )
     if fit.efficiency_sd is None or fit.efficiency_sd > 0.05 * fit.efficiency:
         warnings.append(

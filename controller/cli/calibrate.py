@@ -62,6 +62,7 @@ def calibrate(
     from pinchlab.calibration.files.sweeps import read_sweep
     from pinchlab.calibration.files.timings import read_timings
     from pinchlab.calibration.link.fit import fit_latency
+    from pinchlab.calibration.link.model import Link
     from pinchlab.calibration.sweep import Sweep
 
     columns, sweeps = _columns(column or []), sweeps or []
@@ -78,7 +79,7 @@ def calibrate(
             raise InputError(f"{', '.join(map(str, sweeps))}: {error}") from error
     if timings and bandwidth_hz:
         uploads = read_timings(timings, bandwidth_hz, calibration, columns)
-        latency = fit_latency(uploads, bandwidth_hz)
+        latency = fit_latency(uploads, Link(bandwidth_hz))
     if calibration:
         calibration = calibration.model_copy(update={"latency": latency})
         if out:
@@ -198,6 +199,10 @@ def _show_latency(fit: "LatencyFit") -> None:
     source = f"{fit.uploads} uploads, {fit.slow_uploads} left out as slow"
     stdout.print(f"\nlink ({source if fit.uploads else 'assumed'})")
     stdout.print(f"efficiency: {_with_sd(fit.efficiency, fit.efficiency_sd, 3)}")
+    if not fit.is_plain:
+        stdout.print(f"rate: {fit.in_words}")
+    for snr_db, rate_bps in fit.rates:
+        stdout.print(f"from {snr_db:.1f} dB (Mbit/s): {fit.efficiency * rate_bps / 1e6:.3g}")
     stdout.print(f"overhead (s): {_with_sd(fit.overhead_s, fit.overhead_sd_s, 4)}")
     for name, seconds in fit.compute_s.items():
         stdout.print(f"compute of {name} (s): {_with_sd(seconds, fit.compute_sd_s.get(name), 4)}")

@@ -1,11 +1,13 @@
 """Watch the rig during training, and answer a change: refit, plan anew, and perhaps move."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pinchlab._errors import HardwareError
+from pinchlab.calibration.link.path import too_fast
+from pinchlab.calibration.link.timing import Timing
 from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.standing import Standing
-from pinchlab.controller.measuring.drift import Change, look_for_change, note_uploads
+from pinchlab.controller.measuring.drift import Change, UploadWatch, look_for_change
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.park import Parked, park
 from pinchlab.controller.measuring.stops import even_stops, tour_time_s
@@ -28,22 +30,17 @@ class Watch:
     every: int
     """Steps between readings."""
     times_uploads: bool
-    odd_uploads: dict[str, list[float]] = field(default_factory=dict)
+    uploads: UploadWatch
 
     def is_due(self, step: Step) -> bool:
-        latency_s, compute_s = self.standing.latency_s, self.standing.planner.knowledge.compute_s
-        upload_s = {
-            name: latency_s[name] - compute_s[name] for name in latency_s.keys() & step.draws
-        }
-        odd = self.times_uploads and note_uploads(self.odd_uploads, step.arrivals, upload_s)
+        odd = self.times_uploads and self.uploads.note(step.arrivals, self.standing.air_s)
         return odd or step.number % self.every == 0
 
     def look(self) -> Change | None:
         names, reference = self.standing.planner.names, self.standing.parked.levels
         limits = self.settings.threshold_db, self.stops.readings
-        odd_uploads, self.odd_uploads = self.odd_uploads, {}
         try:
-            return look_for_change(self.meter, names, reference, odd_uploads, *limits)
+            return look_for_change(self.meter, names, reference, self.uploads.take(), *limits)
         except HardwareError as error:
             # Training does not need the radios, so it outlives them.
             self.meter.warn(f"training goes on unwatched: {error}")
@@ -53,6 +50,7 @@ class Watch:
         self, policy: Policy, change: Change, step: int, steps_left: int, limit_s: float
     ) -> None:
         meter, x_m = self.meter, self.standing.plan.x_m
+        self._check_path(change)
         planner = _refitted(self.standing.planner, change)
         stay = planner.plan_here(x_m, change.levels.snr_db)
         parked = Parked(stay, change.levels, self.standing.parked.ripple_gain)
@@ -69,6 +67,15 @@ class Watch:
         said = {"trigger": change.description, "action": action, "reason": reason}
         meter.emit("decision", {"step": step, **said, "gain": verdict.gain, "x_m": parked.plan.x_m})
         self.standing.adopt(planner, parked)
+
+    def _check_path(self, change: Change) -> None:
+        standing, bits = self.standing, self.standing.planner.bits
+        timings = [
+            Timing(name, bits, ratio * standing.air_s[name], standing.snr_db[name])
+            for name, ratio in change.slowdowns.items()
+        ]
+        if doubt := too_fast(timings, standing.planner.link.bandwidth_hz):
+            self.meter.emit("warning", {"message": doubt, "about": "path"})
 
     def _parking_s(self, x_m: float) -> float:
         stops = [self.standing.plan.x_m] + [x_m] * (self.stops.ripple_stops + 2)

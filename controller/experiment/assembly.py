@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.experiment.pilot import run_pilots
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Schedule, Training
+from pinchlab.controller.measuring.drift import UploadWatch
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.optimizer.planner import Planner
@@ -26,12 +28,14 @@ from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement
 from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.fl_runtime.dispatch import Emit
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.launcher import LocalClients
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.share import share_of
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.transport import Transport
+from pinchlab.fl_runtime.virtual import Echo, VirtualClock
 
 _NOTABLE_REACH = 0.95
 _ARRIVALS_BETWEEN_TESTS = 25
@@ -57,7 +61,7 @@ class Assembly:
     @contextmanager
     def open(self, writer: RunWriter, rig: Rig | None = None) -> Iterator[Experiment]:
         """Nothing moves here. A `rig` that the caller has open stays open."""
-        settings, task = self._settings, self._inputs.task
+        settings = self._settings
         with ExitStack() as stack:
             rig = rig or stack.enter_context(
                 open_rig(
@@ -70,14 +74,21 @@ class Assembly:
             writer.update(devices=writer.manifest.devices | rig.describe())
             meter = Meter(rig, writer.emit)
             standing = Standing(writer, self._within_reach(meter))
-            transport: Server | VirtualClock
+            transport: Transport
             if settings.serves:
                 transport = self._server(stack, writer, rig, standing)
             else:
                 transport = self._virtual_clock(rig, standing)
                 writer.log.clock = transport.now_s
-            given = settings.strategy, self._names, settings.seed, writer.emit, self._cancel
-            yield self._stages(meter, standing, Federation(transport, task, *given), writer)
+
+            def emit(event: str, fields: dict[str, Any]) -> None:
+                writer.emit(event, fields | {"x_m": standing.x_m} if event == "arrival" else fields)
+
+            yield self._stages(meter, standing, self._federation(transport, emit), writer)
+
+    def _federation(self, transport: Transport, emit: Emit) -> Federation:
+        given = self._settings.strategy, self._names, self._settings.seed, emit, self._cancel
+        return Federation(transport, self._inputs.task, *given)
 
     def _within_reach(self, meter: Meter) -> Planner:
         """The firmware's own travel may be shorter than the rig file says."""
@@ -89,12 +100,18 @@ class Assembly:
             meter.warn(f"the carriage's own travel lets it park only at {spans_text(reached)}")
         return replace(planner, room=replace(planner.room, allowed=reached))
 
-    def _virtual_clock(self, rig: Rig, standing: Standing) -> VirtualClock:
-        learners = {name: self._inputs.task.learner(name) for name in self._names}
+    def _virtual_medium(self, rig: Rig, standing: Standing) -> Medium:
         if rig.mock:
             # The truth, where there is one: the optimizer must not be graded on its own model.
-            return VirtualClock(learners, Medium(rig.mock.upload_s), rig.mock.set_clock)
-        return VirtualClock(learners, Medium(standing.upload_s))
+            return Medium(rig.mock.upload_s, self._settings.rig.mock_shares_band)
+        return Medium(standing.upload_s, self._settings.rig.link.shared)
+
+    def _virtual_clock(self, rig: Rig, standing: Standing) -> VirtualClock:
+        learners = {name: self._inputs.task.learner(name) for name in self._names}
+        medium = self._virtual_medium(rig, standing)
+        if rig.mock:
+            return VirtualClock(learners, medium, rig.mock.set_clock)
+        return VirtualClock(learners, medium)
 
     def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, standing: Standing) -> Server:
         settings, task, names = self._settings, self._inputs.task, self._names
@@ -102,13 +119,25 @@ class Assembly:
         if earlier and listening.remote_clients and listening.bind.endswith("*"):
             # Remote clients are still waiting at the port of the run being resumed.
             listening = listening.model_copy(update={"bind": earlier})
-        native = settings.uplink_in_use == "native"
+        shared, paced, relay = settings.rig.link.shared, None, None
+        if not settings.times_uploads:
+            paced = Medium(standing.upload_s, shared, listening.task_timeout_s)
+        elif rig.mock:
+            relay = partial(
+                rig.mock.open_uplink, clients=names, shared=settings.rig.mock_shares_band
+            )
+        if shared and not paced:
+            # An upload may have every other client's ahead of it.
+            timeout_s = listening.task_timeout_s * len(names)
+            listening = listening.model_copy(update={"task_timeout_s": timeout_s})
         server = Server(
             listening,
             names,
             task.layout.digest,
             task.layout.size,
-            paced=None if native else Medium(standing.upload_s, listening.task_timeout_s),
+            paced=paced,
+            shared_band=shared,
+            relay=relay,
             share=share_of(settings.task, names, settings.seed, classes=task.classes),
             cancel=self._cancel,
         )
@@ -117,11 +146,8 @@ class Assembly:
         if listening.remote_clients:
             writer.emit("listen", {"address": server.bound_address})
         if self._local:
-            routes = dict.fromkeys(self._here, server.address)
-            if rig.mock and native:
-                routes = rig.mock.open_uplink(server.address, self._here)
             address, keys = server.address, server.local_keys
-            self._local.start(settings.task, names, settings.seed, routes, address, keys)
+            self._local.start(settings.task, names, settings.seed, self._here, address, keys)
         return server
 
     def _stages(
@@ -144,14 +170,23 @@ class Assembly:
             test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
             checkpoint_every_s=settings.checkpoint_every_s,
         )
-        watch = Watch(*shared, settings.adapt, every, settings.times_uploads)
+        uploads = UploadWatch(settings.rig.link.shared)
+        watch = Watch(*shared, settings.adapt, every, settings.times_uploads, uploads)
         check = self._local.check if self._local else None
         join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
         training = Training(meter, standing, federation, writer, schedule, Policy(), watch)
-        return Experiment(*shared, self._prober(meter, federation), pilots, join, training, task)
+        prober = self._prober(meter, standing, federation)
+        return Experiment(*shared, prober, pilots, join, training, task)
 
-    def _prober(self, meter: Meter, federation: Federation) -> Prober | None:
-        """The virtual clock charges known times, so it has only gradients to find out."""
+    def _prober(self, meter: Meter, standing: Standing, federation: Federation) -> Prober | None:
         settings, gradients = self._settings, self._settings.optimizer.c == "gradients"
-        alone = settings.calibration.probes if settings.times_uploads else 0
-        return Prober(meter, federation, alone, gradients) if settings.serves or gradients else None
+        if not (settings.serves or gradients):
+            if not settings.probes_link:
+                return None
+            # Only the link is unknown, so no model is trained and no virtual time goes by.
+            medium = self._virtual_medium(meter.rig, standing)
+            clock = VirtualClock(dict.fromkeys(self._names, Echo()), medium)
+            federation = self._federation(clock, lambda *_: None)
+            federation.wait_for_clients(0)
+        alone = settings.calibration.probes if settings.probes_link else 0
+        return Prober(meter, federation, alone, gradients, routed=bool(meter.rig.mock))

@@ -34,9 +34,10 @@ def forecast(settings: ExperimentSettings) -> Forecast:
     planner, allowed, period_m = inputs.planner, rig.parking, rig.waveguide.ripple_period_m
     moves, assumptions = [], []
     if not (law := planner.knowledge.link).uploads:
-        if settings.times_uploads and law == LatencyFit():
+        if settings.probes_link and law == LatencyFit():
             planner = planner.knowing(link=(law := LatencyFit(efficiency=ASSUMED_EFFICIENCY)))
-        assumptions.append(f"The link runs at {law.efficiency:g} of Shannon's rate.")
+        assumptions.append(f"The link runs at {law.in_words}.")
+    assumptions += filter(None, [settings.rig.access_note])
     if inputs.saved:
         planner = planner.calibrated(inputs.saved)
         moves = spot_stops(allowed, settings.seed, period_m).tolist()

@@ -1,13 +1,13 @@
 """An assembled run, taken through its stages: join, home, calibrate, time the link, park, train."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Training
 from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.park import park
+from pinchlab.controller.measuring.park import Parked, park, plan_from
 from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.measuring.spot_check import check_position
 from pinchlab.controller.optimizer.planner import Planner
@@ -59,6 +59,11 @@ class Experiment:
         parked = park(self.meter, self.stops, planner, planner.with_uncertainty(planner.plan()))
         if parked.surprise:
             self.meter.warn(f"the SNRs differ from the calibration: {parked.surprise}")
+        if self.prober and self.prober.alone:
+            if not planner.link.law.is_plain:
+                planner, parked = self._timed_in_place(self.prober, planner, parked)
+            for message in planner.knowledge.link.warnings:
+                self.meter.warn(message)
         self.standing.adopt(planner, parked)
 
     def _probed(self, prober: Prober, planner: Planner) -> Planner:
@@ -66,7 +71,13 @@ class Experiment:
         self.meter.begin("probe")
         x_m = self.meter.rig.move_to(planner.plan(baselines=False).x_m)
         self.standing.stand_at(planner, x_m, self.meter.levels("probe", self.stops.readings).snr_db)
-        planner = prober.run(planner, self.standing.snr_db)
-        if (fit := planner.calibration) and planner.knowledge.link.uploads:
-            return planner.calibrated(fit.model_copy(update={"latency": planner.knowledge.link}))
-        return planner
+        return prober.run(planner, self.standing.snr_db)
+
+    def _timed_in_place(
+        self, prober: Prober, planner: Planner, parked: Parked
+    ) -> tuple[Planner, Parked]:
+        """Where rates go in steps, the last move may have put a client on another one."""
+        self.meter.begin("probe")
+        x_m, levels = parked.plan.x_m, parked.levels
+        planner = prober.time_in_turn(planner, planner.snr_db(x_m, levels.snr_db))
+        return planner, replace(parked, plan=plan_from(planner, parked.plan, x_m, levels))

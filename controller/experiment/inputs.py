@@ -38,12 +38,13 @@ class Inputs:
         link, ratio = settings.rig.link, settings.optimizer.nu_over_omega
         if efficiency := settings.calibration.efficiency:
             link = link.model_copy(update={"efficiency": efficiency})
+        notes = _SAFE_RATIO * (ratio == "safe" and settings.chooses_q), settings.rig.access_note
         knowledge = Knowledge(
             label_counts={name: task.label_counts(name) for name in names},
             compute_s=mean_compute_s(settings.local, names, task.rare_clients, seed),
-            link=link.law(saved),
+            link=link.law(link.bandwidth_hz, saved),
             nu_over_omega=ratio if isinstance(ratio, float) else None,
-            notes=(_SAFE_RATIO,) if ratio == "safe" and settings.chooses_q else (),
+            notes=tuple(filter(None, notes)),
         )
         given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.placement
         if strategy.synchronous:

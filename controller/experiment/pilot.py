@@ -34,4 +34,5 @@ def run_pilots(planner: Planner, task: Task, cancel: Event | None = None) -> Pla
         for q in pilot_samplings(planner.problem.c, seed=planner.seed)
     )
     estimate = estimate_nu_over_omega(planner.problem.c, first, second)
-    return planner.knowing(nu_over_omega=estimate.nu_over_omega, notes=(estimate.note,))
+    notes = (estimate.note, *planner.knowledge.notes)
+    return planner.knowing(nu_over_omega=estimate.nu_over_omega, notes=notes)

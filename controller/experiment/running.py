@@ -120,6 +120,8 @@ def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
     then, now = run.manifest, _manifest(settings)
     if (now.rig, now.uplink, now.links) != (then.rig, then.uplink, then.links):
         raise InputError("--set: a resume must keep the kind of rig, the uplink and the clients")
+    if now.link.link(1.0) != then.link.link(1.0):
+        raise InputError("--set: a resume must keep link.access and the link's rates")
     return settings
 
 

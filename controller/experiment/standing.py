@@ -29,7 +29,8 @@ class Standing:
         self._writer = writer
         self.planner = planner
         self.snr_db: dict[str, float] = {}
-        self.latency_s: dict[str, float] = {}
+        self.air_s: dict[str, float] = {}
+        """Each client's expected upload of a whole model, alone on the band."""
 
     @property
     def plan(self) -> Plan:
@@ -42,12 +43,14 @@ class Standing:
         return float(self.planner.link.upload_s(bits, self.snr_db[client]))
 
     def round_s(self, clients: Iterable[str]) -> float:
-        return max(self.latency_s.get(name, 0.0) for name in clients)
+        compute_s = self.planner.knowledge.compute_s
+        times_s = [(compute_s[name], self.air_s.get(name, 0.0)) for name in clients]
+        return self.planner.link.round_s(*zip(*times_s, strict=True))
 
     def stand_at(self, planner: Planner, x_m: float, measured_db: dict[str, float]) -> None:
         self.planner, self.x_m, self.snr_db = planner, x_m, planner.snr_db(x_m, measured_db)
-        latency_s = planner.latency_s(x_m, measured_db).tolist()
-        self.latency_s = dict(zip(planner.names, latency_s, strict=True))
+        latency_s = zip(planner.names, planner.latency_s(x_m, measured_db).tolist(), strict=True)
+        self.air_s = {name: t - planner.knowledge.compute_s[name] for name, t in latency_s}
 
     def adopt(self, planner: Planner, parked: Parked) -> None:
         fit, revise = planner.calibration, self._writer.revise

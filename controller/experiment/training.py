@@ -56,7 +56,7 @@ class Training:
         path = self.writer.folder / CHECKPOINT
         saved = validate(self.federation.restore(path), Checkpoint, str(path))
         self.standing.restore(saved.standing)
-        self.watch.odd_uploads = saved.odd_uploads
+        self.watch.uploads.odd = saved.odd_uploads
         self._tested_step, self._accuracy = saved.tested_step, saved.accuracy
         return saved.rig
 
@@ -145,7 +145,7 @@ class Training:
             seq=self.writer.log.seq,
             standing=self.standing.saved,
             rig=self.meter.rig.state,
-            odd_uploads=self.watch.odd_uploads,
+            odd_uploads=self.watch.uploads.odd,
             tested_step=self._tested_step,
             accuracy=self._accuracy,
         )

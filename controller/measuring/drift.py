@@ -1,8 +1,9 @@
 """Notice during training that the rig is no longer what the plan assumed."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from statistics import median
 
 from pinchlab.controller.measuring.meter import Levels, Meter
@@ -13,6 +14,8 @@ _CONFIRM_SDS = 5.0
 _UPLOADS_IN_A_ROW = 3
 _UPLOAD_RATIO = 1.3
 _UPLOAD_SLACK_S = 0.1
+_RECENT = 40
+_TOTAL_SLACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,19 +27,38 @@ class Change:
     description: str
 
 
-def note_uploads(
-    odd_uploads: dict[str, list[float]], arrivals: Iterable[Arrival], upload_s: dict[str, float]
-) -> bool:
-    """Keeps each client's run of uploads that the model missed. True once one is long enough."""
-    for arrival in arrivals:
-        if expected_s := upload_s.get(name := arrival.client):
-            ratio = arrival.upload_s / expected_s
-            ordinary = 1 / _UPLOAD_RATIO < ratio < _UPLOAD_RATIO
-            if ordinary or abs(arrival.upload_s - expected_s) < _UPLOAD_SLACK_S:
-                odd_uploads.pop(name, None)
-            else:
-                odd_uploads.setdefault(name, []).append(ratio)
-    return any(len(ratios) >= _UPLOADS_IN_A_ROW for ratios in odd_uploads.values())
+@dataclass
+class UploadWatch:
+    """Keeps each client's run of uploads that the model missed. Queueing is never a miss."""
+
+    shared: bool
+    odd: dict[str, list[float]] = field(default_factory=dict)
+    _recent_s: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_RECENT))
+
+    def note(self, arrivals: Iterable[Arrival], air_s: Mapping[str, float]) -> bool:
+        """True once a run is long enough to act on."""
+        for arrival in arrivals:
+            if expected_s := air_s.get(name := arrival.client):
+                self._recent_s.append((arrival.air_s, expected_s))
+                ratio = arrival.air_s / expected_s
+                ordinary = 1 / _UPLOAD_RATIO < ratio < _UPLOAD_RATIO
+                if ordinary or abs(arrival.air_s - expected_s) < _UPLOAD_SLACK_S:
+                    self.odd.pop(name, None)
+                else:
+                    self.odd.setdefault(name, []).append(ratio)
+        if self.shared and self._total_is_as_expected():
+            self.odd.clear()
+        return any(len(ratios) >= _UPLOADS_IN_A_ROW for ratios in self.odd.values())
+
+    def take(self) -> dict[str, list[float]]:
+        """What follows is judged against whatever plan comes of these."""
+        odd, self.odd = self.odd, {}
+        return odd
+
+    def _total_is_as_expected(self) -> bool:
+        """Radios that mix their packets blur whose air time is whose, but not its sum."""
+        taken_s, expected_s = (sum(pair[part] for pair in self._recent_s) for part in (0, 1))
+        return abs(taken_s - expected_s) <= _TOTAL_SLACK * expected_s
 
 
 def look_for_change(

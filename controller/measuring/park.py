@@ -44,16 +44,20 @@ def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) 
     surprise = check_position(planner.calibration, meter, levels.heard)
     if levels.snr_db and not levels.heard.keys() & set(planner.names):
         raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
-    plan = planner.plan_here(x_m, levels.snr_db)
-    # The smooth plan's q is not the one in force, so its warnings about q are dropped.
-    q = [*smooth.q.values()]
-    outdated = starvation_warnings(planner.names, q, planner.problem.p) if q else []
-    notes = [note for note in smooth.notes if note not in outdated]
+    plan = plan_from(planner, smooth, x_m, levels)
     if ripple_gain and smooth.mode == "sync":
-        notes += _ripple_notes(planner, smooth.x_m, ripple_gain)
-    carried = {key: getattr(smooth, key) for key in ("gap", "x_sd_m", "expected_regret")}
-    plan = plan.model_copy(update=carried).with_notes(*notes)
+        plan = plan.with_notes(*_ripple_notes(planner, smooth.x_m, ripple_gain))
     return Parked(plan, levels, ripple_gain, surprise)
+
+
+def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Plan:
+    """The plan for the SNRs read here, with what the search for the place found."""
+    # The earlier plan's q is not the one in force, so its warnings about q are dropped.
+    q = [*earlier.q.values()]
+    outdated = starvation_warnings(planner.names, q, planner.problem.p) if q else []
+    carried = {key: getattr(earlier, key) for key in ("gap", "x_sd_m", "expected_regret")}
+    plan = planner.plan_here(x_m, levels.snr_db).model_copy(update=carried)
+    return plan.with_notes(*(note for note in earlier.notes if note not in outdated))
 
 
 def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:

@@ -1,59 +1,117 @@
 """Time a few uploads and training steps, to turn SNR into seconds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 from statistics import median
 
-from pinchlab.calibration.link.fit import LatencyFit, Timing, fit_latency
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.link.fit import LatencyFit, fit_latency
+from pinchlab.calibration.link.shapes import TOLERATED_MISFIT, misfit
+from pinchlab.calibration.link.timing import Timing
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.transport import Arrival
 
 _KEEPS_TIME_S = 0.01
+_HOST_JITTER_S = 0.05
+_MOST_TIMED_IN_TURN = 24
+_LEAST_SHARE_OF_TURNS = 0.75
 
 
 @dataclass(frozen=True)
 class Prober:
+    """`snr_db`, wherever it appears, is as of now."""
+
     meter: Meter
     federation: Federation
     alone: int
     """How many uploads to time by themselves; 0 where their times come from a model."""
     gradients: bool
+    routed: bool
+    """Whether the uploads are known to cross the link."""
+    _timings: list[Timing] = field(default_factory=list)
 
     def run(self, planner: Planner, snr_db: Mapping[str, float]) -> Planner:
-        """Probes every client at once, and then some alone. `snr_db` is as of now."""
-        live = sorted(set(self.federation.live) & snr_db.keys(), key=lambda n: (snr_db[n], n))
+        """Probes every client at once, and some alone."""
+        live = self._weakest_first(snr_db)
         # The weakest and the strongest links part the efficiency from the overhead best.
         extremes = [name for pair in zip(live, reversed(live), strict=True) for name in pair]
         # The first task of a process is slow, so compute times need a second.
-        arrivals, timings = self.federation.probe(live), []
-        for group in [*([name] for name in islice(cycle(extremes), self.alone)), live]:
-            for arrival in self.federation.probe(group):
-                name, times = arrival.client, (arrival.upload_s, snr_db[arrival.client])
-                timing = Timing(
-                    name, planner.bits, *times, arrival.compute_s, not self.alone, len(group)
-                )
-                arrivals.append(arrival)
-                timings.append(timing)
-                self.meter.emit("probe", vars(timing))
+        first = self.federation.probe(live)
+        lone = self._time_alone(islice(cycle(extremes), self.alone), snr_db)
+        crowd = self._time(live, snr_db)
+        planner = self._fitted(planner)
+        if self.alone and crowd:
+            air_s = np.array([arrival.air_s for arrival in lone + crowd])
+            expected_s = _expected_s(planner, lone + crowd, snr_db)
+            if misfit(air_s + _HOST_JITTER_S, expected_s + _HOST_JITTER_S) > TOLERATED_MISFIT:
+                # Only a second upload tells a step in the rate from a busy host.
+                planner = self.time_in_turn(planner, snr_db, times=2)
+            self._check_turns(planner, crowd, snr_db)
+        norms = _largest_norms(first + lone + crowd) if self.gradients else {}
+        return planner.knowing(gradient_norms=norms)
 
-        fit = self._with_padding(fit_latency(timings, planner.link.bandwidth_hz), timings)
+    def time_in_turn(
+        self, planner: Planner, snr_db: Mapping[str, float], times: int = 1
+    ) -> Planner:
+        """Times every client alone or, of many, some that span the SNRs. Then fits anew."""
+        live = self._weakest_first(snr_db)
+        spread = np.linspace(0, len(live) - 1, min(len(live), _MOST_TIMED_IN_TURN)).round()
+        self._time_alone([live[int(rank)] for rank in spread] * times, snr_db)
+        return self._fitted(planner)
+
+    def _weakest_first(self, snr_db: Mapping[str, float]) -> list[str]:
+        return sorted(set(self.federation.live) & snr_db.keys(), key=lambda n: (snr_db[n], n))
+
+    def _time_alone(self, names: Iterable[str], snr_db: Mapping[str, float]) -> list[Arrival]:
+        return [arrival for name in names for arrival in self._time([name], snr_db)]
+
+    def _time(self, group: list[str], snr_db: Mapping[str, float]) -> list[Arrival]:
+        arrivals = self.federation.probe(group)
+        for each in arrivals:
+            upload = each.client, each.bits, each.upload_s, snr_db[each.client]
+            self._timings.append(Timing(*upload, each.compute_s, not self.alone, len(group)))
+            self.meter.emit("probe", vars(self._timings[-1]))
+        return arrivals
+
+    def _fitted(self, planner: Planner) -> Planner:
+        fit = self._with_padding(fit_latency(self._timings, planner.room.link, self.routed))
         planner = planner.knowing(compute_s=planner.knowledge.compute_s | fit.compute_s)
-        if self.alone:
-            planner = planner.knowing(link=fit)
-            for message in fit.warnings:
-                self.meter.warn(message)
-        return planner.knowing(gradient_norms=_largest_norms(arrivals) if self.gradients else {})
+        if not (self.alone and fit.uploads):
+            return planner
+        if planner.calibration:
+            planner = planner.calibrated(planner.calibration.model_copy(update={"latency": fit}))
+        return planner.knowing(link=fit)
 
-    def _with_padding(self, fit: LatencyFit, timings: list[Timing]) -> LatencyFit:
+    def _check_turns(
+        self, planner: Planner, crowd: list[Arrival], snr_db: Mapping[str, float]
+    ) -> None:
+        """The fit itself warns of the reverse: a band that is shared, but not said to be."""
+        ready_s = [arrival.compute_s for arrival in crowd]
+        share = max(arrival.compute_s + arrival.upload_s for arrival in crowd)
+        share /= planner.link.round_s(ready_s, _expected_s(planner, crowd, snr_db))
+        if planner.link.shared and share < _LEAST_SHARE_OF_TURNS:
+            self.meter.warn(
+                f"link.access is shared, but {len(crowd)} simultaneous uploads took {share:.0%} of "
+                "the time that they would in turn. If each has its own band, set it to dedicated"
+            )
+
+    def _with_padding(self, fit: LatencyFit) -> LatencyFit:
         """If clients keep to their padding alone, the rest is the probes' contest for the cores."""
         padded_s = self.federation.mean_compute_s
-        overruns_s = [(t.compute_s or 0) - padded_s[t.client] for t in timings if t.together == 1]
+        lone = (timing for timing in self._timings if timing.together == 1)
+        overruns_s = [(timing.compute_s or 0) - padded_s[timing.client] for timing in lone]
         if any(padded_s.values()) and overruns_s and median(overruns_s) < _KEEPS_TIME_S:
             return fit.model_copy(update={"compute_s": padded_s, "compute_sd_s": {}})
         return fit
+
+
+def _expected_s(planner: Planner, arrivals: list[Arrival], snr_db: Mapping[str, float]) -> Floats:
+    return planner.link.upload_s([a.bits for a in arrivals], [snr_db[a.client] for a in arrivals])
 
 
 def _largest_norms(arrivals: list[Arrival]) -> dict[str, float]:

@@ -74,7 +74,7 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
             f"{nu / omega:.3g} is used. It is not an estimate."
         )
 
-    fit = settings.link.law(calibration)
+    fit = settings.link.law(room.link.bandwidth_hz, calibration)
     bits, compute_s = _tasks(settings, clients, fit, defaults)
     notes += fit.warnings
     if defaults:
@@ -130,7 +130,9 @@ def _tasks(
         if missing := [c.name for c, value in zip(clients, values, strict=True) if value is None]:
             defaults.append(f"{key} = {default:g}{_whose(missing, clients)}")
     if fit.uploads and None in (link.efficiency, link.overhead_s):
-        defaults.append("the calibration's fit for link.efficiency and link.overhead_s")
+        defaults.append(
+            f"the calibration's timed link, which with this file runs at {fit.in_words}"
+        )
     return (
         np.array([value or _UPLOAD_BITS for value in bits]),
         np.array([_COMPUTE_S if value is None else value for value in compute_s]),

@@ -9,7 +9,6 @@ from pinchlab._arrays import Floats, Intervals
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.channel.model import Channel, Typed
-from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer.problem import narrow_peaks_m
@@ -22,6 +21,7 @@ from pinchlab.controller.settings.problem import (
 
 _BANDWIDTH_HZ = 10e6
 _OUT_OF_REACH_DB = -60.0
+_TYPED_KEYS = {"u_m", "r_m", "position_m", "snr_at_1m_db", "power_dbm", "gain_dbi"}
 
 
 def room_of(
@@ -58,8 +58,7 @@ def room_of(
 
     channel = Channel(bandwidth_hz, sources, fit)
     channel = keeping(channel, channel.names, "no_signal in the sweep")
-    link = Link(bandwidth_hz, settings.link.law(fit))
-    room = Room(length_m, allowed, channel, link)
+    room = Room(length_m, allowed, channel, settings.link.link(bandwidth_hz, fit))
     channel = keeping(
         channel,
         list(compress(channel.names, _best_db(room) >= _OUT_OF_REACH_DB)),
@@ -80,26 +79,7 @@ def _guide(
             raise InputError("waveguide.length_m: required, but missing")
         start_m, length_m = max(calibration.swept_m[0], 0.0), calibration.swept_m[1]
         defaults.append(f"waveguide.length_m = {length_m:g}, and x within the sweep")
-    allowed: list[tuple[float, float]] = []
-    given = [(start_m, length_m)] if guide.allowed_m is None else guide.allowed_m
-    for low, high in sorted(given):
-        if low < 0 or high > length_m:
-            raise InputError(
-                f"waveguide.allowed_m: [{low:g}, {high:g}] is not within the guide, "
-                f"0 to {length_m:g} m"
-            )
-        if allowed and low <= allowed[-1][1]:
-            low, high = allowed[-1][0], max(high, allowed.pop()[1])
-        allowed.append((low, high))
-    # The edge of a zone may be used, unless the zone covers all that is beside it.
-    for start, end in guide.keep_out_m:
-        before = [(low, min(high, start)) for low, high in allowed if low < start]
-        after = [(max(low, end), high) for low, high in allowed if high > end]
-        allowed = before + after
-    if not allowed:
-        key = "keep_out_m" if given else "allowed_m"
-        raise InputError(f"waveguide.{key}: leaves the antenna nowhere to go")
-    return length_m, tuple(allowed)
+    return length_m, guide.parking(start_m, length_m)
 
 
 def _best_db(room: Room) -> Floats:
@@ -116,7 +96,7 @@ def _about_sources(
     fitted = [c for c in clients if c.name in channel.sources and c.name in fit.clients]
     groups = {
         "The calibration replaces the typed links of {}.": [
-            c.name for c in fitted if (c.u_m, c.r_m, c.snr_at_1m_db, c.power_dbm) != (None,) * 4
+            c.name for c in fitted if c.model_dump(include=_TYPED_KEYS, exclude_none=True)
         ],
         "The calibration lacks {}, whose typed links are used.": [
             name for name, typed in channel.sources.items() if typed
@@ -141,7 +121,8 @@ def _as_snr(fit: Calibration | None, link: ProblemLink, bandwidth_hz: float) -> 
             raise InputError("link.noise_db: is only for a calibration of levels, not of SNRs")
         return fit
     noise_db = link.noise_db
-    if noise_db is None and fit.level == "dbm" and link.noise_dbm_per_hz is not None:
+    noise_is_typed = (link.noise_dbm_per_hz, link.noise_figure_db) != (None, None)
+    if noise_db is None and fit.level == "dbm" and noise_is_typed:
         noise_db = link.noise_dbm(bandwidth_hz)
     if noise_db is None:
         scale = "dBm" if fit.level == "dbm" else "relative dB"

@@ -16,7 +16,7 @@ def answer(evidence: Evidence) -> list[Point]:
         Point("Predicted gain", _gain(evidence, plan) if plan else ""),
         Point("Model against run", _prediction(evidence)),
         Point("Learning", _learning(evidence)),
-        Point("What was real", " ".join(emulation(evidence.run.manifest))),
+        Point("What was real", " ".join(emulation(evidence))),
     ]
     return [point for point in points if point.text]
 
@@ -160,7 +160,7 @@ def _by_design(evidence: Evidence) -> str:
         return ""
     return (
         " They differ by design: the clock follows the mock's true link, "
-        "while the model, with no upload to time, assumes the link's efficiency."
+        "while the model assumes the link's efficiency."
     )
 
 

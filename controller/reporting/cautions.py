@@ -84,8 +84,10 @@ def assumptions(evidence: Evidence) -> Iterator[str]:
     if plan := evidence.plan:
         yield from _about_objective(plan)
         yield (
-            "The model gives every uploading client the whole bandwidth at once. "
-            "Clients that share one channel are slower than it says."
+            "The model has clients take turns on one band, with no time lost between turns."
+            if evidence.run.manifest.link.shared
+            else "The model gives every uploading client the whole bandwidth at once. "
+            "Clients that share one band are slower than it says: see link.access."
         )
     if evidence.tests:
         yield "This is one run with one seed. For error bars, use pinchlab study."

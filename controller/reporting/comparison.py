@@ -97,7 +97,7 @@ def _race(reached_s: dict[str, float | None], level: float | None, why: str) -> 
 def _realness(runs: Runs) -> list[Point]:
     groups: dict[str, list[str]] = {}
     for name, evidence in runs.items():
-        groups.setdefault(" ".join(emulation(evidence.run.manifest)), []).append(name)
+        groups.setdefault(" ".join(emulation(evidence)), []).append(name)
     if len(groups) == 1:
         return [Point("What was real", *groups)]
     return [Point(f"What was real in {name_list(names)}", text) for text, names in groups.items()]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +11,8 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab.calibration.link.path import judge_path
+from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.optimizer.plan import Plan
@@ -79,11 +81,21 @@ class Evidence:
 
     @property
     def clock_outknows_model(self) -> bool:
-        """On a mock, the virtual clock charges true upload times, which no probe may measure."""
+        """On a mock, the virtual clock charges true upload times, timed by the run or not."""
         manifest = self.run.manifest
         link = self.calibration.latency if self.calibration else None
         on_mock = manifest.rig == "mock" and "radio" in manifest.links.values()
         return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
+
+    @cached_property
+    def path(self) -> str:
+        """Whether the uploads crossed the radio link: radio, other or unknown."""
+        if any(warning.get("about") == "path" for warning in self.run.table("warning")):
+            return "other"
+        manifest, keys = self.run.manifest, [field.name for field in fields(Timing)]
+        timings = [Timing(*map(probe.__getitem__, keys)) for probe in self.run.table("probe")]
+        typed = manifest.link.link(manifest.link.bandwidth_hz)
+        return judge_path(timings, typed, routed=manifest.rig == "mock").verdict
 
     @cached_property
     def rounds(self) -> list[Event]:

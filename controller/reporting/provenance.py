@@ -5,12 +5,20 @@ from typing import NamedTuple
 
 from pinchlab._words import name_list
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.reporting.evidence import Evidence
 
 _UPLINKS = {
-    "native": "Uploads crossed the radio link itself and were only timed.",
     "paced": "Upload times are emulated: updates crossed the LAN, held to the rate that the SNR "
     "allows. They do not test the model of the link's rate.",
     "virtual": "Times are emulated: they come from a virtual clock, and no update crossed a link.",
+}
+_PATHS = {
+    "radio": "Uploads crossed the radio link itself: they were only timed, and their times "
+    "follow the SNRs.",
+    "other": "Uploads were only timed, and the SNRs cannot explain their times: the traffic "
+    "probably took another path than the radio link.",
+    "unknown": "Uploads were only timed. They were too few, too short or too alike in SNR to show "
+    "which path they took.",
 }
 _MOCK_NATIVE = "Uploads crossed real sockets, through a relay held to the mock link's rate."
 _LINKS = {"curve": "a saved curve", "geometry": "typed geometry"}
@@ -46,12 +54,17 @@ def _rig(manifest: Manifest) -> str:
     return "The rig was real."
 
 
-def emulation(manifest: Manifest) -> list[str]:
-    mock = manifest.rig == "mock"
-    sentences = [
-        _rig(manifest),
-        _MOCK_NATIVE if mock and manifest.measured else _UPLINKS[manifest.uplink],
-    ]
+def _uplink(evidence: Evidence) -> str:
+    manifest = evidence.run.manifest
+    if not manifest.measured:
+        return _UPLINKS[manifest.uplink]
+    relayed = manifest.rig == "mock" and evidence.path == "radio"
+    return _MOCK_NATIVE if relayed else _PATHS[evidence.path]
+
+
+def emulation(evidence: Evidence) -> list[str]:
+    manifest = evidence.run.manifest
+    mock, sentences = manifest.rig == "mock", [_rig(manifest), _uplink(evidence)]
     if manifest.padded:
         sentences.append("Compute times are emulated: clients padded their work to a set time.")
     by_link: dict[str, list[str]] = defaultdict(list)

@@ -71,8 +71,8 @@ def _channel(evidence: Evidence) -> Section | None:
         text += f" The guide loses {loss} ± {calibration.loss_sd_db_per_m:.3f} dB/m."
     if (link := calibration.latency) and link.uploads:
         text += (
-            f" From {count(link.uploads, 'timed upload')}, the link runs at {link.efficiency:.1%} "
-            f"of Shannon's rate, with an overhead of {1000 * link.overhead_s:.3g} ms."
+            f" From {count(link.uploads, 'timed upload')}, the link runs at {link.in_words}, "
+            f"with an overhead of {1000 * link.overhead_s:.3g} ms."
         )
     caption = "Measured and fitted SNR along the guide."
     if evidence.shifted_since:
@@ -116,7 +116,7 @@ def _accuracy(evidence: Evidence) -> Section | None:
 def _rounds(evidence: Evidence) -> Section | None:
     if not evidence.rounds:
         return None
-    caption = "A round lasts until its slowest client, the straggler, has answered."
+    caption = "A round lasts until its last client, the straggler, has answered."
     return Section(
         "Rounds and stragglers",
         plots=[plot("rounds", lambda: figures.draw_rounds(evidence), caption)],

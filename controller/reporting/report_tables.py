@@ -79,11 +79,12 @@ def clients(evidence: Evidence) -> Table:
         if event["plan"] == newest.get("revision"):
             for name, latency_s in event["latency_s"].items():
                 taken_s.setdefault(name, []).append(latency_s)
+    predicted = "Predicted time" + ", with no queue" * evidence.run.manifest.link.shared
     columns: dict[str, list[str]] = {
         "Client": list(links),
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
-        "Predicted time": [seconds(newest.get("latency_s", {}).get(name)) for name in links],
+        predicted: [seconds(newest.get("latency_s", {}).get(name)) for name in links],
         f"Time, {evidence.timed}": [
             seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links
         ],

@@ -5,7 +5,6 @@ from functools import cache
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.channel.model import Channel, Saved, Typed
-from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.settings.rig import RigSettings
@@ -29,5 +28,4 @@ def room_of(rig: RigSettings) -> Room:
     channel = Channel(bandwidth_hz, sources)
     # A calibration that cannot give an SNR says so now, before anything moves.
     channel.snr_db(0.0)
-    link = Link(bandwidth_hz, rig.link.law(None))
-    return Room(rig.waveguide.length_m, rig.parking, channel, link)
+    return Room(rig.waveguide.length_m, rig.parking, channel, rig.link.link(bandwidth_hz))

@@ -19,6 +19,7 @@ from pinchlab._settings import (
     load_named_file,
     load_yaml,
 )
+from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
 from pinchlab.controller.settings.room import Efficiency, Placement, Sampling
 from pinchlab.drivers.carriage.geometry import spans_text
@@ -151,6 +152,12 @@ class ExperimentSettings(Document):
         return self.uplink_in_use == "native"
 
     @property
+    def probes_link(self) -> bool:
+        """The virtual clock follows a mock's true link, which can be timed like a real one."""
+        on_mock = self.uplink == "virtual" and bool(self.rig.physics)
+        return self.times_uploads or (on_mock and self.calibration.efficiency is None)
+
+    @property
     def rig_to_open(self) -> RigSettings:
         return self.rig.model_copy(update={"carriage": None, "clients": ()} if self.offline else {})
 
@@ -186,8 +193,12 @@ class ExperimentSettings(Document):
         local = self.server.local_clients(self.rig.names)
         if self.stop_at_target and self.target_accuracy is None:
             raise ValueError("stop_at_target needs a target_accuracy")
-        if self.uplink == "native" and self.rig.physics and self.server.remote_clients:
-            raise ValueError("uplink: remote clients do not cross the mock's link; use paced")
+        remote = self.server.remote_clients and not is_loopback(self.server.bind)
+        if self.uplink == "native" and self.rig.physics and remote:
+            raise ValueError(
+                "uplink: the mock's link can be reached from this host alone; "
+                "let server.bind be on 127.0.0.1, or use paced"
+            )
         if self.uplink == "native" and not self.rig.physics and local:
             raise ValueError(
                 f"uplink: native times the real link, but {local[0]} would run on this host; "

@@ -2,31 +2,26 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pinchlab._settings import Document, Fraction, Settings
 from pinchlab.controller.settings import room
-from pinchlab.controller.settings.room import Amount, Decibels, Metres, Seconds
+from pinchlab.controller.settings.room import Amount, Decibels, Seconds
 
 MAX_CLIENTS = 5_000
 MAX_SAMPLE_SIZE = 10_000
 
 
-def _low_then_high(stretch: tuple[float, float]) -> tuple[float, float]:
-    if stretch[0] > stretch[1]:
-        raise ValueError("a stretch is [low, high]")
-    return stretch
-
-
 Constant = Annotated[float, Field(ge=0, le=1e30)]
 Count = Annotated[int, Field(ge=0, le=10**15)]
-Stretch = Annotated[tuple[Metres, Metres], AfterValidator(_low_then_high)]
-Stretches = Annotated[list[Stretch], Field(max_length=100)]
 
 
 class ProblemGuide(room.Waveguide):
-    allowed_m: Stretches | None = None
-    keep_out_m: Stretches = Field(default_factory=list)
+    keep_out_m: room.Stretches = ()
+    """The same as `no_parking_m`, and so not what a rig's `carriage.keep_out_m` is."""
+
+    def _zones(self) -> list[tuple[str, room.Stretch]]:
+        return super()._zones() + [("keep_out_m", zone) for zone in self.keep_out_m]
 
 
 class ProblemLink(room.LinkSettings):

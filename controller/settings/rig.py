@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -24,15 +25,35 @@ LinkKind = Literal["radio", "curve", "geometry"]
 _LINK_KEYS: dict[LinkKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "radio": (("radio", "tone_hz"), ("uplink_offset_db",)),
     "curve": (("curve",), ("curve_client",)),
-    "geometry": (("u_m", "r_m"), ("snr_at_1m_db", "power_dbm")),
+    "geometry": (("u_m", "r_m"), ("position_m", "snr_at_1m_db", "power_dbm", "gain_dbi")),
 }
 """Each kind of link's required keys, and its optional ones."""
+
+_INHERITED_KEYS: tuple[str, ...] = ("length_m", "bandwidth_hz", "overhead_s")
+_MODEM_KEYS = {"efficiency", "gap_db", "max_rate_bps", "rates"}
 
 
 class RigGuide(Waveguide):
     length_m: float = Field(gt=0, le=1000)
     ripple_period_m: Positive | None = None
     """Half a guided wavelength."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_ambiguous_zones(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "keep_out_m" in given:
+            raise ValueError(
+                "keep_out_m is ambiguous here: write waveguide.no_parking_m for a zone that the "
+                "carriage may cross, or carriage.keep_out_m for one that it must never enter"
+            )
+        return given
+
+    @property
+    def closed_m(self) -> list[tuple[float, float]]:
+        """The stretches, beyond the guide's ends too, where the antenna may not stand."""
+        ends_m = [-1.0, *chain(*self.parking(0.0, self.length_m)), self.length_m + 1]
+        gaps = zip(ends_m[::2], ends_m[1::2], strict=True)
+        return [(a, b) for a, b in gaps if max(a, 0) < min(b, self.length_m)]
 
 
 class RigLink(LinkSettings):
@@ -58,6 +79,7 @@ class ClientSettings(PlacedClient):
             )
         if self.loss_db_per_m and kinds != ["geometry"]:
             raise ValueError(f"{self.name} mixes the keys of {kinds[0]} and geometry")
+        given |= {"u_m", "r_m"} if self.position_m else set()
         if missing := [key for key in _LINK_KEYS[kinds[0]][0] if key not in given]:
             raise ValueError(f"{self.name}'s {kinds[0]} link also needs {' and '.join(missing)}")
         return self
@@ -89,7 +111,26 @@ class RigSettings(Document):
     def parking(self) -> Intervals:
         """Where the file lets the carriage park."""
         length_m = self.waveguide.length_m
-        return allowed_intervals(self.carriage, length_m) if self.carriage else ((0.0, length_m),)
+        if self.carriage:
+            return allowed_intervals(self.carriage, length_m)
+        return self.waveguide.parking(0.0, length_m)
+
+    @property
+    def access_note(self) -> str:
+        """Empty unless the file leaves out how clients get a band, and some share a radio."""
+        heard = Counter(radio for radio, _ in self.tones.values()).most_common(1)
+        if self.link.access or not heard or heard[0][1] < 2:
+            return ""
+        return (
+            f"{heard[0][1]} clients are on the radio {heard[0][0]}, and link.access is not given, "
+            "so each is taken to have a band to itself. If they take turns on one band, rounds "
+            "are longer: set link.access to shared. Setting it to dedicated ends this note."
+        )
+
+    @property
+    def mock_shares_band(self) -> bool:
+        """The mock's own truth, which is the rig file's unless its physics says otherwise."""
+        return ((self.physics and self.physics.access) or self.link.access) == "shared"
 
     @property
     def tones(self) -> dict[str, tuple[str, float]]:
@@ -132,7 +173,7 @@ class RigSettings(Document):
         except ValidationError:
             # The field's own validation will report it, with its line.
             return _filled(given, MockSettings())
-        physics = _inheriting(physics, given)
+        physics = _inheriting(physics, given, info)
         return _filled(given, physics) | {"physics": physics}
 
     @field_validator("mock_address")
@@ -141,6 +182,17 @@ class RigSettings(Document):
         if address is not None and not is_loopback(address):
             raise ValueError("a mock rig listens on this host's loopback only")
         return address
+
+    @field_validator("carriage")
+    @classmethod
+    def _keeps_to_the_guide(
+        cls, carriage: CarriageSettings | None, info: ValidationInfo
+    ) -> CarriageSettings | None:
+        """The driver then holds every move to the guide's zones, whichever command makes it."""
+        if not (carriage and (guide := info.data.get("waveguide"))):
+            return carriage
+        zones = tuple(dict.fromkeys([*carriage.no_parking_m, *guide.closed_m]))
+        return carriage.model_copy(update={"no_parking_m": zones})
 
     @field_validator("clients")
     @classmethod
@@ -166,8 +218,7 @@ class RigSettings(Document):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if self.carriage:
-            allowed_intervals(self.carriage, self.waveguide.length_m)
+        _ = self.parking
         for client in self.clients:
             if client.link == "geometry":
                 client.typed(self.waveguide, self.link, self.link.bandwidth_hz)
@@ -184,14 +235,23 @@ def _section(given: dict[str, Any], key: str) -> dict[str, Any]:
     return given[key] if isinstance(given.get(key), dict) else {}
 
 
-def _inheriting(physics: MockSettings, given: dict[str, Any]) -> MockSettings:
-    """A mock that is yet to start takes the rig file's length and bandwidth, if it states none."""
-    if given.get("mock_address") is None:
-        for section, key in (("waveguide", "length_m"), ("link", "bandwidth_hz")):
-            if key in _section(given, section):
-                with suppress(ValidationError):
-                    stated = physics.model_dump(exclude_unset=True)
-                    physics = MockSettings.model_validate({key: given[section][key]} | stated)
+def _inheriting(physics: MockSettings, given: dict[str, Any], info: ValidationInfo) -> MockSettings:
+    """A mock that is yet to start takes what the rig file says and its physics leaves open."""
+    if given.get("mock_address") is not None:
+        return physics
+    # A key at fault is passed over here, and reported with its line by the field's own check.
+    link = _section(given, "link")
+    stated = _section(given, "waveguide") | link
+    typed = {key: stated[key] for key in _INHERITED_KEYS if key in stated}
+    if not physics.model_dump(include=_MODEM_KEYS, exclude_none=True):
+        with suppress(ValidationError):
+            modem = LinkSettings.model_validate(link, context=info.context)
+            typed |= modem.model_dump(include=_MODEM_KEYS, exclude_none=True)
+    for key, value in typed.items():
+        with suppress(ValidationError):
+            physics = MockSettings.model_validate(
+                {key: value} | physics.model_dump(exclude_unset=True)
+            )
     return physics
 
 

@@ -1,15 +1,27 @@
 """The keys that rig files and problem files share: the guide, the link and a client's place."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
-from pinchlab._settings import Name, Settings
+from pinchlab._radio_link import Access, Rates
+from pinchlab._settings import Name, Settings, folder_of
 from pinchlab.calibration.channel.equation import free_space_db
 from pinchlab.calibration.channel.model import Typed
+from pinchlab.calibration.files.rates import read_rates
 from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.link.model import Link, RateLaw
 from pinchlab.calibration.result import Calibration
 
 _THERMAL_NOISE_DBM_PER_HZ = -174.0
@@ -32,57 +44,148 @@ Amount = Annotated[float, Field(ge=1e-6, le=1e18)]
 Efficiency = Annotated[float, Field(ge=1e-6, le=1)]
 
 
+def _low_then_high(stretch: tuple[float, float]) -> tuple[float, float]:
+    if stretch[0] > stretch[1]:
+        raise ValueError("a stretch is [low, high]")
+    return stretch
+
+
+Stretch = Annotated[tuple[Metres, Metres], AfterValidator(_low_then_high)]
+Stretches = Annotated[tuple[Stretch, ...], Field(max_length=100)]
+
+
 class Waveguide(Settings):
     length_m: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None
+    height_m: Metres | None = None
     loss_db_per_m: Loss = 0.0
+    coupling_loss_db: Loss = 0.0
+    gain_dbi: Decibels = 0.0
+    allowed_m: Stretches | None = None
+    no_parking_m: Stretches = ()
+
+    def parking(self, start_m: float, length_m: float) -> Intervals:
+        """Where these keys let the antenna stand, on a guide known from `start_m` on."""
+        allowed: list[tuple[float, float]] = []
+        given = [(start_m, length_m)] if self.allowed_m is None else self.allowed_m
+        for low, high in sorted(given):
+            if low < 0 or high > length_m:
+                raise InputError(
+                    f"waveguide.allowed_m: [{low:g}, {high:g}] is not within the guide, "
+                    f"0 to {length_m:g} m"
+                )
+            if allowed and low <= allowed[-1][1]:
+                low, high = allowed[-1][0], max(high, allowed.pop()[1])
+            allowed.append((low, high))
+        key = "allowed_m"
+        # The edge of a zone may be used, unless the zone covers all that is beside it.
+        for zone_key, (start, end) in self._zones():
+            before = [(low, min(high, start)) for low, high in allowed if low < start]
+            after = [(max(low, end), high) for low, high in allowed if high > end]
+            key, allowed = zone_key if allowed else key, before + after
+        if not allowed:
+            raise InputError(f"waveguide.{key}: leaves the antenna nowhere to go")
+        return tuple(allowed)
+
+    def _zones(self) -> list[tuple[str, Stretch]]:
+        return [("no_parking_m", zone) for zone in self.no_parking_m]
 
 
 class LinkSettings(Settings):
     bandwidth_hz: Amount | None = None
+    access: Access | None = None
     efficiency: Efficiency | None = None
     overhead_s: Seconds | None = None
+    gap_db: Annotated[float, Field(ge=0, le=100)] | None = None
+    max_rate_bps: Amount | None = None
+    rates: Rates | None = None
     carrier_hz: Amount | None = None
     power_dbm: Decibels | None = None
     noise_dbm_per_hz: Decibels | None = None
+    noise_figure_db: Loss | None = None
 
-    def law(self, saved: Calibration | None) -> LatencyFit:
+    @field_validator("rates", mode="before")
+    @classmethod
+    def _file_or_inline(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str | Path):
+            return read_rates(folder_of(info) / Path(given).expanduser())
+        return given
+
+    @model_validator(mode="after")
+    def _one_modem(self) -> Self:
+        if self.gap_db and self.rates:
+            raise ValueError("give gap_db or rates, not both")
+        return self
+
+    @property
+    def shared(self) -> bool:
+        return self.access == "shared"
+
+    def link(self, bandwidth_hz: float, saved: Calibration | None = None) -> Link:
+        return Link(bandwidth_hz, self.law(bandwidth_hz, saved), self.shared)
+
+    def law(self, bandwidth_hz: float, saved: Calibration | None) -> LatencyFit:
         """The keys given here come first, and then a saved fit."""
-        typed = self.model_dump(include={"efficiency", "overhead_s"}, exclude_none=True)
-        return ((saved.latency if saved else None) or LatencyFit()).model_copy(update=typed)
+        typed = self.model_dump(include=set(RateLaw.model_fields), exclude_none=True)
+        if typed.keys() & {"efficiency", "gap_db", "rates"}:
+            # A fit's parts were found together, so none of them suits another modem.
+            typed = RateLaw().model_dump(exclude={"overhead_s"}) | typed
+        fit = (saved.latency if saved else None) or LatencyFit()
+        return fit.in_bandwidth(bandwidth_hz).model_copy(update=typed)
 
     def noise_dbm(self, bandwidth_hz: float) -> float:
         density = self.noise_dbm_per_hz
         density = _THERMAL_NOISE_DBM_PER_HZ if density is None else density
-        return density + 10 * math.log10(bandwidth_hz)
+        return density + 10 * math.log10(bandwidth_hz) + (self.noise_figure_db or 0.0)
 
 
 class PlacedClient(Settings):
     name: Name
     u_m: Metres | None = None
     r_m: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
+    position_m: Annotated[tuple[Metres, ...], Field(min_length=2, max_length=3)] | None = None
+    """Along the guide from the feed, across it, and above the floor."""
     snr_at_1m_db: Decibels | None = None
     power_dbm: Decibels | None = None
+    gain_dbi: Decibels | None = None
     loss_db_per_m: Loss | None = None
 
     @model_validator(mode="after")
-    def _one_level(self) -> Self:
-        if self.snr_at_1m_db is not None and self.power_dbm is not None:
-            raise ValueError("give snr_at_1m_db or power_dbm, not both")
+    def _said_once(self) -> Self:
+        for key, others in (
+            ("snr_at_1m_db", ("power_dbm", "gain_dbi")),
+            ("position_m", ("u_m", "r_m")),
+        ):
+            for other in others:
+                if None not in (getattr(self, key), getattr(self, other)):
+                    raise ValueError(f"give {key} or {other}, not both")
         return self
 
     def typed(self, guide: Waveguide, link: LinkSettings, bandwidth_hz: float) -> Typed:
-        """An error starts with the key that is missing."""
+        """An error starts with the key at fault."""
+        u_m, r_m = self._place(guide)
         level_db = self.snr_at_1m_db
         power_dbm = link.power_dbm if self.power_dbm is None else self.power_dbm
         if level_db is None and link.carrier_hz and power_dbm is not None:
-            level_db = power_dbm + free_space_db(link.carrier_hz) - link.noise_dbm(bandwidth_hz)
-        if self.u_m is None or self.r_m is None:
-            key = "u_m" if self.u_m is None else "r_m"
-            raise InputError(f"{key}: required for {self.name}, but missing")
+            gain_db = (self.gain_dbi or 0.0) + guide.gain_dbi - guide.coupling_loss_db
+            received_dbm = power_dbm + gain_db + free_space_db(link.carrier_hz)
+            level_db = received_dbm - link.noise_dbm(bandwidth_hz)
         if level_db is None:
             raise InputError(
                 f"snr_at_1m_db: required for {self.name}, but missing; "
                 "or give a link budget, with link.carrier_hz and power_dbm"
             )
         loss = guide.loss_db_per_m if self.loss_db_per_m is None else self.loss_db_per_m
-        return Typed(self.u_m, self.r_m, level_db, loss)
+        return Typed(u_m, r_m, level_db, loss)
+
+    def _place(self, guide: Waveguide) -> tuple[float, float]:
+        if self.position_m is None:
+            if self.u_m is None or self.r_m is None:
+                key = "u_m" if self.u_m is None else "r_m"
+                raise InputError(f"{key}: required for {self.name}, but missing")
+            return self.u_m, self.r_m
+        if guide.height_m is None:
+            raise InputError(f"position_m: to place {self.name}, give waveguide.height_m too")
+        along_m, across_m, up_m, *_ = *self.position_m, 0.0
+        if (r_m := math.hypot(across_m, guide.height_m - up_m)) < 1e-9:
+            raise InputError(f"position_m: {self.name} is inside the guide")
+        return along_m, r_m

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pinchlab._errors import HardwareError, InputError, Interrupted
 from pinchlab._files import write_json
-from pinchlab._settings import Document, load_json
+from pinchlab._settings import Document, load_json, validate
 from pinchlab.controller.records.folder import CHECKPOINT, MANIFEST, Observer
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.settings.experiment import ExperimentSettings
@@ -85,18 +85,24 @@ def is_finished(settings: ExperimentSettings, folder: Path) -> bool:
         earlier = load_run(folder).manifest.settings
     else:
         return False
-    then, now = dict(_leaves(earlier)), dict(_leaves(settings.model_dump(mode="json")))
-    # A key that only one side has came with another release.
-    changed = [key for key in now if key in then and then[key] != now[key]]
-    # Version 1 first wrote a client's own guide loss as 0 where the file gave none.
-    changed = [k for k in changed if then[k] or now[k] or not k.endswith(".loss_db_per_m")]
+    # Read anew, so that keys which came with a later release have their defaults.
+    both = validate(earlier, ExperimentSettings, str(folder)), settings
+    then, now = (dict(_leaves(each.model_dump(mode="json"))) for each in both)
+    changed = [key for key in now | then if _meaning(key, then) != _meaning(key, now)]
     if changed := [key for key in changed if not key.startswith(_ADDRESSES)]:
         key = changed[0]
         raise InputError(
-            f"{folder} was run with {key} = {then[key]!r:.80}, and the study now has "
-            f"{now[key]!r:.80}; choose another --out, or delete that cell's folder"
+            f"{folder} was run with {key} = {then.get(key)!r:.80}, and the study now has "
+            f"{now.get(key)!r:.80}; choose another --out, or delete that cell's folder"
         )
     return bool(result and result.outcome == "completed")
+
+
+def _meaning(key: str, leaves: dict[str, Any]) -> Any:
+    """Leaving one of these keys out is the same as stating its default."""
+    defaults = {"loss_db_per_m": 0.0} if key.startswith("rig.clients.") else {"access": "dedicated"}
+    value = leaves.get(key)
+    return defaults.get(key.rpartition(".")[2]) if value is None else value
 
 
 def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:

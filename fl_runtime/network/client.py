@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import zmq
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
-from pinchlab._sockets import ConnectKeys, Context, Socket, connect
+from pinchlab._sockets import ConnectKeys, Context, Socket, connect, is_loopback
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
 from pinchlab.fl_runtime.transport import Learner, Order
@@ -111,8 +111,11 @@ class _Client:
             layout=learner.layout_digest,
             label_counts=learner.label_counts,
         )
-        token = self._request(control, hello, wire.Welcome).token
-        data = self._connect(sockets, self._route, wire.frame_limit(offer.size))
+        welcome = self._request(control, hello, wire.Welcome)
+        token, route = welcome.token, self._route
+        if welcome.relay_port and is_loopback(self._host.address):
+            route = f"tcp://127.0.0.1:{welcome.relay_port}"
+        data = self._connect(sockets, route, wire.frame_limit(offer.size))
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Self
 
@@ -29,8 +29,8 @@ class Job(Settings):
     seed: int
     address: str
     keys: ConnectKeys | None
-    groups: tuple[dict[str, str], ...]
-    """For each process, its clients and their routes."""
+    groups: tuple[tuple[str, ...], ...]
+    """For each process, its clients."""
     fork: bool
 
 
@@ -50,15 +50,14 @@ class LocalClients:
         task: TaskSettings,
         clients: Sequence[str],
         seed: int,
-        routes: Mapping[str, str],
+        names: Sequence[str],
         address: str,
         keys: ConnectKeys | None = None,
     ) -> None:
-        """Start those in `routes`. `clients` names everyone, since it fixes the partition."""
-        names = list(routes)
+        """Start those in `names`. `clients` names everyone, since it fixes the partition."""
         fork = can_fork(task)
         count = min(len(names), MAX_FORKED if fork else MAX_SPAWNED)
-        groups = tuple({name: routes[name] for name in names[i::count]} for i in range(count))
+        groups = tuple(tuple(names[i::count]) for i in range(count))
         for part in [groups] if fork and groups else [(group,) for group in groups]:
             job = Job(
                 task=task,

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -55,25 +55,25 @@ def main() -> None:
         # The collector would otherwise write to, and so copy, every page that the children share.
         gc.freeze()
         children = {}
-        for routes in job.groups:
+        for names in job.groups:
             if (pid := os.fork()) == 0:
-                _serve(job, task, routes, reports)
-            children[pid] = min(routes)
+                _serve(job, task, names, reports)
+            children[pid] = min(names)
         _supervise(children, reports)
     except BaseException as error:
         reports.fail(error)
 
 
-def _serve(job: Job, task: Task, routes: Mapping[str, str], reports: _Reports) -> NoReturn:
+def _serve(job: Job, task: Task, names: Sequence[str], reports: _Reports) -> NoReturn:
     watch_parent(lambda: os._exit(0))
-    learners = {name: task.learner(name) for name in routes}
+    learners = {name: task.learner(name) for name in names}
     # A process's first training is its slowest, and must not be one that is timed.
-    first = min(routes)
+    first = min(names)
     learners[first].train(Order(first, 0, task.initial_weights(), seed=0, measure=True))
-    for name in routes:
+    for name in names:
         reports.send(ready=name, pid=os.getpid())
     host = Host(job.address, lambda name, _: learners[name], job.keys, shares_clock=True)
-    run_clients(host, routes)
+    run_clients(host, dict.fromkeys(names, job.address))
     os._exit(0)
 
 

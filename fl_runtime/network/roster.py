@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,7 @@ class Roster:
         post: Post,
         report: Callable[[Report], None],
     ) -> None:
+        self.relay_ports: Mapping[str, int] = {}
         self._settings = settings
         self._clients = frozenset(clients)
         self._layout = layout_digest
@@ -157,7 +158,8 @@ class Roster:
                 self._drop(holder, "its connection closed")
             member = _Member(hello, secrets.token_hex(16), connection)
             self._by_name[name] = self._by_token[member.token] = member
-            self._post(connection, wire.encode(wire.Welcome(token=member.token)))
+            welcome = wire.Welcome(token=member.token, relay_port=self.relay_ports.get(name))
+            self._post(connection, wire.encode(welcome))
 
     def _attach(self, member: _Member, connection: bytes) -> None:
         if member.data is None:
@@ -182,7 +184,7 @@ class Roster:
             self._report(Refused(client, f"an update of the wrong size: {error}", task))
             return
         result = Trained(weights, header.loss, header.gradient_norm)
-        self._report(Arrival(client, task, result, header.compute_s, 0.0))
+        self._report(Arrival(client, task, result, header.compute_s, 0.0, bits=result.bits))
 
     def _drop(self, member: _Member, reason: str) -> None:
         del self._by_name[member.hello.client], self._by_token[member.token]

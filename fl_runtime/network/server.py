@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -43,15 +43,18 @@ class Server(Transport):
         size: int,
         *,
         paced: Medium | None = None,
+        shared_band: bool = False,
+        relay: Callable[[str], Mapping[str, str]] | None = None,
         share: dict[str, Any] | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
+        """`relay` is given the server's address, and opens a way to it for each client's models."""
         if size > wire.MAX_WEIGHTS:
             raise InputError(f"the model has {size:,} weights; the limit is {wire.MAX_WEIGHTS:,}")
         allow_open_files(4 * len(clients))
         self._cancel = cancel
         self._started = time.perf_counter()
-        self._timeline = Timeline(paced)
+        self._timeline = Timeline(paced, shared_band)
         self._roster = Roster(
             settings, clients, layout_digest, size, share, self._post, self._report
         )
@@ -65,12 +68,14 @@ class Server(Transport):
         with ExitStack() as stack:
             self.bound_address = self._listen(stack, settings, size)
             """`bind` with its port filled in: bind this again, and waiting clients rejoin."""
+            host, port = split_address(self.bound_address)
+            self.address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
+            routes = relay(self.address) if relay else {}
+            self._roster.relay_ports = {n: int(split_address(to)[1]) for n, to in routes.items()}
             self._bell, self._ear = map(stack.enter_context, socket.socketpair())
             self._thread = threading.Thread(target=self._serve, name="fl-server", daemon=True)
             self._thread.start()
             self._cleanup = stack.pop_all()
-        host, port = split_address(self.bound_address)
-        self.address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
 
     def now_s(self) -> float:
         return time.perf_counter() - self._started
@@ -92,7 +97,7 @@ class Server(Transport):
                 self._bell.send(b"!")
 
     def withdraw(self, client: str) -> None:
-        self._timeline.withdraw(client)
+        self._timeline.withdraw(client, self.now_s())
 
     def elapse(self, seconds: float) -> None:
         self._take_reports()

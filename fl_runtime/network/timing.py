@@ -24,8 +24,9 @@ class _Sent:
 class Timeline:
     """The federation's own view, which lags the network's by whatever it has not yet received."""
 
-    def __init__(self, paced: Medium | None) -> None:
-        self._paced = paced
+    def __init__(self, paced: Medium | None, shared_band: bool = False) -> None:
+        self._paced, self._shared_band = paced, shared_band
+        self._last_arrival_s = 0.0
         self._held: dict[str, Arrival] = {}
         self._live: set[str] = set()
         self._sent: dict[str, _Sent] = {}
@@ -43,14 +44,14 @@ class Timeline:
         if order.client not in self._live:
             self._put(0.0, Left(order.client, "it is not joined"))
             return False
-        self.withdraw(order.client)
+        self.withdraw(order.client, now_s)
         self._sent[order.client] = _Sent(order.task, now_s, order.compute_s)
         return True
 
-    def withdraw(self, client: str) -> None:
+    def withdraw(self, client: str, now_s: float) -> None:
         self._sent.pop(client, None)
         if self._paced and self._held.pop(client, None):
-            self._paced.drop(client)
+            self._paced.drop(client, now_s)
 
     def retime(self, now_s: float) -> None:
         if self._paced:
@@ -66,8 +67,8 @@ class Timeline:
         while self._paced and self._paced.next and self._paced.next_s <= until_s:
             self._release(self._paced.finish())
         while self._waiting and self._waiting[0][0] <= until_s:
-            message = heapq.heappop(self._waiting)[2]
-            if self._still_true(message):
+            at_s, _, message = heapq.heappop(self._waiting)
+            if self._still_true(message, at_s):
                 return message
         return None
 
@@ -87,32 +88,36 @@ class Timeline:
             self._held[client] = arrival
             self._paced.add(client, answer.result.bits, sent.at_s + compute_s)
         else:
-            self._put(at_s, arrival)
+            # On a shared band it cannot have begun before the one ahead of it ended.
+            since_s = at_s - self._last_arrival_s if self._shared_band else math.inf
+            self._last_arrival_s = at_s
+            self._put(at_s, replace(arrival, air_s=min(upload_s, since_s)))
 
     def _release(self, upload: Upload) -> None:
         """An update is due once both its paced upload and its real one are over."""
         client, arrival = upload.client, self._held.pop(upload.client)
-        late_s = max(arrival.upload_s - upload.air_s, 0.0)
+        late_s = max(arrival.upload_s - upload.taken_s, 0.0)
         if upload.lost:
             reason = f"its paced upload needs {upload.whole_s:.4g} s, more than task_timeout_s"
             self._put(upload.end_s, Refused(client, reason, arrival.task))
             return
-        if _is_late(arrival.upload_s, upload.air_s):
+        if _is_late(arrival.upload_s, upload.taken_s):
             self._notice(
                 upload.end_s,
                 "upload",
                 f"the LAN or a host is slower than the paced rate: the update of {client} "
-                f"took {arrival.upload_s:.3f} s, and its link allows {upload.air_s:.3f} s",
+                f"took {arrival.upload_s:.3f} s, and its link allows {upload.taken_s:.3f} s",
             )
-        self._put(upload.end_s + late_s, replace(arrival, upload_s=upload.air_s + late_s))
+        timed = replace(arrival, upload_s=upload.taken_s + late_s, air_s=upload.air_s + late_s)
+        self._put(upload.end_s + late_s, timed)
 
-    def _still_true(self, message: Message) -> bool:
+    def _still_true(self, message: Message, at_s: float) -> bool:
         """While a message waited, its order may have been superseded or its client lost."""
         if isinstance(message, Joined):
             self._live.add(message.client)
         elif isinstance(message, Left):
             self._live.discard(message.client)
-            self.withdraw(message.client)
+            self.withdraw(message.client, at_s)
         elif not isinstance(message, Notice) and message.client and message.task is not None:
             sent = self._sent.get(message.client)
             if sent is None or sent.task != message.task:

@@ -87,6 +87,8 @@ class Welcome(_Header):
 
     kind: Literal["welcome"] = "welcome"
     token: _Token
+    relay_port: int | None = Field(None, ge=1, le=65535)
+    """Send models by way of this loopback port, where a mock rig plays the link."""
 
 
 class Attach(_Header):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pinchlab._errors import InputError
 from pinchlab.calibration.files.sweeps import read_geometry, read_sweep, write_sweep
 from pinchlab.calibration.files.timings import read_timings
-from pinchlab.calibration.link.fit import Timing
+from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration, ClientFit
 from pinchlab.calibration.sweep import Reading, Sweep
 

@@ -43,7 +43,7 @@ def serve(clients=("a", "b"), *, size=SIZE, paced=None, share=None, cancel=None,
         clients,
         LAYOUT,
         size,
-        paced=paced and Medium(paced, settings.task_timeout_s),
+        paced=paced and Medium(paced, limit_s=settings.task_timeout_s),
         share=share,
         cancel=cancel,
     )

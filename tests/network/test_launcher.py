@@ -40,12 +40,12 @@ def test_local_clients_train_their_own_shares_and_leave_no_process(fork, tmp_pat
     with LocalClients() as local:
         task = Task(TaskSettings(), NAMES, seed=3)
         with Server(settings, NAMES, task.layout.digest, task.layout.size) as server:
-            routes = dict.fromkeys(NAMES[:3], server.address)
-            local.start(task.settings, NAMES, 3, routes, server.address, server.local_keys)
+            here = NAMES[:3]
+            local.start(task.settings, NAMES, 3, here, server.address, server.local_keys)
             until(lambda: local.check() or len(local.pids) == 3)
-            joined = {expect(server, Joined) for _ in routes}
-            assert joined == {Joined(name, task.label_counts(name)) for name in routes}
-            for name in routes:
+            joined = {expect(server, Joined) for _ in here}
+            assert joined == {Joined(name, task.label_counts(name)) for name in here}
+            for name in here:
                 order = Order(name, 1, task.initial_weights(), seed=5)
                 server.send(order)
                 here = task.learner(name).train(order).weights
@@ -72,7 +72,7 @@ def test_a_client_that_cannot_start_raises_its_cause(tmp_path, body, kind, words
     (tmp_path / "net.py").write_text(f"def build():\n    {body}\n")
     settings = TaskSettings(model={"name": f"{tmp_path}/net.py:build"})
     with LocalClients() as local, serve() as server:
-        local.start(settings, NAMES, 0, {"a": server.address}, server.address)
+        local.start(settings, NAMES, 0, ["a"], server.address)
         with pytest.raises(kind, match=words):
             until(local.check)
 

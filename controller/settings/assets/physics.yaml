@@ -9,6 +9,7 @@ seed: 0           # draws the clients' places and gains, the guide's loss and th
 # multipath_db: 0.0     # how much it varies from place to place, beyond the model
 # reflection_db: 26     # dB down; it makes the standing wave. null for none
 # efficiency: 0.7       # share of Shannon's rate; drawn from 0.55 to 0.85 unless given
+# rates: staircase      # a modem's steps in place of Shannon's curve
 
 # carriage:
 #   firmware: grbl      # grbl, grblhal or zaber

@@ -3,6 +3,10 @@
 mock: true
 physics: physics.yaml   # what the controller has to find out, and any faults
 
+link:
+  access: dedicated     # each client has a band to itself, as in the papers. With shared, clients
+                        # take turns on one band, as on most rigs, and rounds are several times longer
+
 # The guide, the carriage, the radios and the clients come from the physics.
 # Any other key of real-rig.yaml can be added, such as:
 #
