@@ -24,6 +24,8 @@ class RateLaw(Settings):
 class Link:
     bandwidth_hz: float
     law: RateLaw = field(default_factory=RateLaw)
+    shared: bool = False
+    """Whether the clients take turns on one band, or each has one to itself."""
 
     def rate_bps(self, snr_db: ArrayLike) -> Floats:
         snr = np.exp(np.maximum(snr_db, _LOWEST_SNR_DB) * (math.log(10) / 10))
@@ -31,3 +33,11 @@ class Link:
 
     def upload_s(self, bits: ArrayLike, snr_db: ArrayLike) -> Floats:
         return np.asarray(self.law.overhead_s + np.divide(bits, self.rate_bps(snr_db)))
+
+    def round_s(self, ready_s: ArrayLike, upload_s: ArrayLike) -> float:
+        """When the last of these uploads ends. A shared band is never idle while one waits."""
+        ready, upload = np.asarray(ready_s, float), np.asarray(upload_s, float)
+        if self.shared:
+            last_first = np.argsort(-ready)
+            ready, upload = ready[last_first], np.cumsum(upload[last_first])
+        return float(np.max(ready + upload))
