@@ -1,5 +1,6 @@
 """Who shapes the model of an asynchronous run, found by replaying arrivals with no training."""
 
+import heapq
 import math
 from typing import NamedTuple
 
@@ -62,6 +63,38 @@ def arrival_order(
     times_s = np.cumsum(steady + (mean_s - steady) * units, axis=0).ravel()
     first = np.flatnonzero(times_s <= np.partition(times_s, arrivals - 1)[arrivals - 1])
     return first[np.argsort(times_s[first], kind="stable")][:arrivals] % len(mean_s)
+
+
+def queued_arrivals(
+    compute_s: Floats,
+    upload_s: Floats,
+    seed: int,
+    *,
+    steady_s: ArrayLike = 0.0,
+    arrivals: int = ARRIVALS,
+) -> tuple[Clients, float]:
+    """The order of arrivals on a shared band, and how many come in a second.
+
+    Each client computes, waits its turn, uploads and starts again. Of each mean compute time,
+    `steady_s` is constant and the rest is exponential, by the random numbers of `arrival_order`.
+    """
+    steady, rng = np.clip(steady_s, 0, compute_s), stream(seed, Purpose.REPLAY)
+
+    def next_tasks() -> list[float]:
+        return list((steady + (compute_s - steady) * rng.exponential(size=len(steady))).tolist())
+
+    tasks_s, uploads_s, done = [next_tasks()], upload_s.tolist(), [0] * len(upload_s)
+    waiting = sorted((ready_s, client) for client, ready_s in enumerate(tasks_s[0]))
+    order, free_s = [], 0.0
+    for _ in range(arrivals):
+        ready_s, client = waiting[0]
+        free_s = max(free_s, ready_s) + uploads_s[client]
+        order.append(client)
+        done[client] += 1
+        if done[client] == len(tasks_s):
+            tasks_s.append(next_tasks())
+        heapq.heapreplace(waiting, (free_s + tasks_s[done[client]][client], client))
+    return np.array(order), arrivals / free_s
 
 
 def client_influence(order: Clients, label_counts: Floats, strategy: StrategySettings) -> Floats:

@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
+from pinchlab.controller.optimizer.plateau import middle_of_plateau
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.settings.room import Placement
-from pinchlab.fl_runtime.influence import Clients, arrival_order, label_influence, lasting_influence
+from pinchlab.fl_runtime.influence import Clients, label_influence, lasting_influence
 from pinchlab.fl_runtime.settings import StrategySettings
 
 MIN_ARRIVAL_SHARE = 0.6
@@ -21,10 +23,10 @@ _TIE = 0.05
 _RATE_POINTS = 401
 _REPLAY_POINTS = 41
 
-
-def arrival_rate(t: Floats) -> Floats:
-    rate: Floats = (1 / t).sum(-1)
-    return rate
+Score = Callable[[float], float]
+"""A position to the lasting influence of the least-served label there."""
+Rates = Callable[[Floats], Floats]
+"""Latencies (X, N) to the arrivals a second of all clients together, (X,)."""
 
 
 def place_for_influence(
@@ -40,16 +42,24 @@ def place_for_influence(
 ) -> Plan:
     """The x that serves the least-served label best, of those with enough of the best arrival rate.
 
-    `compute_s` is the part of each latency that varies from task to task; all of it if None.
+    `compute_s` is the part of each latency that varies from task to task; all of it if None,
+    except that an upload on a shared band never varies.
     With `measured`, a position and the latencies found there, the plan describes those instead.
     """
     counts = np.asarray(label_counts, float)
     if counts.ndim != 2 or len(counts) != len(problem.names) or not (counts.sum(1) > 0).all():
         raise InputError("label counts: each client needs a row with at least one sample")
 
+    band = band_of(problem)
+
+    def steady_s(t: Floats) -> ArrayLike:
+        return 0.0 if compute_s is None else np.maximum(t - np.array(compute_s), 0)
+
     def order(t: Floats) -> Clients:
-        steady_s = 0.0 if compute_s is None else np.maximum(t - np.array(compute_s), 0)
-        return arrival_order(t, seed, steady_s=steady_s)
+        return band.arrival_order(t, steady_s(t), seed)
+
+    def rates(t: Floats) -> Floats:
+        return np.array([band.arrival_rate(row, steady_s(row), seed) for row in t])
 
     def least_served(t: Floats) -> float:
         lasting = lasting_influence(order(t), counts, strategy)
@@ -63,7 +73,7 @@ def place_for_influence(
     notes = []
     places = simple_places(problem)
     if x_m is None:
-        x_m = _choose(problem, score, min_arrival_share)
+        x_m = _choose(problem, score, rates, min_arrival_share)
         if score(x_m) < (1 + _TIE) * score(places["centre"]):
             notes.append(
                 "Moving the antenna is not worth it for the labels: the least-served one gains "
@@ -73,18 +83,19 @@ def place_for_influence(
     least = least_served(t)
     return Plan(
         mode="async",
+        access=band.access,
         x_m=x_m,
         q={},
         objective=1 / least,
         label_influence=label_influence(order(t), counts, strategy).tolist(),
         least_influence=least,
-        arrivals_per_s=float(arrival_rate(t)),
+        arrivals_per_s=rates(t[None])[0],
         baselines={
             name: Baseline(
                 x_m=place,
                 objective=1 / score(place),
                 least_influence=score(place),
-                arrivals_per_s=arrival_rate(problem.times([place]))[0],
+                arrivals_per_s=rates(problem.times([place]))[0],
             )
             for name, place in places.items()
         },
@@ -94,31 +105,32 @@ def place_for_influence(
         notes=notes,
         allowed_m=list(problem.allowed),
         sample_size=strategy.sample_size,
-        profile=_profile(problem, score),
+        profile=_profile(problem, score, rates),
     )
 
 
-def _choose(problem: Problem, score: Callable[[float], float], min_arrival_share: float) -> float:
+def _choose(problem: Problem, score: Score, rates: Rates, min_arrival_share: float) -> float:
     """Replays a coarse grid, the fastest place, and the places where the rate meets its floor."""
     fine_m = np.concatenate(problem.grid(_RATE_POINTS))
-    rates = arrival_rate(problem.times(fine_m))
-    least_rate = min_arrival_share * rates.max()
-    enough = np.pad(rates >= least_rate, 1)
+    fine = rates(problem.times(fine_m))
+    least_rate = min_arrival_share * fine.max()
+    enough = np.pad(fine >= least_rate, 1)
     edges = enough[1:-1] & ~(enough[:-2] & enough[2:])
     coarse_m = np.concatenate(problem.grid(_REPLAY_POINTS))
-    coarse_m = coarse_m[arrival_rate(problem.times(coarse_m)) >= least_rate]
-    x_m = np.concatenate([coarse_m, fine_m[edges], [fine_m[rates.argmax()]]])
+    coarse_m = coarse_m[rates(problem.times(coarse_m)) >= least_rate]
+    x_m = np.concatenate([coarse_m, fine_m[edges], [fine_m[fine.argmax()]]])
     scores = np.array([score(place) for place in x_m.tolist()])
     near_best = scores >= (1 - _TIE) * scores.max()
-    return float(x_m[(near_best * scores * arrival_rate(problem.times(x_m))).argmax()])
+    best = (near_best * scores * rates(problem.times(x_m))).argmax()
+    return middle_of_plateau(problem, float(x_m[best]))
 
 
-def _profile(problem: Problem, score: Callable[[float], float]) -> Profile:
+def _profile(problem: Problem, score: Score, rates: Rates) -> Profile:
     x_m = np.linspace(0, problem.length_m, _REPLAY_POINTS)
     t = problem.times(x_m)
     return Profile(
         x_m=x_m.tolist(),
         objective=[1 / score(place) for place in x_m.tolist()],
-        arrivals_per_s=arrival_rate(t).tolist(),
+        arrivals_per_s=rates(t).tolist(),
         latency_s=dict(zip(problem.names, t.T.tolist(), strict=True)),
     )

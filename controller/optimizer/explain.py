@@ -3,6 +3,8 @@
 from pinchlab.controller.optimizer.plan import ClientPlan, Plan
 
 _NOTICEABLE = 1.1
+# On a shared band a slow client can be cheap to draw again, once it is in most rounds anyway.
+_TIME_WORDS = {"dedicated": ("slow", "fast"), "shared": ("lengthens rounds", "adds little time")}
 
 
 def gap_sentence(plan: Plan) -> str:
@@ -20,17 +22,19 @@ def reasons(plan: Plan) -> dict[str, str]:
     """Why each client of a synchronous plan is sampled more or less than its share of the data."""
     uniform = plan.uniform
     return {
-        name: "uniform sampling" if uniform else _reason(client, plan.q[name])
+        name: "uniform sampling"
+        if uniform
+        else _reason(client, plan.q[name], *_TIME_WORDS[plan.access])
         for name, client in plan.clients.items()
     }
 
 
-def _reason(client: ClientPlan, q: float) -> str:
+def _reason(client: ClientPlan, q: float, slow: str, fast: str) -> str:
     statistical_q = client.statistical_q or client.p
     speed, statistics = q / statistical_q, statistical_q / client.p
     effects = {
-        "less": {"slow": 1 / speed, "low c": 1 / statistics},
-        "more": {"fast": speed, "high c": statistics},
+        "less": {slow: 1 / speed, "low c": 1 / statistics},
+        "more": {fast: speed, "high c": statistics},
     }
     causes = [
         f"{direction}: {', '.join(named)}"

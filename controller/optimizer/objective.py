@@ -1,12 +1,26 @@
 """J = f g: the expected time of a round, times the factor that bounds the number of rounds.
 
 Latencies `t` and probabilities `q` are in any client order, with clients on the last axis.
+The f here is that of dedicated bands; a shared band's is in `shared.round_time`.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.problem import Problem
+
+
+class Design(NamedTuple):
+    x_m: float
+    q: Floats
+    objective: float
+
+    @classmethod
+    def best_of(cls, x_m: Floats, q: Floats, values: Floats) -> "Design":
+        at = values.argmin()
+        return cls(float(x_m[at]), q[at], float(values[at]))
 
 
 def log_cumulative(sorted_q: Floats) -> Floats:

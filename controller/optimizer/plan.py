@@ -25,11 +25,13 @@ class Baseline(Settings):
 
 class ClientPlan(Settings):
     latency_s: float
+    """Its compute time and its upload, with no wait for a shared band."""
     p: float
     c: float | None = None
     straggler_probability: float | None = None
+    """The chance that its upload is the one that ends a round."""
     statistical_q: float | None = None
-    """The q that this client would get if all were equally fast."""
+    """The q that this client would get if time did not count."""
     at_floor: bool = False
 
 
@@ -59,6 +61,7 @@ class Plan(Document):
     """
 
     mode: Literal["sync", "async"] = "sync"
+    access: Literal["dedicated", "shared"] = "dedicated"
     x_m: float
     q: dict[str, float]
     objective: float

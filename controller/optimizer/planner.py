@@ -17,7 +17,7 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer import constants
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
-from pinchlab.controller.optimizer.dedicated.outer import sample
+from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
@@ -158,7 +158,7 @@ class RoundPlanner(Planner):
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         t = self.latency_s(x_m, measured_db)
-        return float(sample(self.problem, t[None], self.sampling)[1][0])
+        return float(band_of(self.problem).sample(t[None], self.sampling)[1][0])
 
     def with_uncertainty(self, plan: Plan) -> Plan:
         if self.placement != "optimal":

@@ -38,6 +38,8 @@ class Problem:
     """Places of dips in latency that are narrower than a search's steps."""
     plausible: Callable[[np.random.Generator], Latency] | None = None
     """Draws a latency from the calibration's uncertainty, if it rests on one."""
+    ready_s: Floats | None = None
+    """On a shared band, each client's compute time; the rest of its latency holds the band."""
 
     @classmethod
     def of(cls, room: Room, bits: ArrayLike, compute_s: ArrayLike, **terms: Any) -> Self:
@@ -55,6 +57,7 @@ class Problem:
             u_m=channel.places_m()[0],
             knots_m=narrow_peaks_m(room),
             plausible=(lambda rng: latency(channel.draw(rng))) if channel.calibration else None,
+            ready_s=np.full(len(channel.names), compute_s, float) if room.link.shared else None,
             **terms,
         )
 
@@ -68,6 +71,11 @@ class Problem:
             "p: needs a finite share, 0 or more, for each client": p.shape == (count,)
             and np.all(np.isfinite(p) & (p >= 0))
             and p.any(),
+            "compute_s: needs a finite time, 0 or more, for each client": self.ready_s is None
+            or (
+                self.ready_s.shape == (count,)
+                and np.all(np.isfinite(self.ready_s) & (self.ready_s >= 0))
+            ),
             "sample_size: must be 1 or more": self.sample_size >= 1,
             "omega: must be above 0": 0 < self.omega < np.inf,
             "nu: must be 0 or more": 0 <= self.nu < np.inf,
@@ -86,6 +94,16 @@ class Problem:
     def floor(self) -> Floats:
         return self.coverage * self.p
 
+    @property
+    def slack(self) -> float:
+        """The mass that the floor leaves free."""
+        return 1 - self.coverage
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether there is more than one q."""
+        return len(self.names) > 1 and self.coverage < 1 - 1e-12
+
     def times(self, x_m: Floats | Sequence[float]) -> Floats:
         """The latency model's answer, (X, N), checked."""
         x_m = np.asarray(x_m, float)
@@ -102,12 +120,23 @@ class Problem:
         places = (min(max(x_m, low), high) for low, high in self.allowed)
         return float(min(places, key=lambda place: abs(place - x_m)))
 
+    def stretch_at(self, x_m: float) -> tuple[float, float]:
+        return next(ends for ends in self.allowed if ends[0] <= x_m <= ends[1])
+
     def grid(self, points: int) -> list[Floats]:
         """Even steps over each allowed stretch, ends included; about `points` in all."""
         total_m = sum(high - low for low, high in self.allowed) or 1.0
         return [
             np.linspace(low, high, 1 + max(1, round((points - 1) * (high - low) / total_m)))
             for low, high in self.allowed
+        ]
+
+    def knotted_grid(self, points: int) -> list[Floats]:
+        """`grid`, with the knots that lie inside each stretch."""
+        knots_m = np.asarray(self.knots_m, float)
+        return [
+            np.sort(np.append(grid, knots_m[(knots_m > grid[0]) & (knots_m < grid[-1])]))
+            for grid in self.grid(points)
         ]
 
 

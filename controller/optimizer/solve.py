@@ -6,21 +6,19 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
-from pinchlab.controller.optimizer.dedicated.outer import sample, search
-from pinchlab.controller.optimizer.objective import (
-    convergence_factor,
-    round_time,
-    straggler_probabilities,
-)
+from pinchlab.controller.optimizer.objective import Design, convergence_factor
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
+from pinchlab.controller.optimizer.plateau import middle_of_plateau
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.settings.room import Placement, Sampling
 
 Method = Literal["branch_and_bound", "algorithm_1"]
 
+_GAP = 1e-4
 _WORTH_MOVING = 0.02
 _PROFILE_POINTS = 201
 _DRAWS = 24
@@ -31,22 +29,20 @@ def solve(
     *,
     placement: Placement = "optimal",
     sampling: Sampling = "optimal",
-    gap: float = 1e-4,
+    gap: float = _GAP,
     method: Method = "branch_and_bound",
     baselines: bool = True,
 ) -> Plan:
-    """The best x and q. A pinned placement has a gap of 0, and Algorithm 1 proves none."""
+    """The best x and q. No gap is proven by Algorithm 1, or on a shared band."""
     if not 1e-8 <= gap <= 1:
         raise InputError(f"gap: must be from 1e-8 to 1, not {gap:g}")
     x_m = pinned_place(problem, placement)
     if method == "algorithm_1":
-        from pinchlab.controller.optimizer.dedicated.algorithm_1 import algorithm_1
-
         if x_m is not None or sampling != "optimal":
             raise InputError("method: algorithm_1 needs placement and sampling to be optimal")
-        design, reached = algorithm_1(problem), None
+        design, reached = band_of(problem).algorithm_1(), None
     elif x_m is None:
-        design, reached = search(problem, sampling, gap)
+        design, reached = _search(problem, sampling, gap)
     else:
         return plan_at(problem, x_m, problem.times([x_m])[0], sampling, baselines=baselines)
 
@@ -74,29 +70,38 @@ def plan_at(
     t = np.asarray(t, float)
     if t.shape != problem.c.shape or not np.all((t > 0) & np.isfinite(t)):
         raise InputError("latencies: each client needs one, finite and above 0")
-    plan = _plan(problem, x_m, t, sample(problem, t[None], sampling)[0][0], 0.0)
+    band = band_of(problem)
+    plan = _plan(problem, x_m, t, band.sample(t[None], sampling)[0][0], band.pinned_gap)
     return _with_baselines(problem, plan) if baselines else plan
 
 
 def with_profile(problem: Problem, plan: Plan) -> Plan:
     """The plan with t_i(x) and J*(x) along the guide, for drawing."""
     x_m = np.union1d(np.linspace(0, problem.length_m, _PROFILE_POINTS), [plan.x_m])
-    t = problem.times(x_m)
+    t, band = problem.times(x_m), band_of(problem)
     profile = Profile(
         x_m=x_m.tolist(),
-        objective=best_sampling(problem, t)[1].tolist(),
-        uniform_objective=sample(problem, t, "uniform")[1].tolist(),
+        objective=band.sample(t, "optimal")[1].tolist(),
+        uniform_objective=band.sample(t, "uniform")[1].tolist(),
         latency_s=dict(zip(problem.names, t.T.tolist(), strict=True)),
     )
     return plan.model_copy(update={"profile": profile})
 
 
+def _search(problem: Problem, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
+    design, reached = band_of(problem).search(sampling, gap)
+    return design._replace(x_m=middle_of_plateau(problem, design.x_m)), reached
+
+
 def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None) -> Plan:
-    f, g = float(round_time(t, q, problem.sample_size)), float(convergence_factor(problem, q))
-    straggles = straggler_probabilities(t, q, problem.sample_size)
+    band = band_of(problem)
+    f, g = float(band.round_time(t, q)), float(convergence_factor(problem, q))
+    straggles = band.straggler_probabilities(t, q)
+    # Equal latencies on dedicated bands make f a constant, which leaves g alone to minimise.
     statistical_q = best_sampling(problem, np.ones((1, len(t))))[0][0]
     at_floor = (problem.floor > 0) & np.isclose(q, problem.floor, rtol=1e-6, atol=0)
     return Plan(
+        access=band.access,
         x_m=x_m,
         q=dict(zip(problem.names, q.tolist(), strict=True)),
         objective=f * g,
@@ -114,7 +119,7 @@ def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None)
             )
             for i, name in enumerate(problem.names)
         },
-        notes=starvation_warnings(problem.names, q, problem.p),
+        notes=[*starvation_warnings(problem.names, q, problem.p), *band.caveats],
         allowed_m=list(problem.allowed),
         sample_size=problem.sample_size,
         omega=problem.omega,
@@ -124,9 +129,9 @@ def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None)
 
 
 def _with_baselines(problem: Problem, plan: Plan) -> Plan:
-    best, _ = search(problem, "uniform")
+    best, _ = _search(problem, "uniform", _GAP)
     places = {**simple_places(problem), "best_x": best.x_m}
-    times = round_time(problem.times(list(places.values())), best.q, problem.sample_size)
+    times = band_of(problem).round_time(problem.times(list(places.values())), best.q)
     g = float(convergence_factor(problem, best.q))
     baselines = {
         name: Baseline(x_m=x_m, objective=f * g, round_time_s=f, convergence_factor=g)
@@ -139,7 +144,7 @@ def _worth_moving(problem: Problem, plan: Plan, sampling: Sampling) -> list[str]
     """Compares with a fixed antenna that is sampled as well as the plan is."""
     for name in ("centre", "feed"):
         x_m = plan.baselines[name].x_m
-        fixed = sample(problem, problem.times([x_m]), sampling)[1][0]
+        fixed = band_of(problem).sample(problem.times([x_m]), sampling)[1][0]
         if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
             return [
                 f"Moving the antenna is not worth it: J is only {max(gain, 0):.1%} lower than "
@@ -158,7 +163,7 @@ def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int
     rng = np.random.default_rng(seed)
     x_m = _candidates(problem, plan.x_m)
     t = np.concatenate([problem.plausible(rng)(x_m) for _ in range(_DRAWS)])
-    cost = sample(problem, t, sampling)[1].reshape(_DRAWS, len(x_m))
+    cost = band_of(problem).sample(t, sampling)[1].reshape(_DRAWS, len(x_m))
     regret = cost[:, np.argmin(abs(x_m - plan.x_m))] / cost.min(axis=1) - 1
     x_sd_m = np.sqrt(np.mean((x_m[cost.argmin(axis=1)] - plan.x_m) ** 2))
     return plan.model_copy(

@@ -10,8 +10,7 @@ from scipy.optimize import brentq, minimize
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab.controller.optimizer.dedicated.outer import Design
-from pinchlab.controller.optimizer.objective import objectives, straggler_probabilities
+from pinchlab.controller.optimizer.objective import Design, objectives, straggler_probabilities
 from pinchlab.controller.optimizer.problem import Problem
 
 MAX_CLIENTS = 100

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.filling import fill
 from pinchlab.controller.optimizer.objective import log_cumulative
 
 Index = NDArray[np.intp] | NDArray[np.bool_]
 
-_MAX_NEWTON_STEPS = 100
 _MAX_CYCLES = 300
 _SETTLED = 1e-11
 
@@ -73,28 +73,8 @@ class Rows:
         return self.fill(rise, point.psi_1)
 
     def fill(self, rise: Floats, psi_1: Floats) -> Point:
-        """The q for psi = psi_1 + rise whose total is 1, from a first guess at psi_1.
-
-        The free mass to the power -2 is concave in psi_1, so after one step Newton's method
-        climbs to the root without overshooting it.
-        """
-        least = ((self.root_c / (self.floor + self.slack)) ** 2 - rise).max(1)
-        for _ in range(_MAX_NEWTON_STEPS):
-            psi_1 = np.maximum(psi_1, least)
-            psi = rise + psi_1[:, None]
-            free = self.root_c / np.sqrt(psi)
-            room: Floats | float = self.slack
-            if self.slack < 1:
-                above = (free > self.floor).astype(float)
-                free *= above
-                room = self.slack + np.vecdot(self.floor, above)
-            total = free.sum(1)
-            ratio = total / room
-            if np.abs(ratio - 1).max() < 1e-9:
-                break
-            slope = (free / psi).sum(1) + 1e-300
-            psi_1 = np.where(total > 0, psi_1 + (ratio**2 - 1) * total / slope, least)
-        return self.point(np.maximum(free / ratio[:, None], self.floor), psi_1)
+        """The q for psi = psi_1 + rise whose total is 1, from a first guess at psi_1."""
+        return self.point(*fill(self.root_c, rise, self.floor, self.slack, psi_1))
 
 
 def descend(rows: Rows, point: Point) -> Point:

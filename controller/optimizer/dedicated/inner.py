@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.dedicated.curve import log_b, promising_points
 from pinchlab.controller.optimizer.dedicated.descent import Point, Rows, descend
+from pinchlab.controller.optimizer.filling import scaled_constants
 from pinchlab.controller.optimizer.objective import objectives
 from pinchlab.controller.optimizer.problem import Problem
 
@@ -18,15 +19,13 @@ _MET = 0.05
 _STALLED = 0.9
 _MAX_SQUEEZES = 60
 _CHUNK_VALUES = 2**16
-# Stands in for c = 0, so that every q stays above 0. It moves J by about its square root.
-_LEAST_C = 1e-26
 
 
 def best_sampling(problem: Problem, t: Floats) -> tuple[Floats, Floats]:
     """For latencies (X, N), the best q (X, N) and its J (X,)."""
     t = np.asarray(t, float)
     q = np.broadcast_to(problem.p, t.shape).copy()
-    if _has_choice(problem):
+    if problem.has_choice:
         size = max(1, _CHUNK_VALUES // t.shape[1])
         for start in range(0, len(t), size):
             order, rows = _sorted_rows(problem, t[start : start + size])
@@ -37,27 +36,19 @@ def best_sampling(problem: Problem, t: Floats) -> tuple[Floats, Floats]:
 def nearest_sampling(problem: Problem, t: Floats, start: Floats) -> tuple[Floats, Floats]:
     """As `best_sampling`, but only the local minimum that is reached from the q in `start`."""
     q = np.broadcast_to(start, t.shape).copy()
-    if _has_choice(problem):
+    if problem.has_choice:
         order, rows = _sorted_rows(problem, t)
         np.put_along_axis(q, order, descend(rows, rows.point(start[order], np.ones(len(t)))).q, 1)
     return q, objectives(problem, t, q)
-
-
-def _has_choice(problem: Problem) -> bool:
-    return len(problem.names) > 1 and problem.coverage < 1 - 1e-12
 
 
 def _sorted_rows(problem: Problem, t: Floats) -> tuple[NDArray[np.intp], Rows]:
     order = t.argsort(1)
     t = np.take_along_axis(t, order, 1)
     t = t / t[:, :1]
-    nu = problem.nu / problem.omega
-    scale = max(np.sqrt(problem.c).sum() ** 2, 1e-6 * nu)
-    root_c = np.sqrt(np.maximum(problem.c / scale, _LEAST_C))
-    floor, slack = problem.floor[order], 1 - problem.coverage
-    return order, Rows(
-        t[:, 0], np.diff(t), root_c[order], floor, nu / scale, problem.sample_size, slack
-    )
+    root_c, nu = scaled_constants(problem)
+    floor, slack = problem.floor[order], problem.slack
+    return order, Rows(t[:, 0], np.diff(t), root_c[order], floor, nu, problem.sample_size, slack)
 
 
 def _global_minimum(rows: Rows) -> Floats:

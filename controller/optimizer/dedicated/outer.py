@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.dedicated.bounds import lower_latencies
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling, nearest_sampling
-from pinchlab.controller.optimizer.objective import objectives
+from pinchlab.controller.optimizer.objective import Design, objectives
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.settings.room import Sampling
 
@@ -22,12 +22,6 @@ _INNER_TOLERANCE = 1e-9
 _NARROWEST = 1e-10
 _MAX_OPEN_VALUES = 2**22
 _MAX_OPEN_STRETCHES = 2**14
-
-
-class Design(NamedTuple):
-    x_m: float
-    q: Floats
-    objective: float
 
 
 class _Stretches(NamedTuple):
@@ -54,17 +48,13 @@ def search(
     problem: Problem, sampling: Sampling = "optimal", gap: float = 1e-4
 ) -> tuple[Design, float]:
     """The best design, and the gap reached: no allowed x has a J* under its J / (1 + gap)."""
-    knots_m = np.asarray(problem.knots_m, float)
-    grids = [
-        np.sort(np.append(grid, knots_m[(knots_m > grid[0]) & (knots_m < grid[-1])]))
-        for grid in problem.grid(_FIRST_POINTS)
-    ]
+    grids = problem.knotted_grid(_FIRST_POINTS)
     x_m = np.concatenate(grids)
     q, values = sample(problem, problem.times(x_m), sampling)
     left = np.delete(np.arange(len(x_m)), np.cumsum([len(grid) for grid in grids]) - 1)
     waiting = _Stretches(x_m[left], x_m[left + 1], q[left])
     reach_m = float((waiting.high_m - waiting.low_m).max())
-    best = _polish(problem, sampling, _best_of(x_m, q, values), reach_m)
+    best = _polish(problem, sampling, Design.best_of(x_m, q, values), reach_m)
 
     lowest = np.inf
     while True:
@@ -76,7 +66,7 @@ def search(
         if (look := bound < target).any():
             low_m, high_m = leaves.low_m[look], leaves.high_m[look]
             x_m = (low_m + high_m) / 2
-            found = _best_of(x_m, *sample(problem, problem.times(x_m), sampling))
+            found = Design.best_of(x_m, *sample(problem, problem.times(x_m), sampling))
             if found.objective < best.objective:
                 best = _polish(problem, sampling, found, reach_m)
         if not unsettled.any():
@@ -125,21 +115,16 @@ def _bound(problem: Problem, sampling: Sampling, under: Floats) -> tuple[Floats,
     return q[lower], values[lower]
 
 
-def _best_of(x_m: Floats, q: Floats, values: Floats) -> Design:
-    at = values.argmin()
-    return Design(float(x_m[at]), q[at], float(values[at]))
-
-
 def _polish(problem: Problem, sampling: Sampling, design: Design, reach_m: float) -> Design:
     """Zoom in on the local minimum. It may be a kink, where two latencies cross."""
-    low_m, high_m = next(ends for ends in problem.allowed if ends[0] <= design.x_m <= ends[1])
+    low_m, high_m = problem.stretch_at(design.x_m)
     for level in range(_ZOOM_LEVELS):
         x_m = np.clip(design.x_m + reach_m * _ZOOM, low_m, high_m)
         t = problem.times(x_m)
         if sampling == "optimal" and level in _LEVELS_SOLVED:
-            design = _best_of(x_m, *nearest_sampling(problem, t, design.q))
+            design = Design.best_of(x_m, *nearest_sampling(problem, t, design.q))
         else:
             q = np.broadcast_to(design.q, t.shape)
-            design = _best_of(x_m, q, objectives(problem, t, q))
+            design = Design.best_of(x_m, q, objectives(problem, t, q))
         reach_m *= _ZOOM[1] - _ZOOM[0]
     return design

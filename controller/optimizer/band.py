@@ -1,0 +1,101 @@
+"""All that depends on whether the clients share the band. `band_of` alone chooses."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinchlab._arrays import Floats
+from pinchlab._errors import InputError
+from pinchlab.controller.optimizer.dedicated import outer
+from pinchlab.controller.optimizer.objective import Design, round_time, straggler_probabilities
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.shared.outer import Search
+from pinchlab.controller.optimizer.shared.round_time import FINE, Rounds
+from pinchlab.controller.settings.room import Sampling
+from pinchlab.fl_runtime.influence import Clients, arrival_order, queued_arrivals
+
+
+@dataclass(frozen=True)
+class Dedicated:
+    """Latencies `t` are (X, N), or (N,) for one answer. `steady_s` is their constant part."""
+
+    problem: Problem
+    access: ClassVar[Literal["dedicated"]] = "dedicated"
+    pinned_gap: ClassVar[float | None] = 0.0
+    caveats: ClassVar[tuple[str, ...]] = ()
+
+    def round_time(self, t: Floats, q: Floats) -> Floats:
+        return round_time(t, q, self.problem.sample_size)
+
+    def straggler_probabilities(self, t: Floats, q: Floats) -> Floats:
+        return straggler_probabilities(t, q, self.problem.sample_size)
+
+    def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
+        """q and J for each row of latencies."""
+        return outer.sample(self.problem, t, sampling)
+
+    def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
+        """The best design, and the gap that is proven for it."""
+        return outer.search(self.problem, sampling, gap)
+
+    def algorithm_1(self) -> Design:
+        from pinchlab.controller.optimizer.dedicated.algorithm_1 import algorithm_1
+
+        return algorithm_1(self.problem)
+
+    def arrival_order(self, t: Floats, steady_s: ArrayLike, seed: int) -> Clients:
+        return arrival_order(t, seed, steady_s=steady_s)
+
+    def arrival_rate(self, t: Floats, steady_s: ArrayLike, seed: int) -> float:
+        return float((1 / t).sum())
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The same questions, for clients that upload one at a time, first come, first served."""
+
+    problem: Problem
+    ready_s: Floats
+    access: ClassVar[Literal["shared"]] = "shared"
+    pinned_gap: ClassVar[float | None] = None
+    caveats: ClassVar[tuple[str, ...]] = (
+        "On a shared band no gap is proven. The round time and J are those of this x and q, but "
+        "whatever was not pinned is only the best that a scan of x and descents from several q "
+        "found: a lower J may exist.",
+    )
+
+    def round_time(self, t: Floats, q: Floats) -> Floats:
+        rounds = Rounds(self.ready_s, self.problem.sample_size, FINE)
+        return rounds.time(np.atleast_2d(t), q).reshape(t.shape[:-1])
+
+    def straggler_probabilities(self, t: Floats, q: Floats) -> Floats:
+        """The upload that ends a round is that of the last client to be ready."""
+        return straggler_probabilities(self.ready_s, q, self.problem.sample_size)
+
+    def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
+        return Search(self.problem, self.ready_s, sampling).sample(t)
+
+    def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
+        return Search(self.problem, self.ready_s, sampling).best(), None
+
+    def algorithm_1(self) -> Design:
+        raise InputError(
+            "method: algorithm_1 takes each client to have a band to itself, so it cannot solve "
+            "link.access: shared. Leave method out."
+        )
+
+    def arrival_order(self, t: Floats, steady_s: ArrayLike, seed: int) -> Clients:
+        return self._queue(t, steady_s, seed)[0]
+
+    def arrival_rate(self, t: Floats, steady_s: ArrayLike, seed: int) -> float:
+        return self._queue(t, steady_s, seed)[1]
+
+    def _queue(self, t: Floats, steady_s: ArrayLike, seed: int) -> tuple[Clients, float]:
+        upload_s = np.maximum(t - self.ready_s, 0)
+        return queued_arrivals(self.ready_s, upload_s, seed, steady_s=steady_s - upload_s)
+
+
+def band_of(problem: Problem) -> Dedicated | Shared:
+    return Dedicated(problem) if problem.ready_s is None else Shared(problem, problem.ready_s)

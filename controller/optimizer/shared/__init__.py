@@ -1,0 +1,1 @@
+"""The search for clients that take turns on one band."""

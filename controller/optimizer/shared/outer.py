@@ -1,0 +1,73 @@
+"""The best position found by a scan of the guide, then a closer look at its lowest valleys."""
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.objective import Design, convergence_factor
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.shared.inner import best_sampling, descend
+from pinchlab.controller.optimizer.shared.round_time import FINE, ROUGH, Rounds
+from pinchlab.controller.settings.room import Sampling
+
+_SOLVED_POINTS = 33
+_SCAN_POINTS = 1025
+_VALLEYS = 16
+_ZOOM = np.linspace(-1, 1, 13)
+_ZOOM_LEVELS = 6
+
+
+class Search:
+    def __init__(self, problem: Problem, ready_s: Floats, sampling: Sampling) -> None:
+        self._problem = problem
+        self._free = sampling == "optimal"
+        self._rough = Rounds(ready_s, problem.sample_size, ROUGH)
+        self._fine = Rounds(ready_s, problem.sample_size, FINE)
+
+    def sample(self, t: Floats) -> tuple[Floats, Floats]:
+        """q and J for each row of latencies."""
+        q = self._sampling(t)
+        return q, self._objectives(self._fine, t, q)
+
+    def best(self) -> Design:
+        x_m = self._valleys()
+        design = self._zoom(Design.best_of(x_m, *self.sample(self._problem.times(x_m))))
+        # The zoom follows one minimum in q, and another may be lower where it ends.
+        x_m = np.array([design.x_m])
+        afresh = Design.best_of(x_m, *self.sample(self._problem.times(x_m)))
+        return min(design, afresh, key=lambda each: each.objective)
+
+    def _valleys(self) -> Floats:
+        """The lowest minima of a scan in which each place borrows the q of a solved neighbour."""
+        problem = self._problem
+        solved_m = np.concatenate(problem.grid(_SOLVED_POINTS))
+        solved = self._sampling(problem.times(solved_m))
+        x_m = np.unique(np.concatenate([solved_m, *problem.knotted_grid(_SCAN_POINTS)]))
+        t = problem.times(x_m)
+        right = np.sort(solved_m).searchsorted(x_m)
+        sides = [right, np.maximum(right - 1, 0)] if self._free else [right]
+        solved = solved[solved_m.argsort()]
+        values = np.min([self._objectives(self._rough, t, solved[side]) for side in sides], 0)
+        walls = np.pad(values, 1, constant_values=np.inf)
+        lows = np.flatnonzero((values < walls[:-2]) & (values <= walls[2:]))
+        return np.asarray(x_m[lows[values[lows].argsort()[:_VALLEYS]]])
+
+    def _zoom(self, design: Design) -> Design:
+        problem = self._problem
+        low_m, high_m = problem.stretch_at(design.x_m)
+        reach_m = problem.length_m / (_SOLVED_POINTS - 1)
+        for _ in range(_ZOOM_LEVELS):
+            x_m = np.unique(np.clip(design.x_m + reach_m * _ZOOM, low_m, high_m))
+            t, q = problem.times(x_m), np.tile(design.q, (len(x_m), 1))
+            if self._free:
+                q = descend(problem, self._rough, t, q)[0]
+            design = Design.best_of(x_m, q, self._objectives(self._fine, t, q))
+            reach_m *= _ZOOM[1] - _ZOOM[0]
+        return design
+
+    def _sampling(self, t: Floats) -> Floats:
+        if self._free:
+            return best_sampling(self._problem, self._rough, t)
+        return np.full(t.shape, 1 / t.shape[1])
+
+    def _objectives(self, rounds: Rounds, t: Floats, q: Floats) -> Floats:
+        return rounds.time(t, q) * convergence_factor(self._problem, q)
