@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,10 @@ from pinchlab.calibration.link.timing import Uploads
 
 TOLERATED_MISFIT = 0.03
 """An SNR that is 0.2 dB off explains this much, so it is no evidence of another law."""
+_WORTHWHILE = 0.7
 _LEAST_MISFIT = 0.01
 _MOST_MISFIT = 0.3
-_GAPS_DB = (0.0, 1.5, 3.0, 4.5, 6.0, 8.0, 10.0, 13.0)
-_KNEES = 12
+_WIDEST_GAP_DB = 20.0
 _LEAST_AT_CEILING = 3
 _SAME_RATE = 0.03
 _SNR_ERROR_DB = 0.5
@@ -39,21 +39,21 @@ def fit_law(uploads: Uploads, typed: Link) -> Fitted:
     """The simplest law that explains the times. A typed gap, ceiling or table is kept."""
     given, count = typed.law, len(uploads.bits)
     simplest = _fitted(uploads, typed, RateLaw(gap_db=given.gap_db, rates=given.rates))
-    if simplest.misfit <= TOLERATED_MISFIT:
+    if given.rates or simplest.misfit <= TOLERATED_MISFIT:
         return simplest
-    fits = [(2, simplest)] + [
-        (unknowns, _fitted(uploads, typed, shape))
-        for unknowns, shape in _richer_shapes(uploads, typed)
-        if count >= 2 * unknowns
-    ]
-    # A wider gap and a higher efficiency nearly cancel, but no link is more than fully efficient.
-    fits = [(k, fit) for k, fit in fits if k == 2 or not fit.law.gap_db or fit.law.efficiency <= 1]
+    table = _table(uploads, typed)
+    # A table can follow any law. If it does little better, the misfit is noise.
+    if table.misfit > _WORTHWHILE * simplest.misfit:
+        return simplest
+    richer, steps = list(_curves(uploads, typed)), len(table.law.rates)
+    if given.is_plain and count >= 2 * steps > 2:
+        richer.append((2 * steps, table))
 
     def information_criterion(candidate: tuple[int, Fitted]) -> float:
         unknowns, fit = candidate
         return 2 * count * math.log(fit.misfit + _LEAST_MISFIT) + unknowns * math.log(count)
 
-    return min(fits, key=information_criterion)[1]
+    return min([(2, simplest), *richer], key=information_criterion)[1]
 
 
 def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> Fitted:
@@ -67,24 +67,51 @@ def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> Fitted:
     return Fitted(law, line, misfit(uploads.taken_s, expected_s))
 
 
-def _richer_shapes(uploads: Uploads, typed: Link) -> Iterator[tuple[int, RateLaw]]:
-    """Each with the number of its unknowns, the efficiency and the overhead included."""
-    given, rising_db = typed.law, np.sort(uploads.snr_db)
-    if given.rates or len(rising_db) < _LEAST_AT_CEILING:
-        return
-    knees_db = np.linspace(rising_db[0], rising_db[-_LEAST_AT_CEILING], _KNEES).tolist()
-    for gap_db, knee_db in product([given.gap_db] if given.gap_db else _GAPS_DB, [None, *knees_db]):
-        shape = RateLaw(gap_db=gap_db)
-        if knee_db is not None:
-            top_bps = float(Link(typed.bandwidth_hz, shape).rate_bps(knee_db))
-            shape = RateLaw(gap_db=gap_db, max_rate_bps=top_bps)
-        yield 2 + (gap_db != given.gap_db) + (knee_db is not None), shape
-    if given.is_plain:
-        # Only uploads of several sizes can tell an overhead from the rates.
-        several_sizes = uploads.bits.max() > 1.2 * uploads.bits.min()
-        for overhead_s in np.linspace(0, 0.9 * uploads.taken_s.min(), 10 if several_sizes else 1):
-            rates = _steps(uploads.snr_db, uploads.bits / (uploads.taken_s - overhead_s))
-            yield max(len(rates) + several_sizes, 3), RateLaw(rates=rates)
+def _curves(uploads: Uploads, typed: Link) -> Iterator[tuple[int, Fitted]]:
+    """The best with a ceiling, with a gap and with both, each with the number of its unknowns."""
+    for gap, ceiling in [(False, True)] + [(True, False), (True, True)] * (not typed.law.gap_db):
+        if len(uploads.bits) >= 2 * (unknowns := 2 + gap + ceiling):
+            shape = _curve(uploads, typed, gap, ceiling)
+            rates_bps = Link(typed.bandwidth_hz, shape).rate_bps(uploads.snr_db)
+            if not ceiling or np.sum(rates_bps == shape.max_rate_bps) >= _LEAST_AT_CEILING:
+                yield unknowns, _fitted(uploads, typed, shape)
+
+
+def _curve(uploads: Uploads, typed: Link, gap: bool, ceiling: bool) -> RateLaw:
+    """A robust fit of the whole law, of which the shape is kept."""
+    # Imported here, since most links never need it and it is slow to load.
+    from scipy.optimize import least_squares
+
+    bits, taken_s, snr_db = uploads
+
+    def law(values: Floats) -> RateLaw:
+        log_efficiency, overhead, gap_db, log_top = values.tolist()
+        return RateLaw(
+            efficiency=math.exp(log_efficiency),
+            overhead_s=overhead * taken_s.min(),
+            gap_db=gap_db if gap else typed.law.gap_db,
+            max_rate_bps=math.exp(log_top) if ceiling else None,
+        )
+
+    def errors(values: Floats) -> Floats:
+        return np.log(Link(typed.bandwidth_hz, law(values)).upload_s(bits, snr_db) / taken_s)
+
+    log_top = np.log(np.median((bits / taken_s)[np.argsort(snr_db)[-_LEAST_AT_CEILING:]]))
+    # A wider gap and a higher efficiency nearly cancel, but no link is over fully efficient.
+    limits = [-20, 0, 0, log_top - 3], [0 if gap else 5, 1, _WIDEST_GAP_DB, log_top + 3]
+    efficiency = np.quantile(Link(typed.bandwidth_hz).upload_s(bits, snr_db) / taken_s, 0.9)
+    start = [np.clip(np.log(efficiency) + 0.2, -19, -0.01), 0.01, 1, log_top]
+    best = law(least_squares(errors, start, bounds=limits, loss="soft_l1", f_scale=_LEAST_MISFIT).x)
+    top_bps = best.max_rate_bps and best.max_rate_bps / best.efficiency
+    return RateLaw(gap_db=best.gap_db, max_rate_bps=top_bps)
+
+
+def _table(uploads: Uploads, typed: Link) -> Fitted:
+    """Only uploads of several sizes can tell an overhead from the rates."""
+    bits, taken_s, snr_db = uploads
+    overheads_s = np.linspace(0, 0.9 * taken_s.min(), 10 if np.ptp(bits) > 0.2 * bits.min() else 1)
+    shapes = (RateLaw(rates=_steps(snr_db, bits / (taken_s - each))) for each in overheads_s)
+    return min((_fitted(uploads, typed, shape) for shape in shapes), key=attrgetter("misfit"))
 
 
 def _steps(snr_db: Floats, rate_bps: Floats) -> tuple[tuple[float, float], ...]:

@@ -6,16 +6,20 @@ A busy host only ever adds time, so runs over sockets are checked from below.
 import math
 from contextlib import ExitStack, closing
 
+import pytest
+
 from pinchlab._sockets import split_address
+from pinchlab.controller.policies.policy import Policy
+from pinchlab.controller.reporting.report import write_report
 from pinchlab.fl_runtime.network.share import Learners
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from pinchlab.mocks.uplink import Uplink
-from tests.experiment.support import run_quick
+from tests.experiment.support import run_quick, start
 from tests.network.support import clients
 
 TINY = {"model.hidden": [1], "local.compute_s": 0.05, "calibration.probes": 4}
-TINY_BITS = 32 * (784 + 1 + 10 + 10)
+TINY_BITS = 32 * (784 + 1 + 2 + 10 + 10)
 NARROW_HZ = 3e4
 TYPED_RIG = {
     "waveguide": {"length_m": 2},
@@ -92,3 +96,57 @@ def test_a_client_whose_uploads_slow_down_is_planned_for(experiment):
     run = run_remote(experiment, rates_bps, {"rounds": 5}, slow_down_in_training)
     assert "b's uploads take" in run.table("decision")[0]["trigger"]
     assert run.last("plan")["latency_s"]["b"] > 0.9 * TINY_BITS / rates_bps["b"]
+
+
+def report_of(run):
+    return " ".join(write_report(run.folder).read_text().split())
+
+
+@pytest.mark.parametrize("rates_bps", [None, TYPED_BPS], ids=["loopback", "radio"])
+def test_a_report_says_that_uploads_crossed_the_radio_only_if_they_did(experiment, rates_bps):
+    run = run_remote(experiment, rates_bps and {n: bps / 2 for n, bps in rates_bps.items()})
+    doubted = any("probably took another path" in text for text in run.summary["warnings"])
+    report = report_of(run)
+    assert doubted == ("probably took another path" in report) == (rates_bps is None)
+    assert ("crossed the radio link itself" in report) == (not doubted)
+
+
+def test_a_route_that_changes_in_training_ends_the_claim(experiment):
+    rates_bps = {name: rate_bps / 2 for name, rate_bps in TYPED_BPS.items()}
+
+    def plug_in_a_cable(event):
+        if event.get("name") == "train":
+            rates_bps["c"] = 1e9
+
+    run = run_remote(experiment, rates_bps, {"rounds": 6}, plug_in_a_cable)
+    assert any("uploads of c ran at" in text for text in run.summary["warnings"])
+    assert "crossed the radio link itself" not in report_of(run)
+
+
+def test_separate_clients_rehearse_a_native_uplink_through_the_mocks_relay(experiment):
+    physics = {"clients": 3, "efficiency": 0.25, "bandwidth_hz": 2e5}
+    changes = TINY | {"uplink": "native", "rig.physics": physics, "server.remote_clients": "all"}
+    processes = []
+
+    def start_clients(event):
+        if event["event"] == "listen":
+            processes.append(start("client", event["address"], "c01", "c02", "c03", "--once"))
+
+    try:
+        run = run_quick(experiment, changes=changes, observer=start_clients)
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+    truth = World(MockSettings(**physics))
+    snr_db = dict(zip(truth.names, truth.snr_db(run.summary["x_m"])[0], strict=True))
+    for arrival in run.table("arrival"):
+        assert arrival["upload_s"] > 0.9 * truth.upload_s(TINY_BITS, snr_db[arrival["client"]])
+    assert "through a relay held to the mock" in report_of(run)
+
+
+def test_a_policy_may_move_the_antenna_between_the_draw_and_the_uploads(experiment, monkeypatch):
+    monkeypatch.setattr(Policy, "place", lambda self, now, clients: 2.0 + now.step)
+    run = run_quick(experiment, changes={"adapt.every": 0})
+    assert sorted({arrival["x_m"] for arrival in run.table("arrival")}) == [2, 3, 4]
+    assert run.summary["train_s"] > sum(event["duration_s"] for event in run.table("round")) + 10

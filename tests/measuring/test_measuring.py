@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pinchlab import HardwareError, calibrate, sweep
 from pinchlab.calibration.sweep import Sweep
-from pinchlab.controller.measuring.drift import look_for_change, note_uploads
+from pinchlab.controller.measuring.drift import UploadWatch, look_for_change
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
 from pinchlab.controller.measuring.spot_check import check_position
@@ -95,13 +95,29 @@ def test_slow_uploads_at_an_unchanged_snr_are_a_change():
     rig = simulated(clients=3)
     rig.home()
     meter, names = meter_of(rig), rig.settings.names
-    reference, odd = meter.levels("scan", 8), {}
+    reference, watch = meter.levels("scan", 8), UploadWatch(shared=False)
 
     def note(upload_s):
-        arrival = Arrival("c02", 0, None, 0.1, upload_s)
-        return note_uploads(odd, [arrival], dict.fromkeys(names, 0.5))
+        arrival = Arrival("c02", 0, None, 0.1, upload_s, upload_s)
+        return watch.note([arrival], dict.fromkeys(names, 0.5))
 
     assert [note(s) for s in (1.0, 1.0, 0.5, 1.0, 1.0, 1.0)] == [False] * 5 + [True]
     assert look_for_change(meter, names, reference, {}, 1, 8) is None
-    change = look_for_change(meter, names, reference, odd, 1, 8)
+    change = look_for_change(meter, names, reference, watch.take(), 1, 8)
     assert change.slowdowns == {"c02": pytest.approx(2)}
+
+
+@pytest.mark.parametrize(
+    ("air_s", "noticed"),
+    [((1, 1, 1), False), ((2.8, 0.1, 0.1), False), ((1, 1, 2), True)],
+    ids=["in turn", "packets mixed", "one slowed"],
+)
+def test_on_a_shared_band_only_lost_air_time_is_a_change(air_s, noticed):
+    ends_s = np.cumsum(air_s)
+    arrivals = [
+        Arrival(name, 0, None, 0.0, *times)
+        for name, *times in zip("abc", ends_s, air_s, strict=True)
+    ]
+    watch = UploadWatch(shared=True)
+    assert [watch.note(arrivals, dict.fromkeys("abc", 1.0)) for _ in range(4)][-1] == noticed
+    assert list(watch.take()) == ["c"] * noticed
