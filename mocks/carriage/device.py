@@ -13,8 +13,9 @@ from typing import Any, Self
 from pinchlab._errors import InputError
 from pinchlab.mocks.carriage.firmware import Firmware
 from pinchlab.mocks.carriage.grbl import GrblFirmware
-from pinchlab.mocks.carriage.grbl_dialects import GRBL, GRBLHAL
-from pinchlab.mocks.carriage.grbl_reports import Memory
+from pinchlab.mocks.carriage.grbl_dialects import DIALECTS
+from pinchlab.mocks.carriage.grbl_memory import Memory
+from pinchlab.mocks.carriage.line_noise import LineNoise
 from pinchlab.mocks.carriage.mechanics import Motor, Rail
 from pinchlab.mocks.carriage.settings import (
     ACCELERATION_M_PER_S2,
@@ -31,7 +32,7 @@ _FAR_SWITCH_MM = 10.0
 """Beyond the guide's far end."""
 
 
-def _build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware:
+def build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware:
     length_mm = length_m * 1000
     feed = SPEED_M_PER_S * 60_000
     stored = {1: 255, 20: 1, 21: 1, 22: 1, 23: 1, 24: 600, 25: feed, 26: 25, 27: 2, 100: 80}
@@ -43,11 +44,11 @@ def _build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware
     start_mm = min(settings.start_m * 1000, length_mm)
     motor = Motor(Rail(switches_mm, start_mm, settings.backlash_m * 1000))
     if settings.firmware == "zaber":
-        return ZaberFirmware(motor, length_mm)
-    dialect = GRBLHAL if settings.firmware == "grblhal" else GRBL
-    dialect = replace(dialect, homes_z_first=settings.homes_z_first)
+        return ZaberFirmware(motor, length_mm, settings.zaber_version, settings.zaber_settings)
+    motor.rail.gain = stored[100] / (settings.steps_per_mm or stored[100])
+    dialect = replace(DIALECTS[settings.firmware], homes_z_first=settings.homes_z_first)
     stored.setdefault(130, math.ceil(length_mm + 2 * pull_off_mm))
-    memory = Memory(dialect, stored, settings.work_offset_m * 1000)
+    memory = Memory(dialect, stored, settings.work_offset_m * 1000, settings.start_up_lines)
     # However fast the clock runs, the banner must come after the host has flushed its input.
     return GrblFirmware(motor, dialect, memory, boot_s=max(0.5, 0.03 * settings.time_scale))
 
@@ -64,12 +65,12 @@ class MockCarriage:
         self.moves = 0
         self._settings, self._length_m, self._on_move = settings, length_m, on_move
         self._random = random.Random(seed)
-        self._firmware = _build_firmware(settings, length_m)
+        self._firmware = build_firmware(settings, length_m)
         self._firmware.on_move = self._move_began
         self._motor = self._firmware.motor
         self._armed: list[str] = []
         self._due_in_s: float | None = None
-        self._line_faults: set[str] = set()
+        self._noise = LineNoise(self._random)
         self._lock = threading.RLock()
         self._busy = self._closed = False
         self._clock_s = time.monotonic()
@@ -108,7 +109,7 @@ class MockCarriage:
         with self._lock:
             self._catch_up()
             if kind == "damaged_command":
-                self._line_faults.add(kind)
+                self._noise.faults.add(kind)
             else:
                 self._armed.append(kind)
                 if self._motor.moving:
@@ -119,7 +120,7 @@ class MockCarriage:
         """Disarm what has not struck, and plug the cable back in."""
         with self._lock:
             self._armed, self._due_in_s = [], None
-            self._line_faults.clear()
+            self._noise.clear()
             self._wire.plug_in()
         self._bell_push.send(b".")
 
@@ -179,33 +180,14 @@ class MockCarriage:
         if self._wire.connected and not was_connected:
             self._firmware.take_output()
             if self._settings.reboot_on_open and self._settings.firmware != "zaber":
-                self._line_faults.discard("hang")
+                self._noise.faults.discard("hang")
                 self._firmware.power_on()
-        if "damaged_command" in self._line_faults and (b"G1" in data or b"move" in data):
-            self._line_faults.remove("damaged_command")
-            data = self._random.choice([self._lose, self._garble])(data)
-        if data and "hang" not in self._line_faults:
+        if data := self._noise.inbound(data):
             self._busy = True
             self._firmware.receive(data)
             self._busy = False
-        self._send(self._firmware.take_output())
-
-    def _send(self, output: bytes) -> None:
-        for kind, damage in [("lost_bytes", self._lose), ("garbled_bytes", self._garble)]:
-            if output and kind in self._line_faults:
-                self._line_faults.remove(kind)
-                output = damage(output)
-        if output and "hang" not in self._line_faults:
+        if output := self._noise.outbound(self._firmware.take_output()):
             self._wire.write(output)
-
-    def _lose(self, data: bytes) -> bytes:
-        start = self._random.randrange(len(data))
-        return data[:start] + data[start + self._random.choice([1, 1, 2, 8, 64]) :]
-
-    def _garble(self, data: bytes) -> bytes:
-        damaged = bytearray(data)
-        damaged[self._random.randrange(len(data))] ^= 1 << self._random.randrange(8)
-        return bytes(damaged)
 
     def _move_began(self) -> None:
         self.moves += 1
@@ -229,4 +211,4 @@ class MockCarriage:
                 if self._settings.firmware != "zaber":
                     self._firmware.power_on()
             else:
-                self._line_faults.add(kind)
+                self._noise.faults.add(kind)

@@ -1,4 +1,4 @@
-"""Mock Grbl 1.1h and grblHAL, with only the X axis wired."""
+"""Mock Grbl 1.1h, grblHAL and FluidNC, with only the X axis wired."""
 
 import re
 from collections import deque
@@ -8,7 +8,9 @@ from typing import Literal
 from pinchlab.mocks.carriage.firmware import Firmware
 from pinchlab.mocks.carriage.grbl_dialects import Dialect
 from pinchlab.mocks.carriage.grbl_gcode import Block, Modes, RefusedError, parse
-from pinchlab.mocks.carriage.grbl_reports import Memory, Reporter
+from pinchlab.mocks.carriage.grbl_memory import Memory
+from pinchlab.mocks.carriage.grbl_queries import stored_answers
+from pinchlab.mocks.carriage.grbl_reports import Reporter
 from pinchlab.mocks.carriage.mechanics import Motor
 
 Task = Iterator[float | None]
@@ -16,6 +18,11 @@ Task = Iterator[float | None]
 
 _ALARM_PAUSE_S = 0.5
 _MAX_LINE_CHARACTERS = 79
+_HAL_UNPRINTABLES = {0x80: ord("?"), 0x81: ord("~"), 0x82: ord("!"), 0x87: ord("?")}
+
+
+def _significant(line: str) -> str:
+    return re.sub(r"\([^)]*\)?|;.*|[\x00- ]", "", line).upper()
 
 
 class GrblFirmware(Firmware):
@@ -38,7 +45,7 @@ class GrblFirmware(Firmware):
         self._queue: deque[tuple[float, float]] = deque()
         self._reporter = Reporter(self._dialect, self._memory)
         self._modes = Modes()
-        self._g92_mm = 0.0
+        self._g92_mm = self._tool_mm = self._rounding_mm = 0.0
         self._sticky_error = 0
         self._owes_ok = self._wants_status = self._homing = self._cancelling_jog = False
 
@@ -54,7 +61,17 @@ class GrblFirmware(Firmware):
             self._say("[MSG:'$H'|'$X' to unlock]")
         else:
             self._state = "Idle"
-        yield from ()
+            yield from self._run_start_up_lines()
+
+    def _run_start_up_lines(self) -> Task:
+        for line in filter(None, self._memory.start_up_lines):
+            result = "ok"
+            try:
+                yield from self._run_block(parse(_significant(line), self._modes))
+            except RefusedError as refusal:
+                result = f"error:{refusal.code}"
+            if not self._dialect.is_fluidnc:
+                self._say(f">{line}:{result}")
 
     def _alarm(self, code: int) -> None:
         self.motor.halt()
@@ -83,13 +100,18 @@ class GrblFirmware(Firmware):
                 self._reset()
             elif self._hears != "all":
                 continue
-            elif byte in b"?!~" or byte >= 0x80:
+            elif byte >= 0x80 or (byte in b"?!~" and not self._takes_all_for_text):
                 self._act_at_once(byte)
             elif len(self._input) < self._dialect.receive_bytes:
                 self._input += bytes([byte])
         # A status request overtakes the text that came with it.
         self._report()
         self._work()
+
+    @property
+    def _takes_all_for_text(self) -> bool:
+        """Homing is the one `$` line that lasts."""
+        return self._homing and self._dialect.is_hal and not self._memory.bit(39)
 
     def _reset(self) -> None:
         if self._state == "Home":
@@ -101,7 +123,9 @@ class GrblFirmware(Firmware):
             self._hears, self._task, self._sleep_s = "nothing", self._restart(), 0.0
 
     def _act_at_once(self, byte: int) -> None:
-        if byte == ord("?") or (byte == 0x87 and self._dialect.is_hal):
+        if self._dialect.is_hal:
+            byte = _HAL_UNPRINTABLES.get(byte, byte)
+        if byte == ord("?"):
             self._wants_status = True
         elif byte in b"!\x85" and self._state == "Jog":
             self.motor.brake()
@@ -114,17 +138,23 @@ class GrblFirmware(Firmware):
             if self._queue:
                 self._drive(*self._queue[0])
 
+    @property
+    def _offset_mm(self) -> float:
+        return self._memory.work_offset_mm + self._g92_mm + self._tool_mm
+
     def _report(self) -> None:
-        silent = self._hears != "all" or (self._homing and not self._dialect.is_hal)
+        dialect = self._dialect
+        reports_homing = dialect.is_fluidnc or (dialect.is_hal and self._memory.bit(10, 12))
+        silent = self._hears != "all" or (self._homing and not reports_homing)
         if self._wants_status and not silent:
             self._wants_status = False
-            motor, offset_mm = self.motor, self._memory.work_offset_mm + self._g92_mm
+            motor = self.motor
             self._say(
                 self._reporter.status(
                     self._state,
                     motor.position_mm,
                     self._z_mm,
-                    offset_mm,
+                    self._offset_mm,
                     abs(motor.speed) * 60,
                     len(self._queue),
                     motor.rail.switch_pressed,
@@ -176,8 +206,7 @@ class GrblFirmware(Firmware):
         if len(parts) == 1 or held or self._hears != "all":
             return None
         self._input = parts[1]
-        line = re.sub(r"\([^)]*\)?|;.*|[\x00- ]", "", parts[0].decode("ascii")).upper()
-        return self._execute(line)
+        return self._execute(_significant(parts[0].decode("ascii")))
 
     def _execute(self, line: str) -> Task:
         self._owes_ok = True
@@ -219,15 +248,13 @@ class GrblFirmware(Firmware):
             self._query_or_store(command)
 
     def _query_or_store(self, command: str) -> None:
-        answers = {
-            "$": self._memory.listing(),
-            "#": self._reporter.offsets(self._g92_mm),
-            "I": list(self._dialect.build_info),
-            "N": ["$N0=", "$N1="],
-        }
+        answers = stored_answers(self._dialect, self._memory)
+        answers["#"] = self._reporter.offsets(self._g92_mm, self._tool_mm)
+        if self._dialect.is_hal:
+            answers["LIM"] = [f"[LIMITS:{'X' * self.motor.rail.switch_pressed},,,]"]
         if command in answers:
             self._say(*answers[command])
-        elif self._dialect.is_hal and not command[0].isdecimal():
+        elif self._dialect.is_fluidnc or (self._dialect.is_hal and command[0] not in "0123456789N"):
             raise RefusedError(3)
         else:
             self._memory.store(command)
@@ -238,58 +265,74 @@ class GrblFirmware(Firmware):
         if not command.startswith("J="):
             raise RefusedError(3)
         block = parse(command[2:], self._modes, jog=True)
-        if self._beyond_soft_limits(target_mm := self._target_mm(block)):
+        if self._memory.beyond_soft_limits(target_mm := self._target_mm(block)):
             raise RefusedError(15)
         yield from self._enqueue(target_mm, block.modes.feed, "Jog")
 
     def _run_block(self, block: Block) -> Task:
         self._modes = block.modes
-        while block.once in (4, 10, 92) and self._queue:
+        sets_offset = block.once in (10, 43.1, 49, 92, 92.1)
+        while (sets_offset or block.once == 4) and self._queue:
             yield None
         if block.once == 4:
             yield block.words["P"]
-        if block.x_mm is None:
-            return
-        if block.once in (10, 92):
-            self._set_offset(block, block.x_mm)
-        elif self._beyond_soft_limits(target_mm := self._target_mm(block)):
+        if sets_offset:
+            self._set_offset(block)
+        elif block.once in (28, 30):
+            yield from self._move(0.0, self._memory[110])
+        elif block.x_mm is not None:
+            feed = block.modes.feed if block.modes.motion else self._memory[110]
+            yield from self._move(self._target_mm(block), feed)
+
+    def _move(self, target_mm: float, feed: float) -> Task:
+        if self._memory.beyond_soft_limits(target_mm):
             self.motor.brake()
             while self.motor.moving:
                 yield None
             self._alarm(2)
         else:
-            feed = block.modes.feed if block.modes.motion else self._memory[110]
             yield from self._enqueue(target_mm, feed, "Run")
 
-    def _set_offset(self, block: Block, x_mm: float) -> None:
-        shift_mm = self.motor.position_mm - self._memory.work_offset_mm - self._g92_mm - x_mm
-        if block.once == 92:
-            self._g92_mm += shift_mm
+    def _set_offset(self, block: Block) -> None:
+        if block.once == 49:
+            self._tool_mm = 0.0
+        elif block.once == 92.1:
+            self._g92_mm = 0.0
+        elif block.x_mm is None:
+            raise RefusedError(26)
+        elif block.once == 43.1:
+            if not self._dialect.has_x_tool_offset:
+                raise RefusedError(37)
+            self._tool_mm = block.x_mm
+        elif block.once == 92:
+            self._g92_mm += self._commanded_mm - self._offset_mm - block.x_mm
+            self._memory.g92_writes += self._dialect.is_hal and not self._memory.bit(384)
         elif block.words["L"] == 20:
-            self._memory.work_offset_mm += shift_mm
+            self._memory.work_offset_mm += self._commanded_mm - self._offset_mm - block.x_mm
         else:
-            self._memory.work_offset_mm = x_mm
+            self._memory.work_offset_mm = block.x_mm
         self._reporter.reports_until_offset = 0
 
     @property
     def _planned_mm(self) -> float:
         return self._queue[-1][0] if self._queue else self.motor.position_mm
 
+    @property
+    def _commanded_mm(self) -> float:
+        """The parser counts from the last target as it was given, not as it was stepped to."""
+        return self._planned_mm + self._rounding_mm
+
     def _target_mm(self, block: Block) -> float:
         if block.x_mm is None:
-            return self._planned_mm
+            return self._commanded_mm
         if block.once == 53:
             return block.x_mm
-        if block.modes.distance == 91:
-            return self._planned_mm + block.x_mm
-        return block.x_mm + self._memory.work_offset_mm + self._g92_mm
-
-    def _beyond_soft_limits(self, target_mm: float) -> bool:
-        return self._memory.bit(20) and not -self._memory[130] <= target_mm <= 0
+        return block.x_mm + (self._commanded_mm if block.modes.distance == 91 else self._offset_mm)
 
     def _enqueue(self, target_mm: float, feed: float, state: str) -> Task:
         while len(self._queue) >= self._dialect.planner_blocks:
             yield None
+        self._rounding_mm = target_mm - self._memory.on_a_step(target_mm)
         target_mm = self._memory.on_a_step(target_mm)
         if abs(target_mm - self._planned_mm) * self._memory[100] > 0.5:
             self._queue.append((target_mm, feed))
@@ -304,30 +347,34 @@ class GrblFirmware(Firmware):
         self._state = "Home"
         if command != "H":
             raise RefusedError(3)
+        if self._dialect.is_hal and not self._dialect.passes_for_grbl:
+            self._wants_status = True
+            self._report()
         self._homing = True
         if self._dialect.homes_z_first:
             self._z_mm = 1.5 * memory[132]
             yield self._z_mm / min(memory[25], memory[112]) * 60
             return self._alarm(9)
-        toward = -1 if memory.bit(23) else 1
+        toward = memory.toward_home
         for search_mm, feed in [(1.5 * memory[130], memory[25]), (5 * memory[27], memory[24])]:
-            yield from self._homing_leg(toward * search_mm, feed)
-            if not motor.tripped:
-                return self._alarm(9)
-            yield from self._homing_leg(-toward * memory[27], memory[25])
+            # Both switches share a pin, so the far one passes for home.
+            if not motor.rail.switch_pressed:
+                yield from self._homing_leg(toward * search_mm, feed, switches=True)
+                if not motor.tripped:
+                    return self._alarm(9)
+            yield from self._homing_leg(-toward * memory[27], memory[25], switches=False)
             if motor.rail.switch_pressed:
                 return self._alarm(8)
-        motor.position_mm = memory.on_a_step(
-            memory[27] - memory[130] if toward < 0 else -memory[27]
-        )
+        motor.position_mm, self._rounding_mm = memory.home_mm, 0.0
         self._homing = False
         self._report()
         self._state = "Idle"
+        yield from self._run_start_up_lines()
 
-    def _homing_leg(self, distance_mm: float, feed: float) -> Task:
+    def _homing_leg(self, distance_mm: float, feed: float, switches: bool) -> Task:
         motor, memory = self.motor, self._memory
         speed = min(feed, memory[110]) / 60
-        motor.start(motor.position_mm + distance_mm, speed, memory[120], switches=True)
+        motor.start(motor.position_mm + distance_mm, speed, memory[120], switches)
         while motor.moving:
             yield None
         yield memory[26] / 1000

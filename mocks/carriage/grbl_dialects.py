@@ -1,6 +1,6 @@
-"""What Grbl 1.1h and grblHAL say about themselves, as recorded from each."""
+"""What Grbl 1.1h, grblHAL and FluidNC say about themselves, as recorded from each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MUST_BE_POSITIVE = (24, 25, 100, 110, 112, 120)
 """The real firmware takes a zero rate, and then never finishes a move."""
@@ -8,14 +8,22 @@ MUST_BE_POSITIVE = (24, 25, 100, 110, 112, 120)
 
 @dataclass(frozen=True)
 class Dialect:
-    is_hal: bool
     banner: str
     build_info: tuple[str, ...]
     planner_blocks: int
     receive_bytes: int
     factory_text: str
     """Each value is written with as many decimals as the firmware prints."""
+    is_hal: bool = False
+    is_fluidnc: bool = False
+    unlisted: tuple[int, ...] = ()
+    """Settings that `$$` leaves out."""
+    has_x_tool_offset: bool = False
     homes_z_first: bool = False
+
+    @property
+    def passes_for_grbl(self) -> bool:
+        return self.is_hal and not self.banner.startswith("GrblHAL")
 
     @property
     def factory_settings(self) -> dict[int, str]:
@@ -24,7 +32,6 @@ class Dialect:
 
 
 GRBL = Dialect(
-    is_hal=False,
     banner="Grbl 1.1h ['$' for help]",
     build_info=("[VER:1.1h.20190830:]", "[OPT:V,15,128]"),
     planner_blocks=15,
@@ -39,6 +46,7 @@ GRBL = Dialect(
 
 GRBLHAL = Dialect(
     is_hal=True,
+    has_x_tool_offset=True,
     banner="GrblHAL 1.1f ['$' or '$HELP' for help]",
     build_info=(
         "[VER:1.1f.20260817:]",
@@ -64,3 +72,31 @@ GRBLHAL = Dialect(
         676=15 680=0
     """,
 )
+
+GRBLHAL_AS_GRBL = replace(
+    GRBLHAL,
+    banner="Grbl 1.1f ['$' for help]",
+    unlisted=tuple(GRBLHAL.factory_settings.keys() - GRBL.factory_settings.keys()),
+)
+"""Built with a COMPATIBILITY_LEVEL of 2."""
+
+FLUIDNC = Dialect(
+    is_fluidnc=True,
+    banner="Grbl 4.0 [FluidNC v4.0.0-e952f33f (linux-capture) '$' for help]",
+    build_info=("[VER:4.0 FluidNC v4.0.0-e952f33f (linux-capture) :]", "[OPT:PHS]"),
+    planner_blocks=15,
+    receive_bytes=128,
+    factory_text="""
+        13=0 20=0 21=0 22=0 23=0 30=0 32=0 100=80.000 101=80.000 102=80.000 110=1000.000
+        111=1000.000 112=1000.000 120=25.000 121=25.000 122=25.000 130=1000.000 131=1000.000
+        132=1000.000 10=1 1=255 24=50.000 25=200.000 26=250 27=1.000
+    """,
+    unlisted=(1, 24, 25, 26, 27),
+)
+
+DIALECTS = {
+    "grbl": GRBL,
+    "grblhal": GRBLHAL,
+    "grblhal_as_grbl": GRBLHAL_AS_GRBL,
+    "fluidnc": FLUIDNC,
+}

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
 
-_GROUPS = {
+_GROUPS: dict[str, tuple[float, ...]] = {
     "motion": (0, 1),
-    "once": (4, 10, 53, 92),
+    "once": (4, 10, 28, 30, 53, 92, 92.1),
+    "tool_offset": (43.1, 49),
     "plane": (17,),
     "units": (20, 21),
     "frame": (54,),
     "distance": (90, 91),
-    "feed_mode": (94,),
+    "feed_mode": (93, 94),
 }
-_WANT_AXIS_WORDS = {0, 1, 10, 92}
+_WANT_AXIS_WORDS = {0, 1, 10, 28, 30, 43.1, 49, 92}
 
 
 class RefusedError(Exception):
@@ -27,6 +28,7 @@ class Modes:
     motion: int = 0
     units: int = 21
     distance: int = 90
+    feed_mode: int = 94
     feed: float = 0.0
     """Millimetres a minute."""
 
@@ -35,28 +37,32 @@ class Modes:
 class Block:
     modes: Modes
     """As they stand after the line."""
-    once: int | None
+    once: float | None
+    """The code that acts on this line alone, or that sets the tool offset."""
     x_mm: float | None
     words: dict[str, float]
 
 
 def parse(line: str, modes: Modes, jog: bool = False) -> Block:
     codes, words = _split(line)
-    once = codes.get("once")
+    once = codes.get("once", codes.get("tool_offset"))
     if jog and (codes.keys() - {"units", "distance", "once"} or once not in (None, 53)):
         raise RefusedError(16)
-    units = codes.get("units", modes.units)
+    units = int(codes.get("units", modes.units))
     scale = 25.4 if units == 20 else 1.0
+    feed_mode = int(codes.get("feed_mode", modes.feed_mode))
+    keeps_feed = feed_mode == modes.feed_mode == 94 and not jog
     modes = replace(
         modes,
-        motion=1 if jog else codes.get("motion", modes.motion),
+        motion=1 if jog else int(codes.get("motion", modes.motion)),
         units=units,
-        distance=codes.get("distance", modes.distance),
-        feed=words["F"] * scale if "F" in words else 0.0 if jog else modes.feed,
+        distance=int(codes.get("distance", modes.distance)),
+        feed_mode=feed_mode,
+        feed=words["F"] * scale if "F" in words else modes.feed if keeps_feed else 0.0,
     )
     if (once in (4, 10) and "P" not in words) or (once == 10 and "L" not in words):
         raise RefusedError(28)
-    moves = "X" in words and once not in (10, 92)
+    moves = "X" in words and once not in _WANT_AXIS_WORDS
     if modes.motion == 1 and not modes.feed and (moves or "motion" in codes):
         raise RefusedError(22)
     if "P" in words and once not in (4, 10):
@@ -64,8 +70,8 @@ def parse(line: str, modes: Modes, jog: bool = False) -> Block:
     return Block(modes, once, words["X"] * scale if "X" in words else None, words)
 
 
-def _split(line: str) -> tuple[dict[str, int], dict[str, float]]:
-    codes: dict[str, int] = {}
+def _split(line: str) -> tuple[dict[str, float], dict[str, float]]:
+    codes: dict[str, float] = {}
     words: dict[str, float] = {}
     while line:
         if not (match := re.match(rf"([A-Z])({NUMBER})", line)):
@@ -84,7 +90,7 @@ def _split(line: str) -> tuple[dict[str, int], dict[str, float]]:
     return codes, words
 
 
-def _add_code(codes: dict[str, int], value: float) -> None:
+def _add_code(codes: dict[str, float], value: float) -> None:
     group = next((name for name, members in _GROUPS.items() if value in members), None)
     if group is None:
         raise RefusedError(20)
@@ -92,4 +98,4 @@ def _add_code(codes: dict[str, int], value: float) -> None:
         raise RefusedError(24)
     if group in codes:
         raise RefusedError(21)
-    codes[group] = int(value)
+    codes[group] = value

@@ -1,54 +1,11 @@
-"""A mock Grbl's stored settings, and the reports that depend on them."""
+"""A mock Grbl's reports of its state."""
 
-import math
-import re
-from collections.abc import Mapping
-
-from pinchlab.mocks.carriage.grbl_dialects import MUST_BE_POSITIVE, Dialect
-from pinchlab.mocks.carriage.grbl_gcode import NUMBER, Modes, RefusedError
+from pinchlab.mocks.carriage.grbl_dialects import Dialect
+from pinchlab.mocks.carriage.grbl_gcode import Modes
+from pinchlab.mocks.carriage.grbl_memory import Memory
 
 _INCHES_PER_MM = 0.0393701
 _BUSY = ("Run", "Jog", "Home", "Hold:0", "Hold:1")
-
-
-class Memory:
-    """What survives a power cut."""
-
-    def __init__(self, dialect: Dialect, changes: Mapping[int, float], work_offset_mm: float):
-        self._factory = dialect.factory_settings
-        self._values = {number: float(text) for number, text in self._factory.items()}
-        self._values |= changes
-        self.work_offset_mm = work_offset_mm
-
-    def __getitem__(self, number: int) -> float:
-        return self._values[number]
-
-    def bit(self, number: int, bit: int = 0) -> bool:
-        return bool(int(self[number]) >> bit & 1)
-
-    def on_a_step(self, x_mm: float) -> float:
-        return math.copysign(math.floor(abs(x_mm) * self[100] + 0.5), x_mm) / self[100]
-
-    def store(self, assignment: str) -> None:
-        name, equals, text = assignment.partition("=")
-        if not re.match(NUMBER, name) or (equals and not re.fullmatch(NUMBER, text)):
-            raise RefusedError(2)
-        if not equals or not name.isdecimal() or int(name) not in self._values:
-            raise RefusedError(3)
-        number, value = int(name), float(text)
-        if value < 0 or (value == 0 and number in MUST_BE_POSITIVE):
-            raise RefusedError(4)
-        if number == 0 and value < 3:
-            raise RefusedError(6)
-        if number == 20 and value and not self.bit(22):
-            raise RefusedError(10)
-        self._values[number] = value
-
-    def listing(self) -> list[str]:
-        return [
-            f"${number}={self[number]:.{len(text.partition('.')[2])}f}"
-            for number, text in self._factory.items()
-        ]
 
 
 class Reporter:
@@ -76,7 +33,7 @@ class Reporter:
             fields.append(f"Bf:{free},{self._dialect.receive_bytes}")
         if not hal or memory.bit(10, 3):
             fields.append(f"FS:{self._rate(feed)},0")
-        if pressed:
+        if pressed and (not hal or memory.bit(10, 4)):
             fields.append("Pn:X")
         offset_due, overrides_due = self._count_report(state in _BUSY)
         if offset_due and (not hal or memory.bit(10, 5)):
@@ -97,16 +54,19 @@ class Reporter:
 
     def modes(self, modes: Modes) -> str:
         extra, dot = (" G40 G49 G98 G50", ".") if self._dialect.is_hal else ("", "")
-        codes = f"G{modes.motion} G54 G17 G{modes.units} G{modes.distance} G94{extra}"
+        codes = (
+            f"G{modes.motion} G54 G17 G{modes.units} G{modes.distance} G{modes.feed_mode}{extra}"
+        )
         return f"[GC:{codes} M5 M9 T0 F{self._rate(modes.feed)} S0{dot}]"
 
-    def offsets(self, g92_mm: float) -> list[str]:
+    def offsets(self, g92_mm: float, tool_mm: float) -> list[str]:
         zero = self._axes(0.0)
+        tool = self._axes(tool_mm) if self._dialect.has_x_tool_offset else zero.partition(",")[0]
         return [
             f"[G54:{self._axes(self._memory.work_offset_mm)}]",
             *(f"[G{code}:{zero}]" for code in (55, 56, 57, 58, 59, 28, 30)),
             f"[G92:{self._axes(g92_mm)}]",
-            f"[TLO:{zero.partition(',')[0]}]",
+            f"[TLO:{tool}]",
             f"[PRB:{zero}:0]",
         ]
 
@@ -115,4 +75,6 @@ class Reporter:
         return ",".join(f"{mm * scale:z.{decimals}f}" for mm in (x_mm, 0.0, z_mm))
 
     def _rate(self, mm_per_min: float) -> str:
-        return f"{mm_per_min / 25.4:.1f}" if self._memory.bit(13) else f"{mm_per_min:.0f}"
+        if not self._memory.bit(13):
+            return f"{mm_per_min:.0f}"
+        return f"{mm_per_min / 25.4:.{0 if self._dialect.is_hal else 1}f}"

@@ -14,6 +14,8 @@ class Rail:
         self.belt_mm = self.carriage_mm = start_mm
         self.visited_mm = (start_mm, start_mm)
         self.stalled = False
+        self.gain = 1.0
+        """True millimetres for each one commanded: not 1 if the steps per mm are set wrongly."""
         self._play_mm = backlash_mm / 2
 
     @property
@@ -21,15 +23,16 @@ class Rail:
         return self.room_mm(-1) <= _CONTACT_MM or self.room_mm(1) <= _CONTACT_MM
 
     def room_mm(self, direction: float) -> float:
-        """The distance to the switch on that side."""
+        """The distance to command, to reach the switch on that side."""
         low, high = self.switches_mm
-        return high - self.belt_mm if direction > 0 else self.belt_mm - low
+        return (high - self.belt_mm if direction > 0 else self.belt_mm - low) / self.gain
 
     def drive(self, distance_mm: float) -> None:
         if self.stalled:
             return
         low, high = self.switches_mm
-        belt_mm = min(max(self.belt_mm + distance_mm, low - _END_STOP_MM), high + _END_STOP_MM)
+        belt_mm = self.belt_mm + self.gain * distance_mm
+        belt_mm = min(max(belt_mm, low - _END_STOP_MM), high + _END_STOP_MM)
         x_mm = min(max(self.carriage_mm, belt_mm - self._play_mm), belt_mm + self._play_mm)
         self.belt_mm, self.carriage_mm = belt_mm, x_mm
         self.visited_mm = (min(self.visited_mm[0], x_mm), max(self.visited_mm[1], x_mm))

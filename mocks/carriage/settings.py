@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from pinchlab._settings import Settings
-from pinchlab.mocks.carriage.grbl_dialects import GRBL, GRBLHAL, MUST_BE_POSITIVE
+from pinchlab.mocks.carriage.grbl_dialects import DIALECTS, GRBL, MUST_BE_POSITIVE
 
 CarriageFault = Literal[
     "stall",
@@ -19,13 +19,15 @@ CarriageFault = Literal[
 ]
 CARRIAGE_FAULTS: tuple[str, ...] = get_args(CarriageFault)
 
+ZaberSetting = Literal["limit.min", "limit.max", "limit.home.preset", "maxspeed"]
+
 SPEED_M_PER_S = 0.1
 ACCELERATION_M_PER_S2 = 0.5
 MICROSTEP_M = 1e-6
 
 
 class MockCarriageSettings(Settings):
-    firmware: Literal["grbl", "grblhal", "zaber"] = "grbl"
+    firmware: Literal["grbl", "grblhal", "grblhal_as_grbl", "fluidnc", "zaber"] = "grbl"
     transport: Literal["pty", "socket"] = "pty"
     time_scale: float = Field(50.0, ge=0.01, le=1e6)
     backlash_m: float = Field(1e-4, ge=0, le=1e-3)
@@ -37,15 +39,26 @@ class MockCarriageSettings(Settings):
     grbl_settings: dict[int, Annotated[float, Field(ge=0, le=1e9)]] = Field(default_factory=dict)
     """Changes to the `$$` list, such as {13: 1} for reports in inches."""
     work_offset_m: float = Field(0.0, ge=-1e4, le=1e4)
+    start_up_lines: tuple[Annotated[str, Field(pattern=r"^[ -~]{0,79}$")], ...] = Field(
+        (), max_length=2
+    )
+    steps_per_mm: float | None = Field(None, ge=0.001, le=1e9)
+    """The rail's true figure, where `$100` has it wrong."""
+    zaber_version: str = Field("7.38", pattern=r"^\d\.\d\d$")
+    zaber_settings: dict[ZaberSetting, Annotated[int, Field(ge=-(10**9), le=10**9)]] = Field(
+        default_factory=dict
+    )
 
     @model_validator(mode="after")
     def _firmware_takes_the_settings(self) -> Self:
-        known = (GRBLHAL if self.firmware == "grblhal" else GRBL).factory_settings
+        known = DIALECTS.get(self.firmware, GRBL).factory_settings
         for number, value in self.grbl_settings.items():
             if number not in known:
                 raise ValueError(f"grbl_settings: the firmware has no setting ${number}")
             if number in MUST_BE_POSITIVE and value < 0.001:
                 raise ValueError(f"grbl_settings: ${number} must be at least 0.001")
+        if self.zaber_settings.get("maxspeed", 1) < 1:
+            raise ValueError("zaber_settings: maxspeed must be at least 1")
         return self
 
     @property

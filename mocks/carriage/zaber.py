@@ -1,10 +1,16 @@
 """A mock one-axis Zaber stage at address 1, speaking the ASCII protocol."""
 
 import re
+from collections.abc import Mapping
 
 from pinchlab.mocks.carriage.firmware import Firmware
 from pinchlab.mocks.carriage.mechanics import Motor
-from pinchlab.mocks.carriage.settings import ACCELERATION_M_PER_S2, MICROSTEP_M, SPEED_M_PER_S
+from pinchlab.mocks.carriage.settings import (
+    ACCELERATION_M_PER_S2,
+    MICROSTEP_M,
+    SPEED_M_PER_S,
+    ZaberSetting,
+)
 
 _MICROSTEP_MM = MICROSTEP_M * 1000
 _SPEED_UNIT_MM_PER_S = _MICROSTEP_MM / 1.6384
@@ -17,14 +23,19 @@ def _checksum(text: str) -> str:
 
 
 class ZaberFirmware(Firmware):
-    def __init__(self, motor: Motor, travel_mm: float) -> None:
+    def __init__(
+        self, motor: Motor, travel_mm: float, version: str, changes: Mapping[ZaberSetting, int]
+    ) -> None:
         super().__init__(motor)
-        self._settings = {
-            "limit.min": 0,
-            "limit.max": round(travel_mm / _MICROSTEP_MM),
+        self._version = version
+        home = changes.get("limit.home.preset", 0)
+        self._settings: dict[str, int] = {
+            "limit.home.preset": home,
+            "limit.min": home,
+            "limit.max": home + round(travel_mm / _MICROSTEP_MM),
             "maxspeed": round(2 * SPEED_M_PER_S * 1000 / _SPEED_UNIT_MM_PER_S),
             "comm.packet.size.max": _PACKET_BYTES,
-        }
+        } | dict[str, int](changes.items())
         self.power_on()
 
     def power_on(self) -> None:
@@ -49,7 +60,7 @@ class ZaberFirmware(Firmware):
     def _work(self) -> None:
         if self._homing and not self.motor.moving:
             self._homing = False
-            self.motor.position_mm = 0.0
+            self.motor.position_mm = self._settings["limit.home.preset"] * _MICROSTEP_MM
             self._flags.discard("WR")
 
     def receive(self, data: bytes) -> None:
@@ -69,6 +80,8 @@ class ZaberFirmware(Firmware):
         if device > 1:
             return
         verdict, data = ("RJ", "BADAXIS") if axis > 1 else self._obey(words)
+        if words == ["get", "version"]:
+            verdict, data = ("RJ", "DEVICEONLY") if axis else ("OK", self._version)
         message_id = f" {address[2]:02}" if len(address) == 3 else ""
         status = "BUSY" if self.motor.moving else "IDLE"
         flag = next((flag for flag in _MOST_URGENT_FIRST if flag in self._flags), "--")
@@ -101,11 +114,10 @@ class ZaberFirmware(Firmware):
                 self._drive(self.motor.position_mm - self.motor.rail.room_mm(-1))
                 self._homing = True
                 self._work()
-            case ["move", "abs", text]:
-                in_range = text.isdecimal() and int(text) <= self._settings["limit.max"]
-                if "WR" in self._flags or not in_range:
+            case ["move", "abs", text, *speed]:
+                if "WR" in self._flags or not self._takes(text, speed):
                     return "RJ", "BADDATA"
-                self._drive(int(text) * _MICROSTEP_MM)
+                self._drive(int(text) * _MICROSTEP_MM, *map(int, speed))
                 if self.motor.moving:
                     self.on_move()
             case ["stop"]:
@@ -115,9 +127,15 @@ class ZaberFirmware(Firmware):
                 return "RJ", "BADCOMMAND"
         return "OK", 0
 
-    def _drive(self, target_mm: float) -> None:
+    def _takes(self, target: str, speed: list[str]) -> bool:
+        if speed and (self._version < "7.25" or not re.fullmatch(r"[1-9]\d*", " ".join(speed))):
+            return False
+        low, high = self._settings["limit.min"], self._settings["limit.max"]
+        return bool(re.fullmatch(r"-?\d+", target)) and low <= int(target) <= high
+
+    def _drive(self, target_mm: float, speed_units: int = 0) -> None:
         self._flags.discard("NI")
         if self.motor.moving:
             self._abort("NI")
-        speed = self._settings["maxspeed"] * _SPEED_UNIT_MM_PER_S
+        speed = (speed_units or self._settings["maxspeed"]) * _SPEED_UNIT_MM_PER_S
         self.motor.start(target_mm, speed, ACCELERATION_M_PER_S2 * 1000, switches=False)

@@ -9,7 +9,7 @@ import serial
 
 from pinchlab.mocks.carriage.grbl import GrblFirmware
 from pinchlab.mocks.carriage.grbl_dialects import GRBL, GRBLHAL
-from pinchlab.mocks.carriage.grbl_reports import Memory
+from pinchlab.mocks.carriage.grbl_memory import Memory
 from pinchlab.mocks.carriage.mechanics import Motor, Rail
 from pinchlab.mocks.carriage.zaber import ZaberFirmware
 from tests.carriage.support import TRANSCRIPTS, read_transcript, wait_until
@@ -125,7 +125,7 @@ def test_a_move_takes_the_closed_form_time():
     ],
 )
 def test_an_unhomed_zaber(sent, reply):
-    firmware = ZaberFirmware(Motor(Rail((0.0, 1010.0), 5.0, 0.0)), 1000.0)
+    firmware = ZaberFirmware(Motor(Rail((0.0, 1010.0), 5.0, 0.0)), 1000.0, "7.38", {})
     firmware.receive(sent)
     assert re.sub(rb"(?<=:)\w\w\r\n", b"", firmware.take_output()) == reply
 
