@@ -89,7 +89,8 @@ class SerialPort:
                 exclusive=True,
                 do_not_open=True,
             )
-            self._serial.dtr = settings.dtr
+            # An ESP32 board is held in reset while RTS is asserted and DTR is not.
+            self._serial.dtr = self._serial.rts = settings.dtr
             self._serial.open()
         except (OSError, ValueError) as error:
             raise cannot_open(name, error.__context__ or error) from error
