@@ -29,9 +29,12 @@ def zone_on_path(
 
 
 def reach(
-    settings: CarriageSettings, length_m: float, travel_m: float = math.inf
+    settings: CarriageSettings, length_m: float, travel_m: float = math.inf, nearest_m: float = 0.0
 ) -> tuple[float, float]:
-    """The one stretch within the limits that is joined to home, given the axis's own travel."""
+    """The one stretch within the limits that is joined to home.
+
+    The axis's own travel runs from `nearest_m` to `travel_m` away from home.
+    """
     home_m = settings.offset_m
     if zone := zone_on_path(settings, home_m, home_m):
         raise InputError(
@@ -40,18 +43,18 @@ def reach(
         )
     spans = [(0.0, length_m), settings.limits_m or (0.0, length_m)]
     if settings.homing == "switch":
-        far_m = to_guide(settings, travel_m)
-        spans.append((min(home_m, far_m), max(home_m, far_m)))
+        near_m, far_m = to_guide(settings, nearest_m), to_guide(settings, travel_m)
+        spans.append((min(near_m, far_m), max(near_m, far_m)))
     for low, high in settings.keep_out_m:
         spans.append((high, math.inf) if (low + high) / 2 < home_m else (-math.inf, low))
     return max(low for low, _ in spans), min(high for _, high in spans)
 
 
 def allowed_intervals(
-    settings: CarriageSettings, length_m: float, travel_m: float = math.inf
+    settings: CarriageSettings, length_m: float, travel_m: float = math.inf, nearest_m: float = 0.0
 ) -> Intervals:
     """Where the carriage can park. A one-sided approach needs room for its run-up."""
-    low, high = reach(settings, length_m, travel_m)
+    low, high = reach(settings, length_m, travel_m, nearest_m)
     if settings.approach == "increasing":
         low = round(low + settings.overshoot_m, 9)
     elif settings.approach == "decreasing":

@@ -74,3 +74,29 @@ class PositionRecord:
         # Opening empties the file, so a full disk leaves no record rather than a wrong one.
         with suppress(OSError):
             self._file.write_text(f"{self._subject} {float(last.position_m)} {last.proved}")
+
+
+class LoweredSpeed(NamedTuple):
+    own: int
+    lowered: int
+
+
+class SpeedRecord:
+    """A device's own top speed, kept while it is lowered in case its owner is killed."""
+
+    def __init__(self, device: str) -> None:
+        self._file = _state_file(device, "speed")
+
+    def load(self) -> LoweredSpeed | None:
+        with suppress(OSError, ValueError):
+            own, lowered = map(int, self._file.read_text().split())
+            return LoweredSpeed(own, lowered)
+        return None
+
+    def save(self, speed: LoweredSpeed) -> None:
+        with suppress(OSError):
+            self._file.write_text(f"{speed.own} {speed.lowered}")
+
+    def clear(self) -> None:
+        with suppress(OSError):
+            self._file.unlink()

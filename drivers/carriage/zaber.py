@@ -1,11 +1,13 @@
 """A Zaber stage through the maker's zaber-motion, in native units so that nothing goes online."""
 
+import re
 import time
 from contextlib import suppress
 from threading import Event
 from typing import TYPE_CHECKING
 
 from pinchlab._errors import HardwareError, check_cancel
+from pinchlab.drivers.carriage.ownership import LoweredSpeed, SpeedRecord
 from pinchlab.drivers.carriage.ports import SerialLog, cannot_open
 from pinchlab.drivers.carriage.settings import CarriageSettings
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 _POLL_S = 0.02
 _SPEED_UNITS_PER_MICROSTEP_S = 1.6384
+_FIRST_WITH_A_SPEED_PER_MOVE = (7, 25)
 _FLAGS = {
     "FS": "the motor stalled; clear the rail, or lower the speed or the load",
     "FE": "a limit sensor failed or was not reached; check the rail and the sensor",
@@ -31,6 +34,10 @@ _FLAGS = {
 }
 
 
+class _RefusedError(HardwareError):
+    """The device rejected a command."""
+
+
 class ZaberAxis:
     def __init__(self, port: str, settings: CarriageSettings, log: SerialLog) -> None:
         assert settings.zaber
@@ -42,7 +49,9 @@ class ZaberAxis:
         self._library_error = MotionLibException
         self._zaber, self._log, self._timeout_s = settings.zaber, log, settings.reply_timeout_s
         self._speed_m_per_s = settings.speed_m_per_s
-        self._speed_to_restore = 0
+        self._speed_units_per_m = _SPEED_UNITS_PER_MICROSTEP_S / self._zaber.microstep_m
+        self._speed_record = SpeedRecord(f"{port} {self._zaber.device} {self._zaber.axis}")
+        self._lowered = self._speed_record.load()
         try:
             if port.startswith("socket://"):
                 host, _, number = port.removeprefix("socket://").rpartition(":")
@@ -61,13 +70,35 @@ class ZaberAxis:
     def _read_device(self) -> None:
         if self._ask("").status == "BUSY":
             self.stop()
+        self._restore_speed()
+        self._own_speed = self._get("maxspeed")
+        self.top_speed_m_per_s = self._own_speed / self._speed_units_per_m
+        self._takes_a_speed_per_move = self._version() >= _FIRST_WITH_A_SPEED_PER_MOVE
+        self._home_microsteps = 0
+        with suppress(_RefusedError):
+            self._home_microsteps = self._get("limit.home.preset")
         self.tolerance_m = 2 * self._zaber.microstep_m
-        self.travel_m = (0.0, self._get("limit.max") * self._zaber.microstep_m)
+        self.nearest_m = max(0.0, self._from_home_m(self._get("limit.min")))
+        self.travel_m = (0.0, self._from_home_m(self._get("limit.max")))
+        if self.travel_m[1] <= self.nearest_m:
+            raise HardwareError(
+                "limit.min and limit.max leave the stage no travel beyond its home; set them to "
+                "the rail's"
+            )
         self.homed = not self._problems()
 
-    def _ask(self, command: str) -> "Response":
+    def _version(self) -> tuple[int, ...]:
+        with suppress(_RefusedError):
+            version = self._ask("get version", whole_device=True).data
+            return tuple(map(int, re.findall(r"\d+", version)))
+        return ()
+
+    def _from_home_m(self, microsteps: int) -> float:
+        return (microsteps - self._home_microsteps) * self._zaber.microstep_m
+
+    def _ask(self, command: str, whole_device: bool = False) -> "Response":
         """The library's own waiting clears a stall flag, so commands are sent one by one."""
-        device, axis = self._zaber.device, self._zaber.axis
+        device, axis = self._zaber.device, 0 if whole_device else self._zaber.axis
         self._log.write(">", f"/{device} {axis} {command}".encode())
         try:
             reply = self._connection.generic_command(command, device, axis, check_errors=False)
@@ -79,7 +110,7 @@ class ZaberAxis:
         text = f"{reply.reply_flag} {reply.status} {reply.warning_flag} {reply.data}"
         self._log.write("<", f"@{device:02} {axis} {text}".encode())
         if reply.reply_flag != "OK":
-            raise HardwareError(f"`{command}` was refused with {reply.data}")
+            raise _RefusedError(f"`{command}` was refused with {reply.data}")
         return reply
 
     def _get(self, setting: str) -> int:
@@ -110,32 +141,51 @@ class ZaberAxis:
                 raise HardwareError("the stage stays busy but does not arrive; check the rail")
             time.sleep(_POLL_S)
 
-    def _limit_speed(self, speed_m_per_s: float) -> float:
-        """Lower the stored top speed until closing. Returns the time to cross the whole rail."""
-        units_per_m = _SPEED_UNITS_PER_MICROSTEP_S / self._zaber.microstep_m
-        own, limit = self._get("maxspeed"), max(1, int(speed_m_per_s * units_per_m))
-        if limit < own:
-            self._speed_to_restore = self._speed_to_restore or own
-            self._ask(f"set maxspeed {limit}")
-        return self.travel_m[1] * units_per_m / max(1, min(own, limit))
+    def _speed_within(self, speed_m_per_s: float) -> int:
+        return max(1, min(self._own_speed, int(speed_m_per_s * self._speed_units_per_m)))
+
+    def _crossing_s(self, speed: int) -> float:
+        return self.travel_m[1] * self._speed_units_per_m / speed
+
+    def _store_speed(self, speed: int) -> None:
+        """The device keeps `maxspeed` for good, so its own value is put on record first."""
+        if speed != self._get("maxspeed"):
+            self._lowered = LoweredSpeed(self._own_speed, speed)
+            self._speed_record.save(self._lowered)
+            self._ask(f"set maxspeed {speed}")
+
+    def _restore_speed(self) -> None:
+        """Unless somebody has set another since."""
+        if self._lowered:
+            if self._get("maxspeed") == self._lowered.lowered:
+                self._ask(f"set maxspeed {self._lowered.own}")
+            self._lowered = None
+            self._speed_record.clear()
 
     def home(self, cancel: Event) -> None:
         self._ask("warnings clear")
-        crossing_s = self._limit_speed(self._speed_m_per_s)
+        self._store_speed(speed := self._speed_within(self._speed_m_per_s))
         self._ask("home")
         # Homing runs at its own approach speed, often a fraction of the top speed.
-        self._wait_until_idle(cancel, 20 * crossing_s)
+        self._wait_until_idle(cancel, 20 * self._crossing_s(speed))
+        if self._takes_a_speed_per_move:
+            self._restore_speed()
 
     def move_to(self, position_m: float, speed_m_per_s: float, cancel: Event) -> None:
-        crossing_s = self._limit_speed(speed_m_per_s)
-        self._ask(f"move abs {round(position_m / self._zaber.microstep_m)}")
-        self._wait_until_idle(cancel, 3 * crossing_s)
+        target = self._home_microsteps + round(position_m / self._zaber.microstep_m)
+        speed = self._speed_within(speed_m_per_s)
+        if self._takes_a_speed_per_move:
+            self._ask(f"move abs {target} {speed}")
+        else:
+            self._store_speed(speed)
+            self._ask(f"move abs {target}")
+        self._wait_until_idle(cancel, 3 * self._crossing_s(speed))
         self._check_flags()
 
     def position_m(self) -> float:
         microsteps = self._get("pos")
         self._check_flags()
-        return microsteps * self._zaber.microstep_m
+        return self._from_home_m(microsteps)
 
     def stop(self) -> None:
         try:
@@ -150,7 +200,6 @@ class ZaberAxis:
 
     def close(self) -> None:
         with suppress(HardwareError):
-            if self._speed_to_restore:
-                self._ask(f"set maxspeed {self._speed_to_restore}")
+            self._restore_speed()
         with suppress(self._library_error):
             self._connection.close()
