@@ -49,11 +49,18 @@ def home(
             help="The carriage was last seen past a keep-out zone, and has been pushed back.",
         ),
     ] = False,
+    on_home_switch: Annotated[
+        bool,
+        typer.Option(
+            "--on-home-switch",
+            help="A switch is pressed, and you have seen that it is the one at home.",
+        ),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the home switch."""
     with _opened(rig, port) as carriage:
-        carriage.home(moved_by_hand)
+        carriage.home(moved_by_hand, on_home_switch)
         _show(carriage, as_json)
 
 
@@ -102,10 +109,12 @@ def _opened(rig: Path | None, port: str | None, x_m: float | None = None) -> Ite
         raise InputError("give either --rig RIG.yaml or --port PORT")
     cancel = cancel_on_signals()
     if port is not None:
-        from pinchlab.controller.rig.first_contact import NOTICE, open_port_carriage
+        from pinchlab.controller.rig.first_contact import NOTICE, cautions, open_port_carriage
 
         warn(NOTICE)
         with open_port_carriage(port, cancel) as carriage:
+            for caution in cautions(carriage):
+                warn(caution)
             yield carriage
         return
 

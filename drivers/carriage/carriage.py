@@ -11,10 +11,12 @@ from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, InputError, PinchlabError, check_cancel
 from pinchlab.drivers.carriage import geometry
 from pinchlab.drivers.carriage.axes import open_axis
+from pinchlab.drivers.carriage.grbl import GrblAxis
 from pinchlab.drivers.carriage.ownership import LastPosition, PositionRecord, rig_lock
 from pinchlab.drivers.carriage.ports import SerialLog, find_port
 from pinchlab.drivers.carriage.protocol import ZeroableAxis
 from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.carriage.zaber import ZaberAxis
 
 MAX_BLIND_JOG_M = 0.05
 
@@ -84,14 +86,21 @@ class Carriage:
         return self.position_m is not None
 
     @property
+    def device_range_m(self) -> tuple[float, float]:
+        """The farthest and the nearest to home that the device will go."""
+        nearest_m = self.axis.nearest_m if isinstance(self.axis, ZaberAxis) else 0.0
+        return self.axis.travel_m[1], nearest_m
+
+    @property
     def allowed(self) -> Intervals:
         """Where it can park: the rig's limits and zones, within the device's own travel."""
-        return geometry.allowed_intervals(self.settings, self._length_m, self.axis.travel_m[1])
+        return geometry.allowed_intervals(self.settings, self._length_m, *self.device_range_m)
 
-    def home(self, moved_by_hand: bool = False) -> None:
+    def home(self, moved_by_hand: bool = False, on_home_switch: bool = False) -> None:
         """Find the switch. A rig without one only confirms that it has been zeroed by hand.
 
-        `moved_by_hand` vouches that the carriage is now on the home side of every keep-out zone.
+        `moved_by_hand` vouches that the carriage is now on the home side of every keep-out zone,
+        and `on_home_switch` that a switch which reads as pressed is the one at home.
         """
         check_cancel(self._cancel)
         if self._by_hand:
@@ -102,7 +111,10 @@ class Carriage:
         self._connect()
         self._note_unproved(from_m)
         with self._guard():
-            self.axis.home(self._cancel)
+            if isinstance(self.axis, GrblAxis):
+                self.axis.home(self._cancel, on_home_switch)
+            else:
+                self.axis.home(self._cancel)
             check_cancel(self._cancel)
             self._note_proved(self._proved_at(self.settings.offset_m))
 
@@ -148,7 +160,7 @@ class Carriage:
             raise InputError(f"x = {x_m:g} m is not on the {self._length_m:g} m guide")
         from_home_m = 0.0 if self._by_hand else self._require_position() - self.settings.offset_m
         settings = self.settings.model_copy(update={"offset_m": round(x_m - from_home_m, 9)})
-        geometry.allowed_intervals(settings, self._length_m, self.axis.travel_m[1])
+        geometry.allowed_intervals(settings, self._length_m, *self.device_range_m)
         if self._by_hand:
             self._zero_axis()
         self.settings = settings

@@ -1,18 +1,27 @@
-"""The X axis of a Grbl 1.1 or grblHAL controller. It reads the settings and never writes them."""
+"""The X axis of a Grbl 1.1, grblHAL or FluidNC controller. Its settings are never written."""
 
 import itertools
 import time
+from contextlib import suppress
 from threading import Event
 
-from pinchlab._errors import HardwareError
-from pinchlab.drivers.carriage.grbl_codec import Feedback, Setting, Status, first_axis, move_line
+from pinchlab._errors import HardwareError, check_cancel
+from pinchlab.drivers.carriage.grbl_codec import Status
 from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
-from pinchlab.drivers.carriage.grbl_session import GrblSession, RestartedError
-from pinchlab.drivers.carriage.grbl_setup import GrblSetup
+from pinchlab.drivers.carriage.grbl_origin import GO_TO_ORIGIN, WorkOrigin
+from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, RestartedError
+from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
+from pinchlab.drivers.carriage.grbl_survey import survey
 from pinchlab.drivers.carriage.ports import SerialLog, SerialPort
 from pinchlab.drivers.carriage.settings import CarriageSettings
 
 _HOMING_POLL_S = 0.25
+_ON_A_SWITCH = (
+    "a limit switch is pressed, and if it is the far one, homing would drive the carriage "
+    "outwards; cut the motor's power, push the carriage off the switch towards the middle of the "
+    "rail, and home again. If you see it on the home switch, `pinchlab carriage home "
+    "--on-home-switch` will do. If it touches neither, check the wires and the polarity $5"
+)
 
 
 class GrblAxis:
@@ -41,50 +50,63 @@ class GrblAxis:
                 raise HardwareError(f"{settings.port}: {error}") from error
             raise
         self.tolerance_m = self.setup.tolerance_mm / 1000
-        pull_off_mm = self.setup.pull_off_mm
-        self.travel_m = (-pull_off_mm / 1000, (self.setup.travel_mm - pull_off_mm) / 1000)
+        self.travel_m = (-self.setup.pull_off_mm / 1000, self.setup.reach_mm / 1000)
 
     def _read_firmware(self) -> None:
         self._require_state(self._session.status(), "Idle", "Alarm")
-        self._build = self._feedback("$I")
-        replies = self._session.command("$$")
-        self.setup = GrblSetup.of(
-            {reply.number: reply.value for reply in replies if isinstance(reply, Setting)},
-            self._session.banner.firmware,
-            self._session.settings_were_lost,
-        )
+        self.setup = survey(self._session)
+        self._origin = WorkOrigin(self._session, self.setup)
+        self._look()
 
-    def _feedback(self, line: str) -> dict[str, str]:
-        return {r.key: r.value for r in self._session.command(line) if isinstance(r, Feedback)}
+    def obstacles(self, *, homing: bool) -> list[HardwareError]:
+        """What rules out taking a reference, with or without homing off a switch."""
+        found = [start_up_move(line) for line in self.setup.start_up_lines if moves_x(line)]
+        if homing and self._switch_pressed:
+            found.append(HardwareError(_ON_A_SWITCH))
+        return found
 
-    def start_up_lines(self) -> list[str]:
-        return [line for key, line in self._feedback("$N").items() if line and key[:1] == "N"]
-
-    def home(self, cancel: Event) -> None:
+    def home(self, cancel: Event, on_home_switch: bool = False) -> None:
         self._home_mm = None
         if not self.setup.homing_enabled:
             raise HardwareError(f"cannot home: {explain_error(5)}")
         # A restart or an alarm since the last command is no obstacle to homing.
         try:
-            self._session.status()
+            self._look()
         except HardwareError:
             self.stop()
+        if obstacles := self.obstacles(homing=not on_home_switch):
+            raise obstacles[0]
+        seen_homing = self._run_homing_cycle(cancel)
+        self._origin.forget()
+        # A stored line may call a file, whose moves cannot be read beforehand.
+        if self._session.status().state == "Run":
+            raise start_up_move()
+        home_mm = self._resting_mm()
+        if not seen_homing and abs(home_mm - self.setup.home_mm) > self.setup.tolerance_mm:
+            raise HardwareError(
+                f"`$H` ended at machine X {home_mm:.3f} mm, not {self.setup.home_mm:.3f}, with no "
+                "sign of homing; the command was probably damaged, so check the cable"
+            )
+        self._home_mm, self._sign = home_mm, self.setup.away_from_home
+        self._switch_pressed = False
+
+    def _run_homing_cycle(self, cancel: Event) -> bool:
+        """Returns whether a report showed it. Only FluidNC reports throughout by default."""
         timeout_s = self._session.timeout_s
         limit_s = self.setup.longest_homing_s + 2 * timeout_s
         started = time.monotonic()
-        at_rest_since = None
+        at_rest_since, seen_homing = None, False
         self._homing = True
-        # Grbl answers no status request while it homes; grblHAL does.
         for report in self._session.watch("$H", cancel, limit_s, _HOMING_POLL_S):
             now = time.monotonic()
+            seen_homing |= report.state == "Home"
             at_rest_since = None if report.state == "Home" else at_rest_since or now
             if now - started > limit_s or now - (at_rest_since or now) > timeout_s:
                 raise HardwareError(
                     f"homing was never confirmed (state {report.state}); check the cable"
                 )
         self._homing = False
-        self._sign = 1 if self.setup.homes_toward_negative else -1
-        self._home_mm = self._confirmed_mm()
+        return seen_homing
 
     def zero(self) -> None:
         self._home_mm = None
@@ -92,17 +114,19 @@ class GrblAxis:
             raise HardwareError(
                 "soft limits guard the wrong span without homing; set $20=0 to zero by hand"
             )
+        if obstacles := self.obstacles(homing=False):
+            raise obstacles[0]
         if self._session.status().state == "Alarm":
             self._session.command("$X")
-        self._sign = 1
-        self._home_mm = self._confirmed_mm()
+        self._home_mm, self._sign = self._resting_mm(), 1
 
     def move_to(self, position_m: float, speed_m_per_s: float, cancel: Event) -> None:
         target_mm = self._reference_mm() + self._sign * position_m * 1000
-        if self.setup.soft_limits:
-            target_mm = self.setup.clear_of_soft_limits(target_mm)
+        target_mm = self.setup.clear_of_soft_limits(target_mm)
         start_mm = self._resting_mm()
         feed = min(speed_m_per_s * 60_000, self.setup.top_speed_mm_per_min)
+        self._origin.place(target_mm, start_mm, feed)
+        check_cancel(cancel)
         self._drive(start_mm, target_mm, feed, cancel)
         # `ok` is also sent for a move cut short, so only the report proves arrival.
         if abs((end_mm := self._resting_mm()) - target_mm) > self.setup.tolerance_mm:
@@ -112,25 +136,27 @@ class GrblAxis:
             )
 
     def _drive(self, start_mm: float, target_mm: float, feed: float, cancel: Event) -> None:
-        """Lines carry no checksum, so watch that the move made is the one asked for."""
+        """Go to the origin, and watch that the move made is the one asked for."""
         slack_mm = self.setup.tolerance_mm
         low, high = min(start_mm, target_mm) - slack_mm, max(start_mm, target_mm) + slack_mm
         patience_s = self._session.timeout_s + 2 * slack_mm / (feed / 60)
-        least_left_mm, progressed = abs(target_mm - start_mm), time.monotonic()
+        last_mm, progressed = start_mm, time.monotonic()
         # A dwell is answered when motion ends, but only if it has a line of its own.
         for report in itertools.chain.from_iterable(
             self._session.watch(line, cancel, self._session.timeout_s)
-            for line in (move_line(target_mm, feed), "G4 P0")
+            for line in (GO_TO_ORIGIN, "G4 P0")
         ):
             self._require_state(report, "Run", "Idle")
-            if not low <= (x_mm := self._machine_mm(report)) <= high:
+            x_mm = self._machine_mm(report)
+            # One report off the path may only have lost a digit.
+            if not (low <= x_mm <= high or low <= last_mm <= high):
                 raise HardwareError(
                     f"the carriage strayed to machine X {x_mm:.3f} mm on its way from "
                     f"{start_mm:.3f} to {target_mm:.3f}; a command or reply was probably damaged, "
                     "so check the cable"
                 )
-            if abs(target_mm - x_mm) < least_left_mm:
-                least_left_mm, progressed = abs(target_mm - x_mm), time.monotonic()
+            if x_mm != last_mm:
+                last_mm, progressed = x_mm, time.monotonic()
             elif time.monotonic() - progressed > patience_s:
                 raise HardwareError(
                     f"the move stands unconfirmed at machine X {x_mm:.3f} mm (state "
@@ -145,43 +171,49 @@ class GrblAxis:
             raise HardwareError("the controller has lost its position")
         return self._home_mm
 
-    def _confirmed_mm(self) -> float:
-        """Every later position hangs on this one, so two reports must agree on it."""
-        if (x_mm := self._resting_mm()) != self._resting_mm():
-            raise HardwareError("two reports of one position differ; check the cable")
-        return x_mm
-
     def _resting_mm(self) -> float:
-        deadline = time.monotonic() + self._session.timeout_s
-        report = self._session.status()
-        while report.state in ("Run", "Home") and time.monotonic() < deadline:
-            time.sleep(0.01)
-            report = self._session.status()
+        report = self._steady_report()
         self._require_state(report, "Idle")
-        if report.machine_x is None and self._session.work_offset is None:
-            self._session.work_offset = self._ask_work_offset()
-        return self._machine_mm(report)
+        self._seen_mm = self._machine_mm(report)
+        return self._seen_mm
 
-    def _ask_work_offset(self) -> float:
-        """grblHAL can be set never to report it."""
-        modes = self._feedback("$G").get("GC", "").split()
-        offsets = {key: first_axis(value) for key, value in self._feedback("$#").items()}
-        frame = next((mode for mode in modes if "G54" <= mode <= "G59.3"), "G54")
-        return (offsets.get(frame) or 0.0) + (offsets.get("G92") or 0.0)
+    def _look(self) -> None:
+        """Note the state, the position and the switch of a controller that may be locked."""
+        report = self._steady_report()
+        self._state, self._seen_mm, pins = report.state, self._machine_mm(report), report.pins
+        if not self.setup.reports_switches:
+            pins += self._session.ask_if_known("$LIM").get("LIMITS", "")
+        self._switch_pressed = "X" in pins
+
+    def _steady_report(self) -> Status:
+        """A damaged report can still be well formed, so two in a row must agree."""
+        deadline = time.monotonic() + self._session.timeout_s
+        last, attempts = None, 0
+        while attempts <= READ_ATTEMPTS or time.monotonic() < deadline:
+            report = self._session.status()
+            reading = (report.state, report.machine_x, report.work_x, "X" in report.pins)
+            if report.state in ("Run", "Home"):
+                time.sleep(0.01)
+            elif reading == last:
+                return report
+            last, attempts = reading, attempts + 1
+        raise HardwareError(
+            f"the reports do not come to rest (state {report.state}); check the cable, and that "
+            "nothing else commands the controller"
+        )
 
     def _machine_mm(self, report: Status) -> float:
         if report.machine_x is not None:
             return report.machine_x * self.setup.report_unit_mm
-        if report.work_x is None or self._session.work_offset is None:
-            raise HardwareError("the work offset is unknown; set $10=1 for machine positions")
-        return (report.work_x + self._session.work_offset) * self.setup.report_unit_mm
+        assert report.work_x is not None
+        return report.work_x * self.setup.report_unit_mm + self._origin.machine_mm
 
     def _require_state(self, report: Status, *expected: str) -> None:
-        self._last_report = report
+        self._state = report.state
         if report.state in expected:
             return
         if report.state == "Alarm" and report.substate:
-            raise HardwareError(explain_alarm(report.substate, self._session.banner.firmware))
+            raise HardwareError(explain_alarm(report.substate, self._session.firmware))
         raise HardwareError(
             f"the controller went into the state {report.state}; check its limit, hold and door "
             "inputs, and its power"
@@ -191,20 +223,24 @@ class GrblAxis:
         home_mm, self._home_mm = self._home_mm, None
         kept = self._session.stop(self.setup.longest_braking_s, self._homing)
         self._homing = False
-        self._last_report = self._session.status()
+        self._origin.forget()
+        self._look()
         self._home_mm = home_mm if kept else None
 
     def describe(self) -> dict[str, object]:
-        banner, report = self._session.banner, self._last_report
-        known = report.machine_x is not None or self._session.work_offset is not None
         return {
-            "firmware": f"{banner.firmware} {banner.version}",
-            "build": self._build.get("VER", "").rstrip(":"),
-            "state": report.state,
-            "machine_x_m": round(self._machine_mm(report) / 1000, 9) if known else None,
-            "switch_pressed": "X" in report.pins,
+            "firmware": f"{self.setup.firmware} {self._session.banner.version}",
+            "build": self.setup.build,
+            "state": self._state,
+            "machine_x_m": round(self._seen_mm / 1000, 9),
+            "switch_pressed": self._switch_pressed,
             "firmware_settings": {f"${number}": v for number, v in self.setup.values.items()},
         }
 
     def close(self) -> None:
-        self._port.close()
+        try:
+            if self._home_mm is not None:
+                with suppress(HardwareError):
+                    self._origin.put_back()
+        finally:
+            self._port.close()

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 STATUS = b"?"
 HOLD = b"!"
 RESET = b"\x18"
+UNPRINTABLE_STATUS = b"\x80"
+UNPRINTABLE_HOLD = b"\x82"
 MAX_LINE_BYTES = 512
 
 _NUMBER = r"-?\d{1,12}(?:\.\d*)?"
+_NAMED_SETTING = r"\$(N\d|[A-Za-z]*/[\w/]+)=(.*)"
 _STATE = r"(Idle|Run|Jog|Home|Alarm|Check|Sleep|Hold|Door|Tool|Starting)(?::(\d+))?"
 
 
@@ -41,7 +44,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Feedback:
-    """A line in brackets, such as [MSG:Check Limits], or a stored start-up line ($N0=...)."""
+    """A line in brackets, such as [MSG:Check Limits], or a named setting ($N0=...)."""
 
     key: str
     value: str
@@ -70,6 +73,10 @@ class Status:
 class Garbage:
     line: bytes
 
+    @property
+    def is_damaged_report(self) -> bool:
+        return self.line.startswith(b"<") or self.line.endswith(b">") or b"|" in self.line
+
 
 Event = Ok | Error | Alarm | Banner | Setting | Feedback | StartUpLine | Status | Garbage
 
@@ -81,7 +88,9 @@ class Decoder:
         self._partial = b""
 
     def feed(self, data: bytes) -> list[Event]:
-        *lines, partial = (self._partial + data).replace(b"\r", b"\n").split(b"\n")
+        # A report that has lost its line ending must not take the next `ok` with it.
+        text = (self._partial + data).replace(b"\r", b"\n").replace(b">ok", b">\nok")
+        *lines, partial = text.split(b"\n")
         self._partial = partial[: MAX_LINE_BYTES + 1]
         return [decode_line(line[: MAX_LINE_BYTES + 1]) for line in lines if line]
 
@@ -105,7 +114,7 @@ def _decode_text(text: str) -> Event | None:
         return Error(int(match[2])) if match[1] == "error" else Alarm(int(match[2]))
     if match := re.fullmatch(r"\$(\d+)=(.*)", text):
         return Setting(int(match[1]), match[2])
-    if match := re.fullmatch(r"\[([^:]*):?(.*)\]", text) or re.fullmatch(r"\$(N\d)=(.*)", text):
+    if match := re.fullmatch(r"\[([^:]*):?(.*)\]", text) or re.fullmatch(_NAMED_SETTING, text):
         return Feedback(match[1], match[2])
     if match := re.fullmatch(r">(.*):(ok|error:\d+)", text):
         return StartUpLine(match[1])
@@ -130,8 +139,3 @@ def _decode_status(state: str, substate: str | None, text: str) -> Status | None
 def first_axis(coordinates: str) -> float | None:
     match = re.fullmatch(rf"({_NUMBER})(,{_NUMBER})*", coordinates)
     return float(match[1]) if match else None
-
-
-def move_line(x_mm: float, feed_mm_per_min: float) -> str:
-    """Every mode is spelled out, so no earlier command, offset or start-up line alters it."""
-    return f"G21 G90 G94 G53 G1 X{x_mm:z.4f} F{feed_mm_per_min:.3f}"

@@ -6,7 +6,8 @@ _FOREIGN = "pinchlab sends no such command: check the cable, and the start-up li
 _ALARMS = {
     1: (
         "a limit switch was hit, so the position is lost",
-        "clear the rail and check $130; if no switch was touched, shield the switch wires",
+        "cut the motor's power, push the carriage off the switch and check $130; if no switch "
+        "was touched, shield the switch wires",
     ),
     2: (
         "the target is beyond the soft limits",
@@ -18,8 +19,9 @@ _ALARMS = {
     6: ("the controller was reset while homing", "home again"),
     7: ("the safety door opened while homing", "close it and home again"),
     8: (
-        "the home switch was still pressed after backing off",
-        "raise the pull-off $27, and check the switch and its polarity $5",
+        "a switch was still pressed after backing off",
+        "at the far end, cut the motor's power and push the carriage off that switch, since "
+        "homing drives it further out; only at the home end, raise the pull-off $27 or check $5",
     ),
     9: (
         "homing never found the switch",
@@ -42,6 +44,13 @@ _GRBLHAL_ALARMS = {
     19: ("a Modbus device failed", "check its wiring, or build without it"),
     20: ("an I/O expander failed", "check its wiring"),
     21: ("the settings store failed", "power the board again and check $$"),
+}
+
+_FLUIDNC_ALARMS = {
+    11: ("an input was active at start-up", "release the switch or button, or check its pin"),
+    12: ("a switch that serves both ends is pressed", "move the carriage off it by hand"),
+    13: ("a driver's fault input stopped the motor", "check the driver and its supply"),
+    14: ("homing is required", "home the carriage"),
 }
 
 _ERRORS = {
@@ -100,7 +109,7 @@ _UNKNOWN = ("a code particular to this firmware", "look it up in the firmware's 
 
 def explain_alarm(code: int, firmware: str) -> str:
     """The firmwares agree on alarms 1 to 9 only."""
-    own = {"Grbl": _ALARMS, "GrblHAL": _GRBLHAL_ALARMS}.get(firmware, {})
+    own = {"Grbl": _ALARMS, "GrblHAL": _GRBLHAL_ALARMS, "FluidNC": _FLUIDNC_ALARMS}[firmware]
     cause, remedy = (_ALARMS if code < 10 else own).get(code, _UNKNOWN)
     return f"ALARM:{code}, {cause}; {remedy}"
 

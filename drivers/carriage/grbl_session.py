@@ -3,15 +3,18 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from threading import Event
 
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.drivers.carriage import grbl_codec as codec
 from pinchlab.drivers.carriage.grbl_codec import Alarm, Banner, Error, Feedback, Ok, Status
 from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
+from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
 from pinchlab.drivers.carriage.ports import SerialPort
 
 POLL_S = 0.05
+READ_ATTEMPTS = 3
 _BOOT_S = 2.5
 _FIRST_ASK_S = 0.3
 _ALARM_PAUSE_S = 0.6
@@ -22,14 +25,23 @@ class RestartedError(HardwareError):
     """The controller sent a banner that nobody asked for."""
 
 
+class _RefusedError(HardwareError):
+    """The controller answered with an error number."""
+
+
+class _FlawedReplyError(HardwareError):
+    """A reply was damaged or cut short, and may be whole the next time."""
+
+
 class GrblSession:
     def __init__(self, port: SerialPort, timeout_s: float) -> None:
         self.timeout_s = timeout_s
         self.banner = Banner("Grbl", "1.1")
-        self.work_offset: float | None = None
-        """The last one reported, in the report's unit. Most reports leave it out."""
+        self.firmware = "Grbl"
+        """Which it truly is, whatever its banner says."""
         self.settings_were_lost = False
         self._port = port
+        self._status_byte, self._hold_byte = codec.STATUS, codec.HOLD
         self._decoder = codec.Decoder()
         self._pending: deque[codec.Event] = deque()
 
@@ -39,10 +51,10 @@ class GrblSession:
         Until it has shown itself to be Grbl, a device is sent `?` and a reset byte, and no line.
         """
         heard = b""
-        # A bootloader is best left in peace; a locked-up or homing Grbl answers only to a reset.
+        # A homing or locked-up Grbl heeds only a reset. After that, a bootloader is left in peace.
         for nudge, wait_s in [
-            (b"", _FIRST_ASK_S),
-            (codec.STATUS, _BOOT_S),
+            (codec.STATUS, _FIRST_ASK_S),
+            (codec.RESET, _BOOT_S),
             (codec.STATUS, self.timeout_s / 5),
             (codec.RESET, self.timeout_s / 2),
         ]:
@@ -66,15 +78,41 @@ class GrblSession:
         if self.banner.version.startswith(("0.", "1.0")):
             raise HardwareError(f"Grbl {self.banner.version} is too old; flash Grbl 1.1 or grblHAL")
 
+    def use_unprintable_commands(self) -> None:
+        """Under $39=0, grblHAL takes `?` and `!` for text while it works on a `$` line."""
+        self._status_byte, self._hold_byte = codec.UNPRINTABLE_STATUS, codec.UNPRINTABLE_HOLD
+
     def command(self, line: str) -> list[codec.Event]:
         """Send a line, and return what came before its `ok`."""
         self.send(line)
         replies: list[codec.Event] = []
+        flaw = None
         for event in self._listen(self.timeout_s):
-            if isinstance(self._checked(event, line), Ok):
+            if isinstance(event, Ok):
+                if flaw:
+                    raise flaw
                 return replies
-            replies.append(event)
-        raise self._silence(line)
+            try:
+                replies.append(self._checked(event, line))
+            except _FlawedReplyError as error:
+                # Reading on to the `ok` keeps later replies paired with their commands.
+                flaw = error
+        raise flaw or self._silence(line)
+
+    def ask(self, query: str) -> dict[str, str]:
+        """The keys and values of the answer. A query changes nothing, so it may be repeated."""
+        for _ in range(READ_ATTEMPTS - 1):
+            with suppress(_FlawedReplyError):
+                return _by_key(self.command(query))
+        return _by_key(self.command(query))
+
+    def ask_if_known(self, query: str) -> dict[str, str]:
+        try:
+            return self.ask(query)
+        except _RefusedError:
+            # grblHAL repeats its last error until it gets a blank line.
+            self.command("")
+            return {}
 
     def send(self, line: str) -> None:
         self._port.write(line.encode("ascii") + b"\n")
@@ -85,7 +123,7 @@ class GrblSession:
         """Send a line that takes time, and yield status reports until its `ok`."""
         self.send(line)
         while True:
-            for event in self._listen(silence_s, codec.STATUS, poll_s, cancel, ask_now=False):
+            for event in self._listen(silence_s, self._status_byte, poll_s, cancel, ask_now=False):
                 if isinstance(self._checked(event, line), Ok):
                     return
                 if isinstance(event, Status):
@@ -100,7 +138,7 @@ class GrblSession:
         while (self._pending or self._port.waiting) and time.monotonic() < deadline:
             if event := self._next():
                 self._unasked(event)
-        for event in self._listen(self.timeout_s, codec.STATUS, 5 * POLL_S):
+        for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
             if isinstance(report := self._unasked(event), Status):
                 return report
         raise self._silence("?")
@@ -124,9 +162,9 @@ class GrblSession:
         """Returns whether the axis is known to have come to rest under control."""
         deadline = time.monotonic() + braking_s + self.timeout_s
         idle_reports = 0
-        ask_now = True
+        hold_and_ask, ask_now = self._hold_byte + self._status_byte, True
         while time.monotonic() < deadline:
-            events = self._listen(self.timeout_s, codec.HOLD + codec.STATUS, ask_now=ask_now)
+            events = self._listen(self.timeout_s, hold_and_ask, ask_now=ask_now)
             news = (e for e in events if isinstance(e, Status | Alarm | Banner) or e == _LOCKED_UP)
             event = next(news, None)
             if not isinstance(event, Status) or event.state in ("Alarm", "Home", "Sleep", "Check"):
@@ -140,8 +178,10 @@ class GrblSession:
         return False
 
     def _status_after_restart(self) -> Status:
-        for event in self._listen(self.timeout_s, codec.STATUS, 5 * POLL_S):
+        for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
             if isinstance(event, Status):
+                if event.state == "Run":
+                    raise self._hold_start_up_move()
                 return event
         raise self._silence("?")
 
@@ -174,27 +214,37 @@ class GrblSession:
         event = self._pending.popleft() if self._pending else None
         if isinstance(event, Banner):
             self.banner = event
-        if isinstance(event, Banner | codec.StartUpLine):
-            self.work_offset = None
-        elif isinstance(event, Status) and event.work_offset_x is not None:
-            self.work_offset = event.work_offset_x
+            if event.firmware != "Grbl":
+                self.firmware = event.firmware
+        elif isinstance(event, codec.StartUpLine) and moves_x(event.text):
+            raise self._hold_start_up_move(event.text)
         elif event == Error(7):
             self.settings_were_lost = True
         return event
 
+    def _hold_start_up_move(self, line: str | None = None) -> HardwareError:
+        """Another reset would only begin the move again."""
+        self._port.write(self._hold_byte)
+        return start_up_move(line)
+
     def _checked(self, event: codec.Event, line: str) -> codec.Event:
         match event:
+            case Error(7) if line.startswith("$"):
+                # The listing ends early, its bad entry is replaced, and an `ok` still follows.
+                raise _FlawedReplyError(f"`{line}` was cut short by {explain_error(7)}")
             case Error(code):
-                raise HardwareError(f"`{line}` was refused with {explain_error(code)}")
+                raise _RefusedError(f"`{line}` was refused with {explain_error(code)}")
             case Alarm(code):
-                raise HardwareError(explain_alarm(code, self.banner.firmware))
+                raise HardwareError(explain_alarm(code, self.firmware))
+            case Feedback("MSG", text) if line == "$H" and "Unlocked" in text:
+                raise HardwareError("`$H` arrived as `$X`, so nothing was homed; check the cable")
             case Banner():
                 raise RestartedError(
                     "the controller restarted, so the position is lost; check its power supply "
                     "and USB cable"
                 )
-            case codec.Garbage(text):
-                raise HardwareError(
+            case codec.Garbage(text) if not event.is_damaged_report:
+                raise _FlawedReplyError(
                     f"the reply {text[:80]!r} to `{line}` is garbled; check the cable, and keep "
                     "it away from the motor's wires"
                 )
@@ -210,3 +260,7 @@ class GrblSession:
 
     def _silence(self, line: str) -> HardwareError:
         return HardwareError(f"no reply to `{line}` in time; check the cable and the power")
+
+
+def _by_key(replies: list[codec.Event]) -> dict[str, str]:
+    return {reply.key: reply.value for reply in replies if isinstance(reply, Feedback)}

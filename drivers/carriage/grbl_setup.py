@@ -1,57 +1,84 @@
-"""What a controller's `$$` listing means for its X axis."""
+"""What a controller's settings mean for its X axis. No I/O."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 from pinchlab._errors import HardwareError
+
+FLUIDNC_KEYS = {
+    1: "stepping/idle_ms",
+    20: "axes/x/soft_limits",
+    21: "axes/x/motor0/hard_limits",
+    22: "axes/x/homing/cycle",
+    24: "axes/x/homing/feed_mm_per_min",
+    25: "axes/x/homing/seek_mm_per_min",
+    26: "axes/x/homing/settle_ms",
+    27: "axes/x/motor0/pulloff_mm",
+    110: "axes/x/max_rate_mm_per_min",
+    130: "axes/x/max_travel_mm",
+}
+"""Where FluidNC's config file keeps what Grbl numbers."""
+
+
+def numbers_in(listing: Mapping[int, str]) -> dict[int, float]:
+    """Leaves out the host names and passwords that grblHAL lists, from $70 up."""
+    return {
+        number: float(text)
+        for number, text in listing.items()
+        if (number < 70 or 100 <= number < 200 or number == 384)
+        and text.replace(".", "", 1).isdecimal()
+    }
 
 
 @dataclass(frozen=True)
 class GrblSetup:
     values: Mapping[int, float]
     firmware: str
+    build: str
     settings_were_lost: bool
+    start_up_lines: tuple[str, ...]
+    fixed_home_mm: float | None
+    """The machine X of home, where the firmware does not derive it from the travel."""
+    has_x_tool_offset: bool
 
-    @classmethod
-    def of(cls, listing: Mapping[int, str], firmware: str, settings_were_lost: bool) -> Self:
-        values = {}
-        for number, text in listing.items():
-            # Only numbers are kept: grblHAL also lists host names and passwords, from $70 up.
-            if (number < 70 or 100 <= number < 200) and text.replace(".", "", 1).isdecimal():
-                values[number] = float(text)
-        if bad := [f"${n}" for n in (100, 110, 120, 130) if not 0 < values.get(n, 0) < math.inf]:
+    def __post_init__(self) -> None:
+        needed = (100, 110, 120, 130)
+        if bad := [f"${n}" for n in needed if not 0 < self.values.get(n, 0) < math.inf]:
             raise HardwareError(
                 f"the controller lists no positive value for {', '.join(bad)}; the X axis needs "
                 "its steps/mm ($100), top speed ($110), acceleration ($120) and travel ($130)"
             )
-        return cls(values, firmware, settings_were_lost)
 
-    def _first_bit(self, number: int) -> bool:
+    def _bit(self, number: int, bit: int = 0) -> bool:
         """grblHAL turns several of Grbl's switches into masks."""
-        return int(self.values.get(number, 0)) % 2 == 1
+        return bool(int(self.values.get(number, 0)) >> bit & 1)
 
     @property
     def report_unit_mm(self) -> float:
         """The firmware's own inch, which is 5 micrometres short over 10 m."""
-        return 1 / 0.0393701 if self._first_bit(13) else 1.0
+        return 1 / 0.0393701 if self._bit(13) else 1.0
+
+    @property
+    def reports_switches(self) -> bool:
+        return self.firmware != "GrblHAL" or self._bit(10, 4)
 
     @property
     def soft_limits(self) -> bool:
-        return self._first_bit(20)
+        return self._bit(20)
 
     @property
     def hard_limits(self) -> bool:
-        return self._first_bit(21)
+        return self._bit(21)
 
     @property
     def homing_enabled(self) -> bool:
-        return self._first_bit(22)
+        return self._bit(22)
 
     @property
-    def homes_toward_negative(self) -> bool:
-        return self._first_bit(23)
+    def away_from_home(self) -> int:
+        """The sign of machine X's change as the carriage leaves home."""
+        return 1 if self._bit(23) else -1
 
     @property
     def pull_off_mm(self) -> float:
@@ -70,13 +97,42 @@ class GrblSetup:
         """A step, plus the rounding of an inch report and of single precision."""
         return 1 / self.values[100] + 0.008 + 1e-6 * self.travel_mm
 
+    @property
+    def home_mm(self) -> float:
+        """Machine X after homing, before it is rounded to a step."""
+        if self.fixed_home_mm is not None:
+            return self.fixed_home_mm
+        return self.pull_off_mm - self.travel_mm if self.away_from_home > 0 else -self.pull_off_mm
+
+    @property
+    def reach_mm(self) -> float:
+        """How far from home the carriage may go."""
+        if self.firmware == "FluidNC":
+            return self.travel_mm
+        reach_mm = self.travel_mm - self.pull_off_mm
+        if self.soft_limits:
+            return min(reach_mm, max(abs(end - self.home_mm) for end in self._soft_limits_mm))
+        return reach_mm
+
+    @property
+    def _soft_limits_mm(self) -> tuple[float, float]:
+        # grblHAL keeps a pull-off away from each switch that would raise an alarm.
+        lost_mm = self.pull_off_mm if self.firmware == "GrblHAL" and self.hard_limits else 0.0
+        if self.fixed_home_mm is None:
+            return lost_mm - self.travel_mm, -lost_mm
+        far_mm = self.home_mm + self.away_from_home * (self.travel_mm - lost_mm)
+        return min(self.home_mm, far_mm), max(self.home_mm, far_mm)
+
     def clear_of_soft_limits(self, target_mm: float) -> float:
         """A target on the very end of the travel must not be rounded past it."""
-        if abs(target_mm) < self.tolerance_mm / 2:
-            return 0.0
-        if abs(target_mm + self.travel_mm) < self.tolerance_mm / 2:
-            return -self.travel_mm * (1 - 3e-7)
-        return target_mm
+        low, high = self._soft_limits_mm
+        if (
+            not self.soft_limits
+            or not low - self.tolerance_mm < target_mm < high + self.tolerance_mm
+        ):
+            return target_mm
+        margin_mm = 0.0015 * (2 if self._bit(13) else 1) + 5e-7 * self.travel_mm
+        return min(max(target_mm, low + margin_mm), high - margin_mm)
 
     @property
     def longest_braking_s(self) -> float:

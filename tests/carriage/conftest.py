@@ -7,6 +7,7 @@ from pinchlab.drivers.carriage.carriage import open_carriage
 from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.mocks.carriage.device import MockCarriage
 from pinchlab.mocks.carriage.settings import MockCarriageSettings
+from tests.carriage.virtual import VirtualRig
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +31,11 @@ def start_mock(stack):
         return stack.enter_context(MockCarriage(settings, 1.0, seed=1))
 
     return start
+
+
+@pytest.fixture
+def virtual(monkeypatch):
+    return lambda **keys: VirtualRig(monkeypatch, **keys)
 
 
 @pytest.fixture

@@ -119,14 +119,15 @@ def test_a_fault_latches_until_homing(start_mock, connect, firmware, fault, word
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_a_slice_of_the_faulty_moves(seed):
-    counts = carriage_faults.run_rig(seed, moves=8)
-    assert counts.total() == 8
+    counts = carriage_faults.run_rig(seed, moves=10, time_scale=100).counts
+    assert counts.total() == 10
     assert not [key for key in counts if key[1] in carriage_faults.FAILURES]
 
 
 def test_the_benchmark_would_notice_a_false_arrival(monkeypatch):
     monkeypatch.setattr(carriage_faults.Carriage, "move_to", lambda self, x_m: x_m)
-    assert "false arrival" in {outcome for _, outcome in carriage_faults.run_rig(0, moves=2)}
+    outcomes = {outcome for _, outcome in carriage_faults.run_rig(0, 2, time_scale=200).counts}
+    assert {"false arrival", "left the limits"} <= outcomes
 
 
 @pytest.mark.parametrize("firmware", FIRMWARES)
@@ -166,9 +167,11 @@ def test_any_exception_brakes(start_mock, connect, tmp_path, monkeypatch, error,
     assert b"Hold:0" in replies and b"ALARM" not in replies
 
 
-@pytest.mark.parametrize("firmware", ["grbl", "zaber"])
-def test_the_speed_limit_holds(start_mock, connect, monkeypatch, firmware):
-    mock = start_mock(firmware=firmware)
+@pytest.mark.parametrize(
+    "keys", [{}, {"firmware": "zaber"}, {"firmware": "zaber", "zaber_version": "7.24"}]
+)
+def test_the_speed_limit_holds(start_mock, connect, monkeypatch, keys):
+    mock = start_mock(**keys)
     carriage = connect(mock, speed_m_per_s=0.03)
     carriage.home()
     speeds, start = [], mock._motor.start
@@ -263,11 +266,14 @@ def test_a_port_by_usb_serial_number(start_mock, connect, monkeypatch):
         connect(mock, port="usb:X")
 
 
-def test_dtr_is_set_before_opening(start_mock, connect, monkeypatch):
+@pytest.mark.parametrize("level", [False, True])
+def test_dtr_and_rts_are_set_before_opening(start_mock, connect, monkeypatch, level):
     levels, real_open = [], ports.serial.Serial.open
-    monkeypatch.setattr(ports.serial.Serial, "open", lambda p: (levels.append(p.dtr), real_open(p)))
-    connect(start_mock(), dtr=False)
-    assert levels == [False]
+    monkeypatch.setattr(
+        ports.serial.Serial, "open", lambda p: (levels.append((p.dtr, p.rts)), real_open(p))
+    )
+    connect(start_mock(), dtr=level)
+    assert levels == [(level, level)]
 
 
 def test_the_serial_log_reads_like_a_recording(start_mock, connect, tmp_path):
@@ -286,7 +292,7 @@ def test_checks_find_bad_firmware_settings_without_moving(start_mock):
         return found
 
     assert [finding.level for finding in findings(start_mock())] == ["ok"]
-    factory = {1: 25, 20: 0, 21: 0, 22: 0, 110: 500, 130: 200}
+    factory = {1: 25, 20: 0, 21: 0, 22: 0, 100: 250, 110: 500, 130: 200}
     found = findings(start_mock(grbl_settings=factory))
     remedies = " ".join(finding.remedy for finding in found)
     assert all(f"${number}" in remedies for number in factory)

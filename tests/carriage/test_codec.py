@@ -16,7 +16,7 @@ def decode(*chunks):
 
 
 def test_all_the_recordings_are_here():
-    assert len(TRANSCRIPTS) == 17
+    assert len(TRANSCRIPTS) == 18
 
 
 @pytest.mark.parametrize("path", TRANSCRIPTS, ids=lambda path: path.stem)
@@ -37,6 +37,7 @@ def test_a_recording_is_read_whole_at_any_split(path):
             assert f"${event.number}={event.value}" == line
         else:
             kinds = {"o": codec.Ok, "G": codec.Banner, "[": codec.Feedback, "$": codec.Feedback}
+            kinds[">"] = codec.StartUpLine
             assert isinstance(event, kinds[line[0]])
     # The decoder's only state is the unfinished line, so cuts within each pair of lines are all.
     whole_lines = data.splitlines(keepends=True)
@@ -63,6 +64,7 @@ def test_any_bytes_decode_alike_however_they_arrive(chunks):
         b"<Idlf|MPos:1.000,0.000,0.000>",
         b"<Idle|FS:0,0>",
         b"error:",
+        b"$2s=1",
         b"o\xeb",
         b"[" + b"x" * 9999 + b"]",
     ],
@@ -76,6 +78,7 @@ def test_a_damaged_line_is_garbage(line):
     [
         (b"<Run|MP\xffGrbl 1.1h ['$' for help]", codec.Banner("Grbl", "1.1h")),
         (b"Grbl 3.7 [FluidNC v3.7.8 (wifi) '$' for help]", codec.Banner("FluidNC", "3.7")),
+        (b"$Grbl/Resolution/X=80.000", codec.Feedback("Grbl/Resolution/X", "80.000")),
         (b">G54G20:ok", codec.StartUpLine("G54G20")),
         (b"<Alarm:11|MPos:1.5|F:0|Pn:XP|New:1>", codec.Status("Alarm", 11, 1.5, None, None, "XP")),
     ],
@@ -84,11 +87,9 @@ def test_lines_that_the_recordings_lack(line, event):
     assert decode(line + b"\r\n") == [event]
 
 
-@given(st.floats(-1e7, 1e7), st.floats(0.6, 6e5))
-def test_a_move_is_written_in_plain_decimals(x_mm, feed):
-    match = re.fullmatch(r"[G0-9 ]+X(-?\d+\.\d+) F(\d+\.\d+)", line := codec.move_line(x_mm, feed))
-    assert float(match[1]) == pytest.approx(x_mm, abs=1e-4)
-    assert len(line) < 80
+def test_a_report_that_lost_its_line_ending_keeps_the_ok():
+    events = decode(b"<Idle|MPos:1.000,0.000,0.000>o", b"k\n")
+    assert [type(event) for event in events] == [codec.Status, codec.Ok]
 
 
 def test_every_grbl_code_has_words_and_a_remedy():

@@ -42,6 +42,26 @@ def test_first_contact(start_mock):
     assert mock.true_position_m == pytest.approx(0.7, abs=2e-5)
 
 
+def test_the_factory_s_steps_per_mm_are_pointed_out(start_mock, tmp_path):
+    mock = start_mock(grbl_settings={100: 250}, steps_per_mm=80, start_m=0)
+    assert "ruler" in run_cli("doctor", "--rig", write_rig(tmp_path, mock)).stdout
+    port = mock.driver_settings()["port"]
+    assert "ruler" in run_cli("carriage", "home", "--port", port).stderr
+    home_m = mock.true_position_m
+    run_cli("carriage", "move", 0.02, "--port", port)
+    assert mock.true_position_m - home_m == pytest.approx(0.0625)
+
+
+def test_homing_from_a_pressed_switch_must_be_asked_for(start_mock, tmp_path):
+    mock = start_mock(start_m=0)
+    mock._motor.rail.drive(-2.5)
+    rig = write_rig(tmp_path, mock)
+    assert "--on-home-switch" in run_cli("carriage", "move", 0.1, "--rig", rig, status=1).stderr
+    assert mock.true_position_m == pytest.approx(-0.0025)
+    assert run_json("carriage", "home", "--on-home-switch", "--rig", rig)["homed"]
+    assert mock.true_position_m == pytest.approx(0, abs=1e-6)
+
+
 def test_zeroing_by_hand_carries_over_to_the_next_command(start_mock, tmp_path):
     mock = start_mock(grbl_settings={20: 0, 22: 0})
     rig = write_rig(tmp_path, mock, homing="by_hand")

@@ -1,0 +1,107 @@
+"""The work origin, which carries each move's target.
+
+G-code has no checksum, and one changed digit makes another valid move. So no line that moves holds
+a target: the origin is put there and read back, and then the carriage is sent to zero.
+"""
+
+from collections.abc import Callable
+
+from pinchlab._errors import HardwareError
+from pinchlab.drivers.carriage.grbl_codec import first_axis
+from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession
+from pinchlab.drivers.carriage.grbl_setup import GrblSetup
+
+GO_TO_ORIGIN = "X.0"
+"""A changed digit is at most 0.9 mm."""
+_DISARM = "G21 G90 G93 G1 F1"
+"""Under G93 a move needs an F of its own, so a line that is damaged into a move is refused."""
+_ARMED_MODES = {"G1", "G21", "G90", "G94"}
+
+
+class WorkOrigin:
+    def __init__(self, session: GrblSession, setup: GrblSetup) -> None:
+        self._session, self._setup = session, setup
+        self._displaced = False
+        self.forget()
+
+    def forget(self) -> None:
+        """A reset or homing may change the offsets."""
+        self._placed_mm: float | None = None
+        self._found_mm: float | None = None
+        self._frame_mm: float | None = None
+
+    @property
+    def machine_mm(self) -> float:
+        if self._placed_mm is not None:
+            return self._placed_mm
+        if self._found_mm is None:
+            self._found_mm = _confirmed(self._read_mm)
+        return self._found_mm
+
+    def place(self, target_mm: float, from_mm: float, feed: float) -> None:
+        """Prepare for `GO_TO_ORIGIN`, without moving. The feed is in mm/min."""
+        # Numbers come first: after a G, lost bytes could join them into G28 or G30, which move.
+        lines = (_DISARM, self._offset_line(target_mm, from_mm), f"F{feed:.3f} G94")
+        self._displaced = True
+        for line in lines:
+            self._session.command(line)
+        for _ in range(READ_ATTEMPTS):
+            self._placed_mm = self._read_mm()
+            if abs(self._placed_mm - target_mm) <= self._setup.tolerance_mm and self._armed(feed):
+                return
+        raise HardwareError(
+            f"the move to machine X {target_mm:.3f} mm at {feed:.0f} mm/min was not begun, as the "
+            f"controller reads back X {self._placed_mm:.3f} and {' '.join(self._modes())}; a "
+            "command was probably damaged, so check the cable"
+        )
+
+    def put_back(self) -> None:
+        """Leave no offset behind for the next program."""
+        if self._displaced:
+            self._session.command("G49" if self._setup.has_x_tool_offset else "G92.1")
+
+    def _offset_line(self, target_mm: float, from_mm: float) -> str:
+        # grblHAL would write every G92 to its flash, and wear it out.
+        if self._setup.has_x_tool_offset:
+            if self._frame_mm is None:
+                self._frame_mm = _confirmed(lambda: self._listed_mm()[0])
+            return f"X{target_mm - self._frame_mm:z.4f} G43.1"
+        # G92 counts from the last target, which may lie between two steps.
+        last_mm = from_mm if self._placed_mm is None else self._placed_mm
+        return f"X{last_mm - target_mm:z.4f} G92"
+
+    def _armed(self, feed: float) -> bool:
+        modes = self._modes()
+        shown = next((first_axis(mode[1:]) or 0.0 for mode in modes if mode[0] == "F"), 0.0)
+        # It is shown in whole units, which on FluidNC stay millimetres under $13=1.
+        feeds = (feed, feed / self._setup.report_unit_mm)
+        return _ARMED_MODES.issubset(modes) and any(abs(each - shown) < 1.5 for each in feeds)
+
+    def _modes(self) -> list[str]:
+        return self._session.ask("$G").get("GC", "").split()
+
+    def _read_mm(self) -> float:
+        """The first report after a change holds the offset, unless that is turned off."""
+        if (offset := self._session.status().work_offset_x) is not None:
+            return offset * self._setup.report_unit_mm
+        return sum(self._listed_mm())
+
+    def _listed_mm(self) -> tuple[float, float]:
+        """The frame's offset with G92's, and the tool's."""
+        frame = next((mode for mode in self._modes() if "G54" <= mode <= "G59.3"), "G54")
+        listed = self._session.ask("$#")
+
+        def x_mm(key: str) -> float:
+            coordinates = listed.get(key, "").partition(":")[0]
+            return (first_axis(coordinates) or 0.0) * self._setup.report_unit_mm
+
+        return x_mm(frame) + x_mm("G92"), x_mm("TLO") if "," in listed.get("TLO", "") else 0.0
+
+
+def _confirmed(read: Callable[[], float]) -> float:
+    seen = {read()}
+    for _ in range(READ_ATTEMPTS):
+        if (value := read()) in seen:
+            return value
+        seen.add(value)
+    raise HardwareError("the work offset reads differently each time; check the cable")

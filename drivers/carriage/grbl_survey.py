@@ -1,0 +1,49 @@
+"""Asking a controller which firmware it runs, and how that is set up."""
+
+from pinchlab.drivers.carriage.grbl_codec import Setting, first_axis
+from pinchlab.drivers.carriage.grbl_session import GrblSession
+from pinchlab.drivers.carriage.grbl_setup import FLUIDNC_KEYS, GrblSetup, numbers_in
+
+_FLUIDNC_MACROS = ("startup_line0", "startup_line1", "after_homing", "after_reset", "after_unlock")
+_UNLISTED_BY_FLUIDNC = (1, 24, 25, 26, 27)
+
+
+def survey(session: GrblSession) -> GrblSetup:
+    settings_were_lost = session.settings_were_lost
+    build = session.ask("$I")
+    firmware = session.firmware = _true_firmware(session, build)
+    # A grblHAL that passes for Grbl leaves its own settings out of `$$`.
+    disguised = firmware == "GrblHAL" and session.banner.firmware == "Grbl"
+    replies = session.command("$+" if disguised else "$$")
+    listing = {reply.number: reply.value for reply in replies if isinstance(reply, Setting)}
+    if firmware == "GrblHAL" and listing.get(39) == "0":
+        session.use_unprintable_commands()
+    if firmware == "FluidNC":
+        listing |= {n: _configured(session, FLUIDNC_KEYS[n]) for n in _UNLISTED_BY_FLUIDNC}
+        lines = [_configured(session, f"macros/{name}") for name in _FLUIDNC_MACROS]
+        fixed_home_mm: float | None = first_axis(_configured(session, "axes/x/homing/mpos_mm")) or 0
+    else:
+        lines = [line for key, line in session.ask("$N").items() if key in ("N0", "N1")]
+        fixed_home_mm = 0.0 if "Z" in build.get("OPT", "").partition(",")[0] else None
+    return GrblSetup(
+        values=numbers_in(listing),
+        firmware=firmware,
+        build=build.get("VER", "").rstrip(":"),
+        settings_were_lost=settings_were_lost,
+        start_up_lines=tuple(filter(None, lines)),
+        fixed_home_mm=fixed_home_mm,
+        has_x_tool_offset=firmware == "GrblHAL" and "," in session.ask("$#").get("TLO", ""),
+    )
+
+
+def _true_firmware(session: GrblSession, build: dict[str, str]) -> str:
+    """The others can be set to greet as Grbl. grblHAL then claims 1.1f, and owns up to `$I+`."""
+    if "FluidNC" in build.get("VER", ""):
+        return "FluidNC"
+    if (session.banner.firmware, session.banner.version) == ("Grbl", "1.1f"):
+        build = session.ask_if_known("$I+")
+    return "GrblHAL" if build.get("FIRMWARE") == "grblHAL" else session.banner.firmware
+
+
+def _configured(session: GrblSession, key: str) -> str:
+    return session.ask_if_known(f"$/{key}").get(f"/{key}", "")
