@@ -78,9 +78,7 @@ class GrblAxis:
             raise obstacles[0]
         seen_homing = self._run_homing_cycle(cancel)
         self._origin.forget()
-        # A stored line may call a file, whose moves cannot be read beforehand.
-        if self._session.status().state == "Run":
-            raise start_up_move()
+        self._session.await_start_up(self._session.status())
         home_mm = self._resting_mm()
         if not seen_homing and abs(home_mm - self.setup.home_mm) > self.setup.tolerance_mm:
             raise HardwareError(

@@ -4,11 +4,9 @@ G-code has no checksum, and one changed digit makes another valid move. So no li
 a target: the origin is put there and read back, and then the carriage is sent to zero.
 """
 
-from collections.abc import Callable
-
 from pinchlab._errors import HardwareError
 from pinchlab.drivers.carriage.grbl_codec import first_axis
-from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession
+from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, confirmed
 from pinchlab.drivers.carriage.grbl_setup import GrblSetup
 
 GO_TO_ORIGIN = "X.0"
@@ -35,7 +33,7 @@ class WorkOrigin:
         if self._placed_mm is not None:
             return self._placed_mm
         if self._found_mm is None:
-            self._found_mm = _confirmed(self._read_mm)
+            self._found_mm = confirmed(self._read_mm, "the work offset")
         return self._found_mm
 
     def place(self, target_mm: float, from_mm: float, feed: float) -> None:
@@ -64,7 +62,7 @@ class WorkOrigin:
         # grblHAL would write every G92 to its flash, and wear it out.
         if self._setup.has_x_tool_offset:
             if self._frame_mm is None:
-                self._frame_mm = _confirmed(lambda: self._listed_mm()[0])
+                self._frame_mm = confirmed(lambda: self._listed_mm()[0], "the work offset")
             return f"X{target_mm - self._frame_mm:z.4f} G43.1"
         # G92 counts from the last target, which may lie between two steps.
         last_mm = from_mm if self._placed_mm is None else self._placed_mm
@@ -96,12 +94,3 @@ class WorkOrigin:
             return (first_axis(coordinates) or 0.0) * self._setup.report_unit_mm
 
         return x_mm(frame) + x_mm("G92"), x_mm("TLO") if "," in listed.get("TLO", "") else 0.0
-
-
-def _confirmed(read: Callable[[], float]) -> float:
-    seen = {read()}
-    for _ in range(READ_ATTEMPTS):
-        if (value := read()) in seen:
-            return value
-        seen.add(value)
-    raise HardwareError("the work offset reads differently each time; check the cable")

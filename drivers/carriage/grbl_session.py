@@ -2,9 +2,10 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from threading import Event
+from typing import TypeVar
 
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.drivers.carriage import grbl_codec as codec
@@ -12,6 +13,8 @@ from pinchlab.drivers.carriage.grbl_codec import Alarm, Banner, Error, Feedback,
 from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
 from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
 from pinchlab.drivers.carriage.ports import SerialPort
+
+T = TypeVar("T")
 
 POLL_S = 0.05
 READ_ATTEMPTS = 3
@@ -180,10 +183,20 @@ class GrblSession:
     def _status_after_restart(self) -> Status:
         for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
             if isinstance(event, Status):
-                if event.state == "Run":
-                    raise self._hold_start_up_move()
-                return event
+                return self.await_start_up(event)
         raise self._silence("?")
+
+    def await_start_up(self, first: Status) -> Status:
+        """Stored lines may move another axis. They may also call a file, unread, that moves X."""
+        report, deadline = first, time.monotonic() + self.timeout_s
+        while report.state == "Run" and time.monotonic() < deadline:
+            time.sleep(POLL_S)
+            report = self.status()
+            if (report.machine_x, report.work_x) != (first.machine_x, first.work_x):
+                raise self._hold_start_up_move()
+        if report.state == "Run":
+            raise self._hold_start_up_move()
+        return report
 
     def _listen(
         self,
@@ -260,6 +273,16 @@ class GrblSession:
 
     def _silence(self, line: str) -> HardwareError:
         return HardwareError(f"no reply to `{line}` in time; check the cable and the power")
+
+
+def confirmed(read: Callable[[], T], subject: str) -> T:
+    """A damaged reply can still be well formed, so two readings must agree."""
+    seen = [read()]
+    for _ in range(READ_ATTEMPTS):
+        if (value := read()) in seen:
+            return value
+        seen.append(value)
+    raise HardwareError(f"the reading of {subject} differs each time; check the cable")
 
 
 def _by_key(replies: list[codec.Event]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Asking a controller which firmware it runs, and how that is set up."""
 
 from pinchlab.drivers.carriage.grbl_codec import Setting, first_axis
-from pinchlab.drivers.carriage.grbl_session import GrblSession
+from pinchlab.drivers.carriage.grbl_session import GrblSession, confirmed
 from pinchlab.drivers.carriage.grbl_setup import FLUIDNC_KEYS, GrblSetup, numbers_in
 
 _FLUIDNC_MACROS = ("startup_line0", "startup_line1", "after_homing", "after_reset", "after_unlock")
@@ -9,7 +9,12 @@ _UNLISTED_BY_FLUIDNC = (1, 24, 25, 26, 27)
 
 
 def survey(session: GrblSession) -> GrblSetup:
+    """One changed digit in `$23` would send every move the wrong way."""
     settings_were_lost = session.settings_were_lost
+    return confirmed(lambda: _read_setup(session, settings_were_lost), "the settings")
+
+
+def _read_setup(session: GrblSession, settings_were_lost: bool) -> GrblSetup:
     build = session.ask("$I")
     firmware = session.firmware = _true_firmware(session, build)
     # A grblHAL that passes for Grbl leaves its own settings out of `$$`.
@@ -23,7 +28,7 @@ def survey(session: GrblSession) -> GrblSetup:
         lines = [_configured(session, f"macros/{name}") for name in _FLUIDNC_MACROS]
         fixed_home_mm: float | None = first_axis(_configured(session, "axes/x/homing/mpos_mm")) or 0
     else:
-        lines = [line for key, line in session.ask("$N").items() if key in ("N0", "N1")]
+        lines = [line for key, line in session.ask_if_known("$N").items() if key in ("N0", "N1")]
         fixed_home_mm = 0.0 if "Z" in build.get("OPT", "").partition(",")[0] else None
     return GrblSetup(
         values=numbers_in(listing),

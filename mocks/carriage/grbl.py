@@ -33,7 +33,7 @@ class GrblFirmware(Firmware):
 
     def power_on(self) -> None:
         self.motor.halt()
-        self.motor.position_mm = self._z_mm = 0.0
+        self.motor.position_mm = self._z_mm = self._g92_mm = self._tool_mm = 0.0
         self._state = "Alarm" if self._memory.bit(22) else "Idle"
         self._forget()
         self._hears: Literal["all", "reset", "nothing"] = "nothing"
@@ -45,7 +45,9 @@ class GrblFirmware(Firmware):
         self._queue: deque[tuple[float, float]] = deque()
         self._reporter = Reporter(self._dialect, self._memory)
         self._modes = Modes()
-        self._g92_mm = self._tool_mm = self._rounding_mm = 0.0
+        self._rounding_mm = 0.0
+        if not self._dialect.keeps_offsets_over_a_reset:
+            self._g92_mm = self._tool_mm = 0.0
         self._sticky_error = 0
         self._owes_ok = self._wants_status = self._homing = self._cancelling_jog = False
 

@@ -26,6 +26,10 @@ class Dialect:
         return self.is_hal and not self.banner.startswith("GrblHAL")
 
     @property
+    def keeps_offsets_over_a_reset(self) -> bool:
+        return self.is_hal and not self.passes_for_grbl
+
+    @property
     def factory_settings(self) -> dict[int, str]:
         pairs = (pair.split("=") for pair in self.factory_text.split())
         return {int(number): value for number, value in pairs}

@@ -150,6 +150,46 @@ def test_a_start_up_move_that_cannot_be_read_is_no_home(virtual):
             carriage.home()
 
 
+def test_a_start_up_move_of_another_axis_is_waited_for(virtual):
+    rig = virtual(start_up_lines=["G53G0Z-5"])
+    running = []
+
+    def run_z(line):
+        """The mock has no Z motor, so its reports are made to show one."""
+        if line.startswith(b">G53G0Z-5"):
+            running.extend([b"<Run"] * 5)
+        return line.replace(b"<Idle", running.pop()) if running and b"<Idle" in line else line
+
+    rig.damage_reply = run_z
+    with rig.open() as carriage:
+        carriage.home()
+        carriage.stop()
+        carriage.move_to(0.02)
+    assert rig.rail.carriage_mm == pytest.approx(20)
+
+
+def test_a_firmware_that_stores_no_start_up_lines_is_served(virtual):
+    rig = virtual()
+    rig.damage_command = lambda data: data.replace(b"$N\n", b"$Z\n")
+    with rig.open() as carriage:
+        carriage.home()
+        assert carriage.move_to(0.02) == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize("mask", [0, 1])
+@pytest.mark.parametrize(("firmware", "kept_mm"), [("grblhal", -982), ("grblhal_as_grbl", 0)])
+def test_an_offset_that_outlives_a_reset_misleads_nobody(virtual, firmware, kept_mm, mask):
+    rig = virtual(firmware=firmware, grbl_settings={10: mask})
+    with rig.open() as carriage:
+        carriage.home()
+        carriage.move_to(0.02)
+        carriage.stop()
+        assert rig.firmware._offset_mm == kept_mm
+        assert carriage.position_m == pytest.approx(0.02)
+        carriage.move_to(0.03)
+    assert (rig.rail.carriage_mm, rig.firmware._offset_mm) == (pytest.approx(30), 0)
+
+
 @pytest.mark.parametrize("mask", [0, 1])
 @pytest.mark.parametrize("firmware", ["grbl", "grblhal"])
 def test_start_up_lines_that_only_set_offsets_change_nothing(virtual, firmware, mask):

@@ -1,5 +1,6 @@
 """Damaged commands and replies, judged by where the rail truly goes."""
 
+import itertools
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -163,3 +164,20 @@ def test_a_grblhal_with_no_x_tool_offset_moves_by_g92_and_is_warned_of_wear(virt
         carriage.move_to(0.02)
     assert (rig.rail.carriage_mm, rig.firmware._memory.g92_writes) == (pytest.approx(20), 1)
     assert [found.remedy for found in check_carriage(carriage.settings, 1.0)[1:]] == ["set $384=1"]
+
+
+@pytest.mark.parametrize("damaged", [b"$23=0\r\n", b"$2=1\r\n", b""])
+def test_a_damaged_setting_does_not_turn_the_rail_around(virtual, damaged):
+    rig = virtual(grbl_settings={20: 0, 21: 0})
+    rig.damage_reply = damage = swap(b"$23=1\r\n", damaged)
+    with rig.open() as carriage:
+        carriage.home()
+        carriage.move_to(0.02)
+    assert damage.struck and rig.rail.carriage_mm == pytest.approx(20)
+
+
+def test_settings_that_never_read_alike_are_a_fault(virtual):
+    rig, count = virtual(), itertools.count()
+    rig.damage_reply = lambda line: line.replace(b"$0=10", b"$0=%d" % next(count))
+    with pytest.raises(HardwareError, match="the settings differs each time"):
+        rig.open()
