@@ -9,6 +9,7 @@ from pinchlab._errors import HardwareError
 from pinchlab.drivers.carriage.checks import check_carriage
 from pinchlab.drivers.carriage.grbl_start_up import moves_x
 from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.mocks.carriage.grbl_memory import Memory
 from tests.carriage.support import read_transcript, scripted_device, traffic
 
 RECORDED = Path(__file__).parent / "transcripts" / "faults"
@@ -150,17 +151,27 @@ def test_a_start_up_move_that_cannot_be_read_is_no_home(virtual):
             carriage.home()
 
 
-def test_a_start_up_move_of_another_axis_is_waited_for(virtual):
-    rig = virtual(start_up_lines=["G53G0Z-5"])
-    running = []
+def rig_that_starts_by_moving_z(virtual, reports):
+    """The mock has no Z motor, so this many of its reports are made to show one."""
+    rig, running = virtual(start_up_lines=["G53G0Z-5"]), []
 
     def run_z(line):
-        """The mock has no Z motor, so its reports are made to show one."""
         if line.startswith(b">G53G0Z-5"):
-            running.extend([b"<Run"] * 5)
+            running.extend([b"<Run"] * reports)
         return line.replace(b"<Idle", running.pop()) if running and b"<Idle" in line else line
 
     rig.damage_reply = run_z
+    return rig
+
+
+def test_a_start_up_move_of_another_axis_is_not_waited_for_without_end(virtual):
+    rig = rig_that_starts_by_moving_z(virtual, reports=1000)
+    with rig.open() as carriage, pytest.raises(HardwareError, match="a start-up line moves"):
+        carriage.home()
+
+
+def test_a_start_up_move_of_another_axis_is_waited_for(virtual):
+    rig = rig_that_starts_by_moving_z(virtual, reports=5)
     with rig.open() as carriage:
         carriage.home()
         carriage.stop()
@@ -168,12 +179,36 @@ def test_a_start_up_move_of_another_axis_is_waited_for(virtual):
     assert rig.rail.carriage_mm == pytest.approx(20)
 
 
-def test_a_firmware_that_stores_no_start_up_lines_is_served(virtual):
-    rig = virtual()
-    rig.damage_command = lambda data: data.replace(b"$N\n", b"$Z\n")
+def test_a_start_up_line_that_moves_rules_out_zeroing_by_hand(virtual):
+    rig = virtual(grbl_settings={20: 0}, start_up_lines=["G91G0X10"])
+    with rig.open(homing="by_hand") as carriage, pytest.raises(HardwareError, match="G91G0X10"):
+        carriage.set_position(0.01)
+
+
+def test_a_homing_that_was_seen_may_end_at_any_machine_x(virtual, monkeypatch):
+    monkeypatch.setattr(Memory, "home_mm", -900.0)
+    rig = virtual(firmware="grblhal")
     with rig.open() as carriage:
         carriage.home()
-        assert carriage.move_to(0.02) == pytest.approx(0.02)
+        carriage.move_to(0.02)
+    assert rig.rail.carriage_mm == pytest.approx(20)
+
+
+def test_fluidnc_s_home_is_where_its_config_file_says(virtual, monkeypatch):
+    monkeypatch.setattr(Memory, "home_mm", -300.0)
+    with virtual(firmware="fluidnc").open() as carriage:
+        assert carriage.axis.setup.home_mm == -300
+
+
+@pytest.mark.parametrize(("firmware", "query"), [("grbl", b"$N\n"), ("grblhal", b"$LIM\n")])
+def test_a_firmware_that_lacks_a_query_is_served(virtual, firmware, query):
+    rig = virtual(firmware=firmware, grbl_settings={10: 1})
+    rig.damage_command = lambda data: data.replace(query, b"$Z\n")
+    with rig.open() as carriage:
+        carriage.home()
+        carriage.move_to(0.02)
+        carriage.stop()
+    assert (rig.rail.carriage_mm, rig.firmware._offset_mm) == (pytest.approx(20), 0)
 
 
 @pytest.mark.parametrize("mask", [0, 1])

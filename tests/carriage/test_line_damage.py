@@ -4,10 +4,11 @@ import itertools
 import re
 from contextlib import suppress
 from dataclasses import replace
+from threading import Event
 
 import pytest
 
-from pinchlab._errors import HardwareError
+from pinchlab._errors import HardwareError, Interrupted
 from pinchlab.drivers.carriage.checks import check_carriage
 from pinchlab.mocks.carriage import grbl_dialects
 from tests.carriage.virtual import Once, swap
@@ -64,6 +65,34 @@ def test_a_damaged_speed_starts_nothing(virtual, firmware, inches):
     assert rig.rail.carriage_mm == pytest.approx(10)
 
 
+def test_a_target_that_has_lost_its_g92_is_refused_by_the_firmware(virtual):
+    rig = virtual()
+    with rig.open() as carriage:
+        carriage.home()
+        rig.damage_command = lambda data: data.replace(b" G92", b"")
+        with pytest.raises(HardwareError, match="error:22"):
+            carriage.move_to(0.05)
+
+
+def test_a_mode_damaged_into_relative_moves_starts_nothing(virtual):
+    rig = virtual()
+    with rig.open() as carriage:
+        carriage.home()
+        rig.damage_command = lambda data: data.replace(b"G90", b"G91")
+        with pytest.raises(HardwareError, match=r"not begun.*G91"):
+            carriage.move_to(0.05)
+
+
+def test_a_move_cancelled_while_it_is_prepared_is_never_sent(virtual):
+    rig, cancel = virtual(), Event()
+    with rig.open(cancel) as carriage:
+        carriage.home()
+        rig.damage_command = Once(b"$G\n".__eq__, lambda data: cancel.set() or data)
+        with pytest.raises(Interrupted):
+            carriage.move_to(0.05)
+    assert b"X.0\n" not in rig.sent
+
+
 def test_a_move_gone_wrong_after_all_is_braked(virtual):
     rig = virtual()
     with rig.open() as carriage:
@@ -103,7 +132,8 @@ def test_no_byte_lost_from_a_report_is_a_fault(virtual, mask):
             assert lose.struck and rig.rail.carriage_mm == pytest.approx(2)
 
 
-def test_a_false_report_near_the_target_does_not_cut_a_long_move_short(virtual):
+@pytest.mark.parametrize("x_m", [0.05, 0.95], ids=["off the path", "near the target"])
+def test_one_false_report_does_not_cut_a_move_short(virtual, x_m):
     rig = virtual()
     with rig.open() as carriage:
         carriage.home()
@@ -111,7 +141,7 @@ def test_a_false_report_near_the_target_does_not_cut_a_long_move_short(virtual):
             re.compile(rb"<Run\|MPos:-9").match, lambda r: r.replace(b"-9", b"-", 1)
         )
         rig.damage_reply = lose_a_digit
-        assert carriage.move_to(0.95) == pytest.approx(0.95)
+        assert carriage.move_to(x_m) == pytest.approx(x_m)
     assert lose_a_digit.struck
 
 
@@ -181,3 +211,26 @@ def test_settings_that_never_read_alike_are_a_fault(virtual):
     rig.damage_reply = lambda line: line.replace(b"$0=10", b"$0=%d" % next(count))
     with pytest.raises(HardwareError, match="the settings differs each time"):
         rig.open()
+
+
+@pytest.mark.parametrize("nth", range(3))
+def test_a_report_that_has_lost_its_pin_hides_no_pressed_switch(virtual, nth):
+    rig = virtual(start_m=1)
+    rig.rail.drive(10)
+    with rig.open() as carriage:
+        rig.damage_reply = Once(re.compile(b"<").match, lambda r: r.replace(b":X", b":"), nth)
+        with pytest.raises(HardwareError, match="switch is pressed"):
+            carriage.home()
+    assert rig.rail.visited_mm[1] == pytest.approx(1010)
+
+
+@pytest.mark.parametrize("mask", [0, 1], ids=["WPos", "MPos"])
+def test_a_digit_lost_from_a_listed_offset_is_no_fault(virtual, mask):
+    rig = virtual(firmware="grblhal", grbl_settings={10: mask}, work_offset_m=-0.3217)
+    with rig.open() as carriage:
+        rig.damage_reply = damage = swap(
+            b"[G54:-321.700,0.000,0.000]\r\n", b"[G54:-31.700,0.000,0.000]\r\n"
+        )
+        carriage.home()
+        carriage.move_to(0.02)
+    assert damage.struck and rig.rail.carriage_mm == pytest.approx(20)

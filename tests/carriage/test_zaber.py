@@ -69,3 +69,14 @@ def test_the_stage_s_own_limits_hold_at_both_ends(start_mock, connect, stored, a
 def test_limits_that_leave_no_travel_are_refused(start_mock, connect):
     with pytest.raises(HardwareError, match="leave the stage no travel"):
         connect(start_mock(firmware="zaber", zaber_settings={"limit.max": 0}))
+
+
+@pytest.mark.parametrize("version", ["6.32", "7.38"])
+def test_homing_and_moves_keep_to_the_rig_s_speed(start_mock, connect, version):
+    mock = start_mock(firmware="zaber", zaber_version=version)
+    with connect(mock, speed_m_per_s=0.05) as carriage:
+        carriage.home()
+        assert mock._motor._peak == pytest.approx(50)
+    with connect(mock, speed_m_per_s=0.04) as carriage:
+        carriage.move_to(0.1)
+        assert mock._motor._peak == pytest.approx(40)

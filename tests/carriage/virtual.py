@@ -28,9 +28,9 @@ class VirtualRig:
         for module in (grbl, grbl_session):
             monkeypatch.setattr(module, "time", self)
 
-    def open(self, **keys):
+    def open(self, cancel=None, **keys):
         given = {"port": "virtual", "settle_s": 0, "reply_timeout_s": 1} | keys
-        return open_carriage(CarriageSettings(**given), 1.0)
+        return open_carriage(CarriageSettings(**given), 1.0, cancel=cancel)
 
     def take_visited_mm(self):
         visited, self.rail.visited_mm = self.rail.visited_mm, (self.rail.carriage_mm,) * 2
