@@ -80,10 +80,11 @@ def queued_arrivals(
     """
     steady, rng = np.clip(steady_s, 0, compute_s), stream(seed, Purpose.REPLAY)
 
-    def next_tasks() -> list[float]:
-        return list((steady + (compute_s - steady) * rng.exponential(size=len(steady))).tolist())
+    def more_tasks() -> list[list[float]]:
+        units = rng.exponential(size=(1 + arrivals // len(steady), len(steady)))
+        return list((steady + (compute_s - steady) * units).tolist())
 
-    tasks_s, uploads_s, done = [next_tasks()], upload_s.tolist(), [0] * len(upload_s)
+    tasks_s, uploads_s, done = more_tasks(), upload_s.tolist(), [0] * len(upload_s)
     waiting = sorted((ready_s, client) for client, ready_s in enumerate(tasks_s[0]))
     order, free_s = [], 0.0
     for _ in range(arrivals):
@@ -92,7 +93,7 @@ def queued_arrivals(
         order.append(client)
         done[client] += 1
         if done[client] == len(tasks_s):
-            tasks_s.append(next_tasks())
+            tasks_s += more_tasks()
         heapq.heapreplace(waiting, (free_s + tasks_s[done[client]][client], client))
     return np.array(order), arrivals / free_s
 

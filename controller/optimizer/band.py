@@ -14,7 +14,10 @@ from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.shared.outer import Search
 from pinchlab.controller.optimizer.shared.round_time import FINE, Rounds
 from pinchlab.controller.settings.room import Sampling
-from pinchlab.fl_runtime.influence import Clients, arrival_order, queued_arrivals
+from pinchlab.fl_runtime.influence import ARRIVALS, Clients, arrival_order, queued_arrivals
+
+_REPLAYS = 16
+_LEAST_TURNS = 15
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Dedicated:
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
         """q and J for each row of latencies."""
         return outer.sample(self.problem, t, sampling)
+
+    def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
+        """J (V, X) for V tables of latencies that differ little."""
+        return self.sample(np.concatenate(t), sampling)[1].reshape(t.shape[:2])
 
     def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
         """The best design, and the gap that is proven for it."""
@@ -77,6 +84,9 @@ class Shared:
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
         return Search(self.problem, self.ready_s, sampling).sample(t)
 
+    def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
+        return Search(self.problem, self.ready_s, sampling).objectives_of_variants(t)
+
     def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
         return Search(self.problem, self.ready_s, sampling).best(), None
 
@@ -87,14 +97,25 @@ class Shared:
         )
 
     def arrival_order(self, t: Floats, steady_s: ArrayLike, seed: int) -> Clients:
-        return self._queue(t, steady_s, seed)[0]
+        """Several replays end to end, if tasks vary.
+
+        A full band keeps the order in which its clients first joined the queue. One replay would
+        credit a position with that accident.
+        """
+        replays = 1 if np.allclose(steady_s, t) else _REPLAYS
+        arrivals = max(ARRIVALS // replays, _LEAST_TURNS * len(t))
+        seeds = range(seed * replays, (seed + 1) * replays)
+        return np.concatenate([self._queue(t, steady_s, each, arrivals)[0] for each in seeds])
 
     def arrival_rate(self, t: Floats, steady_s: ArrayLike, seed: int) -> float:
-        return self._queue(t, steady_s, seed)[1]
+        return self._queue(t, steady_s, seed, max(ARRIVALS, _LEAST_TURNS * len(t)))[1]
 
-    def _queue(self, t: Floats, steady_s: ArrayLike, seed: int) -> tuple[Clients, float]:
+    def _queue(
+        self, t: Floats, steady_s: ArrayLike, seed: int, arrivals: int
+    ) -> tuple[Clients, float]:
         upload_s = np.maximum(t - self.ready_s, 0)
-        return queued_arrivals(self.ready_s, upload_s, seed, steady_s=steady_s - upload_s)
+        steady_s = steady_s - upload_s
+        return queued_arrivals(self.ready_s, upload_s, seed, steady_s=steady_s, arrivals=arrivals)
 
 
 def band_of(problem: Problem) -> Dedicated | Shared:

@@ -14,7 +14,8 @@ def middle_of_plateau(problem: Problem, x_m: float) -> float:
     here = problem.times([x_m])
 
     def same(*places_m: float) -> list[bool]:
-        return list((np.abs(problem.times(places_m) / here - 1) < 1e-13).all(1))
+        changes = np.abs(problem.times(places_m) / here - 1).max(1)
+        return [change < 1e-13 for change in changes.tolist()]
 
     def edge(end_m: float) -> float:
         places_m = np.linspace(x_m, end_m, 2 + int(abs(end_m - x_m) / step_m))

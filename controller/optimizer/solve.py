@@ -162,8 +162,8 @@ def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int
         return plan
     rng = np.random.default_rng(seed)
     x_m = _candidates(problem, plan.x_m)
-    t = np.concatenate([problem.plausible(rng)(x_m) for _ in range(_DRAWS)])
-    cost = band_of(problem).sample(t, sampling)[1].reshape(_DRAWS, len(x_m))
+    t = np.array([problem.plausible(rng)(x_m) for _ in range(_DRAWS)])
+    cost = band_of(problem).objectives_of_variants(t, sampling)
     regret = cost[:, np.argmin(abs(x_m - plan.x_m))] / cost.min(axis=1) - 1
     x_sd_m = np.sqrt(np.mean((x_m[cost.argmin(axis=1)] - plan.x_m) ** 2))
     return plan.model_copy(

@@ -13,7 +13,7 @@ from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.shared.round_time import Rounds
 
 _FASTEST = 3
-_MOST_SETS = 5
+_MOST_SETS = 24
 _UNFAVOURED = 0.02
 _TRIAL_STEPS = 3
 _FINALISTS = 2
@@ -37,6 +37,7 @@ def descend(
     A step heads for the q that minimises g plus the tangent of f. Strides grow while J falls.
     """
     root_c = scaled_constants(problem)[0]
+    # The unit in which `root_c` gives g. With every c at 0, any will do.
     unit = problem.omega * problem.c.max() / root_c.max() ** 2 or 1.0
     q, stride = q.copy(), np.ones(len(q))
     f, slope = rounds.time_and_slope(t, q)
@@ -77,7 +78,8 @@ def _starts(problem: Problem, t: Floats) -> Floats:
     count = t.shape[1]
     root_c = scaled_constants(problem)[0]
     by_time, by_worth = (key.argsort(1).argsort(1) for key in (t, t / root_c**2))
-    sizes = np.geomspace(1, max(1, min(count - 1, problem.sample_size)), _MOST_SETS)
+    # K draws cannot keep more than about K / 2 clients in nearly every round.
+    sizes = np.geomspace(1, min(count, (problem.sample_size + 1) // 2), _MOST_SETS)
     sets = [by_time == rank for rank in range(min(count, _FASTEST))]
     sets += [by_worth < size for size in np.union1d(sizes.round(), [count])]
     favoured = np.array(sets) * root_c

@@ -1,6 +1,7 @@
 """The best position found by a scan of the guide, then a closer look at its lowest valleys."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.objective import Design, convergence_factor
@@ -9,9 +10,11 @@ from pinchlab.controller.optimizer.shared.inner import best_sampling, descend
 from pinchlab.controller.optimizer.shared.round_time import FINE, ROUGH, Rounds
 from pinchlab.controller.settings.room import Sampling
 
-_SOLVED_POINTS = 33
+_SOLVED_POINTS = 21
 _SCAN_POINTS = 1025
+_DOUBT = 1e-3
 _VALLEYS = 16
+_STEPS_FOR_A_VARIANT = 2
 _ZOOM = np.linspace(-1, 1, 13)
 _ZOOM_LEVELS = 6
 
@@ -28,6 +31,13 @@ class Search:
         q = self._sampling(t)
         return q, self._objectives(self._fine, t, q)
 
+    def objectives_of_variants(self, t: Floats) -> Floats:
+        """Nearly J for like tables of latencies (V, X, N), by a few steps from their median's q."""
+        rows = t.reshape(-1, t.shape[2])
+        q = np.tile(self._sampling(np.median(t, 0)), (len(t), 1))
+        steps = _STEPS_FOR_A_VARIANT if self._free else 0
+        return descend(self._problem, self._rough, rows, q, steps)[1].reshape(t.shape[:2])
+
     def best(self) -> Design:
         x_m = self._valleys()
         design = self._zoom(Design.best_of(x_m, *self.sample(self._problem.times(x_m))))
@@ -39,14 +49,21 @@ class Search:
     def _valleys(self) -> Floats:
         """The lowest minima of a scan in which each place borrows the q of a solved neighbour."""
         problem = self._problem
-        solved_m = np.concatenate(problem.grid(_SOLVED_POINTS))
-        solved = self._sampling(problem.times(solved_m))
-        x_m = np.unique(np.concatenate([solved_m, *problem.knotted_grid(_SCAN_POINTS)]))
-        t = problem.times(x_m)
-        right = np.sort(solved_m).searchsorted(x_m)
-        sides = [right, np.maximum(right - 1, 0)] if self._free else [right]
-        solved = solved[solved_m.argsort()]
-        values = np.min([self._objectives(self._rough, t, solved[side]) for side in sides], 0)
+        solved_m = np.unique(np.concatenate(problem.grid(_SOLVED_POINTS)))
+        q = self._sampling(problem.times(solved_m))
+        x_m = np.union1d(solved_m, np.concatenate(problem.knotted_grid(_SCAN_POINTS)))
+        t, cell = problem.times(x_m), solved_m.searchsorted(x_m, "right") - 1
+
+        def borrowing(t: Floats, cell: NDArray[np.intp]) -> Floats:
+            ends = [cell, np.minimum(cell + 1, len(q) - 1)] if self._free else [cell]
+            return np.asarray(np.min([self._objectives(self._rough, t, q[i]) for i in ends], 0))
+
+        # J never rises when a latency falls, so a cell's least latencies can rule it out.
+        firsts, cells = x_m.searchsorted(solved_m), np.arange(len(q))
+        hopes = borrowing(np.minimum.reduceat(t, firsts), cells)
+        worth = (hopes <= borrowing(t[firsts], cells).min() * (1 + _DOUBT))[cell]
+        values = np.full(len(x_m), np.inf)
+        values[worth] = borrowing(t[worth], cell[worth])
         walls = np.pad(values, 1, constant_values=np.inf)
         lows = np.flatnonzero((values < walls[:-2]) & (values <= walls[2:]))
         return np.asarray(x_m[lows[values[lows].argsort()[:_VALLEYS]]])

@@ -19,6 +19,8 @@ FINE = 256
 ROUGH = 24
 """The most points in the grid: for a time that is reported, and for one that only steers."""
 _CHUNK_VALUES = 2**20
+# Few clients would otherwise make chunks too wide for the processor's cache.
+_LEAST_CLIENTS = 400
 _NEGLIGIBLE = 1e-4
 
 
@@ -43,7 +45,7 @@ class Rounds:
         upload_s = np.maximum(t - self._ready_s, 0)
         idle_s, slope = self._until_first_ready(q)
         pausing = np.flatnonzero(t.min(1) < self._ready_s[-1])
-        rows = max(1, _CHUNK_VALUES // (t.shape[1] * len(self._free_s)))
+        rows = max(1, _CHUNK_VALUES // (max(t.shape[1], _LEAST_CLIENTS) * len(self._free_s)))
         for start in range(0, len(pausing), rows):
             at = pausing[start : start + rows]
             idle_s[at], slope[at] = self._idle(upload_s[at], q[at], with_slope)
