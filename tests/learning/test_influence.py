@@ -7,6 +7,7 @@ from pinchlab.fl_runtime.influence import (
     client_influence,
     label_influence,
     lasting_influence,
+    queued_arrivals,
     replay_buffers,
 )
 from pinchlab.fl_runtime.settings import StrategySettings
@@ -76,3 +77,46 @@ def test_common_random_numbers_resolve_small_changes():
 def test_a_synchronous_strategy_has_no_replay():
     with pytest.raises(InputError, match="not fedavg"):
         label_influence(arrival_order(np.ones(6), 0), TABLE, StrategySettings())
+
+
+def simulated_queue(compute_s, upload_s, irregular, arrivals):
+    """One band and a line of waiting clients, stepped from event to event."""
+    rng = np.random.default_rng(99)
+
+    def task_s(client):
+        return rng.exponential(compute_s[client]) if irregular else compute_s[client]
+
+    computing = {client: task_s(client) for client in range(len(compute_s))}
+    line, order, sent_s = [], [], np.inf
+    while len(order) < arrivals:
+        now_s = min([sent_s, *computing.values()])
+        if now_s == sent_s:
+            order.append(line.pop(0))
+            computing[order[-1]], sent_s = now_s + task_s(order[-1]), np.inf
+        else:
+            line.append(min(computing, key=computing.get))
+            del computing[line[-1]]
+        if line and sent_s == np.inf:
+            sent_s = now_s + upload_s[line[0]]
+    return np.array(order), arrivals / now_s
+
+
+@pytest.mark.parametrize("scale", [0.01, 0.2, 5])
+def test_a_shared_band_serves_as_a_simulated_queue_does(scale):
+    rng = np.random.default_rng(0)
+    compute_s, upload_s = rng.uniform(0.3, 3, 6), scale * rng.uniform(0.3, 3, 6)
+    order, rate = queued_arrivals(compute_s, upload_s, 0, steady_s=compute_s)
+    expected, expected_rate = simulated_queue(compute_s, upload_s, False, len(order))
+    assert (order == expected).all() and rate == pytest.approx(expected_rate)
+
+    order, rate = queued_arrivals(compute_s, upload_s, 0, arrivals=60_000)
+    expected, expected_rate = simulated_queue(compute_s, upload_s, True, len(order))
+    assert rate == pytest.approx(expected_rate, rel=0.02)
+    shares = [np.bincount(each) / len(each) for each in (order, expected)]
+    np.testing.assert_allclose(*shares, atol=0.007)
+
+
+def test_instant_uploads_never_queue():
+    compute_s = np.array([1.0, 2.3, 0.7])
+    order, _ = queued_arrivals(compute_s, np.zeros(3), 5, steady_s=0.5)
+    assert (order == arrival_order(compute_s, 5, steady_s=0.5)).all()
