@@ -25,4 +25,4 @@ def middle_of_plateau(problem: Problem, x_m: float) -> float:
         return float(places_m[[*same(*places_m), False].index(False) - 1])
 
     middle_m = (edge(low_m) + edge(high_m)) / 2
-    return middle_m if middle_m != x_m and same(middle_m)[0] else x_m
+    return middle_m if abs(middle_m - x_m) > step_m / 4 and same(middle_m)[0] else x_m

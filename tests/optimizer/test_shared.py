@@ -235,5 +235,7 @@ def test_on_a_full_band_influence_is_the_mean_over_the_orders_that_the_queue_may
     cycles = [np.tile(cycle, 50) for cycle in itertools.permutations(range(5))]
     each = np.array([label_influence(order, counts, strategy) for order in cycles])
     plan = place_for_influence(problem, counts, strategy, seed=0, measured=(0.0, t))
-    nearest_single_order = np.abs(each - each.mean(0)).max(1).min()
-    assert plan.label_influence == pytest.approx(each.mean(0), abs=nearest_single_order / 2)
+    # Three standard errors of a mean of 16, which no single order comes within.
+    margin = 3 * each.std(0) / 4
+    assert not (np.abs(each - each.mean(0)) <= margin).all(1).any()
+    assert (np.abs(plan.label_influence - each.mean(0)) <= margin).all()
