@@ -30,9 +30,9 @@ def best_sampling(problem: Problem, rounds: Rounds, t: Floats) -> Floats:
 
 
 def descend(
-    problem: Problem, rounds: Rounds, t: Floats, q: Floats, steps: int = _MAX_STEPS
+    problem: Problem, rounds: Rounds, t: Floats, q: Floats, steps: int
 ) -> tuple[Floats, Floats]:
-    """The local minimum of J below each row of q, and its J.
+    """Each row of q, taken up to `steps` towards the local minimum below it, and its J.
 
     A step heads for the q that minimises g plus the tangent of f. Strides grow while J falls.
     """

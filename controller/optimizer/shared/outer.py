@@ -17,6 +17,7 @@ _VALLEYS = 16
 _STEPS_FOR_A_VARIANT = 2
 _ZOOM = np.linspace(-1, 1, 13)
 _ZOOM_LEVELS = 6
+_STEPS_IN_A_ZOOM = 20
 
 
 class Search:
@@ -35,16 +36,17 @@ class Search:
         """Nearly J for like tables of latencies (V, X, N), by a few steps from their median's q."""
         rows = t.reshape(-1, t.shape[2])
         q = np.tile(self._sampling(np.median(t, 0)), (len(t), 1))
-        steps = _STEPS_FOR_A_VARIANT if self._free else 0
-        return descend(self._problem, self._rough, rows, q, steps)[1].reshape(t.shape[:2])
+        return self._descend(rows, q, _STEPS_FOR_A_VARIANT)[1].reshape(t.shape[:2])
 
     def best(self) -> Design:
         x_m = self._valleys()
-        design = self._zoom(Design.best_of(x_m, *self.sample(self._problem.times(x_m))))
-        # The zoom follows one minimum in q, and another may be lower where it ends.
-        x_m = np.array([design.x_m])
-        afresh = Design.best_of(x_m, *self.sample(self._problem.times(x_m)))
-        return min(design, afresh, key=lambda each: each.objective)
+        start = Design.best_of(x_m, *self.sample(self._problem.times(x_m)))
+        end = self._zoom(start)
+        # The zoom steers by rough times and follows one minimum in q, so it must win its place.
+        x_m = np.array([start.x_m, end.x_m, end.x_m])
+        t = self._problem.times(x_m)
+        q = np.array([start.q, end.q, self._sampling(t[-1:])[0]])
+        return Design.best_of(x_m, q, self._objectives(self._fine, t, q))
 
     def _valleys(self) -> Floats:
         """The lowest minima of a scan in which each place borrows the q of a solved neighbour."""
@@ -75,9 +77,7 @@ class Search:
         for _ in range(_ZOOM_LEVELS):
             x_m = np.unique(np.clip(design.x_m + reach_m * _ZOOM, low_m, high_m))
             t, q = problem.times(x_m), np.tile(design.q, (len(x_m), 1))
-            if self._free:
-                q = descend(problem, self._rough, t, q)[0]
-            design = Design.best_of(x_m, q, self._objectives(self._fine, t, q))
+            design = Design.best_of(x_m, *self._descend(t, q, _STEPS_IN_A_ZOOM))
             reach_m *= _ZOOM[1] - _ZOOM[0]
         return design
 
@@ -85,6 +85,11 @@ class Search:
         if self._free:
             return best_sampling(self._problem, self._rough, t)
         return np.full(t.shape, 1 / t.shape[1])
+
+    def _descend(self, t: Floats, q: Floats, steps: int) -> tuple[Floats, Floats]:
+        if self._free:
+            return descend(self._problem, self._rough, t, q, steps)
+        return q, self._objectives(self._rough, t, q)
 
     def _objectives(self, rounds: Rounds, t: Floats, q: Floats) -> Floats:
         return rounds.time(t, q) * convergence_factor(self._problem, q)
