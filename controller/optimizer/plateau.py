@@ -14,7 +14,8 @@ def middle_of_plateau(problem: Problem, x_m: float) -> float:
     here = problem.times([x_m])
 
     def same(*places_m: float) -> list[bool]:
-        return list((np.abs(problem.times(places_m) / here - 1) < 1e-13).all(1))
+        changes = np.abs(problem.times(places_m) / here - 1).max(1)
+        return [change < 1e-13 for change in changes.tolist()]
 
     def edge(end_m: float) -> float:
         places_m = np.linspace(x_m, end_m, 2 + int(abs(end_m - x_m) / step_m))
@@ -24,4 +25,4 @@ def middle_of_plateau(problem: Problem, x_m: float) -> float:
         return float(places_m[[*same(*places_m), False].index(False) - 1])
 
     middle_m = (edge(low_m) + edge(high_m)) / 2
-    return middle_m if middle_m != x_m and same(middle_m)[0] else x_m
+    return middle_m if abs(middle_m - x_m) > step_m / 4 and same(middle_m)[0] else x_m
