@@ -106,9 +106,15 @@ def _follow(work: Callable[[Any], "Run"], folder: Path, as_json: bool) -> None:
     from pinchlab.controller.records.run import load_run
 
     progress = RunProgress()
+
+    def show(event: dict[str, Any]) -> None:
+        if event["event"] == "forecast":
+            stderr.print(_expected(event["duration_s"], event["train_s"]))
+        progress(event)
+
     try:
         with progress:
-            finished = work(progress)
+            finished = work(show)
     except (PinchlabError, OSError):
         if progress.started:
             stopped = load_run(folder)
@@ -123,6 +129,12 @@ def _follow(work: Callable[[Any], "Run"], folder: Path, as_json: bool) -> None:
         print_json(finished.summary)
     else:
         _print_summary(finished)
+
+
+def _expected(duration_s: float, train_s: float) -> str:
+    if duration_s:
+        return f"Expected duration: about {timedelta(seconds=round(duration_s))}"
+    return f"Expected duration: about {timedelta(seconds=round(train_s))} on the virtual clock"
 
 
 def _print_summary(finished: "Run") -> None:

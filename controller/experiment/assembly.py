@@ -49,7 +49,7 @@ class Assembly:
         self._here = settings.server.local_clients(self._names) if settings.serves else []
         # Started first, so that its import of torch overlaps this process's own.
         self._local = stack.enter_context(LocalClients()) if self._here else None
-        self._inputs = Inputs.of(settings)
+        self.inputs = Inputs.of(settings)
 
     def clock(self, stopped_s: float = 0.0, checkpoint_s: float = 0.0) -> Callable[[], float]:
         """The virtual clock goes back to the checkpoint with the rest, so that a run repeats."""
@@ -88,11 +88,11 @@ class Assembly:
 
     def _federation(self, transport: Transport, emit: Emit) -> Federation:
         given = self._settings.strategy, self._names, self._settings.seed, emit, self._cancel
-        return Federation(transport, self._inputs.task, *given)
+        return Federation(transport, self.inputs.task, *given)
 
     def _within_reach(self, meter: Meter) -> Planner:
         """The firmware's own travel may be shorter than the rig file says."""
-        planner, reached = self._inputs.planner, meter.rig.allowed
+        planner, reached = self.inputs.planner, meter.rig.allowed
         if self._settings.offline:
             return planner
         check_placement(planner.placement, reached)
@@ -107,14 +107,14 @@ class Assembly:
         return Medium(standing.upload_s, self._settings.rig.link.shared)
 
     def _virtual_clock(self, rig: Rig, standing: Standing) -> VirtualClock:
-        learners = {name: self._inputs.task.learner(name) for name in self._names}
+        learners = {name: self.inputs.task.learner(name) for name in self._names}
         medium = self._virtual_medium(rig, standing)
         if rig.mock:
             return VirtualClock(learners, medium, rig.mock.set_clock)
         return VirtualClock(learners, medium)
 
     def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, standing: Standing) -> Server:
-        settings, task, names = self._settings, self._inputs.task, self._names
+        settings, task, names = self._settings, self.inputs.task, self._names
         listening, earlier = settings.server, writer.manifest.devices.get("server")
         if earlier and listening.remote_clients and listening.bind.endswith("*"):
             # Remote clients are still waiting at the port of the run being resumed.
@@ -153,7 +153,7 @@ class Assembly:
     def _stages(
         self, meter: Meter, standing: Standing, federation: Federation, writer: RunWriter
     ) -> Experiment:
-        settings, task, saved = self._settings, self._inputs.task, self._inputs.saved
+        settings, task, saved = self._settings, self.inputs.task, self.inputs.saved
         slow, rounds = not settings.simulated, settings.strategy.synchronous
         calibrator = Calibrator(
             meter, writer.folder, settings.calibration, settings.sweep, saved, slow

@@ -29,8 +29,8 @@ class Forecast:
     assumptions: list[str]
 
 
-def forecast(settings: ExperimentSettings) -> Forecast:
-    rig, inputs = settings.rig_to_open, Inputs.of(settings)
+def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Forecast:
+    rig, inputs = settings.rig_to_open, inputs or Inputs.of(settings)
     planner, allowed, period_m = inputs.planner, rig.parking, rig.waveguide.ripple_period_m
     moves, assumptions = [], []
     if not (law := planner.knowledge.link).uploads:
@@ -61,7 +61,8 @@ def forecast(settings: ExperimentSettings) -> Forecast:
     # Homing may have the whole guide to cross.
     rig_s = tour_time_s(rig, [allowed[-1][1], allowed[0][0], *moves, *scan])
     train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
-    real_s = rig_s * settings.needs_rig + train_s * settings.serves
+    speed_up = rig.physics.carriage.time_scale if rig.physics else 1
+    real_s = rig_s / speed_up * settings.needs_rig + train_s * settings.serves
     return Forecast(moves if rig.carriage else [], rig_s, train_s, real_s, assumptions)
 
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from pinchlab._errors import InputError
 from pinchlab.calibration.result import Calibration
+from pinchlab.controller.experiment.futility import check_buffer, check_time_out
 from pinchlab.controller.measuring.sweep import fitter
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
 from pinchlab.controller.rig.room import room_of
@@ -47,9 +48,14 @@ class Inputs:
             notes=tuple(filter(None, notes)),
         )
         given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.placement
+        planner: Planner
         if strategy.synchronous:
-            return cls(task, saved, RoundPlanner(*given, seed, settings.sampling))
-        return cls(task, saved, ArrivalPlanner(*given, seed, settings.local.irregular(False)))
+            planner = RoundPlanner(*given, seed, settings.sampling)
+        else:
+            check_buffer(strategy, settings.arrivals)
+            planner = ArrivalPlanner(*given, seed, settings.local.irregular(False))
+        check_time_out(planner, settings.upload_limit_s)
+        return cls(task, saved, planner)
 
 
 def _saved_calibration(settings: ExperimentSettings) -> Calibration | None:

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,8 @@ from threading import Event
 from pinchlab._errors import InputError, Interrupted, PinchlabError
 from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
 from pinchlab.controller.experiment.assembly import Assembly
+from pinchlab.controller.experiment.dry_run import forecast
+from pinchlab.controller.experiment.futility import shortfalls
 from pinchlab.controller.records import folder as files
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
 from pinchlab.controller.records.manifest import Manifest
@@ -46,6 +49,8 @@ def run_experiment(
         writer = RunWriter(folder, _manifest(settings), observer)
         writer.log.clock = assembly.clock()
         with _recorded(writer, report), assembly.open(writer, rig) as experiment:
+            if observer:
+                observer({"event": "forecast", **asdict(forecast(settings, assembly.inputs))})
             experiment.run()
     return load_run(folder)
 
@@ -129,6 +134,8 @@ def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
 def _recorded(writer: RunWriter, report: bool) -> Iterator[None]:
     try:
         yield
+        for message in shortfalls(load_run(writer.folder)):
+            writer.emit("warning", {"message": message, "about": "ending"})
     except BaseException as error:
         stopped = isinstance(error, Interrupted | KeyboardInterrupt)
         cause = str(error) if isinstance(error, PinchlabError | OSError) else repr(error)

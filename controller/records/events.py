@@ -77,7 +77,7 @@ def read_events(path: Path, start: int = 0, most: int | None = None) -> tuple[li
 
 
 def counted(events: Iterable[Event]) -> list[Event]:
-    """The events without the training that a resume undid."""
+    """The events without the training, and the verdicts on it, that a resume undid."""
     kept: list[Event] = []
     for event in events:
         if event["event"] == "resume":
@@ -85,6 +85,7 @@ def counted(events: Iterable[Event]) -> list[Event]:
                 earlier
                 for earlier in kept
                 if earlier["seq"] <= event["from_seq"] or earlier["event"] not in TRAINING_EVENTS
+                if earlier.get("about") != "ending"
             ]
         kept.append(event)
     return kept

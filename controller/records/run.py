@@ -63,8 +63,14 @@ class Run:
             "time_to_target_s": time_to(self, self.manifest.target_accuracy or None),
             "predicted_round_time_s": fmean(r["predicted_s"] for r in rounds) if rounds else None,
             "measured_round_time_s": fmean(r["duration_s"] for r in rounds) if rounds else None,
+            "lost_clients": _lost_clients(self.events),
             "warnings": list(dict.fromkeys(entry["message"] for entry in self.table("warning"))),
         }
+
+
+def _lost_clients(events: list[Event]) -> dict[str, str]:
+    newest = {event["client"]: event for event in events if event["event"] in ("join", "leave")}
+    return {name: event["reason"] for name, event in newest.items() if event["event"] == "leave"}
 
 
 def time_to(run: Run, accuracy: float | None) -> float | None:

@@ -46,6 +46,11 @@ def _about_fit(calibration: Calibration, plan: Plan | None) -> Iterator[str]:
                 f"{metres(plan.x_m)} lies outside the swept stretch, {low:.3g} to {high:.3g} m, "
                 "so the fit is extrapolated there."
             )
+    if calibration.latency and calibration.latency.rates:
+        yield (
+            "The link's rates go in steps, which were timed only near where the antenna parked. "
+            "The times predicted for other places, and so the gains, are rough."
+        )
     yield from calibration.notes
     yield from calibration.latency.warnings if calibration.latency else ()
 

@@ -1,5 +1,6 @@
 """The experiment file: which rig, what to train, and how to sweep, plan and adapt."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -156,6 +157,11 @@ class ExperimentSettings(Document):
         """The virtual clock follows a mock's true link, which can be timed like a real one."""
         on_mock = self.uplink == "virtual" and bool(self.rig.physics)
         return self.times_uploads or (on_mock and self.calibration.efficiency is None)
+
+    @property
+    def upload_limit_s(self) -> float:
+        """The longest upload that the server waits for."""
+        return self.server.task_timeout_s if self.serves else math.inf
 
     @property
     def rig_to_open(self) -> RigSettings:

@@ -1,0 +1,70 @@
+"""Runs that can learn nothing: refused where that is foreseeable, and otherwise said at the end."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab._words import count, name_list, seconds
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.records.run import Run
+from pinchlab.fl_runtime.settings import StrategySettings
+
+_WAIT_FOR_A_FULL_BUFFER = ("fedbuff", "ca2fl", "fedfa", "fedraw")
+_PLACES = 201
+_CHANCE_MARGIN = 0.05
+_LEAST_UPDATES_TO_JUDGE = 50
+_DIVERGED = 2.0
+
+
+def check_buffer(strategy: StrategySettings, arrivals: int) -> None:
+    if strategy.name in _WAIT_FOR_A_FULL_BUFFER and arrivals < strategy.sample_size:
+        raise InputError(
+            f"arrivals is {arrivals}, but {strategy.name} first aggregates after "
+            f"strategy.sample_size = {strategy.sample_size} of them, so nothing would be learned"
+        )
+
+
+def check_time_out(planner: Planner, timeout_s: float) -> None:
+    """Refuses a link on which no upload can end in time, wherever the antenna stands."""
+    channel = planner.room.channel
+    if not channel.names or (len(channel.names) < len(channel.sources) and not channel.calibration):
+        return
+    x_m = np.concatenate([np.linspace(*stretch, _PLACES) for stretch in planner.room.allowed])
+    least_s = float(planner.link.upload_s(planner.bits, channel.snr_db(x_m).max()))
+    if least_s > timeout_s:
+        raise InputError(
+            f"the quickest upload would take {seconds(least_s)}, but server.task_timeout_s is "
+            f"{timeout_s:g}, so no update would arrive; raise it, or use a smaller model"
+        )
+
+
+def shortfalls(run: Run) -> Iterator[str]:
+    """What the user of a run that went to its end must know."""
+    if lost := run.summary["lost_clients"]:
+        reason = next(iter(lost.values()))
+        yield f"the run ended without {name_list(list(lost))} ({reason})"
+    rounds = run.table("round")
+    if empty := sum(not event["latency_s"] for event in rounds):
+        yield (
+            f"{empty} of {count(len(rounds), 'round')} got no update, and left the model as it was: "
+            "see strategy.deadline_s and server.task_timeout_s"
+        )
+    if run.summary["steps"] and (cause := _why_nothing_was_learned(run)):
+        yield f"nothing was learned: {cause}"
+
+
+def _why_nothing_was_learned(run: Run) -> str:
+    if not (run.table("aggregate") or any(event["weights"] for event in run.table("round"))):
+        return "the run ended before the strategy first aggregated"
+    first, *later = (test["metrics"] for test in run.table("evaluate"))
+    blew_up = [test["loss"] is None or test["loss"] > _DIVERGED * first["loss"] for test in later]
+    # Unlike accuracy, this score is not flattered by always guessing the commonest label.
+    at_chance = later[-1]["macro_f1"] < 1 / len(run.last("join")["label_counts"]) + _CHANCE_MARGIN
+    if at_chance and any(blew_up):
+        return (
+            "training diverged, and the model is no better than chance. Lower local.learning_rate"
+        )
+    if at_chance and len(run.table("arrival")) >= _LEAST_UPDATES_TO_JUDGE:
+        return "the model is no better than chance. Check local.learning_rate and the labels"
+    return ""
