@@ -47,7 +47,7 @@ def shortfalls(run: Run) -> Iterator[str]:
     rounds = run.table("round")
     if empty := sum(not event["latency_s"] for event in rounds):
         yield (
-            f"{empty} of {count(len(rounds), 'round')} got no update, and left the model as it was: "
+            f"{empty} of {count(len(rounds), 'round')} got no update: "
             "see strategy.deadline_s and server.task_timeout_s"
         )
     if run.summary["steps"] and (cause := _why_nothing_was_learned(run)):
