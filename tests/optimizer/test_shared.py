@@ -239,3 +239,13 @@ def test_on_a_full_band_influence_is_the_mean_over_the_orders_that_the_queue_may
     margin = 3 * each.std(0) / 4
     assert not (np.abs(each - each.mean(0)) <= margin).all(1).any()
     assert (np.abs(plan.label_influence - each.mean(0)) <= margin).all()
+
+
+@pytest.mark.parametrize(("bits", "margin"), [(2e5, 1e-2), (2e7, 1e-3)])
+def test_each_variant_of_the_latencies_gets_its_own_q(bits, margin):
+    """The wider margin is that of the rough grid, which short uploads need."""
+    problem = large_problem(6, 1, bits)
+    band, upload_s = band_of(problem), problem.times([2.0, 6.0]) - problem.ready_s
+    t = problem.ready_s + upload_s * np.random.default_rng(0).lognormal(0, 0.5, (5, 1, 6))
+    afresh = band.sample(np.concatenate(t), "optimal")[1]
+    assert band.objectives_of_variants(t, "optimal").ravel() == pytest.approx(afresh, margin)
