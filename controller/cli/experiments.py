@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,6 +22,7 @@ from pinchlab.controller.cli.output import (
 )
 
 if TYPE_CHECKING:
+    from pinchlab.controller.experiment.dry_run import Forecast
     from pinchlab.controller.records.run import Run
     from pinchlab.controller.settings.experiment import ExperimentSettings
 
@@ -85,36 +87,25 @@ def resume(
     cancel = cancel_on_signals()
     from pinchlab.controller.experiment.running import resume_experiment
 
-    _follow(
-        lambda show: resume_experiment(folder, overrides or (), cancel=cancel, observer=show),
-        folder,
-        as_json,
-    )
+    _follow(partial(resume_experiment, folder, overrides or (), cancel=cancel), folder, as_json)
 
 
 def _start(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
     cancel = cancel_on_signals()
     from pinchlab.controller.experiment.running import run_experiment
 
-    _follow(
-        lambda show: run_experiment(settings, folder, cancel=cancel, observer=show), folder, as_json
-    )
+    work = partial(run_experiment, settings, folder, cancel=cancel, announce=_announce)
+    _follow(work, folder, as_json)
 
 
-def _follow(work: Callable[[Any], "Run"], folder: Path, as_json: bool) -> None:
+def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     from pinchlab.controller.cli.progress import RunProgress
     from pinchlab.controller.records.run import load_run
 
     progress = RunProgress()
-
-    def show(event: dict[str, Any]) -> None:
-        if event["event"] == "forecast":
-            stderr.print(_expected(event["duration_s"], event["train_s"]))
-        progress(event)
-
     try:
         with progress:
-            finished = work(show)
+            finished = work(observer=progress)
     except (PinchlabError, OSError):
         if progress.started:
             stopped = load_run(folder)
@@ -131,10 +122,10 @@ def _follow(work: Callable[[Any], "Run"], folder: Path, as_json: bool) -> None:
         _print_summary(finished)
 
 
-def _expected(duration_s: float, train_s: float) -> str:
-    if duration_s:
-        return f"Expected duration: about {timedelta(seconds=round(duration_s))}"
-    return f"Expected duration: about {timedelta(seconds=round(train_s))} on the virtual clock"
+def _announce(expected: "Forecast") -> None:
+    length = timedelta(seconds=round(expected.duration_s or expected.train_s))
+    clock = "" if expected.duration_s else " on the virtual clock"
+    stderr.print(f"Expected duration: about {length}{clock}")
 
 
 def _print_summary(finished: "Run") -> None:

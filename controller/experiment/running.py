@@ -1,9 +1,8 @@
 """Start a run in a new folder, or take one up again, and record how it ends."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +11,7 @@ from threading import Event
 from pinchlab._errors import InputError, Interrupted, PinchlabError
 from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
 from pinchlab.controller.experiment.assembly import Assembly
-from pinchlab.controller.experiment.dry_run import forecast
+from pinchlab.controller.experiment.dry_run import Forecast, forecast
 from pinchlab.controller.experiment.futility import shortfalls
 from pinchlab.controller.records import folder as files
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
@@ -36,6 +35,7 @@ def run_experiment(
     *,
     cancel: Event | None = None,
     observer: Observer | None = None,
+    announce: Callable[[Forecast], None] | None = None,
     rig: Rig | None = None,
     report: bool = True,
 ) -> Run:
@@ -49,8 +49,8 @@ def run_experiment(
         writer = RunWriter(folder, _manifest(settings), observer)
         writer.log.clock = assembly.clock()
         with _recorded(writer, report), assembly.open(writer, rig) as experiment:
-            if observer:
-                observer({"event": "forecast", **asdict(forecast(settings, assembly.inputs))})
+            if announce:
+                announce(forecast(settings, assembly.inputs))
             experiment.run()
     return load_run(folder)
 

@@ -118,7 +118,9 @@ def test_constants_can_come_from_gradients_and_pilots(experiment):
     run, plain = run_quick(experiment, changes=changes), run_quick(experiment, "plain")
     assert any("pilot" in note for note in run.last("plan")["notes"])
     assert run.summary["q"] != pytest.approx(plain.summary["q"], rel=0.01)
-    assert run.calibration.latency is None
+    assert run.calibration.latency.efficiency == pytest.approx(
+        plain.calibration.latency.efficiency, rel=0.05
+    )
 
 
 def test_fedraw_moves_towards_the_rare_clients(experiment):

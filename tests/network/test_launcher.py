@@ -83,7 +83,7 @@ from pinchlab.fl_runtime.network.launcher import LocalClients
 from pinchlab.fl_runtime.settings import TaskSettings
 
 local = LocalClients()
-local.start(TaskSettings(), "ab", 0, dict.fromkeys("ab", sys.argv[1]), sys.argv[1])
+local.start(TaskSettings(), "ab", 0, "ab", sys.argv[1])
 while len(local.pids) < 2:
     time.sleep(0.02)
 print("ready", flush=True)

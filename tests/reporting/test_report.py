@@ -94,6 +94,7 @@ def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, stra
         "uplink": "virtual",
         "strategy": {"name": strategy, "sample_size": 3},
         "local": {"steps": 1},
+        "calibration": {"efficiency": 1} if strategy == "fedraw" else {},
         "rounds": 7,
         "arrivals": 7,
     }
@@ -102,7 +103,7 @@ def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, stra
     assert f"It parked {run.summary['x_m']:.3f} m" in text
     assert f"{run.summary['accuracy']:.1%} after 7 " in text
     assert "with the antenna at the centre" in text
-    assert "They differ by design" in text
+    assert ("They differ by design" in text) == (strategy == "fedraw")
     assert all(name in text for name in AWKWARD)
     live = Follower(tmp_path).poll()["run"]
     assert len(live["rounds" if strategy == "fedavg" else "arrivals"]) == live["steps"] == 7
