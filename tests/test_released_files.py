@@ -81,6 +81,16 @@ def test_a_finished_study_is_not_run_again(stored):
     assert (len(study.cells[""]), study.unfinished()) == (1, [])
 
 
+def test_a_key_that_a_finished_study_never_had_is_a_change_unless_it_is_the_default(stored):
+    def study(access):
+        given = str(stored / "typed-study.yaml"), "quick", stored / "typed-study"
+        return find_study(*given, [f"rig.link.access={access}"])
+
+    assert study("dedicated").unfinished() == []
+    with pytest.raises(pinchlab.InputError, match=r"rig\.link\.access"):
+        study("shared").unfinished()
+
+
 def test_a_notebook_runs(stored):
     subprocess.run([sys.executable, "programs/notebook.py"], cwd=stored, check=True)
     run = pinchlab.load_run(stored / "runs/notebook")

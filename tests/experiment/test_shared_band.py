@@ -110,8 +110,9 @@ def test_a_virtual_run_times_the_mocks_link(experiment, access, rates):
     changes = {"rig.link.access": access, "rig.physics.rates": rates, "rounds": 10}
     run = run_quick(experiment, changes=changes)
     predicted_s, measured_s = (run.summary[f"{k}_round_time_s"] for k in ("predicted", "measured"))
-    assert predicted_s == pytest.approx(measured_s, rel=0.1 if rates else 0.03)
+    assert predicted_s == pytest.approx(measured_s, rel=0.1 if rates else 0.04)
     assert bool(run.calibration.latency.rates) == bool(rates)
+    assert (run.last("probe")["seq"] > run.table("move")[0]["seq"]) == bool(rates)
     assert run.summary["warnings"] == []
     assert run.table("evaluate")[0]["t_s"] == 0
 

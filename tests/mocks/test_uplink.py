@@ -70,6 +70,22 @@ def test_the_overhead_takes_no_air_time_so_an_upload_pays_it_once(link):
         far.recv(1)
 
 
+def test_on_a_shared_band_each_upload_waits_for_the_others_and_their_overhead(server):
+    rates = dict.fromkeys("abc", lambda: 8e6)
+    with (
+        closing(Uplink(server.getsockname(), rates, 0.1, shared=True)) as uplink,
+        ExitStack() as stack,
+    ):
+        pairs = [
+            [*map(stack.enter_context, ends(address, server))]
+            for address in uplink.addresses.values()
+        ]
+        began = time.monotonic()
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda pair: carry(*pair, bytes(100_000)), pairs))
+        assert time.monotonic() - began >= 0.598
+
+
 def test_a_blocked_link_pushes_back_and_recovers_in_mid_upload(link):
     rate_bps = 1.0
     near, far = link(lambda: rate_bps)

@@ -82,3 +82,15 @@ def test_a_client_that_rejoined_unseen_holds_no_earlier_order():
     line.add(Joined("a", (1,)), 2)
     run_task(line, took_s=1, compute_s=1)
     assert [type(m) for m in drain(line)] == [Left, Joined]
+
+
+@pytest.mark.parametrize(("shared", "air_s"), [(False, [2, 4, 1]), (True, [2, 2, 1])])
+def test_on_a_shared_band_a_native_upload_begins_when_the_one_before_it_ends(shared, air_s):
+    line = Timeline(None, shared)
+    for name in "abc":
+        line.add(Joined(name, (1,)), 0)
+    drain(line)
+    for name, compute_s, at_s in (("a", 1, 3), ("b", 1, 5), ("c", 7, 8)):
+        line.open(order(name, 1), 0)
+        line.add(Arrival(name, 1, Trained(WEIGHTS), compute_s, 0), at_s)
+    assert [(a.upload_s, a.air_s) for a in drain(line)] == list(zip((2, 4, 1), air_s, strict=True))

@@ -7,12 +7,15 @@ import pytest
 
 from pinchlab._errors import InputError
 from pinchlab._settings import validate, with_changes
+from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.problem_file import pose
 from pinchlab.controller.rig.checks import check_rig
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.problem import ProblemSettings
 from pinchlab.controller.settings.rig import RigSettings, load_rig
+from pinchlab.controller.settings.room import LinkSettings
 
 ROOM = {
     "waveguide": {
@@ -128,3 +131,14 @@ def test_a_room_that_is_unclear_is_refused(changes, words):
 def test_clients_on_one_radio_get_a_note_unless_access_is_given(changes, noted):
     findings = check_rig(rig({"physics.clients": 3} | changes, base={"mock": True}))
     assert any("link.access" in finding.message for finding in findings) == noted
+
+
+@pytest.mark.parametrize(
+    ("typed", "mbps"),
+    [({}, 2.4), ({"max_rate_bps": 2e6}, 2), ({"efficiency": 0.5}, 4), ({"rates": [[0, 5e6]]}, 5)],
+)
+def test_a_typed_modem_replaces_a_saved_one_whole_and_a_ceiling_only_caps_it(typed, mbps):
+    fit = LatencyFit(efficiency=0.8, overhead_s=0.02, rates=((0, 1.5e6),), bandwidth_hz=1e6)
+    link = LinkSettings(**typed).link(2e6, Calibration(model="friis", clients={}, latency=fit))
+    assert link.rate_bps(10 * math.log10(15)) == pytest.approx(mbps * 1e6)
+    assert link.law.overhead_s == 0.02
