@@ -90,6 +90,8 @@ class Federation:
         self._irregular = task.local.irregular(strategy.synchronous)
         self.mean_compute_s = mean_compute_s(task.local, clients, task.rare_clients, seed)
         self.weights = task.initial_weights()
+        self.may_send: Callable[[str], bool] = lambda _: True
+        """Whom an asynchronous run gives tasks, as long as any of them is there."""
         self.steps = 0
         self.train_s = 0.0
 
@@ -232,7 +234,9 @@ class Federation:
                 self._strategy.set_members({name: self.label_counts[name] for name in self.live})
 
     def _employ_idle(self) -> None:
-        for client in list(self._dispatcher.idle):
+        idle = list(self._dispatcher.idle)
+        chosen = list(filter(self.may_send, idle))
+        for client in chosen if chosen or self._dispatcher.pending else idle:
             self._send(self._order(client, self._orders[client]))
             self._orders[client] += 1
 

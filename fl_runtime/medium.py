@@ -34,6 +34,12 @@ class Upload:
         """With its wait for the band."""
         return self.start_s - self.ready_s + self.air_s
 
+    @property
+    def why_lost(self) -> str:
+        if self.whole_s == math.inf:
+            return "its link carries nothing"
+        return f"its upload needs {self.whole_s:.4g} s, more than task_timeout_s"
+
 
 class Medium:
     """On a shared band, uploads go one at a time, in the order in which they were added.

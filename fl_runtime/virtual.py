@@ -82,7 +82,7 @@ class VirtualClock(Transport):
         upload = self._medium.finish()
         task, result, compute_s = self._uploading.pop(upload.client)
         if upload.lost:
-            return Refused(upload.client, "its link carries nothing", task)
+            return Refused(upload.client, upload.why_lost, task)
         return Arrival(
             upload.client, task, result, compute_s, upload.taken_s, upload.air_s, upload.bits
         )

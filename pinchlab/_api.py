@@ -1,11 +1,12 @@
 """The loop's stages as blocking functions, for notebooks and scripts."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pinchlab._errors import InputError
-from pinchlab._settings import load_yaml
+from pinchlab._settings import load_yaml, validate
 
 if TYPE_CHECKING:
     from pinchlab.calibration.result import Calibration
@@ -87,8 +88,8 @@ def train(
 ) -> "Run":
     """Run an experiment into the folder `out`.
 
-    An open `rig` stands in for the file's, and stays open. A `calibration` saves the sweep, if a
-    spot check agrees with it.
+    An open `rig` stands in for the file's, and stays open; of its keys, only `rig.link.access` can
+    be changed. A `calibration` saves the sweep, if a spot check agrees with it.
     """
     from pinchlab.calibration.result import Calibration
     from pinchlab.controller.experiment.running import refuse_used, run_experiment
@@ -96,7 +97,12 @@ def train(
 
     folder, changes = Path(out), dict(changes or {})
     if rig:
-        changes["rig"] = rig.settings
+        link = rig.settings.link
+        access = changes.pop("rig.link.access", link.access)
+        if ignored := [key for key in changes if key.startswith("rig.")]:
+            warnings.warn(f"{ignored[0]} is ignored, since the rig is already open", stacklevel=2)
+        link = validate(dict(link) | {"access": access}, type(link), "rig.link")
+        changes["rig"] = rig.settings.model_copy(update={"link": link})
     if isinstance(calibration, Calibration):
         refuse_used(folder)
         calibration.save(given := folder / "given-calibration.json")

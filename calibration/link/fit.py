@@ -14,6 +14,7 @@ from pinchlab.calibration.link.shapes import fit_law
 from pinchlab.calibration.link.timing import Timing, Uploads
 
 _CONTENTION = 1.15
+_MOST_TYPED_MISFIT = 0.1
 
 
 class LatencyFit(RateLaw):
@@ -29,7 +30,8 @@ class LatencyFit(RateLaw):
     together_slowdown: Positive | None = None
     warnings: tuple[str, ...] = ()
     bandwidth_hz: Positive | None = None
-    """That of the timed link."""
+    shared: bool = False
+    """Both are those of the timed link."""
 
     def in_bandwidth(self, bandwidth_hz: float) -> Self:
         """The same modem in another band: its rates grow with the band."""
@@ -51,7 +53,7 @@ def fit_latency(timings: Iterable[Timing], typed: Link, routed: bool = False) ->
         warning = "No upload was timed on a real link: the efficiency is assumed to be 1."
         return LatencyFit(**_compute_times(timings), warnings=(warning,))
     lone = [timing for timing in measured if timing.together <= 1]
-    law, line, _ = fit_law(Uploads.of(lone or measured), typed)
+    law, line, misfit = fit_law(Uploads.of(lone or measured), typed)
     slowdown = None
     if 0 < len(lone) < len(measured) and not typed.shared:
         bits, taken_s, snr_db = Uploads.of(timing for timing in measured if timing.together > 1)
@@ -61,8 +63,16 @@ def fit_latency(timings: Iterable[Timing], typed: Link, routed: bool = False) ->
         uploads=len(lone or measured),
         together_slowdown=slowdown,
         bandwidth_hz=typed.bandwidth_hz,
+        shared=typed.shared,
     )
     doubt = judge_path(measured, typed, routed).doubt
+    unexplained = misfit > _MOST_TYPED_MISFIT or law.efficiency > 1 + _MOST_TYPED_MISFIT
+    if unexplained and not doubt and (typed.law.rates or typed.law.gap_db):
+        doubt = (
+            f"The typed link.{'rates' if typed.law.rates else 'gap_db'} does not explain the timed "
+            f"uploads: at best it is {misfit:.0%} off, with an efficiency of {law.efficiency:.2f}. "
+            "Correct it, or leave it out to have the rates fitted."
+        )
     warnings = (doubt,) if doubt else _warnings(fit, bool(lone))
     return fit.model_copy(update={"warnings": warnings})
 

@@ -10,11 +10,10 @@ from pinchlab._words import name_list
 from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.link.timing import Timing, Uploads
 
-_SNR_ALLOWANCE_DB = 1.0
 _TELLING_RATIO = 1.5
 _TELLING_SHARE = 0.25
 _LEAST_SLOPE = 0.15
-_MOST_COMPARED = 200
+_LEAST_UPLOADS = 4
 
 
 class Path(NamedTuple):
@@ -22,11 +21,11 @@ class Path(NamedTuple):
     doubt: str = ""
 
 
-def too_fast(timings: Sequence[Timing], bandwidth_hz: float) -> str:
-    """Says which uploads no radio could have carried; empty if there are none."""
+def too_fast(timings: Sequence[Timing], bandwidth_hz: float, allowance_db: float = 1.0) -> str:
+    """Names any uploads that no radio could have carried, even with `allowance_db` more SNR."""
     bits, taken_s, snr_db = Uploads.of(timings)
     limit = Link(bandwidth_hz)
-    impossible = taken_s < limit.upload_s(bits, snr_db + _SNR_ALLOWANCE_DB)
+    impossible = taken_s < limit.upload_s(bits, snr_db + allowance_db)
     if not impossible.any():
         return ""
     names = list(dict.fromkeys(timing.client for timing in compress(timings, impossible)))
@@ -43,20 +42,24 @@ def judge_path(timings: Sequence[Timing], typed: Link, routed: bool = False) -> 
     if doubt := too_fast(measured, typed.bandwidth_hz):
         return Path("other", doubt)
     lone = [timing for timing in measured if timing.together <= 1]
-    if routed or not lone:
+    if routed or len(lone) < _LEAST_UPLOADS:
         return Path("radio" if routed else "unknown")
-    bits, taken_s, snr_db = Uploads.of(lone[:: len(lone) // _MOST_COMPARED + 1])
+    bits, taken_s, snr_db = Uploads.of(lone)
     expected_s = bits / typed.rate_bps(snr_db)
     expected, taken = np.log(expected_s / bits), np.log(taken_s / bits)
-    weak, strong = np.nonzero(expected[:, None] - expected > np.log(_TELLING_RATIO))
-    if not len(weak) or np.ptp(expected_s) < _TELLING_SHARE * np.median(taken_s):
+    overhead_hides_it = np.ptp(expected_s) < _TELLING_SHARE * np.median(taken_s)
+    if np.ptp(expected) < np.log(_TELLING_RATIO) or overhead_hides_it:
         return Path("unknown")
-    slopes = (taken[weak] - taken[strong]) / (expected[weak] - expected[strong])
-    if np.median(slopes) >= _LEAST_SLOPE:
-        return Path("radio" if np.mean(slopes > 0) >= 2 / 3 else "unknown")
+    (slope, _), covariance = np.polyfit(expected, taken, 1, cov=True)
+    # Near Student's t for a chance of 1 in 200 that noise alone gives such a slope.
+    if slope >= max(_LEAST_SLOPE, (2.6 + 8 / (len(lone) - 2)) * np.sqrt(covariance[0, 0])):
+        return Path("radio")
+    weakest_is_slower = taken[expected.argmax()] - np.median(taken) > np.log(_TELLING_RATIO)
+    if slope >= _LEAST_SLOPE or weakest_is_slower:
+        return Path("unknown")
     return Path(
         "other",
         "The traffic probably took another path than the radio link: uploads at "
-        f"{snr_db.min():.1f} dB were no slower than at {snr_db.max():.1f} dB. Check the clients' "
-        "route or, if the radios were at their top rate, give it as link.max_rate_bps.",
+        f"{snr_db.min():.1f} dB were hardly slower than at {snr_db.max():.1f} dB. Check the "
+        "clients' route or, if the radios were at their top rate, give it as link.max_rate_bps.",
     )

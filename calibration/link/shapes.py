@@ -38,7 +38,7 @@ def misfit(taken_s: ArrayLike, expected_s: ArrayLike) -> float:
 def fit_law(uploads: Uploads, typed: Link) -> Fitted:
     """The simplest law that explains the times. A typed gap, ceiling or table is kept."""
     given, count = typed.law, len(uploads.bits)
-    simplest = _fitted(uploads, typed, RateLaw(gap_db=given.gap_db, rates=given.rates))
+    simplest = _as_typed(uploads, typed)
     if given.rates or simplest.misfit <= TOLERATED_MISFIT:
         return simplest
     table = _table(uploads, typed)
@@ -46,7 +46,7 @@ def fit_law(uploads: Uploads, typed: Link) -> Fitted:
     if table.misfit > _WORTHWHILE * simplest.misfit:
         return simplest
     richer, steps = list(_curves(uploads, typed)), len(table.law.rates)
-    if given.is_plain and count >= 2 * steps > 2:
+    if not given.gap_db and count >= 2 * steps > 2:
         richer.append((2 * steps, table))
 
     def information_criterion(candidate: tuple[int, Fitted]) -> float:
@@ -54,6 +54,24 @@ def fit_law(uploads: Uploads, typed: Link) -> Fitted:
         return 2 * count * math.log(fit.misfit + _LEAST_MISFIT) + unknowns * math.log(count)
 
     return min([(2, simplest), *richer], key=information_criterion)[1]
+
+
+def _as_typed(uploads: Uploads, typed: Link) -> Fitted:
+    shape = RateLaw(gap_db=typed.law.gap_db, rates=typed.law.rates)
+    if not (top_bps := typed.law.max_rate_bps):
+        return _fitted(uploads, typed, shape)
+    # The SNR at which the ceiling begins depends on the efficiency, so the two are found in turn.
+    efficiency = _rough_efficiency(uploads, Link(typed.bandwidth_hz, shape))
+    for _ in range(3):
+        fit = _fitted(
+            uploads, typed, shape.model_copy(update={"max_rate_bps": top_bps / efficiency})
+        )
+        efficiency = fit.law.efficiency
+    return fit
+
+
+def _rough_efficiency(uploads: Uploads, modem: Link) -> float:
+    return float(np.quantile(modem.upload_s(uploads.bits, uploads.snr_db) / uploads.taken_s, 0.9))
 
 
 def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> Fitted:
@@ -99,7 +117,7 @@ def _curve(uploads: Uploads, typed: Link, gap: bool, ceiling: bool) -> RateLaw:
     log_top = np.log(np.median((bits / taken_s)[np.argsort(snr_db)[-_LEAST_AT_CEILING:]]))
     # A wider gap and a higher efficiency nearly cancel, but no link is over fully efficient.
     limits = [-20, 0, 0, log_top - 3], [0 if gap else 5, 1, _WIDEST_GAP_DB, log_top + 3]
-    efficiency = np.quantile(Link(typed.bandwidth_hz).upload_s(bits, snr_db) / taken_s, 0.9)
+    efficiency = _rough_efficiency(uploads, Link(typed.bandwidth_hz))
     start = [np.clip(np.log(efficiency) + 0.2, -19, -0.01), 0.01, 1, log_top]
     best = law(least_squares(errors, start, bounds=limits, loss="soft_l1", f_scale=_LEAST_MISFIT).x)
     top_bps = best.max_rate_bps and best.max_rate_bps / best.efficiency

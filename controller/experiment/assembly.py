@@ -7,11 +7,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from threading import Event
-from typing import Any
 
 import numpy as np
 
 from pinchlab.controller.experiment.adapting import Watch
+from pinchlab.controller.experiment.arrivals import ArrivalLog
 from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.experiment import Experiment
 from pinchlab.controller.experiment.inputs import Inputs
@@ -80,11 +80,12 @@ class Assembly:
             else:
                 transport = self._virtual_clock(rig, standing)
                 writer.log.clock = transport.now_s
-
-            def emit(event: str, fields: dict[str, Any]) -> None:
-                writer.emit(event, fields | {"x_m": standing.x_m} if event == "arrival" else fields)
-
-            yield self._stages(meter, standing, self._federation(transport, emit), writer)
+            emit = ArrivalLog(writer.emit, standing, settings.times_uploads)
+            federation = self._federation(transport, emit)
+            if settings.rig.link.shared:
+                # A client that is not heard would hold the band, and keep everyone else waiting.
+                federation.may_send = lambda client: client in standing.snr_db
+            yield self._stages(meter, standing, federation, writer)
 
     def _federation(self, transport: Transport, emit: Emit) -> Federation:
         given = self._settings.strategy, self._names, self._settings.seed, emit, self._cancel
@@ -101,10 +102,11 @@ class Assembly:
         return replace(planner, room=replace(planner.room, allowed=reached))
 
     def _virtual_medium(self, rig: Rig, standing: Standing) -> Medium:
+        settings, limit_s = self._settings.rig, self._settings.upload_limit_s
         if rig.mock:
             # The truth, where there is one: the optimizer must not be graded on its own model.
-            return Medium(rig.mock.upload_s, self._settings.rig.mock_shares_band)
-        return Medium(standing.upload_s, self._settings.rig.link.shared)
+            return Medium(rig.mock.upload_s, settings.mock_shares_band, limit_s)
+        return Medium(standing.upload_s, settings.link.shared, limit_s)
 
     def _virtual_clock(self, rig: Rig, standing: Standing) -> VirtualClock:
         learners = {name: self.inputs.task.learner(name) for name in self._names}
@@ -126,10 +128,7 @@ class Assembly:
             relay = partial(
                 rig.mock.open_uplink, clients=names, shared=settings.rig.mock_shares_band
             )
-        if shared and not paced:
-            # An upload may have every other client's ahead of it.
-            timeout_s = listening.task_timeout_s * len(names)
-            listening = listening.model_copy(update={"task_timeout_s": timeout_s})
+        listening = listening.model_copy(update={"task_timeout_s": settings.upload_limit_s})
         server = Server(
             listening,
             names,

@@ -11,6 +11,7 @@ from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.measuring.spot_check import spot_stops
 from pinchlab.controller.measuring.stops import even_stops, tour_time_s
+from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.network.server import Server
 
@@ -23,6 +24,7 @@ class Forecast:
     moves_m: list[float]
     """After homing. A sweep may add stops, and x* is a guess until it is measured."""
     rig_s: float
+    """All that comes before training."""
     train_s: float
     duration_s: float
     """Real time: virtual training and a simulated rig count for nothing."""
@@ -37,7 +39,7 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
         if settings.probes_link and law == LatencyFit():
             planner = planner.knowing(link=(law := LatencyFit(efficiency=ASSUMED_EFFICIENCY)))
         assumptions.append(f"The link runs at {law.in_words}.")
-    assumptions += filter(None, [settings.rig.access_note])
+    assumptions += settings.rig.link_notes
     if inputs.saved:
         planner = planner.calibrated(inputs.saved)
         moves = spot_stops(allowed, settings.seed, period_m).tolist()
@@ -61,9 +63,20 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
     # Homing may have the whole guide to cross.
     rig_s = tour_time_s(rig, [allowed[-1][1], allowed[0][0], *moves, *scan])
     train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
-    speed_up = rig.physics.carriage.time_scale if rig.physics else 1
-    real_s = rig_s / speed_up * settings.needs_rig + train_s * settings.serves
+    real_s = rig_s / settings.rig_speed_up
+    if settings.serves:
+        alone = settings.calibration.probes * settings.times_uploads
+        probing_s = _probing_s(planner, plan.x_m, alone)
+        rig_s, real_s = rig_s + probing_s, real_s + probing_s + train_s
     return Forecast(moves if rig.carriage else [], rig_s, train_s, real_s, assumptions)
+
+
+def _probing_s(planner: Planner, x_m: float, alone: int) -> float:
+    """Two tasks of every client at once, and some alone. Rates in steps would take more."""
+    latency_s = planner.latency_s(x_m, {})
+    compute_s = [planner.knowledge.compute_s[name] for name in planner.names]
+    together_s = planner.link.round_s(compute_s, latency_s - compute_s)
+    return 2 * together_s + alone * float(latency_s.mean())
 
 
 def check_experiment(settings: ExperimentSettings) -> list[Finding]:

@@ -1,5 +1,6 @@
 """Runs that can learn nothing: refused where that is foreseeable, and otherwise said at the end."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -49,6 +50,14 @@ def shortfalls(run: Run) -> Iterator[str]:
         yield (
             f"{empty} of {count(len(rounds), 'round')} got no update: "
             "see strategy.deadline_s and server.task_timeout_s"
+        )
+    drawn = Counter(name for event in rounds for name in event["draws"])
+    dropped = Counter(name for event in rounds for name in event["dropped"])
+    starved = [name for name, times in dropped.items() if times > max(drawn[name] / 2, 1)]
+    if starved and empty < len(rounds):
+        yield (
+            f"{name_list(starved)} missed most of the rounds for which they were drawn, "
+            "which biases the model towards the other clients"
         )
     if run.summary["steps"] and (cause := _why_nothing_was_learned(run)):
         yield f"nothing was learned: {cause}"

@@ -39,13 +39,13 @@ class Inputs:
         link, ratio = settings.rig.link, settings.optimizer.nu_over_omega
         if efficiency := settings.calibration.efficiency:
             link = link.model_copy(update={"efficiency": efficiency})
-        notes = _SAFE_RATIO * (ratio == "safe" and settings.chooses_q), settings.rig.access_note
+        notes = [_SAFE_RATIO] * (ratio == "safe" and settings.chooses_q) + settings.rig.link_notes
         knowledge = Knowledge(
             label_counts={name: task.label_counts(name) for name in names},
             compute_s=mean_compute_s(settings.local, names, task.rare_clients, seed),
             link=link.law(link.bandwidth_hz, saved),
             nu_over_omega=ratio if isinstance(ratio, float) else None,
-            notes=tuple(filter(None, notes)),
+            notes=tuple(notes),
         )
         given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.placement
         planner: Planner
@@ -54,7 +54,7 @@ class Inputs:
         else:
             check_buffer(strategy, settings.arrivals)
             planner = ArrivalPlanner(*given, seed, settings.local.irregular(False))
-        check_time_out(planner, settings.upload_limit_s)
+        check_time_out(planner.calibrated(saved) if saved else planner, settings.upload_limit_s)
         return cls(task, saved, planner)
 
 

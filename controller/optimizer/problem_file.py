@@ -76,7 +76,8 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
 
     fit = settings.link.law(room.link.bandwidth_hz, calibration)
     bits, compute_s = _tasks(settings, clients, fit, defaults)
-    notes += fit.warnings
+    given = settings.link.model_dump(include={"access", "max_rate_bps"}, exclude_none=True)
+    notes += [text for text in fit.warnings if not any(f"link.{key}" in text for key in given)]
     if defaults:
         notes.append(f"Defaults used: {'; '.join(defaults)}.")
     terms = {"sample_size": settings.sample_size or _SAMPLE_SIZE, "coverage": settings.coverage}

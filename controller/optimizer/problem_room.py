@@ -9,6 +9,7 @@ from pinchlab._arrays import Floats, Intervals
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer.problem import narrow_peaks_m
@@ -33,9 +34,11 @@ def room_of(
 ) -> Room:
     """Adds what it assumed to `defaults`, and what else the user should know to `notes`."""
     length_m, allowed = _guide(settings.waveguide, calibration, defaults)
+    timed = (calibration.latency if calibration else None) or LatencyFit()
     bandwidth_hz = settings.link.bandwidth_hz
     if bandwidth_hz is None:
         bandwidth_hz = (calibration and calibration.noise_bandwidth_hz) or _BANDWIDTH_HZ
+        bandwidth_hz = timed.bandwidth_hz or bandwidth_hz
         defaults.append(f"link.bandwidth_hz = {bandwidth_hz:g}")
     fit = _as_snr(calibration, settings.link, bandwidth_hz)
     sources: dict[str, Typed | None] = {client.name: None for client in clients}
@@ -58,7 +61,12 @@ def room_of(
 
     channel = Channel(bandwidth_hz, sources, fit)
     channel = keeping(channel, channel.names, "no_signal in the sweep")
-    room = Room(length_m, allowed, channel, settings.link.link(bandwidth_hz, fit))
+    link = settings.link.link(bandwidth_hz, fit)
+    if calibration and settings.link.access is None:
+        link = replace(link, shared=timed.shared)
+        defaults.append(f"link.access = {'shared' if link.shared else 'dedicated'}")
+    notes += settings.link.doubts(bandwidth_hz)
+    room = Room(length_m, allowed, channel, link)
     channel = keeping(
         channel,
         list(compress(channel.names, _best_db(room) >= _OUT_OF_REACH_DB)),

@@ -51,9 +51,7 @@ def _check_links(rig: RigSettings) -> list[Finding]:
         message = "with no ripple period, the carriage may park in a trough of the standing wave"
         remedy = "set waveguide.ripple_period_m to half a guided wavelength"
         findings.append(Finding("waveguide", "warning", message, remedy))
-    if rig.access_note:
-        findings.append(Finding("link", "warning", rig.access_note, "give link.access"))
-    return findings
+    return findings + [Finding("link", "warning", note) for note in rig.link_notes]
 
 
 def check_installation() -> list[Finding]:

@@ -160,8 +160,16 @@ class ExperimentSettings(Document):
 
     @property
     def upload_limit_s(self) -> float:
-        """The longest upload that the server waits for."""
-        return self.server.task_timeout_s if self.serves else math.inf
+        """The longest upload that is waited for. A timed one may have all the others ahead."""
+        shared = self.rig.link.shared
+        turns = len(self.rig.clients) if shared and self.times_uploads else 1
+        return self.server.task_timeout_s * turns if self.serves or shared else math.inf
+
+    @property
+    def rig_speed_up(self) -> float:
+        """Over a real carriage. A rig that is simulated or left closed takes no time."""
+        mock_scale = self.rig.physics.carriage.time_scale if self.rig.physics else 1
+        return mock_scale if self.needs_rig else math.inf
 
     @property
     def rig_to_open(self) -> RigSettings:

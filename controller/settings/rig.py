@@ -1,12 +1,20 @@
 """The rig file: the guide, the carriage, the radios and each client's link."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from pinchlab._arrays import Intervals
 from pinchlab._settings import Document, Name, Positive, SettingsPath, load_named_file, load_yaml
@@ -116,16 +124,16 @@ class RigSettings(Document):
         return self.waveguide.parking(0.0, length_m)
 
     @property
-    def access_note(self) -> str:
-        """Empty unless the file leaves out how clients get a band, and some share a radio."""
+    def link_notes(self) -> list[str]:
+        notes = list(self.link.doubts(self.link.bandwidth_hz))
         heard = Counter(radio for radio, _ in self.tones.values()).most_common(1)
-        if self.link.access or not heard or heard[0][1] < 2:
-            return ""
-        return (
-            f"{heard[0][1]} clients are on the radio {heard[0][0]}, and link.access is not given, "
-            "so each is taken to have a band to itself. If they take turns on one band, rounds "
-            "are longer: set link.access to shared. Setting it to dedicated ends this note."
-        )
+        if heard and heard[0][1] > 1 and not self.link.access:
+            notes.append(
+                f"{heard[0][1]} clients are on the radio {heard[0][0]}, and link.access is not "
+                "given, so each is taken to have a band to itself. If they take turns on one, "
+                "rounds are longer: set link.access to shared. Either value ends this note."
+            )
+        return notes
 
     @property
     def mock_shares_band(self) -> bool:
@@ -193,6 +201,14 @@ class RigSettings(Document):
             return carriage
         zones = tuple(dict.fromkeys([*carriage.no_parking_m, *guide.closed_m]))
         return carriage.model_copy(update={"no_parking_m": zones})
+
+    @field_serializer("carriage", mode="wrap")
+    def _own_zones_only(self, carriage: CarriageSettings | None, dump: Callable[[Any], Any]) -> Any:
+        """Or a zone would outlive the guide's key that it came from."""
+        if carriage is None:
+            return None
+        own = tuple(zone for zone in carriage.no_parking_m if zone not in self.waveguide.closed_m)
+        return dump(carriage.model_copy(update={"no_parking_m": own}))
 
     @field_validator("clients")
     @classmethod

@@ -1,6 +1,7 @@
 """The keys that rig files and problem files share: the guide, the link and a client's place."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -131,6 +132,16 @@ class LinkSettings(Settings):
             typed = RateLaw().model_dump(exclude={"overhead_s"}) | typed
         fit = (saved.latency if saved else None) or LatencyFit()
         return fit.in_bandwidth(bandwidth_hz).model_copy(update=typed)
+
+    def doubts(self, bandwidth_hz: float) -> Iterator[str]:
+        """A table in the wrong units is still a table."""
+        for snr_db, rate_bps in self.rates or ():
+            if not 1e-4 < (share := rate_bps / Link(bandwidth_hz).rate_bps(snr_db)) <= 1:
+                yield (
+                    f"link.rates has {rate_bps:g} bit/s at {snr_db:g} dB, which is {share:.2g} "
+                    f"times Shannon's rate in {bandwidth_hz:g} Hz. Check the table's units."
+                )
+                return
 
     def noise_dbm(self, bandwidth_hz: float) -> float:
         density = self.noise_dbm_per_hz

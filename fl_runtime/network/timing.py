@@ -98,8 +98,7 @@ class Timeline:
         client, arrival = upload.client, self._held.pop(upload.client)
         late_s = max(arrival.upload_s - upload.taken_s, 0.0)
         if upload.lost:
-            reason = f"its paced upload needs {upload.whole_s:.4g} s, more than task_timeout_s"
-            self._put(upload.end_s, Refused(client, reason, arrival.task))
+            self._put(upload.end_s, Refused(client, upload.why_lost, arrival.task))
             return
         if _is_late(arrival.upload_s, upload.taken_s):
             self._notice(

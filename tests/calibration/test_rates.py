@@ -102,6 +102,38 @@ def test_what_is_typed_is_kept_and_the_efficiency_is_found(typed):
     assert fit.efficiency == pytest.approx(0.6, rel=0.04)
 
 
+@pytest.mark.parametrize("top_bps", [3e6, 3e7])
+def test_a_typed_ceiling_does_not_stop_a_staircase_being_found(top_bps):
+    world = World(MockSettings(rates="staircase", max_rate_bps=top_bps))
+    timings = timed(world, np.linspace(0, 22, 12), np.random.default_rng(0))
+    fit = fit_latency(timings, Link(HZ, RateLaw(max_rate_bps=top_bps)))
+    for timing in timings:
+        assert Link(HZ, fit).upload_s(BITS, timing.snr_db) == pytest.approx(
+            timing.upload_s, rel=0.05
+        )
+    assert fit.warnings == ()
+
+
+def test_a_typed_table_that_the_link_does_not_follow_is_named():
+    timings = timed(World(MockSettings()), np.linspace(0, 15, 6), np.random.default_rng(0))
+    [warning] = fit_latency(timings, Link(HZ, RateLaw(rates=TABLE))).warnings
+    assert "link.rates does not explain" in warning
+
+
+@pytest.mark.parametrize("count", [6, 12])
+def test_noise_seldom_passes_for_a_radio(count):
+    rng, snr_db = np.random.default_rng(0), np.linspace(0, 20, count)
+    trials = ([Timing("a", BITS, rng.lognormal(1, 0.3), s) for s in snr_db] for _ in range(300))
+    assert sum(judge_path(timings, Link(HZ)).verdict == "radio" for timings in trials) <= 6
+
+
+def test_a_radio_that_is_mostly_at_its_ceiling_is_not_doubted():
+    timings = timed(
+        World(MockSettings(max_rate_bps=3e6)), np.linspace(0, 40, 20), np.random.default_rng(0)
+    )
+    assert judge_path(timings, Link(HZ)).verdict != "other"
+
+
 def test_a_fitted_table_grows_with_the_band():
     world = World(MockSettings(rates=TABLE, overhead_s=0))
     fit = fit_latency(timed(world, np.linspace(5, 25, 12), np.random.default_rng(0)), Link(HZ))

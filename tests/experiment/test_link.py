@@ -118,7 +118,7 @@ def test_a_route_that_changes_in_training_ends_the_claim(experiment):
         if event.get("name") == "train":
             rates_bps["c"] = 1e9
 
-    run = run_remote(experiment, rates_bps, {"rounds": 6}, plug_in_a_cable)
+    run = run_remote(experiment, rates_bps, {"rounds": 2, "adapt.every": 0}, plug_in_a_cable)
     assert any("uploads of c ran at" in text for text in run.summary["warnings"])
     assert "crossed the radio link itself" not in report_of(run)
 

@@ -5,12 +5,13 @@ from itertools import pairwise
 
 import pytest
 
+import pinchlab
 from pinchlab._errors import InputError
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
-from tests.experiment.support import FEDRAW, run_quick, sets, start
+from tests.experiment.support import FEDRAW, QUICK, run_quick, sets, start
 from tests.experiment.test_link import TINY, TINY_BITS, TYPED_BPS, TYPED_RIG
 from tests.learning.test_medium import last_end_s
 
@@ -120,3 +121,38 @@ def test_a_virtual_run_times_the_mocks_link(experiment, access, rates):
 def test_a_rig_that_leaves_access_out_gets_a_note(experiment):
     run = run_quick(experiment, changes={"rig.link.access": None})
     assert any("link.access is not given" in note for note in run.last("plan")["notes"])
+
+
+@pytest.mark.parametrize("at_s", [None, 3], ids=["never heard", "lost in training"])
+def test_a_dead_client_does_not_hold_the_band_for_good(experiment, at_s):
+    blocked = {"kind": "blockage", "clients": ["c02"], "db": 60, "at_s": at_s}
+    changes = {"rig.physics": {"clients": 4, "faults": [blocked]}, "strategy.name": "fedfa"}
+    changes |= {"strategy.sample_size": 2, "arrivals": 30, "calibration.skip_no_signal": True}
+    summary = run_quick(
+        experiment, changes=changes | SHARED | {"server.task_timeout_s": 20}
+    ).summary
+    assert summary["train_s"] < (150 if at_s else 30)
+    assert "c02" in " ".join(summary["warnings"])
+
+
+def test_clients_that_a_deadline_starves_are_named(experiment):
+    changes = {"rig.physics.clients": 6, "rounds": 6, "strategy.deadline_s": 1.0}
+    warnings = run_quick(experiment, changes=changes | SHARED).summary["warnings"]
+    assert any("c06" in text and "missed most of the rounds" in text for text in warnings)
+
+
+def test_a_calibration_carries_its_link_to_the_optimizer(experiment):
+    run = run_quick(experiment, changes=SHARED)
+    plan = pinchlab.optimize(calibration=run.calibration)
+    assert plan.access == "shared"
+    assert any("link.bandwidth_hz = 2e+06; link.access = shared" in note for note in plan.notes)
+    changes = {"link.access": "dedicated"}
+    assert pinchlab.optimize(calibration=run.calibration, changes=changes).access == "dedicated"
+
+
+def test_an_open_rig_can_be_trained_on_with_another_access(experiment):
+    (file := experiment.parent / "typed.yaml").write_text(json.dumps(TYPED_RIG))
+    changes = QUICK | SHARED | {"rig.link.gap_db": 3}
+    with pinchlab.open_rig(file) as rig, pytest.warns(UserWarning, match="gap_db is ignored"):
+        run = pinchlab.train(experiment, experiment.parent / "run", rig=rig, changes=changes)
+    assert any(arrival["upload_s"] > arrival["air_s"] for arrival in run.table("arrival"))

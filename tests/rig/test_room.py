@@ -74,6 +74,8 @@ def test_a_carriage_crosses_the_guides_zones_and_never_stands_in_one():
     zones = {key: ROOM["waveguide"][key] for key in ("allowed_m", "no_parking_m")}
     settings = rig(base={"mock": True, "waveguide": zones})
     assert rig(base=settings.model_dump(mode="json")) == settings
+    freed = rig({"waveguide.allowed_m": None}, base=settings.model_dump(mode="json"))
+    assert freed.parking[-1][1] > 9.5
     with open_rig(settings, simulated=True) as opened:
         opened.home()
         assert opened.move_to(8) == 8
@@ -142,3 +144,11 @@ def test_a_typed_modem_replaces_a_saved_one_whole_and_a_ceiling_only_caps_it(typ
     link = LinkSettings(**typed).link(2e6, Calibration(model="friis", clients={}, latency=fit))
     assert link.rate_bps(10 * math.log10(15)) == pytest.approx(mbps * 1e6)
     assert link.law.overhead_s == 0.02
+
+
+@pytest.mark.parametrize(("row", "noted"), [([5, 6e6], False), ([5, 6], True), ([-82, 6e6], True)])
+def test_a_table_in_the_wrong_units_gets_a_note(row, noted):
+    changes = {"link.gap_db": None, "link.rates": [row]}
+    problem = validate(with_changes(ROOM, changes), ProblemSettings, "problem")
+    for notes in (rig(changes).link_notes, pose(problem).notes):
+        assert any("Check the table's units" in note for note in notes) == noted
