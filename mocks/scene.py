@@ -52,6 +52,14 @@ class Scene:
                     changes_s += (armed.start_s + fault.over_s * _DRIFT_STEPS).tolist()
         return min(at_s for at_s in changes_s if at_s > t_s)
 
+    def pass_time(self, seconds: float) -> None:
+        """A simulated rig has worked for so long. A clock at 0 waits for training to start it."""
+        if self.now_s > 0:
+            self._set_s = self.now_s + seconds
+            return
+        for armed, age_s in self._in_force():
+            armed.start_s = -age_s - seconds
+
     def inject(self, fault: Fault) -> None:
         with self._lock:
             if len(self._armed) >= MAX_FAULTS:

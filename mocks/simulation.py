@@ -22,6 +22,9 @@ _FALSE_ALARMS = 1e-5
 _SEARCHED_SHARE_OF_BINS = 0.04
 _WINDOW_BINS = 2.0
 """The noise bandwidth of a window that keeps many tones apart."""
+_CLIPPING_NOISE = 0.3
+"""The distortion of a converter driven to three times full scale, over the power that it passes."""
+_SWITCHES_BEYOND_M = 0.005
 
 
 @dataclass
@@ -29,6 +32,7 @@ class _Progress:
     believed_m: float | None = None
     true_m: float = 0.0
     slip_m: float = 0.0
+    last_read_m: float | None = None
     moves: int = 0
     readings: int = 0
     elapsed_s: float = 0.0
@@ -60,7 +64,10 @@ class Simulation:
         progress.carriage_faults = [kind for kind in faults if kind == "unplug"]
         if faults:
             progress.slip_m -= (to_m - from_m) / 2
-        motor_m = self._on_guide(min(max(to_m + progress.slip_m, 0), self._physics.guide_length_m))
+        reached_m = min(max(to_m + progress.slip_m, 0), self._physics.guide_length_m)
+        if progress.slip_m and abs(to_m + progress.slip_m - reached_m) > _SWITCHES_BEYOND_M:
+            faults = [*faults, "limit_switch"]
+        motor_m = self._on_guide(reached_m)
         # The carriage stays put until the motor has crossed the slack.
         slack_m = mechanics.backlash_m / 2
         progress.true_m = min(max(progress.true_m, motor_m - slack_m), motor_m + slack_m)
@@ -68,29 +75,33 @@ class Simulation:
         if noticed := [kind for kind in faults if kind != "stall" or mechanics.firmware == "zaber"]:
             self._fail(noticed[0])
 
-    def read(self, samples: Mapping[str, int]) -> dict[str, Estimate]:
-        """Each of the mock's clients, as heard in so many samples of its radio."""
+    def spend(self, seconds: float) -> None:
+        self.progress.elapsed_s += seconds
+        self.scene.pass_time(seconds)
+
+    def read(self, captures: Mapping[str, tuple[int, int]]) -> dict[str, Estimate]:
+        """Each of the mock's clients, from a radio that drops so many samples and keeps so many."""
         physics, x_m = self._physics, self.progress.true_m
-        faults = {radio: self.scene.radio_faults(radio) for radio in samples}
+        faults = {radio: self.scene.radio_faults(radio) for radio in captures}
         if dead := [radio for radio, kinds in faults.items() if "dead_radio" in kinds]:
             raise HardwareError(f"radio {dead[0]}: no samples came from the simulated radio")
         self.progress.readings += 1
         rng = np.random.default_rng([physics.seed, self.progress.readings, abs(round(x_m * 1e9))])
-        levels_db = self.scene.snr_db(x_m) + 10 * np.log10(physics.bandwidth_hz / SAMPLE_RATE_HZ)
-        levels_db += rng.normal(0, physics.scatter_db, levels_db.size)
-        noises = rng.normal(size=(levels_db.size, 3))
-        return {
-            name: _estimate(
-                db - tone.uplink_offset_db,
-                samples[tone.radio] / _WINDOW_BINS,
-                noise,
-                clipped="clipping" in faults[tone.radio],
-            )
-            for (name, tone), db, noise in zip(
-                physics.tones.items(), levels_db, noises, strict=True
-            )
-            if tone.radio in samples
-        }
+        scatter_db = rng.normal(0, physics.scatter_db, len(physics.names))
+        noises = rng.normal(size=(scatter_db.size, 3))
+        last_m = x_m if self.progress.last_read_m is None else self.progress.last_read_m
+        self.progress.last_read_m = x_m
+        fresh, old = (self._tone_powers(x, scatter_db) for x in (x_m, last_m))
+        radios, heard = np.array([tone.radio for tone in physics.tones.values()]), {}
+        for radio, (dropped, kept) in captures.items():
+            stale, clipped = faults[radio].get("stale_samples"), "clipping" in faults[radio]
+            share = np.clip((stale.samples - dropped) / kept, 0, 1) if stale else 0.0
+            powers = (share * old + (1 - share) * fresh) * (radios == radio)
+            powers /= 1 + clipped * _CLIPPING_NOISE * (1 + powers.sum())
+            for i in np.flatnonzero(radios == radio):
+                name = self.scene.world.names[i]
+                heard[name] = _estimate(powers[i], kept / _WINDOW_BINS, noises[i], clipped)
+        return heard
 
     @property
     def true_position_m(self) -> float:
@@ -108,6 +119,13 @@ class Simulation:
         self.scene.restore(progress.pop("scene"))
         self.progress = _Progress(**progress)
 
+    def _tone_powers(self, x_m: float, scatter_db: Floats) -> Floats:
+        """Over the noise in a radio's whole band."""
+        physics = self._physics
+        offsets_db = [tone.uplink_offset_db for tone in physics.tones.values()]
+        levels_db = np.minimum(self.scene.snr_db(x_m) + scatter_db - offsets_db, 200)
+        return np.asarray(10 ** (levels_db / 10) * physics.bandwidth_hz / SAMPLE_RATE_HZ)
+
     def _on_guide(self, from_switch_m: float) -> float:
         far = self._physics.carriage.homes_at_far_end
         return round(self._physics.guide_length_m - from_switch_m if far else from_switch_m, 9)
@@ -117,9 +135,9 @@ class Simulation:
         raise HardwareError(f"the simulated carriage has the fault {kind}; home it again")
 
 
-def _estimate(level_db: float, samples: float, noise: Floats, clipped: bool) -> Estimate:
+def _estimate(power: float, samples: float, noise: Floats, clipped: bool) -> Estimate:
     """What an estimator makes of a tone: its FFT bin, over the noise in the other bins."""
-    amplitude = math.sqrt(samples * 10 ** (min(level_db, 200) / 10))
+    amplitude = math.sqrt(samples * power)
     in_bin = abs(amplitude + complex(noise[0], noise[1]) / math.sqrt(2)) ** 2
     in_bin /= math.exp(noise[2] / math.sqrt(samples))
     threshold = math.log(_SEARCHED_SHARE_OF_BINS * samples / _FALSE_ALARMS)

@@ -67,6 +67,11 @@ class Rig:
         return self._carriage.position_m
 
     @property
+    def has_switch(self) -> bool:
+        """Whether homing finds the true position again. On a rig zeroed by hand it cannot."""
+        return bool(self.settings.carriage and self.settings.carriage.homing == "switch")
+
+    @property
     def elapsed_s(self) -> float:
         """Time spent moving and reading."""
         return self._elapsed_s
@@ -79,6 +84,10 @@ class Rig:
         """Returns where the carriage is, once it has arrived and settled."""
         with self._working():
             return self._carriage.move_to(x_m)
+
+    def wait(self, seconds: float) -> None:
+        with self._working():
+            (self._cancel or Event()).wait(seconds)
 
     def distrust_position(self, cause: str) -> NoReturn:
         """The radios show that the carriage is not where it says, so it must be homed again."""

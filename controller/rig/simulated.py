@@ -26,8 +26,10 @@ class _Carriage:
 
     def home(self) -> None:
         progress = self._simulation.progress
+        if self._settings.homing == "by_hand" and progress.believed_m is not None:
+            return
         way_m = progress.true_m, self._simulation.home()
-        progress.elapsed_s += geometry.move_time_s(self._settings, *way_m)
+        self._simulation.spend(geometry.move_time_s(self._settings, *way_m))
         progress.believed_m = self._settings.offset_m
 
     def move_to(self, x_m: float) -> float:
@@ -35,11 +37,12 @@ class _Carriage:
         geometry.check_target(settings, self.allowed, x_m)
         if (from_m := progress.believed_m) is None:
             raise HardwareError("the carriage must be homed before it moves")
-        progress.elapsed_s += geometry.move_time_s(settings, from_m, x_m)
+        takes_s = geometry.move_time_s(settings, from_m, x_m)
         for stop_m in geometry.route(settings, from_m, float(x_m)):
             if stop_m != from_m:
                 self._simulation.travel(*(geometry.to_axis(settings, x) for x in (from_m, stop_m)))
                 progress.believed_m = from_m = stop_m
+        self._simulation.spend(takes_s)
         return from_m
 
     def latch(self, fault: str) -> None:
@@ -53,11 +56,16 @@ class _Radios:
     def __init__(self, simulation: Simulation, rig: RigSettings) -> None:
         self._simulation, self._links = simulation, rig.mock_links
         self._captures = {n: r.capture_size(SAMPLE_RATE_HZ) for n, r in rig.radios_in_use.items()}
+        self._timeout_s = max((r.timeout_s for r in rig.radios_in_use.values()), default=0.0)
 
     def read(self, cancel: Event | None = None) -> dict[str, SnrReading]:
-        heard = self._simulation.read({name: kept for name, (_, kept) in self._captures.items()})
+        try:
+            heard = self._simulation.read(self._captures)
+        except HardwareError:
+            self._simulation.spend(self._timeout_s)
+            raise
         samples = max(map(sum, self._captures.values()), default=0)
-        self._simulation.progress.elapsed_s += samples / SAMPLE_RATE_HZ
+        self._simulation.spend(samples / SAMPLE_RATE_HZ)
         return {client: SnrReading(*heard[link]) for client, link in self._links.items()}
 
     def describe(self) -> dict[str, Any]:
@@ -79,6 +87,9 @@ class SimulatedRig(Rig):
     @property
     def elapsed_s(self) -> float:
         return self._simulation.progress.elapsed_s
+
+    def wait(self, seconds: float) -> None:
+        self._simulation.spend(seconds)
 
     @property
     def state(self) -> dict[str, Any]:
