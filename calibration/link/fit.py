@@ -13,6 +13,9 @@ from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.shapes import fit_law
 from pinchlab.calibration.link.timing import Timing, Uploads
 
+VAGUE_EFFICIENCY = (
+    "The efficiency is not known to 5%: time more uploads, at different SNRs or sizes."
+)
 _CONTENTION = 1.15
 
 
@@ -94,9 +97,7 @@ def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
             "underestimated."
         )
     if fit.efficiency_sd is None or fit.efficiency_sd > 0.05 * fit.efficiency:
-        warnings.append(
-            "The efficiency is not known to 5%: time more uploads, at different SNRs or sizes."
-        )
+        warnings.append(VAGUE_EFFICIENCY)
     if fit.slow_uploads > 0.25 * fit.uploads:
         warnings.append(
             f"{fit.slow_uploads} of {fit.uploads} uploads were far slower than the rest and were "

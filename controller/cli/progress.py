@@ -22,6 +22,7 @@ _TITLES = {
     "pilot": "Pilot runs",
     "optimize": "Optimizing",
     "park": "Parking",
+    "prove": "Proving the position",
     "train": "Training",
 }
 _COUNTED = {"join": "join", "sweep": "reading", "spot_check": "reading", "park": "reading"}
@@ -45,7 +46,7 @@ class RunProgress:
         self._bar: TaskID | None = None
         self._train_bar: TaskID | None = None
         self._stage = ""
-        self._said: set[str] = set()
+        self.said: list[str] = []
 
     def __call__(self, event: dict[str, Any]) -> None:
         self.started = True
@@ -66,6 +67,8 @@ class RunProgress:
                     self._warn_once(note, note=True)
             case "listen":
                 stderr.print(f"Waiting for `pinchlab client` at {event['address']}")
+            case "watch" if event["radios"] == "back":
+                stderr.print("The radios are back, and training is watched again")
             case "decision":
                 stderr.print(f"{event['trigger']}: {event['action']} ({event['reason']})")
             case kind if kind == _COUNTED.get(self._stage) and self._bar is not None:
@@ -99,6 +102,6 @@ class RunProgress:
             self._bars.update(self._bar, total=done, completed=done)
 
     def _warn_once(self, message: str, note: bool = False) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if message not in self.said:
+            self.said.append(message)
             stderr.print(f"note: {message}") if note else warn(message)

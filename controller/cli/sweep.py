@@ -28,8 +28,9 @@ def sweep(
         int | None, typer.Option(min=5, max=10_000, help="Make exactly this many stops.")
     ] = None,
     precision_db: Annotated[
-        float, typer.Option(help="Or add stops, up to 100, until every curve has this sd.")
-    ] = 0.5,
+        float | None,
+        typer.Option(help="Or add stops, up to 100, until every curve has this sd (0.5)."),
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the sweep in --out.")
     ] = False,
@@ -47,7 +48,7 @@ def sweep(
     if resume and not out:
         raise InputError("--resume needs --out, the folder of the sweep to go on with")
     folder, settings = out or new_folder("sweep"), load_yaml(rig, RigSettings, overrides or ())
-    wanted = sweep_settings(stops, precision_db)
+    wanted = None if stops is precision_db is None else sweep_settings(stops, precision_db)
     with RunProgress() as progress:
         readings, calibration = sweep_to_folder(
             settings,
@@ -61,7 +62,9 @@ def sweep(
     verdicts = {name: fit.verdict for name, fit in calibration.clients.items()}
     if as_json:
         files = {"sweep": folder / SWEEP, "calibration": folder / CALIBRATION}
-        print_json({"rig": kind, "stops": made, "verdicts": verdicts, **files})
+        print_json(
+            {"rig": kind, "stops": made, "verdicts": verdicts, "warnings": progress.said, **files}
+        )
         return
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts.values()).items())
     stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")

@@ -1,72 +1,198 @@
-"""Watch the rig during training, and answer a change: refit, plan anew, and perhaps move."""
+"""Watch the rig during training. A change gets a new q at once; a lasting one, perhaps a move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from pinchlab._errors import HardwareError
+from pinchlab._settings import Settings
+from pinchlab._words import name_list
 from pinchlab.calibration.link.path import too_fast
 from pinchlab.calibration.link.timing import Timing
-from pinchlab.controller.experiment.calibrating import Calibrator
+from pinchlab.controller.experiment.moving import Mover
 from pinchlab.controller.experiment.standing import Standing
+from pinchlab.controller.measuring.comparing import Match
 from pinchlab.controller.measuring.drift import Change, UploadWatch, look_for_change
-from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.park import Parked, park
-from pinchlab.controller.measuring.stops import even_stops, tour_time_s
+from pinchlab.controller.measuring.meter import Levels, Meter
+from pinchlab.controller.measuring.park import Parked
 from pinchlab.controller.optimizer.planner import Planner
-from pinchlab.controller.policies.policy import Policy
-from pinchlab.controller.settings.experiment import AdaptSettings, SweepSettings
+from pinchlab.controller.policies.policy import Policy, Verdict
+from pinchlab.controller.settings.experiment import AdaptSettings
 from pinchlab.fl_runtime.federation import Step
 
 _MOST_TIME_FOR_A_SWEEP = 0.1
 """As a share of the training that is left."""
+_MOST_TIME_FOR_DEAD_RADIOS = 0.1
+_NOTABLE_GAIN = 0.03
+
+
+class Moment(NamedTuple):
+    step: int
+    train_s: float
+    steps_left: int
+    limit_s: float
+    """The training time that is left at most."""
+
+
+class Unsettled(Settings):
+    """A change that may yet pass, and so is kept out of the calibration."""
+
+    trigger: str
+    since_s: float
+    basis_db: dict[str, float]
+    """The SNRs here that the calibration stands for."""
+
+
+class WatchState(Settings):
+    unsettled: Unsettled | None = None
+    retry_s: float | None = None
+    """When to try the radios again, while they are dead."""
+    forgone: float = 0.0
+    """The share of J that a move would save, if it was not made."""
 
 
 @dataclass
 class Watch:
     meter: Meter
     standing: Standing
-    stops: SweepSettings
-    calibrator: Calibrator
+    mover: Mover
     settings: AdaptSettings
     every: int
     """Steps between readings."""
     times_uploads: bool
     uploads: UploadWatch
+    state: WatchState = field(default_factory=WatchState)
 
-    def is_due(self, step: Step) -> bool:
+    def is_due(self, step: Step, train_s: float) -> bool:
         odd = self.times_uploads and self.uploads.note(step.arrivals, self.standing.air_s)
-        return odd or step.number % self.every == 0
+        return (odd or step.number % self.every == 0) and train_s >= (self.state.retry_s or 0)
 
-    def look(self) -> Change | None:
-        names, reference = self.standing.planner.names, self.standing.parked.levels
-        limits = self.settings.threshold_db, self.stops.readings
+    def attend(self, policy: Policy, now: Moment) -> bool:
+        """Whether the plan was revised."""
+        rig, saved = self.meter.rig, self.standing.saved
         try:
-            return look_for_change(self.meter, names, reference, self.uploads.take(), *limits)
+            change = self._look()
+            if self.state.retry_s is not None:
+                self._note(retry_s=None)
+                self.meter.emit("watch", {"step": now.step, "radios": "back"})
+            if change:
+                self._resample(policy, change, now)
+            unsettled = self.state.unsettled
+            if unsettled and now.train_s - unsettled.since_s >= self.settings.hold_s:
+                self._settle(policy, unsettled, now)
         except HardwareError as error:
-            # Training does not need the radios, so it outlives them.
-            self.meter.warn(f"training goes on unwatched: {error}")
-            return None
+            if rig.position_m is None:
+                raise
+            self._go_on_unwatched(error, now)
+        return self.standing.saved is not saved
 
-    def answer(
-        self, policy: Policy, change: Change, step: int, steps_left: int, limit_s: float
-    ) -> None:
-        meter, x_m = self.meter, self.standing.plan.x_m
+    def close(self) -> None:
+        """Says where the last plan is known not to suit the rig as it now is."""
+        if self.state.forgone > _NOTABLE_GAIN:
+            self.meter.warn(
+                f"the rig has changed, and J would be {self.state.forgone:.0%} lower elsewhere, "
+                "but too little training was left for a move"
+            )
+        if self.state.retry_s is None:
+            try:
+                if change := self._look():
+                    self.meter.warn(f"the last plan is out of date: {change.description}")
+            except HardwareError as error:
+                self.meter.warn_once("training ended unwatched", str(error))
+
+    def _look(self) -> Change | None:
+        standing, limits = self.standing, (self.settings.threshold_db, self.mover.stops.readings)
+        # The model stands in for a client that could not be read on parking.
+        reference = standing.parked.levels.model_copy(update={"snr_db": standing.snr_db})
+        names = standing.planner.names
+        return look_for_change(self.meter, names, reference, self.uploads.take(), *limits)
+
+    def _resample(self, policy: Policy, change: Change, now: Moment) -> None:
         self._check_path(change)
-        planner = _refitted(self.standing.planner, change)
+        standing, earlier = self.standing, self.state.unsettled
+        planner, x_m = _slowed(standing.planner, change), standing.plan.x_m
+        basis_db = (
+            earlier.basis_db if earlier else planner.snr_db(x_m, standing.parked.levels.heard)
+        )
+        unsettled = Unsettled(trigger=change.description, since_s=now.train_s, basis_db=basis_db)
+        self._note(unsettled=unsettled)
         stay = planner.plan_here(x_m, change.levels.snr_db)
-        parked = Parked(stay, change.levels, self.standing.parked.ripple_gain)
-        action = "stay" if stay.q == self.standing.plan.q else "resample"
-        left_s = min(steps_left * stay.step_s, limit_s)
-        verdict = policy.weigh_move(planner, x_m, left_s, self.settings.min_gain, self._parking_s)
-        reason, spare_s = verdict.reason, max(verdict.gain, _MOST_TIME_FOR_A_SWEEP) * left_s
+        parked = Parked(stay, change.levels, standing.parked.ripple_gain)
+        refitted = self._refitted(planner, unsettled, change.levels)
+        verdict = self._weigh(policy, refitted, parked, now)
         if verdict.move_to:
-            action, parked = "move", park(meter, self.stops, planner, verdict.move_to)
-            if parked.surprise and self._sweep_s() < spare_s:
-                reason += f"; swept anew, since {parked.surprise}"
-                planner = self.calibrator.sweep(planner)
-                parked = park(meter, self.stops, planner, planner.plan())
-        said = {"trigger": change.description, "action": action, "reason": reason}
-        meter.emit("decision", {"step": step, **said, "gain": verdict.gain, "x_m": parked.plan.x_m})
-        self.standing.adopt(planner, parked)
+            verdict = replace(verdict, reason=f"{verdict.reason}, if the change lasts")
+        action = "stay" if stay.q == standing.plan.q else "resample"
+        self._decide(now, unsettled, action, verdict, x_m)
+        standing.adopt(planner, parked)
+
+    def _settle(self, policy: Policy, unsettled: Unsettled, now: Moment) -> None:
+        standing, mover, parked = self.standing, self.mover, self.standing.parked
+        if silent := sorted(parked.levels.silent & set(standing.planner.names)):
+            self.meter.warn_once("no longer heard; is the pilot tone on?", name_list(silent))
+        if mover.was_displaced(standing.planner, parked.levels):
+            planner = standing.planner
+            verdict = Verdict("the carriage had slipped", 0.0, planner.plan())
+        else:
+            planner = self._refitted(standing.planner, unsettled, parked.levels)
+            verdict = self._weigh(policy, planner, parked, now)
+        unexplained = None
+        if verdict.move_to:
+            spare_s = max(verdict.gain, _MOST_TIME_FOR_A_SWEEP) * _left_s(parked, now)
+            planner, parked, remark = mover.move(planner, verdict.move_to, spare_s)
+            verdict = replace(verdict, reason=verdict.reason + remark)
+            self._decide(now, unsettled, "move", verdict, parked.plan.x_m)
+            self._note(forgone=0.0)
+            unexplained = self._unexplained(planner, parked, now)
+        self._note(unsettled=unexplained)
+        if verdict.move_to or planner is not standing.planner:
+            standing.adopt(planner, parked)
+
+    def _unexplained(self, planner: Planner, parked: Parked, now: Moment) -> Unsettled | None:
+        """The change may have passed while the carriage was on its way."""
+        if surprise := Match.of(planner.calibration, self.meter, parked.levels).surprise:
+            basis_db = planner.snr_db(parked.plan.x_m, {})
+            return Unsettled(trigger=surprise, since_s=now.train_s, basis_db=basis_db)
+        return None
+
+    def _refitted(self, planner: Planner, unsettled: Unsettled, levels: Levels) -> Planner:
+        """Takes the change to hold all along the guide, as a drift or a blocked client's does."""
+        read = levels.heard.keys() & unsettled.basis_db.keys()
+        offsets_db = {name: levels.snr_db[name] - unsettled.basis_db[name] for name in read}
+        largest_db = max(map(abs, offsets_db.values()), default=0.0)
+        if planner.calibration and largest_db > self.settings.threshold_db:
+            return planner.calibrated(planner.calibration.shifted(offsets_db))
+        return planner
+
+    def _weigh(self, policy: Policy, planner: Planner, here: Parked, now: Moment) -> Verdict:
+        if here.levels.silent & set(planner.names):
+            return Verdict("no place is known to be better for a client that is not heard")
+        limits = _left_s(here, now), self.settings.min_gain
+        move_s = partial(self.mover.time_s, planner, here.levels)
+        verdict = policy.weigh_move(planner, here.plan.x_m, *limits, move_s)
+        self._note(forgone=verdict.gain if verdict.gain >= self.settings.min_gain else 0.0)
+        return verdict
+
+    def _decide(
+        self, now: Moment, cause: Unsettled, action: str, verdict: Verdict, x_m: float
+    ) -> None:
+        said = {"trigger": cause.trigger, "action": action, "reason": verdict.reason}
+        self.meter.emit("decision", {"step": now.step, **said, "gain": verdict.gain, "x_m": x_m})
+
+    def _go_on_unwatched(self, error: HardwareError, now: Moment) -> None:
+        """Training does not need the radios, so it outlives them."""
+        meter, standing = self.meter, self.standing
+        if self.state.retry_s is None:
+            meter.warn_once(f"training goes on unwatched: {error}")
+            meter.emit("watch", {"step": now.step, "radios": "lost"})
+        if meter.x_m != standing.plan.x_m:
+            # They failed in the midst of a move. The plan in force is for the place that it left.
+            meter.emit("move", {"x_m": meter.rig.move_to(standing.plan.x_m)})
+        timeout_s = max(radio.timeout_s for radio in meter.rig.settings.radios_in_use.values())
+        self._note(retry_s=now.train_s + timeout_s / _MOST_TIME_FOR_DEAD_RADIOS)
+
+    def _note(self, **changes: Any) -> None:
+        self.state = self.state.model_copy(update=changes)
 
     def _check_path(self, change: Change) -> None:
         standing, bits = self.standing, self.standing.planner.bits
@@ -77,20 +203,12 @@ class Watch:
         if doubt := too_fast(timings, standing.planner.link.bandwidth_hz):
             self.meter.emit("warning", {"message": doubt, "about": "path"})
 
-    def _parking_s(self, x_m: float) -> float:
-        stops = [self.standing.plan.x_m] + [x_m] * (self.stops.ripple_stops + 2)
-        return tour_time_s(self.meter.rig.settings, stops)
 
-    def _sweep_s(self) -> float:
-        rig, x_m = self.meter.rig, self.meter.x_m
-        stops = even_stops(rig.allowed, self.stops.min_stops, 0, None).tolist()
-        return tour_time_s(rig.settings, [x_m, *stops, x_m])
+def _left_s(parked: Parked, now: Moment) -> float:
+    return min(now.steps_left * parked.plan.step_s, now.limit_s)
 
 
-def _refitted(planner: Planner, change: Change) -> Planner:
-    """Takes the change to hold all along the guide, as a drift or a blocked client's does."""
-    if planner.calibration:
-        planner = planner.calibrated(planner.calibration.shifted(change.offsets_db))
+def _slowed(planner: Planner, change: Change) -> Planner:
     known = planner.knowledge.slowdown
     found = {name: known.get(name, 1.0) * ratio for name, ratio in change.slowdowns.items()}
     return planner.knowing(slowdown=known | found)

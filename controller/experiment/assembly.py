@@ -15,12 +15,14 @@ from pinchlab.controller.experiment.adapting import Watch
 from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.experiment import Experiment
 from pinchlab.controller.experiment.inputs import Inputs
+from pinchlab.controller.experiment.moving import Mover
 from pinchlab.controller.experiment.pilot import run_pilots
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Schedule, Training
 from pinchlab.controller.measuring.drift import UploadWatch
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.probe import Prober
+from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.policies.policy import Policy
 from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
@@ -155,10 +157,11 @@ class Assembly:
     ) -> Experiment:
         settings, task, saved = self._settings, self._inputs.task, self._inputs.saved
         slow, rounds = not settings.simulated, settings.strategy.synchronous
+        prover = Prover(meter, settings.sweep)
         calibrator = Calibrator(
-            meter, writer.folder, settings.calibration, settings.sweep, saved, slow
+            meter, prover, writer.folder, settings.calibration, settings.sweep, saved, slow
         )
-        shared = meter, standing, settings.sweep, calibrator
+        tools = settings.sweep, calibrator, prover
         pilots = None
         if settings.chooses_q and settings.optimizer.nu_over_omega == "pilot":
             pilots = partial(run_pilots, task=task, cancel=self._cancel)
@@ -171,12 +174,15 @@ class Assembly:
             checkpoint_every_s=settings.checkpoint_every_s,
         )
         uploads = UploadWatch(settings.rig.link.shared)
-        watch = Watch(*shared, settings.adapt, every, settings.times_uploads, uploads)
+        mover = Mover(meter, *tools)
+        watch = Watch(
+            meter, standing, mover, settings.adapt, every, settings.times_uploads, uploads
+        )
         check = self._local.check if self._local else None
         join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
         training = Training(meter, standing, federation, writer, schedule, Policy(), watch)
         prober = self._prober(meter, standing, federation)
-        return Experiment(*shared, prober, pilots, join, training, task)
+        return Experiment(meter, standing, *tools, prober, pilots, join, training, task)
 
     def _prober(self, meter: Meter, standing: Standing, federation: Federation) -> Prober | None:
         settings, gradients = self._settings, self._settings.optimizer.c == "gradients"

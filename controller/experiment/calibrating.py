@@ -11,6 +11,7 @@ from pinchlab.calibration.files.sweeps import read_sweep, write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.measuring.spot_check import spot_check
 from pinchlab.controller.measuring.sweep import Sweeper, fitter
 from pinchlab.controller.optimizer.planner import Planner
@@ -22,6 +23,7 @@ from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSe
 @dataclass(frozen=True)
 class Calibrator:
     meter: Meter
+    prover: Prover
     folder: Path
     settings: CalibrationSettings
     stops: SweepSettings
@@ -30,20 +32,30 @@ class Calibrator:
     """Whether a sweep takes real time, and so is worth showing as it grows, and taking up again."""
 
     def calibrate(self, planner: Planner) -> Planner:
+        """Like `sweep`, it runs within the prover's `repeat`."""
         path = self.folder / SWEEP
         if not self.meter.rig.settings.tones:
             return self._accepted(planner.calibrated(self.saved)) if self.saved else planner
         if self.slow and path.exists():
             stages = [stage["name"] for stage in load_run(self.folder).table("stage")]
-            if "sweep" in stages:
+            if [name for name in stages if name in ("sweep", "spot_check")][-1:] == ["sweep"]:
                 return self.sweep(planner, read_sweep(path))
         if self.saved:
-            readings, surprise = spot_check(self.meter, self.saved, planner.seed)
+            self.prover.mark()
+            readings, surprise = spot_check(
+                self.meter, self.saved, planner.seed, self.stops.readings
+            )
             write_sweep(path, readings)
             if not surprise:
                 return self._accepted(planner.calibrated(self.saved))
+            self.prover.prove(self.saved)
             self.meter.warn(f"the saved calibration no longer holds ({surprise}); sweeping anew")
         return self.sweep(planner)
+
+    def discard(self) -> None:
+        """Neither a resume nor another run may take up what was measured after a slip."""
+        set_aside(self.folder / SWEEP)
+        (self.folder / CALIBRATION).unlink(missing_ok=True)
 
     def sweep(self, planner: Planner, earlier: Sweep | None = None) -> Planner:
         fit = fitter(self.settings)
@@ -60,9 +72,11 @@ class Calibrator:
                 with suppress(InputError):
                     fit_channel(readings, model="guided").save(self.folder / CALIBRATION)
 
-        if earlier is None:
+        tools = self.meter, self.prover, self.stops
+        sweeper = Sweeper(*tools, planner.seed, fit_and_show, save, planner.regret)
+        if not (earlier and sweeper.still_holds(earlier)):
+            earlier = None
             set_aside(self.folder / SWEEP)
-        sweeper = Sweeper(self.meter, self.stops, planner.seed, fit_and_show, save, planner.regret)
         return self._accepted(planner.calibrated(sweeper.run(earlier)[1]))
 
     def _accepted(self, planner: Planner) -> Planner:

@@ -10,7 +10,7 @@ from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.measuring.spot_check import spot_stops
-from pinchlab.controller.measuring.stops import even_stops, tour_time_s
+from pinchlab.controller.measuring.stops import first_stops, proof_time_s, tour_time_s
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.network.server import Server
 
@@ -45,7 +45,7 @@ def forecast(settings: ExperimentSettings) -> Forecast:
         flat = ClientFit(curve=Curve(x_m=(0,), level_db=(ASSUMED_SNR_DB,), sd_db=(0,)))
         guess = Calibration(model="measured", clients=dict.fromkeys(rig.tones, flat))
         planner = planner.calibrated(guess)
-        moves = even_stops(allowed, settings.sweep.min_stops, settings.seed, period_m).tolist()
+        moves = first_stops(rig, allowed, settings.sweep.min_stops, settings.seed).tolist()
         assumptions.append(
             f"Radio clients are at {ASSUMED_SNR_DB:g} dB, and the sweep needs no more than "
             f"{settings.sweep.min_stops} stops; give calibration.file for a closer forecast."
@@ -60,6 +60,8 @@ def forecast(settings: ExperimentSettings) -> Forecast:
     scan = moves[-1:] * (settings.sweep.ripple_stops + 1 if free and period_m else 0)
     # Homing may have the whole guide to cross.
     rig_s = tour_time_s(rig, [allowed[-1][1], allowed[0][0], *moves, *scan])
+    if rig.tones and settings.sweep.prove_position and not inputs.saved:
+        rig_s += proof_time_s(rig, moves[-1])
     train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
     real_s = rig_s * settings.needs_rig + train_s * settings.serves
     return Forecast(moves if rig.carriage else [], rig_s, train_s, real_s, assumptions)

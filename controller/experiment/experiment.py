@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Training
+from pinchlab.controller.measuring.comparing import Match
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.park import Parked, park, plan_from
 from pinchlab.controller.measuring.probe import Prober
-from pinchlab.controller.measuring.spot_check import check_position
+from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.folder import CHECKPOINT, MODEL
 from pinchlab.controller.settings.experiment import SweepSettings
@@ -22,6 +24,7 @@ class Experiment:
     standing: Standing
     stops: SweepSettings
     calibrator: Calibrator
+    prover: Prover
     prober: Prober | None
     pilots: Callable[[Planner], Planner] | None
     wait_for_clients: Callable[[], object]
@@ -40,37 +43,60 @@ class Experiment:
         if rig_state is None:
             self._prepare()
         elif not meter.rig.restore(rig_state):
-            meter.emit("move", {"x_m": meter.rig.move_to(standing.x_m)})
-            check_position(standing.planner.calibration, meter, meter.levels("spot_check").heard)
+            training.watch.mover.go_back(standing.planner, standing.parked)
         training.run()
         self.task.save_model(folder / MODEL, training.federation.weights)
 
     def _prepare(self) -> None:
         label_counts = dict(self.training.federation.label_counts)
-        planner = self.calibrator.calibrate(
-            self.standing.planner.knowing(label_counts=label_counts)
-        )
+        given = self.standing.planner.knowing(label_counts=label_counts)
+        planner, parked, surprise = self._proved(partial(self.calibrator.calibrate, given))
+        if surprise:
+            self.meter.warn(
+                f"the room has changed since it was measured ({surprise}); sweeping anew"
+            )
+            planner, parked, surprise = self._proved(partial(self.calibrator.sweep, given))
+        if surprise:
+            self.meter.warn(f"the SNRs differ from the calibration: {surprise}")
+        if self.prober and self.prober.alone:
+            if not planner.link.law.is_plain:
+                planner, parked = self._timed_in_place(self.prober, planner, parked)
+            for message in self.prober.doubts(planner, parked.levels.snr_db):
+                self.meter.warn(message)
+        self.standing.adopt(planner, parked)
+
+    def _proved(self, calibrate: Callable[[], Planner]) -> tuple[Planner, Parked, str]:
+        """One proof on parking covers every move before it. Any surprise is then the room's."""
+
+        def work() -> tuple[Planner, Parked]:
+            planner = calibrate()
+            reused = planner.calibration is self.calibrator.saved
+            planner, parked = self._parked(planner)
+            if reused:
+                self.prover.confirm(planner.calibration, parked.levels)
+            else:
+                self.prover.prove(planner.calibration)
+            return planner, parked
+
+        planner, parked = self.prover.repeat(work, self.calibrator.discard)
+        return planner, parked, Match.of(planner.calibration, self.meter, parked.levels).surprise
+
+    def _parked(self, planner: Planner) -> tuple[Planner, Parked]:
         if self.prober:
             planner = self._probed(self.prober, planner)
         if self.pilots:
             self.meter.begin("pilot")
             planner = self.pilots(planner)
         self.meter.begin("optimize")
-        parked = park(self.meter, self.stops, planner, planner.with_uncertainty(planner.plan()))
-        if parked.surprise:
-            self.meter.warn(f"the SNRs differ from the calibration: {parked.surprise}")
-        if self.prober and self.prober.alone:
-            if not planner.link.law.is_plain:
-                planner, parked = self._timed_in_place(self.prober, planner, parked)
-            for message in planner.knowledge.link.warnings:
-                self.meter.warn(message)
-        self.standing.adopt(planner, parked)
+        smooth = planner.with_uncertainty(planner.plan())
+        return planner, park(self.meter, self.stops, planner, smooth)
 
     def _probed(self, prober: Prober, planner: Planner) -> Planner:
         """Probes near the final position, where uploads are quickest and most like the run's."""
         self.meter.begin("probe")
-        x_m = self.meter.rig.move_to(planner.plan(baselines=False).x_m)
-        self.standing.stand_at(planner, x_m, self.meter.levels("probe", self.stops.readings).snr_db)
+        x_m = self.meter.move_to(planner.plan(baselines=False).x_m)
+        levels = self.meter.levels("probe", self.stops.readings, planner.snr_db(x_m, {}))
+        self.standing.stand_at(planner, x_m, levels.snr_db)
         return prober.run(planner, self.standing.snr_db)
 
     def _timed_in_place(

@@ -1,17 +1,28 @@
 """A sweep with no training after it, saved as it goes."""
 
+import logging
 from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from pinchlab._errors import InputError
-from pinchlab._settings import validate
+from pinchlab._files import write_json
+from pinchlab._settings import Document, load_json, validate
 from pinchlab.calibration.files.sweeps import read_sweep, write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.measuring.sweep import Sweeper, fitter
-from pinchlab.controller.records.folder import CALIBRATION, MANIFEST, SERIAL_LOG, SWEEP, lock_folder
+from pinchlab.controller.records.folder import (
+    CALIBRATION,
+    MANIFEST,
+    SERIAL_LOG,
+    SWEEP,
+    lock_folder,
+    set_aside,
+)
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
@@ -19,41 +30,74 @@ from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.fl_runtime.dispatch import Emit
 
 _MOST_STOPS = 100
+_ASKED = "sweep-settings.json"
 
 
-def sweep_settings(stops: int | None, precision_db: float) -> SweepSettings:
-    counts = {"min_stops": stops, "max_stops": stops} if stops else {"max_stops": _MOST_STOPS}
-    return validate({"precision_db": precision_db, **counts}, SweepSettings, "sweep")
+class _Asked(Document):
+    sweep: SweepSettings
+
+
+def sweep_settings(stops: int | None, precision_db: float | None) -> SweepSettings:
+    given: dict[str, float] = {} if precision_db is None else {"precision_db": precision_db}
+    given |= {"min_stops": stops, "max_stops": stops} if stops else {"max_stops": _MOST_STOPS}
+    return validate(given, SweepSettings, "sweep")
+
+
+def _log_warnings(event: str, fields: dict[str, Any]) -> None:
+    if event == "warning":
+        logging.getLogger("pinchlab").warning(fields["message"])
 
 
 def sweep_rig(
     rig: Rig,
     settings: SweepSettings,
     path: Path | None,
-    emit: Emit = lambda *_: None,
+    emit: Emit = _log_warnings,
     earlier: Sweep | None = None,
 ) -> tuple[Sweep, Calibration]:
     _require_radios(rig.settings)
     meter = Meter(rig, emit)
-    if rig.position_m is None:
+    # A position that is merely remembered would hide a slip in the sweep that was interrupted.
+    if rig.position_m is None or earlier:
         meter.begin("home")
         rig.home()
-    save = partial(write_sweep, path) if path else lambda _: None
-    return Sweeper(meter, settings, 0, fitter(CalibrationSettings()), save).run(earlier)
+    prover, save = Prover(meter, settings), partial(write_sweep, path) if path else lambda _: None
+    sweeper = Sweeper(meter, prover, settings, 0, fitter(CalibrationSettings()), save)
+
+    def discard() -> None:
+        nonlocal earlier
+        earlier = None
+        if path:
+            set_aside(path)
+
+    def work() -> tuple[Sweep, Calibration]:
+        sweep, calibration = sweeper.run(earlier)
+        rig.move_to(prover.telling_place(calibration))
+        prover.prove(calibration)
+        return sweep, calibration
+
+    if earlier and not sweeper.still_holds(earlier):
+        discard()
+    return prover.repeat(work, discard)
 
 
 def sweep_to_folder(
     rig: RigSettings,
-    settings: SweepSettings,
+    settings: SweepSettings | None,
     folder: Path,
     *,
     resume: bool,
     emit: Emit,
     cancel: Event | None,
 ) -> tuple[Sweep, Calibration]:
+    """With no `settings`, a resumed sweep keeps those that it began with."""
     _require_radios(rig)
     with lock_folder(folder):
-        earlier = _earlier_part(rig, folder, resume)
+        earlier, asked = _earlier_part(rig, folder, resume), folder / _ASKED
+        if not settings and resume and asked.exists():
+            settings = load_json(asked, _Asked).sweep
+        settings = settings or sweep_settings(None, None)
+        write_json(asked, _Asked(sweep=settings))
         with open_rig(rig, cancel=cancel, serial_log=folder / SERIAL_LOG) as opened:
             sweep, calibration = sweep_rig(opened, settings, folder / SWEEP, emit, earlier)
         calibration.save(folder / CALIBRATION)

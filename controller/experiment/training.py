@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
+
 from pinchlab._errors import Interrupted
 from pinchlab._settings import Settings, validate
-from pinchlab.controller.experiment.adapting import Watch
+from pinchlab.controller.experiment.adapting import Moment, Watch, WatchState
 from pinchlab.controller.experiment.standing import SavedStanding, Standing
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.policies.policy import Now, Policy
@@ -25,6 +27,7 @@ class Checkpoint(Settings):
     odd_uploads: dict[str, list[float]]
     tested_step: int | None
     accuracy: float
+    watch: WatchState = Field(default_factory=WatchState)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Training:
         path = self.writer.folder / CHECKPOINT
         saved = validate(self.federation.restore(path), Checkpoint, str(path))
         self.standing.restore(saved.standing)
-        self.watch.uploads.odd = saved.odd_uploads
+        self.watch.uploads.odd, self.watch.state = saved.odd_uploads, saved.watch
         self._tested_step, self._accuracy = saved.tested_step, saved.accuracy
         return saved.rig
 
@@ -76,6 +79,9 @@ class Training:
         if self._tested_step != self.federation.steps:
             self._test()
         self._checkpoint()
+        # After the checkpoint, so that a run that is lengthened goes on as if it had never ended.
+        if self.watch.every:
+            self.watch.close()
 
     def _announce(self) -> None:
         progress = {"total": self.schedule.steps, "done": self.federation.steps}
@@ -120,15 +126,14 @@ class Training:
         self.writer.emit("evaluate", progress | {"accuracy": self._accuracy, "metrics": metrics})
 
     def _adapted(self, step: Step) -> bool:
-        if not self.watch.every or self._finished() or not self.watch.is_due(step):
+        limits, train_s = self.schedule, self.federation.train_s
+        if not self.watch.every or self._finished() or not self.watch.is_due(step, train_s):
             return False
-        limits = self.schedule
+        now = Moment(step.number, train_s, limits.steps - step.number, limits.train_s - train_s)
         with self._charged():
-            if change := self.watch.look():
-                left = limits.steps - step.number, limits.train_s - self.federation.train_s
-                self.watch.answer(self.policy, change, step.number, *left)
+            if revised := self.watch.attend(self.policy, now):
                 self._announce()
-        return change is not None
+        return revised
 
     @contextmanager
     def _charged(self) -> Iterator[None]:
@@ -148,6 +153,7 @@ class Training:
             odd_uploads=self.watch.uploads.odd,
             tested_step=self._tested_step,
             accuracy=self._accuracy,
+            watch=self.watch.state,
         )
         self.federation.save(self.writer.folder / CHECKPOINT, checkpoint.model_dump(mode="json"))
         self._saved_at = time.monotonic()

@@ -21,8 +21,6 @@ _TOTAL_SLACK = 0.1
 @dataclass(frozen=True)
 class Change:
     levels: Levels
-    offsets_db: dict[str, float]
-    """Taken at one position, so that the standing wave cancels."""
     slowdowns: dict[str, float]
     description: str
 
@@ -76,13 +74,11 @@ def look_for_change(
         if len(ratios) >= _UPLOADS_IN_A_ROW
     }
 
-    def offsets(levels: Levels) -> dict[str, float]:
-        read = (name for name in names if name in levels.snr_db)
-        return {name: levels.snr_db[name] - reference.snr_db[name] for name in read}
-
     def beyond(levels: Levels, noise_db: float) -> dict[str, float]:
         limit_db = max(threshold_db, noise_db)
-        return {name: db for name, db in offsets(levels).items() if abs(db) > limit_db}
+        read = (name for name in names if name in levels.snr_db)
+        offsets_db = {name: levels.snr_db[name] - reference.snr_db[name] for name in read}
+        return {name: db for name, db in offsets_db.items() if abs(db) > limit_db}
 
     if not (slowdowns or beyond(meter.levels("watch"), _SUSPECT_SDS * reference.scatter_db)):
         return None
@@ -90,11 +86,14 @@ def look_for_change(
     sd_db = max(levels.scatter_db, reference.scatter_db) * math.sqrt(2 / readings)
     changed = beyond(levels, _CONFIRM_SDS * sd_db)
     slowdowns = {name: ratio for name, ratio in slowdowns.items() if name not in changed}
-    findings = [f"{name}'s SNR moved by {db:+.1f} dB" for name, db in changed.items()]
+    findings = [
+        f"{name} fell silent" if name in levels.silent else f"{name}'s SNR moved by {db:+.1f} dB"
+        for name, db in changed.items()
+    ]
     findings += [
         f"{name}'s uploads take {r:.2f} times the model's" for name, r in slowdowns.items()
     ]
     if not findings:
         return None
     more = f", and {len(findings) - 3} more" if len(findings) > 3 else ""
-    return Change(levels, offsets(levels), slowdowns, ", ".join(findings[:3]) + more)
+    return Change(levels, slowdowns, ", ".join(findings[:3]) + more)

@@ -1,26 +1,44 @@
 """SNR readings in the link's bandwidth, each one logged."""
 
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from pinchlab._settings import Settings
+from pinchlab._words import name_list
 from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.calibration.sweep import Reading
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.fl_runtime.dispatch import Emit
 
-Purpose = Literal["sweep", "spot_check", "probe", "scan", "watch"]
+Purpose = Literal["sweep", "spot_check", "probe", "scan", "proof", "watch"]
+Expected = Mapping[str, float] | None
+"""Roughly what the SNRs should be. A client that is silent against all odds is waited for."""
+
+_WELL_ABOVE_FLOOR_DB = 6.0
+_PAUSE_S = 2.0
+_MOST_PAUSES = 15
+_CLIPPED = "the receiver is clipping, so its readings are left out; lower its gain"
 
 
 class Levels(Settings):
-    """The radio clients' SNRs at one position. For a silent client it is the detection floor."""
+    """The radio clients' mean SNRs at one position.
+
+    For a silent client it is the detection floor. One whose radio clipped is left out.
+    """
 
     snr_db: dict[str, float]
     silent: frozenset[str] = frozenset()
+    readings: int = 1
+    sd_db: dict[str, float] = Field(default_factory=dict)
+    """Of one reading; empty if there was only one."""
     scatter_db: float = 0.0
-    """The sd of one reading; 0 if there was only one."""
+    """The median of those."""
 
     @property
     def heard(self) -> dict[str, float]:
@@ -31,6 +49,7 @@ class Levels(Settings):
 class Meter:
     rig: Rig
     emit: Emit
+    _said: set[str] = field(default_factory=set)
 
     @property
     def x_m(self) -> float:
@@ -43,42 +62,68 @@ class Meter:
     def warn(self, message: str) -> None:
         self.emit("warning", {"message": message})
 
-    def read(self, purpose: Purpose) -> list[Reading]:
-        """One reading of each radio client, as its radio gave it."""
-        readings = self._read()
-        self._log(self._levels([readings]), purpose)
-        return readings
+    def warn_once(self, message: str, subject: str = "") -> None:
+        """Messages that differ only in their subject or their numbers count as one."""
+        if (gist := re.sub(r"[-+]?\d[\d.,]*", "", message)) not in self._said:
+            self._said.add(gist)
+            self.warn(f"{subject}: {message}" if subject else message)
 
-    def levels(self, purpose: Purpose, count: int = 1) -> Levels:
-        """The mean of `count` readings."""
-        levels = self._levels([self._read() for _ in range(count)])
-        self._log(levels, purpose)
-        return levels
+    def move_to(self, x_m: float) -> float:
+        x_m = self.rig.move_to(x_m)
+        # A radio may buffer more than its `discard`, and then first tells of the last position.
+        self.rig.read_snr()
+        return x_m
 
-    def in_link_bandwidth(self, reading: Reading) -> float:
-        link_hz = self.rig.settings.link.bandwidth_hz
-        return float(convert_snr_db(reading.snr_db, reading.noise_bandwidth_hz or link_hz, link_hz))
-
-    def _read(self) -> list[Reading]:
-        return [
-            Reading(self.x_m, name, r.snr_db, r.noise_bandwidth_hz, r.status, self.rig.elapsed_s)
-            for name, r in self.rig.read_snr().items()
-        ]
-
-    def _levels(self, repeats: list[list[Reading]]) -> Levels:
-        names = [reading.client for reading in repeats[0]]
-        snr_db = np.array([list(map(self.in_link_bandwidth, readings)) for readings in repeats])
-        silent = (
-            np.mean([[r.status == "no_signal" for r in each] for each in repeats], axis=0) > 0.5
-        )
-        spread = snr_db.std(axis=0, ddof=1) if len(repeats) > 1 and names else [0.0]
-        return Levels(
-            snr_db=dict(zip(names, snr_db.mean(axis=0).tolist(), strict=True)),
-            silent=frozenset(name for name, quiet in zip(names, silent, strict=True) if quiet),
-            scatter_db=float(np.median(spread)),
-        )
-
-    def _log(self, levels: Levels, purpose: Purpose) -> None:
-        if levels.snr_db:
+    def read(self, purpose: Purpose, count: int, expected: Expected = None) -> list[Reading]:
+        """`count` readings of each radio client, as its radio gave them."""
+        for pauses_left in range(_MOST_PAUSES, -1, -1):
+            readings = [reading for _ in range(count) for reading in self._read()]
+            if not (pauses_left and self._dropped_out(readings, expected or {})):
+                break
+            self.rig.wait(_PAUSE_S)
+        if (levels := self.mean_of(readings)).snr_db:
             snr_db = dict.fromkeys(levels.snr_db) | levels.heard
             self.emit("reading", {"x_m": self.x_m, "snr_db": snr_db, "purpose": purpose})
+        return readings
+
+    def levels(self, purpose: Purpose, count: int = 1, expected: Expected = None) -> Levels:
+        return self.mean_of(self.read(purpose, count, expected))
+
+    def mean_of(self, readings: Sequence[Reading]) -> Levels:
+        clipped = {reading.client for reading in readings if reading.status == "clipped"}
+        snr_db, silent = defaultdict(list), defaultdict(list)
+        for reading in readings:
+            if reading.client not in clipped:
+                snr_db[reading.client].append(self._in_link_bandwidth(reading))
+                silent[reading.client].append(reading.status == "no_signal")
+        sd_db = {name: float(np.std(db, ddof=1)) for name, db in snr_db.items() if len(db) > 1}
+        return Levels(
+            snr_db={name: float(np.mean(db)) for name, db in snr_db.items()},
+            silent=frozenset(name for name, quiet in silent.items() if np.mean(quiet) > 0.5),
+            readings=min(map(len, snr_db.values()), default=1),
+            sd_db=sd_db,
+            scatter_db=float(np.median([*sd_db.values()] or 0.0)),
+        )
+
+    def _read(self) -> list[Reading]:
+        heard, doubts = self.rig.read_snr(), defaultdict(list)
+        for name, reading in heard.items():
+            for doubt in reading.warnings + (_CLIPPED,) * (reading.status == "clipped"):
+                doubts[doubt].append(name)
+        for doubt, names in doubts.items():
+            self.warn_once(doubt, f"reading {name_list(names)}")
+        return [
+            Reading(self.x_m, name, r.snr_db, r.noise_bandwidth_hz, r.status, self.rig.elapsed_s)
+            for name, r in heard.items()
+        ]
+
+    def _dropped_out(self, readings: list[Reading], expected: Mapping[str, float]) -> bool:
+        return any(
+            expected[reading.client] > self._in_link_bandwidth(reading) + _WELL_ABOVE_FLOOR_DB
+            for reading in readings
+            if reading.status == "no_signal" and reading.client in expected
+        )
+
+    def _in_link_bandwidth(self, reading: Reading) -> float:
+        link_hz = self.rig.settings.link.bandwidth_hz
+        return float(convert_snr_db(reading.snr_db, reading.noise_bandwidth_hz or link_hz, link_hz))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from pinchlab._errors import HardwareError
+from pinchlab.controller.measuring.comparing import difference, ripple_sd_db
 from pinchlab.controller.measuring.meter import Levels, Meter
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
-from pinchlab.controller.measuring.spot_check import check_position
 from pinchlab.controller.optimizer.baselines import simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.plan import Plan
@@ -13,6 +13,7 @@ from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.settings.experiment import SweepSettings
 
 _LEAST_NOTABLE_SWING = 0.04
+_MOST_SCANS = 3
 
 
 @dataclass(frozen=True)
@@ -20,34 +21,28 @@ class Parked:
     plan: Plan
     levels: Levels
     ripple_gain: float | None = None
-    surprise: str = ""
-    """How the SNRs there differ from the calibration, if they do."""
 
 
 def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) -> Parked:
     """`smooth` is the plan on the fitted curves. A pinned position is taken as it is."""
-    rig = meter.rig
-    period_m = rig.settings.waveguide.ripple_period_m
-    free = planner.placement == "optimal" and bool(rig.settings.tones)
+    free = planner.placement == "optimal" and bool(meter.rig.settings.tones)
     count = settings.ripple_stops if free else 0
     meter.begin("park", count + 1)
-    x_m, ripple_gain = smooth.x_m, None
-    if period_m and len(stops := scan_stops(planner.room.allowed, x_m, period_m, count)):
-
-        def cost_at(stop_m: float) -> float:
-            return planner.cost(rig.move_to(stop_m), meter.levels("scan").snr_db)
-
-        x_m, ripple_gain = find_crest(stops, period_m, cost_at)
-
-    meter.emit("move", {"x_m": rig.move_to(x_m)})
-    levels = meter.levels("scan", settings.readings)
-    surprise = check_position(planner.calibration, meter, levels.heard)
+    swing_db = 2 * ripple_sd_db(planner.calibration)
+    for _ in range(_MOST_SCANS):
+        x_m, ripple_gain, scanned = _scan(meter, planner, smooth.x_m, count)
+        meter.move_to(x_m)
+        levels = meter.levels("scan", settings.readings, planner.snr_db(x_m, {}))
+        # A change in the midst of a scan would pass for the ripple.
+        if not any(difference(each, levels, swing_db) for each in scanned):
+            break
+    meter.emit("move", {"x_m": meter.x_m})
     if levels.snr_db and not levels.heard.keys() & set(planner.names):
         raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
     plan = plan_from(planner, smooth, x_m, levels)
     if ripple_gain and smooth.mode == "sync":
         plan = plan.with_notes(*_ripple_notes(planner, smooth.x_m, ripple_gain))
-    return Parked(plan, levels, ripple_gain, surprise)
+    return Parked(plan, levels, ripple_gain)
 
 
 def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Plan:
@@ -58,6 +53,22 @@ def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Pl
     carried = {key: getattr(earlier, key) for key in ("gap", "x_sd_m", "expected_regret")}
     plan = planner.plan_here(x_m, levels.snr_db).model_copy(update=carried)
     return plan.with_notes(*(note for note in earlier.notes if note not in outdated))
+
+
+def _scan(
+    meter: Meter, planner: Planner, x_m: float, count: int
+) -> tuple[float, float | None, list[Levels]]:
+    """The crest near `x_m`, its gain, and the readings that found it."""
+    period_m, scanned = meter.rig.settings.waveguide.ripple_period_m, []
+    if not (period_m and len(stops := scan_stops(planner.room.allowed, x_m, period_m, count))):
+        return x_m, None, []
+
+    def cost_at(stop_m: float) -> float:
+        stop_m = meter.move_to(stop_m)
+        scanned.append(meter.levels("scan"))
+        return planner.cost(stop_m, scanned[-1].snr_db)
+
+    return *find_crest(stops, period_m, cost_at), scanned
 
 
 def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.link.fit import LatencyFit, fit_latency
+from pinchlab.calibration.link.fit import VAGUE_EFFICIENCY, LatencyFit, fit_latency
 from pinchlab.calibration.link.shapes import TOLERATED_MISFIT, misfit
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.controller.measuring.meter import Meter
@@ -20,6 +20,8 @@ _KEEPS_TIME_S = 0.01
 _HOST_JITTER_S = 0.05
 _MOST_TIMED_IN_TURN = 24
 _LEAST_SHARE_OF_TURNS = 0.75
+_TOLERATED_SD = 0.05
+"""Of an upload's predicted time, as a share."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Prober:
 
     def run(self, planner: Planner, snr_db: Mapping[str, float]) -> Planner:
         """Probes every client at once, and some alone."""
+        self._timings.clear()
         live = self._weakest_first(snr_db)
         # The weakest and the strongest links part the efficiency from the overhead best.
         extremes = [name for pair in zip(live, reversed(live), strict=True) for name in pair]
@@ -63,6 +66,23 @@ class Prober:
         spread = np.linspace(0, len(live) - 1, min(len(live), _MOST_TIMED_IN_TURN)).round()
         self._time_alone([live[int(rank)] for rank in spread] * times, snr_db)
         return self._fitted(planner)
+
+    def doubts(self, planner: Planner, snr_db: Mapping[str, float]) -> list[str]:
+        """The fit's warnings. Like links cannot tell efficiency from overhead, and need not."""
+        fit = planner.knowledge.link
+        if fit.efficiency_sd is None or fit.scatter is None:
+            return list(fit.warnings)
+        timed_db = [timing.snr_db for timing in self._timings if timing.together == 1]
+        timed_s = planner.link.upload_s(planner.bits, timed_db)
+        planned_s = planner.link.upload_s(
+            planner.bits, [*planner.snr_db(self.meter.x_m, snr_db).values()]
+        )
+        beyond = abs(planned_s - timed_s.mean()) / planned_s
+        sd = np.hypot(
+            beyond * fit.efficiency_sd / fit.efficiency, fit.scatter / len(timed_s) ** 0.5
+        )
+        harmless = sd.max() <= _TOLERATED_SD
+        return [each for each in fit.warnings if not (harmless and each == VAGUE_EFFICIENCY)]
 
     def _weakest_first(self, snr_db: Mapping[str, float]) -> list[str]:
         return sorted(set(self.federation.live) & snr_db.keys(), key=lambda n: (snr_db[n], n))

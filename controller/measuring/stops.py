@@ -21,6 +21,17 @@ def even_stops(allowed: Intervals, count: int, seed: int, period_m: float | None
     return _position(allowed, along_m + np.random.default_rng(seed).uniform(0, dither_m, count))
 
 
+def first_stops(rig: RigSettings, allowed: Intervals, count: int, seed: int) -> Floats:
+    """A sweep's even stops, leading away from home: a stall then leaves it short of the far end."""
+    stops = even_stops(allowed, count, seed, rig.waveguide.ripple_period_m)
+    return stops[:: rig.carriage.direction if rig.carriage else 1]
+
+
+def inner_stops(allowed: Intervals) -> Floats:
+    """The middle half, where a carriage that has slipped in a sweep still has room."""
+    return even_stops(allowed, 41, 0, None)[10:-10]
+
+
 def next_stops(candidates: Floats, variance: Floats, visited: Floats, count: int) -> Floats:
     """Where the curve is least certain, but away from the stops made and from each other."""
     chosen: list[float] = []
@@ -37,6 +48,11 @@ def tour_time_s(rig: RigSettings, stops_m: Sequence[float]) -> float:
     if (carriage := rig.carriage) is None:
         return 0.0
     return sum(move_time_s(carriage, *leg) + _READING_S for leg in pairwise(stops_m))
+
+
+def proof_time_s(rig: RigSettings, x_m: float) -> float:
+    """Home and back."""
+    return tour_time_s(rig, [x_m, rig.carriage.offset_m, x_m]) if rig.carriage else 0.0
 
 
 def _position(allowed: Intervals, along_m: Floats) -> Floats:

@@ -11,17 +11,23 @@ from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.files.sweeps import read_geometry
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
-from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.stops import even_stops, next_stops
+from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, difference
+from pinchlab.controller.measuring.meter import Levels, Meter
+from pinchlab.controller.measuring.proof import Prover
+from pinchlab.controller.measuring.stops import even_stops, first_stops, next_stops
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
 
 _STOPS_BETWEEN_FITS = 4
 _CANDIDATES = 201
+_FAR_SHORT = 2.0
+_RESUME_FALSE_ALARMS = 1e-3
+"""High, since one reading a client shows little, and a false alarm costs only time."""
 
 
 @dataclass(frozen=True)
 class Sweeper:
     meter: Meter
+    prover: Prover
     settings: SweepSettings
     seed: int
     fit: Callable[[Sweep], Calibration]
@@ -29,36 +35,85 @@ class Sweeper:
     """Called after every stop, so that nothing measured is ever lost."""
     regret: Callable[[Calibration], float] = lambda _: 0.0
 
+    def still_holds(self, earlier: Sweep) -> bool:
+        """Homing has undone any slip in an interrupted sweep, so its last stop now shows it."""
+        meter, last_m = self.meter, float(earlier.x_m[-1])
+        then = self._last_stop(earlier)
+        now = self.prover.visit(last_m, then.heard)
+        if found := difference(then, now, false_alarms=_RESUME_FALSE_ALARMS):
+            meter.warn(
+                f"at the interrupted sweep's last stop, {found}: the carriage had slipped, or the "
+                "room has changed. Sweeping anew"
+            )
+            meter.rig.home()
+        elif len(now.heard) < CLIENTS_TO_LOCATE or not meter.rig.has_switch:
+            meter.warn(
+                "with so few clients, or with no home switch, a slip before the interruption may "
+                "not show; sweep anew if the motor may have stalled"
+            )
+        return not found
+
     def run(self, earlier: Sweep | None = None) -> tuple[Sweep, Calibration]:
-        """Goes on from `earlier`, the part of this sweep that was made before an interruption."""
+        """Goes on from `earlier`, the part of this sweep that was made before an interruption.
+
+        It runs within the prover's `repeat`, and its caller proves the position afterwards.
+        """
         settings, rig = self.settings, self.meter.rig
-        period_m = rig.settings.waveguide.ripple_period_m
         sweep = earlier or Sweep.of([])
+        self.prover.mark()
         self.meter.begin("sweep", settings.max_stops)
-        stops = even_stops(rig.allowed, settings.min_stops, self.seed, period_m)
-        stops = stops[len(_visited(sweep)) :]
+        first = first_stops(rig.settings, rig.allowed, settings.min_stops, self.seed)
+        for x_m in _not_yet_made(first, _visited(sweep)):
+            sweep = self._stop_at(x_m, sweep)
+        period_m = rig.settings.waveguide.ripple_period_m
         while True:
-            for x_m in stops.tolist():
-                rig.move_to(x_m)
-                sweep = Sweep.merge([sweep, Sweep.of(self.meter.read("sweep"))])
-                self.save(sweep)
             calibration, visited = self.fit(sweep), _visited(sweep)
             candidates = even_stops(rig.allowed, _CANDIDATES, self.seed + len(visited), period_m)
             variance = _variance(calibration, candidates)
             precision_db = float(np.sqrt(variance.mean(axis=0).max(initial=0.0)))
-            if (
+            room = settings.max_stops - len(visited)
+            if room <= 0:
+                self._judge(calibration, precision_db, len(visited))
+            if room <= 0 or (
                 precision_db <= settings.precision_db
                 and self.regret(calibration) <= settings.regret
             ):
                 return sweep, calibration
-            if (room := settings.max_stops - len(visited)) <= 0:
-                self.meter.warn(
-                    f"the sweep ended at {len(visited)} stops, short of the precision wanted "
-                    f"(the least certain curve has an sd of {precision_db:.2f} dB)"
-                )
-                return sweep, calibration
             count = min(room, _STOPS_BETWEEN_FITS)
-            stops = next_stops(candidates, variance.sum(axis=1) + 1e-9, visited, count)
+            for x_m in next_stops(candidates, variance.sum(axis=1) + 1e-9, visited, count).tolist():
+                if not self._safe_to_go(x_m, first, calibration, sweep):
+                    return sweep, self.fit(sweep)
+                sweep = self._stop_at(x_m, sweep)
+
+    def _stop_at(self, x_m: float, sweep: Sweep) -> Sweep:
+        self.meter.move_to(x_m)
+        readings = self.meter.read("sweep", 1, self._last_stop(sweep).heard)
+        self.save(sweep := Sweep.merge([sweep, Sweep.of(readings)]))
+        return sweep
+
+    def _last_stop(self, sweep: Sweep) -> Levels:
+        return self.meter.mean_of([r for r in sweep.readings() if r.x_m == sweep.x_m[-1]])
+
+    def _safe_to_go(
+        self, x_m: float, first: Floats, calibration: Calibration, sweep: Sweep
+    ) -> bool:
+        """A carriage that has slipped would run into the end of its rail."""
+        here_m = self.meter.x_m
+        if Match.of(calibration, self.meter, self._last_stop(sweep)).surprise:
+            return self.prover.prove(calibration)
+        # A stall in the first pass loses less than the way from one stop to the next.
+        if abs(x_m - first[0]) < abs(first[1] - first[0]) < abs(here_m - first[0]):
+            self.meter.rig.move_to(float(first[1]))
+            return self.prover.prove(calibration)
+        return True
+
+    def _judge(self, calibration: Calibration, precision_db: float, stops: int) -> None:
+        """The targets say when to stop early. Only missing them by far is worth a warning."""
+        ended = f"the sweep ended at {stops} stops, short of the precision wanted"
+        if precision_db > _FAR_SHORT * self.settings.precision_db:
+            self.meter.warn(f"{ended}: the least certain curve has an sd of {precision_db:.2f} dB")
+        elif (regret := self.regret(calibration)) > _FAR_SHORT**2 * self.settings.regret:
+            self.meter.warn(f"{ended}: misplacing the antenna may cost {regret:.1%} of J")
 
 
 def fitter(settings: CalibrationSettings) -> Callable[[Sweep], Calibration]:
@@ -74,6 +129,13 @@ def fitter(settings: CalibrationSettings) -> Callable[[Sweep], Calibration]:
 
 def _visited(sweep: Sweep) -> Floats:
     return np.array(list(dict.fromkeys(sweep.x_m.tolist())))
+
+
+def _not_yet_made(stops: Floats, visited: Floats) -> list[float]:
+    left = stops.tolist()
+    for x_m in visited[: len(left)]:
+        del left[np.argmin(abs(np.array(left) - x_m))]
+    return list(left)
 
 
 def _variance(calibration: Calibration, x_m: Floats) -> Floats:

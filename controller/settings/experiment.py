@@ -47,6 +47,8 @@ class SweepSettings(Settings):
     ripple_stops: Annotated[int, Field(ge=0, le=100)] = 6
     readings: Annotated[int, Field(ge=2, le=1000)] = 8
     """Averaged wherever a result rests on one position."""
+    prove_position: bool = True
+    """By homing and coming back. A stage with an encoder can do without."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -82,6 +84,8 @@ class AdaptSettings(Settings):
     """Rounds between SNR readings; in an asynchronous run, arrivals a client. 0 never reads."""
     threshold_db: Positive = 1.0
     min_gain: Fraction = 0.02
+    hold_s: NonNegative = 30.0
+    """The training time that a change must last before it shifts the curves or moves anything."""
 
 
 class ExperimentSettings(Document):

@@ -1,0 +1,165 @@
+"""Prove that the carriage is where it says, and measure again what a slip has spoiled.
+
+An open-loop motor counts steps and cannot see a stall, and a slip lasts until the next homing. So
+if a place reads the same before and after homing, every move since the last homing was true.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.result import Calibration
+from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, difference
+from pinchlab.controller.measuring.meter import Expected, Levels, Meter
+from pinchlab.controller.measuring.stops import inner_stops, proof_time_s
+from pinchlab.controller.settings.experiment import SweepSettings
+
+TRIES = 3
+_MORE_READINGS = 4
+_STEEP_ENOUGH = 0.7
+_STEP_M = 0.1
+
+_T = TypeVar("_T")
+
+
+class _InDoubt(Exception):
+    """Everything measured since the homing before the last is."""
+
+
+@dataclass
+class Prover:
+    meter: Meter
+    settings: SweepSettings
+    _landmark: tuple[float, Levels] | None = None
+    _given_up: bool = False
+
+    def repeat(self, work: Callable[[], _T], discard: Callable[[], object] = lambda: None) -> _T:
+        """Does `work`, and anew from home each time that a proof within it fails."""
+        rig = self.meter.rig
+        try:
+            for _ in range(TRIES):
+                began_s = rig.elapsed_s
+                try:
+                    return work()
+                except _InDoubt:
+                    discard()
+            if self._is_steady(rig.elapsed_s - began_s):
+                rig.distrust_position(
+                    f"the carriage missed its position {TRIES} times over, while the SNRs hold "
+                    "still at rest: the motor stalls or slips. Clear the rail, tighten the belt, "
+                    "or lower carriage.speed_m_per_s"
+                )
+            self.meter.warn("the SNRs change even at rest, so no position can be proved")
+            self._given_up = True
+            return work()
+        finally:
+            self._landmark, self._given_up = None, False
+
+    def prove(self, calibration: Calibration | None) -> bool:
+        """Within `repeat`. False if there is a doubt that homing cannot clear."""
+        if (holds := self.holds(calibration)) or not self.meter.rig.has_switch:
+            return holds
+        raise _InDoubt
+
+    def confirm(
+        self, calibration: Calibration | None, levels: Levels, from_m: float | None = None
+    ) -> None:
+        """Saves the trip home where a proved calibration can vouch for the levels just read."""
+        if not Match.of(calibration, self.meter, levels).rules_out_a_slip(from_m):
+            self.prove(calibration)
+
+    def holds(self, calibration: Calibration | None) -> bool:
+        """Warns if not, and then leaves the carriage at home, if it has a switch."""
+        rig = self.meter.rig
+        if not self._needed:
+            return True
+        self.meter.begin("prove")
+        return self._holds_by_switch(calibration) if rig.has_switch else self._holds_by_landmark()
+
+    def mark(self) -> None:
+        """With no switch to go back to, a reading taken before the work must stand in for one."""
+        meter = self.meter
+        if self._needed and not meter.rig.has_switch:
+            inner = inner_stops(meter.rig.allowed)
+            inside = inner[0] <= meter.x_m <= inner[-1]
+            x_m = meter.x_m if inside else float(inner[abs(inner - meter.x_m).argmin()])
+            self._landmark = x_m, self.visit(x_m)
+
+    def visit(self, x_m: float, expected: Expected = None) -> Levels:
+        self.meter.move_to(x_m)
+        return self.meter.levels("proof", _MORE_READINGS * self.settings.readings, expected)
+
+    def time_s(self, x_m: float) -> float:
+        rig = self.meter.rig
+        return proof_time_s(rig.settings, x_m) if self._needed else 0.0
+
+    def telling_place(self, calibration: Calibration) -> float:
+        """Near home, where a small slip changes the SNRs much, and a large one reaches no end."""
+        rig = self.meter.rig
+        x_m = inner_stops(rig.allowed)
+        slope = _slope(calibration, x_m)
+        steep = x_m[slope >= _STEEP_ENOUGH * slope.max()]
+        return float(min(steep, key=lambda x: proof_time_s(rig.settings, x)))
+
+    @property
+    def _needed(self) -> bool:
+        rig = self.meter.rig.settings
+        return self.settings.prove_position and bool(rig.tones) and not self._given_up
+
+    def _holds_by_switch(self, calibration: Calibration | None) -> bool:
+        meter, places = self.meter, [self.meter.x_m]
+        if calibration and len(calibration.heard) < CLIENTS_TO_LOCATE:
+            # The best place for one client is its peak, where a slip changes nothing.
+            places.append(self.telling_place(calibration))
+        expected = calibration and self._expected(calibration)
+        before = {x_m: self.visit(x_m, expected) for x_m in places}
+        meter.rig.home()
+        for x_m, levels in reversed(before.items()):
+            if found := difference(levels, self.visit(x_m, levels.heard)):
+                meter.warn(
+                    f"at x = {x_m:.3f} m, {found} after homing: the carriage has slipped, or the "
+                    "room has changed. What is in doubt is measured again"
+                )
+                meter.rig.home()
+                return False
+        return True
+
+    def _holds_by_landmark(self) -> bool:
+        meter, found = self.meter, "the SNRs do not vouch for the position"
+        if self._landmark:
+            (x_m, then), here_m = self._landmark, meter.x_m
+            before = self.visit(here_m)
+            change = difference(then, self.visit(x_m, then.heard))
+            back = difference(before, self.visit(here_m, before.heard))
+            if not (change or back):
+                return True
+            found = f"{change or back} on a second visit"
+        meter.warn_once(
+            "the carriage may have slipped, and with `homing: by_hand` it cannot find out. Measure "
+            "where it stands; if that is wrong, so are the positions and the calibration",
+            found,
+        )
+        return False
+
+    def _expected(self, calibration: Calibration) -> dict[str, float]:
+        names, link_hz = calibration.heard, self.meter.rig.settings.link.bandwidth_hz
+        snr_db = calibration.snr_db(self.meter.x_m, names, link_hz)[0] if names else []
+        return dict(zip(names, snr_db, strict=True))
+
+    def _is_steady(self, for_s: float) -> bool:
+        """A drifting room fails every proof too, and is no reason to blame the motor."""
+        count = _MORE_READINGS * self.settings.readings
+        before = self.meter.levels("proof", count)
+        self.meter.rig.wait(for_s)
+        # Any hint of a drift acquits the motor.
+        return not difference(before, self.meter.levels("proof", count), false_alarms=0.01)
+
+
+def _slope(calibration: Calibration, x_m: Floats) -> Floats:
+    if not (names := calibration.heard):
+        return np.ones_like(x_m)
+    ahead, behind = (calibration.level_db(x_m + step, names) for step in (_STEP_M, -_STEP_M))
+    return np.asarray(np.linalg.norm(ahead - behind, axis=1))
