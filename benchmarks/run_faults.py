@@ -57,7 +57,7 @@ class Ending(NamedTuple):
     train_s: float
 
 
-def _echo(task: Task, client: str) -> Echo:
+def echo(task: Task, client: str) -> Echo:
     """Nothing that is graded depends on what is learned, so no time is spent on it."""
     learner = Echo()
     vars(learner).update(label_counts=task.label_counts(client))
@@ -66,7 +66,7 @@ def _echo(task: Task, client: str) -> Echo:
 
 def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
     rig = {"rig.physics.clients": 2 + seed % 11, "rig.physics.faults": list(faults)}
-    untrained = patch.object(Task, "learner", _echo)
+    untrained = patch.object(Task, "learner", echo)
     with untrained, starter_run(seed, _LIGHT | rig | changes) as run:
         state, plan = read_extra(run.folder / CHECKPOINT)["rig"], Plan.load(run.folder / PLAN)
         scene = state["scene"]
@@ -115,10 +115,12 @@ def _some_clients(rng: np.random.Generator, seed: int) -> list[str]:
     return names if rng.random() < 0.2 else names[first : first + rng.integers(1, 4)]
 
 
-def grade(seed: int, kind: str, faults: Sequence[Fault], healthy: Ending) -> tuple[str, str]:
+def grade(
+    seed: int, kind: str, faults: Sequence[Fault], healthy: Ending, **changes: Any
+) -> tuple[str, str]:
     """One of the columns, and the facts behind it."""
     try:
-        end = ending(seed, faults)
+        end = ending(seed, faults, **changes)
     except PinchlabError as error:
         return "stopped" if re.search(_TRUE_CAUSES[kind], str(error)) else "FALSE CAUSE", str(error)
     excess = end.objective / healthy.objective - 1

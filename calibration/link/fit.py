@@ -13,9 +13,6 @@ from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.shapes import fit_law
 from pinchlab.calibration.link.timing import Timing, Uploads
 
-VAGUE_EFFICIENCY = (
-    "The efficiency is not known to 5%: time more uploads, at different SNRs or sizes."
-)
 _CONTENTION = 1.15
 
 
@@ -96,11 +93,18 @@ def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
             "If the clients share one band, set link.access to shared, or rounds will be "
             "underestimated."
         )
+    return (*warnings, *imprecision(fit))
+
+
+def imprecision(fit: LatencyFit) -> list[str]:
+    warnings = []
     if fit.efficiency_sd is None or fit.efficiency_sd > 0.05 * fit.efficiency:
-        warnings.append(VAGUE_EFFICIENCY)
+        warnings.append(
+            "The efficiency is not known to 5%: time more uploads, at different SNRs or sizes."
+        )
     if fit.slow_uploads > 0.25 * fit.uploads:
         warnings.append(
             f"{fit.slow_uploads} of {fit.uploads} uploads were far slower than the rest and were "
             "left out. Is the host busy?"
         )
-    return tuple(warnings)
+    return warnings

@@ -61,7 +61,8 @@ class Experiment:
         if self.prober and self.prober.alone:
             if not planner.link.law.is_plain:
                 planner, parked = self._timed_in_place(self.prober, planner, parked)
-            for message in self.prober.doubts(planner, parked.levels.snr_db):
+            snr_db = planner.snr_db(parked.plan.x_m, parked.levels.snr_db)
+            for message in self.prober.doubts(planner, snr_db):
                 self.meter.warn(message)
         self.standing.adopt(planner, parked)
 

@@ -72,8 +72,7 @@ def sweep_rig(
 
     def work() -> tuple[Sweep, Calibration]:
         sweep, calibration = sweeper.run(earlier)
-        rig.move_to(prover.telling_place(calibration))
-        prover.prove(calibration)
+        prover.prove(calibration, prover.telling_place(calibration))
         return sweep, calibration
 
     if earlier and not sweeper.still_holds(earlier):

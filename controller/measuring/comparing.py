@@ -14,6 +14,7 @@ from pinchlab.controller.settings.rig import RigSettings
 CLIENTS_TO_LOCATE = 3
 """With fewer, nearly any change in the room looks like some other position."""
 _FALSE_ALARMS = 1e-6
+_FALSE_SUSPICIONS = 1e-3
 _LEAST_RIPPLE_SD_DB = 0.8
 """A reflection 18 dB down. Ripple moves every client together, so it is allowed for once."""
 _LEAST_SCATTER_DB = 0.35
@@ -89,8 +90,8 @@ class Match:
         clients, here, least = len(self.residual_db), self.misfit[0], self.misfit.min()
         if (
             clients >= CLIENTS_TO_LOCATE
-            and least < chi2.isf(0.001, clients)
-            and here - least > chi2.isf(_FALSE_ALARMS, 1)
+            and least < chi2.isf(_FALSE_SUSPICIONS, clients)
+            and here - least > chi2.isf(_FALSE_SUSPICIONS, 1)
         ):
             return float(self.x_m[self.misfit.argmin()])
         return None

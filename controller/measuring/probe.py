@@ -1,5 +1,6 @@
 """Time a few uploads and training steps, to turn SNR into seconds."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import cycle, islice
@@ -8,9 +9,9 @@ from statistics import median
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.link.fit import VAGUE_EFFICIENCY, LatencyFit, fit_latency
+from pinchlab.calibration.link.fit import LatencyFit, fit_latency, imprecision
 from pinchlab.calibration.link.shapes import TOLERATED_MISFIT, misfit
-from pinchlab.calibration.link.timing import Timing
+from pinchlab.calibration.link.timing import Timing, Uploads
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.fl_runtime.federation import Federation
@@ -20,8 +21,7 @@ _KEEPS_TIME_S = 0.01
 _HOST_JITTER_S = 0.05
 _MOST_TIMED_IN_TURN = 24
 _LEAST_SHARE_OF_TURNS = 0.75
-_TOLERATED_SD = 0.05
-"""Of an upload's predicted time, as a share."""
+_TOLERATED_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -68,21 +68,23 @@ class Prober:
         return self._fitted(planner)
 
     def doubts(self, planner: Planner, snr_db: Mapping[str, float]) -> list[str]:
-        """The fit's warnings. Like links cannot tell efficiency from overhead, and need not."""
+        """The fit's warnings. A vague fit does no harm if it knows the times at these SNRs."""
         fit = planner.knowledge.link
-        if fit.efficiency_sd is None or fit.scatter is None:
-            return list(fit.warnings)
-        timed_db = [timing.snr_db for timing in self._timings if timing.together == 1]
-        timed_s = planner.link.upload_s(planner.bits, timed_db)
-        planned_s = planner.link.upload_s(
-            planner.bits, [*planner.snr_db(self.meter.x_m, snr_db).values()]
-        )
-        beyond = abs(planned_s - timed_s.mean()) / planned_s
-        sd = np.hypot(
-            beyond * fit.efficiency_sd / fit.efficiency, fit.scatter / len(timed_s) ** 0.5
-        )
-        harmless = sd.max() <= _TOLERATED_SD
-        return [each for each in fit.warnings if not (harmless and each == VAGUE_EFFICIENCY)]
+        moot = imprecision(fit) if self._time_error(planner, snr_db) <= _TOLERATED_ERROR else []
+        return [warning for warning in fit.warnings if warning not in moot]
+
+    def _time_error(self, planner: Planner, snr_db: Mapping[str, float]) -> float:
+        """The fit's worst miss, or what its slope may add beyond the uploads timed, as a share."""
+        link, fit = planner.link, planner.knowledge.link
+        lone = [timing for timing in self._timings if timing.together == 1]
+        if not lone:
+            return math.inf
+        bits, taken_s, timed_db = Uploads.of(lone)
+        timed_s = link.upload_s(bits, timed_db)
+        planned_s = link.upload_s(planner.bits, list(snr_db.values()))
+        beyond = abs(planned_s.clip(timed_s.min(), timed_s.max()) / planned_s - 1).max()
+        slope_sd = 1.0 if fit.efficiency_sd is None else fit.efficiency_sd / fit.efficiency
+        return float(max(abs(taken_s / timed_s - 1).max(), beyond * slope_sd))
 
     def _weakest_first(self, snr_db: Mapping[str, float]) -> list[str]:
         return sorted(set(self.federation.live) & snr_db.keys(), key=lambda n: (snr_db[n], n))

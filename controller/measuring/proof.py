@@ -5,7 +5,7 @@ if a place reads the same before and after homing, every move since the last hom
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from pinchlab.controller.settings.experiment import SweepSettings
 
 TRIES = 3
 _MORE_READINGS = 4
+_MOST_REVISITS = 10
 _STEEP_ENOUGH = 0.7
 _STEP_M = 0.1
 
@@ -33,6 +34,8 @@ class _InDoubt(Exception):
 class Prover:
     meter: Meter
     settings: SweepSettings
+    trail: dict[float, Levels] = field(default_factory=dict)
+    """Stops of the sweep. A proof reads those that it passes, in case the room has changed."""
     _landmark: tuple[float, Levels] | None = None
     _given_up: bool = False
 
@@ -45,6 +48,7 @@ class Prover:
                 try:
                     return work()
                 except _InDoubt:
+                    self.trail.clear()
                     discard()
             if self._is_steady(rig.elapsed_s - began_s):
                 rig.distrust_position(
@@ -56,10 +60,12 @@ class Prover:
             self._given_up = True
             return work()
         finally:
-            self._landmark, self._given_up = None, False
+            self.trail, self._landmark, self._given_up = {}, None, False
 
-    def prove(self, calibration: Calibration | None) -> bool:
+    def prove(self, calibration: Calibration | None, at_m: float | None = None) -> bool:
         """Within `repeat`. False if there is a doubt that homing cannot clear."""
+        if at_m is not None and self._needed:
+            self.meter.rig.move_to(at_m)
         if (holds := self.holds(calibration)) or not self.meter.rig.has_switch:
             return holds
         raise _InDoubt
@@ -114,10 +120,9 @@ class Prover:
         if calibration and len(calibration.heard) < CLIENTS_TO_LOCATE:
             # The best place for one client is its peak, where a slip changes nothing.
             places.append(self.telling_place(calibration))
-        expected = calibration and self._expected(calibration)
-        before = {x_m: self.visit(x_m, expected) for x_m in places}
+        before = {x_m: self.visit(x_m, self._expected(calibration, x_m)) for x_m in places}
         meter.rig.home()
-        for x_m, levels in reversed(before.items()):
+        for x_m, levels in self._way_back(before):
             if found := difference(levels, self.visit(x_m, levels.heard)):
                 meter.warn(
                     f"at x = {x_m:.3f} m, {found} after homing: the carriage has slipped, or the "
@@ -126,6 +131,14 @@ class Prover:
                 meter.rig.home()
                 return False
         return True
+
+    def _way_back(self, before: dict[float, Levels]) -> list[tuple[float, Levels]]:
+        """From home over these places and the trail, to end at the first of them."""
+        home_m, (last, *others) = self.meter.x_m, before.items()
+        farthest_m = max(abs(x_m - home_m) for x_m in before)
+        passed = [stop for stop in self.trail.items() if abs(stop[0] - home_m) < farthest_m]
+        others += passed[:: len(passed) // _MOST_REVISITS + 1]
+        return [*sorted(others, key=lambda stop: abs(stop[0] - home_m)), last]
 
     def _holds_by_landmark(self) -> bool:
         meter, found = self.meter, "the SNRs do not vouch for the position"
@@ -144,9 +157,10 @@ class Prover:
         )
         return False
 
-    def _expected(self, calibration: Calibration) -> dict[str, float]:
-        names, link_hz = calibration.heard, self.meter.rig.settings.link.bandwidth_hz
-        snr_db = calibration.snr_db(self.meter.x_m, names, link_hz)[0] if names else []
+    def _expected(self, calibration: Calibration | None, x_m: float) -> Expected:
+        if not (calibration and (names := calibration.heard)):
+            return None
+        snr_db = calibration.snr_db(x_m, names, self.meter.rig.settings.link.bandwidth_hz)[0]
         return dict(zip(names, snr_db, strict=True))
 
     def _is_steady(self, for_s: float) -> bool:

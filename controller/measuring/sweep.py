@@ -88,6 +88,7 @@ class Sweeper:
     def _stop_at(self, x_m: float, sweep: Sweep) -> Sweep:
         self.meter.move_to(x_m)
         readings = self.meter.read("sweep", 1, self._last_stop(sweep).heard)
+        self.prover.trail[x_m] = self.meter.mean_of(readings)
         self.save(sweep := Sweep.merge([sweep, Sweep.of(readings)]))
         return sweep
 
@@ -103,8 +104,7 @@ class Sweeper:
             return self.prover.prove(calibration)
         # A stall in the first pass loses less than the way from one stop to the next.
         if abs(x_m - first[0]) < abs(first[1] - first[0]) < abs(here_m - first[0]):
-            self.meter.rig.move_to(float(first[1]))
-            return self.prover.prove(calibration)
+            return self.prover.prove(calibration, float(first[1]))
         return True
 
     def _judge(self, calibration: Calibration, precision_db: float, stops: int) -> None:

@@ -154,7 +154,7 @@ def test_a_sweep_alone_resumes_after_a_fault(experiment):
     run_cli(*command, *sets(fault), status=1)
     before = (folder / "sweep.csv").read_text()
     assert "--resume" in run_cli(*command, status=2).stderr
-    assert run_json(*command, "--resume")["stops"] == 8
+    assert run_json(*command[:-2], "--resume")["stops"] == 8
     after = (folder / "sweep.csv").read_text()
     assert after.startswith(before)
     assert 1 < before.count("\n") < after.count("\n") == 1 + 8 * 12
@@ -163,15 +163,14 @@ def test_a_sweep_alone_resumes_after_a_fault(experiment):
 @pytest.mark.mock_rig(clients=6)
 def test_the_radios_catch_a_stall_that_grbl_reports_as_an_arrival(mock_rig, experiment):
     with pinchlab.open_rig(mock_rig.rig_file) as rig:
-        calibration = pinchlab.calibrate(pinchlab.sweep(rig))
+        calibration, stalls = pinchlab.calibrate(pinchlab.sweep(rig)), ["stall"]
 
         def stall_after_homing(event):
-            if event.get("name") == "spot_check":
-                mock_rig.inject("stall")
+            if event.get("name") == "spot_check" and stalls:
+                mock_rig.inject(stalls.pop())
 
         calibration.save(experiment.parent / "saved.json")
         changes = {"rig": rig.settings, "calibration.file": "saved.json"}
-        with pytest.raises(pinchlab.HardwareError, match="stalled or slipped"):
-            run_quick(experiment, changes=changes, rig=rig, observer=stall_after_homing)
-        with pytest.raises(pinchlab.HardwareError, match="latched"):
-            rig.move_to(1.0)
+        run = run_quick(experiment, changes=changes, rig=rig, observer=stall_after_homing)
+        assert any("slipped" in warning for warning in run.summary["warnings"])
+        assert mock_rig.true_position_m == pytest.approx(run.summary["x_m"], abs=0.001)

@@ -77,8 +77,9 @@ def test_a_saved_calibration_is_reused_replaced_or_shows_up_a_stall(experiment):
     assert "sweep" in stages(changed)
     assert any("c05" in warning for warning in changed.summary["warnings"])
 
-    with pytest.raises(HardwareError, match="stalled or slipped"):
-        run_quick(experiment, "stalled", saved | faults({"kind": "stall", "at_move": 2}))
+    stalled = run_quick(experiment, "stalled", saved | faults({"kind": "stall", "at_move": 2}))
+    assert "sweep" not in stages(stalled)
+    assert ["slipped" in warning for warning in stalled.summary["warnings"]] == [True]
 
 
 def test_a_real_rigs_calibration_is_replayed_with_no_device(experiment):

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinchlab import HardwareError, calibrate, sweep
+from pinchlab import calibrate, sweep
 from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.measuring.comparing import Match
 from pinchlab.controller.measuring.drift import UploadWatch, look_for_change
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
-from pinchlab.controller.measuring.spot_check import check_position
 from pinchlab.controller.measuring.stops import even_stops
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.fl_runtime.transport import Arrival
@@ -81,14 +81,14 @@ def test_the_spot_check_passes_ripple_and_catches_a_slip(seed):
     fitted, meter = calibrate(sweep(rig)), meter_of(rig)
     for x_m in np.random.default_rng(seed).uniform(0, 10, 100):
         rig.move_to(x_m)
-        assert check_position(fitted, meter, meter.levels("spot_check").heard) == ""
+        assert Match.of(fitted, meter, meter.levels("spot_check", 8)).surprise == ""
     rig.move_to(4.2)
-    elsewhere = meter.levels("spot_check").heard
+    elsewhere = meter.levels("spot_check", 8)
+    assert Match.of(fitted, meter, elsewhere).elsewhere_m is None
     rig.move_to(5.0)
-    with pytest.raises(HardwareError, match=r"those of x = 4\.[0-4]"):
-        check_position(fitted, meter, elsewhere)
-    with pytest.raises(HardwareError, match="homed"):
-        rig.move_to(1.0)
+    slipped = Match.of(fitted, meter, elsewhere)
+    assert slipped.elsewhere_m == pytest.approx(4.2, abs=0.2)
+    assert not slipped.rules_out_a_slip()
 
 
 def test_slow_uploads_at_an_unchanged_snr_are_a_change():
