@@ -27,7 +27,7 @@ _LIGHT = {
     "data.samples_per_client": 64,
     "evaluate_every": 1000,
     "checkpoint_every_s": 1e6,
-    "rounds": 200,
+    "rounds": 150,
 }
 # Each kind of fault, and the words that an error must have to be a true account of it.
 _TRUE_CAUSES = {

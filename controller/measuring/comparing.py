@@ -108,12 +108,14 @@ class Match:
         return f"{here}, {worst} is {residual_db[worst]:+.1f} dB from its curve"
 
     def rules_out_a_slip(self, from_m: float | None = None) -> bool:
-        """Whether the readings fit here clearly better than elsewhere, or on the way from there."""
-        rivals = abs(self.x_m - self.x_m[0]) >= _NOTABLE_SLIP_M
+        """Whether the readings fit here better than anywhere, or anywhere on the way from there."""
+        slips = abs(self.x_m - self.x_m[0]) / _NOTABLE_SLIP_M
+        rivals = slips >= 1
         if from_m is not None:
             rivals &= (self.x_m - from_m) * (self.x_m - self.x_m[0]) <= 0
-        lead = self.misfit[rivals].min(initial=np.inf) - self.misfit[0]
-        return bool(lead > _CLEARLY_WORSE and not self.surprise)
+        # A notable slip need only fit worse, and one of twice that, clearly worse.
+        margin = _CLEARLY_WORSE * (slips - 1).clip(max=1)
+        return bool(np.all((self.misfit > self.misfit[0] + margin)[rivals])) and not self.surprise
 
 
 def _sd_db(levels: Levels, name: str) -> float:

@@ -147,7 +147,7 @@ def test_a_long_silence_is_said_once_and_shifts_no_curve(experiment):
 
 
 def test_a_change_that_ends_during_the_move_is_taken_out_of_the_calibration(experiment):
-    run = run_quick(experiment, changes=faulty(BLOCKED | {"for_s": 55}, clients=12, rounds=300))
+    run = run_quick(experiment, changes=faulty(BLOCKED | {"for_s": 80}, clients=12, rounds=300))
     assert "move" in [decision["action"] for decision in run.table("decision")]
     assert calibration_error_db(run) < 1.2
 

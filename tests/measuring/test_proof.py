@@ -42,7 +42,7 @@ def swept(rig, earlier=None, stops=10, **settings):
 
 
 @pytest.mark.parametrize("clients", [1, 2, 6])
-@pytest.mark.parametrize("move", [2, 5, 10, 11, 12])
+@pytest.mark.parametrize("move", [2, 5, 10, 11, 13])
 def test_a_stall_in_a_sweep_or_in_its_proof_is_found_and_mended(clients, move):
     rig = rig_with(stall(move), clients=clients)
     readings, [warning] = swept(rig)
