@@ -69,7 +69,7 @@ class Watch:
 
     def attend(self, policy: Policy, now: Moment) -> bool:
         """Whether the plan was revised."""
-        rig, saved = self.meter.rig, self.standing.saved
+        rig, saved, x_m = self.meter.rig, self.standing.saved, self.meter.x_m
         try:
             change = self._look()
             if self.state.retry_s is not None:
@@ -84,6 +84,10 @@ class Watch:
             if rig.position_m is None:
                 raise
             self._go_on_unwatched(error, now)
+            if rig.position_m != x_m:
+                # The radios failed in the midst of a move, and the plan is for the place it left.
+                self.meter.emit("move", {"x_m": rig.move_to(x_m)})
+                self.standing.adopt(self.standing.planner, self.standing.parked)
         return self.standing.saved is not saved
 
     def close(self) -> None:
@@ -181,13 +185,10 @@ class Watch:
 
     def _go_on_unwatched(self, error: HardwareError, now: Moment) -> None:
         """Training does not need the radios, so it outlives them."""
-        meter, standing = self.meter, self.standing
+        meter = self.meter
         if self.state.retry_s is None:
             meter.warn_once(f"training goes on unwatched: {error}")
             meter.emit("watch", {"step": now.step, "radios": "lost"})
-        if meter.x_m != standing.plan.x_m:
-            # They failed in the midst of a move. The plan in force is for the place that it left.
-            meter.emit("move", {"x_m": meter.rig.move_to(standing.plan.x_m)})
         timeout_s = max(radio.timeout_s for radio in meter.rig.settings.radios_in_use.values())
         self._note(retry_s=now.train_s + timeout_s / _MOST_TIME_FOR_DEAD_RADIOS)
 

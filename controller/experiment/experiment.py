@@ -9,7 +9,7 @@ from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Training
 from pinchlab.controller.measuring.comparing import Match
 from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.park import Parked, park, plan_from
+from pinchlab.controller.measuring.park import Parked, left_the_crest, park, plan_from
 from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.optimizer.planner import Planner
@@ -72,25 +72,28 @@ class Experiment:
         def work() -> tuple[Planner, Parked]:
             planner = calibrate()
             reused = planner.calibration is self.calibrator.saved
-            planner, parked = self._parked(planner)
+            planner = self._informed(planner)
+            self.meter.begin("optimize")
+            smooth = planner.with_uncertainty(planner.plan())
+            parked = park(self.meter, self.stops, planner, smooth)
             if reused:
                 self.prover.confirm(planner.calibration, parked.levels)
             else:
                 self.prover.prove(planner.calibration)
+            if left_the_crest(self.meter, self.stops, parked):
+                parked = park(self.meter, self.stops, planner, smooth)
             return planner, parked
 
         planner, parked = self.prover.repeat(work, self.calibrator.discard)
         return planner, parked, Match.of(planner.calibration, self.meter, parked.levels).surprise
 
-    def _parked(self, planner: Planner) -> tuple[Planner, Parked]:
+    def _informed(self, planner: Planner) -> Planner:
         if self.prober:
             planner = self._probed(self.prober, planner)
         if self.pilots:
             self.meter.begin("pilot")
             planner = self.pilots(planner)
-        self.meter.begin("optimize")
-        smooth = planner.with_uncertainty(planner.plan())
-        return planner, park(self.meter, self.stops, planner, smooth)
+        return planner
 
     def _probed(self, prober: Prober, planner: Planner) -> Planner:
         """Probes near the final position, where uploads are quickest and most like the run's."""

@@ -45,6 +45,12 @@ def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) 
     return Parked(plan, levels, ripple_gain)
 
 
+def left_the_crest(meter: Meter, settings: SweepSettings, parked: Parked) -> bool:
+    """Homing may have undone a slip too small to matter to anything but the ripple."""
+    levels = meter.levels("proof", settings.readings)
+    return bool(difference(parked.levels, levels, shared_sd_db=0.02, false_alarms=1e-3))
+
+
 def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Plan:
     """The plan for the SNRs read here, with what the search for the place found."""
     # The earlier plan's q is not the one in force, so its warnings about q are dropped.

@@ -58,6 +58,21 @@ def test_a_stall_is_said_and_mended(experiment, clients, move):
     assert calibration_error_db(run) < 0.9
 
 
+def test_a_slip_of_millimetres_does_not_leave_the_antenna_off_the_crest(experiment):
+    settings = load_experiment(experiment, QUICK | faulty(clients=12))
+    with open_rig(settings.rig, simulated=True) as rig:
+
+        def slip_a_third_of_a_period(event):
+            if event.get("name") == "optimize" and event["seq"] < 50:
+                rig.restore(rig.state | {"slip_m": 0.0015})
+
+        run_quick(
+            experiment, changes=faulty(clients=12), rig=rig, observer=slip_a_third_of_a_period
+        )
+        here, smooth = (rig.mock.snr_db(rig.mock.true_position_m, ripple=r) for r in (True, False))
+    assert (here - smooth).min() > 0.35
+
+
 @pytest.mark.parametrize("clients", [3, 12])
 def test_a_stall_in_an_adaptive_move_is_mended_on_the_training_clock(experiment, clients):
     moves = rig_state(run_quick(experiment, "short", faulty(clients=clients)))["moves"]
