@@ -11,7 +11,7 @@ from pinchlab.controller.measuring.comparing import Match
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.park import Parked, left_the_crest, park, plan_from
 from pinchlab.controller.measuring.probe import Prober
-from pinchlab.controller.measuring.proof import Prover
+from pinchlab.controller.measuring.proof import TRIES, Prover
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.folder import CHECKPOINT, MODEL
 from pinchlab.controller.settings.experiment import SweepSettings
@@ -75,13 +75,14 @@ class Experiment:
             planner = self._informed(planner)
             self.meter.begin("optimize")
             smooth = planner.with_uncertainty(planner.plan())
-            parked = park(self.meter, self.stops, planner, smooth)
-            if reused:
-                self.prover.confirm(planner.calibration, parked.levels)
-            else:
-                self.prover.prove(planner.calibration)
-            if left_the_crest(self.meter, self.stops, parked):
+            for _ in range(TRIES):
                 parked = park(self.meter, self.stops, planner, smooth)
+                if reused:
+                    self.prover.confirm(planner.calibration, parked.levels)
+                else:
+                    self.prover.prove(planner.calibration)
+                if not left_the_crest(self.meter, self.stops, parked):
+                    break
             return planner, parked
 
         planner, parked = self.prover.repeat(work, self.calibrator.discard)

@@ -46,7 +46,7 @@ def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) 
 
 
 def left_the_crest(meter: Meter, settings: SweepSettings, parked: Parked) -> bool:
-    """Homing may have undone a slip too small to matter to anything but the ripple."""
+    """A slip too small for a proof, before homing or after it, still shows in the ripple."""
     levels = meter.levels("proof", settings.readings)
     return bool(difference(parked.levels, levels, shared_sd_db=0.02, false_alarms=1e-3))
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pinchlab._arrays import Floats
+from pinchlab._errors import HardwareError, InputError
 from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.files.sweeps import read_geometry
 from pinchlab.calibration.result import Calibration
@@ -67,7 +68,7 @@ class Sweeper:
             sweep = self._stop_at(x_m, sweep)
         period_m = rig.settings.waveguide.ripple_period_m
         while True:
-            calibration, visited = self.fit(sweep), _visited(sweep)
+            calibration, visited = self._fitted(sweep), _visited(sweep)
             candidates = even_stops(rig.allowed, _CANDIDATES, self.seed + len(visited), period_m)
             variance = _variance(calibration, candidates)
             precision_db = float(np.sqrt(variance.mean(axis=0).max(initial=0.0)))
@@ -84,6 +85,17 @@ class Sweeper:
                 if not self._safe_to_go(x_m, first, calibration, sweep):
                     return sweep, self.fit(sweep)
                 sweep = self._stop_at(x_m, sweep)
+
+    def _fitted(self, sweep: Sweep) -> Calibration:
+        try:
+            return self.fit(sweep)
+        except InputError as error:
+            if clipped := np.count_nonzero(sweep.status == "clipped"):
+                raise HardwareError(
+                    f"{clipped} of the sweep's {len(sweep)} readings were clipped, which leaves "
+                    "too few to fit; lower the receiver's gain"
+                ) from error
+            raise
 
     def _stop_at(self, x_m: float, sweep: Sweep) -> Sweep:
         self.meter.move_to(x_m)

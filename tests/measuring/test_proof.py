@@ -144,6 +144,11 @@ def test_clipped_readings_are_low_and_so_are_left_out_with_one_warning():
     assert clipped_db < rig.read_snr()["c02"].snr_db - 2
 
 
+def test_a_sweep_that_clipping_has_spoiled_names_the_cause():
+    with pytest.raises(HardwareError, match="48 of the sweep's 60 readings were clipped"):
+        swept(rig_with({"kind": "clipping", "at_move": 3}))
+
+
 def test_a_drivers_warning_is_given_once_whatever_its_numbers(monkeypatch):
     rig, rng = rig_with(clients=2), np.random.default_rng(0)
     read_snr = rig.read_snr
