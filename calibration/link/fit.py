@@ -103,6 +103,11 @@ def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
             "If the clients share one band, set link.access to shared, or rounds will be "
             "underestimated."
         )
+    return (*warnings, *imprecision(fit))
+
+
+def imprecision(fit: LatencyFit) -> list[str]:
+    warnings = []
     if fit.efficiency_sd is None or fit.efficiency_sd > 0.05 * fit.efficiency:
         warnings.append(
             "The efficiency is not known to 5%: time more uploads, at different SNRs or sizes."
@@ -112,4 +117,4 @@ def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
             f"{fit.slow_uploads} of {fit.uploads} uploads were far slower than the rest and were "
             "left out. Is the host busy?"
         )
-    return tuple(warnings)
+    return warnings

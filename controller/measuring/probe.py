@@ -1,5 +1,6 @@
 """Time a few uploads and training steps, to turn SNR into seconds."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import cycle, islice
@@ -8,9 +9,9 @@ from statistics import median
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.link.fit import LatencyFit, fit_latency
+from pinchlab.calibration.link.fit import LatencyFit, fit_latency, imprecision
 from pinchlab.calibration.link.shapes import TOLERATED_MISFIT, misfit
-from pinchlab.calibration.link.timing import Timing
+from pinchlab.calibration.link.timing import Timing, Uploads
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.fl_runtime.federation import Federation
@@ -20,6 +21,7 @@ _KEEPS_TIME_S = 0.01
 _HOST_JITTER_S = 0.05
 _MOST_TIMED_IN_TURN = 24
 _LEAST_SHARE_OF_TURNS = 0.75
+_TOLERATED_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Prober:
 
     def run(self, planner: Planner, snr_db: Mapping[str, float]) -> Planner:
         """Probes every client at once, and some alone."""
+        self._timings.clear()
         live = self._weakest_first(snr_db)
         # The weakest and the strongest links part the efficiency from the overhead best.
         extremes = [name for pair in zip(live, reversed(live), strict=True) for name in pair]
@@ -63,6 +66,25 @@ class Prober:
         spread = np.linspace(0, len(live) - 1, min(len(live), _MOST_TIMED_IN_TURN)).round()
         self._time_alone([live[int(rank)] for rank in spread] * times, snr_db)
         return self._fitted(planner)
+
+    def doubts(self, planner: Planner, snr_db: Mapping[str, float]) -> list[str]:
+        """The fit's warnings. A vague fit does no harm if it knows the times at these SNRs."""
+        fit = planner.knowledge.link
+        moot = imprecision(fit) if self._time_error(planner, snr_db) <= _TOLERATED_ERROR else []
+        return [warning for warning in fit.warnings if warning not in moot]
+
+    def _time_error(self, planner: Planner, snr_db: Mapping[str, float]) -> float:
+        """The fit's worst miss, or what its slope may add beyond the uploads timed, as a share."""
+        link, fit = planner.link, planner.knowledge.link
+        lone = [timing for timing in self._timings if timing.together == 1]
+        if not lone:
+            return math.inf
+        bits, taken_s, timed_db = Uploads.of(lone)
+        timed_s = link.upload_s(bits, timed_db)
+        planned_s = link.upload_s(planner.bits, list(snr_db.values()))
+        beyond = abs(planned_s.clip(timed_s.min(), timed_s.max()) / planned_s - 1).max()
+        slope_sd = 1.0 if fit.efficiency_sd is None else fit.efficiency_sd / fit.efficiency
+        return float(max(abs(taken_s / timed_s - 1).max(), beyond * slope_sd))
 
     def _weakest_first(self, snr_db: Mapping[str, float]) -> list[str]:
         return sorted(set(self.federation.live) & snr_db.keys(), key=lambda n: (snr_db[n], n))
