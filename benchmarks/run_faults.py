@@ -40,6 +40,7 @@ _TRUE_CAUSES = {
     "dropout": "no signal from|no client is heard",
     "drift": "no signal from|no client is heard",
 }
+_UNTRAINED = "nothing was learned"
 _CHANCES = np.array([4, 1, 1, 1, 1, 3, 2, 2]) / 15
 _COLUMNS = ("right", "right, warned", "wrong, warned", "stopped", "WRONG IN SILENCE", "FALSE CAUSE")
 
@@ -78,7 +79,8 @@ def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
             abs(state["true_m"] - run.summary["x_m"]),
             Truth(run, ripple=True).objective(plan.model_copy(update={"x_m": state["true_m"]})),
             passed,
-            run.summary["warnings"],
+            # That nothing was learned is true of every run here, and would hide a silent one.
+            [each["message"] for each in run.table("warning") if _UNTRAINED not in each["message"]],
             state["moves"],
             state["elapsed_s"],
             run.summary["train_s"],

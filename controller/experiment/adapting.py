@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 from pinchlab._errors import HardwareError
 from pinchlab._settings import Settings
 from pinchlab._words import name_list
-from pinchlab.calibration.link.path import too_fast
-from pinchlab.calibration.link.timing import Timing
 from pinchlab.controller.experiment.moving import Mover
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.measuring.comparing import Match
@@ -112,7 +110,6 @@ class Watch:
         return look_for_change(self.meter, names, reference, self.uploads.take(), *limits)
 
     def _resample(self, policy: Policy, change: Change, now: Moment) -> None:
-        self._check_path(change)
         standing, earlier = self.standing, self.state.unsettled
         planner, x_m = _slowed(standing.planner, change), standing.plan.x_m
         basis_db = (
@@ -194,15 +191,6 @@ class Watch:
 
     def _note(self, **changes: Any) -> None:
         self.state = self.state.model_copy(update=changes)
-
-    def _check_path(self, change: Change) -> None:
-        standing, bits = self.standing, self.standing.planner.bits
-        timings = [
-            Timing(name, bits, ratio * standing.air_s[name], standing.snr_db[name])
-            for name, ratio in change.slowdowns.items()
-        ]
-        if doubt := too_fast(timings, standing.planner.link.bandwidth_hz):
-            self.meter.emit("warning", {"message": doubt, "about": "path"})
 
 
 def _left_s(parked: Parked, now: Moment) -> float:

@@ -181,7 +181,9 @@ class Assembly:
         join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
         training = Training(meter, standing, federation, writer, schedule, Policy(), watch)
         prober = self._prober(meter, standing, federation)
-        return Experiment(meter, standing, *tools, prober, pilots, join, training, task)
+        return Experiment(
+            meter, standing, *tools, prober, pilots, join, training, task, settings.upload_limit_s
+        )
 
     def _prober(self, meter: Meter, standing: Standing, federation: Federation) -> Prober | None:
         settings, gradients = self._settings, self._settings.optimizer.c == "gradients"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pinchlab.controller.experiment.calibrating import Calibrator
+from pinchlab.controller.experiment.futility import check_time_out
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.training import Training
 from pinchlab.controller.measuring.comparing import Match
@@ -30,6 +31,7 @@ class Experiment:
     wait_for_clients: Callable[[], object]
     training: Training
     task: Task
+    upload_limit_s: float
 
     def run(self) -> None:
         """Goes on from the folder's checkpoint, if it has one."""
@@ -89,6 +91,7 @@ class Experiment:
         return planner, parked, Match.of(planner.calibration, self.meter, parked.levels).surprise
 
     def _informed(self, planner: Planner) -> Planner:
+        check_time_out(planner, self.upload_limit_s)
         if self.prober:
             planner = self._probed(self.prober, planner)
         if self.pilots:

@@ -44,19 +44,29 @@ class UploadWatch:
                     self.odd.pop(name, None)
                 else:
                     self.odd.setdefault(name, []).append(ratio)
-        if self.shared and self._total_is_as_expected():
-            self.odd.clear()
-        return any(len(ratios) >= _UPLOADS_IN_A_ROW for ratios in self.odd.values())
+        if self.shared and self.odd and self._recent_s:
+            self._judge_by_the_total(air_s)
+        return self._is_long_enough
 
     def take(self) -> dict[str, list[float]]:
         """What follows is judged against whatever plan comes of these."""
+        if self._is_long_enough:
+            self._recent_s.clear()
         odd, self.odd = self.odd, {}
         return odd
 
-    def _total_is_as_expected(self) -> bool:
+    @property
+    def _is_long_enough(self) -> bool:
+        return any(len(ratios) >= _UPLOADS_IN_A_ROW for ratios in self.odd.values())
+
+    def _judge_by_the_total(self, names: Iterable[str]) -> None:
         """Radios that mix their packets blur whose air time is whose, but not its sum."""
-        taken_s, expected_s = (sum(pair[part] for pair in self._recent_s) for part in (0, 1))
-        return abs(taken_s - expected_s) <= _TOTAL_SLACK * expected_s
+        taken_s, expected_s = map(sum, zip(*self._recent_s, strict=True))
+        mixed = min(map(min, self.odd.values())) < 1
+        if abs(taken_s - expected_s) <= _TOTAL_SLACK * expected_s:
+            self.odd.clear()
+        elif mixed and self._is_long_enough:
+            self.odd = {name: [taken_s / expected_s] * _UPLOADS_IN_A_ROW for name in names}
 
 
 def look_for_change(

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Protocol, Self
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
 
@@ -103,6 +104,10 @@ class Rig:
             for client in self.settings.clients
             if (reading := readings.get(client.name))
         }
+
+    def move_time_s(self, from_m: float, to_m: float) -> float:
+        """An estimate, from the rig file."""
+        return move_time_s(self.settings.carriage, from_m, to_m) if self.settings.carriage else 0.0
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -46,6 +46,16 @@ def test_a_run_that_learned_nothing_says_why(experiment, changes, words):
     assert words in " ".join(summary["warnings"]) if words else summary["warnings"] == []
 
 
+def test_a_link_that_the_sweep_shows_too_slow_stops_the_run_until_it_is_given_time(experiment):
+    changes = {"rig.link.access": "shared", "rig.physics.clients": 3, "server.task_timeout_s": 0.05}
+    with pytest.raises(InputError, match="quickest upload would take"):
+        run_quick(experiment, changes=changes)
+    resumed = resume_experiment(
+        experiment.parent / "run", ["server.task_timeout_s=9"], report=False
+    )
+    assert (resumed.summary["outcome"], resumed.summary["warnings"]) == ("completed", [])
+
+
 def test_a_longer_run_that_then_learns_takes_the_verdict_back(experiment):
     changes = FEDBUFF | {"strategy.sample_size": 10, "time_limit_s": 20, "arrivals": 100}
     run = run_quick(experiment, changes=changes)

@@ -108,16 +108,20 @@ def test_slow_uploads_at_an_unchanged_snr_are_a_change():
 
 
 @pytest.mark.parametrize(
-    ("air_s", "noticed"),
-    [((1, 1, 1), False), ((2.8, 0.1, 0.1), False), ((1, 1, 2), True)],
-    ids=["in turn", "packets mixed", "one slowed"],
+    ("air_s", "slowdowns"),
+    [
+        ((1, 1, 1), {}),
+        ((2.8, 0.1, 0.1), {}),
+        ((3.4, 0.1, 0.1), dict.fromkeys("abc", 1.2)),
+        ((1, 1, 2), {"c": 2}),
+    ],
+    ids=["in turn", "packets mixed", "mixed and slowed", "one slowed"],
 )
-def test_on_a_shared_band_only_lost_air_time_is_a_change(air_s, noticed):
-    ends_s = np.cumsum(air_s)
-    arrivals = [
-        Arrival(name, 0, None, 0.0, *times)
-        for name, *times in zip("abc", ends_s, air_s, strict=True)
-    ]
+def test_on_a_shared_band_only_lost_air_time_is_a_change(air_s, slowdowns):
+    times_s = zip("abc", np.cumsum(air_s), air_s, strict=True)
+    arrivals = [Arrival(name, 0, None, 0.0, *times) for name, *times in times_s]
     watch = UploadWatch(shared=True)
-    assert [watch.note(arrivals, dict.fromkeys("abc", 1.0)) for _ in range(4)][-1] == noticed
-    assert list(watch.take()) == ["c"] * noticed
+    noticed = [watch.note(arrivals, dict.fromkeys("abc", 1.0)) for _ in range(3)]
+    assert noticed == [False, False, bool(slowdowns)]
+    found = {name: np.median(ratios) for name, ratios in watch.take().items()}
+    assert found == pytest.approx(slowdowns)
