@@ -21,7 +21,7 @@ from pinchlab.controller.settings.starter import write_starter
 from pinchlab.fl_runtime.sampling import mean_compute_s
 from pinchlab.mocks.physics import World
 
-MLP_BITS = 32 * (784 * 64 + 64 + 64 * 10 + 10)
+MLP_BITS = 32 * (784 * 64 + 64 + 64 * 10 + 10 + 2)
 
 
 @contextmanager
