@@ -13,6 +13,7 @@ from benchmarks._experiments import Truth, starter_run
 from pinchlab._errors import PinchlabError
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.folder import CHECKPOINT, PLAN
+from pinchlab.controller.records.run import Run
 from pinchlab.fl_runtime.checkpoint import read_extra
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.virtual import Echo
@@ -40,7 +41,6 @@ _TRUE_CAUSES = {
     "dropout": "no signal from|no client is heard",
     "drift": "no signal from|no client is heard",
 }
-_UNTRAINED = "nothing was learned"
 _CHANCES = np.array([4, 1, 1, 1, 1, 3, 2, 2]) / 15
 _COLUMNS = ("right", "right, warned", "wrong, warned", "stopped", "WRONG IN SILENCE", "FALSE CAUSE")
 
@@ -65,6 +65,12 @@ def echo(task: Task, client: str) -> Echo:
     return learner
 
 
+def warnings_of(run: Run) -> list[str]:
+    """That an echo learned nothing goes without saying, and would hide a run that is silent."""
+    messages = (warning["message"] for warning in run.table("warning"))
+    return [message for message in messages if "nothing was learned" not in message]
+
+
 def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
     rig = {"rig.physics.clients": 2 + seed % 11, "rig.physics.faults": list(faults)}
     untrained = patch.object(Task, "learner", echo)
@@ -79,8 +85,7 @@ def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
             abs(state["true_m"] - run.summary["x_m"]),
             Truth(run, ripple=True).objective(plan.model_copy(update={"x_m": state["true_m"]})),
             passed,
-            # That nothing was learned is true of every run here, and would hide a silent one.
-            [each["message"] for each in run.table("warning") if _UNTRAINED not in each["message"]],
+            warnings_of(run),
             state["moves"],
             state["elapsed_s"],
             run.summary["train_s"],

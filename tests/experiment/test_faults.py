@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import run_faults
+from benchmarks.run_faults import warnings_of as warnings
 from pinchlab import HardwareError, load_run
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.running import resume_experiment, run_experiment
@@ -37,10 +38,6 @@ def rig_state(run):
 
 def off_m(run):
     return abs(rig_state(run)["true_m"] - run.summary["x_m"])
-
-
-def warnings(run):
-    return [warning["message"] for warning in run.table("warning")]
 
 
 def calibration_error_db(run):
