@@ -22,6 +22,8 @@ _MORE_READINGS = 4
 _MOST_REVISITS = 10
 _STEEP_ENOUGH = 0.7
 _STEP_M = 0.1
+_MOST_RETURNS = 2
+_FALSE_HINTS = 0.01
 
 _T = TypeVar("_T")
 
@@ -121,15 +123,22 @@ class Prover:
             # The best place for one client is its peak, where a slip changes nothing.
             places.append(self.telling_place(calibration))
         before = {x_m: self.visit(x_m, self._expected(calibration, x_m)) for x_m in places}
-        meter.rig.home()
-        for x_m, levels in self._way_back(before):
-            if found := difference(levels, self.visit(x_m, levels.heard)):
-                meter.warn(
-                    f"at x = {x_m:.3f} m, {found} after homing: the carriage has slipped, or the "
-                    "room has changed. What is in doubt is measured again"
-                )
-                meter.rig.home()
-                return False
+        # A small slip on the way back shows only faintly, and one more homing mends it.
+        for _ in range(_MOST_RETURNS):
+            meter.rig.home()
+            hints = []
+            for x_m, then in self._way_back(before):
+                now = self.visit(x_m, then.heard)
+                if found := difference(then, now):
+                    meter.warn(
+                        f"at x = {x_m:.3f} m, {found} after homing: the carriage has slipped, or "
+                        "the room has changed. What is in doubt is measured again"
+                    )
+                    meter.rig.home()
+                    return False
+                hints.append(difference(then, now, false_alarms=_FALSE_HINTS))
+            if not any(hints):
+                break
         return True
 
     def _way_back(self, before: dict[float, Levels]) -> list[tuple[float, Levels]]:
@@ -169,7 +178,7 @@ class Prover:
         before = self.meter.levels("proof", count)
         self.meter.rig.wait(for_s)
         # Any hint of a drift acquits the motor.
-        return not difference(before, self.meter.levels("proof", count), false_alarms=0.01)
+        return not difference(before, self.meter.levels("proof", count), false_alarms=_FALSE_HINTS)
 
 
 def _slope(calibration: Calibration, x_m: Floats) -> Floats:

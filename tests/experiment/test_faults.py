@@ -55,6 +55,12 @@ def test_a_stall_is_said_and_mended(experiment, clients, move):
     assert calibration_error_db(run) < 0.9
 
 
+def test_a_small_stall_on_the_way_back_from_a_proof_is_mended():
+    end = run_faults.ending(5071, [{"kind": "stall", "at_move": 55}], rounds=3)
+    assert end.moves > 55
+    assert end.off_m < 0.001
+
+
 def test_a_slip_of_millimetres_does_not_leave_the_antenna_off_the_crest(experiment):
     settings = load_experiment(experiment, QUICK | faulty(clients=12))
     with open_rig(settings.rig, simulated=True) as rig:
