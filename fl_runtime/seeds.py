@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     TASK = 5
     PROBE = 6
     REPLAY = 7
+    POLICY = 8
 
 
 def stream(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from pinchlab._settings import JsonDocument, Settings
+from pinchlab.drivers.carriage.settings import Motion
 
 BASELINE_TITLES = {"feed": "feed", "centre": "centre", "centroid": "centroid", "best_x": "best x"}
 
@@ -52,6 +53,18 @@ class Profile(Settings):
         return self
 
 
+class Following(Motion):
+    """What an antenna that follows the uploads would do. Times are of a round, or an arrival."""
+
+    follows: bool
+    """False where parking is better."""
+    step_s: float
+    parked_step_s: float
+    centre_step_s: float
+    no_travel_step_s: float
+    travel_m_per_h: float
+
+
 class Plan(JsonDocument):
     """Lower is better for `objective`: J, or in an asynchronous plan 1 / `least_influence`.
 
@@ -80,6 +93,7 @@ class Plan(JsonDocument):
     least_influence: float | None = None
     arrivals_per_s: float | None = None
     profile: Profile | None = None
+    following: Following | None = None
 
     @property
     def uniform(self) -> bool:
@@ -88,6 +102,8 @@ class Plan(JsonDocument):
     @property
     def step_s(self) -> float:
         """The expected time of a round, or between two arrivals."""
+        if self.following and self.following.follows:
+            return self.following.step_s
         return self.round_time_s or 1 / (self.arrivals_per_s or math.inf)
 
     @property

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.carriage.track import travel_s
 
 _ROUNDING_M = 1e-9
 _APPROACH_SIGN = {"either": 0, "increasing": 1, "decreasing": -1}
@@ -106,13 +107,8 @@ def route(
 
 def move_time_s(settings: CarriageSettings, from_m: float, to_m: float) -> float:
     """An estimate, with acceleration, the run-up and settling."""
-    speed, acceleration = settings.speed_m_per_s, settings.acceleration_m_per_s2
-    total_s = settings.settle_s
-    for start, end in pairwise([from_m, *route(settings, from_m, to_m)]):
-        if distance := abs(end - start):
-            peak = min(speed, math.sqrt(distance * acceleration))
-            total_s += distance / peak + peak / acceleration
-    return total_s
+    legs = pairwise([from_m, *route(settings, from_m, to_m)])
+    return sum((travel_s(settings, abs(end - start)) for start, end in legs), settings.settle_s)
 
 
 def spans_text(spans: Intervals) -> str:

@@ -36,7 +36,14 @@ class ZaberSettings(Settings):
     axis: int = Field(1, ge=1, le=9)
 
 
-class CarriageSettings(Settings):
+class Motion(Settings):
+    """What a carriage is said to do. Its controller has an acceleration of its own."""
+
+    speed_m_per_s: float = Field(0.1, ge=1e-5, le=10)
+    acceleration_m_per_s2: float = Field(0.5, ge=1e-5, le=1000)
+
+
+class CarriageSettings(Motion):
     driver: Annotated[str, built_in_or_import_path("grbl", "zaber")] = "grbl"
     port: Annotated[str, Field(max_length=1000), AfterValidator(_known_port_form)]
     baud: int = Field(115200, ge=300, le=4_000_000)
@@ -56,9 +63,6 @@ class CarriageSettings(Settings):
     """Never entered, so never crossed."""
     no_parking_m: Zones = ()
     """Crossed, but never a target."""
-    speed_m_per_s: float = Field(0.1, ge=1e-5, le=10)
-    acceleration_m_per_s2: float = Field(0.5, ge=1e-5, le=1000)
-    """For time estimates alone: the controller has its own."""
     settle_s: float = Field(0.2, ge=0, le=600)
     approach: Literal["either", "increasing", "decreasing"] = "either"
     overshoot_m: float = Field(0.002, ge=1e-6, le=1)

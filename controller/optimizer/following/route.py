@@ -1,0 +1,67 @@
+"""A route, which is an order of uploads with a place for each, and the time that it takes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinchlab._arrays import Floats, Intervals
+from pinchlab.drivers.carriage.track import Track
+
+_POINTS = 401
+
+
+class Turn(NamedTuple):
+    """Once the turns before it are over, the antenna heads for `x_m` until the client has sent."""
+
+    client: str
+    x_m: float
+    waits: bool = True
+    """Whether it holds its upload until then. On a shared band it always does."""
+
+
+class Airtimes:
+    """Each client's upload time along the guide, in a table that is quick to walk."""
+
+    def __init__(
+        self,
+        compute_s: Mapping[str, float],
+        upload_s: Callable[[Floats], Floats],
+        allowed: Intervals,
+        shared: bool,
+    ) -> None:
+        """`upload_s` takes positions (X,) to times (X, N), for the clients of `compute_s`."""
+        self.compute_s, self.allowed, self.shared = compute_s, allowed, shared
+        self._low_m, high_m = allowed[0][0], allowed[-1][1]
+        self._step_m = (high_m - self._low_m) / (_POINTS - 1) or 1.0
+        self.x_m = np.linspace(self._low_m, high_m, _POINTS)
+        self.upload_s = upload_s(self.x_m)
+        self._rates = dict(zip(compute_s, (1 / self.upload_s).T.tolist(), strict=True))
+
+    def route_s(self, route: Iterable[Turn], track: Track) -> float:
+        """For tasks that begin at the track's time 0. It leaves the track as the route would."""
+        turn_s = 0.0
+        for client, x_m, waits in route:
+            start_s = self.compute_s[client]
+            if waits or self.shared:
+                start_s = max(start_s, turn_s)
+            elif self.sent_s(client, start_s, track) <= turn_s:
+                continue
+            track.head_for(x_m, turn_s)
+            turn_s = self.sent_s(client, start_s, track)
+        return turn_s
+
+    def sent_s(self, client: str, start_s: float, track: Track) -> float:
+        """When an upload ends, at the rate of each place that the antenna passes."""
+        left, rates = 1.0, self._rates[client]
+        for until_s, x_m in track.slices(start_s):
+            rate = self._between(rates, x_m)
+            if rate * (until_s - start_s) >= left:
+                break
+            left, start_s = left - rate * (until_s - start_s), until_s
+        return start_s + left / rate
+
+    def _between(self, values: Sequence[float], x_m: float) -> float:
+        place = min(max((x_m - self._low_m) / self._step_m, 0.0), _POINTS - 1.000001)
+        below = int(place)
+        return values[below] + (place - below) * (values[below + 1] - values[below])
