@@ -74,7 +74,7 @@ class Track:
                 self.legs[-1] = Leg(leg.began_s, now_s + braking_s, leg.from_m, to_m)
 
     def slices(self, from_s: float) -> Iterator[tuple[float, float]]:
-        """Each is a time, and the place that stands for the track until then. The last is endless."""
+        """Each is a time, and the place that stands for the track until then. The last is inf."""
         first = bisect_right(self.legs, from_s, key=attrgetter("ended_s"))
         for leg in self.legs[first:]:
             if leg.began_s > from_s:
