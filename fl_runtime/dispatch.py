@@ -21,6 +21,7 @@ from pinchlab.fl_runtime.transport import (
     Transport,
     Weights,
 )
+from pinchlab.fl_runtime.usher import Usher
 
 Emit = Callable[[str, dict[str, Any]], None]
 
@@ -65,7 +66,9 @@ class Dispatcher:
         self.live: set[str] = set()
         self.idle: dict[str, None] = {}
         self.pending: dict[str, Pending] = {}
+        self._held: dict[str, None] = {}
         self.members_changed = True
+        self.usher = Usher()
 
     def send(self, order: Order, version: int = 0, keep_start: bool = False) -> None:
         """Numbers the order. Its weights are kept only if asked: N of them would be N models."""
@@ -73,7 +76,15 @@ class Dispatcher:
         start = order.weights if keep_start else None
         self.idle.pop(order.client, None)
         self.pending[order.client] = Pending(self._next_task, order.measure, version, start)
-        self._transport.send(replace(order, task=self._next_task))
+        if held := self.usher.holds(order.client):
+            self._held[order.client] = None
+        self._transport.send(replace(order, task=self._next_task, held=held))
+
+    def let_in(self) -> None:
+        """Release the updates whose turn has come."""
+        for client in list(self.usher.admit(self.pending, self._held)) if self.pending else ():
+            del self._held[client]
+            self._transport.release(client)
 
     def withdraw_all(self) -> None:
         """Whatever answers the open orders from now on is refused."""
@@ -83,6 +94,8 @@ class Dispatcher:
 
     def listen(self, until_s: float = math.inf) -> Result | None:
         """Deal with one message, or wait until then for one."""
+        self.let_in()
+        until_s = min(until_s, self._transport.now_s() + self.usher.patience_s)
         return self._handle(self._transport.receive(until_s))
 
     def next_result(self, until_s: float) -> Result | None:
@@ -155,11 +168,13 @@ class Dispatcher:
         else:
             self._close(client)
             self._failures.pop(client, None)
+            self.usher.note_arrival(client)
             return Result(arrival, order, size)
         return None
 
     def _close(self, client: str) -> None:
         self.pending.pop(client, None)
+        self._held.pop(client, None)
         self.idle[client] = None
 
     def _fail(self, client: str, reason: str) -> None:
@@ -187,8 +202,8 @@ class Dispatcher:
     def _leave(self, client: str, reason: str) -> None:
         if client in self.live:
             self.live.remove(client)
-            self.idle.pop(client, None)
-            self.pending.pop(client, None)
+            self._close(client)
+            del self.idle[client]
             self.members_changed = True
             self._last_loss = f" (the last was {client}: {reason})"
             self._emit("leave", {"client": client, "reason": reason})
@@ -199,6 +214,7 @@ class Dispatcher:
             "failures": self._failures,
             "idle": list(self.idle),
             "pending": self.pending,
+            "held": list(self._held),
         }
         return {"label_counts": self.label_counts} | (orders if with_orders else {})
 
@@ -211,6 +227,7 @@ class Dispatcher:
         if "pending" in state:
             self._next_task, self._failures = state["next_task"], state["failures"]
             self.idle = dict.fromkeys(state["idle"])
+            self._held = dict.fromkeys(state.get("held", ()))
             # Version 1 first had a fifth field, which nothing read.
             self.pending = {name: Pending(*order[:4]) for name, order in state["pending"].items()}
             self.live = {*self.idle, *self.pending}

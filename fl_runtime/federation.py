@@ -20,10 +20,11 @@ from pinchlab.fl_runtime.sampling import Draws, Sampler, checked_sampling, mean_
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
 from pinchlab.fl_runtime.strategies.loading import make_strategy
-from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Update
+from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, State, Update
 from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.tally import Tally
 from pinchlab.fl_runtime.transport import Arrival, Order, Transport, Weights
+from pinchlab.fl_runtime.usher import Usher
 
 __all__ = ["AllClientsGone", "FederatedTask", "Federation", "Step"]
 
@@ -90,10 +91,11 @@ class Federation:
         self._irregular = task.local.irregular(strategy.synchronous)
         self.mean_compute_s = mean_compute_s(task.local, clients, task.rare_clients, seed)
         self.weights = task.initial_weights()
-        self.may_send: Callable[[str], bool] = lambda _: True
-        """Whom an asynchronous run gives tasks, as long as any of them is there."""
+        self.measures = self._strategy.needs_loss
+        """Whether clients report their loss."""
         self.steps = 0
-        self.train_s = 0.0
+        self.train_s = self.probed_s = self._began_s = 0.0
+        self.deadline_s = strategy.deadline_s or math.inf
 
     @property
     def label_counts(self) -> dict[str, tuple[int, ...]]:
@@ -103,6 +105,14 @@ class Federation:
     @property
     def live(self) -> tuple[str, ...]:
         return tuple(client for client in self._index if client in self._dispatcher.live)
+
+    @property
+    def at_work(self) -> tuple[str, ...]:
+        """The clients that hold a task, the oldest first."""
+        return tuple(self._dispatcher.pending)
+
+    def heed(self, usher: Usher) -> None:
+        self._dispatcher.usher = usher
 
     def wait_for_clients(
         self, timeout_s: float, check: Callable[[], object] | None = None
@@ -121,6 +131,7 @@ class Federation:
         self._dispatcher.withdraw_all()
         self._dispatcher.catch_up()
         self._probes += 1
+        began_s = self._transport.now_s()
         for client in clients:
             if client in self._dispatcher.live:
                 rng = stream(self._seed, Purpose.PROBE, self._index[client], self._probes)
@@ -131,13 +142,26 @@ class Federation:
             return list(map(Result.without_weights, results))
         finally:
             self._dispatcher.withdraw_all()
+            self.probed_s += self._transport.now_s() - began_s
+
+    def muster(self) -> tuple[str, ...]:
+        """The live clients, once there is one."""
+        with self._timed():
+            if not self._dispatcher.pending:
+                self._dispatcher.catch_up()
+            self._dispatcher.wait_for_anyone(self._rejoin_s)
+        self._tell_members()
+        return self.live
+
+    def take(self, clients: Collection[str]) -> Draws:
+        """In place of a draw: exactly these live clients, averaged by the size of their data."""
+        samples = {name: sum(self.label_counts[name]) for name in self.live if name in clients}
+        total = sum(samples.values())
+        return {name: (1, count / total) for name, count in samples.items()}
 
     def draw(self, q: Mapping[str, float]) -> Draws:
         """The first half of a round: its clients, drawn among the live ones. It can be repeated."""
-        with self._timed():
-            self._dispatcher.catch_up()
-            self._dispatcher.wait_for_anyone(self._rejoin_s)
-        self._tell_members()
+        self.muster()
         if self._sampler is None or self._sampler.q != q:
             samples = {client: sum(self.label_counts[client]) for client in self.live}
             self._sampler = Sampler(samples, checked_sampling(q, self._index))
@@ -148,11 +172,20 @@ class Federation:
 
     def run_round(self, drawn: Draws) -> Step:
         """After `Interrupted` or `AllClientsGone` the step has not happened, and may be saved."""
+        check_cancel(self._cancel)
         with self._timed():
             return self._round(drawn)
 
-    def next_arrival(self) -> Step:
-        """An asynchronous run's step. It too happens whole or not at all."""
+    def employ(self) -> None:
+        """Give a task to each idle client that the usher lets train."""
+        for client in list(filter(self._dispatcher.usher.may_train, self._dispatcher.idle)):
+            self._send(self._order(client, self._orders[client]))
+            self._orders[client] += 1
+        self._dispatcher.let_in()
+
+    def next_arrival(self) -> Step | None:
+        """An asynchronous run's step, whole or not at all. None if nobody is left who may train."""
+        check_cancel(self._cancel)
         with self._timed():
             return self._arrival()
 
@@ -166,23 +199,26 @@ class Federation:
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
-        check_cancel(self._cancel)
-        began_s = self._transport.now_s()
+        self._began_s = self._transport.now_s()
         yield
-        self.train_s += self._transport.now_s() - began_s
+        self.train_s = self._train_s_at(self._transport.now_s())
+
+    def _train_s_at(self, now_s: float) -> float:
+        return self.train_s + (now_s - self._began_s)
 
     def _round(self, drawn: Draws) -> Step:
         # All are made first: once one is sent, its client competes for the cores.
         orders = [self._order(client, self.steps) for client in drawn]
         began_s = ended_s = self._transport.now_s()
-        deadline_s = began_s + (self._settings.deadline_s or math.inf)
+        deadline_s = began_s + self.deadline_s
         while orders:
             self._send(orders.pop(0))
-        arrivals = []
+        arrivals, times_s = [], []
         try:
             while result := self._dispatcher.next_result(deadline_s):
-                ended_s = self._transport.now_s()
+                times_s.append(ended_s := self._transport.now_s())
                 arrivals.append(result.without_weights())
+                self._dispatcher.let_in()
                 self._add(result, *drawn[result.arrival.client])
                 del result  # or it would hold a model's memory through the next wait
         except BaseException:
@@ -197,28 +233,29 @@ class Federation:
             ended_s = self._transport.now_s()
         aggregate = self._aggregate() if arrivals else None
         # Logged only now, so that a round cut short leaves no arrival to be counted again.
-        for arrival in arrivals:
-            self._log_arrival(arrival, 0)
+        for arrival, at_s in zip(arrivals, times_s, strict=True):
+            self._log_arrival(arrival, 0, at_s)
         draws = {client: count for client, (count, _) in drawn.items()}
         weights = _by_client(aggregate)
         self.steps += 1
         return Step(self.steps, draws, weights, dropped, ended_s - began_s, tuple(arrivals))
 
-    def _arrival(self) -> Step:
+    def _arrival(self) -> Step | None:
         began_s, result = self._transport.now_s(), None
         while result is None:
             self._dispatcher.wait_for_anyone(self._rejoin_s)
-            self._employ_idle()
+            self.employ()
+            if not self._dispatcher.pending:
+                return None
             result = self._dispatcher.listen()
         duration_s = self._transport.now_s() - began_s
         staleness = self._version - result.order.version
         self._tell_members()
         self._add(result)
         aggregate = self._aggregate()
-        self._employ_idle()
 
         arrival = result.without_weights()
-        self._log_arrival(arrival, staleness)
+        self._log_arrival(arrival, staleness, began_s + duration_s)
         if aggregate:
             weights = list(map(float, aggregate.coefficients))
             self._emit("aggregate", {"buffer": list(aggregate.clients), "weights": weights})
@@ -233,18 +270,11 @@ class Federation:
             with self._strategy_at_fault():
                 self._strategy.set_members({name: self.label_counts[name] for name in self.live})
 
-    def _employ_idle(self) -> None:
-        idle = list(self._dispatcher.idle)
-        chosen = list(filter(self.may_send, idle))
-        for client in chosen if chosen or self._dispatcher.pending else idle:
-            self._send(self._order(client, self._orders[client]))
-            self._orders[client] += 1
-
     def _order(self, client: str, number: int) -> Order:
         rng = stream(self._seed, Purpose.TASK, self._index[client], number)
         seed = int(rng.integers(2**32))
         compute_s = self.mean_compute_s[client] * (rng.exponential() if self._irregular else 1.0)
-        return Order(client, 0, self.weights, seed, compute_s, self._strategy.needs_loss)
+        return Order(client, 0, self.weights, seed, compute_s, self.measures)
 
     def _send(self, order: Order) -> None:
         self._dispatcher.send(order, self._version, self._strategy.needs_start)
@@ -277,12 +307,13 @@ class Federation:
     def _strategy_at_fault(self) -> AbstractContextManager[None]:
         return blaming(f"strategy {self._settings.name}", RunError)
 
-    def _log_arrival(self, arrival: Arrival, staleness: int) -> None:
+    def _log_arrival(self, arrival: Arrival, staleness: int, at_s: float) -> None:
         self._tally.arrival(arrival.client, staleness)
         times = {"compute_s": arrival.compute_s, "upload_s": arrival.upload_s}
         times |= {"air_s": arrival.air_s, "bytes": arrival.bits // 8}
         event = {"client": arrival.client, "staleness": staleness, "task": arrival.task}
-        self._emit("arrival", event | times)
+        progress = {"step": self.steps + 1, "train_s": self._train_s_at(at_s)}
+        self._emit("arrival", event | times | progress | {"loss": arrival.result.loss})
 
     def _warn(self, message: str) -> None:
         self._emit("warning", {"message": message})
@@ -299,7 +330,8 @@ class Federation:
             "clock": self._transport.clock,
         }
 
-    def save(self, path: Path, extra: dict[str, Any]) -> None:
+    def save(self, path: Path, extra: dict[str, Any], exact: State | None = None) -> None:
+        """`restore` gives back both. Only `exact` may hold arrays, or numbers that are not finite."""
         with self._strategy_at_fault():
             strategy = self._strategy.state()
         clock = self._transport.state()
@@ -311,6 +343,7 @@ class Federation:
             "strategy": strategy,
             "dispatcher": self._dispatcher.state(with_orders=clock is not None),
             "clock": clock,
+            "exact": exact or {},
         }
         write_checkpoint(path, state, extra)
 
@@ -326,7 +359,7 @@ class Federation:
             self._strategy.restore(state["strategy"])
             self._dispatcher.restore(state["dispatcher"])
             self._transport.restore(state["clock"])
-        return read_extra(path)
+        return read_extra(path) | dict(state.get("exact", {}))
 
 
 def _as_model(aggregate: Aggregate, layout: Layout) -> Weights:

@@ -24,6 +24,8 @@ class Upload:
     """Its time in the air before the rate last changed, and the share then still to send."""
     air_s: float = 0.0
     lost: bool = False
+    held_s: float = 0.0
+    """Its wait for its turn, before `ready_s`."""
 
     @property
     def end_s(self) -> float:
@@ -31,8 +33,8 @@ class Upload:
 
     @property
     def taken_s(self) -> float:
-        """With its wait for the band."""
-        return self.start_s - self.ready_s + self.air_s
+        """With its waits."""
+        return self.held_s + self.start_s - self.ready_s + self.air_s
 
     @property
     def why_lost(self) -> str:
@@ -59,9 +61,10 @@ class Medium:
     def next_s(self) -> float:
         return self.next.end_s if self.next else math.inf
 
-    def add(self, client: str, bits: int, ready_s: float) -> None:
+    def add(self, client: str, bits: int, trained_s: float, released_s: float = 0.0) -> None:
+        ready_s, whole_s = max(trained_s, released_s), float(self._upload_time(client, bits))
         start_s = max(ready_s, self._free_s) if self._shared else ready_s
-        upload = Upload(client, bits, ready_s, start_s, float(self._upload_time(client, bits)))
+        upload = Upload(client, bits, ready_s, start_s, whole_s, held_s=ready_s - trained_s)
         self._uploads[client] = self._timed(upload)
         self._free_s = upload.end_s
         if upload.end_s < self.next_s:

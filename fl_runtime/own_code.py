@@ -1,4 +1,4 @@
-"""A fault in a user's model, data loader or strategy becomes a message that locates it."""
+"""A fault in a user's model, data loader, strategy or policy becomes a message that locates it."""
 
 import inspect
 import traceback
@@ -17,10 +17,15 @@ def blaming(what: str, kind: type[PinchlabError]) -> Iterator[None]:
         yield
     except PinchlabError:
         raise
-    except Exception as error:
-        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in what]
-        line = f", line {own[-1].lineno}" if own else ""
-        raise kind(f"{what}{line}: {type(error).__name__}: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise kind(fault_text(what, error)) from error
+
+
+def fault_text(what: str, error: BaseException, doing: str = "") -> str:
+    own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in what]
+    line = f", line {own[-1].lineno}" if own else ""
+    kind = "" if isinstance(error, PinchlabError) else type(error).__name__
+    return ": ".join(filter(None, (what + line, doing, kind, str(error))))
 
 
 def call_own(import_path: str, offered: Mapping[str, Any], options: Mapping[str, Any]) -> Any:

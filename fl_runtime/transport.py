@@ -1,6 +1,7 @@
 """What passes between a federation and its clients, over ZeroMQ or on the virtual clock."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -25,6 +26,8 @@ class Order:
     """A real client pads its training to this; the virtual clock charges exactly this."""
     measure: bool = False
     """Also report the loss at `weights` and the largest gradient norm."""
+    held: bool = False
+    """Keep the update until it is released."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,10 @@ class Notice:
 Message = Joined | Left | Arrival | Refused | Notice
 
 
+TellTime = Callable[[float], float]
+"""Keeps whatever lies behind the links on a transport's clock, and says when they next change."""
+
+
 class Transport(Protocol):
     """The defaults suit real clients, whose time passes by itself and cannot be saved."""
 
@@ -118,6 +125,9 @@ class Transport(Protocol):
     def first_task(self) -> int:
         """Real clients can outlive a server, and answer its orders to the next one."""
         return secrets.randbits(48)
+
+    def release(self, client: str) -> None:
+        """This client's held update may be sent, as soon as there is one."""
 
     def withdraw(self, client: str) -> None:
         """Nobody waits for this client's update any more."""

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from operator import itemgetter
 
 from pinchlab.fl_runtime.medium import Medium
@@ -14,6 +15,7 @@ from pinchlab.fl_runtime.transport import (
     Message,
     Order,
     Refused,
+    TellTime,
     Trained,
     Transport,
 )
@@ -29,10 +31,7 @@ class Echo:
 
 
 class VirtualClock(Transport):
-    """An order is trained once its `compute_s` is over, and its update then enters the medium.
-
-    `tell_time` keeps whatever lies behind the links on this clock, and says when they next change.
-    """
+    """An order is trained once its `compute_s` is over, and its update then enters the medium."""
 
     clock = "virtual"
 
@@ -40,13 +39,14 @@ class VirtualClock(Transport):
         self,
         learners: Mapping[str, Learner],
         medium: Medium,
-        tell_time: Callable[[float], float] = lambda _: math.inf,
+        tell_time: TellTime = lambda _: math.inf,
     ) -> None:
         self._learners, self._medium, self._tell_time = learners, medium, tell_time
         self._now_s = self._change_s = 0.0
         self._joining = deque(learners)
         self._training: dict[str, tuple[float, Order]] = {}
         self._uploading: dict[str, tuple[int, Trained, float]] = {}
+        self._held_since_s: dict[str, float] = {}
 
     def now_s(self) -> float:
         return self._now_s
@@ -58,7 +58,15 @@ class VirtualClock(Transport):
         self.withdraw(order.client)
         self._training[order.client] = self._now_s + order.compute_s, order
 
+    def release(self, client: str) -> None:
+        if client in self._training:
+            ready_s, order = self._training[client]
+            self._training[client] = ready_s, replace(order, held=False)
+        elif (since_s := self._held_since_s.pop(client, None)) is not None:
+            self._medium.add(client, self._uploading[client][1].bits, since_s, self._now_s)
+
     def withdraw(self, client: str) -> None:
+        self._held_since_s.pop(client, None)
         self._training.pop(client, None)
         self._uploading.pop(client, None)
         self._medium.drop(client, self._now_s)
@@ -94,6 +102,7 @@ class VirtualClock(Transport):
             "joining": list(self._joining),
             "training": [(ready_s, vars(order)) for ready_s, order in self._training.values()],
             "uploading": {name: (t, vars(r), s) for name, (t, r, s) in self._uploading.items()},
+            "held_since_s": self._held_since_s,
             "medium": self._medium.state(),
         }
 
@@ -103,6 +112,7 @@ class VirtualClock(Transport):
         self._joining = deque(state["joining"])
         self._training = {o["client"]: (ready_s, Order(**o)) for ready_s, o in state["training"]}
         self._uploading = {n: (t, Trained(**r), s) for n, (t, r, s) in state["uploading"].items()}
+        self._held_since_s = state.get("held_since_s", {})
         self._medium.restore(state["medium"])
 
     def _advance(self, until_s: float) -> bool:
@@ -115,7 +125,10 @@ class VirtualClock(Transport):
             del self._training[order.client]
             result = self._learners[order.client].train(order)
             self._uploading[order.client] = order.task, result, order.compute_s
-            self._medium.add(order.client, result.bits, ready_s)
+            if order.held:
+                self._held_since_s[order.client] = ready_s
+            else:
+                self._medium.add(order.client, result.bits, ready_s)
         return True
 
     def _move_to(self, at_s: float) -> None:

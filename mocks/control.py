@@ -19,11 +19,16 @@ class Carriage(Protocol):
 
     def clear_faults(self) -> None: ...
 
+    def keep_real_time(self, real: bool) -> None: ...
+
 
 class Control:
     """Each method named in COMMANDS answers the request of that name."""
 
-    COMMANDS = ("physics", "now", "inject", "clear_faults", "set_clock", "open_uplink")
+    COMMANDS = (
+        *("physics", "now", "inject", "clear_faults"),
+        *("set_clock", "keep_real_time", "open_uplink"),
+    )
 
     def __init__(self, scene: Scene, carriage: Carriage) -> None:
         self._scene = scene
@@ -50,6 +55,9 @@ class Control:
 
     def set_clock(self, t_s: float) -> float:
         return self._scene.set_clock(float(t_s))
+
+    def keep_real_time(self, real: bool) -> None:
+        self._carriage.keep_real_time(bool(real))
 
     def open_uplink(self, server: str, links: dict[str, Any], shared: bool) -> dict[str, str]:
         """A link is the name of one of the mock's clients, or a table [x_m, snr_db]."""

@@ -47,9 +47,10 @@ class MockHandle:
         """The truth anywhere on the guide under today's faults, as (positions, clients)."""
         return self._snr_db(x_m, self._ask("now")[1], clients or list(self._links), ripple)
 
-    def upload_s(self, client: str, bits: int) -> float:
-        x_m, loss_db = self._ask("now")
-        snr_db = self._snr_db(x_m, loss_db, [client], ripple=True)[0, 0]
+    def upload_s(self, client: str, bits: int, x_m: float | None = None) -> float:
+        """From where the antenna truly is, or would be if it were at `x_m`."""
+        true_m, loss_db = self._ask("now")
+        snr_db = self._snr_db(true_m if x_m is None else x_m, loss_db, [client], ripple=True)[0, 0]
         return self.world.upload_s(bits, snr_db)
 
     def inject(self, kind: str, **options: Any) -> None:
@@ -73,6 +74,10 @@ class MockHandle:
     def set_clock(self, t_s: float) -> float:
         """From now on, faults follow this clock. Returns when one next changes a link."""
         return float(self._ask("set_clock", t_s=float(t_s)))
+
+    def keep_real_time(self, real: bool) -> None:
+        """Hold the carriage to a real one's pace, or let it run at its `time_scale` again."""
+        self._ask("keep_real_time", real=real)
 
     def open_uplink(
         self, server_address: str, clients: Sequence[str], shared: bool = False

@@ -34,6 +34,7 @@ class _Progress:
     slip_m: float = 0.0
     last_read_m: float | None = None
     moves: int = 0
+    stalled: bool = False
     readings: int = 0
     elapsed_s: float = 0.0
     carriage_faults: list[str] = field(default_factory=list)
@@ -57,12 +58,21 @@ class Simulation:
 
     def travel(self, from_m: float, to_m: float) -> None:
         """One move of the motor, in metres from its switch."""
+        self.set_off()
+        self.go_on(from_m, to_m)
+
+    def set_off(self) -> None:
+        self.progress.moves += 1
+        self.progress.stalled = False
+        self.scene.begin_move(self.progress.moves)
+
+    def go_on(self, from_m: float, to_m: float) -> None:
+        """A part of the move under way. Once it has stalled, it loses half of what is left."""
         progress, mechanics = self.progress, self._physics.carriage
-        progress.moves += 1
-        self.scene.begin_move(progress.moves)
         faults = progress.carriage_faults
         progress.carriage_faults = [kind for kind in faults if kind == "unplug"]
-        if faults:
+        progress.stalled |= bool(faults)
+        if progress.stalled:
             progress.slip_m -= (to_m - from_m) / 2
         reached_m = min(max(to_m + progress.slip_m, 0), self._physics.guide_length_m)
         if progress.slip_m and abs(to_m + progress.slip_m - reached_m) > _SWITCHES_BEYOND_M:
@@ -109,6 +119,9 @@ class Simulation:
 
     def clear_faults(self) -> None:
         self.progress.carriage_faults.clear()
+
+    def keep_real_time(self, real: bool) -> None:
+        """It takes the time of a real carriage in any case."""
 
     @property
     def state(self) -> dict[str, Any]:

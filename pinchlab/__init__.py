@@ -11,6 +11,9 @@ from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabErr
 
 if TYPE_CHECKING:
     from pinchlab._api import calibrate, open_rig, optimize, sweep, train
+    from pinchlab.controller.optimizer.following.route import Turn
+    from pinchlab.controller.policies.now import Now
+    from pinchlab.controller.policies.policy import Policy
     from pinchlab.controller.records.run import load_run
     from pinchlab.drivers.carriage.protocol import Axis, ZeroableAxis
     from pinchlab.drivers.radio.protocol import IqSource
@@ -23,10 +26,13 @@ __all__ = [
     "InputError",
     "Interrupted",
     "IqSource",
+    "Now",
     "PinchlabError",
+    "Policy",
     "RunError",
     "Setup",
     "Strategy",
+    "Turn",
     "Update",
     "ZeroableAxis",
     "calibrate",
@@ -39,6 +45,9 @@ __all__ = [
 
 _HOMES = {
     "_api": ("calibrate", "open_rig", "optimize", "sweep", "train"),
+    "controller.optimizer.following.route": ("Turn",),
+    "controller.policies.now": ("Now",),
+    "controller.policies.policy": ("Policy",),
     "controller.records.run": ("load_run",),
     "drivers.carriage.protocol": ("Axis", "ZeroableAxis"),
     "drivers.radio.protocol": ("IqSource",),

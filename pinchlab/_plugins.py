@@ -38,7 +38,7 @@ def load_object(import_path: str) -> Any:
     try:
         load = _load_file if module.endswith(".py") else importlib.import_module
         return getattr(load(module), name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {import_path}: {type(error).__name__}: {error}") from error
 
 

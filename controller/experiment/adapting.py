@@ -1,20 +1,19 @@
 """Watch the rig during training. A change gets a new q at once; a lasting one, perhaps a move."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from pinchlab._errors import HardwareError
 from pinchlab._settings import Settings
 from pinchlab._words import name_list
-from pinchlab.controller.experiment.moving import Mover
+from pinchlab.controller.experiment.moving import Mover, Verdict
+from pinchlab.controller.experiment.patrol import Patrol
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.measuring.comparing import Match
 from pinchlab.controller.measuring.drift import Change, UploadWatch, look_for_change
 from pinchlab.controller.measuring.meter import Levels, Meter
 from pinchlab.controller.measuring.park import Parked
 from pinchlab.controller.optimizer.planner import Planner
-from pinchlab.controller.policies.policy import Policy, Verdict
 from pinchlab.controller.settings.experiment import AdaptSettings
 from pinchlab.fl_runtime.federation import Step
 
@@ -54,6 +53,7 @@ class Watch:
     meter: Meter
     standing: Standing
     mover: Mover
+    patrol: Patrol
     settings: AdaptSettings
     every: int
     """Steps between readings."""
@@ -62,33 +62,35 @@ class Watch:
     state: WatchState = field(default_factory=WatchState)
 
     def is_due(self, step: Step, train_s: float) -> bool:
-        odd = self.times_uploads and self.uploads.note(step.arrivals, self.standing.air_s)
-        return (odd or step.number % self.every == 0) and train_s >= (self.state.retry_s or 0)
+        timed = self.times_uploads and not self.patrol.antenna.away
+        odd = timed and self.uploads.note(step.arrivals, self.standing.air_s)
+        due = odd or self.patrol.is_due or step.number % self.every == 0
+        return due and train_s >= (self.state.retry_s or 0)
 
-    def attend(self, policy: Policy, now: Moment) -> bool:
+    def attend(self, now: Moment) -> bool:
         """Whether the plan was revised."""
         rig, saved, x_m = self.meter.rig, self.standing.saved, self.meter.x_m
         try:
-            change = self._look()
+            change = self._look(now.step, now.train_s)
             if self.state.retry_s is not None:
                 self._note(retry_s=None)
                 self.meter.emit("watch", {"step": now.step, "radios": "back"})
             if change:
-                self._resample(policy, change, now)
+                self._resample(change, now)
             unsettled = self.state.unsettled
             if unsettled and now.train_s - unsettled.since_s >= self.settings.hold_s:
-                self._settle(policy, unsettled, now)
+                self._settle(unsettled, now)
         except HardwareError as error:
             if rig.position_m is None:
                 raise
             self._go_on_unwatched(error, now)
-            if rig.position_m != x_m:
+            if rig.position_m != x_m and not self.patrol.on_duty:
                 # The radios failed in the midst of a move, and the plan is for the place it left.
                 self.meter.emit("move", {"x_m": rig.move_to(x_m)})
                 self.standing.adopt(self.standing.planner, self.standing.parked)
         return self.standing.saved is not saved
 
-    def close(self) -> None:
+    def close(self, step: int, train_s: float) -> None:
         """Says where the last plan is known not to suit the rig as it now is."""
         if self.state.forgone > _NOTABLE_GAIN:
             self.meter.warn(
@@ -97,19 +99,22 @@ class Watch:
             )
         if self.state.retry_s is None:
             try:
-                if change := self._look():
+                if change := self._look(step, train_s):
                     self.meter.warn(f"the last plan is out of date: {change.description}")
+                self.patrol.close(step)
             except HardwareError as error:
                 self.meter.warn_once("training ended unwatched", str(error))
 
-    def _look(self) -> Change | None:
+    def _look(self, step: int, train_s: float) -> Change | None:
+        if self.patrol.on_duty:
+            return self.patrol.look(step, train_s)
         standing, limits = self.standing, (self.settings.threshold_db, self.mover.stops.readings)
         # The model stands in for a client that could not be read on parking.
         reference = standing.parked.levels.model_copy(update={"snr_db": standing.snr_db})
         names = standing.planner.names
         return look_for_change(self.meter, names, reference, self.uploads.take(), *limits)
 
-    def _resample(self, policy: Policy, change: Change, now: Moment) -> None:
+    def _resample(self, change: Change, now: Moment) -> None:
         standing, earlier = self.standing, self.state.unsettled
         planner, x_m = _slowed(standing.planner, change), standing.plan.x_m
         basis_db = (
@@ -120,23 +125,23 @@ class Watch:
         stay = planner.plan_here(x_m, change.levels.snr_db)
         parked = Parked(stay, change.levels, standing.parked.ripple_gain)
         refitted = self._refitted(planner, unsettled, change.levels)
-        verdict = self._weigh(policy, refitted, parked, now)
+        verdict = self._weigh(refitted, parked, now)
         if verdict.move_to:
             verdict = replace(verdict, reason=f"{verdict.reason}, if the change lasts")
         action = "stay" if stay.q == standing.plan.q else "resample"
         self._decide(now, unsettled, action, verdict, x_m)
         standing.adopt(planner, parked)
 
-    def _settle(self, policy: Policy, unsettled: Unsettled, now: Moment) -> None:
+    def _settle(self, unsettled: Unsettled, now: Moment) -> None:
         standing, mover, parked = self.standing, self.mover, self.standing.parked
         if silent := sorted(parked.levels.silent & set(standing.planner.names)):
             self.meter.warn_once("no longer heard; is the pilot tone on?", name_list(silent))
-        if mover.was_displaced(standing.planner, parked.levels):
+        if not self.patrol.on_duty and mover.was_displaced(standing.planner, parked.levels):
             planner = standing.planner
             verdict = Verdict("the carriage had slipped", 0.0, planner.plan())
         else:
             planner = self._refitted(standing.planner, unsettled, parked.levels)
-            verdict = self._weigh(policy, planner, parked, now)
+            verdict = self._weigh(planner, parked, now)
         unexplained = None
         if verdict.move_to:
             spare_s = max(verdict.gain, _MOST_TIME_FOR_A_SWEEP) * _left_s(parked, now)
@@ -165,12 +170,10 @@ class Watch:
             return planner.calibrated(planner.calibration.shifted(offsets_db))
         return planner
 
-    def _weigh(self, policy: Policy, planner: Planner, here: Parked, now: Moment) -> Verdict:
-        if here.levels.silent & set(planner.names):
-            return Verdict("no place is known to be better for a client that is not heard")
-        limits = _left_s(here, now), self.settings.min_gain
-        move_s = partial(self.mover.time_s, planner, here.levels)
-        verdict = policy.weigh_move(planner, here.plan.x_m, *limits, move_s)
+    def _weigh(self, planner: Planner, here: Parked, now: Moment) -> Verdict:
+        verdict = Verdict("the antenna is not parked")
+        if not self.patrol.on_duty:
+            verdict = self.mover.weigh(planner, here, _left_s(here, now), self.settings.min_gain)
         self._note(forgone=verdict.gain if verdict.gain >= self.settings.min_gain else 0.0)
         return verdict
 

@@ -1,5 +1,6 @@
 """What a run adds to each arrival that the federation reports."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,15 +20,19 @@ class ArrivalLog:
     emit: Emit
     standing: Standing
     timed: bool
+    ended: Mapping[str, dict[str, float]]
+    """When a client's last upload ended, and where the antenna then was."""
     _doubted: set[str] = field(default_factory=set)
 
     def __call__(self, event: str, fields: dict[str, Any]) -> None:
         if event != "arrival":
             self.emit(event, fields)
             return
-        self.emit(event, fields | {"x_m": self.standing.x_m})
-        client, snr_db = fields["client"], self.standing.snr_db
-        if self.timed and client in snr_db and client not in self._doubted:
+        client = fields["client"]
+        ended = self.ended[client]
+        self.emit(event, fields | ended)
+        snr_db = self.standing.snr_db_at(ended["x_m"]) if self.timed else {}
+        if client in snr_db and client not in self._doubted:
             # Its whole time, since the part that was spent queueing is only inferred.
             upload = Timing(
                 client, 8 * fields["bytes"], max(fields["upload_s"], 1e-6), snr_db[client]

@@ -24,12 +24,18 @@ from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.optimizer.planner import Planner
-from pinchlab.controller.policies.policy import Policy
+from pinchlab.controller.policies.history import History
+from pinchlab.controller.experiment.antenna import Antenna
+from pinchlab.controller.experiment.patrol import Patrol
+from pinchlab.controller.experiment.steering import Steering
+from pinchlab.controller.experiment.stepping import Stepper
+from pinchlab.controller.records.run import load_run
 from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement
 from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.fl_runtime.dispatch import Emit
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.medium import Medium
@@ -41,6 +47,9 @@ from pinchlab.fl_runtime.virtual import Echo, VirtualClock
 
 _NOTABLE_REACH = 0.95
 _ARRIVALS_BETWEEN_TESTS = 25
+_NO_CARRIAGE = (
+    f"the rig has no carriage, so the antenna moves on paper only, at {Motion().speed_m_per_s:g} m/s"
+)
 
 
 class Assembly:
@@ -77,17 +86,33 @@ class Assembly:
             meter = Meter(rig, writer.emit)
             standing = Standing(writer, self._within_reach(meter))
             transport: Transport
+            glide = rig.glide(settings.motion, lambda: transport.now_s(), settings.serves)
+            stack.callback(glide.close)
+            notice = "" if settings.rig.carriage else _NO_CARRIAGE
+            antenna = Antenna(meter, standing, glide, lambda: writer.log.clock(), notice)
             if settings.serves:
-                transport = self._server(stack, writer, rig, standing)
+                transport = self._server(stack, writer, rig, antenna)
             else:
-                transport = self._virtual_clock(rig, standing)
+                transport = self._virtual_clock(rig, antenna)
                 writer.log.clock = transport.now_s
-            emit = ArrivalLog(writer.emit, standing, settings.times_uploads)
-            federation = self._federation(transport, emit)
-            if settings.rig.link.shared:
-                # A client that is not heard would hold the band, and keep everyone else waiting.
-                federation.may_send = lambda client: client in standing.snr_db
-            yield self._stages(meter, standing, federation, writer)
+            yield self._stages(self._stepper(meter, standing, antenna, transport, writer), writer)
+
+    def _stepper(
+        self,
+        meter: Meter,
+        standing: Standing,
+        antenna: Antenna,
+        transport: Transport,
+        writer: RunWriter,
+    ) -> Stepper:
+        timed, policy = self._settings.times_uploads, self.inputs.policy
+        emit = ArrivalLog(writer.emit, standing, timed, antenna.upload_ended)
+        federation = self._federation(transport, emit)
+        federation.measures |= policy.needs_loss
+        history = History(load_run(writer.folder).events)
+        writer.observers.append(history.note)
+        steering = Steering(antenna, standing, federation)
+        return Stepper(meter, standing, federation, antenna, steering, policy, history)
 
     def _federation(self, transport: Transport, emit: Emit) -> Federation:
         given = self._settings.strategy, self._names, self._settings.seed, emit, self._cancel
@@ -103,21 +128,25 @@ class Assembly:
             meter.warn(f"the carriage's own travel lets it park only at {spans_text(reached)}")
         return replace(planner, room=replace(planner.room, allowed=reached))
 
-    def _virtual_medium(self, rig: Rig, standing: Standing) -> Medium:
+    def _virtual_medium(self, rig: Rig, antenna: Antenna) -> Medium:
         settings, limit_s = self._settings.rig, self._settings.upload_limit_s
-        if rig.mock:
-            # The truth, where there is one: the optimizer must not be graded on its own model.
-            return Medium(rig.mock.upload_s, settings.mock_shares_band, limit_s)
-        return Medium(standing.upload_s, settings.link.shared, limit_s)
+        if not (mock := rig.mock):
+            return Medium(antenna.upload_s, settings.link.shared, limit_s)
 
-    def _virtual_clock(self, rig: Rig, standing: Standing) -> VirtualClock:
+        # The truth, where there is one: the optimizer must not be graded on its own model.
+        def upload_s(client: str, bits: int) -> float:
+            return mock.upload_s(client, bits, antenna.paper_m)
+
+        return Medium(upload_s, settings.mock_shares_band, limit_s)
+
+    def _virtual_clock(self, rig: Rig, antenna: Antenna) -> VirtualClock:
         learners = {name: self.inputs.task.learner(name) for name in self._names}
-        medium = self._virtual_medium(rig, standing)
-        if rig.mock:
-            return VirtualClock(learners, medium, rig.mock.set_clock)
-        return VirtualClock(learners, medium)
+        medium = self._virtual_medium(rig, antenna)
+        if not (mock := rig.mock):
+            return VirtualClock(learners, medium, antenna.tick)
+        return VirtualClock(learners, medium, lambda t: min(mock.set_clock(t), antenna.tick(t)))
 
-    def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, standing: Standing) -> Server:
+    def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, antenna: Antenna) -> Server:
         settings, task, names = self._settings, self.inputs.task, self._names
         listening, earlier = settings.server, writer.manifest.devices.get("server")
         if earlier and listening.remote_clients and listening.bind.endswith("*"):
@@ -125,7 +154,7 @@ class Assembly:
             listening = listening.model_copy(update={"bind": earlier})
         shared, paced, relay = settings.rig.link.shared, None, None
         if not settings.times_uploads:
-            paced = Medium(standing.upload_s, shared, listening.task_timeout_s)
+            paced = Medium(antenna.upload_s, shared, listening.task_timeout_s)
         elif rig.mock:
             relay = partial(
                 rig.mock.open_uplink, clients=names, shared=settings.rig.mock_shares_band
@@ -141,6 +170,7 @@ class Assembly:
             relay=relay,
             share=share_of(settings.task, names, settings.seed, classes=task.classes),
             cancel=self._cancel,
+            tell_time=antenna.tick,
         )
         stack.enter_context(server)
         writer.update(devices=writer.manifest.devices | {"server": server.bound_address})
@@ -151,11 +181,10 @@ class Assembly:
             self._local.start(settings.task, names, settings.seed, self._here, address, keys)
         return server
 
-    def _stages(
-        self, meter: Meter, standing: Standing, federation: Federation, writer: RunWriter
-    ) -> Experiment:
+    def _stages(self, stepper: Stepper, writer: RunWriter) -> Experiment:
+        meter, standing = stepper.meter, stepper.standing
         settings, task, saved = self._settings, self.inputs.task, self.inputs.saved
-        slow, rounds = not settings.simulated, settings.strategy.synchronous
+        slow = not settings.simulated
         prover = Prover(meter, settings.sweep)
         calibrator = Calibrator(
             meter, prover, writer.folder, settings.calibration, settings.sweep, saved, slow
@@ -164,34 +193,41 @@ class Assembly:
         pilots = None
         if settings.chooses_q and settings.optimizer.nu_over_omega == "pilot":
             pilots = partial(run_pilots, task=task, cancel=self._cancel)
-        every = settings.adapt.every * (1 if rounds else len(self._names))
-        schedule = Schedule(
+        watch = self._watch(stepper, Mover(meter, *tools))
+        check, federation = self._local.check if self._local else None, stepper.federation
+        join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
+        training = Training(meter, standing, federation, writer, self._schedule(), stepper, watch)
+        prober = self._prober(stepper)
+        return Experiment(
+            meter, standing, *tools, prober, pilots, join, training, task, settings.upload_limit_s
+        )
+
+    def _schedule(self) -> Schedule:
+        settings, rounds = self._settings, self._settings.strategy.synchronous
+        return Schedule(
             steps=settings.steps,
             train_s=settings.time_limit_s or math.inf,
             accuracy=(settings.target_accuracy or 0) if settings.stop_at_target else math.inf,
             test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
             checkpoint_every_s=settings.checkpoint_every_s,
         )
-        uploads = UploadWatch(settings.rig.link.shared)
-        mover = Mover(meter, *tools)
-        watch = Watch(
-            meter, standing, mover, settings.adapt, every, settings.times_uploads, uploads
-        )
-        check = self._local.check if self._local else None
-        join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
-        training = Training(meter, standing, federation, writer, schedule, Policy(), watch)
-        prober = self._prober(meter, standing, federation)
-        return Experiment(
-            meter, standing, *tools, prober, pilots, join, training, task, settings.upload_limit_s
-        )
 
-    def _prober(self, meter: Meter, standing: Standing, federation: Federation) -> Prober | None:
+    def _watch(self, stepper: Stepper, mover: Mover) -> Watch:
+        settings, adapt = self._settings, self._settings.adapt
+        watched = stepper.meter, stepper.standing
+        every = adapt.every * (1 if settings.strategy.synchronous else len(self._names))
+        patrol = Patrol(*watched, stepper.antenna, mover.prover, adapt.threshold_db)
+        uploads = UploadWatch(settings.rig.link.shared)
+        return Watch(*watched, mover, patrol, adapt, every, settings.times_uploads, uploads)
+
+    def _prober(self, stepper: Stepper) -> Prober | None:
+        meter, federation = stepper.meter, stepper.federation
         settings, gradients = self._settings, self._settings.optimizer.c == "gradients"
         if not (settings.serves or gradients):
             if not settings.probes_link:
                 return None
             # Only the link is unknown, so no model is trained and no virtual time goes by.
-            medium = self._virtual_medium(meter.rig, standing)
+            medium = self._virtual_medium(meter.rig, stepper.antenna)
             clock = VirtualClock(dict.fromkeys(self._names, Echo()), medium)
             federation = self._federation(clock, lambda *_: None)
             federation.wait_for_clients(0)

@@ -54,7 +54,7 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
         )
     if settings.local.compute_s is None:
         assumptions.append("Local training takes no time.")
-    plan, free = planner.plan(baselines=False), settings.placement == "optimal"
+    plan, free = planner.plan(baselines=bool(planner.follower)), settings.parking == "optimal"
     unknown = free and rig.tones and not inputs.saved
     moves.append(
         planner.problem.nearest_allowed(rig.waveguide.length_m / 2) if unknown else plan.x_m

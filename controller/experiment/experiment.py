@@ -41,12 +41,16 @@ class Experiment:
         meter.begin("join", len(standing.planner.room.channel.sources))
         self.wait_for_clients()
         meter.begin("home")
+        began_s, measured_s = meter.rig.full_scale_s, None
         meter.rig.home()
         if rig_state is None:
             self._prepare()
+            probed_s = self.prober.federation.probed_s if self.prober else 0.0
+            measured_s = meter.rig.full_scale_s - began_s + probed_s
         elif not meter.rig.restore(rig_state):
             training.watch.mover.go_back(standing.planner, standing.parked)
-        training.run()
+            training.stepper.antenna.moved_by_the_rig(parked=True)
+        training.run(measured_s)
         self.task.save_model(folder / MODEL, training.federation.weights)
 
     def _prepare(self) -> None:
@@ -104,7 +108,7 @@ class Experiment:
         self.meter.begin("probe")
         x_m = self.meter.move_to(planner.plan(baselines=False).x_m)
         levels = self.meter.levels("probe", self.stops.readings, planner.snr_db(x_m, {}))
-        self.standing.stand_at(planner, x_m, levels.snr_db)
+        self.standing.stand_at(planner, x_m, levels)
         return prober.run(planner, self.standing.snr_db)
 
     def _timed_in_place(

@@ -8,6 +8,7 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.futility import check_buffer, check_time_out
 from pinchlab.controller.measuring.sweep import fitter
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
+from pinchlab.controller.policies.guard import Guard
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.learning.task import Task
@@ -27,6 +28,7 @@ class Inputs:
     saved: Calibration | None
     planner: Planner
     """It knows only what the files say."""
+    policy: Guard
 
     @classmethod
     def of(cls, settings: ExperimentSettings) -> Self:
@@ -47,15 +49,16 @@ class Inputs:
             nu_over_omega=ratio if isinstance(ratio, float) else None,
             notes=tuple(notes),
         )
-        given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.placement
+        given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.parking
+        follower = settings.motion if settings.placement == "follow" else None
         planner: Planner
         if strategy.synchronous:
-            planner = RoundPlanner(*given, seed, settings.sampling)
+            planner = RoundPlanner(*given, seed, settings.sampling, follower=follower)
         else:
             check_buffer(strategy, settings.arrivals)
-            planner = ArrivalPlanner(*given, seed, settings.local.irregular(False))
+            planner = ArrivalPlanner(*given, seed, settings.local.irregular(False), follower=follower)
         check_time_out(planner.calibrated(saved) if saved else planner, settings.upload_limit_s)
-        return cls(task, saved, planner)
+        return cls(task, saved, planner, Guard(settings.policy, names))
 
 
 def _saved_calibration(settings: ExperimentSettings) -> Calibration | None:

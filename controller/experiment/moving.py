@@ -14,11 +14,35 @@ from pinchlab.controller.settings.experiment import SweepSettings
 
 
 @dataclass(frozen=True)
+class Verdict:
+    reason: str
+    gain: float = 0.0
+    """The share of J that a move would save."""
+    move_to: Plan | None = None
+
+
+@dataclass(frozen=True)
 class Mover:
     meter: Meter
     stops: SweepSettings
     calibrator: Calibrator
     prover: Prover
+
+    def weigh(self, planner: Planner, here: Parked, left_s: float, min_gain: float) -> Verdict:
+        """`planner` knows of the change. A move must repay its time within the training left."""
+        if here.levels.silent & set(planner.names):
+            return Verdict("no place is known to be better for a client that is not heard")
+        if planner.placement != "optimal":
+            return Verdict("the placement is pinned")
+        best = planner.plan()
+        # Both on the smooth curves: the crest found here can be found there too.
+        gain = 1 - best.objective / planner.plan_here(here.plan.x_m, {}).objective
+        cost_s = self._time_s(planner, here.levels, best.x_m)
+        reason = (
+            f"moving to {best.x_m:.2f} m gains {gain:.1%} of the {left_s:.0f} s left, "
+            f"and takes {cost_s:.0f} s"
+        )
+        return Verdict(reason, gain, best if gain >= min_gain and gain * left_s > cost_s else None)
 
     def move(self, planner: Planner, plan: Plan, spare_s: float) -> tuple[Planner, Parked, str]:
         """Sweeps anew, and says why, if the new place refutes the calibration and time allows."""
@@ -58,7 +82,7 @@ class Mover:
         suspect = Match.of(planner.calibration, self.meter, levels).elsewhere_m is not None
         return suspect and not self.prover.holds(planner.calibration) and self.meter.rig.has_switch
 
-    def time_s(self, planner: Planner, here: Levels, x_m: float) -> float:
+    def _time_s(self, planner: Planner, here: Levels, x_m: float) -> float:
         """For a move, its scan, and the trip home if the SNRs there could not vouch for it."""
         rig, from_m = self.meter.rig, self.meter.x_m
         takes_s = tour_time_s(rig.settings, [from_m] + [x_m] * (self.stops.ripple_stops + 2))

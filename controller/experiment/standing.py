@@ -3,6 +3,10 @@
 import math
 from collections.abc import Iterable
 
+from pinchlab._arrays import Floats, Intervals
+from pinchlab.controller.measuring.comparing import departures_db
+from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab._settings import Settings
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.measuring.meter import Levels
@@ -31,26 +35,64 @@ class Standing:
         self.snr_db: dict[str, float] = {}
         self.air_s: dict[str, float] = {}
         """Each client's expected upload of a whole model, alone on the band."""
+        self.offsets_db: dict[str, float] = {}
+        """Changes that the calibration lacks, taken to hold all along the guide."""
+        self._airtimes: Airtimes | None = None
 
     @property
     def plan(self) -> Plan:
         return self.parked.plan
 
-    def upload_s(self, client: str, bits: int) -> float:
-        """The model's time for an upload from where the antenna now stands."""
+    @property
+    def allowed(self) -> Intervals:
+        return self.planner.room.allowed
+
+    @property
+    def centre_m(self) -> float:
+        return simple_places(self.planner.problem)["centre"]
+
+    @property
+    def airtimes(self) -> Airtimes:
+        if self._airtimes is None:
+            planner = self.planner
+            compute_s = {name: planner.knowledge.compute_s[name] for name in planner.names}
+            self._airtimes = Airtimes(
+                compute_s,
+                lambda x_m: planner.upload_s(self._curves_db(x_m)),
+                self.allowed,
+                planner.link.shared,
+            )
+        return self._airtimes
+
+    def snr_db_at(self, x_m: float | None) -> dict[str, float]:
+        """As read, at the parking place or for None. Elsewhere, from the curves."""
+        if x_m is None or x_m == self.x_m:
+            return self.snr_db
+        return dict(zip(self.planner.names, self._curves_db(x_m)[0].tolist(), strict=True))
+
+    def air_s_at(self, x_m: float) -> dict[str, float]:
+        if x_m == self.x_m:
+            return self.air_s
+        air_s = self.planner.upload_s(self._curves_db(x_m))[0]
+        return dict(zip(self.planner.names, air_s.tolist(), strict=True))
+
+    def upload_s(self, client: str, bits: int, x_m: float | None) -> float:
         if client not in self.snr_db:
             return math.inf
-        return float(self.planner.link.upload_s(bits, self.snr_db[client]))
+        return float(self.planner.link.upload_s(bits, self.snr_db_at(x_m)[client]))
 
-    def round_s(self, clients: Iterable[str]) -> float:
-        compute_s = self.planner.knowledge.compute_s
-        times_s = [(compute_s[name], self.air_s.get(name, 0.0)) for name in clients]
+    def round_s(self, clients: Iterable[str], x_m: float, held_s: float = 0.0) -> float:
+        """With the antenna at rest at `x_m`, and no upload begun before `held_s`."""
+        compute_s, air_s = self.planner.knowledge.compute_s, self.air_s_at(x_m)
+        times_s = [(max(compute_s[name], held_s), air_s.get(name, 0.0)) for name in clients]
         return self.planner.link.round_s(*zip(*times_s, strict=True))
 
-    def stand_at(self, planner: Planner, x_m: float, measured_db: dict[str, float]) -> None:
-        self.planner, self.x_m, self.snr_db = planner, x_m, planner.snr_db(x_m, measured_db)
-        latency_s = zip(planner.names, planner.latency_s(x_m, measured_db).tolist(), strict=True)
+    def stand_at(self, planner: Planner, x_m: float, levels: Levels) -> None:
+        self.planner, self.x_m, self.snr_db = planner, x_m, planner.snr_db(x_m, levels.snr_db)
+        latency_s = zip(planner.names, planner.latency_s(x_m, levels.snr_db).tolist(), strict=True)
         self.air_s = {name: t - planner.knowledge.compute_s[name] for name, t in latency_s}
+        self.offsets_db = departures_db(planner.calibration, levels, planner.snr_db(x_m, {}))
+        self._airtimes = None
 
     def adopt(self, planner: Planner, parked: Parked) -> None:
         fit, revise = planner.calibration, self._writer.revise
@@ -74,9 +116,13 @@ class Standing:
         plan.save(folder / PLAN)
         self._enact(planner, Parked(plan, saved.levels, saved.ripple_gain), saved)
 
+    def _curves_db(self, x_m: float | Floats) -> Floats:
+        offsets_db = [self.offsets_db.get(name, 0.0) for name in self.planner.names]
+        return self.planner.room.channel.snr_db(x_m) + offsets_db
+
     def _enact(self, planner: Planner, parked: Parked, saved: SavedStanding) -> None:
         self.parked, self.saved, plan = parked, saved, parked.plan
-        self.stand_at(planner, plan.x_m, parked.levels.snr_db)
+        self.stand_at(planner, plan.x_m, parked.levels)
         if calibration := planner.calibration:
             fields = {"revision": saved.calibration_revision, "model": calibration.model}
             self._writer.emit("calibration", fields)

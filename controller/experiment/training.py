@@ -8,12 +8,14 @@ from typing import Any
 
 from pydantic import Field
 
-from pinchlab._errors import Interrupted
+from pinchlab._errors import HardwareError, Interrupted
 from pinchlab._settings import Settings, validate
 from pinchlab.controller.experiment.adapting import Moment, Watch, WatchState
 from pinchlab.controller.experiment.standing import SavedStanding, Standing
 from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.policies.policy import Now, Policy
+from pinchlab.controller.policies.guard import PolicyError
+from pinchlab.controller.experiment.patrol import PatrolState
+from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
 from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
 
@@ -28,6 +30,7 @@ class Checkpoint(Settings):
     tested_step: int | None
     accuracy: float
     watch: WatchState = Field(default_factory=WatchState)
+    patrol: PatrolState = Field(default_factory=PatrolState)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Training:
     federation: Federation
     writer: RunWriter
     schedule: Schedule
-    policy: Policy
+    stepper: Stepper
     watch: Watch
     _tested_step: int | None = None
     _accuracy: float = 0.0
@@ -57,35 +60,38 @@ class Training:
     def restore(self) -> dict[str, Any]:
         """Returns the rig's part of the checkpoint, for when it has been homed."""
         path = self.writer.folder / CHECKPOINT
-        saved = validate(self.federation.restore(path), Checkpoint, str(path))
+        extra = self.federation.restore(path)
+        if stepper := extra.pop("stepper", None):
+            self.stepper.restore(stepper)
+        saved = validate(extra, Checkpoint, str(path))
         self.standing.restore(saved.standing)
         self.watch.uploads.odd, self.watch.state = saved.odd_uploads, saved.watch
+        self.watch.patrol.state = saved.patrol
         self._tested_step, self._accuracy = saved.tested_step, saved.accuracy
         return saved.rig
 
-    def run(self) -> None:
-        self._announce()
+    def run(self, measured_s: float | None) -> None:
+        """`measured_s` is the time that it took to get here, unless this is a resume."""
+        self._announce(measured_s)
+        self.federation.heed(self.stepper.steering)
         self._saved_at = time.monotonic()
-        if self._tested_step is None:
-            self._test()
-            self._checkpoint()
-        while not self._finished():
-            step = self._step()
-            if step.number % self.schedule.test_every == 0:
+        with self._stopped_safely():
+            if self._tested_step is None:
                 self._test()
-            due = time.monotonic() - self._saved_at >= self.schedule.checkpoint_every_s
-            if self._adapted(step) or due:
                 self._checkpoint()
-        if self._tested_step != self.federation.steps:
-            self._test()
-        self._checkpoint()
+            while not self._finished():
+                step = self._step()
+                with self._travel_charged():
+                    self._between_steps(step)
+            if self._tested_step != self.federation.steps:
+                self._test()
+            self._checkpoint()
         # After the checkpoint, so that a run that is lengthened goes on as if it had never ended.
-        if self.watch.every:
-            self.watch.close()
+        self._close()
 
-    def _announce(self) -> None:
-        progress = {"total": self.schedule.steps, "done": self.federation.steps}
-        self.writer.emit("stage", {"name": "train", **progress})
+    def _announce(self, measured_s: float | None = None) -> None:
+        stage = {"name": "train", "total": self.schedule.steps, "done": self.federation.steps}
+        self.writer.emit("stage", stage if measured_s is None else stage | {"measured_s": measured_s})
 
     def _finished(self) -> bool:
         return (
@@ -94,30 +100,46 @@ class Training:
             or self._accuracy >= self.schedule.accuracy
         )
 
-    def _step(self) -> Step:
+    @contextmanager
+    def _stopped_safely(self) -> Iterator[None]:
+        """Whatever ends training, the carriage stops first."""
         try:
-            return self._round() if self.standing.plan.q else self.federation.next_arrival()
-        except Interrupted:
+            try:
+                yield
+            except BaseException:
+                self.stepper.antenna.stop()
+                raise
+        except (AllClientsGone, PolicyError) as error:
+            self._checkpoint()
+            raise type(error)(f"{error}; the run is checkpointed") from error
+        except HardwareError:
             self._checkpoint()
             raise
-        except AllClientsGone as error:
-            self._checkpoint()
-            raise AllClientsGone(f"{error}; the run is checkpointed") from error
 
-    def _round(self) -> Step:
-        now = Now(self.federation.steps, self.standing.plan)
-        drawn = self.federation.draw(self.policy.select(now))
-        if (x_m := self.policy.place(now, list(drawn))) != self.standing.x_m:
-            with self._charged():
-                self.writer.emit("move", {"x_m": self.meter.rig.move_to(x_m)})
-                self.standing.stand_at(self.standing.planner, x_m, {})
-        step = self.federation.run_round(drawn)
-        fields = {key: getattr(step, key) for key in ("draws", "weights", "duration_s", "dropped")}
-        fields["predicted_s"] = self.standing.round_s(drawn)
-        fields["plan"] = self.standing.saved.plan_revision
-        fields["latency_s"] = {a.client: a.compute_s + a.upload_s for a in step.arrivals}
-        self.writer.emit("round", {"round": step.number, **fields})
-        return step
+    def _step(self) -> Step:
+        try:
+            return self.stepper.step()
+        except Interrupted:
+            self.stepper.antenna.stop()
+            self._checkpoint()
+            raise
+
+    def _between_steps(self, step: Step) -> None:
+        if step.number % self.schedule.test_every == 0:
+            self._test()
+        due = time.monotonic() - self._saved_at >= self.schedule.checkpoint_every_s
+        if self._adapted(step) or due:
+            self._checkpoint()
+
+    def _close(self) -> None:
+        federation, watch = self.federation, self.watch
+        train_s = federation.train_s
+        if self.stepper.antenna.away:
+            self.stepper.steering.halt()
+        if watch.every:
+            watch.close(federation.steps, train_s)
+        elif watch.patrol.has_travel_to_prove:
+            self.meter.warn("adapt.every is 0, so nothing checked that the carriage kept its track")
 
     def _test(self) -> None:
         federation, metrics = self.federation, self.federation.metrics()
@@ -130,18 +152,35 @@ class Training:
         if not self.watch.every or self._finished() or not self.watch.is_due(step, train_s):
             return False
         now = Moment(step.number, train_s, limits.steps - step.number, limits.train_s - train_s)
+        proved_at_m = self.watch.patrol.state.proved_at_m
+        if self.watch.patrol.on_duty:
+            self.stepper.steering.halt()
         with self._charged():
-            if revised := self.watch.attend(self.policy, now):
-                self._announce()
+            parked = not self.watch.patrol.on_duty
+            revised = self.watch.attend(now)
+            self.stepper.antenna.moved_by_the_rig(parked)
+        if revised or self.watch.patrol.state.proved_at_m != proved_at_m:
+            self._announce()
         return revised
 
     @contextmanager
     def _charged(self) -> Iterator[None]:
         """The rig's time counts as training time. A rig with no carriage takes none."""
         rig = self.meter.rig
-        began_s = rig.elapsed_s
+        began_s = rig.full_scale_s
         yield
-        self.federation.idle(rig.elapsed_s - began_s if rig.settings.carriage else 0.0)
+        self.federation.idle(rig.full_scale_s - began_s if rig.settings.carriage else 0.0)
+
+    @contextmanager
+    def _travel_charged(self) -> Iterator[None]:
+        """Tests and checkpoints cost no training time, but a real carriage must not gain by them."""
+        glide, federation = self.stepper.antenna.glide, self.federation
+        began_s, charged_s = glide.clock(), federation.train_s
+        moving_s = glide.track.rest_s - began_s
+        yield
+        free_s = min(glide.clock() - began_s, moving_s) - (federation.train_s - charged_s)
+        if glide.real_time and free_s > 0:
+            federation.idle(free_s)
 
     def _checkpoint(self) -> None:
         self.writer.emit("checkpoint", {"step": self.federation.steps})
@@ -154,6 +193,8 @@ class Training:
             tested_step=self._tested_step,
             accuracy=self._accuracy,
             watch=self.watch.state,
+            patrol=self.watch.patrol.state,
         )
-        self.federation.save(self.writer.folder / CHECKPOINT, checkpoint.model_dump(mode="json"))
+        parts = checkpoint.model_dump(mode="json"), {"stepper": self.stepper.state}
+        self.federation.save(self.writer.folder / CHECKPOINT, *parts)
         self._saved_at = time.monotonic()

@@ -1,5 +1,6 @@
 """Do readings agree with earlier ones, or with a calibration? Both are chi-squared tests."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,6 +25,7 @@ _SHARED_RETURN_SD_DB = 0.1
 """Backlash shifts the ripple a little, and a receiver's gain wanders."""
 _NOTABLE_SLIP_M = 0.1
 _CLEARLY_WORSE = 4.0
+_CLEAR_SDS = 4.0
 _GRID = 1001
 
 
@@ -49,6 +51,26 @@ def difference(
 
 def ripple_sd_db(calibration: Calibration | None) -> float:
     return max(_LEAST_RIPPLE_SD_DB, (calibration and calibration.common_scatter_db) or 0.0)
+
+
+def departures_db(
+    calibration: Calibration | None, levels: Levels, expected_db: Mapping[str, float]
+) -> dict[str, float]:
+    """The clients that are clearly off their curves, with the ripple that all share taken out."""
+    names = [name for name in (calibration.heard if calibration else ()) if name in levels.snr_db]
+    residual_db = {name: levels.snr_db[name] - expected_db[name] for name in names}
+    heard = [db for name, db in residual_db.items() if name not in levels.silent]
+    swing_db = 2 * ripple_sd_db(calibration)
+    ripple_db = float(np.clip(np.median(heard or 0.0), -swing_db, swing_db))
+    departures = {}
+    for name, db in residual_db.items():
+        assert calibration
+        scatter_db = max(calibration.clients[name].scatter_db or 0.0, _LEAST_SCATTER_DB)
+        # A silent client's level is only the most that it can be.
+        db = min(db - ripple_db, 0.0) if name in levels.silent else db - ripple_db
+        if abs(db) > _CLEAR_SDS * scatter_db:
+            departures[name] = db
+    return departures
 
 
 @dataclass(frozen=True)

@@ -96,14 +96,18 @@ def look_for_change(
     sd_db = max(levels.scatter_db, reference.scatter_db) * math.sqrt(2 / readings)
     changed = beyond(levels, _CONFIRM_SDS * sd_db)
     slowdowns = {name: ratio for name, ratio in slowdowns.items() if name not in changed}
+    return describe_change(levels, changed, slowdowns) if changed or slowdowns else None
+
+
+def describe_change(
+    levels: Levels, changed_db: dict[str, float], slowdowns: dict[str, float]
+) -> Change:
     findings = [
         f"{name} fell silent" if name in levels.silent else f"{name}'s SNR moved by {db:+.1f} dB"
-        for name, db in changed.items()
+        for name, db in changed_db.items()
     ]
     findings += [
         f"{name}'s uploads take {r:.2f} times the model's" for name, r in slowdowns.items()
     ]
-    if not findings:
-        return None
     more = f", and {len(findings) - 3} more" if len(findings) > 3 else ""
     return Change(levels, slowdowns, ", ".join(findings[:3]) + more)

@@ -18,6 +18,10 @@ from pinchlab.controller.measuring.stops import inner_stops, proof_time_s
 from pinchlab.controller.settings.experiment import SweepSettings
 
 TRIES = 3
+STALLS = (
+    f"the carriage missed its position {TRIES} times over: the motor stalls or slips. "
+    "Clear the rail, tighten the belt, or lower carriage.speed_m_per_s"
+)
 _MORE_READINGS = 4
 _MOST_REVISITS = 10
 _STEEP_ENOUGH = 0.7
@@ -53,11 +57,7 @@ class Prover:
                     self.trail.clear()
                     discard()
             if self._is_steady(rig.elapsed_s - began_s):
-                rig.distrust_position(
-                    f"the carriage missed its position {TRIES} times over, while the SNRs hold "
-                    "still at rest: the motor stalls or slips. Clear the rail, tighten the belt, "
-                    "or lower carriage.speed_m_per_s"
-                )
+                rig.distrust_position(STALLS)
             self.meter.warn("the SNRs change even at rest, so no position can be proved")
             self._given_up = True
             return work()

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from pinchlab._arrays import Floats
@@ -121,9 +122,13 @@ class Planner(ABC):
         modelled = zip(self.names, self.room.channel.snr_db(x_m)[0].tolist(), strict=True)
         return {name: measured_db.get(name, snr_db) for name, snr_db in modelled}
 
+    def upload_s(self, snr_db: ArrayLike) -> Floats:
+        """Of a whole model. The clients are along the last axis."""
+        return self.link.upload_s(self._slowed_bits, snr_db)
+
     def latency_s(self, x_m: float, measured_db: Mapping[str, float]) -> Floats:
         snr_db = list(self.snr_db(x_m, measured_db).values())
-        return self._compute_s + self.link.upload_s(self._slowed_bits, snr_db)
+        return self._compute_s + self.upload_s(snr_db)
 
     @property
     def _slowed_bits(self) -> Floats:

@@ -13,6 +13,7 @@ _KEPT = ("arrival", "round", "aggregate", "evaluate", "reading", "travel")
 
 class History:
     def __init__(self, events: Iterable[Event] = ()) -> None:
+        """`events` are those that count. Of them it drops the readings that a resume undid."""
         self._tables: dict[str, list[Event]] = {event: [] for event in _KEPT}
         self._latest: dict[str, Event] = {}
         for event in events:
@@ -23,6 +24,9 @@ class History:
             table.append(cast(Event, MappingProxyType(deepcopy(event))))
         if event["event"] == "arrival":
             self._latest[event["client"]] = event
+        elif event["event"] == "resume":
+            readings = self._tables["reading"]
+            readings[:] = [each for each in readings if each["seq"] <= event["from_seq"]]
 
     def table(self, event: str) -> list[Event]:
         if event not in _KEPT:

@@ -1,52 +1,41 @@
-"""What a run asks before each round and after a change in the rig, and the plan's answers."""
+"""`Policy` is public: who trains, who sends next, and where the antenna goes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.optimizer.planner import Planner
-
-
-@dataclass(frozen=True)
-class Now:
-    step: int
-    """Rounds done."""
-    plan: Plan
-
-
-@dataclass(frozen=True)
-class Verdict:
-    reason: str
-    gain: float = 0.0
-    """The share of J that a move would save."""
-    move_to: Plan | None = None
+from pinchlab.controller.optimizer.following.route import Turn
+from pinchlab.controller.policies.follow import follow
+from pinchlab.controller.policies.now import Now
 
 
 class Policy:
-    def select(self, now: Now) -> Mapping[str, float]:
-        """Each client's chance in each of the round's draws."""
-        return now.plan.q
+    """As it stands, it carries out the plan. Derive from it, and replace any of its methods.
 
-    def place(self, now: Now, clients: Sequence[str]) -> float:
-        """Where the antenna is to be before these clients upload."""
-        return now.plan.x_m
+    It is asked before each round or, in an asynchronous run, at the start and after each arrival.
+    """
 
-    def weigh_move(
-        self,
-        planner: Planner,
-        x_m: float,
-        left_s: float,
-        min_gain: float,
-        move_s: Callable[[float], float],
-    ) -> Verdict:
-        """`planner` knows of the change. A move must repay its time within the training left."""
-        if planner.placement != "optimal":
-            return Verdict("the placement is pinned")
-        best = planner.plan()
-        # Both on the smooth curves: the crest found here can be found there too.
-        gain, cost_s = 1 - best.objective / planner.plan_here(x_m, {}).objective, move_s(best.x_m)
-        reason = (
-            f"moving to {best.x_m:.2f} m gains {gain:.1%} of the {left_s:.0f} s left, "
-            f"and takes {cost_s:.0f} s"
-        )
-        return Verdict(reason, gain, best if gain >= min_gain and gain * left_s > cost_s else None)
+    needs_loss = True
+    """Whether clients report their loss, which takes them a pass over their data."""
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+
+    def select(self, now: Now) -> Mapping[str, float] | Sequence[str]:
+        """A mapping is q, which is drawn K times. A list is exactly the clients that train."""
+        plan = now.plan
+        if plan.mode == "sync":
+            return plan.q
+        # One that is not heard would hold a shared band, and keep everyone else waiting.
+        return [name for name in now.clients if name in plan.clients or plan.access != "shared"]
+
+    def place(self, now: Now, clients: Sequence[str]) -> float | Sequence[tuple[str, float] | Turn]:
+        """A place to be before they upload, or their order with a place to head for during each."""
+        following = now.plan.following
+        return follow(now, clients) if following and following.follows else now.plan.x_m
+
+    def state(self) -> Mapping[str, Any]:
+        """What a checkpoint keeps."""
+        return vars(self)
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)

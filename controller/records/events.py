@@ -12,7 +12,7 @@ from pinchlab._files import plain, write_error
 
 Event = dict[str, Any]
 
-TRAINING_EVENTS = frozenset({"round", "arrival", "aggregate", "evaluate", "decision"})
+TRAINING_EVENTS = frozenset({"round", "arrival", "aggregate", "evaluate", "decision", "travel"})
 """These count no more once a resume has gone back to a checkpoint before them."""
 
 

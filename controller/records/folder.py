@@ -45,14 +45,14 @@ class RunWriter:
     def __init__(self, folder: Path, manifest: Manifest, observer: Observer | None = None) -> None:
         self.folder = folder
         self.manifest = manifest
-        self._observer = observer
+        self.observers = [observer] if observer else []
         self.update()
         self.log = EventLog(folder / EVENTS, clock=lambda: 0.0)
 
     def emit(self, event: str, fields: dict[str, Any]) -> None:
         entry = self.log.emit(event, fields)
-        if self._observer:
-            self._observer(entry)
+        for observer in self.observers:
+            observer(entry)
 
     def update(self, **changes: Any) -> None:
         self.manifest = self.manifest.model_copy(update=changes)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pinchlab._settings import Document
 from pinchlab.calibration.channel.model import Typed
-from pinchlab.controller.settings.experiment import Uplink
+from pinchlab.controller.settings.experiment import PolicySettings, Uplink
 from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
 
 Outcome = Literal["running", "completed", "interrupted", "failed"]
@@ -41,6 +41,12 @@ class Manifest(Document):
     @property
     def strategy(self) -> str:
         return str(self.settings["strategy"]["name"])
+
+    @property
+    def policy(self) -> str | None:
+        """The name of the user's own policy, if the run had one."""
+        policy = PolicySettings(**self.settings.get("policy", {}))
+        return policy.name if policy.is_own else None
 
     @property
     def target_accuracy(self) -> float | None:

@@ -45,6 +45,7 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """What `pinchlab run --json` prints. Null stands for what the run did not reach."""
         rounds, last_test, plan = self.table("round"), self.last("evaluate"), self.last("plan")
+        travel = self.table("travel")
         return {
             "format_version": self.manifest.format_version,
             "outcome": self.manifest.outcome,
@@ -54,7 +55,9 @@ class Run:
             "uplink": self.manifest.uplink,
             "links": self.manifest.links,
             "strategy": self.manifest.strategy,
-            "x_m": plan.get("x_m"),
+            "policy": self.manifest.policy,
+            "x_m": _last_place_m(self.events) if travel else plan.get("x_m"),
+            "travel_m": sum(abs(leg["to_m"] - leg["from_m"]) for leg in travel),
             "q": plan.get("q"),
             "accuracy": last_test.get("accuracy"),
             "metrics": last_test.get("metrics", {}),
@@ -66,6 +69,11 @@ class Run:
             "lost_clients": _lost_clients(self.events),
             "warnings": list(dict.fromkeys(entry["message"] for entry in self.table("warning"))),
         }
+
+
+def _last_place_m(events: list[Event]) -> float:
+    last = next(event for event in reversed(events) if event["event"] in ("travel", "move"))
+    return float(last["to_m" if last["event"] == "travel" else "x_m"])
 
 
 def _lost_clients(events: list[Event]) -> dict[str, str]:

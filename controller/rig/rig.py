@@ -10,6 +10,9 @@ from typing import Any, NoReturn, Protocol, Self
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.rig.glide import Clock, DrivenGlide, Glide
+from pinchlab.drivers.carriage.carriage import Carriage
+from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
@@ -55,7 +58,7 @@ class Rig:
         self._radios = radios
         self._resources = resources
         self._cancel = cancel
-        self._elapsed_s = 0.0
+        self._elapsed_s = self._spared_s = 0.0
 
     @property
     def allowed(self) -> Intervals:
@@ -77,14 +80,26 @@ class Rig:
         """Time spent moving and reading."""
         return self._elapsed_s
 
+    @property
+    def full_scale_s(self) -> float:
+        """That time on a real rig: a mock's carriage is faster."""
+        return self.elapsed_s + self._spared_s
+
     def home(self) -> None:
-        with self._working():
+        with self._moving():
             self._carriage.home()
 
     def move_to(self, x_m: float) -> float:
         """Returns where the carriage is, once it has arrived and settled."""
-        with self._working():
+        with self._moving():
             return self._carriage.move_to(x_m)
+
+    def glide(self, motion: Motion, clock: Clock, real_time: bool) -> Glide:
+        """For moves during training. No real carriage can keep up with a virtual clock."""
+        if real_time and isinstance(self._carriage, Carriage):
+            pace = self.mock.keep_real_time if self.mock else lambda _: None
+            return DrivenGlide(self._carriage, clock, pace)
+        return Glide(motion, clock, real_time)
 
     def wait(self, seconds: float) -> None:
         with self._working():
@@ -135,6 +150,15 @@ class Rig:
 
     def __exit__(self, *error: Any) -> None:
         self._resources.__exit__(*error)
+
+    @contextmanager
+    def _moving(self) -> Iterator[None]:
+        from_m, began_s = self.position_m, self.elapsed_s
+        with self._working():
+            yield
+        if self.mock and from_m is not None and self.position_m is not None:
+            stated_s = self.move_time_s(from_m, self.position_m)
+            self._spared_s += max(stated_s - (self.elapsed_s - began_s), 0.0)
 
     @contextmanager
     def _working(self) -> Iterator[None]:

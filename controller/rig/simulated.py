@@ -5,6 +5,8 @@ from threading import Event
 from typing import Any
 
 from pinchlab._errors import HardwareError
+from pinchlab.controller.rig.glide import Clock, Glide
+from pinchlab.drivers.carriage.settings import CarriageSettings, Motion
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage import geometry
@@ -52,6 +54,34 @@ class _Carriage:
         return {"driver": "simulated"}
 
 
+class _Glide(Glide):
+    """The simulated motor is led along the track, and meets its faults on the way."""
+
+    moves_the_rig = True
+
+    def __init__(self, simulation: Simulation, settings: CarriageSettings, clock: Clock) -> None:
+        super().__init__(settings, clock, real_time=False)
+        self._simulation, self._settings = simulation, settings
+        self._leg_began_s: float | None = None
+
+    def pass_through(self, x_m: float) -> None:
+        progress, legs = self._simulation.progress, self.track.legs
+        if legs and self._leg_began_s != legs[0].began_s:
+            self._leg_began_s = legs[0].began_s
+            self._simulation.set_off()
+        if (from_m := progress.believed_m) is not None and from_m != x_m:
+            self._simulation.go_on(*(geometry.to_axis(self._settings, x) for x in (from_m, x_m)))
+            progress.believed_m = x_m
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return super().state | {"leg_began_s": self._leg_began_s}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._leg_began_s = state["leg_began_s"]
+
+
 class _Radios:
     def __init__(self, simulation: Simulation, rig: RigSettings) -> None:
         self._simulation, self._links = simulation, rig.mock_links
@@ -88,6 +118,14 @@ class SimulatedRig(Rig):
     def elapsed_s(self) -> float:
         return self._simulation.progress.elapsed_s
 
+    @property
+    def full_scale_s(self) -> float:
+        return self.elapsed_s
+
+    def glide(self, motion: Motion, clock: Clock, real_time: bool) -> Glide:
+        assert self.settings.carriage
+        return _Glide(self._simulation, self.settings.carriage, clock)
+
     def wait(self, seconds: float) -> None:
         self._simulation.spend(seconds)
 
@@ -97,4 +135,8 @@ class SimulatedRig(Rig):
 
     def restore(self, state: dict[str, Any]) -> bool:
         self._simulation.restore(state)
-        return True
+        if self.position_m is not None:
+            return True
+        # It was saved after a fault.
+        self.home()
+        return False

@@ -4,10 +4,12 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
+from pinchlab._plugins import built_in_or_import_path
+from pinchlab.drivers.carriage.settings import Motion
 from pinchlab._settings import (
     Document,
     Fraction,
@@ -22,7 +24,7 @@ from pinchlab._settings import (
 )
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
-from pinchlab.controller.settings.room import Efficiency, Placement, Sampling
+from pinchlab.controller.settings.room import Efficiency, Placement, PlacementOrFollow, Sampling
 from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import (
@@ -89,12 +91,27 @@ class AdaptSettings(Settings):
     """The training time that a change must last before it shifts the curves or moves anything."""
 
 
+class PolicySettings(Settings):
+    name: Annotated[str, built_in_or_import_path("plan")] = "plan"
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def is_own(self) -> bool:
+        return self.name != "plan"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_or_nothing(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else {} if given is None else given
+
+
 class ExperimentSettings(Document):
     rig: RigSettings
     seed: Seed = 0
     uplink: Literal["auto"] | Uplink = "auto"
-    placement: Placement = "optimal"
+    placement: PlacementOrFollow = "optimal"
     sampling: Sampling = "optimal"
+    policy: PolicySettings = Field(default_factory=PolicySettings)
     rounds: Steps = 30
     arrivals: Steps = 500
     time_limit_s: Positive | None = None
@@ -119,6 +136,15 @@ class ExperimentSettings(Document):
     @property
     def steps(self) -> int:
         return self.rounds if self.strategy.synchronous else self.arrivals
+
+    @property
+    def parking(self) -> Placement:
+        """An antenna that follows the uploads parks first, and stays if that is better."""
+        return "optimal" if self.placement == "follow" else self.placement
+
+    @property
+    def motion(self) -> Motion:
+        return self.rig.carriage or Motion()
 
     @property
     def chooses_q(self) -> bool:

@@ -35,6 +35,9 @@ def _either_spelling(given: Any) -> Any:
 Placement = Annotated[
     Literal["optimal", "feed", "centre"] | float, BeforeValidator(_either_spelling)
 ]
+PlacementOrFollow = Annotated[
+    Literal["optimal", "feed", "centre", "follow"] | float, BeforeValidator(_either_spelling)
+]
 Sampling = Literal["optimal", "uniform"]
 # The ranges are far beyond any rig, and keep the arithmetic finite.
 Decibels = Annotated[float, Field(ge=-1000, le=1000)]

@@ -70,6 +70,7 @@ def _inputs(settings: ExperimentSettings) -> dict[str, tuple[Path, str]]:
         "data.loader": settings.data.loader or "",
         "model.name": settings.model.name,
         "strategy.name": settings.strategy.name,
+        "policy.name": settings.policy.name,
     }
     for key, value in code.items():
         file, _, name = value.rpartition(":")

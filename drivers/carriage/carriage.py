@@ -1,5 +1,6 @@
 """The carriage on its guide: any axis, held to the rig's geometry and latched after a fault."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +20,7 @@ from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.carriage.zaber import ZaberAxis
 
 MAX_BLIND_JOG_M = 0.05
+_POLL_S = 0.02
 
 
 def open_carriage(
@@ -33,8 +35,27 @@ def open_carriage(
     return Carriage(settings, length_m, cancel or Event(), SerialLog(log_path))
 
 
+class _Either(Event):
+    """Set while one of two flags is. Setting it sets the second."""
+
+    def __init__(self, first: Event, second: Event) -> None:
+        self._first, self._second = first, second
+
+    def set(self) -> None:
+        self._second.set()
+
+    def is_set(self) -> bool:
+        return self._first.is_set() or self._second.is_set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        until = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self.is_set() and (left_s := until - time.monotonic()) > 0:
+            self._first.wait(min(left_s, _POLL_S))
+        return self.is_set()
+
+
 class Carriage:
-    """Belongs to one thread. Others stop it through the cancel flag."""
+    """Belongs to one thread at a time. Others stop it through the cancel flag."""
 
     def __init__(
         self, settings: CarriageSettings, length_m: float, cancel: Event, log: SerialLog
@@ -137,6 +158,26 @@ class Carriage:
         self._slack_taken_up = True
         return arrived_m
 
+    def glide_to(self, x_m: float, divert: Event) -> None:
+        """A move with no run-up and no settling, which `divert` cuts short."""
+        x_m = geometry.check_target(self.settings, self.allowed, x_m, self.axis.tolerance_m)
+        from_m = self._require_position()
+        self._check_path("the move", from_m, x_m)
+        check_cancel(self._cancel)
+        with self._guard(keep_position=True):
+            self._note_unproved(max(from_m, x_m, key=lambda x: self.settings.direction * x))
+            self._proved_at(from_m)
+            try:
+                self._drive_to(geometry.to_axis(self.settings, x_m), _Either(divert, self._cancel))
+            except Exception as error:
+                # An axis may answer its cancel flag with any error but a fault.
+                if isinstance(error, HardwareError) or self._cancel.is_set() or not divert.is_set():
+                    raise
+            if divert.is_set():
+                self.axis.stop()
+                x_m = sorted((from_m, self._read_position_m(), x_m))[1]
+            self._note_proved(self._proved_at(x_m))
+
     def jog(self, distance_m: float) -> float | None:
         """Move by a distance. A rig not yet zeroed by hand takes short steps, under no limits."""
         if self.homed or self.fault or not self._by_hand:
@@ -218,8 +259,8 @@ class Carriage:
                 f"{geometry.spans_text((zone,))}; {remedy}"
             )
 
-    def _drive_to(self, position_m: float) -> None:
-        self.axis.move_to(position_m, self.settings.speed_m_per_s, self._cancel)
+    def _drive_to(self, position_m: float, cancel: Event | None = None) -> None:
+        self.axis.move_to(position_m, self.settings.speed_m_per_s, cancel or self._cancel)
         check_cancel(self._cancel)
 
     def _settle(self) -> None:

@@ -110,6 +110,7 @@ class _Client:
             client=self._name,
             layout=learner.layout_digest,
             label_counts=learner.label_counts,
+            takes_turns=True,
         )
         welcome = self._request(control, hello, wire.Welcome)
         token, route = welcome.token, self._route
@@ -151,6 +152,7 @@ class _Membership:
     def __init__(self, host: Host, name: str, token: str, offer: wire.Offer) -> None:
         self._host, self._name, self._token, self._offer = host, name, token, offer
         self._ordered_at = 0.0
+        self._held_task: int | None = None
         self._ended = Event()
         self._cause: Exception = _Over("left")
 
@@ -194,6 +196,9 @@ class _Membership:
             loss=result.loss,
             gradient_norm=result.gradient_norm,
         )
+        while self._held_task == order.task:
+            if newer := self._next_order(data, math.inf):
+                return newer
         _send(data, wire.encode(update, result.weights))
         return None
 
@@ -212,6 +217,9 @@ class _Membership:
                 )
                 now = time.perf_counter()
                 self._ordered_at = min(now, train.sent_s) if self._host.shares_clock else now
+                self._held_task = train.task if train.held else None
+            elif isinstance(train, wire.Go) and train.task == self._held_task:
+                self._held_task = None
             # Only a client that was busy can have a backlog.
             if wait_s:
                 break

@@ -98,11 +98,16 @@ class Roster:
             self._settle(member, header, payload)
 
     def dispatch(self, order: Order, frames: Sequence[wire.Buffer], now_s: float) -> None:
+        """A held order comes twice: with its model, and released, with a `Go`."""
         member = self._by_name.get(order.client)
         if member is None or member.data is None:
             return
-        member.task = order.task
-        member.deadline_s = now_s + order.compute_s + self._settings.task_timeout_s
+        if order.held and not member.hello.takes_turns:
+            reason = "its pinchlab is too old to wait for its turn; upgrade it"
+            self._report(Refused(order.client, reason, order.task))
+            return
+        member.task, allowed_s = order.task, order.compute_s + self._settings.task_timeout_s
+        member.deadline_s = math.inf if order.held else now_s + allowed_s
         if not self._post(member.data, frames):
             self._drop(member, "its data connection closed")
 

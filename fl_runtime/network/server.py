@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames,
 from pinchlab.fl_runtime.network.roster import Report, Roster
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.timing import Timeline
-from pinchlab.fl_runtime.transport import Message, Order, Transport
+from pinchlab.fl_runtime.transport import Message, Order, TellTime, Transport
 
 _CANCEL_POLL_S = 0.1
 _FAREWELL_MS = 500
@@ -47,12 +48,16 @@ class Server(Transport):
         relay: Callable[[str], Mapping[str, str]] | None = None,
         share: dict[str, Any] | None = None,
         cancel: threading.Event | None = None,
+        tell_time: TellTime = lambda _: math.inf,
     ) -> None:
         """`relay` is given the server's address, and opens a way to it for each client's models."""
         if size > wire.MAX_WEIGHTS:
             raise InputError(f"the model has {size:,} weights; the limit is {wire.MAX_WEIGHTS:,}")
         allow_open_files(4 * len(clients))
-        self._cancel = cancel
+        self._cancel, self._tell_time, self._change_s = cancel, tell_time, math.inf
+        self._clients_hold = paced is None
+        """A paced update crosses the LAN at once, and waits for its turn here."""
+        self._held: dict[str, Order] = {}
         self._started = time.perf_counter()
         self._timeline = Timeline(paced, shared_band)
         self._roster = Roster(
@@ -83,25 +88,33 @@ class Server(Transport):
     def send(self, order: Order) -> None:
         self._check()
         if self._timeline.open(order, now_s := self.now_s()):
+            if order.held and self._clients_hold:
+                self._held[order.client] = order
+            elif order.held:
+                order = replace(order, held=False)
             header = wire.Train(
                 task=order.task,
                 seed=order.seed,
                 compute_s=order.compute_s,
                 measure=order.measure,
                 sent_s=self._started + now_s,
+                held=order.held,
             )
-            self._orders.put((order, wire.encode(header, order.weights)))
-            # One ring serves a round's orders: each hand-over between threads is dear.
-            if not self._rung:
-                self._rung = True
-                self._bell.send(b"!")
+            self._queue(order, wire.encode(header, order.weights))
+
+    def release(self, client: str) -> None:
+        self._timeline.release(client, self.now_s())
+        if order := self._held.pop(client, None):
+            self._queue(replace(order, held=False), wire.encode(wire.Go(task=order.task)))
 
     def withdraw(self, client: str) -> None:
+        self._held.pop(client, None)
         self._timeline.withdraw(client, self.now_s())
 
     def elapse(self, seconds: float) -> None:
         self._take_reports()
-        self._timeline.retime(self.now_s())
+        self._change_s = self._tell_time(now_s := self.now_s())
+        self._timeline.retime(now_s)
 
     def receive(self, until_s: float) -> Message | None:
         while True:
@@ -109,12 +122,15 @@ class Server(Transport):
             self._check()
             now_s = self.now_s()
             self._take_reports()
+            changed, self._change_s = now_s >= self._change_s, self._tell_time(now_s)
+            if changed:
+                self._timeline.retime(now_s)
             message = self._timeline.pop(min(now_s, until_s))
             if message is not None or now_s >= until_s:
                 return message
-            wait_s = min(until_s, self._timeline.next_s, now_s + _CANCEL_POLL_S) - self.now_s()
+            wake_s = min(until_s, self._timeline.next_s, self._change_s, now_s + _CANCEL_POLL_S)
             try:
-                self._timeline.add(*self._reports.get(timeout=max(0.0, wait_s)))
+                self._timeline.add(*self._reports.get(timeout=max(0.0, wake_s - self.now_s())))
             except queue.Empty:
                 continue
 
@@ -130,6 +146,13 @@ class Server(Transport):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.close(finished=kind is None)
+
+    def _queue(self, order: Order, frames: list[wire.Buffer]) -> None:
+        self._orders.put((order, frames))
+        # One ring serves a round's orders: each hand-over between threads is dear.
+        if not self._rung:
+            self._rung = True
+            self._bell.send(b"!")
 
     def _take_reports(self) -> None:
         while not self._reports.empty():

@@ -14,11 +14,13 @@ _LATE_RATIO = 1.1
 _LATE_S = 0.02
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Sent:
     task: int
     at_s: float
     compute_s: float
+    released_s: float
+    """Infinite while it is held."""
 
 
 class Timeline:
@@ -27,7 +29,7 @@ class Timeline:
     def __init__(self, paced: Medium | None, shared_band: bool = False) -> None:
         self._paced, self._shared_band = paced, shared_band
         self._last_arrival_s = 0.0
-        self._held: dict[str, Arrival] = {}
+        self._early: dict[str, Arrival] = {}
         self._live: set[str] = set()
         self._sent: dict[str, _Sent] = {}
         self._waiting: list[tuple[float, int, Message]] = []
@@ -45,12 +47,18 @@ class Timeline:
             self._put(0.0, Left(order.client, "it is not joined"))
             return False
         self.withdraw(order.client, now_s)
-        self._sent[order.client] = _Sent(order.task, now_s, order.compute_s)
+        released_s = math.inf if order.held else now_s
+        self._sent[order.client] = _Sent(order.task, now_s, order.compute_s, released_s)
         return True
+
+    def release(self, client: str, now_s: float) -> None:
+        if sent := self._sent.get(client):
+            sent.released_s = now_s
+            self._pace(client, sent)
 
     def withdraw(self, client: str, now_s: float) -> None:
         self._sent.pop(client, None)
-        if self._paced and self._held.pop(client, None):
+        if self._paced and self._early.pop(client, None):
             self._paced.drop(client, now_s)
 
     def retime(self, now_s: float) -> None:
@@ -65,7 +73,7 @@ class Timeline:
 
     def pop(self, until_s: float) -> Message | None:
         while self._paced and self._paced.next and self._paced.next_s <= until_s:
-            self._release(self._paced.finish())
+            self._deliver(self._paced.finish())
         while self._waiting and self._waiting[0][0] <= until_s:
             at_s, _, message = heapq.heappop(self._waiting)
             if self._still_true(message, at_s):
@@ -85,17 +93,24 @@ class Timeline:
             )
         arrival = replace(answer, compute_s=compute_s, upload_s=upload_s)
         if self._paced:
-            self._held[client] = arrival
-            self._paced.add(client, answer.result.bits, sent.at_s + compute_s)
+            self._early[client] = arrival
+            self._pace(client, sent)
         else:
             # On a shared band it cannot have begun before the one ahead of it ended.
             since_s = at_s - self._last_arrival_s if self._shared_band else math.inf
             self._last_arrival_s = at_s
-            self._put(at_s, replace(arrival, air_s=min(upload_s, since_s)))
+            air_s = min(upload_s, since_s, max(at_s - sent.released_s, 0.0))
+            self._put(at_s, replace(arrival, air_s=air_s))
 
-    def _release(self, upload: Upload) -> None:
+    def _pace(self, client: str, sent: _Sent) -> None:
+        """Once its update is here and its turn has come."""
+        if self._paced and (arrival := self._early.get(client)) and sent.released_s < math.inf:
+            trained_s = sent.at_s + arrival.compute_s
+            self._paced.add(client, arrival.result.bits, trained_s, sent.released_s)
+
+    def _deliver(self, upload: Upload) -> None:
         """An update is due once both its paced upload and its real one are over."""
-        client, arrival = upload.client, self._held.pop(upload.client)
+        client, arrival = upload.client, self._early.pop(upload.client)
         late_s = max(arrival.upload_s - upload.taken_s, 0.0)
         if upload.lost:
             self._put(upload.end_s, Refused(client, upload.why_lost, arrival.task))

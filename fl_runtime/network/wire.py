@@ -80,6 +80,8 @@ class Hello(_Header):
     client: Name
     layout: _Text
     label_counts: tuple[_Count, ...] = Field(max_length=MAX_LABELS)
+    takes_turns: bool = False
+    """Whether it heeds `held`, which the first release does not."""
 
 
 class Welcome(_Header):
@@ -121,6 +123,15 @@ class Train(_Header):
     measure: bool = False
     sent_s: float = Field(0.0, allow_inf_nan=False)
     """On the monotonic clock of the server's host."""
+    held: bool = False
+    """Keep the update until `Go`."""
+
+
+class Go(_Header):
+    """Server: it is your turn to send."""
+
+    kind: Literal["go"] = "go"
+    task: int
 
 
 class Update(_Header):
@@ -151,7 +162,7 @@ class Bye(_Header):
     reason: _Text
 
 
-Header = Ask | Offer | Hello | Welcome | Attach | Beat | Ping | Train | Update | Failed | Bye
+Header = Ask | Offer | Hello | Welcome | Attach | Beat | Ping | Train | Go | Update | Failed | Bye
 _HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
 
 

@@ -64,6 +64,7 @@ class MockCarriage:
         """`on_move` gets each move's number, from 1, in time to inject a fault into that move."""
         self.moves = 0
         self._settings, self._length_m, self._on_move = settings, length_m, on_move
+        self._time_scale = settings.time_scale
         self._random = random.Random(seed)
         self._firmware = build_firmware(settings, length_m)
         self._firmware.on_move = self._move_began
@@ -124,6 +125,13 @@ class MockCarriage:
             self._wire.plug_in()
         self._bell_push.send(b".")
 
+    def keep_real_time(self, real: bool) -> None:
+        """Move no faster than a real carriage, or at `time_scale` again."""
+        with self._lock:
+            self._catch_up()
+            self._time_scale = 1.0 if real else self._settings.time_scale
+        self._bell_push.send(b".")
+
     def close(self) -> None:
         if not self._closed:
             self._closed = True
@@ -145,7 +153,7 @@ class MockCarriage:
                 self._exchange()
                 watched = self._wire.watched()
                 next_s = min(self._firmware.next_event_s, self._until_fault_s)
-            wait_s = min(next_s / self._settings.time_scale, 60 if watched else _LOOK_FOR_OPEN_S)
+            wait_s = min(next_s / self._time_scale, 60 if watched else _LOOK_FOR_OPEN_S)
             bell = self._bell.fileno()
             if bell in select.select([bell, *watched], [], [], wait_s)[0]:
                 self._bell.recv(4096)
@@ -159,7 +167,7 @@ class MockCarriage:
         if self._busy:
             return
         self._busy = True
-        scale = self._settings.time_scale
+        scale = self._time_scale
         left_s = (time.monotonic() - self._clock_s) * scale
         while left_s > 0 and not self._closed:
             if self._due_in_s == 0:

@@ -1,0 +1,90 @@
+"""A policy behind a guard: whatever goes wrong in it is an error that names it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+from pinchlab._errors import InputError, Interrupted, RunError
+from pinchlab._plugins import load_object
+from pinchlab._words import name_list
+from pinchlab.controller.optimizer.following.route import Turn
+from pinchlab.controller.policies.answers import checked_placement, checked_selection
+from pinchlab.controller.policies.now import Now
+from pinchlab.controller.policies.packing import pack, unpack
+from pinchlab.controller.policies.policy import Policy
+from pinchlab.controller.settings.experiment import PolicySettings
+from pinchlab.fl_runtime.own_code import blaming, fault_text
+
+
+class PolicyError(RunError):
+    """The run is still consistent, and can be checkpointed."""
+
+
+class Guard:
+    def __init__(self, settings: PolicySettings, names: Sequence[str]) -> None:
+        self._names = dict.fromkeys(names)
+        self._what = f"policy {settings.name}"
+        self._policy = self._load(settings) if settings.is_own else Policy()
+        self.needs_loss = settings.is_own and bool(self._policy.needs_loss)
+        self.saved: dict[str, Any] = {}
+        """Its state when `keep` was last called, and so never from the midst of a step."""
+        self.keep()
+
+    def select(self, now: Now, warn: Callable[[str], None]) -> dict[str, float] | list[str]:
+        """A list comes back without the clients that are gone."""
+        with self._asking(f"select at step {now.step}"):
+            chosen = checked_selection(self._policy.select(now), now, self._names)
+        if isinstance(chosen, dict):
+            return chosen
+        live = set(now.clients)
+        if gone := [client for client in chosen if client not in live]:
+            warn(f"{self._what} chose {name_list(gone)}, not in now.clients and so left out")
+        return [client for client in chosen if client in live]
+
+    def place(self, now: Now, clients: Sequence[str]) -> float | list[Turn]:
+        with self._asking(f"place at step {now.step}"):
+            answer = self._policy.place(now, list(clients))
+            return checked_placement(answer, now, self._names, clients)
+
+    def chose_nobody(self, now: Now) -> PolicyError:
+        cause = "it chose no live client, so the run cannot go on"
+        return PolicyError(f"{self._what}: select at step {now.step}: {cause}")
+
+    def keep(self) -> None:
+        kept, unsaved = {}, []
+        with self._asking("state"):
+            for key, value in self._policy.state().items():
+                try:
+                    kept[key] = [pack(key), pack(value)]
+                except (TypeError, RecursionError) as error:
+                    if type(self._policy).state is not Policy.state:
+                        raise InputError(f"{key}: {error}") from None
+                    unsaved.append(key)
+        self.saved = {"state": ["dict", list(kept.values())], "unsaved": unsaved}
+
+    def restore(self, saved: dict[str, Any], warn: Callable[[str], None]) -> None:
+        with self._asking("restore"):
+            self._policy.restore(unpack(saved["state"]))
+        self.saved = saved
+        if saved["unsaved"]:
+            warn(
+                f"{self._what}: no checkpoint can hold its {name_list(saved['unsaved'])}, which "
+                "starts afresh. If that changes in a run, define state() and restore()"
+            )
+
+    def _load(self, settings: PolicySettings) -> Policy:
+        kind = load_object(settings.name)
+        if not (isinstance(kind, type) and issubclass(kind, Policy)):
+            raise InputError(f"{self._what}: it must be a class derived from pinchlab.Policy")
+        with blaming(self._what, InputError):
+            return kind(**deepcopy(settings.options))
+
+    @contextmanager
+    def _asking(self, question: str) -> Iterator[None]:
+        try:
+            yield
+        except Interrupted:
+            raise
+        except (Exception, SystemExit) as error:
+            raise PolicyError(fault_text(self._what, error, question)) from error
