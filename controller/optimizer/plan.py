@@ -1,11 +1,12 @@
 """plan.json: a chosen position and sampling, with what is needed to explain and draw them."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from pinchlab._settings import JsonDocument, Settings
+from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.drivers.carriage.settings import Motion
 
 BASELINE_TITLES = {"feed": "feed", "centre": "centre", "centroid": "centroid", "best_x": "best x"}
@@ -53,8 +54,15 @@ class Profile(Settings):
         return self
 
 
+WORTH_FOLLOWING = 1.03
+"""Checks of the position and the driver's own delays take up a smaller gain."""
+
+
 class Following(Motion):
-    """What an antenna that follows the uploads would do. Times are of a round, or an arrival."""
+    """What an antenna that follows the uploads would do. Times are of a round, or an arrival.
+
+    Each gain is how many times sooner that is than with the antenna at the centre, at the same q.
+    """
 
     follows: bool
     """False where parking is better."""
@@ -63,6 +71,34 @@ class Following(Motion):
     centre_step_s: float
     no_travel_step_s: float
     travel_m_per_h: float
+    """0 where it parks."""
+    least_influence: float | None = None
+    """Under this order of service, in an asynchronous plan."""
+    style: Style = Field(default_factory=Style)
+    best_m: dict[str, float] = Field(default_factory=dict)
+    """Where each client's upload is quickest."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def parking_gain(self) -> float:
+        return self.centre_step_s / self.parked_step_s
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def following_gain(self) -> float:
+        return self.centre_step_s / self.step_s
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def no_travel_gain(self) -> float:
+        return self.centre_step_s / self.no_travel_step_s
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gains_are_not_read_back(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if key not in cls.model_computed_fields}
 
 
 class Plan(JsonDocument):

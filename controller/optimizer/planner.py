@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,11 +18,16 @@ from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer import constants
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.band import band_of
-from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.following.arrivals import follow_arrivals
+from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.rounds import follow_rounds
+from pinchlab.controller.optimizer.following.words import with_following, with_its_note
+from pinchlab.controller.optimizer.plan import Following, Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
 from pinchlab.controller.settings.experiment import OptimizerSettings
 from pinchlab.controller.settings.room import Placement, Sampling
+from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.fl_runtime.settings import ASYNCHRONOUS, StrategySettings
 
 
@@ -50,6 +55,8 @@ class Planner(ABC):
     settings: OptimizerSettings
     placement: Placement
     seed: int
+    follower: Motion | None = field(default=None, kw_only=True)
+    """The carriage, if it may follow the uploads. Plans then say whether and how it should."""
 
     @abstractmethod
     def plan(self, *, baselines: bool = True) -> Plan:
@@ -62,6 +69,9 @@ class Planner(ABC):
     @abstractmethod
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         """What parking on a crest is to lower."""
+
+    @abstractmethod
+    def _following(self, curves: Curves, motion: Motion) -> Following: ...
 
     def with_uncertainty(self, plan: Plan) -> Plan:
         return plan
@@ -125,6 +135,13 @@ class Planner(ABC):
         snr_db = list(self.snr_db(x_m, measured_db).values())
         return self._compute_s + self.link.upload_s(self._slowed_bits, snr_db)
 
+    def _with_following(self, plan: Plan) -> Plan:
+        """With no note, since a smooth plan's notes are handed on to the plan made on the spot."""
+        if self.follower is None:
+            return plan
+        curves = Curves(self.problem, self._compute_s, plan)
+        return with_following(plan, self._following(curves, self.follower))
+
     @property
     def _slowed_bits(self) -> Floats:
         return self.bits * self._each(self.knowledge.slowdown, 1.0)
@@ -144,9 +161,10 @@ class RoundPlanner(Planner):
     sampling: Sampling
 
     def plan(self, *, baselines: bool = True) -> Plan:
-        return solve(
+        plan = solve(
             self.problem, placement=self.placement, sampling=self.sampling, baselines=baselines
         )
+        return self._with_following(plan) if baselines else plan
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
         t = self.latency_s(x_m, measured_db)
@@ -154,7 +172,7 @@ class RoundPlanner(Planner):
         starved = constants.starvation_warnings(
             self.names, list(plan.q.values()), self.problem.p, self.label_counts
         )
-        return plan.with_notes(*starved, *self.knowledge.notes)
+        return with_its_note(self._with_following(plan)).with_notes(*starved, *self.knowledge.notes)
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         t = self.latency_s(x_m, measured_db)
@@ -170,6 +188,9 @@ class RoundPlanner(Planner):
             return 0.0
         return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
 
+    def _following(self, curves: Curves, motion: Motion) -> Following:
+        return follow_rounds(curves, motion, self.seed)
+
 
 @dataclass(frozen=True)
 class ArrivalPlanner(Planner):
@@ -179,23 +200,33 @@ class ArrivalPlanner(Planner):
     """Whether compute times are exponential about their means."""
 
     def plan(self, *, baselines: bool = True) -> Plan:
-        return self._for_influence(None)
+        plan = self._for_influence(None)
+        return self._with_following(plan) if baselines else plan
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
-        return self._for_influence((x_m, self.latency_s(x_m, measured_db)))
+        plan = self._for_influence((x_m, self.latency_s(x_m, measured_db)))
+        return with_its_note(self._with_following(plan))
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         return float(self.latency_s(x_m, measured_db).mean())
 
+    @property
+    def _replayed(self) -> StrategySettings:
+        known = self.strategy.name in ASYNCHRONOUS
+        return self.strategy if known else self.strategy.model_copy(update={"name": "fedfa"})
+
+    def _following(self, curves: Curves, motion: Motion) -> Following:
+        counts = self.label_counts
+        return follow_arrivals(curves, motion, self.seed, counts, self._replayed, self.irregular)
+
     def _for_influence(self, measured: tuple[float, Floats] | None) -> Plan:
-        strategy, notes = self.strategy, list(self.knowledge.notes)
-        if strategy.name not in ASYNCHRONOUS:
-            strategy = strategy.model_copy(update={"name": "fedfa"})
+        notes = list(self.knowledge.notes)
+        if self.strategy.name not in ASYNCHRONOUS:
             notes += ["The strategy is your own, so the plan takes its arrivals to weigh equally."]
         return place_for_influence(
             self.problem,
             self.label_counts,
-            strategy,
+            self._replayed,
             placement=self.placement,
             min_arrival_share=self.settings.min_arrival_share,
             seed=self.seed,

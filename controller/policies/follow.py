@@ -2,9 +2,26 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from pinchlab.controller.optimizer.following.choice import Follower, Queue
 from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.policies.now import Now
 
 
 def follow(now: Now, clients: Sequence[str]) -> list[Turn]:
-    return [Turn(client, now.plan.x_m) for client in clients]
+    """A round's whole route, or the next turn of an asynchronous run.
+
+    A client that the plan lacks is left out, and a plan that parks has no route.
+    """
+    following, asked = now.plan.following, set(clients)
+    if not (following and following.follows):
+        return []
+    if not (known := [name for name in following.best_m if name in asked]):
+        return []
+    follower = Follower(now.plan, following.best_m, following.style)
+    if now.plan.mode == "sync":
+        return follower.route(known, now.route_s)
+    served_s = now.latest("train_s")
+    age_s = np.array([now.train_s - served_s.get(name, 0.0) for name in known])
+    return [Queue(follower, known).next_turn(age_s, now.x_m)]

@@ -1,0 +1,148 @@
+"""Following in an asynchronous run: orders of service are replayed for their rate and influence."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.following.choice import Follower, Queue
+from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.route import Airtimes
+from pinchlab.controller.optimizer.following.styles import Style
+from pinchlab.controller.optimizer.plan import WORTH_FOLLOWING, Following
+from pinchlab.drivers.carriage.settings import Motion
+from pinchlab.drivers.carriage.track import Track
+from pinchlab.fl_runtime.influence import Clients, lasting_influence
+from pinchlab.fl_runtime.seeds import Purpose, stream
+from pinchlab.fl_runtime.settings import StrategySettings
+from pinchlab.fl_runtime.strategies.rarity import rarity_scores
+
+_REACHES = (0.5, 1.0)
+_NEARNESSES = (1.0, 0.4, 0.2)
+"""As shares of the distance between the outermost best places."""
+_RARITY_POWERS = (0.0, 0.5, 1.0)
+_ARRIVALS = (480, 5000)
+_TURNS_EACH = 8
+_INFLUENCE_KEPT = 0.97
+_TURNS_KEPT = 0.5
+"""Labels alone would let a rate be won by leaving out the clients that are far away."""
+
+
+class Replay(NamedTuple):
+    order: Clients
+    step_s: float
+    travel_m_per_h: float
+
+
+class _Trial(NamedTuple):
+    style: Style
+    replay: Replay
+    influence: float
+    fair: bool
+
+
+def follow_arrivals(
+    curves: Curves,
+    motion: Motion,
+    seed: int,
+    label_counts: Floats,
+    strategy: StrategySettings,
+    irregular: bool,
+) -> Following:
+    """`irregular` says that compute times are exponential about their means."""
+    plan, band, compute_s = curves.plan, band_of(curves.problem), curves.compute_s
+    parked_s, count = plan.step_s, len(compute_s)
+    steady_s = compute_s * (not irregular)
+
+    def first_come_s(upload_s: Floats) -> float:
+        return 1 / band.arrival_rate(compute_s + upload_s, steady_s + upload_s, seed)
+
+    parks = Following(
+        speed_m_per_s=motion.speed_m_per_s,
+        acceleration_m_per_s2=motion.acceleration_m_per_s2,
+        follows=False,
+        step_s=parked_s,
+        parked_step_s=parked_s,
+        centre_step_s=first_come_s(curves.centre_s),
+        no_travel_step_s=min(first_come_s(curves.best_s), parked_s),
+        travel_m_per_h=0.0,
+    )
+    if plan.access != "shared":
+        return parks
+
+    still_s = curves.upload_s(plan.x_m)
+    parked_shares = _shares(
+        band.arrival_order(compute_s + still_s, steady_s + still_s, seed), count
+    )
+    tasks = count + int(np.clip(_TURNS_EACH * count, *_ARRIVALS))
+    units = stream(seed, Purpose.REPLAY).exponential(size=tasks) if irregular else np.ones(tasks)
+
+    def trial(style: Style) -> _Trial:
+        replay = simulate(Follower(plan, curves.best_m, style), curves.airtimes, motion, units)
+        influence = lasting_influence(replay.order, label_counts, strategy)
+        least = float(influence[label_counts.any(0)].min())
+        fair = least >= _INFLUENCE_KEPT * (plan.least_influence or 0) and bool(
+            np.all(_shares(replay.order, count) >= _TURNS_KEPT * parked_shares)
+        )
+        return _Trial(style, replay, least, fair)
+
+    def pays(trial: _Trial) -> bool:
+        return parked_s >= WORTH_FOLLOWING * trial.replay.step_s
+
+    if not (trials := [each for each in map(trial, _styles(curves, label_counts)) if each.fair]):
+        return parks
+    best = max(trials, key=lambda each: (pays(each), each.influence / each.replay.step_s))
+    # Another order of service has another limit.
+    limit_s = min(parks.no_travel_step_s, float(curves.best_s[best.replay.order].mean()))
+    return parks.model_copy(
+        update={
+            "follows": pays(best),
+            "step_s": best.replay.step_s,
+            "no_travel_step_s": limit_s,
+            "travel_m_per_h": best.replay.travel_m_per_h * pays(best),
+            "least_influence": best.influence,
+            "style": best.style,
+            "best_m": curves.best_m,
+        }
+    )
+
+
+def simulate(follower: Follower, airtimes: Airtimes, motion: Motion, units: Floats) -> Replay:
+    """Each task in turn computes for its client's mean time, times the next of `units`."""
+    names = list(follower.best_m)
+    columns = {name: column for column, name in enumerate(names)}
+    queue, track = Queue(follower, names), Track(motion, follower.plan.x_m)
+    first = zip(names, units.tolist(), strict=False)
+    ready_s = {name: unit * airtimes.compute_s[name] for name, unit in first}
+    served_s, order, now_s = np.zeros(len(names)), [], 0.0
+    for unit in units[len(names) :].tolist():
+        client, x_m, _ = queue.next_turn(now_s - served_s, track.at(now_s))
+        track.head_for(x_m, now_s)
+        now_s = airtimes.sent_s(client, max(now_s, ready_s[client]), track)
+        ready_s[client] = now_s + unit * airtimes.compute_s[client]
+        served_s[columns[client]] = now_s
+        order.append(columns[client])
+    track.brake(now_s)
+    travel_m = sum(abs(leg.to_m - leg.from_m) for leg in track.legs)
+    return Replay(np.array(order), now_s / len(order), 3600 * travel_m / now_s)
+
+
+def _styles(curves: Curves, label_counts: Floats) -> list[Style]:
+    names, rarity = curves.problem.names, rarity_scores(label_counts)
+    span_m = float(np.ptp([*curves.best_m.values()]))
+    return [
+        Style(
+            kind="by_need",
+            reach=reach,
+            near_m=nearness * span_m or None,
+            priority=dict(zip(names, ((rarity / rarity.min()) ** power).tolist(), strict=True)),
+            compute_s=curves.airtimes.compute_s,
+        )
+        for reach, nearness, power in product(_REACHES, _NEARNESSES, _RARITY_POWERS)
+    ]
+
+
+def _shares(order: Clients, count: int) -> Floats:
+    return np.bincount(order, minlength=count) / len(order)

@@ -1,0 +1,93 @@
+"""The choices of a following antenna. The planner simulates them, and a run makes them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from heapq import nlargest
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.following.route import Turn
+from pinchlab.controller.optimizer.following.styles import Style
+from pinchlab.controller.optimizer.plan import Plan
+
+PACESETTERS = 12
+"""On dedicated bands a round waits for its slowest, so only this many are worth weighing."""
+_HALVINGS = 3
+
+Timer = Callable[[Sequence[Turn]], float]
+"""A route to the time that it would take from where the antenna now is."""
+
+
+@dataclass(frozen=True)
+class Follower:
+    plan: Plan
+    """The parked one."""
+    best_m: Mapping[str, float]
+    style: Style
+
+    def route(self, clients: Iterable[str], route_s: Timer) -> list[Turn]:
+        """For a round. The order in which the clients are given does not matter."""
+        along = sorted(clients, key=lambda name: (self.best_m[name], name))
+        if self.plan.access == "shared":
+            return self._sweep(along, route_s)
+        slowest = set(nlargest(PACESETTERS, along, lambda name: self.plan.clients[name].latency_s))
+        choose = self._one_place if self.style.kind == "one_place" else self._sweep
+        route = choose([name for name in along if name in slowest], route_s)
+        return route + [Turn(name, route[-1].x_m, False) for name in along if name not in slowest]
+
+    def target_m(self, client: str) -> float:
+        parked_m = self.plan.x_m
+        return self._allowed(parked_m + self.style.reach * (self.best_m[client] - parked_m))
+
+    def _sweep(self, along: list[str], route_s: Timer) -> list[Turn]:
+        return min(self._in_order(along), self._in_order(along[::-1]), key=route_s)
+
+    def _in_order(self, clients: list[str]) -> list[Turn]:
+        here_m = [self.target_m(name) for name in clients]
+        lead, waits = self.style.lead, self.plan.access == "shared"
+        return [
+            Turn(name, self._allowed(x_m + lead * (next_m - x_m)), waits)
+            for name, x_m, next_m in zip(clients, here_m, here_m[1:] + here_m[-1:], strict=True)
+        ]
+
+    def _one_place(self, along: list[str], route_s: Timer) -> list[Turn]:
+        """Halves its step about the best so far, between the outermost clients' targets."""
+
+        def route_to(x_m: float) -> list[Turn]:
+            return [Turn(name, x_m, False) for name in along]
+
+        time_s = cache(lambda x_m: route_s(route_to(x_m)))
+        low_m, high_m = self.target_m(along[0]), self.target_m(along[-1])
+        x_m, step_m = self._allowed((low_m + high_m) / 2), (high_m - low_m) / 4
+        for _ in range(_HALVINGS):
+            x_m = min(x_m, self._allowed(x_m - step_m), self._allowed(x_m + step_m), key=time_s)
+            step_m /= 2
+        return route_to(x_m)
+
+    def _allowed(self, x_m: float) -> float:
+        places = [min(max(x_m, low), high) for low, high in self.plan.allowed_m]
+        return min(places, key=lambda place: abs(place - x_m))
+
+
+class Queue:
+    """The order of service of an asynchronous run on a shared band."""
+
+    def __init__(self, follower: Follower, clients: Sequence[str]) -> None:
+        style = follower.style
+        self._follower, self._clients = follower, clients
+        self._best_m = np.array([follower.best_m[name] for name in clients])
+        self._priority = np.array([style.priority[name] for name in clients])
+        self._compute_s = np.array([style.compute_s[name] for name in clients]) + 1e-12
+        self._near_m = style.near_m or np.inf
+        self._step_s = 1 / (follower.plan.arrivals_per_s or np.inf)
+
+    def next_turn(self, age_s: Floats, x_m: float) -> Turn:
+        """`age_s` is the time since each client's last arrival. It grows, so none starves."""
+        nearness = np.exp(np.abs(self._best_m - x_m) / -self._near_m)
+        # The band would stand idle for a client that is still computing.
+        idle_s = self._compute_s * np.exp(-age_s / self._compute_s)
+        need = age_s * self._priority * nearness / (self._step_s + idle_s)
+        client = self._clients[int(need.argmax())]
+        return Turn(client, self._follower.target_m(client))

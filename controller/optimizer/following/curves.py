@@ -1,0 +1,67 @@
+"""The latencies that a moving antenna can count on, and each client's best place on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.following.route import Airtimes
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem import Problem
+
+_SHORTEST_S = 1e-12
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Arrays are in the order of the problem's names.
+
+    The plan's latencies may have been measured. What a client gained there over the model is the
+    ripple's crest, which a moving antenna leaves. What it lost is taken to be lost everywhere.
+    """
+
+    problem: Problem
+    compute_s: Floats
+    plan: Plan
+
+    def upload_s(self, x_m: float) -> Floats:
+        return np.asarray(self._modelled_s(np.array([x_m]))[0] * self._slowdown)
+
+    @cached_property
+    def airtimes(self) -> Airtimes:
+        return Airtimes(
+            dict(zip(self.problem.names, self.compute_s.tolist(), strict=True)),
+            lambda x_m: self._modelled_s(x_m) * self._slowdown,
+            self.problem.allowed,
+            self.plan.access == "shared",
+        )
+
+    @cached_property
+    def centre_s(self) -> Floats:
+        return self.upload_s(simple_places(self.problem)["centre"])
+
+    @cached_property
+    def best_s(self) -> Floats:
+        """Anywhere that the antenna passes, which includes where it may not stop."""
+        return np.asarray(np.minimum(self.airtimes.upload_s.min(0), self.upload_s(self.plan.x_m)))
+
+    @cached_property
+    def best_m(self) -> dict[str, float]:
+        """Where rates come in steps, it is the middle of the top step."""
+        x_m = np.concatenate(self.problem.knotted_grid(len(self.airtimes.x_m)))
+        upload_s = self._modelled_s(x_m)
+        tied = (upload_s <= upload_s.min(0) * (1 + 1e-9)).cumsum(0)
+        middle = (2 * tied >= tied[-1]).argmax(0)
+        return dict(zip(self.problem.names, x_m[middle].tolist(), strict=True))
+
+    @cached_property
+    def _slowdown(self) -> Floats:
+        measured_s = np.array([*self.plan.latency_s.values()]) - self.compute_s
+        return np.asarray(
+            np.maximum(measured_s / self._modelled_s(np.array([self.plan.x_m]))[0], 1)
+        )
+
+    def _modelled_s(self, x_m: Floats) -> Floats:
+        return np.maximum(self.problem.times(x_m) - self.compute_s, _SHORTEST_S)

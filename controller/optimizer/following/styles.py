@@ -1,0 +1,23 @@
+"""The ways to follow. A plan keeps the one that did best in simulation."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pinchlab._settings import Fraction, NonNegative, Positive, Settings
+
+
+class Style(Settings):
+    kind: Literal["sweep", "one_place", "by_need"] = "sweep"
+    """A round's clients in order along the guide; one new place a round; or, with no rounds, the
+    client whose need is greatest."""
+    reach: Fraction = 1.0
+    """How much of the way from the parked place to a client's best place its target lies."""
+    lead: Fraction = 0.0
+    """In a sweep, how far each target is then shifted towards the next."""
+    near_m: Positive | None = None
+    """A client's need counts e times less for each such distance from the antenna."""
+    priority: dict[str, Positive] = Field(default_factory=dict)
+    """It counts this much more for the rarity of its labels."""
+    compute_s: dict[str, NonNegative] = Field(default_factory=dict)
+    """It counts less while it may still be computing."""

@@ -1,0 +1,61 @@
+"""A plan with its following, and the note that says what was chosen."""
+
+from pinchlab.controller.optimizer.plan import WORTH_FOLLOWING, Following, Plan
+
+_ABOUT_PARKING = "Moving the antenna is not worth it"
+
+
+def with_following(plan: Plan, following: Following) -> Plan:
+    """That parking gains little is no reason to fix an antenna which gains by following."""
+    notes = [n for n in plan.notes if not (following.follows and n.startswith(_ABOUT_PARKING))]
+    return plan.model_copy(update={"following": following, "notes": notes})
+
+
+def with_its_note(plan: Plan) -> Plan:
+    if not (following := plan.following):
+        return plan
+    return plan.with_notes((_follows if following.follows else _parks)(plan, following))
+
+
+def _follows(plan: Plan, following: Following) -> str:
+    style = following.style
+    how = {
+        "sweep": "each round it sweeps past the clients drawn, in whichever direction is quicker",
+        "one_place": "each round it heads for one new place, which suits the clients drawn",
+        "by_need": "the next to send is picked for its wait, its nearness and its labels' rarity",
+    }[style.kind]
+    if style.reach < 1:
+        how += f", going {style.reach:.0%} of the way from the parked place to each one's best"
+    if style.lead:
+        how += f", and aiming {style.lead:.0%} of the way on to the next"
+    step = "A round" if plan.mode == "sync" else "An arrival"
+    note = (
+        f"The antenna follows the uploads: {how}. {step} takes {following.step_s:.3g} s, against "
+        f"{following.parked_step_s:.3g} s parked. The carriage travels about "
+        f"{following.travel_m_per_h:,.0f} m an hour."
+    )
+    if following.least_influence and plan.least_influence:
+        ratio = following.least_influence / plan.least_influence
+        note += f" The least-served label has {ratio:.2f} times its influence when parked."
+    return note
+
+
+def _parks(plan: Plan, following: Following) -> str:
+    at_speed = f"at {following.speed_m_per_s:g} m/s"
+    if plan.mode == "sync":
+        why = (
+            f"{at_speed} a round that follows the uploads takes {following.step_s:.3g} s, against "
+            f"{following.parked_step_s:.3g} s parked, and a gain under {WORTH_FOLLOWING - 1:.0%} "
+            "does not repay the travel"
+        )
+    elif plan.access == "shared":
+        why = (
+            f"{at_speed} no order of service that was tried brings arrivals "
+            f"{WORTH_FOLLOWING - 1:.0%} sooner without starving a label or a client"
+        )
+    else:
+        why = (
+            "on dedicated bands the clients of an asynchronous run all send at their own pace, so "
+            "there is no order of service to choose, and nearing one would slow the others"
+        )
+    return f"The antenna parks, and travels 0 m an hour: {why}."
