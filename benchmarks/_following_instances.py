@@ -1,5 +1,6 @@
 """Planners for the default mock's layouts, which know each client's true smooth curve."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,14 @@ from pinchlab.calibration.channel.model import Channel, Typed
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.room import Room
+from pinchlab.controller.optimizer.following.route import Airtimes
+from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
+from pinchlab.controller.policies.history import History
+from pinchlab.controller.policies.now import Now
 from pinchlab.controller.settings.experiment import OptimizerSettings
 from pinchlab.drivers.carriage.settings import Motion
+from pinchlab.drivers.carriage.track import Track
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
@@ -25,6 +31,7 @@ def mock_planner(
     bits: int = CNN_BITS,
     shared: bool = True,
     clients: int = 12,
+    compute_s: tuple[float, float] = (0.05, 0.15),
     allowed: Any = ((0.0, 10.0),),
     **strategy: Any,
 ) -> Planner:
@@ -37,12 +44,42 @@ def mock_planner(
     counts[rng.permutation(clients)[: max(clients // 6, 1)]] = [0] * 8 + [200] * 2
     knowledge = Knowledge(
         label_counts=dict(zip(world.names, counts.tolist(), strict=True)),
-        compute_s=dict(zip(world.names, rng.uniform(0.05, 0.15, clients), strict=True)),
+        compute_s=dict(zip(world.names, rng.uniform(*compute_s, clients).tolist(), strict=True)),
         link=LatencyFit(efficiency=world.efficiency, overhead_s=world.overhead_s),
     )
     room = Room(world.length_m, allowed, channel, Link(world.bandwidth_hz, shared=shared))
     settings, motion = StrategySettings(**strategy), Motion(speed_m_per_s=speed_m_per_s)
     given = room, bits, knowledge, settings, OptimizerSettings(), "optimal", seed
     if settings.synchronous:
-        return RoundPlanner(*given, sampling="uniform", follower=motion)
+        return RoundPlanner(*given, sampling="optimal", follower=motion)
     return ArrivalPlanner(*given, irregular=True, follower=motion)
+
+
+def airtimes_of(planner: Planner) -> Airtimes:
+    link, room = planner.link, planner.room
+    return Airtimes(
+        planner.knowledge.compute_s,
+        lambda x_m: link.upload_s(planner.bits, room.channel.snr_db(x_m)),
+        room.allowed,
+        link.shared,
+    )
+
+
+def now_of(
+    plan: Plan, airtimes: Airtimes, track: Track, train_s: float = 0.0, events: Iterable[Any] = ()
+) -> Now:
+    """What a run would tell a policy, as far as following needs it. The track's clock is at 0."""
+    return Now(
+        step=0,
+        train_s=train_s,
+        clients=tuple(plan.clients),
+        x_m=track.at(0),
+        plan=plan,
+        label_counts={},
+        snr_db=lambda x_m: {},
+        upload_s=lambda x_m: {},
+        _seed=0,
+        _history=History(events),
+        _airtimes=lambda: airtimes,
+        _track=lambda: track.since(0),
+    )

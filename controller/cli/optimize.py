@@ -23,27 +23,47 @@ def optimize(
         Path | None, typer.Option(metavar="FILE", help="Take the clients' links from this fit.")
     ] = None,
     overrides: SetOption = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=V1,V2,...",
+            help="Tabulate what parking and following gain at up to 40 values of one key, such as "
+            "carriage.speed_m_per_s=0.1,0.5 or waveguide.length_m=6,8,10.",
+        ),
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the answer (.png, .svg or .pdf).")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Choose the antenna's position and how often to sample each client."""
+    """Choose the antenna's position and how often to sample each client.
+
+    Given a carriage's speed, it also says what parking and following the uploads each gain.
+    """
     from pinchlab._settings import load_yaml
     from pinchlab.calibration.result import Calibration
+    from pinchlab.controller.cli import optimize_gains
+    from pinchlab.controller.optimizer.gains import Gains
     from pinchlab.controller.optimizer.problem_file import pose, solve_posed
     from pinchlab.controller.optimizer.solve import with_profile
     from pinchlab.controller.settings.problem import ProblemSettings
 
     if plot:
+        from pinchlab.controller.reporting.figures.gains import draw_gains
         from pinchlab.controller.reporting.figures.plan import draw_plan
         from pinchlab.controller.reporting.figures.style import figure_format, save_figure
 
         figure_format(plot)
     if not (problem or calibration):
         raise InputError("give a problem file, --calibration FILE, or both")
-    settings = load_yaml(problem, ProblemSettings, overrides or ())
     fit = Calibration.load(calibration) if calibration else None
+    if vary:
+        variation = optimize_gains.vary(vary, problem, fit, overrides or ())
+        optimize_gains.show_variation(variation, as_json)
+        if plot:
+            save_figure(draw_gains(variation), plot)
+        return
+    settings = load_yaml(problem, ProblemSettings, overrides or ())
     try:
         posed = pose(settings, fit)
         plan = solve_posed(posed)
@@ -54,6 +74,8 @@ def optimize(
         print_json(plan.model_dump(mode="json"))
     else:
         _explain(plan)
+        if plan.following:
+            optimize_gains.show_gains(Gains.of(posed, plan))
     for note in plan.notes:
         (stderr if as_json else stdout).print(f"note: {note}")
     if plot:

@@ -8,6 +8,7 @@ from pinchlab.controller.measuring.meter import Levels, Meter
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
 from pinchlab.controller.optimizer.baselines import simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
+from pinchlab.controller.optimizer.following.words import following_notes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.settings.experiment import SweepSettings
@@ -56,6 +57,7 @@ def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Pl
     # The earlier plan's q is not the one in force, so its warnings about q are dropped.
     q = [*earlier.q.values()]
     outdated = starvation_warnings(planner.names, q, planner.problem.p) if q else []
+    outdated += following_notes(earlier)
     carried = {key: getattr(earlier, key) for key in ("gap", "x_sd_m", "expected_regret")}
     plan = planner.plan_here(x_m, levels.snr_db).model_copy(update=carried)
     return plan.with_notes(*(note for note in earlier.notes if note not in outdated))

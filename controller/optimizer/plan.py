@@ -74,9 +74,12 @@ class Following(Motion):
     """0 where it parks."""
     least_influence: float | None = None
     """Under this order of service, in an asynchronous plan."""
+    in_place_step_s: float | None = None
+    """With the best order of service, but the antenna parked."""
     style: Style = Field(default_factory=Style)
     best_m: dict[str, float] = Field(default_factory=dict)
     """Where each client's upload is quickest."""
+    compute_s: dict[str, float] = Field(default_factory=dict)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -159,6 +159,8 @@ class RoundPlanner(Planner):
     """For synchronous rounds: the position and the q with the least J."""
 
     sampling: Sampling
+    irregular: bool = False
+    """Whether compute times are exponential about their means. Only following heeds it."""
 
     def plan(self, *, baselines: bool = True) -> Plan:
         plan = solve(
@@ -189,7 +191,7 @@ class RoundPlanner(Planner):
         return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
 
     def _following(self, curves: Curves, motion: Motion) -> Following:
-        return follow_rounds(curves, motion, self.seed)
+        return follow_rounds(curves, motion, self.seed, self.irregular)
 
 
 @dataclass(frozen=True)

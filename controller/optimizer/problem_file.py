@@ -17,6 +17,9 @@ from pinchlab.controller.optimizer.constants import (
     label_scores,
     starvation_warnings,
 )
+from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.rounds import follow_rounds
+from pinchlab.controller.optimizer.following.words import with_following, with_its_note
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.problem_room import room_of
@@ -35,6 +38,7 @@ class Posed:
     problem: Problem
     notes: list[str]
     label_counts: Floats | None
+    compute_s: Floats
 
 
 def solve_posed(posed: Posed) -> Plan:
@@ -48,6 +52,9 @@ def solve_posed(posed: Posed) -> Plan:
     )
     if settings.placement == "optimal":
         plan = with_uncertainty(plan, problem, settings.sampling)
+    if settings.carriage:
+        following = follow_rounds(Curves(problem, posed.compute_s, plan), settings.carriage, seed=0)
+        plan = with_its_note(with_following(plan, following))
     starved = starvation_warnings(problem.names, [*plan.q.values()], problem.p, posed.label_counts)
     return plan.with_notes(*starved, *posed.notes)
 
@@ -76,13 +83,16 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
 
     fit = settings.link.law(room.link.bandwidth_hz, calibration)
     bits, compute_s = _tasks(settings, clients, fit, defaults)
+    if carriage := settings.carriage:
+        unset = carriage.model_dump(exclude=carriage.model_fields_set)
+        defaults += [f"carriage.{key} = {value:g}" for key, value in unset.items()]
     given = settings.link.model_dump(include={"access", "max_rate_bps"}, exclude_none=True)
     notes += [text for text in fit.warnings if not any(f"link.{key}" in text for key in given)]
     if defaults:
         notes.append(f"Defaults used: {'; '.join(defaults)}.")
     terms = {"sample_size": settings.sample_size or _SAMPLE_SIZE, "coverage": settings.coverage}
     problem = Problem.of(room, bits, compute_s, c=c, p=p, omega=omega, nu=nu, **terms)
-    return Posed(settings, problem, notes, counts)
+    return Posed(settings, problem, notes, counts, compute_s)
 
 
 def _calibrated_clients(calibration: Calibration | None) -> list[ProblemClient]:

@@ -19,7 +19,7 @@ def follow(now: Now, clients: Sequence[str]) -> list[Turn]:
         return []
     if not (known := [name for name in following.best_m if name in asked]):
         return []
-    follower = Follower(now.plan, following.best_m, following.style)
+    follower = Follower(now.plan, following.best_m, following.compute_s, following.style)
     if now.plan.mode == "sync":
         return follower.route(known, now.route_s)
     served_s = now.latest("train_s")

@@ -7,9 +7,12 @@ from pydantic import Field, field_validator, model_validator
 from pinchlab._settings import Document, Fraction, Settings
 from pinchlab.controller.settings import room
 from pinchlab.controller.settings.room import Amount, Decibels, Seconds
+from pinchlab.drivers.carriage.settings import Motion
 
 MAX_CLIENTS = 5_000
 MAX_SAMPLE_SIZE = 10_000
+MAX_VALUES = 40
+"""Of `--vary`. Each is solved anew."""
 
 
 Constant = Annotated[float, Field(ge=0, le=1e30)]
@@ -52,6 +55,8 @@ class ProblemClient(room.PlacedClient):
 class ProblemSettings(Document):
     waveguide: ProblemGuide = Field(default_factory=ProblemGuide)
     link: ProblemLink = Field(default_factory=ProblemLink)
+    carriage: Motion | None = None
+    """With one, the plan also says what following the uploads gains."""
     sample_size: Annotated[int, Field(ge=1, le=MAX_SAMPLE_SIZE)] | None = None
     convergence: Convergence = Field(default_factory=Convergence)
     coverage: Fraction = 0.0

@@ -10,6 +10,8 @@ from pinchlab.drivers.carriage.settings import Motion
 
 _SLICE_M = 0.1
 """An SNR changes little over this, once the ripple is averaged."""
+_SLICES = (4, 400)
+"""The least serves a bench, where an SNR changes sooner. The most bounds the work of a long leg."""
 
 
 class Leg(NamedTuple):
@@ -24,7 +26,7 @@ class Leg(NamedTuple):
 def travel_s(motion: Motion, distance_m: float) -> float:
     acceleration = motion.acceleration_m_per_s2
     peak = min(motion.speed_m_per_s, math.sqrt(distance_m * acceleration))
-    return distance_m / peak + peak / acceleration if distance_m else 0.0
+    return distance_m / peak + peak / acceleration if peak else 0.0
 
 
 def lies_beyond(from_m: float, to_m: float, target_m: float) -> bool:
@@ -80,7 +82,9 @@ class Track:
             if leg.began_s > from_s:
                 yield (from_s := leg.began_s), leg.from_m
             count = math.ceil(abs(leg.to_m - leg.from_m) / _SLICE_M)
-            slice_s = (leg.ended_s - leg.began_s) / max(count, 1)
+            count = min(max(count, _SLICES[0]), _SLICES[1])
+            if not (slice_s := (leg.ended_s - leg.began_s) / count):
+                continue
             for left in reversed(range(min(count, int((leg.ended_s - from_s) / slice_s) + 1))):
                 if (until_s := leg.ended_s - left * slice_s) > from_s:
                     yield until_s, self._on(leg, (from_s + until_s) / 2)

@@ -1,5 +1,7 @@
 """Following in an asynchronous run: orders of service are replayed for their rate and influence."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import nlargest
 from itertools import product
 from typing import NamedTuple
 
@@ -25,6 +27,8 @@ _NEARNESSES = (1.0, 0.4, 0.2)
 _RARITY_POWERS = (0.0, 0.5, 1.0)
 _ARRIVALS = (480, 5000)
 _TURNS_EACH = 8
+_LEADERS = 3
+_LONGER = 4
 _INFLUENCE_KEPT = 0.97
 _TURNS_KEPT = 0.5
 """Labels alone would let a rate be won by leaving out the clients that are far away."""
@@ -40,7 +44,6 @@ class _Trial(NamedTuple):
     style: Style
     replay: Replay
     influence: float
-    fair: bool
 
 
 def follow_arrivals(
@@ -73,38 +76,53 @@ def follow_arrivals(
         return parks
 
     still_s = curves.upload_s(plan.x_m)
-    parked_shares = _shares(
-        band.arrival_order(compute_s + still_s, steady_s + still_s, seed), count
-    )
-    tasks = count + int(np.clip(_TURNS_EACH * count, *_ARRIVALS))
-    units = stream(seed, Purpose.REPLAY).exponential(size=tasks) if irregular else np.ones(tasks)
+    first_come = band.arrival_order(compute_s + still_s, steady_s + still_s, seed)
+    parked_shares, rng = _shares(first_come, count), stream(seed, Purpose.REPLAY)
 
-    def trial(style: Style) -> _Trial:
-        replay = simulate(Follower(plan, curves.best_m, style), curves.airtimes, motion, units)
-        influence = lasting_influence(replay.order, label_counts, strategy)
-        least = float(influence[label_counts.any(0)].min())
-        fair = least >= _INFLUENCE_KEPT * (plan.least_influence or 0) and bool(
-            np.all(_shares(replay.order, count) >= _TURNS_KEPT * parked_shares)
-        )
-        return _Trial(style, replay, least, fair)
+    def trials(styles: Iterable[Style], arrivals: int) -> Iterator[_Trial]:
+        """Of those styles that starve nobody, on the same new tasks."""
+        units = rng.exponential(size=count + arrivals) if irregular else np.ones(count + arrivals)
+        for style in styles:
+            replay = simulate(curves.follower(style), curves.airtimes, motion, units)
+            influence = lasting_influence(replay.order, label_counts, strategy)
+            least = float(influence[label_counts.any(0)].min())
+            if least >= _INFLUENCE_KEPT * (plan.least_influence or 0) and np.all(
+                _shares(replay.order, count) >= _TURNS_KEPT * parked_shares
+            ):
+                yield _Trial(style, replay, least)
 
     def pays(trial: _Trial) -> bool:
         return parked_s >= WORTH_FOLLOWING * trial.replay.step_s
 
-    if not (trials := [each for each in map(trial, _styles(curves, label_counts)) if each.fair]):
+    def merit(trial: _Trial) -> tuple[bool, float]:
+        wear = WORTH_FOLLOWING if trial.style.reach else 1
+        return pays(trial), trial.influence / trial.replay.step_s / wear
+
+    def best_of(reaches: Sequence[float]) -> _Trial | None:
+        """A short replay flatters its winner, so the leaders are tried again on a longer one."""
+        arrivals = int(np.clip(_TURNS_EACH * count, *_ARRIVALS))
+        leaders = nlargest(
+            _LEADERS, trials(_styles(curves, label_counts, reaches), arrivals), merit
+        )
+        again = trials([each.style for each in leaders], _LONGER * arrivals)
+        return max(again, key=merit, default=None)
+
+    in_place, moving = best_of([0.0]), best_of(_REACHES)
+    if not (best := max(filter(None, [in_place, moving]), key=merit, default=None)):
         return parks
-    best = max(trials, key=lambda each: (pays(each), each.influence / each.replay.step_s))
     # Another order of service has another limit.
     limit_s = min(parks.no_travel_step_s, float(curves.best_s[best.replay.order].mean()))
     return parks.model_copy(
         update={
             "follows": pays(best),
             "step_s": best.replay.step_s,
+            "in_place_step_s": in_place.replay.step_s if in_place else None,
             "no_travel_step_s": limit_s,
             "travel_m_per_h": best.replay.travel_m_per_h * pays(best),
             "least_influence": best.influence,
             "style": best.style,
             "best_m": curves.best_m,
+            "compute_s": dict(curves.airtimes.compute_s),
         }
     )
 
@@ -129,7 +147,7 @@ def simulate(follower: Follower, airtimes: Airtimes, motion: Motion, units: Floa
     return Replay(np.array(order), now_s / len(order), 3600 * travel_m / now_s)
 
 
-def _styles(curves: Curves, label_counts: Floats) -> list[Style]:
+def _styles(curves: Curves, label_counts: Floats, reaches: Sequence[float]) -> list[Style]:
     names, rarity = curves.problem.names, rarity_scores(label_counts)
     span_m = float(np.ptp([*curves.best_m.values()]))
     return [
@@ -138,9 +156,8 @@ def _styles(curves: Curves, label_counts: Floats) -> list[Style]:
             reach=reach,
             near_m=nearness * span_m or None,
             priority=dict(zip(names, ((rarity / rarity.min()) ** power).tolist(), strict=True)),
-            compute_s=curves.airtimes.compute_s,
         )
-        for reach, nearness, power in product(_REACHES, _NEARNESSES, _RARITY_POWERS)
+        for reach, nearness, power in product(reaches, _NEARNESSES, _RARITY_POWERS)
     ]
 
 

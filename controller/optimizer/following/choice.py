@@ -15,6 +15,9 @@ from pinchlab.controller.optimizer.plan import Plan
 PACESETTERS = 12
 """On dedicated bands a round waits for its slowest, so only this many are worth weighing."""
 _HALVINGS = 3
+_PASSES = 3
+_PATIENCE = 0.25
+"""A sweep may pass a client by, if waiting for it would take over this share of its upload."""
 
 Timer = Callable[[Sequence[Turn]], float]
 """A route to the time that it would take from where the antenna now is."""
@@ -25,13 +28,16 @@ class Follower:
     plan: Plan
     """The parked one."""
     best_m: Mapping[str, float]
+    compute_s: Mapping[str, float]
     style: Style
 
     def route(self, clients: Iterable[str], route_s: Timer) -> list[Turn]:
         """For a round. The order in which the clients are given does not matter."""
         along = sorted(clients, key=lambda name: (self.best_m[name], name))
         if self.plan.access == "shared":
-            return self._sweep(along, route_s)
+            orders = [along, along[::-1]]
+            orders += [order for order in map(self._when_ready, orders) if order not in orders]
+            return min(map(self._in_order, orders), key=route_s)
         slowest = set(nlargest(PACESETTERS, along, lambda name: self.plan.clients[name].latency_s))
         choose = self._one_place if self.style.kind == "one_place" else self._sweep
         route = choose([name for name in along if name in slowest], route_s)
@@ -43,6 +49,22 @@ class Follower:
 
     def _sweep(self, along: list[str], route_s: Timer) -> list[Turn]:
         return min(self._in_order(along), self._in_order(along[::-1]), key=route_s)
+
+    def _when_ready(self, along: list[str]) -> list[str]:
+        """To and fro, passing those that are still computing, by the parked antenna's clock."""
+        order, now_s = [], 0.0
+        for _ in range(_PASSES):
+            now_s, passed = max(now_s, min(map(self.compute_s.__getitem__, along), default=0)), []
+            for name in along:
+                ready_s = self.compute_s[name]
+                upload_s = max(self.plan.clients[name].latency_s - ready_s, 0)
+                if ready_s > now_s + _PATIENCE * upload_s:
+                    passed.append(name)
+                else:
+                    order.append(name)
+                    now_s = max(now_s, ready_s) + upload_s
+            along = passed[::-1]
+        return order + sorted(along, key=self.compute_s.__getitem__)
 
     def _in_order(self, clients: list[str]) -> list[Turn]:
         here_m = [self.target_m(name) for name in clients]
@@ -79,7 +101,7 @@ class Queue:
         self._follower, self._clients = follower, clients
         self._best_m = np.array([follower.best_m[name] for name in clients])
         self._priority = np.array([style.priority[name] for name in clients])
-        self._compute_s = np.array([style.compute_s[name] for name in clients]) + 1e-12
+        self._compute_s = np.array([follower.compute_s[name] for name in clients]) + 1e-12
         self._near_m = style.near_m or np.inf
         self._step_s = 1 / (follower.plan.arrivals_per_s or np.inf)
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.following.choice import Follower
 from pinchlab.controller.optimizer.following.route import Airtimes
+from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 
@@ -25,6 +27,9 @@ class Curves:
     problem: Problem
     compute_s: Floats
     plan: Plan
+
+    def follower(self, style: Style) -> Follower:
+        return Follower(self.plan, self.best_m, self.airtimes.compute_s, style)
 
     def upload_s(self, x_m: float) -> Floats:
         return np.asarray(self._modelled_s(np.array([x_m]))[0] * self._slowdown)

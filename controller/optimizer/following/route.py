@@ -38,11 +38,16 @@ class Airtimes:
         self.upload_s = upload_s(self.x_m)
         self._rates = dict(zip(compute_s, (1 / self.upload_s).T.tolist(), strict=True))
 
-    def route_s(self, route: Iterable[Turn], track: Track) -> float:
-        """For tasks that begin at the track's time 0. It leaves the track as the route would."""
-        turn_s = 0.0
+    def route_s(
+        self, route: Iterable[Turn], track: Track, ready_s: Mapping[str, float] | None = None
+    ) -> float:
+        """For tasks that begin at the track's time 0. It leaves the track as the route would.
+
+        `ready_s` holds this round's compute times, where they are not the usual ones.
+        """
+        turn_s, ready_s = 0.0, ready_s or self.compute_s
         for client, x_m, waits in route:
-            start_s = self.compute_s[client]
+            start_s = ready_s[client]
             if waits or self.shared:
                 start_s = max(start_s, turn_s)
             elif self.sent_s(client, start_s, track) <= turn_s:

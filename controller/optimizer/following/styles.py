@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pinchlab._settings import Fraction, NonNegative, Positive, Settings
+from pinchlab._settings import Fraction, Positive, Settings
 
 
 class Style(Settings):
@@ -19,5 +19,3 @@ class Style(Settings):
     """A client's need counts e times less for each such distance from the antenna."""
     priority: dict[str, Positive] = Field(default_factory=dict)
     """It counts this much more for the rarity of its labels."""
-    compute_s: dict[str, NonNegative] = Field(default_factory=dict)
-    """It counts less while it may still be computing."""

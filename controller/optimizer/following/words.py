@@ -1,5 +1,6 @@
 """A plan with its following, and the note that says what was chosen."""
 
+from pinchlab._words import seconds
 from pinchlab.controller.optimizer.plan import WORTH_FOLLOWING, Following, Plan
 
 _ABOUT_PARKING = "Moving the antenna is not worth it"
@@ -11,29 +12,36 @@ def with_following(plan: Plan, following: Following) -> Plan:
     return plan.model_copy(update={"following": following, "notes": notes})
 
 
-def with_its_note(plan: Plan) -> Plan:
+def following_notes(plan: Plan) -> list[str]:
+    """One note, or none for a plan that was not asked to follow."""
     if not (following := plan.following):
-        return plan
-    return plan.with_notes((_follows if following.follows else _parks)(plan, following))
+        return []
+    return [(_follows if following.follows else _parks)(plan, following)]
+
+
+def with_its_note(plan: Plan) -> Plan:
+    return plan.with_notes(*following_notes(plan))
 
 
 def _follows(plan: Plan, following: Following) -> str:
-    style = following.style
+    style, step = following.style, "A round" if plan.mode == "sync" else "An arrival"
     how = {
         "sweep": "each round it sweeps past the clients drawn, in whichever direction is quicker",
         "one_place": "each round it heads for one new place, which suits the clients drawn",
         "by_need": "the next to send is picked for its wait, its nearness and its labels' rarity",
     }[style.kind]
-    if style.reach < 1:
-        how += f", going {style.reach:.0%} of the way from the parked place to each one's best"
+    if 0 < style.reach < 1:
+        how += f". It goes {style.reach:.0%} of the way from the parked place to each one's best"
     if style.lead:
-        how += f", and aiming {style.lead:.0%} of the way on to the next"
-    step = "A round" if plan.mode == "sync" else "An arrival"
+        how += f". While one sends, it aims {style.lead:.0%} of the way on to the next"
+    does = "follows the uploads" if style.reach else "stays, but the uploads are put in order"
     note = (
-        f"The antenna follows the uploads: {how}. {step} takes {following.step_s:.3g} s, against "
-        f"{following.parked_step_s:.3g} s parked. The carriage travels about "
+        f"The antenna {does}: {how}. {step} takes {seconds(following.step_s)}, against "
+        f"{seconds(following.parked_step_s)} parked. The carriage travels about "
         f"{following.travel_m_per_h:,.0f} m an hour."
     )
+    if style.reach and following.in_place_step_s:
+        note += f" Choosing the order alone would give {seconds(following.in_place_step_s)}."
     if following.least_influence and plan.least_influence:
         ratio = following.least_influence / plan.least_influence
         note += f" The least-served label has {ratio:.2f} times its influence when parked."
@@ -44,9 +52,9 @@ def _parks(plan: Plan, following: Following) -> str:
     at_speed = f"at {following.speed_m_per_s:g} m/s"
     if plan.mode == "sync":
         why = (
-            f"{at_speed} a round that follows the uploads takes {following.step_s:.3g} s, against "
-            f"{following.parked_step_s:.3g} s parked, and a gain under {WORTH_FOLLOWING - 1:.0%} "
-            "does not repay the travel"
+            f"{at_speed} a round that follows the uploads takes {seconds(following.step_s)}, "
+            f"against {seconds(following.parked_step_s)} parked, and a gain under "
+            f"{WORTH_FOLLOWING - 1:.0%} does not repay the travel"
         )
     elif plan.access == "shared":
         why = (

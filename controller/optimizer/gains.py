@@ -1,0 +1,76 @@
+"""What parking and following each gain over an antenna that is fixed at the centre."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.following.words import following_notes
+from pinchlab.controller.optimizer.objective import convergence_factor
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem_file import Posed
+
+_OF_FOLLOWING = {
+    "follows",
+    "step_s",
+    "following_gain",
+    "no_travel_step_s",
+    "no_travel_gain",
+    "travel_m_per_h",
+}
+
+
+@dataclass(frozen=True)
+class Gains:
+    """Times are of a round. A gain is how many times sooner than at the centre, at the plan's q."""
+
+    x_m: float
+    centre_m: float
+    centre_step_s: float
+    parked_step_s: float
+    parking_gain: float
+    centre_own_q_gain: float
+    """In J: what the centre would win back with the q that is best for it."""
+    notes: list[str]
+    follows: bool | None = None
+    """None, like all below it, without a carriage."""
+    step_s: float | None = None
+    following_gain: float | None = None
+    no_travel_step_s: float | None = None
+    no_travel_gain: float | None = None
+    travel_m_per_h: float | None = None
+
+    @classmethod
+    def of(cls, posed: Posed, plan: Plan) -> Self:
+        problem, q = posed.problem, np.array([*plan.q.values()])
+        band, centre_m = band_of(problem), simple_places(problem)["centre"]
+        t = problem.times([centre_m])
+        centre_s, parked_s = (
+            float(band.round_time(each, q)) for each in (t[0], np.array([*plan.latency_s.values()]))
+        )
+        own_q_gain = 1.0
+        if posed.settings.sampling == "optimal":
+            least = band.sample(t, "optimal")[1][0]
+            own_q_gain = max(float(centre_s * convergence_factor(problem, q) / least), 1.0)
+        return cls(
+            x_m=plan.x_m,
+            centre_m=centre_m,
+            centre_step_s=centre_s,
+            parked_step_s=parked_s,
+            parking_gain=centre_s / parked_s,
+            centre_own_q_gain=own_q_gain,
+            notes=[note for note in plan.notes if note not in following_notes(plan)],
+            **(plan.following.model_dump(include=_OF_FOLLOWING) if plan.following else {}),
+        )
+
+
+@dataclass(frozen=True)
+class Variation:
+    """The gains at each of several values of one key."""
+
+    key: str
+    values: list[Any]
+    labels: list[str]
+    gains: list[Gains]

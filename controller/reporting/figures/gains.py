@@ -1,0 +1,49 @@
+"""What parking and following gain over the centre, against one key of a problem file."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pinchlab.controller.optimizer.gains import Variation
+from pinchlab.controller.reporting.figures.style import (
+    BLUE,
+    GREEN,
+    MUTED,
+    VERMILION,
+    new_figure,
+    short_name,
+)
+
+_CURVES = {
+    "no_travel_step_s": ("following, if travel took no time", MUTED, "--"),
+    "step_s": ("following the uploads", VERMILION, "-"),
+    "parked_step_s": ("parked", BLUE, "-"),
+    "centre_step_s": ("fixed at the centre", GREEN, "-"),
+}
+_WIDE = 20
+
+
+def draw_gains(variation: Variation) -> Figure:
+    figure, (sooner, rounds) = new_figure(2, height_in=5.4, sharex=True)
+    numeric = all(type(value) in (int, float) for value in variation.values)
+    places = np.array(variation.values if numeric else range(len(variation.values)), float)
+    order = places.argsort()
+
+    def column(key: str) -> np.ndarray:
+        return np.array([getattr(gains, key) for gains in variation.gains], float)[order]
+
+    for key, (label, colour, line) in _CURVES.items():
+        if np.isfinite(step_s := column(key)).any():
+            look = {"c": colour, "ls": line if numeric else "", "marker": "o", "ms": 4}
+            sooner.plot(places[order], column("centre_step_s") / step_s, label=label, **look)
+            rounds.plot(places[order], step_s, **look)
+    if not numeric:
+        labels = [short_name(label) for label in variation.labels]
+        rounds.set_xticks(places, labels, rotation=90 if len("".join(labels)) > 60 else 0)
+    elif places.max() > _WIDE * places.min() > 0:
+        rounds.set_xscale("log")
+    if rounds.dataLim.ymax > _WIDE * rounds.dataLim.ymin:
+        rounds.set_yscale("log")
+    sooner.set_ylabel("Times sooner than the centre")
+    sooner.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
+    rounds.set(xlabel=variation.key, ylabel="Round (s)")
+    return figure
