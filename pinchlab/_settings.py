@@ -211,6 +211,9 @@ def _changed(node: Any, keys: list[str], value: Any, dotted: str) -> Any:
         file = _ChangedFile(node)
         file.changes = getattr(node, "changes", {}) | {".".join(keys): value}
         return file
+    if isinstance(node, str) and not (rest or key.isdecimal()):
+        # A word gives way to a mapping, as `sampling: optimal` does to `sampling.a=1`.
+        return {key: value}
     raise InputError(f"cannot set {dotted}: there is no {key!r} at that place")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pinchlab._errors import InputError
+from pinchlab._words import number
 from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout, table_of
 
 if TYPE_CHECKING:
@@ -62,7 +63,6 @@ def optimize(
 
 def _explain(plan: "Plan") -> None:
     from pinchlab.controller.optimizer.explain import gap_sentence, reasons
-    from pinchlab.controller.optimizer.plan import BASELINE_TITLES
 
     stdout.print(f"Put the antenna at x = {plan.x_m:.4f} m.", style="bold")
     if plan.x_sd_m is not None:
@@ -76,11 +76,13 @@ def _explain(plan: "Plan") -> None:
         "design", numbers=("x (m)", "round f (s)", "factor g", "J = f g", "J / plan's")
     )
     rows: dict[str, Plan | Baseline] = {"this plan": plan}
-    rows |= {f"{BASELINE_TITLES[name]}, uniform q": b for name, b in plan.baselines.items()}
+    rows |= {plan.title_of(name): b for name, b in plan.baselines.items()}
     for title, design in rows.items():
         values = design.round_time_s, design.convergence_factor, design.objective
         ratio = f"{design.objective / plan.objective:.3f}"
-        designs.add_row(title, f"{design.x_m:.3f}", *(f"{value:.5g}" for value in values), ratio)
+        designs.add_row(
+            title, f"{design.x_m:.3f}", *(number(value, ".5g") for value in values), ratio
+        )
     stdout.print(designs, "")
 
     clients = table_of("client", numbers=("latency (s)", "straggles", "q", "q / p"))

@@ -151,7 +151,7 @@ def starvation_warnings(
         shown = name_list([f"{names[i]} ({q[i] / p[i]:.1%})" for i in starved.tolist()])
         warnings.append(
             f"q starves {shown}: each is drawn at under {_STARVED:.0%} of its share of the "
-            "data. Raise coverage if their data matter."
+            "data. Raise coverage, or a pinned q, if their data matter."
         )
     if label_counts is not None:
         counts = np.asarray(label_counts, float)
@@ -159,7 +159,7 @@ def starvation_warnings(
         seen, held = q @ mixes, p @ mixes
         warnings += [
             f"q starves label {label}: it is {seen[label]:.1%} of the data drawn and "
-            f"{held[label]:.1%} of the data held. Raise coverage."
+            f"{held[label]:.1%} of the data held. Raise coverage, or a pinned q."
             for label in np.flatnonzero(seen < _STARVED * held * (1 - 1e-9))
         ]
     return warnings

@@ -20,11 +20,14 @@ def gap_sentence(plan: Plan) -> str:
 
 def reasons(plan: Plan) -> dict[str, str]:
     """Why each client of a synchronous plan is sampled more or less than its share of the data."""
-    uniform = plan.uniform
+    if plan.sampling == "data":
+        return dict.fromkeys(plan.clients, "its share of the data")
+    if plan.sampling == "typed":
+        return {name: "as typed" if plan.q[name] else "never drawn" for name in plan.clients}
+    if plan.uniform:
+        return dict.fromkeys(plan.clients, "uniform sampling")
     return {
-        name: "uniform sampling"
-        if uniform
-        else _reason(client, plan.q[name], *_TIME_WORDS[plan.access])
+        name: _reason(client, plan.q[name], *_TIME_WORDS[plan.access])
         for name, client in plan.clients.items()
     }
 

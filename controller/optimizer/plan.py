@@ -8,11 +8,17 @@ from pydantic import Field, model_validator
 from pinchlab._settings import JsonDocument, Settings
 from pinchlab.drivers.carriage.settings import Motion
 
-BASELINE_TITLES = {"feed": "feed", "centre": "centre", "centroid": "centroid", "best_x": "best x"}
+BASELINE_TITLES = {
+    "feed": "feed, uniform q",
+    "centre": "centre, uniform q",
+    "centroid": "centroid, uniform q",
+    "best_x": "best x, uniform q",
+    "centre_data": "centre, q = p",
+}
 
 
 class Baseline(Settings):
-    """A simple design, with uniform q."""
+    """A simple design. Its q is uniform, except that `centre_data` has q = p."""
 
     x_m: float
     objective: float
@@ -39,6 +45,7 @@ class Profile(Settings):
 
     x_m: list[float]
     objective: list[float]
+    """With the best q at each place, or with the plan's own if that is typed or the data's."""
     latency_s: dict[str, list[float]]
     uniform_objective: list[float] | None = None
     arrivals_per_s: list[float] | None = None
@@ -69,12 +76,16 @@ class Plan(JsonDocument):
     """Lower is better for `objective`: J, or in an asynchronous plan 1 / `least_influence`.
 
     An asynchronous plan has no rounds, so its q is empty and its f, g and gap are None.
+    A `biased` plan never draws some client, so it has no g, and its objectives are round times.
     """
 
     mode: Literal["sync", "async"] = "sync"
     access: Literal["dedicated", "shared"] = "dedicated"
     x_m: float
     q: dict[str, float]
+    sampling: Literal["optimal", "uniform", "data", "typed"] | None = None
+    """Where q came from, if that was recorded."""
+    biased: bool = False
     objective: float
     round_time_s: float | None = None
     convergence_factor: float | None = None
@@ -100,6 +111,11 @@ class Plan(JsonDocument):
         return all(math.isclose(q * len(self.q), 1) for q in self.q.values())
 
     @property
+    def given_q(self) -> bool:
+        """Whether q is neither the best nor uniform, and so lies on a curve of its own."""
+        return self.sampling in ("data", "typed")
+
+    @property
     def step_s(self) -> float:
         """The expected time of a round, or between two arrivals."""
         if self.following and self.following.follows:
@@ -109,6 +125,11 @@ class Plan(JsonDocument):
     @property
     def latency_s(self) -> dict[str, float]:
         return {name: client.latency_s for name, client in self.clients.items()}
+
+    def title_of(self, baseline: str) -> str:
+        """An asynchronous plan's baselines are places alone."""
+        title = BASELINE_TITLES.get(baseline, baseline)
+        return title if self.mode == "sync" else title.partition(",")[0]
 
     def with_notes(self, *notes: str) -> Self:
         """Adds the notes that it does not have yet."""

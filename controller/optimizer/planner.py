@@ -18,6 +18,7 @@ from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer import constants
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.pinned import can_draw
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
@@ -166,7 +167,7 @@ class RoundPlanner(Planner):
         return with_uncertainty(plan, self.problem, self.sampling, self.seed)
 
     def regret(self, calibration: Calibration) -> float:
-        if not (planner := self.calibrated(calibration)).names:
+        if not can_draw((planner := self.calibrated(calibration)).names, self.sampling):
             return 0.0
         return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
 

@@ -22,6 +22,7 @@ from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.problem_room import room_of
 from pinchlab.controller.optimizer.solve import solve, with_uncertainty
 from pinchlab.controller.settings.problem import MAX_CLIENTS, ProblemClient, ProblemSettings
+from pinchlab.controller.settings.room import check_sampling
 
 _UPLOAD_BITS = 1.6e7
 _COMPUTE_S = 0.1
@@ -56,6 +57,7 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
     defaults: list[str] = []
     notes: list[str] = []
     listed = settings.clients or _calibrated_clients(calibration)
+    check_sampling(settings.sampling, [client.name for client in listed])
     room = room_of(settings, listed, calibration, defaults, notes)
     if settings.sample_size is None:
         defaults.append(f"sample_size = {_SAMPLE_SIZE}")

@@ -11,6 +11,7 @@ from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
 from pinchlab.controller.optimizer.objective import Design, convergence_factor
+from pinchlab.controller.optimizer.pinned import as_judged, never_drawn, pinned_notes
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.plateau import middle_of_plateau
 from pinchlab.controller.optimizer.problem import Problem
@@ -46,14 +47,14 @@ def solve(
     else:
         return plan_at(problem, x_m, problem.times([x_m])[0], sampling, baselines=baselines)
 
-    plan = _plan(problem, design.x_m, problem.times([design.x_m])[0], design.q, reached)
+    plan = _plan(problem, sampling, design.x_m, problem.times([design.x_m])[0], design.q, reached)
     if reached is not None and reached > gap:
         plan = plan.with_notes(
             f"The search stopped at a gap of {reached:.2g}, short of {gap:g}: "
             "the latency curves are too rough, or the gap too small, for its limits."
         )
     if baselines:
-        plan = _with_baselines(problem, plan)
+        plan = _with_baselines(problem, sampling, plan)
         plan = plan.with_notes(*_worth_moving(problem, plan, sampling))
     return plan
 
@@ -71,17 +72,18 @@ def plan_at(
     if t.shape != problem.c.shape or not np.all((t > 0) & np.isfinite(t)):
         raise InputError("latencies: each client needs one, finite and above 0")
     band = band_of(problem)
-    plan = _plan(problem, x_m, t, band.sample(t[None], sampling)[0][0], band.pinned_gap)
-    return _with_baselines(problem, plan) if baselines else plan
+    plan = _plan(problem, sampling, x_m, t, band.sample(t[None], sampling)[0][0], band.pinned_gap)
+    return _with_baselines(problem, sampling, plan) if baselines else plan
 
 
 def with_profile(problem: Problem, plan: Plan) -> Plan:
     """The plan with t_i(x) and J*(x) along the guide, for drawing."""
     x_m = np.union1d(np.linspace(0, problem.length_m, _PROFILE_POINTS), [plan.x_m])
-    t, band = problem.times(x_m), band_of(problem)
+    sampling: Sampling = plan.q if plan.given_q else "optimal"
+    t, band = problem.times(x_m), band_of(as_judged(problem, sampling))
     profile = Profile(
         x_m=x_m.tolist(),
-        objective=band.sample(t, "optimal")[1].tolist(),
+        objective=band.sample(t, sampling)[1].tolist(),
         uniform_objective=band.sample(t, "uniform")[1].tolist(),
         latency_s=dict(zip(problem.names, t.T.tolist(), strict=True)),
     )
@@ -93,9 +95,11 @@ def _search(problem: Problem, sampling: Sampling, gap: float) -> tuple[Design, f
     return design._replace(x_m=middle_of_plateau(problem, design.x_m)), reached
 
 
-def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None) -> Plan:
-    band = band_of(problem)
-    f, g = float(band.round_time(t, q)), float(convergence_factor(problem, q))
+def _plan(
+    problem: Problem, sampling: Sampling, x_m: float, t: Floats, q: Floats, gap: float | None
+) -> Plan:
+    band, biased = band_of(problem), bool(never_drawn(problem, sampling))
+    f, g = float(band.round_time(t, q)), float(convergence_factor(as_judged(problem, sampling), q))
     straggles = band.straggler_probabilities(t, q)
     # Equal latencies on dedicated bands make f a constant, which leaves g alone to minimise.
     statistical_q = best_sampling(problem, np.ones((1, len(t))))[0][0]
@@ -104,9 +108,11 @@ def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None)
         access=band.access,
         x_m=x_m,
         q=dict(zip(problem.names, q.tolist(), strict=True)),
+        sampling=sampling if isinstance(sampling, str) else "typed",
+        biased=biased,
         objective=f * g,
         round_time_s=f,
-        convergence_factor=g,
+        convergence_factor=None if biased else g,
         gap=gap,
         clients={
             name: ClientPlan(
@@ -115,11 +121,15 @@ def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None)
                 c=problem.c[i],
                 straggler_probability=straggles[i],
                 statistical_q=statistical_q[i],
-                at_floor=bool(at_floor[i]),
+                at_floor=sampling == "optimal" and bool(at_floor[i]),
             )
             for i, name in enumerate(problem.names)
         },
-        notes=[*starvation_warnings(problem.names, q, problem.p), *band.caveats],
+        notes=[
+            *pinned_notes(problem, sampling),
+            *starvation_warnings(problem.names, q, problem.p),
+            *band.caveats,
+        ],
         allowed_m=list(problem.allowed),
         sample_size=problem.sample_size,
         omega=problem.omega,
@@ -128,15 +138,23 @@ def _plan(problem: Problem, x_m: float, t: Floats, q: Floats, gap: float | None)
     )
 
 
-def _with_baselines(problem: Problem, plan: Plan) -> Plan:
+def _with_baselines(problem: Problem, sampling: Sampling, plan: Plan) -> Plan:
+    problem = as_judged(problem, sampling)
     best, _ = _search(problem, "uniform", _GAP)
-    places = {**simple_places(problem), "best_x": best.x_m}
-    times = band_of(problem).round_time(problem.times(list(places.values())), best.q)
-    g = float(convergence_factor(problem, best.q))
-    baselines = {
-        name: Baseline(x_m=x_m, objective=f * g, round_time_s=f, convergence_factor=g)
-        for (name, x_m), f in zip(places.items(), times.tolist(), strict=True)
-    }
+    places = simple_places(problem)
+    designs = {name: (x_m, best.q) for name, x_m in places.items()}
+    designs["best_x"] = best.x_m, best.q
+    # q = p would never draw a client that has a c but no data.
+    if not never_drawn(problem, "data"):
+        designs["centre_data"] = places["centre"], problem.p
+
+    def baseline(x_m: float, q: Floats) -> Baseline:
+        f = float(band_of(problem).round_time(problem.times([x_m])[0], q))
+        g = float(convergence_factor(problem, q))
+        shown = None if plan.biased else g
+        return Baseline(x_m=x_m, objective=f * g, round_time_s=f, convergence_factor=shown)
+
+    baselines = {name: baseline(*design) for name, design in designs.items()}
     return plan.model_copy(update={"baselines": baselines})
 
 
@@ -148,7 +166,7 @@ def _worth_moving(problem: Problem, plan: Plan, sampling: Sampling) -> list[str]
         if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
             return [
                 f"Moving the antenna is not worth it: J is only {max(gain, 0):.1%} lower than "
-                f"with it fixed at the {name} ({x_m:.3g} m) and {sampling} sampling."
+                f"with it fixed at the {name} ({x_m:.3g} m) and {plan.sampling} sampling."
             ]
     return []
 

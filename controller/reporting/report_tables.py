@@ -5,7 +5,7 @@ from statistics import fmean
 
 from pinchlab._words import NOTHING, metres, number, percent, seconds
 from pinchlab.calibration.result import Calibration
-from pinchlab.controller.optimizer.plan import BASELINE_TITLES, Baseline, Plan
+from pinchlab.controller.optimizer.plan import Baseline, Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.reporting.answer import speed_up
 from pinchlab.controller.reporting.evidence import Evidence
@@ -54,8 +54,7 @@ def fits(calibration: Calibration) -> Table:
 def baselines(plan: Plan) -> Table:
     designs: list[Plan | Baseline] = [plan, *plan.baselines.values()]
     synchronous = plan.mode == "sync"
-    sampling = ", uniform sampling" if synchronous else ""
-    names = [f"At the {BASELINE_TITLES.get(name, name)}{sampling}" for name in plan.baselines]
+    names = [f"At the {plan.title_of(name)}" for name in plan.baselines]
     columns = {
         "Design, by the model": ["This plan", *names],
         "Position": [metres(design.x_m) for design in designs],

@@ -22,7 +22,7 @@ from pinchlab._settings import (
 )
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
-from pinchlab.controller.settings.room import Efficiency, Placement, Sampling
+from pinchlab.controller.settings.room import Efficiency, Placement, Sampling, check_sampling
 from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import (
@@ -208,6 +208,7 @@ class ExperimentSettings(Document):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self.strategy.check_clients(len(self.rig.clients))
+        check_sampling(self.sampling, self.rig.names)
         local = self.server.local_clients(self.rig.names)
         if self.stop_at_target and self.target_accuracy is None:
             raise ValueError("stop_at_target needs a target_accuracy")

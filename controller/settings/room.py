@@ -1,14 +1,17 @@
 """The keys that rig files and problem files share: the guide, the link and a client's place."""
 
+import difflib
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
+    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -17,7 +20,8 @@ from pydantic import (
 from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab._radio_link import Access, Rates
-from pinchlab._settings import Name, Settings, folder_of
+from pinchlab._settings import Name, NonNegative, Settings, folder_of
+from pinchlab._words import name_list
 from pinchlab.calibration.channel.equation import free_space_db
 from pinchlab.calibration.channel.model import Typed
 from pinchlab.calibration.files.rates import read_rates
@@ -26,6 +30,9 @@ from pinchlab.calibration.link.model import Link, RateLaw
 from pinchlab.calibration.result import Calibration
 
 _THERMAL_NOISE_DBM_PER_HZ = -174.0
+_ROUNDING = 0.01
+"""How far from 1 a typed q may sum, so that three clients can have 0.33 each."""
+_LEAST_CHANCE = 1e-12
 
 
 def _either_spelling(given: Any) -> Any:
@@ -35,7 +42,39 @@ def _either_spelling(given: Any) -> Any:
 Placement = Annotated[
     Literal["optimal", "feed", "centre"] | float, BeforeValidator(_either_spelling)
 ]
-Sampling = Literal["optimal", "uniform"]
+
+
+def _probabilities(q: dict[str, float]) -> dict[str, float]:
+    if abs((total := sum(q.values())) - 1) > _ROUNDING + 1e-9:
+        raise ValueError(f"the probabilities must sum to 1, not {total:g}")
+    for name, chance in q.items():
+        if 0 < chance < _LEAST_CHANCE:
+            raise ValueError(f"give {name} 0, or at least {_LEAST_CHANCE:g}")
+    return q
+
+
+Sampling = Annotated[
+    Annotated[Literal["optimal", "uniform", "data"], Tag("a word")]
+    | Annotated[dict[Name, NonNegative], AfterValidator(_probabilities), Tag("a typed q")],
+    Discriminator(lambda given: "a typed q" if isinstance(given, dict) else "a word"),
+]
+
+
+def check_sampling(sampling: Sampling, clients: Collection[str]) -> None:
+    if isinstance(sampling, str):
+        return
+    for name in sampling:
+        if name not in clients:
+            close = difflib.get_close_matches(name, clients, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"there are {name_list([*clients])}"
+            raise InputError(f"sampling: no client is named {name!r}; {hint}")
+    if missing := [name for name in clients if name not in sampling]:
+        raise InputError(
+            f"sampling: no probability is given for {name_list(missing)}; "
+            "give 0 to a client that is never to be drawn"
+        )
+
+
 # The ranges are far beyond any rig, and keep the arithmetic finite.
 Decibels = Annotated[float, Field(ge=-1000, le=1000)]
 Loss = Annotated[float, Field(ge=0, le=1000)]

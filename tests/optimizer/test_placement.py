@@ -73,7 +73,7 @@ def test_the_answer_stays_where_the_carriage_may_go():
     plan = solve(problem)
     assert plan.x_m == 6
     places = {name: baseline.x_m for name, baseline in plan.baselines.items()}
-    assert places == {"feed": 1, "centre": 4, "centroid": 6, "best_x": 6}
+    assert places == {"feed": 1, "centre": 4, "centre_data": 4, "centroid": 6, "best_x": 6}
     assert solve(problem, placement="feed").x_m == 1
     with pytest.raises(InputError, match="placement: the antenna may go to 1 to 4 m, 6 to 9 m"):
         solve(problem, placement=5.0)

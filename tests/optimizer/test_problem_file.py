@@ -63,7 +63,7 @@ def test_the_json_agrees_with_the_papers_formulas(problem_file):
     assert answer["objective"] == pytest.approx(f * g, rel=1e-12)
     assert 0 < answer["gap"] <= 1e-4
     assert min(answer["q"].values()) >= 0.3 / 3 - 1e-15
-    assert list(answer["baselines"]) == ["feed", "centre", "centroid", "best_x"]
+    assert list(answer["baselines"]) == ["feed", "centre", "centroid", "best_x", "centre_data"]
 
 
 def test_the_table_explains_and_names_stay_text(problem_file, tmp_path):

@@ -9,6 +9,7 @@ from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.dedicated.bounds import lower_latencies
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling, nearest_sampling
 from pinchlab.controller.optimizer.objective import Design, objectives
+from pinchlab.controller.optimizer.pinned import as_judged, pinned_q
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.settings.room import Sampling
 
@@ -38,16 +39,17 @@ class _Stretches(NamedTuple):
 
 def sample(problem: Problem, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
     """q and J for each row of latencies."""
-    if sampling == "optimal":
+    if (pinned := pinned_q(problem, sampling)) is None:
         return best_sampling(problem, t)
-    q = np.full(t.shape, 1 / t.shape[1])
-    return q, objectives(problem, t, q)
+    q = np.tile(pinned, (len(t), 1))
+    return q, objectives(as_judged(problem, sampling), t, q)
 
 
 def search(
     problem: Problem, sampling: Sampling = "optimal", gap: float = 1e-4
 ) -> tuple[Design, float]:
     """The best design, and the gap reached: no allowed x has a J* under its J / (1 + gap)."""
+    problem = as_judged(problem, sampling)
     grids = problem.knotted_grid(_FIRST_POINTS)
     x_m = np.concatenate(grids)
     q, values = sample(problem, problem.times(x_m), sampling)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.objective import Design, convergence_factor
+from pinchlab.controller.optimizer.pinned import as_judged, pinned_q
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.shared.inner import best_sampling, descend
 from pinchlab.controller.optimizer.shared.round_time import FINE, ROUGH, Rounds
@@ -22,8 +23,9 @@ _STEPS_IN_A_ZOOM = 20
 
 class Search:
     def __init__(self, problem: Problem, ready_s: Floats, sampling: Sampling) -> None:
-        self._problem = problem
-        self._free = sampling == "optimal"
+        self._problem = as_judged(problem, sampling)
+        self._pinned = pinned_q(problem, sampling)
+        self._free = self._pinned is None
         self._rough = Rounds(ready_s, problem.sample_size, ROUGH)
         self._fine = Rounds(ready_s, problem.sample_size, FINE)
 
@@ -82,9 +84,9 @@ class Search:
         return design
 
     def _sampling(self, t: Floats) -> Floats:
-        if self._free:
+        if self._pinned is None:
             return best_sampling(self._problem, self._rough, t)
-        return np.full(t.shape, 1 / t.shape[1])
+        return np.tile(self._pinned, (len(t), 1))
 
     def _descend(self, t: Floats, q: Floats, steps: int) -> tuple[Floats, Floats]:
         if self._free:

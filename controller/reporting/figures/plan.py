@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.optimizer.plan import BASELINE_TITLES, Plan, Profile
+from pinchlab.controller.optimizer.plan import Plan, Profile
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
     FAINT,
@@ -24,7 +24,12 @@ from pinchlab.controller.reporting.figures.style import (
 
 _NAMED_CURVES = 6
 _NAMED_BARS = 30
-_MARKERS = {"feed": ("s", ORANGE), "centre": ("D", GREEN), "centroid": ("^", MUTED)}
+_MARKERS = {
+    "feed": ("s", ORANGE),
+    "centre": ("D", GREEN),
+    "centre_data": ("X", BLUE),
+    "centroid": ("^", MUTED),
+}
 _LEGEND: dict[str, Any] = {
     "loc": "center left",
     "bbox_to_anchor": (1, 0.5),
@@ -86,7 +91,7 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         return np.array(objective) if synchronous else 100 / np.array(objective)
 
     if profile := plan.profile:
-        label = "J*(x), best q" if synchronous else "influence"
+        label = "this q" if plan.given_q else "J*(x), best q" if synchronous else "influence"
         axes.plot(profile.x_m, shown(profile.objective), color=BLUE, lw=1.8, label=label)
         if profile.uniform_objective:
             axes.plot(
@@ -95,14 +100,13 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
     for name, baseline in plan.baselines.items():
         marker, colour = _MARKERS.get(name, ("o", INK))
         ratio = shown(baseline.objective) / shown(plan.objective)
-        label = f"{BASELINE_TITLES.get(name, name)}: {ratio:.3g} times"
+        label = f"{plan.title_of(name)}: {ratio:.3g} times"
         axes.plot(baseline.x_m, shown(baseline.objective), marker, c=colour, ms=5, label=label)
     label = f"x* = {plan.x_m:.3g} m"
     axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)
     axes.set_xlabel("Antenna position x (m)")
-    axes.set_ylabel(
-        "J (lower is better)" if synchronous else "Least-served label's\nlasting weight (%)"
-    )
+    cost = "Round time (s)" if plan.biased else "J (lower is better)"
+    axes.set_ylabel(cost if synchronous else "Least-served label's\nlasting weight (%)")
     axes.legend(**_LEGEND)
     _mark_guide(axes, plan)
 
@@ -126,9 +130,16 @@ def _draw_sampling(axes: Axes, plan: Plan) -> None:
     names = sorted(plan.q, key=lambda name: getattr(plan.clients.get(name), "latency_s", 0))
     p = np.array([getattr(plan.clients.get(name), "p", np.nan) for name in names])
     edges = np.arange(len(names) + 1) + 0.5
-    axes.stairs([plan.q[name] for name in names], edges, fill=True, fc=BLUE, alpha=0.7, label="q*")
+    axes.stairs(
+        [plan.q[name] for name in names],
+        edges,
+        fill=True,
+        fc=BLUE,
+        alpha=0.7,
+        label="q" if plan.given_q else "q*",
+    )
     axes.stairs(p, edges, baseline=None, color=INK, label="share of data, p")
-    if plan.coverage:
+    if plan.coverage and not plan.given_q:
         axes.stairs(plan.coverage * p, edges, baseline=None, color=ORANGE, label="coverage floor")
     if len(names) <= _NAMED_BARS:
         labels = [short_name(name, 12) for name in names]

@@ -10,7 +10,7 @@ seed: 0
 uplink: auto            # native on the mock, paced on a real rig
 
 placement: optimal      # or feed, centre, or a position in metres
-sampling: optimal       # or uniform
+sampling: optimal       # or uniform, data (q = p), or every client's q: {c01: 0.1, ...}
 
 strategy:
   name: fedavg          # rounds: fedavg, qfedavg; asynchronous: fedraw, fedfa, fedbuff, ca2fl
