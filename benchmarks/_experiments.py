@@ -24,12 +24,16 @@ from pinchlab.mocks.physics import World
 MLP_BITS = 32 * (784 * 64 + 64 + 64 * 10 + 10 + 2)
 
 
+def starter_settings(folder: Path, seed: int, changes: Mapping[str, Any]) -> ExperimentSettings:
+    """The experiment that `pinchlab init` writes, on the virtual clock unless changed."""
+    seeded = {"seed": seed, "rig.physics.seed": seed, "uplink": "virtual"}
+    return load_experiment(write_starter(folder)[0], {**seeded, **changes})
+
+
 @contextmanager
 def starter_run(seed: int, changes: Mapping[str, Any]) -> Iterator[Run]:
-    """The experiment that `pinchlab init` writes, on the virtual clock unless changed."""
     with tempfile.TemporaryDirectory() as scratch:
-        seeded = {"seed": seed, "rig.physics.seed": seed, "uplink": "virtual"}
-        settings = load_experiment(write_starter(Path(scratch))[0], {**seeded, **changes})
+        settings = starter_settings(Path(scratch), seed, changes)
         yield run_experiment(settings, Path(scratch, "run"), report=False)
 
 

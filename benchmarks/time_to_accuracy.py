@@ -1,36 +1,136 @@
-"""The default settings against the feed and the centre, with real training on the virtual clock."""
+"""The default plan against a fixed antenna, with real training on the virtual clock.
 
-from benchmarks._experiments import starter_run
+The learning depends on q and not on x. So each q is trained once a layout, and its draws are then
+only timed at another place.
+"""
+
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, median
+from threading import Event as Flag
+from typing import Any
+
+from benchmarks._experiments import plan_of, starter_run, starter_settings
+from pinchlab._errors import Interrupted
+from pinchlab.controller.experiment.running import run_experiment
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.run import load_run
 from pinchlab.controller.studies.statistics import estimate
 
-LAYOUTS = 30
-DESIGNS = {
-    "default": {},
-    "feed": {"placement": "feed", "sampling": "uniform"},
-    "centre": {"placement": "centre", "sampling": "uniform"},
-    "default without the ripple scan": {"sweep.ripple_stops": 0},
-}
+SEEDS = range(2000, 2150)
+TARGET = 0.79
+REACH = 2
+"""An accuracy is the mean of a round's test and of this many on each side."""
+MOST_ROUNDS = 200
+
+# A fixed antenna has nothing to adapt, so it is not charged for watching the rig.
+_FIXED = {"adapt.every": 0}
+_NO_LEARNING = {"local.steps": 1, "local.batch_size": 1, "evaluate_every": MOST_ROUNDS}
+
+
+@dataclass(frozen=True)
+class Result:
+    rounds: int
+    time_s: float
+    missed: bool
+    """The target was never met, so the rounds and the time are lower bounds."""
+    draws: list[dict[str, int]]
+    plan: Plan
+
+
+def first_round_at_target(accuracies: Sequence[float]) -> int | None:
+    """`accuracies` starts with the untrained model's."""
+    rounds = range(REACH, len(accuracies) - REACH)
+    return next((k for k in rounds if fmean(accuracies[k - REACH : k + REACH + 1]) >= TARGET), None)
+
+
+def trained(seed: int, design: Mapping[str, Any]) -> Result:
+    accuracies: list[float] = []
+    enough = Flag()
+
+    def observe(event: Event) -> None:
+        if event["event"] == "evaluate":
+            accuracies.append(event["accuracy"])
+            if first_round_at_target(accuracies):
+                enough.set()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = starter_settings(Path(scratch), seed, {"rounds": MOST_ROUNDS, **design})
+        folder = Path(scratch, "run")
+        with suppress(Interrupted):
+            run_experiment(settings, folder, cancel=enough, observer=observe, report=False)
+        run, reached = load_run(folder), first_round_at_target(accuracies)
+        rounds = reached or MOST_ROUNDS
+        draws = [each["draws"] for each in run.table("round")[:rounds]]
+        time_s = run.table("evaluate")[rounds]["train_s"]
+        return Result(rounds, time_s, reached is None, draws, plan_of(run))
+
+
+def timed(seed: int, design: Mapping[str, Any], learned: Result) -> Result:
+    """The rounds of `learned`, with the antenna elsewhere."""
+    with starter_run(seed, {"rounds": learned.rounds, **_NO_LEARNING, **design}) as run:
+        assert [each["draws"] for each in run.table("round")] == learned.draws
+        time_s = run.summary["train_s"]
+        return Result(learned.rounds, time_s, learned.missed, learned.draws, plan_of(run))
+
+
+def layout(seed: int) -> dict[str, Result]:
+    uniform = trained(seed, _FIXED | {"placement": "centre", "sampling": "uniform"})
+    by_data = trained(seed, _FIXED | {"placement": "centre", "sampling": "data"})
+    return {
+        "plan": trained(seed, {}),
+        "centre, uniform q": uniform,
+        "centre, q = p": by_data,
+        "feed, uniform q": timed(
+            seed, _FIXED | {"placement": "feed", "sampling": "uniform"}, uniform
+        ),
+        "best x, q = p": timed(seed, {"sampling": "data"}, by_data),
+    }
+
+
+def _mean(values: Sequence[float], form: str = ".3f") -> str:
+    found = estimate(values, geometric=True)
+    assert found.low and found.high
+    margin = math.sqrt(found.high / found.low) - 1
+    return f"{found.mean:{form}} ({found.low:{form}} to {found.high:{form}}; ±{margin:.1%})"
+
+
+def _compare(pairs: Sequence[tuple[Result, Result]]) -> None:
+    """Each pair is a design and its baseline, on one layout."""
+    time = [base.time_s / own.time_s for own, base in pairs]
+    rounds = [base.rounds / own.rounds for own, base in pairs]
+    f = [base.plan.step_s / own.plan.step_s for own, base in pairs]
+    j = [base.plan.objective / own.plan.objective for own, base in pairs]
+    factors = {
+        "round time": ([t / r for t, r in zip(time, rounds, strict=True)], f),
+        "rounds": (rounds, [both / one for both, one in zip(j, f, strict=True)]),
+        "time": (time, j),
+    }
+    for name, (found, predicted) in factors.items():
+        print(f"  {name}: trained {_mean(found)}, predicted {_mean(predicted)}")
 
 
 def main() -> None:
-    times: dict[str, list[float]] = {}
-    for name, design in DESIGNS.items():
-        summaries = []
-        for seed in range(LAYOUTS):
-            with starter_run(seed, {"rounds": 400, "stop_at_target": True, **design}) as run:
-                summaries.append(run.summary)
-        times[name] = [summary["train_s"] for summary in summaries]
-        missed = sum(summary["time_to_target_s"] is None for summary in summaries)
-        mean = estimate(times[name], geometric=True)
-        print(f"{name}: {mean.mean:.2f} s ({mean.low:.2f} to {mean.high:.2f}), {missed} missed")
-    for design in ("default", "default without the ripple scan"):
-        for baseline, target in (("feed", 1.4), ("centre", 1 / 1.05)):
-            pairs = [a / b for a, b in zip(times[baseline], times[design], strict=True)]
-            gain = estimate(pairs, geometric=True)
-            print(
-                f"{design} is {gain.mean:.2f} times sooner than the {baseline} "
-                f"(95% interval {gain.low:.2f} to {gain.high:.2f}; target {target:.2f})"
-            )
+    layouts = [layout(seed) for seed in SEEDS]
+    print(f"To {TARGET:.0%} on {len(layouts)} layouts: geometric means, with 95% intervals")
+    for name in layouts[0]:
+        results = [each[name] for each in layouts]
+        rounds = [result.rounds for result in results]
+        print(
+            f"{name}: {_mean([result.time_s for result in results], '.1f')} s; "
+            f"{_mean(rounds, '.1f')} rounds, median {median(rounds):g}, "
+            f"{sum(count < 20 for count in rounds)} under 20; "
+            f"{sum(result.missed for result in results)} missed"
+        )
+    compared = [("plan", name) for name in layouts[0] if name != "plan"]
+    for design, baseline in [*compared, ("best x, q = p", "centre, q = p")]:
+        print(f"{design}, times sooner than {baseline} (target: intervals within ±7%)")
+        _compare([(each[design], each[baseline]) for each in layouts])
 
 
 if __name__ == "__main__":
