@@ -18,6 +18,11 @@ def metres(x_m: float | None) -> str:
     return number(x_m, ".3f", "m")
 
 
+def distance(length_m: float) -> str:
+    """How far, where `metres` says where."""
+    return number(length_m, ",.0f" if length_m >= 100 else ".3g", "m")
+
+
 def seconds(time_s: float | None) -> str:
     return number(time_s, ",.0f" if time_s is not None and time_s >= 100 else "#.3g", "s")
 

@@ -100,6 +100,7 @@ def _start(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
 
 def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     from pinchlab.controller.cli.progress import RunProgress
+    from pinchlab.controller.cli.summary import print_summary
     from pinchlab.controller.records.run import load_run
 
     progress = RunProgress()
@@ -119,35 +120,13 @@ def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     if as_json:
         print_json(finished.summary)
     else:
-        _print_summary(finished)
+        print_summary(finished)
 
 
 def _announce(expected: "Forecast") -> None:
     length = timedelta(seconds=round(expected.duration_s or expected.train_s))
     clock = "" if expected.duration_s else " on the virtual clock"
     stderr.print(f"Expected duration: about {length}{clock}")
-
-
-def _print_summary(finished: "Run") -> None:
-    summary = finished.summary
-    timed = "timed" if finished.manifest.measured else "emulated"
-    steps = "rounds" if summary["q"] else "arrivals"
-    lines = {
-        "Rig": f"{summary['rig']}, with a {summary['uplink']} uplink ({timed})",
-        "Antenna": f"x = {summary['x_m']:.3f} m",
-        "Accuracy": f"{summary['accuracy']:.1%} after {summary['steps']} {steps} "
-        f"and {summary['train_s']:.1f} s",
-    }
-    if summary["q"]:
-        lines["Round"] = (
-            f"{summary['measured_round_time_s']:.3f} s; "
-            f"the model predicted {summary['predicted_round_time_s']:.3f} s"
-        )
-    if "rare_accuracy" in summary["metrics"]:
-        lines["Rare"] = f"{summary['metrics']['rare_accuracy']:.1%} accuracy on the rare labels"
-    lines["Report"] = str(finished.folder / "report.html")
-    for label, text in lines.items():
-        stdout.print(f"{label:<9}{text}")
 
 
 def _print_forecast(settings: "ExperimentSettings", as_json: bool) -> None:

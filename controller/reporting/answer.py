@@ -1,19 +1,20 @@
 """The report's opening: what the run found, in words and in a few large numbers."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from pinchlab._words import change, count, metres, name_list, percent, seconds, sentence, times
-from pinchlab.controller.optimizer.plan import Plan
+from pinchlab._words import change, count, distance, metres, percent, seconds, sentence
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Point, Tile
 from pinchlab.controller.reporting.provenance import emulation
 
 
 def answer(evidence: Evidence) -> list[Point]:
-    plan = evidence.plan
     points = [
+        Point("The policy", _policy(evidence)),
         Point("The antenna", _placement(evidence)),
-        Point("Predicted gain", _gain(evidence, plan) if plan else ""),
+        *(Point(claim.topic, claim.text) for claim in evidence.claims),
         Point("Model against run", _prediction(evidence)),
         Point("Learning", _learning(evidence)),
         Point("What was real", " ".join(emulation(evidence))),
@@ -36,16 +37,9 @@ def ending(evidence: Evidence) -> str:
     return f"{endings[manifest.outcome]}\nThis report covers only what was done by then."
 
 
-def tiles(evidence: Evidence) -> list[Tile]:
-    plan, found = evidence.plan, []
-    if plan:
-        length_m = evidence.run.manifest.guide.length_m
-        found.append(Tile("Antenna", metres(plan.x_m), f"on a {length_m:g} m guide"))
-        what = "least influence" if evidence.asynchronous else "speed"
-        found += [
-            Tile(f"Against the {name}", speed_up(plan, name), f"{what}, predicted")
-            for name in _fixed_places(plan)
-        ]
+def tiles(evidence: Evidence) -> list[list[Tile]]:
+    """A row for what happened, and one for the gain."""
+    found = [*_antenna_tile(evidence)]
     if evidence.round_times_s:
         predicted_s, actual_s = evidence.round_times_s
         label = "Round time" + (", emulated" if evidence.timed == "emulated" else "")
@@ -56,18 +50,39 @@ def tiles(evidence: Evidence) -> list[Tile]:
         found.append(Tile("Accuracy", percent(last["accuracy"]), note))
         if (rare := last["metrics"].get("rare_accuracy")) is not None:
             found.append(Tile("On rare labels", percent(rare), "accuracy at the last test"))
-    return found
+    return [found, [Tile(claim.topic, claim.value, claim.note) for claim in evidence.claims]]
 
 
-def speed_up(plan: Plan, baseline: str) -> str:
-    return times(plan.baselines[baseline].objective / plan.objective)
+def _antenna_tile(evidence: Evidence) -> Iterator[Tile]:
+    guide = f"a {evidence.run.manifest.guide.length_m:g} m guide"
+    if travel_m := evidence.account.travel_m:
+        yield Tile("Antenna", distance(travel_m), f"travelled along {guide}")
+    elif move := evidence.run.last("move"):
+        yield Tile("Antenna", metres(move["x_m"]), f"on {guide}")
 
 
-def _fixed_places(plan: Plan) -> list[str]:
-    return [name for name in ("centre", "feed") if name in plan.baselines]
+def _policy(evidence: Evidence) -> str:
+    if not evidence.policy:
+        return ""
+    return (
+        f"Your own policy, {evidence.policy}, was in charge. It need not keep to the plan, so "
+        "none of the plan's predicted gains is claimed for this run."
+    )
+
+
+def _travel(evidence: Evidence) -> str:
+    legs, travel_m = evidence.run.table("travel"), evidence.account.travel_m
+    ends_m = [leg[end] for leg in legs for end in ("from_m", "to_m")]
+    return (
+        f"It travelled {distance(travel_m)} during training, in {count(len(legs), 'move')}, "
+        f"between {metres(min(ends_m))} and {metres(max(ends_m))} from the feed of a "
+        f"{evidence.run.manifest.guide.length_m:g} m guide."
+    )
 
 
 def _placement(evidence: Evidence) -> str:
+    if evidence.account.travel_m:
+        return _travel(evidence)
     run, plan = evidence.run, evidence.plan
     moves = [move["x_m"] for move in run.table("move")]
     if not moves:
@@ -79,57 +94,16 @@ def _placement(evidence: Evidence) -> str:
     sentences = [f"It parked {guide}."]
     if len(moves) > 1 and metres(moves[0]) != metres(moves[-1]):
         sentences = [f"It began at {metres(moves[0])} and ended {guide}."]
-    if (placement := run.manifest.placement) != "optimal":
+    if (placement := run.manifest.placement) == "follow":
+        if plan and plan.following and not plan.following.follows:
+            sentences.append("The plan found that following the uploads was not worth it.")
+    elif placement != "optimal":
         sentences.append(f"The settings pinned it there (placement: {placement}).")
     elif plan and plan.x_sd_m is not None:
         sentences.append(f"The fit leaves the best place uncertain by ±{plan.x_sd_m:.2g} m (1 sd).")
     if plan and metres(plan.x_m) != metres(moves[-1]):
         sentences.append(f"The newest plan is {metres(plan.x_m)}.")
     return " ".join(sentences)
-
-
-def _gain(evidence: Evidence, plan: Plan) -> str:
-    if not (places := _fixed_places(plan)):
-        return ""
-    if evidence.asynchronous:
-        against = ", and ".join(
-            f"{percent(1 / plan.baselines[name].objective)} with the antenna at the {name}"
-            for name in places
-        )
-        text = (
-            f"By the model, the least-served label gets {percent(1 / plan.objective)} of the "
-            f"aggregation weight, bursts aside, against {against}."
-        )
-        if plan.arrivals_per_s and (fixed := plan.baselines[places[0]].arrivals_per_s):
-            rate = change(plan.arrivals_per_s, fixed, "less", "more")
-            text += f" Updates arrive {rate} often than at the {places[0]}."
-    else:
-        against = ", and ".join(
-            f"{change(plan.objective, plan.baselines[name].objective, 'less', 'more')} time than "
-            f"with the antenna at the {name}"
-            for name in places
-        )
-        text = f"By the model, training takes {against}, both with uniform sampling."
-        text += _sources_of_gain(plan)
-    return f"{text} This is a prediction, not a comparison of trained runs."
-
-
-def _sources_of_gain(plan: Plan) -> str:
-    """Splits the gain over the centre, which a reader would otherwise credit to the antenna."""
-    profile, centre = plan.profile, plan.baselines.get("centre")
-    if not (profile and profile.uniform_objective and centre):
-        return ""
-    curve = profile.uniform_objective if plan.uniform else profile.objective
-    at_centre, here = np.interp([centre.x_m, plan.x_m], profile.x_m, curve)
-    factors = {
-        "the sampling": centre.objective / at_centre,
-        "the antenna's place": at_centre / here,
-        "the SNR read there against the smooth fit (ripple)": here / plan.objective,
-    }
-    parts = [f"{times(f)} from {source}" for source, f in factors.items() if times(f) != times(1)]
-    if not parts:
-        return ""
-    return f" The {speed_up(plan, 'centre')} over the centre is {name_list(parts)}."
 
 
 def _prediction(evidence: Evidence) -> str:
@@ -142,12 +116,12 @@ def _prediction(evidence: Evidence) -> str:
             f"that the model predicted for the clients drawn.{_by_design(evidence)}"
         )
     plan, rate = evidence.plan, evidence.arrivals_per_s
-    if not (plan and plan.arrivals_per_s and rate):
+    if evidence.policy or not (plan and plan.arrivals_per_s and rate):
         return ""
     text = (
         f"Updates arrived at {rate:.3g} a second ({evidence.timed}), "
-        f"{change(rate, plan.arrivals_per_s, 'fewer', 'more')} than the "
-        f"{plan.arrivals_per_s:.3g} predicted.{_by_design(evidence)}"
+        f"{change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
+        f"{1 / plan.step_s:.3g} predicted.{_by_design(evidence)}"
     )
     if (influence := evidence.label_influence) is not None:
         held = np.any(list(evidence.label_counts.values()), axis=0)

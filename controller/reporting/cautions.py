@@ -8,9 +8,10 @@ from pinchlab._words import change, count, metres, name_list, sentence
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.constants import default_nu_over_omega
 from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.reporting.account import TOLERATED_MISS
 from pinchlab.controller.reporting.evidence import Evidence, mean_times_s
+from pinchlab.controller.reporting.provenance import plan_notes
 
-_TOLERATED_MISS = 0.1
 _VERDICTS = {
     "poorly_determined": "The sweep does not pin down the fit of",
     "model_mismatch": "The channel model does not describe",
@@ -26,7 +27,7 @@ def findings(evidence: Evidence) -> list[str]:
         *(f"Left out of this report: {cause}" for cause in evidence.unreadable),
         *_about_training(evidence),
         *(_about_fit(calibration, plan) if calibration else ()),
-        *(plan.notes if plan else ()),
+        *plan_notes(plan.notes if plan else (), evidence.policy),
         *warnings,
     ]
     return [
@@ -61,7 +62,7 @@ def _about_training(evidence: Evidence) -> Iterator[str]:
     whole = mean_times_s([r for r in evidence.rounds if not r["dropped"]])
     if whole and not evidence.clock_outknows_model:
         predicted_s, actual_s = whole
-        if abs(actual_s / predicted_s - 1) > _TOLERATED_MISS:
+        if abs(actual_s / predicted_s - 1) > TOLERATED_MISS:
             yield (
                 f"Rounds were {change(actual_s, predicted_s, 'shorter', 'longer')} than "
                 "predicted, so the predicted gains, which rest on the same model, are in doubt."
@@ -86,8 +87,13 @@ def _about_training(evidence: Evidence) -> Iterator[str]:
 
 
 def assumptions(evidence: Evidence) -> Iterator[str]:
+    if evidence.account.replay:
+        yield (
+            "The round times at the centre are the model's, on curves with no ripple, and for this "
+            "run's draws. A q chosen for the centre would give it other draws, and other times."
+        )
     if plan := evidence.plan:
-        yield from _about_objective(plan)
+        yield from () if evidence.policy else _about_objective(plan)
         yield (
             "The model has clients take turns on one band, with no time lost between turns."
             if evidence.run.manifest.link.shared
@@ -102,8 +108,10 @@ def _about_objective(plan: Plan) -> Iterator[str]:
     if plan.mode == "async":
         yield "Influence is a label's share of the aggregation weight. It is not its accuracy."
         return
+    if plan.biased:
+        return
     yield (
-        "The gains are in J, the expected round time times a bound on the rounds needed. "
+        "The plan minimises J, the expected round time times a bound on the rounds needed. "
         "The time to a given accuracy need not follow it."
     )
     c = [client.c or 0.0 for client in plan.clients.values()]
@@ -112,10 +120,13 @@ def _about_objective(plan: Plan) -> Iterator[str]:
         if math.isclose(ratio, default_nu_over_omega(c), rel_tol=1e-6):
             yield (
                 f"nu/omega is the cautious default ({ratio:.3g}), not an estimate for this data. "
-                "q and the gains depend on it."
+                "q and the predicted convergence depend on it."
             )
         else:
-            yield f"q and the gains depend on nu/omega ({ratio:.3g}). Too high, it starves clients."
+            yield (
+                f"q and the predicted convergence depend on nu/omega ({ratio:.3g}). "
+                "Too high, it starves clients."
+            )
     if plan.gap:
         yield (
             f"The search's gap is {100 * plan.gap:.2g}%: on the fitted curves, no position lowers "

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._errors import InputError
-from pinchlab._words import NOTHING, metres, name_list, percent, seconds
+from pinchlab._words import NOTHING, name_list, percent, seconds
 from pinchlab.controller.records.run import load_run, time_to
 from pinchlab.controller.reporting.answer import ending
 from pinchlab.controller.reporting.cautions import findings
@@ -109,7 +109,8 @@ def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None
         "Run": list(runs),
         "Outcome": [summary["outcome"] for summary in summaries],
         "Strategy": [summary["strategy"] for summary in summaries],
-        "Antenna": [metres(summary["x_m"]) for summary in summaries],
+        "Policy": [evidence.policy or NOTHING for evidence in runs.values()],
+        "Antenna": [evidence.whereabouts for evidence in runs.values()],
         f"Time to {percent(level)}": [
             "not reached" if time_s is None and level is not None else seconds(time_s)
             for time_s in reached_s.values()
@@ -120,7 +121,7 @@ def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None
         "Round time": [seconds(summary["measured_round_time_s"]) for summary in summaries],
         "Predicted": [seconds(summary["predicted_round_time_s"]) for summary in summaries],
     }
-    return Table.of(columns, words=("Outcome", "Strategy"))
+    return Table.of(columns, words=("Outcome", "Strategy", "Policy"))
 
 
 def _caveats(runs: Runs) -> Iterator[str]:

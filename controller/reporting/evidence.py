@@ -11,6 +11,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab._words import distance, metres
 from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration
@@ -19,6 +20,8 @@ from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.folder import CALIBRATION, PLAN, revision_path
 from pinchlab.controller.records.run import Run
+from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.gain import Claim, claims
 from pinchlab.controller.reporting.tables import straggler
 
 T = TypeVar("T")
@@ -70,6 +73,32 @@ class Evidence:
         swept = _superseded_fit(run)
         calibration = attempt(lambda: Calibration.load(swept) if swept else run.calibration)
         return cls(run, plan, calibration, bool(swept), attempt(lambda: run.sweep), unreadable)
+
+    @property
+    def policy(self) -> str | None:
+        """The name of the user's own."""
+        return self.run.manifest.policy
+
+    @cached_property
+    def account(self) -> Account:
+        return Account.of(self.run.events)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        return claims(self.account, self.plan, self.policy)
+
+    @property
+    def parked_plan(self) -> Plan | None:
+        """The plan, if the run kept to its q and its one place, as its finer predictions assume."""
+        follows = self.plan and self.plan.following and self.plan.following.follows
+        return None if self.policy or follows or self.account.travel_m else self.plan
+
+    @property
+    def whereabouts(self) -> str:
+        """Where the antenna trained, in a few words."""
+        if self.account.travel_m:
+            return f"travelled {distance(self.account.travel_m)}"
+        return metres(self.run.last("move").get("x_m"))
 
     @property
     def timed(self) -> str:

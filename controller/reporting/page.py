@@ -88,7 +88,8 @@ class Page:
     sections: Sequence[Section]
     badges: Sequence[Badge] = ()
     alarm: str = ""
-    tiles: Sequence[Tile] = ()
+    tiles: Sequence[Sequence[Tile]] = ()
+    """In rows."""
 
     def write(self, path: Path) -> Path:
         html = _TEMPLATES.get_template("report.html").render(page=self)

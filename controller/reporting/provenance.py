@@ -1,6 +1,7 @@
 """What in a run was real and what was not, as badges and as sentences."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pinchlab._words import name_list
@@ -35,12 +36,18 @@ def badges(manifest: Manifest) -> list[Badge]:
     rig = "offline" if manifest.opened_nothing else f"{manifest.rig} rig"
     return [
         Badge(manifest.strategy),
+        *([Badge(f"policy {manifest.policy}")] if manifest.policy else []),
         Badge(rig, "" if rig == "real rig" else "emulated"),
         Badge(f"{manifest.uplink} uplink", "" if manifest.measured else "emulated"),
         Badge(f"{clients} clients")
         if radios == clients
         else Badge(f"{radios} of {clients} clients on a radio", "emulated"),
     ]
+
+
+def plan_notes(notes: Iterable[str], policy: str | None) -> list[str]:
+    """A note on the plan's q or place is not one on a policy's choices."""
+    return [f"Of the plan, not the policy: {note}" if policy else note for note in notes]
 
 
 def _rig(manifest: Manifest) -> str:

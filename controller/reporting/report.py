@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from pinchlab._words import count, number
+from pinchlab._words import count, distance, number
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import cautions, report_tables
@@ -13,6 +13,7 @@ from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures import run as figures
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
 from pinchlab.controller.reporting.figures.plan import draw_plan
+from pinchlab.controller.reporting.figures.track import draw_track
 from pinchlab.controller.reporting.page import (
     MOST_ROWS,
     Page,
@@ -28,7 +29,10 @@ def write_report(folder: Path | str, out: Path | None = None) -> Path:
     """Report on a run, however far it got. The page goes into the folder unless `out` is given."""
     run = load_run(folder)
     manifest, evidence = run.manifest, Evidence.of(run)
-    parts = (_answer, _trust, _channel, _plan, _accuracy, _rounds, _arrivals, _decisions, _record)
+    parts = (
+        *(_answer, _trust, _track, _channel, _plan),
+        *(_accuracy, _rounds, _arrivals, _decisions, _record),
+    )
     with naming_missing_keys(run.folder):
         page = Page(
             title=run.folder.resolve().name,
@@ -53,6 +57,20 @@ def _trust(evidence: Evidence) -> Section | None:
         found[MOST_ROWS:] = [f"{len(found) - MOST_ROWS:,} more are in events.jsonl."]
     lists = [("In this run", found or ["No warning was raised."]), ("In the method", assumed)]
     return Section("What not to trust", "caution", lists=lists)
+
+
+def _track(evidence: Evidence) -> Section | None:
+    if not (travel_m := evidence.account.travel_m):
+        return None
+    text = f"The antenna travelled {distance(travel_m)}"
+    if evidence.tests and (train_s := evidence.tests[-1]["train_s"]):
+        text += f", or {distance(3600 * travel_m / train_s)} for each hour of training"
+    caption = (
+        "A bar is an upload's time in the air, at its client's place along the guide. "
+        "The track is drawn from where and when each move began and ended."
+    )
+    plots = [plot("track", lambda: draw_track(evidence), caption)]
+    return Section("The antenna's track", text=f"{text}.", plots=plots)
 
 
 def _channel(evidence: Evidence) -> Section | None:
@@ -94,9 +112,14 @@ def _plan(evidence: Evidence) -> Section | None:
         else "The model's view: latencies and J along the guide, and the sampling q."
     )
     revisions = len({event["revision"] for event in evidence.run.table("plan")})
+    remarks = [f"This is the last of {revisions} plans."] * (revisions > 1)
+    if evidence.policy:
+        remarks.append(f"This is what {evidence.policy} was offered, and not what it chose.")
+    elif not evidence.parked_plan:
+        remarks.append("The curves and the table are for a parked antenna, and this one moves.")
     return Section(
         "The plan",
-        text=f"This is the last of {revisions} plans." if revisions > 1 else "",
+        text=" ".join(remarks),
         plots=[plot("plan", lambda: draw_plan(plan), caption)],
         tables=[report_tables.baselines(plan), report_tables.clients(evidence)],
     )
@@ -129,7 +152,7 @@ def _arrivals(evidence: Evidence) -> Section | None:
     caption = "When each client's updates arrived, and how much of the aggregation weight they got."
     plots = [plot("arrivals", lambda: figures.draw_arrivals(evidence), caption)]
     if (actual := evidence.label_influence) is not None:
-        predicted = evidence.plan.label_influence if evidence.plan else None
+        predicted = evidence.parked_plan.label_influence if evidence.parked_plan else None
         caption = "Each label's influence: a client's weight is split as its reported labels are."
         plots.append(plot("influence", lambda: figures.draw_influence(actual, predicted), caption))
     return Section("Arrivals and influence", plots=plots)

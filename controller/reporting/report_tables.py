@@ -1,13 +1,13 @@
 """The report's tables."""
 
 from collections import Counter
+from collections.abc import Callable
 from statistics import fmean
 
-from pinchlab._words import NOTHING, metres, number, percent, seconds
+from pinchlab._words import NOTHING, metres, number, percent, seconds, times
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Baseline, Plan
 from pinchlab.controller.records.events import Event
-from pinchlab.controller.reporting.answer import speed_up
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Table
 
@@ -55,22 +55,30 @@ def baselines(plan: Plan) -> Table:
     designs: list[Plan | Baseline] = [plan, *plan.baselines.values()]
     synchronous = plan.mode == "sync"
     names = [f"At the {plan.title_of(name)}" for name in plan.baselines]
+
+    def gains(cost: Callable[[Plan | Baseline], float | None]) -> list[str]:
+        own, *others = map(cost, designs)
+        return ["", *(times(other / own) if own and other else NOTHING for other in others)]
+
     columns = {
-        "Design, by the model": ["This plan", *names],
+        "Design, by the model": ["This plan" + ", parked" * bool(plan.following), *names],
         "Position": [metres(design.x_m) for design in designs],
         "Round time": [seconds(design.round_time_s) for design in designs],
         "J": [number(design.objective if synchronous else None, "#.4g") for design in designs],
         "Least influence": [percent(design.least_influence) for design in designs],
         "Arrivals a second": [number(design.arrivals_per_s) for design in designs],
-        "The plan's gain": ["", *(speed_up(plan, name) for name in plan.baselines)],
+        "The plan's gain in round speed": gains(lambda design: design.round_time_s),
+        "In convergence": gains(lambda design: design.convergence_factor),
+        "The plan's gain": gains(lambda design: None if synchronous else design.objective),
     }
     return Table.of(columns)
 
 
 def clients(evidence: Evidence) -> Table:
     links = evidence.run.manifest.links
-    q = evidence.plan.q if evidence.plan else {}
+    q = evidence.plan.q if evidence.plan and not evidence.policy else {}
     newest = evidence.run.last("plan")
+    parked_s = {} if evidence.account.travel_m else newest.get("latency_s", {})
     draws: Counter[str] = Counter()
     taken_s: dict[str, list[float]] = {}
     for event in evidence.rounds:
@@ -83,7 +91,7 @@ def clients(evidence: Evidence) -> Table:
         "Client": list(links),
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
-        predicted: [seconds(newest.get("latency_s", {}).get(name)) for name in links],
+        predicted: [seconds(parked_s.get(name)) for name in links],
         f"Time, {evidence.timed}": [
             seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links
         ],
@@ -94,7 +102,8 @@ def clients(evidence: Evidence) -> Table:
     elif evidence.arrivals:
         columns["Arrivals"] = [percent(evidence.arrival_shares.get(name, 0)) for name in links]
         columns["Weight"] = [percent(evidence.weight_shares.get(name, 0)) for name in links]
-    return Table.of(columns, words=("Link",), title="Each client under this plan")
+    title = f"Each client under {'the policy' if evidence.policy else 'this plan'}"
+    return Table.of(columns, words=("Link",), title=title)
 
 
 def metrics(evidence: Evidence) -> Table:

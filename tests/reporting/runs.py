@@ -1,5 +1,7 @@
 """Run folders with a real fit and a real plan, and invented training whose sums are known."""
 
+import html
+import re
 from functools import cache
 
 import numpy as np
@@ -18,6 +20,14 @@ from pinchlab.fl_runtime.settings import StrategySettings
 
 AWKWARD = ("<script>", "=1+1", "$x_{$", '"><img src=x>', "__proto__", "{{ 7*7 }}")
 STOPS_M = np.linspace(0, 10, 12)
+
+
+def words(page):
+    """The page as a reader meets it."""
+    text = html.unescape(re.sub(r"<[^>]+>", " ", page.read_text().partition("<body>")[2]))
+    assert "could not be drawn" not in text
+    assert not re.search(r"\b(None|nan|inf)\b", text.partition("Settings and versions")[0])
+    return " ".join(text.split()).replace("\N{MULTIPLICATION SIGN}", "x")
 
 
 def client_names(count):
@@ -120,13 +130,33 @@ class Script:
             "plan", revision=self.revision, latency_s=self.latency_s, ripple_gain=None, **fields
         )
 
-    def park(self):
+    def park(self, **stage):
         for name, counts in zip(self.names, label_counts(self.count), strict=True):
             self.emit("join", client=name, label_counts=counts)
-        return self.emit("move", x_m=self.planned.x_m).emit("stage", name="train", total=30)
+        self.x_m = self.planned.x_m
+        return self.emit("move", x_m=self.x_m).emit("stage", name="train", total=30, **stage)
 
-    def ready(self):
-        return self.sweep().fit().plan().park()
+    def ready(self, **stage):
+        return self.sweep().fit().plan().park(**stage)
+
+    def replayed(self, centre_s, predicted_s, duration_s, dropped=()):
+        """A round with typed times."""
+        self.steps += 1
+        self.train_s += duration_s
+        times_s = {"centre_s": centre_s, "predicted_s": predicted_s, "duration_s": duration_s}
+        clients = {"draws": {"=1+1": 1}, "latency_s": {"=1+1": duration_s}, "dropped": dropped}
+        return self.emit("round", round=self.steps, plan=self.revision, **clients, **times_s)
+
+    def visit(self, name, air_s=4.0):
+        """The client uploads while the antenna goes to it, at 0.1 m/s if that is soon enough."""
+        began_s, to_m = self.train_s, channel(self.count)[2].clients[name].u_m
+        to_m = min(max(to_m, self.x_m - 0.1 * air_s, 0), self.x_m + 0.1 * air_s, 10)
+        self.train_s += air_s
+        ended_s = began_s + abs(to_m - self.x_m) / 0.1
+        self.emit("arrival", client=name, air_s=air_s, ended_s=self.train_s, x_m=to_m)
+        self.emit("travel", began_s=began_s, ended_s=ended_s, from_m=self.x_m, to_m=to_m)
+        self.x_m = to_m
+        return self
 
     def round(self, drawn, dropped=(), slower=1.05):
         self.steps += 1

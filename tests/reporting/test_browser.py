@@ -68,6 +68,21 @@ def test_the_live_page_follows_a_run_from_before_its_start(tmp_path, tab, serve,
     assert tab.complaints == []
 
 
+def test_the_live_page_follows_the_antenna_and_names_the_policy(tmp_path, tab, serve):
+    script = Script(tmp_path, settings={"policy": {"name": "<i>.py:Ends"}}).ready(measured_s=100)
+    tab.goto(serve(tmp_path).url)
+    for name in (script.names[0], script.names[-1]):
+        script.visit(name, air_s=200)
+        expect(tab.locator("#guide text.strong")).to_have_text(f"{script.x_m:.2f} m")
+    script.replayed(centre_s=600, predicted_s=400, duration_s=400).end()
+    expect(tab.locator("#gains b")).to_have_text(["1.50\N{MULTIPLICATION SIGN}", "after 1 round"])
+    assert "m travelled" in tab.locator("#tiles").inner_text()
+    assert "policy <i>.py:Ends" in tab.locator("#badges").inner_text()
+    assert "q 0." not in tab.locator("#clients").inner_text()
+    assert tab.locator("i, #guide .target").count() == 0
+    assert tab.complaints == []
+
+
 def test_the_live_page_shows_silence_a_failure_and_a_lost_server(tmp_path, tab, serve):
     script = Script(tmp_path).sweep()
     os.utime(tmp_path / "events.jsonl", (time.time() - 3 * 3600,) * 2)

@@ -1,11 +1,9 @@
-import html
 import re
 
 import pytest
 
 from pinchlab._errors import InputError
 from pinchlab.controller.experiment.running import run_experiment
-from pinchlab.controller.optimizer.plan import Baseline, Plan, Profile
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import report
 from pinchlab.controller.reporting.comparison import write_comparison
@@ -13,35 +11,19 @@ from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.run import draw_rounds
 from pinchlab.controller.reporting.figures.style import new_figure
 from pinchlab.controller.reporting.live.state import Follower
-from pinchlab.controller.reporting.page import Plot
 from pinchlab.controller.reporting.report import write_report
 from pinchlab.controller.settings.experiment import ExperimentSettings
-from tests.reporting.runs import AWKWARD, Script, channel, client_names
+from tests.reporting.runs import AWKWARD, Script, channel, client_names, words
 from tests.support import run_cli
-
-
-def words(page):
-    """The page as a reader meets it."""
-    text = html.unescape(re.sub(r"<[^>]+>", " ", page.read_text().partition("<body>")[2]))
-    assert "could not be drawn" not in text
-    assert not re.search(r"\b(None|nan|inf)\b", text.partition("Settings and versions")[0])
-    return " ".join(text.split())
-
-
-@pytest.fixture
-def no_drawing(monkeypatch):
-    """Drawing takes most of a report's time, and these tests only read its words."""
-    monkeypatch.setattr(report, "plot", lambda name, draw, caption: Plot("", caption))
 
 
 def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     script = Script(tmp_path).ready().train()
     text, plan = words(write_report(script.end())), script.planned
     answer = text.partition("The answer")[2].partition("What not to trust")[0]
-    centre, feed = (1 - plan.objective / plan.baselines[b].objective for b in ("centre", "feed"))
+    centre = plan.baselines["centre"].round_time_s / plan.round_time_s
     assert f"It parked {plan.x_m:.3f} m from the feed of a 10 m guide." in answer
-    assert f"{centre:.1%} less time than with the antenna at the centre" in answer
-    assert f"{feed:.1%} less time than with the antenna at the feed" in answer
+    assert f"rounds go {centre:.2f}x as fast as with uniform q" in answer
     assert "This is a prediction" in answer
     assert f"{script.train_s / 30:.3f} s on average over 30 rounds" in answer
     assert "(measured on the mock), 5.0% more than" in answer
@@ -52,19 +34,6 @@ def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     assert "are in doubt" not in text
     assert "Arrivals" not in text
     assert (tmp_path / "report.html").read_text().count("<svg") == 4
-
-
-def test_the_gain_is_split_among_its_sources(tmp_path, no_drawing):
-    script = Script(tmp_path).ready()
-    profile = Profile(x_m=[2, 5], objective=[4, 5], uniform_objective=[9, 10], latency_s={})
-    baselines = {"centre": Baseline(x_m=5, objective=10)}
-    plan = Plan(x_m=2, q={"a": 0.7, "b": 0.3}, objective=2.5, baselines=baselines, profile=profile)
-    script.writer.revise("plan", plan)
-    text = words(write_report(script.end())).replace("\N{MULTIPLICATION SIGN}", "x")
-    assert (
-        "The 4.00x over the centre is 2.00x from the sampling, 1.25x from the antenna's place "
-        "and 1.60x from the SNR read there"
-    ) in text
 
 
 def test_an_asynchronous_run_reports_influence(tmp_path):

@@ -58,15 +58,23 @@ function showTiles(run) {
   const left = run.clients.filter((client) => client.presence === "leave").length;
   const joined = run.clients.filter((client) => client.presence === "join").length;
   const present = `${joined} of ${run.clients.length} clients joined${left ? `; ${left} left` : ""}`;
+  const planned = run.planned_x_m === null ? "no plan yet" : `planned: ${metres(run.planned_x_m)}`;
   const tiles = [
-    ["Antenna", run.x_m === null ? "–" : metres(run.x_m), run.planned_x_m === null ? "no plan yet" : `planned: ${metres(run.planned_x_m)}`],
+    ["Antenna", run.x_m === null ? "–" : metres(run.x_m), run.travelled ? `${run.travelled} travelled` : planned],
     ["Accuracy", test ? `${(100 * test[1]).toFixed(1)}%` : "–", test ? `after ${span(test[0])} of training` : "no test yet"],
     [run.asynchronous ? "Arrivals" : "Rounds", run.steps.toLocaleString("en"), run.stage === "join" && run.listening ? `clients join at ${run.listening}` : present],
   ];
   if (run.rounds.length)
     tiles.push([`Round time, last ${run.rounds.length}${run.emulated ? ", emulated" : ""}`, `${mean("duration_s").toPrecision(3)} s`, `predicted: ${mean("predicted_s").toPrecision(3)} s`]);
-  fill("tiles", tiles, ([label, value, note]) =>
-    element("div", "tile", element("span", "", label), element("b", "", value), element("span", "", note)));
+  fill("tiles", tiles, tile);
+  fill("gains", run.gains, tile);
+  byId("gains").hidden = !run.gains.length;
+}
+
+function tile([label, value, note, inFull = ""]) {
+  const node = element("div", "tile", element("span", "", label), element("b", "", value), element("span", "", note));
+  node.title = inFull;
+  return node;
 }
 
 function modelSnr(run, name) {
@@ -111,7 +119,7 @@ function showPlots(run, look) {
   plot("timeline", [run.rounds, run.arrivals], run.arrivals.length ? drawArrivals : drawRounds);
   plot("accuracy", [run.tests, run.target_accuracy], drawAccuracy);
   const sources = [run.fit?.model && `the ${run.fit.model} fit`, run.clients.some((c) => c.link === "geometry") && "typed geometry"].filter(Boolean);
-  byId("fit-note").textContent = `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by the changes found in training" : ""}. The black line is the antenna; the dashed one is the plan.`;
+  byId("fit-note").textContent = `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by the changes found in training" : ""}. The black line is the antenna${run.planned_x_m === null ? "" : "; the dashed one is the plan"}.`;
   byId("read-at").textContent = run.read_at_m === null ? "" : `, at ${run.read_at_m.toFixed(3)} m`;
   byId("timeline-title").textContent = run.asynchronous ? "Arrivals" : "Rounds and their stragglers";
   byId("timeline-note").textContent = run.asynchronous

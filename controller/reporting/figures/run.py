@@ -25,6 +25,7 @@ from pinchlab.controller.reporting.figures.style import (
     PALETTE,
     VERMILION,
     client_colours,
+    legend_above,
     new_figure,
     short_name,
 )
@@ -63,7 +64,7 @@ def draw_accuracy(evidence: Evidence) -> Figure:
             marker = "o" if len(points) <= _FEW else ""
             axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
     _finish_accuracy(axes, evidence.run.manifest.target_accuracy, evidence.timed)
-    _legend_above(axes)
+    legend_above(axes)
     return figure
 
 
@@ -101,16 +102,17 @@ def draw_rounds(evidence: Evidence) -> Figure:
         times.vlines(revised, 0, 1, transform=span, colors=GREEN, ls="--", label="new plan")
     times.set(xlabel="round", ylabel="round time (s)", ylim=(0, None), xlim=edges[[0, -1]])
     times.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _legend_above(times)
+    legend_above(times)
 
     worst = evidence.stragglers.most_common(_MOST_STRAGGLERS)
     culprits.barh(range(len(worst)), [n / len(rounds) for _, n in worst], color=ORANGE)
     # The plan's odds hold only for rounds that were drawn from it.
-    if evidence.plan and {r["plan"] for r in rounds} == {evidence.run.last("plan").get("revision")}:
-        odds = {name: each.straggler_probability for name, each in evidence.plan.clients.items()}
+    plan = evidence.parked_plan
+    if plan and {r["plan"] for r in rounds} == {evidence.run.last("plan").get("revision")}:
+        odds = {name: each.straggler_probability for name, each in plan.clients.items()}
         expected = np.array([odds.get(name) for name, _ in worst], float)
         culprits.plot(expected, range(len(worst)), "o", color=INK, markersize=4, label="predicted")
-        _legend_above(culprits)
+        legend_above(culprits)
     culprits.set_yticks(range(len(worst)), [short_name(name) for name, _ in worst])
     culprits.set(xlabel="rounds as the straggler", ylim=(max(len(worst), 5) - 0.4, -0.6))
     _as_percent(culprits.xaxis)
@@ -132,7 +134,7 @@ def draw_arrivals(evidence: Evidence) -> Figure:
     raster.set_yticks(range(0, len(names), step), map(short_name, names[::step]))
     raster.set_xlabel("the run's clock (s)")
     raster.grid(False)
-    _legend_above(raster)
+    legend_above(raster)
 
     arrived = [evidence.arrival_shares.get(name, 0.0) for name in names]
     weight = [evidence.weight_shares.get(name, 0.0) for name in names]
@@ -141,7 +143,7 @@ def draw_arrivals(evidence: Evidence) -> Figure:
     shares.set(xlabel="share", xlim=(0, None), ylim=row_edges[[-1, 0]])
     shares.grid(False, axis="y")
     _as_percent(shares.xaxis)
-    _legend_above(shares)
+    legend_above(shares)
     return figure
 
 
@@ -155,7 +157,7 @@ def draw_influence(actual: Floats, predicted: Sequence[float] | None) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(20, integer=True))
     axes.grid(False, axis="x")
     _as_percent(axes.yaxis)
-    _legend_above(axes)
+    legend_above(axes)
     return figure
 
 
@@ -209,9 +211,3 @@ def _dot(points: Sized) -> float:
 def _as_percent(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-
-
-def _legend_above(axes: Axes) -> None:
-    axes.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9, borderpad=0
-    )

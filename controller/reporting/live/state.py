@@ -1,8 +1,10 @@
 """Follows a run folder as it grows, and boils it down to what the live page draws."""
 
+import math
 import time
 from bisect import bisect_right
 from collections import Counter, deque
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,16 @@ import numpy as np
 
 from pinchlab._errors import PinchlabError
 from pinchlab._settings import load_json
+from pinchlab._words import distance
 from pinchlab.calibration.channel.model import Channel
 from pinchlab.calibration.result import Calibration
+from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, read_events
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.reporting.provenance import badges
+from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.gain import claims
+from pinchlab.controller.reporting.provenance import badges, plan_notes
 from pinchlab.controller.reporting.tables import straggler
 
 EVENTS_A_POLL = 50_000
@@ -42,6 +48,8 @@ class Follower:
         self._digest = _Digest()
         self._fit_stamp: tuple[int, int] | None = None
         self._fit: dict[str, Any] | None = None
+        self._plan_stamp: tuple[int, int] | None = None
+        self._plan: Plan | None = None
 
     def poll(self) -> dict[str, Any]:
         """`run` is null until the folder holds one, and `problem` says what cannot be read."""
@@ -74,18 +82,30 @@ class Follower:
             "age_s": max(0.0, time.time() - log.st_mtime) if log else None,
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
+            "gains": [],
             **self._digest.view(manifest),
         }
         state["run"]["fit"] = self._newest_fit(manifest)
+        state["run"]["gains"] = claims(self._digest.account, self._newest_plan(), manifest.policy)
+
+    def _newest_plan(self) -> Plan | None:
+        path = self._folder / names.PLAN
+        if (stamp := _stamp(path)) != self._plan_stamp:
+            self._plan, self._plan_stamp = Plan.load(path) if stamp else None, stamp
+        return self._plan
 
     def _newest_fit(self, manifest: Manifest) -> dict[str, Any] | None:
         path = self._folder / names.CALIBRATION
-        status = path.stat() if path.exists() else None
-        stamp = (status.st_ino, status.st_mtime_ns) if status else None
+        stamp = _stamp(path)
         if self._fit is None or stamp != self._fit_stamp:
             self._fit = _fit_view(Calibration.load(path) if stamp else None, manifest)
             self._fit_stamp = stamp
         return self._fit
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    status = path.stat() if path.exists() else None
+    return (status.st_ino, status.st_mtime_ns) if status else None
 
 
 def _fit_view(calibration: Calibration | None, manifest: Manifest) -> dict[str, Any]:
@@ -112,6 +132,9 @@ class _Digest:
         self._newest: dict[str, Event] = {}
         self._last: Event = {}
         self._x_m: float | None = None
+        self._seen_s = -math.inf
+        self._accounts = [(-1, Account())]
+        """One for each event that changed it, since a resume may go back to any."""
         self._stages: dict[str, None] = {}
         self._stops_in_stage = 0
         self._stops: deque[Event] = deque(maxlen=STOPS_SHOWN)
@@ -127,8 +150,14 @@ class _Digest:
         """Rounds have arrivals too, so only the plan tells what a step is."""
         return "arrival" if self._newest.get("plan", {"q": {}})["q"] is None else "round"
 
+    @property
+    def account(self) -> Account:
+        return self._accounts[-1][1]
+
     def take(self, event: Event) -> None:
         self._last = self._newest[event["event"]] = event
+        self._book(event)
+        self._locate(event)
         match event["event"]:
             case kind if kind == self._step_kind:
                 self._step_seqs.append(event["seq"])
@@ -138,8 +167,10 @@ class _Digest:
             case "stage":
                 self._stages[event["name"]] = None
                 self._stops_in_stage = event.get("done", 0)
-            case "reading" | "move":
-                self._take_position(event)
+            case "reading":
+                self._stops_in_stage += 1
+                if event.get("purpose") in ("sweep", "spot_check"):
+                    self._stops.append(event)
             case "join" | "leave":
                 self._presence[event["client"]] = event["event"]
                 if event["event"] == "leave":
@@ -153,13 +184,21 @@ class _Digest:
             case "resume":
                 self._undo_after(event["from_seq"])
 
-    def _take_position(self, event: Event) -> None:
-        self._x_m = event["x_m"]
-        self._stops_in_stage += event["event"] == "reading"
-        if event.get("purpose") in ("sweep", "spot_check"):
-            self._stops.append(event)
+    def _book(self, event: Event) -> None:
+        if (account := self.account.after(event)) is not self.account:
+            self._accounts.append((event["seq"], account))
+
+    def _locate(self, event: Event) -> None:
+        """Legs and uploads are logged some time after they end, and in either order."""
+        match event["event"]:
+            case "reading" | "move":
+                self._seen_s, self._x_m = event["t_s"], event["x_m"]
+            case "travel" | "arrival" if event.get("ended_s", -math.inf) > self._seen_s:
+                self._seen_s, self._x_m = event["ended_s"], event.get("to_m", event.get("x_m"))
 
     def _undo_after(self, seq: int) -> None:
+        self._seen_s = -math.inf
+        del self._accounts[max(bisect_right(self._accounts, seq, key=itemgetter(0)), 1) :]
         del self._step_seqs[bisect_right(self._step_seqs, seq) :]
         self._steps = deque((step for step in self._steps if step["seq"] <= seq), _KEPT)
         self._tests = [test for test in self._tests if test[0] <= seq]
@@ -174,7 +213,10 @@ class _Digest:
         }
         snr_db = self._newest.get("reading", {}).get("snr_db", {})
         steps = list(self._steps)
-        warnings = dict.fromkeys(plan.get("notes", ()), 1) | self._warnings
+        warnings = dict.fromkeys(plan_notes(plan.get("notes", ()), manifest.policy), 1)
+        warnings |= self._warnings
+        q = {} if manifest.policy else plan.get("q") or {}
+        travel_m = self.account.travel_m
         # Counted from the newest, which is always shown.
         tests = self._tests[:: -(len(self._tests) // TESTS_SHOWN + 1)][::-1]
         return {
@@ -185,7 +227,8 @@ class _Digest:
             "stage_done": done.get(stage.get("name", "")),
             "stage_total": stage.get("total"),
             "x_m": self._x_m,
-            "planned_x_m": plan.get("x_m"),
+            "planned_x_m": None if travel_m else plan.get("x_m"),
+            "travelled": distance(travel_m) if travel_m else None,
             "read_at_m": self._newest.get("reading", {}).get("x_m"),
             "asynchronous": self._step_kind == "arrival",
             "steps": len(self._step_seqs),
@@ -195,7 +238,7 @@ class _Digest:
                     "link": link,
                     "snr_db": snr_db.get(name),
                     "silent": name in snr_db and snr_db[name] is None,
-                    "q": (plan.get("q") or {}).get(name),
+                    "q": q.get(name),
                     "presence": self._presence.get(name),
                 }
                 for name, link in manifest.links.items()

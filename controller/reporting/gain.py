@@ -1,0 +1,129 @@
+"""What may be claimed of a run's gain, in the words of the report, the live page and the terminal.
+
+A gain has two factors. Training confirms that of the round time and not that of the convergence, so
+the two are never multiplied.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pinchlab._words import NOTHING, change, count, name_list, percent, seconds, times
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.reporting.account import Account, Replay
+
+_FIXED_Q = {"centre": "uniform q", "centre_data": "q = p"}
+_A_PREDICTION = "This is a prediction, not a comparison of trained runs."
+
+
+class Claim(NamedTuple):
+    """The topic, the value and the note make a tile. The text says it in full."""
+
+    topic: str
+    value: str
+    note: str
+    text: str
+
+
+def claims(account: Account, plan: Plan | None, policy: str | None) -> list[Claim]:
+    """A plan's predictions are for its own choices, so none is made for the user's policy."""
+    replay, followed = account.replay, None if policy else plan
+    found = [_replayed(replay)] if replay else []
+    if followed and followed.mode == "async":
+        found += _predicted_arrivals(followed)
+    elif followed:
+        found += [*(() if replay else _predicted_rounds(followed)), *_convergence(followed)]
+    if replay and replay.confirmed and account.measured_s:
+        found.append(_payback(replay, account.measured_s, account.swept))
+    return found
+
+
+def _replayed(replay: Replay) -> Claim:
+    topic = "Round speed"
+    if not replay.confirmed:
+        miss = change(replay.taken_s, replay.predicted_s, "shorter", "longer")
+        text = (
+            f"No gain is claimed. Rounds were {miss} than the model predicted, so its times for an "
+            "antenna at the centre cannot be trusted."
+        )
+        return Claim(topic, NOTHING, f"not known: rounds were {miss} than predicted", text)
+    text = (
+        f"Rounds went {times(replay.factor)} as fast as with the antenna at the centre. Replayed "
+        f"there by the model, the draws of the run's {count(replay.rounds, 'round')} take "
+        f"{seconds(replay.centre_s)} a round. The run is charged {seconds(replay.cost_s)}: the "
+        "longer of its predicted and its actual time, with all travel and readings."
+    )
+    return Claim(topic, times(replay.factor), "against the centre, on the same draws", text)
+
+
+def _predicted_rounds(plan: Plan) -> Iterator[Claim]:
+    times_s = {
+        words: time_s
+        for name, words in _FIXED_Q.items()
+        if name in plan.baselines and (time_s := plan.baselines[name].round_time_s)
+    }
+    if times_s:
+        factors = {words: time_s / plan.step_s for words, time_s in times_s.items()}
+        least = min(factors, key=factors.__getitem__)
+        against = name_list([f"{times(f)} as fast as with {q}" for q, f in factors.items()])
+        text = f"By the model, against the centre, rounds go {against}. {_A_PREDICTION}"
+        note = f"against the centre with {least}"
+        yield Claim("Round speed, predicted", times(factors[least]), note, text)
+
+
+def _convergence(plan: Plan) -> Iterator[Claim]:
+    factors = {
+        words: g / plan.convergence_factor
+        for name, words in _FIXED_Q.items()
+        if name in plan.baselines and (g := plan.baselines[name].convergence_factor)
+        if plan.convergence_factor
+    }
+    if factors:
+        least = min(factors, key=factors.__getitem__)
+        against = name_list([f"{times(f)} as fast as with {q}" for q, f in factors.items()])
+        text = (
+            f"By a bound on the rounds needed, the plan's q converges {against}. "
+            "This is a prediction, which the run does not test."
+        )
+        yield Claim("Convergence, predicted", times(factors[least]), f"against {least}", text)
+
+
+def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
+    if not (centre := plan.baselines.get("centre")):
+        return
+    influence: float | None = 1 / plan.objective
+    rate = centre.arrivals_per_s and 1 / (plan.step_s * centre.arrivals_per_s)
+    if (following := plan.following) and following.follows:
+        influence, rate = following.least_influence, following.centre_step_s / following.step_s
+    if influence:
+        against = ", and ".join(
+            f"{percent(1 / plan.baselines[name].objective)} with the antenna at the {name}"
+            for name in ("centre", "feed")
+            if name in plan.baselines
+        )
+        text = (
+            f"By the model, the least-served label gets {percent(influence)} of the aggregation "
+            f"weight, bursts aside, against {against}. {_A_PREDICTION}"
+        )
+        factor = times(influence * centre.objective)
+        yield Claim("Least influence, predicted", factor, "against the centre", text)
+    if rate:
+        text = f"By the model, updates arrive {times(rate)} as often as at the centre."
+        yield Claim("Arrival rate, predicted", times(rate), "against the centre", text)
+
+
+def _payback(replay: Replay, measured_s: float, swept: bool) -> Claim:
+    topic, took = "Measuring pays off", f"it took {seconds(measured_s)}"
+    text = f"Before training, measuring took {seconds(measured_s)} at the carriage's stated speed"
+    text += ". " if swept else ", without the sweep of any saved calibration. "
+    saved_s = replay.centre_s - replay.cost_s
+    if saved_s <= 0 or math.isclose(replay.factor, 1):
+        text += "It never pays for itself, since the rounds are no shorter than at the centre."
+        return Claim(topic, "never", took, text)
+    rounds = math.ceil(measured_s / saved_s)
+    text += f"At {seconds(saved_s)} saved a round, it "
+    if rounds <= replay.rounds:
+        text += f"had paid for itself after {count(rounds, 'round')}."
+        return Claim(topic, f"after {count(rounds, 'round')}", f"reached; {took}", text)
+    text += f"would pay for itself after {count(rounds, 'round')}, more than this run has had."
+    return Claim(topic, f"after {count(rounds, 'round')}", f"not reached; {took}", text)
