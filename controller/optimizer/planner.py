@@ -24,6 +24,7 @@ from pinchlab.controller.optimizer.following.curves import Curves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
 from pinchlab.controller.optimizer.following.words import with_following, with_its_note
 from pinchlab.controller.optimizer.plan import Following, Plan
+from pinchlab.controller.optimizer.pinned import can_draw
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
 from pinchlab.controller.settings.experiment import OptimizerSettings
@@ -191,7 +192,7 @@ class RoundPlanner(Planner):
         return with_uncertainty(plan, self.problem, self.sampling, self.seed)
 
     def regret(self, calibration: Calibration) -> float:
-        if not (planner := self.calibrated(calibration)).names:
+        if not can_draw((planner := self.calibrated(calibration)).names, self.sampling):
             return 0.0
         return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
 
