@@ -331,7 +331,7 @@ class Federation:
         }
 
     def save(self, path: Path, extra: dict[str, Any], exact: State | None = None) -> None:
-        """`restore` gives back both. Only `exact` may hold arrays, or numbers that are not finite."""
+        """`restore` gives back both. Only `exact` may hold arrays, NaN or infinity."""
         with self._strategy_at_fault():
             strategy = self._strategy.state()
         clock = self._transport.state()

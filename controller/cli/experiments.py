@@ -1,6 +1,8 @@
 """demo, init, run and resume."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
@@ -32,7 +34,8 @@ commands = typer.Typer()
 @commands.command()
 def demo(
     mode: Annotated[
-        Literal["sync", "fedraw"], typer.Option(help="Synchronous rounds, or FedRAW.")
+        Literal["sync", "fedraw", "follow"],
+        typer.Option(help="Synchronous rounds, FedRAW, or an antenna that follows the uploads."),
     ] = "sync",
     seed: Annotated[int, typer.Option(min=0, help="Draws the hidden rig and the data split.")] = 0,
     out: OutOption = None,
@@ -105,7 +108,8 @@ def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
 
     progress = RunProgress()
     try:
-        with progress:
+        # The user's own code may print, and standard output is for the result alone.
+        with redirect_stdout(sys.stderr), progress:
             finished = work(observer=progress)
     except (PinchlabError, OSError):
         if progress.started:

@@ -11,13 +11,17 @@ from threading import Event
 import numpy as np
 
 from pinchlab.controller.experiment.adapting import Watch
+from pinchlab.controller.experiment.antenna import Antenna
 from pinchlab.controller.experiment.arrivals import ArrivalLog
 from pinchlab.controller.experiment.calibrating import Calibrator
 from pinchlab.controller.experiment.experiment import Experiment
 from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.experiment.moving import Mover
+from pinchlab.controller.experiment.patrol import Patrol
 from pinchlab.controller.experiment.pilot import run_pilots
 from pinchlab.controller.experiment.standing import Standing
+from pinchlab.controller.experiment.steering import Steering
+from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.experiment.training import Schedule, Training
 from pinchlab.controller.measuring.drift import UploadWatch
 from pinchlab.controller.measuring.meter import Meter
@@ -25,12 +29,8 @@ from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.policies.history import History
-from pinchlab.controller.experiment.antenna import Antenna
-from pinchlab.controller.experiment.patrol import Patrol
-from pinchlab.controller.experiment.steering import Steering
-from pinchlab.controller.experiment.stepping import Stepper
-from pinchlab.controller.records.run import load_run
 from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
+from pinchlab.controller.records.run import load_run
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement
@@ -48,7 +48,8 @@ from pinchlab.fl_runtime.virtual import Echo, VirtualClock
 _NOTABLE_REACH = 0.95
 _ARRIVALS_BETWEEN_TESTS = 25
 _NO_CARRIAGE = (
-    f"the rig has no carriage, so the antenna moves on paper only, at {Motion().speed_m_per_s:g} m/s"
+    "the rig has no carriage, so the antenna moves on paper only, at "
+    f"{Motion().speed_m_per_s:g} m/s"
 )
 
 

@@ -56,7 +56,9 @@ class Inputs:
             planner = RoundPlanner(*given, seed, settings.sampling, follower=follower)
         else:
             check_buffer(strategy, settings.arrivals)
-            planner = ArrivalPlanner(*given, seed, settings.local.irregular(False), follower=follower)
+            planner = ArrivalPlanner(
+                *given, seed, settings.local.irregular(False), follower=follower
+            )
         check_time_out(planner.calibrated(saved) if saved else planner, settings.upload_limit_s)
         return cls(task, saved, planner, Guard(settings.policy, names))
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from pinchlab._arrays import nearest_allowed
 from pinchlab._settings import Settings
 from pinchlab.controller.experiment.antenna import Antenna
 from pinchlab.controller.experiment.standing import Standing
@@ -10,7 +11,6 @@ from pinchlab.controller.measuring.comparing import Match, departures_db
 from pinchlab.controller.measuring.drift import Change, describe_change
 from pinchlab.controller.measuring.meter import Levels, Meter
 from pinchlab.controller.measuring.proof import STALLS, TRIES, Prover
-from pinchlab.drivers.carriage.geometry import nearest_allowed
 
 _GUIDES_BETWEEN_LOOKS = 0.25
 _MOST_TIME_FOR_PROOFS = 0.1
@@ -106,8 +106,9 @@ class Patrol:
         if not holds:
             meter.emit("move", {"x_m": meter.x_m})
             meter.warn(
-                f"the antenna may not have been where it was sent in steps {state.trusted_step + 1} "
-                f"to {step}, so their positions and times are in doubt. It has been homed"
+                "the antenna may not have been where it was sent in steps "
+                f"{state.trusted_step + 1} to {step}, so their positions and times are in doubt. "
+                "It has been homed"
             )
         if slips >= TRIES:
             self._note(slips=0)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable
 
 from pinchlab._arrays import Floats, Intervals
-from pinchlab.controller.measuring.comparing import departures_db
-from pinchlab.controller.optimizer.baselines import simple_places
-from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab._settings import Settings
 from pinchlab.calibration.result import Calibration
+from pinchlab.controller.measuring.comparing import departures_db
 from pinchlab.controller.measuring.meter import Levels
 from pinchlab.controller.measuring.park import Parked
+from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import Knowledge, Planner
 from pinchlab.controller.records.folder import CALIBRATION, PLAN, RunWriter, revision_path

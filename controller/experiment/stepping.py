@@ -51,7 +51,9 @@ class Stepper:
         step = federation.run_round(drawn)
         fields = {key: getattr(step, key) for key in ("draws", "weights", "duration_s", "dropped")}
         fields["predicted_s"] = predicted_s
-        fields["centre_s"] = min(standing.round_s(clients, standing.centre_m), federation.deadline_s)
+        fields["centre_s"] = min(
+            standing.round_s(clients, standing.centre_m), federation.deadline_s
+        )
         fields["plan"] = standing.saved.plan_revision
         fields["latency_s"] = {a.client: a.compute_s + a.upload_s for a in step.arrivals}
         self.meter.emit("round", {"round": step.number, **fields})

@@ -11,11 +11,11 @@ from pydantic import Field
 from pinchlab._errors import HardwareError, Interrupted
 from pinchlab._settings import Settings, validate
 from pinchlab.controller.experiment.adapting import Moment, Watch, WatchState
+from pinchlab.controller.experiment.patrol import PatrolState
 from pinchlab.controller.experiment.standing import SavedStanding, Standing
+from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.policies.guard import PolicyError
-from pinchlab.controller.experiment.patrol import PatrolState
-from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
 from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
 
@@ -91,7 +91,9 @@ class Training:
 
     def _announce(self, measured_s: float | None = None) -> None:
         stage = {"name": "train", "total": self.schedule.steps, "done": self.federation.steps}
-        self.writer.emit("stage", stage if measured_s is None else stage | {"measured_s": measured_s})
+        self.writer.emit(
+            "stage", stage if measured_s is None else stage | {"measured_s": measured_s}
+        )
 
     def _finished(self) -> bool:
         return (
@@ -173,7 +175,7 @@ class Training:
 
     @contextmanager
     def _travel_charged(self) -> Iterator[None]:
-        """Tests and checkpoints cost no training time, but a real carriage must not gain by them."""
+        """Tests and checkpoints cost no training time, but a real carriage must not gain."""
         glide, federation = self.stepper.antenna.glide, self.federation
         began_s, charged_s = glide.clock(), federation.train_s
         moving_s = glide.track.rest_s - began_s

@@ -23,8 +23,8 @@ from pinchlab.controller.optimizer.following.arrivals import follow_arrivals
 from pinchlab.controller.optimizer.following.curves import Curves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
 from pinchlab.controller.optimizer.following.words import with_following, with_its_note
-from pinchlab.controller.optimizer.plan import Following, Plan
 from pinchlab.controller.optimizer.pinned import can_draw
+from pinchlab.controller.optimizer.plan import Following, Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
 from pinchlab.controller.settings.experiment import OptimizerSettings

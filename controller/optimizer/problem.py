@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinchlab._arrays import Floats, Intervals
+from pinchlab._arrays import Floats, Intervals, nearest_allowed
 from pinchlab._errors import InputError
 from pinchlab.calibration.channel.model import Channel
 from pinchlab.calibration.room import Room
@@ -117,8 +117,7 @@ class Problem:
         return t
 
     def nearest_allowed(self, x_m: float) -> float:
-        places = (min(max(x_m, low), high) for low, high in self.allowed)
-        return float(min(places, key=lambda place: abs(place - x_m)))
+        return nearest_allowed(self.allowed, x_m)
 
     def stretch_at(self, x_m: float) -> tuple[float, float]:
         return next(ends for ends in self.allowed if ends[0] <= x_m <= ends[1])

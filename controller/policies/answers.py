@@ -8,17 +8,20 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
+from pinchlab._arrays import nearest_allowed
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.policies.now import Now
-from pinchlab.drivers.carriage.geometry import nearest_allowed, spans_text
+from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.fl_runtime.sampling import checked_sampling
 
 _ROUNDING_M = 1e-9
 
 
-def checked_selection(answer: Any, now: Now, names: Collection[str]) -> dict[str, float] | list[str]:
+def checked_selection(
+    answer: Any, now: Now, names: Collection[str]
+) -> dict[str, float] | list[str]:
     if isinstance(answer, Mapping):
         if now.plan.mode != "sync":
             raise InputError("an asynchronous run draws nothing, so return a list of clients")

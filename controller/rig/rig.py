@@ -9,11 +9,11 @@ from typing import Any, NoReturn, Protocol, Self
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, check_cancel
-from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.controller.rig.glide import Clock, DrivenGlide, Glide
+from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.carriage import Carriage
-from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.drivers.carriage.geometry import move_time_s
+from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from pinchlab._errors import HardwareError
 from pinchlab.controller.rig.glide import Clock, Glide
-from pinchlab.drivers.carriage.settings import CarriageSettings, Motion
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage import geometry
+from pinchlab.drivers.carriage.settings import CarriageSettings, Motion
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.control import Control
 from pinchlab.mocks.handle import Curve, MockHandle

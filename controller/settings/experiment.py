@@ -9,7 +9,6 @@ from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_va
 from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab._plugins import built_in_or_import_path
-from pinchlab.drivers.carriage.settings import Motion
 from pinchlab._settings import (
     Document,
     Fraction,
@@ -24,9 +23,15 @@ from pinchlab._settings import (
 )
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
-from pinchlab.controller.settings.room import Efficiency, Placement, PlacementOrFollow, Sampling
-from pinchlab.controller.settings.room import Efficiency, Placement, Sampling, check_sampling
+from pinchlab.controller.settings.room import (
+    Efficiency,
+    Placement,
+    PlacementOrFollow,
+    Sampling,
+    check_sampling,
+)
 from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import (
     DataSettings,

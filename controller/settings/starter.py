@@ -18,6 +18,14 @@ _DEMOS: dict[str, dict[str, object]] = {
         "data.partition": "rare",
         "local.rare_slowdown": 2.5,
     },
+    # A narrow band makes the rounds as long as a large model's, so that travel can pay.
+    "follow": {
+        "placement": "follow",
+        "uplink": "virtual",
+        "rig.link.access": "shared",
+        "rig.physics.bandwidth_hz": 80e3,
+        "time_limit_s": None,
+    },
 }
 
 
@@ -34,9 +42,9 @@ def write_starter(folder: Path) -> list[Path]:
 
 def demo_settings(mode: str, seed: int) -> ExperimentSettings:
     changes = {
-        **_DEMOS[mode],
         "seed": seed,
         "rig.physics.seed": seed,
         "time_limit_s": _DEMO_TRAIN_S,
+        **_DEMOS[mode],
     }
     return load_experiment(_ASSETS / "experiment.yaml", changes)

@@ -94,10 +94,6 @@ def check_target(
     raise InputError(f"x = {x_m:g} m is {cause}; the carriage can park at {spans_text(allowed)}")
 
 
-def nearest_allowed(allowed: Intervals, x_m: float) -> float:
-    return float(min((min(max(x_m, a), b) for a, b in allowed), key=lambda x: abs(x - x_m)))
-
-
 def route(
     settings: CarriageSettings, from_m: float, to_m: float, slack_taken_up: bool = True
 ) -> list[float]:

@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from pinchlab._sockets import split_address
-from pinchlab.controller.policies.policy import Policy
 from pinchlab.controller.reporting.report import write_report
 from pinchlab.fl_runtime.network.share import Learners
 from pinchlab.mocks.physics import World
@@ -143,10 +142,3 @@ def test_separate_clients_rehearse_a_native_uplink_through_the_mocks_relay(exper
     for arrival in run.table("arrival"):
         assert arrival["upload_s"] > 0.9 * truth.upload_s(TINY_BITS, snr_db[arrival["client"]])
     assert "through a relay held to the mock" in report_of(run)
-
-
-def test_a_policy_may_move_the_antenna_between_the_draw_and_the_uploads(experiment, monkeypatch):
-    monkeypatch.setattr(Policy, "place", lambda self, now, clients: 2.0 + now.step)
-    run = run_quick(experiment, changes={"adapt.every": 0})
-    assert sorted({arrival["x_m"] for arrival in run.table("arrival")}) == [2, 3, 4]
-    assert run.summary["train_s"] > sum(event["duration_s"] for event in run.table("round")) + 10

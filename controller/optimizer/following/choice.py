@@ -7,7 +7,7 @@ from heapq import nlargest
 
 import numpy as np
 
-from pinchlab._arrays import Floats
+from pinchlab._arrays import Floats, nearest_allowed
 from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.controller.optimizer.plan import Plan
@@ -89,8 +89,7 @@ class Follower:
         return route_to(x_m)
 
     def _allowed(self, x_m: float) -> float:
-        places = [min(max(x_m, low), high) for low, high in self.plan.allowed_m]
-        return min(places, key=lambda place: abs(place - x_m))
+        return nearest_allowed(self.plan.allowed_m, x_m)
 
 
 class Queue:

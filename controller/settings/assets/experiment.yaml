@@ -9,8 +9,9 @@ seed: 0
 # virtual: a simulated clock, as fast as training runs
 uplink: auto            # native on the mock, paced on a real rig
 
-placement: optimal      # or feed, centre, or a position in metres
+placement: optimal      # or follow (the uploads), feed, centre, or a position in metres
 sampling: optimal       # or uniform, data (q = p), or every client's q: {c01: 0.1, ...}
+# policy: mine.py:Mine  # your own choice of clients and positions, in place of the plan's
 
 strategy:
   name: fedavg          # rounds: fedavg, qfedavg; asynchronous: fedraw, fedfa, fedbuff, ca2fl
