@@ -1,6 +1,5 @@
 """Puts a run together. Here alone it matters whether rig and uplink are real, mock or virtual."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -46,7 +45,6 @@ from pinchlab.fl_runtime.transport import Transport
 from pinchlab.fl_runtime.virtual import Echo, VirtualClock
 
 _NOTABLE_REACH = 0.95
-_ARRIVALS_BETWEEN_TESTS = 25
 _NO_CARRIAGE = (
     "the rig has no carriage, so the antenna moves on paper only, at "
     f"{Motion().speed_m_per_s:g} m/s"
@@ -197,20 +195,12 @@ class Assembly:
         watch = self._watch(stepper, Mover(meter, *tools))
         check, federation = self._local.check if self._local else None, stepper.federation
         join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
-        training = Training(meter, standing, federation, writer, self._schedule(), stepper, watch)
+        training = Training(
+            meter, standing, federation, writer, Schedule.of(settings), stepper, watch
+        )
         prober = self._prober(stepper)
         return Experiment(
             meter, standing, *tools, prober, pilots, join, training, task, settings.upload_limit_s
-        )
-
-    def _schedule(self) -> Schedule:
-        settings, rounds = self._settings, self._settings.strategy.synchronous
-        return Schedule(
-            steps=settings.steps,
-            train_s=settings.time_limit_s or math.inf,
-            accuracy=(settings.target_accuracy or 0) if settings.stop_at_target else math.inf,
-            test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
-            checkpoint_every_s=settings.checkpoint_every_s,
         )
 
     def _watch(self, stepper: Stepper, mover: Mover) -> Watch:

@@ -1,10 +1,11 @@
 """The training loop of a run: steps, tests, the watch on the rig, and checkpoints."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -17,7 +18,10 @@ from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.policies.guard import PolicyError
 from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
+from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
+
+_ARRIVALS_BETWEEN_TESTS = 25
 
 
 class Checkpoint(Settings):
@@ -42,6 +46,17 @@ class Schedule:
     accuracy: float
     test_every: int
     checkpoint_every_s: float
+
+    @classmethod
+    def of(cls, settings: ExperimentSettings) -> Self:
+        rounds = settings.strategy.synchronous
+        return cls(
+            steps=settings.steps,
+            train_s=settings.time_limit_s or math.inf,
+            accuracy=(settings.target_accuracy or 0) if settings.stop_at_target else math.inf,
+            test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
+            checkpoint_every_s=settings.checkpoint_every_s,
+        )
 
 
 @dataclass

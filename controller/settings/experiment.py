@@ -32,6 +32,7 @@ from pinchlab.controller.settings.room import (
 )
 from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.drivers.carriage.settings import Motion
+from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import (
     DataSettings,
@@ -129,6 +130,7 @@ class ExperimentSettings(Document):
     data: DataSettings = Field(default_factory=DataSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     local: LocalSettings = Field(default_factory=LocalSettings)
+    codec: CodecSettings = Field(default_factory=CodecSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)
     calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)

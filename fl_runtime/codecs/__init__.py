@@ -1,0 +1,1 @@
+"""How an update becomes the bytes that are uploaded, and back."""
