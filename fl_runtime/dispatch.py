@@ -5,30 +5,34 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pinchlab._errors import RunError
+from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.transport import (
+    NO_WEIGHTS,
+    NOT_FINITE,
     Arrival,
     Joined,
     Left,
     Message,
     Notice,
     Order,
+    Packed,
     Refused,
+    Trained,
     Transport,
     Weights,
 )
 from pinchlab.fl_runtime.usher import Usher
 
 Emit = Callable[[str, dict[str, Any]], None]
+Unpack = Callable[[Packed, Weights | None], Weights]
+"""From an upload, and the model that was trained from if that was kept, to the trained model."""
 
 MAX_FAILURES = 3
 """Failed tasks in a row after which a client counts as gone, until it joins or answers."""
 _POLL_S = 0.1
-_NO_WEIGHTS: Weights = np.empty(0, np.float32)
 
 
 class AllClientsGone(RunError):
@@ -50,15 +54,18 @@ class Result(NamedTuple):
     norm: float
 
     def without_weights(self) -> Arrival:
-        return replace(self.arrival, result=replace(self.arrival.result, weights=_NO_WEIGHTS))
+        return replace(self.arrival, result=replace(self.arrival.result, weights=NO_WEIGHTS))
 
 
 class Dispatcher:
-    def __init__(self, transport: Transport, clients: Sequence[str], size: int, emit: Emit) -> None:
+    def __init__(
+        self, transport: Transport, clients: Sequence[str], size: int, emit: Emit, unpack: Unpack
+    ) -> None:
         self._transport = transport
         self._clients = dict.fromkeys(clients)
         self._size = size
         self._emit = emit
+        self._unpack = unpack
         self._next_task = transport.first_task()
         self._failures: dict[str, int] = {}
         self._last_loss = ""
@@ -69,6 +76,7 @@ class Dispatcher:
         self._held: dict[str, None] = {}
         self.members_changed = True
         self.usher = Usher()
+        self.least_loss = -math.inf
 
     def send(self, order: Order, version: int = 0, keep_start: bool = False) -> None:
         """Numbers the order. Its weights are kept only if asked: N of them would be N models."""
@@ -159,11 +167,19 @@ class Dispatcher:
             self._emit("refused", {"client": client, "reason": "it answers an order now closed"})
             return None
         order = self.pending[client]
+        if trained.packed is not None:
+            try:
+                weights = self._unpack(trained.packed, order.start)
+            except BadUpdate as error:
+                self._fail(client, str(error))
+                return None
+            trained = replace(trained, weights=weights, packed=None)
+            arrival = replace(arrival, result=trained)
         if trained.weights.shape != (self._size,):
             self._fail(client, f"its update has shape {trained.weights.shape}, not ({self._size},)")
         elif not math.isfinite(size := norm(trained.weights)):
-            self._fail(client, "its update holds NaN or huge values (is learning_rate too high?)")
-        elif order.measure and not all(map(_is_measure, (trained.loss, trained.gradient_norm))):
+            self._fail(client, NOT_FINITE)
+        elif order.measure and not self._is_measured(trained):
             self._fail(client, "its loss or gradient norm is missing, negative or not finite")
         else:
             self._close(client)
@@ -171,6 +187,12 @@ class Dispatcher:
             self.usher.note_arrival(client)
             return Result(arrival, order, size)
         return None
+
+    def _is_measured(self, trained: Trained) -> bool:
+        loss, gradient = trained.loss, trained.gradient_norm
+        if loss is None or gradient is None:
+            return False
+        return math.isfinite(loss) and loss >= self.least_loss and 0 <= gradient < math.inf
 
     def _close(self, client: str) -> None:
         self.pending.pop(client, None)
@@ -231,7 +253,3 @@ class Dispatcher:
             # Version 1 first had a fifth field, which nothing read.
             self.pending = {name: Pending(*order[:4]) for name, order in state["pending"].items()}
             self.live = {*self.idle, *self.pending}
-
-
-def _is_measure(value: float | None) -> bool:
-    return value is not None and 0 <= value < math.inf

@@ -13,6 +13,7 @@ import numpy as np
 from pinchlab._errors import InputError, RunError, check_cancel
 from pinchlab._words import name_list
 from pinchlab.fl_runtime.checkpoint import read_extra, read_state, write_checkpoint
+from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher, Emit, Result
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.own_code import blaming
@@ -23,7 +24,7 @@ from pinchlab.fl_runtime.strategies.loading import make_strategy
 from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, State, Update
 from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.tally import Tally
-from pinchlab.fl_runtime.transport import Arrival, Order, Transport, Weights
+from pinchlab.fl_runtime.transport import Arrival, Order, Packed, Transport, Weights
 from pinchlab.fl_runtime.usher import Usher
 
 __all__ = ["AllClientsGone", "FederatedTask", "Federation", "Step"]
@@ -74,6 +75,7 @@ class Federation:
         cancel: Event | None = None,
         *,
         rejoin_s: float = 30.0,
+        packing: Packing | None = None,
     ) -> None:
         """`rejoin_s` is how long a step waits for anyone once every client is gone."""
         self._transport, self._task, self._settings = transport, task, strategy
@@ -82,7 +84,12 @@ class Federation:
         self._strategy = make_strategy(
             Setup(strategy, task.layout, tuple(clients), task.local.learning_rate)
         )
-        self._dispatcher = Dispatcher(transport, clients, task.layout.size, emit)
+        self._packing = packing
+        self._keeps_start = self._strategy.needs_start or bool(packing and packing.needs_start)
+        self._dispatcher = Dispatcher(transport, clients, task.layout.size, emit, self._unpack)
+        if self._strategy.needs_loss:
+            # A user's own loss may be negative, but a rule that weighs by it cannot take that.
+            self._dispatcher.least_loss = 0.0
         self._sampler: Sampler | None = None
         self._tally = Tally(task.rare_clients)
         self._version = 0
@@ -136,7 +143,7 @@ class Federation:
             if client in self._dispatcher.live:
                 rng = stream(self._seed, Purpose.PROBE, self._index[client], self._probes)
                 seed, compute_s = int(rng.integers(2**32)), self.mean_compute_s[client]
-                self._dispatcher.send(Order(client, 0, self.weights, seed, compute_s, measure=True))
+                self._send(Order(client, 0, self.weights, seed, compute_s, measure=True))
         try:
             results = iter(lambda: self._dispatcher.next_result(math.inf), None)
             return list(map(Result.without_weights, results))
@@ -232,9 +239,9 @@ class Federation:
         if dropped := tuple(client for client in drawn if client not in arrived):
             ended_s = self._transport.now_s()
         aggregate = self._aggregate() if arrivals else None
-        # Logged only now, so that a round cut short leaves no arrival to be counted again.
+        # Only now, so that a round cut short leaves no arrival to be counted again.
         for arrival, at_s in zip(arrivals, times_s, strict=True):
-            self._log_arrival(arrival, 0, at_s)
+            self._count_arrival(arrival, 0, at_s)
         draws = {client: count for client, (count, _) in drawn.items()}
         weights = _by_client(aggregate)
         self.steps += 1
@@ -255,7 +262,7 @@ class Federation:
         aggregate = self._aggregate()
 
         arrival = result.without_weights()
-        self._log_arrival(arrival, staleness, began_s + duration_s)
+        self._count_arrival(arrival, staleness, began_s + duration_s)
         if aggregate:
             weights = list(map(float, aggregate.coefficients))
             self._emit("aggregate", {"buffer": list(aggregate.clients), "weights": weights})
@@ -277,7 +284,12 @@ class Federation:
         return Order(client, 0, self.weights, seed, compute_s, self.measures)
 
     def _send(self, order: Order) -> None:
-        self._dispatcher.send(order, self._version, self._strategy.needs_start)
+        self._dispatcher.send(order, self._version, self._keeps_start)
+
+    def _unpack(self, packed: Packed, start: Weights | None) -> Weights:
+        """With no codec only the frozen parameters are lacking, and any model has those."""
+        assert self._packing
+        return self._packing.unpack(packed, self.weights if start is None else start)
 
     def _add(self, result: Result, draws: int = 1, importance: float = 1.0) -> None:
         client, trained = result.arrival.client, result.arrival.result
@@ -307,7 +319,8 @@ class Federation:
     def _strategy_at_fault(self) -> AbstractContextManager[None]:
         return blaming(f"strategy {self._settings.name}", RunError)
 
-    def _log_arrival(self, arrival: Arrival, staleness: int, at_s: float) -> None:
+    def _count_arrival(self, arrival: Arrival, staleness: int, at_s: float) -> None:
+        self._transport.confirm(arrival.client, arrival.task)
         self._tally.arrival(arrival.client, staleness)
         times = {"compute_s": arrival.compute_s, "upload_s": arrival.upload_s}
         times |= {"air_s": arrival.air_s, "bytes": arrival.bits // 8}
@@ -328,6 +341,7 @@ class Federation:
             "strategy": self._settings.name.rpartition(":")[2],
             "sample_size": self._settings.sample_size,
             "clock": self._transport.clock,
+            "codec": self._packing and self._packing.recipe.digest,
         }
 
     def save(self, path: Path, extra: dict[str, Any], exact: State | None = None) -> None:
@@ -351,7 +365,8 @@ class Federation:
         state = read_state(path)
         with blaming(f"checkpoint {path}", InputError):
             for what, value in self._identity().items():
-                if state["identity"][what] != value:
+                # The first release recorded no codec, and what it left under way is unpacked.
+                if state["identity"].get(what, value) != value:
                     raise InputError(f"{path}: saved by a run with another {what}")
             self.weights = state["weights"]
             self.steps, self.train_s, self._version, self._probes, self._orders = state["counters"]

@@ -20,7 +20,9 @@ class Entry(NamedTuple):
 class Layout:
     """Parameters come first, then float buffers, then integer buffers: each role is one slice."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[Entry], frozen: Iterable[str] = ()) -> None:
+        self.frozen = frozenset(frozen)
+        """The names of the parameters that take no gradient."""
         self.entries = tuple(sorted(entries, key=lambda entry: _ORDER.index(entry.role)))
         self.places: dict[str, slice] = {}
         self.size = 0

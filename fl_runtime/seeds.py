@@ -18,6 +18,7 @@ class Purpose(IntEnum):
     PROBE = 6
     REPLAY = 7
     POLICY = 8
+    CODEC = 9
 
 
 def stream(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:

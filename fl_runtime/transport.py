@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
 """A whole state_dict as one flat vector. Never changed once it is shared: sends are zero-copy."""
+Packed = NDArray[np.uint8]
+"""An update as it is uploaded, unless that is the whole model as float32."""
+
+NO_WEIGHTS: Weights = np.empty(0, np.float32)
+NOT_FINITE = "its update holds NaN or huge values (is learning_rate too high?)"
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,12 @@ class Trained:
     weights: Weights
     loss: float | None = None
     gradient_norm: float | None = None
+    packed: Packed | None = None
+    """In place of the weights, from the client until the dispatcher unpacks it."""
 
     @property
     def bits(self) -> int:
-        return 8 * self.weights.nbytes
+        return 8 * (self.weights if self.packed is None else self.packed).nbytes
 
 
 class Learner(Protocol):
@@ -131,6 +138,9 @@ class Transport(Protocol):
 
     def withdraw(self, client: str) -> None:
         """Nobody waits for this client's update any more."""
+
+    def confirm(self, client: str, task: int) -> None:
+        """The strategy has this update for good, so the client's codec may count it as sent."""
 
     def elapse(self, seconds: float) -> None:
         """This long went by with nobody listening, and the links may have changed."""

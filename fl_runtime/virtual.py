@@ -3,9 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import itemgetter
 
+from pinchlab.fl_runtime.codecs.packing import Packing
+from pinchlab.fl_runtime.codecs.protocol import BadUpdate
+from pinchlab.fl_runtime.codecs.sender import Sender
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.transport import (
@@ -14,6 +17,7 @@ from pinchlab.fl_runtime.transport import (
     Learner,
     Message,
     Order,
+    Packed,
     Refused,
     TellTime,
     Trained,
@@ -21,13 +25,15 @@ from pinchlab.fl_runtime.transport import (
 )
 
 
+@dataclass
 class Echo:
-    """A learner that sends the model back as it came, for timing a link."""
+    """A learner for timing a link: it sends the model back as it came, or a given upload."""
 
+    packed: Packed | None = None
     label_counts, layout_digest = (1,), ""
 
     def train(self, order: Order) -> Trained:
-        return Trained(order.weights, loss=0.0, gradient_norm=0.0)
+        return Trained(order.weights, loss=0.0, gradient_norm=0.0, packed=self.packed)
 
 
 class VirtualClock(Transport):
@@ -40,8 +46,11 @@ class VirtualClock(Transport):
         learners: Mapping[str, Learner],
         medium: Medium,
         tell_time: TellTime = lambda _: math.inf,
+        packing: Packing | None = None,
     ) -> None:
         self._learners, self._medium, self._tell_time = learners, medium, tell_time
+        self._senders = {name: Sender(packing.twin()) for name in learners} if packing else {}
+        self._unsendable: dict[str, Refused] = {}
         self._now_s = self._change_s = 0.0
         self._joining = deque(learners)
         self._training: dict[str, tuple[float, Order]] = {}
@@ -67,9 +76,15 @@ class VirtualClock(Transport):
 
     def withdraw(self, client: str) -> None:
         self._held_since_s.pop(client, None)
+        self.confirm(client, None)
+        self._unsendable.pop(client, None)
         self._training.pop(client, None)
         self._uploading.pop(client, None)
         self._medium.drop(client, self._now_s)
+
+    def confirm(self, client: str, task: int | None) -> None:
+        if sender := self._senders.get(client):
+            sender.confirm(task)
 
     def elapse(self, seconds: float) -> None:
         until_s = self._now_s + seconds
@@ -82,8 +97,10 @@ class VirtualClock(Transport):
         if self._joining:
             client = self._joining.popleft()
             return Joined(client, self._learners[client].label_counts)
-        while self._advance(min(until_s, self._medium.next_s)):
+        while not self._unsendable and self._advance(min(until_s, self._medium.next_s)):
             pass
+        if self._unsendable:
+            return self._unsendable.pop(next(iter(self._unsendable)))
         self._move_to(min(until_s, self._medium.next_s))
         if not self._medium.next or self._medium.next_s > until_s:
             return None
@@ -104,6 +121,8 @@ class VirtualClock(Transport):
             "uploading": {name: (t, vars(r), s) for name, (t, r, s) in self._uploading.items()},
             "held_since_s": self._held_since_s,
             "medium": self._medium.state(),
+            "senders": {name: sender.state() for name, sender in self._senders.items()},
+            "unsendable": list(map(vars, self._unsendable.values())),
         }
 
     def restore(self, state: State) -> None:
@@ -114,6 +133,9 @@ class VirtualClock(Transport):
         self._uploading = {n: (t, Trained(**r), s) for n, (t, r, s) in state["uploading"].items()}
         self._held_since_s = state.get("held_since_s", {})
         self._medium.restore(state["medium"])
+        for name, saved in state.get("senders", {}).items():
+            self._senders[name].restore(saved)
+        self._unsendable = {each["client"]: Refused(**each) for each in state.get("unsendable", ())}
 
     def _advance(self, until_s: float) -> bool:
         """Goes to the next end of training or change of the links, if there is one by then."""
@@ -123,13 +145,22 @@ class VirtualClock(Transport):
         self._move_to(at_s)
         if order and ready_s == at_s:
             del self._training[order.client]
-            result = self._learners[order.client].train(order)
-            self._uploading[order.client] = order.task, result, order.compute_s
-            if order.held:
-                self._held_since_s[order.client] = ready_s
-            else:
-                self._medium.add(order.client, result.bits, ready_s)
+            self._answer(order, ready_s)
         return True
+
+    def _answer(self, order: Order, ready_s: float) -> None:
+        client, result = order.client, self._learners[order.client].train(order)
+        if sender := self._senders.get(client):
+            try:
+                result = sender.pack(order, result)
+            except BadUpdate as error:
+                self._unsendable[client] = Refused(client, str(error), order.task)
+                return
+        self._uploading[client] = order.task, result, order.compute_s
+        if order.held:
+            self._held_since_s[client] = ready_s
+        else:
+            self._medium.add(client, result.bits, ready_s)
 
     def _move_to(self, at_s: float) -> None:
         self._now_s = max(self._now_s, at_s)

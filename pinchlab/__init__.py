@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from pinchlab.controller.records.run import load_run
     from pinchlab.drivers.carriage.protocol import Axis, ZeroableAxis
     from pinchlab.drivers.radio.protocol import IqSource
+    from pinchlab.fl_runtime.codecs.protocol import Codec
     from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Strategy, Update
 
 __all__ = [
     "Aggregate",
     "Axis",
+    "Codec",
     "HardwareError",
     "InputError",
     "Interrupted",
@@ -51,6 +53,7 @@ _HOMES = {
     "controller.records.run": ("load_run",),
     "drivers.carriage.protocol": ("Axis", "ZeroableAxis"),
     "drivers.radio.protocol": ("IqSource",),
+    "fl_runtime.codecs.protocol": ("Codec",),
     "fl_runtime.strategies.protocol": ("Aggregate", "Setup", "Strategy", "Update"),
 }
 

@@ -3,12 +3,15 @@
 import os
 from pathlib import Path
 from threading import Event, Thread
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pinchlab._errors import InputError, Interrupted
 from pinchlab.controller.cli.output import SetOption, cancel_on_signals, stderr
+
+if TYPE_CHECKING:
+    from pinchlab.fl_runtime.codecs.settings import CodecSettings
 
 commands = typer.Typer()
 
@@ -27,6 +30,9 @@ def client(
     ] = None,
     model: Annotated[
         str | None, typer.Option(metavar="FILE.py:NAME", help="The run's model, if not built in.")
+    ] = None,
+    codec: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="The run's codec, if not built in.")
     ] = None,
     secret_key: Annotated[Path | None, typer.Option(help="This host's .key_secret file.")] = None,
     server_key: Annotated[Path | None, typer.Option(help="The server's .key file.")] = None,
@@ -58,9 +64,14 @@ def client(
 
     Thread(target=_exit_when, args=(cancel_on_signals(),), daemon=True).start()
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
-    learners = Learners(changes, own_data=bool(own_data))
+    of_codec = {key: changes.pop(key) for key in list(changes) if key.split(".")[0] == "codec"}
     host = Host(
-        address, learners, keys, once, say=lambda name, text: stderr.print(f"{name}: {text}")
+        address,
+        Learners(changes, own_data=bool(own_data)),
+        keys,
+        once,
+        say=lambda name, text: stderr.print(f"{name}: {text}"),
+        codec=_own_codec(codec, of_codec),
     )
     stderr.print(f"waiting for {address}; Ctrl-C stops")
     run_clients(host, dict.fromkeys(names, address))
@@ -70,6 +81,24 @@ def _exit_when(cancel: Event) -> None:
     """A client has nothing to save, so it does not wait for training to end."""
     cancel.wait()
     os._exit(Interrupted.exit_status)
+
+
+def _own_codec(name: str | None, changes: dict[str, Any]) -> "CodecSettings":
+    from pinchlab._plugins import load_object
+    from pinchlab._settings import validate, with_changes
+    from pinchlab.fl_runtime.codecs.settings import CodecSettings
+
+    if not (name or changes):
+        return CodecSettings()
+    given = with_changes({"codec": {"name": name or "none"}}, changes)["codec"]
+    codec = validate(given, CodecSettings, "command line: codec")
+    if not codec.is_own or codec.model_fields_set - {"name", "options"}:
+        raise InputError(
+            "the server chooses and tunes a built-in codec; "
+            "give only --codec FILE.py:NAME, and --set codec.options.KEY=VALUE"
+        )
+    load_object(codec.name)
+    return codec
 
 
 def _changes(data: str | None, model: str | None) -> dict[str, Any]:

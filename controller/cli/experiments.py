@@ -75,7 +75,7 @@ def run(
 
     settings = load_experiment(experiment, overrides or ())
     if dry_run:
-        _print_forecast(settings, as_json)
+        _print_forecast(settings, out or Path.cwd(), as_json)
     else:
         _start(settings, out or new_folder(experiment.stem), as_json)
 
@@ -131,12 +131,14 @@ def _announce(expected: "Forecast") -> None:
     length = timedelta(seconds=round(expected.duration_s or expected.train_s))
     clock = "" if expected.duration_s else " on the virtual clock"
     stderr.print(f"Expected duration: about {length}{clock}")
+    stderr.print(expected.needs.in_words)
 
 
-def _print_forecast(settings: "ExperimentSettings", as_json: bool) -> None:
+def _print_forecast(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
     from pinchlab.controller.experiment.dry_run import forecast
 
     expected = forecast(settings)
+    expected.needs.check(folder)
     if as_json:
         print_json({"rig": settings.rig_kind, "uplink": settings.uplink_in_use, **asdict(expected)})
         return
@@ -146,4 +148,5 @@ def _print_forecast(settings: "ExperimentSettings", as_json: bool) -> None:
     for label, seconds in (("Rig", expected.rig_s), ("Training", expected.train_s)):
         stdout.print(f"{label}: {timedelta(seconds=round(seconds))}")
     stdout.print(f"Expected duration: {timedelta(seconds=round(expected.duration_s))} of real time")
+    stdout.print(expected.needs.in_words)
     stdout.print(*(f"Assumed: {assumption}" for assumption in expected.assumptions), sep="\n")

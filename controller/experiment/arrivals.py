@@ -11,11 +11,14 @@ from pinchlab.fl_runtime.dispatch import Emit
 
 _UNSEEN_RISE_DB = 20.0
 """A blockage may have lifted since the SNRs were last read."""
+_ARRIVALS_TO_JUDGE_SIZE = 10
+_TOLERATED_SIZE_RATIO = 1.25
 
 
 @dataclass
 class ArrivalLog:
-    """Passes events on. An arrival gains the antenna's place and, if timed, a check of its path."""
+    """Passes events on. An arrival gains the antenna's place and a check of its size
+    and, if timed, of its path."""
 
     emit: Emit
     standing: Standing
@@ -23,6 +26,9 @@ class ArrivalLog:
     ended: Mapping[str, dict[str, float]]
     """When a client's last upload ended, and where the antenna then was."""
     _doubted: set[str] = field(default_factory=set)
+    _arrivals: int = 0
+    _bits: int = 0
+    _missized: bool = False
 
     def __call__(self, event: str, fields: dict[str, Any]) -> None:
         if event != "arrival":
@@ -31,6 +37,7 @@ class ArrivalLog:
         client = fields["client"]
         ended = self.ended[client]
         self.emit(event, fields | ended)
+        self._check_size(8 * fields["bytes"])
         snr_db = self.standing.snr_db_at(ended["x_m"]) if self.timed else {}
         if client in snr_db and client not in self._doubted:
             # Its whole time, since the part that was spent queueing is only inferred.
@@ -42,3 +49,16 @@ class ArrivalLog:
             ):
                 self._doubted.add(client)
                 self.emit("warning", {"message": doubt, "about": "path"})
+
+    def _check_size(self, bits: int) -> None:
+        """Only a codec of the user's own can stray from the size that was planned for."""
+        self._arrivals, self._bits = self._arrivals + 1, self._bits + bits
+        ratio = self._bits / self._arrivals / self.standing.planner.bits
+        strays = not 1 / _TOLERATED_SIZE_RATIO < ratio < _TOLERATED_SIZE_RATIO
+        if strays and self._arrivals >= _ARRIVALS_TO_JUDGE_SIZE and not self._missized:
+            self._missized = True
+            message = (
+                f"updates average {ratio:.2f} times the size of the codec's trial update. Each is "
+                "timed by its own bytes, but the plan and its predictions rest on the trial's"
+            )
+            self.emit("warning", {"message": message})

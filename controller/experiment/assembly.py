@@ -115,7 +115,7 @@ class Assembly:
 
     def _federation(self, transport: Transport, emit: Emit) -> Federation:
         given = self._settings.strategy, self._names, self._settings.seed, emit, self._cancel
-        return Federation(transport, self.inputs.task, *given)
+        return Federation(transport, self.inputs.task, *given, packing=self.inputs.trial.packing)
 
     def _within_reach(self, meter: Meter) -> Planner:
         """The firmware's own travel may be shorter than the rig file says."""
@@ -140,10 +140,9 @@ class Assembly:
 
     def _virtual_clock(self, rig: Rig, antenna: Antenna) -> VirtualClock:
         learners = {name: self.inputs.task.learner(name) for name in self._names}
-        medium = self._virtual_medium(rig, antenna)
-        if not (mock := rig.mock):
-            return VirtualClock(learners, medium, antenna.tick)
-        return VirtualClock(learners, medium, lambda t: min(mock.set_clock(t), antenna.tick(t)))
+        medium, mock = self._virtual_medium(rig, antenna), rig.mock
+        tell_time = (lambda t: min(mock.set_clock(t), antenna.tick(t))) if mock else antenna.tick
+        return VirtualClock(learners, medium, tell_time, self.inputs.trial.packing)
 
     def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, antenna: Antenna) -> Server:
         settings, task, names = self._settings, self.inputs.task, self._names
@@ -159,6 +158,7 @@ class Assembly:
                 rig.mock.open_uplink, clients=names, shared=settings.rig.mock_shares_band
             )
         listening = listening.model_copy(update={"task_timeout_s": settings.upload_limit_s})
+        packing = self.inputs.trial.packing
         server = Server(
             listening,
             names,
@@ -168,6 +168,7 @@ class Assembly:
             shared_band=shared,
             relay=relay,
             share=share_of(settings.task, names, settings.seed, classes=task.classes),
+            recipe=packing.recipe if packing else None,
             cancel=self._cancel,
             tell_time=antenna.tick,
         )
@@ -176,8 +177,8 @@ class Assembly:
         if listening.remote_clients:
             writer.emit("listen", {"address": server.bound_address})
         if self._local:
-            address, keys = server.address, server.local_keys
-            self._local.start(settings.task, names, settings.seed, self._here, address, keys)
+            given = self._here, server.address, server.local_keys, settings.codec
+            self._local.start(settings.task, names, settings.seed, *given)
         return server
 
     def _stages(self, stepper: Stepper, writer: RunWriter) -> Experiment:
@@ -219,7 +220,7 @@ class Assembly:
                 return None
             # Only the link is unknown, so no model is trained and no virtual time goes by.
             medium = self._virtual_medium(meter.rig, stepper.antenna)
-            clock = VirtualClock(dict.fromkeys(self._names, Echo()), medium)
+            clock = VirtualClock(dict.fromkeys(self._names, Echo(self.inputs.trial.sample)), medium)
             federation = self._federation(clock, lambda *_: None)
             federation.wait_for_clients(0)
         alone = settings.calibration.probes if settings.probes_link else 0

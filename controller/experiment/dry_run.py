@@ -1,6 +1,7 @@
 """What can be known of an experiment with no device opened: its faults, its moves and its time."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from pinchlab._findings import Finding
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.experiment.inputs import Inputs
+from pinchlab.controller.experiment.needs import Needs
 from pinchlab.controller.measuring.spot_check import spot_stops
 from pinchlab.controller.measuring.stops import first_stops, proof_time_s, tour_time_s
 from pinchlab.controller.optimizer.planner import Planner
@@ -29,6 +31,7 @@ class Forecast:
     duration_s: float
     """Real time: virtual training and a simulated rig count for nothing."""
     assumptions: list[str]
+    needs: Needs
 
 
 def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Forecast:
@@ -54,6 +57,8 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
         )
     if settings.local.compute_s is None:
         assumptions.append("Local training takes no time.")
+    if settings.codec.is_own:
+        assumptions.append("Every update is as large as one that the codec encoded as a trial.")
     plan, free = planner.plan(baselines=bool(planner.follower)), settings.parking == "optimal"
     unknown = free and rig.tones and not inputs.saved
     moves.append(
@@ -70,7 +75,8 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
         alone = settings.calibration.probes * settings.times_uploads
         probing_s = _probing_s(planner, plan.x_m, alone)
         rig_s, real_s = rig_s + probing_s, real_s + probing_s + train_s
-    return Forecast(moves if rig.carriage else [], rig_s, train_s, real_s, assumptions)
+    moves = moves if rig.carriage else []
+    return Forecast(moves, rig_s, train_s, real_s, assumptions, inputs.needs)
 
 
 def _probing_s(planner: Planner, x_m: float, alone: int) -> float:
@@ -83,11 +89,12 @@ def _probing_s(planner: Planner, x_m: float, alone: int) -> float:
 
 def check_experiment(settings: ExperimentSettings) -> list[Finding]:
     try:
-        layout = Inputs.of(settings).task.layout
+        inputs = Inputs.of(settings)
+        inputs.needs.check(Path.cwd())
     except PinchlabError as error:
         return [Finding("experiment", "error", str(error))]
-    clients = settings.rig.names
-    load = f"{len(clients)} clients upload {layout.bits / 8e6:.2f} MB each"
+    clients, layout = settings.rig.names, inputs.task.layout
+    load = f"{len(clients)} clients. {inputs.needs.in_words}"
     findings = [Finding("experiment", "ok", load)]
     if settings.serves:
         try:

@@ -36,7 +36,7 @@ def check_time_out(planner: Planner, timeout_s: float) -> None:
     if least_s > timeout_s:
         raise InputError(
             f"the quickest upload would take {seconds(least_s)}, but server.task_timeout_s is "
-            f"{timeout_s:g}, so no update would arrive; raise it, or use a smaller model"
+            f"{timeout_s:g}, so no update would arrive; raise it, or use a codec or a smaller model"
         )
 
 
@@ -67,9 +67,13 @@ def _why_nothing_was_learned(run: Run) -> str:
     if not (run.table("aggregate") or any(event["weights"] for event in run.table("round"))):
         return "the run ended before the strategy first aggregated"
     first, *later = (test["metrics"] for test in run.table("evaluate"))
-    blew_up = [test["loss"] is None or test["loss"] > _DIVERGED * first["loss"] for test in later]
-    # Unlike accuracy, this score is not flattered by always guessing the commonest label.
-    at_chance = later[-1]["macro_f1"] < 1 / len(run.last("join")["label_counts"]) + _CHANCE_MARGIN
+    start, last, labels = first["loss"] or 0.0, later[-1], len(run.last("join")["label_counts"])
+    # A user's own loss may be negative.
+    too_high = start + (_DIVERGED - 1) * abs(start)
+    blew_up = [test["loss"] is None or test["loss"] > too_high for test in later]
+    # Unlike accuracy, macro F1 is not flattered by always guessing the commonest label.
+    skill = last["macro_f1"] - 1 / labels if "macro_f1" in last else last.get("r2") or 0.0
+    at_chance = skill < _CHANCE_MARGIN
     if at_chance and any(blew_up):
         return (
             "training diverged, and the model is no better than chance. Lower local.learning_rate"

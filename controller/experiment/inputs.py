@@ -6,11 +6,13 @@ from typing import Self
 from pinchlab._errors import InputError
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.futility import check_buffer, check_time_out
+from pinchlab.controller.experiment.needs import Needs
 from pinchlab.controller.measuring.sweep import fitter
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
 from pinchlab.controller.policies.guard import Guard
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.fl_runtime.codecs.trial import Trial
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.sampling import mean_compute_s
 from pinchlab.fl_runtime.strategies.loading import make_strategy
@@ -29,6 +31,8 @@ class Inputs:
     planner: Planner
     """It knows only what the files say."""
     policy: Guard
+    trial: Trial
+    needs: Needs
 
     @classmethod
     def of(cls, settings: ExperimentSettings) -> Self:
@@ -37,7 +41,11 @@ class Inputs:
         fitter(settings.calibration)
         task = Task(settings.task, names, seed)
         task.initial_weights()
-        make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
+        rule = make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
+        trial = Trial.of(
+            settings.codec, task.layout, task.learner(names[0]), task.initial_weights()
+        )
+        needs = Needs.of(settings, task.layout.size, trial, rule.needs_start)
         link, ratio = settings.rig.link, settings.optimizer.nu_over_omega
         if efficiency := settings.calibration.efficiency:
             link = link.model_copy(update={"efficiency": efficiency})
@@ -49,7 +57,8 @@ class Inputs:
             nu_over_omega=ratio if isinstance(ratio, float) else None,
             notes=tuple(notes),
         )
-        given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.parking
+        bits = 8 * trial.upload_bytes
+        given = room, bits, knowledge, strategy, settings.optimizer, settings.parking
         follower = settings.motion if settings.placement == "follow" else None
         planner: Planner
         if strategy.synchronous:
@@ -60,7 +69,7 @@ class Inputs:
                 *given, seed, settings.local.irregular(False), follower=follower
             )
         check_time_out(planner.calibrated(saved) if saved else planner, settings.upload_limit_s)
-        return cls(task, saved, planner, Guard(settings.policy, names))
+        return cls(task, saved, planner, Guard(settings.policy, names), trial, needs)
 
 
 def _saved_calibration(settings: ExperimentSettings) -> Calibration | None:

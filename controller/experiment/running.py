@@ -25,7 +25,7 @@ from pinchlab.fl_runtime.checkpoint import read_extra
 _LIBRARIES = ("pinchlab", "numpy", "scipy", "torch", "pyzmq", "pyserial")
 _CHANGEABLE_ON_RESUME = (
     *("rig", "server", "adapt", "rounds", "arrivals", "time_limit_s"),
-    *("target_accuracy", "stop_at_target", "checkpoint_every_s", "calibration"),
+    *("target", "target_accuracy", "stop_at_target", "checkpoint_every_s", "calibration"),
 )
 
 
@@ -43,6 +43,7 @@ def run_experiment(
     refuse_used(folder)
     with ExitStack() as stack:
         assembly = Assembly(settings, stack, cancel)
+        assembly.inputs.needs.check(folder)
         stack.enter_context(lock_folder(folder))
         refuse_used(folder)
         (folder / files.EVENTS).unlink(missing_ok=True)
@@ -74,6 +75,7 @@ def resume_experiment(
         stack.enter_context(lock_folder(folder))
         run = load_run(folder)
         assembly = Assembly(settings, stack, cancel)
+        assembly.inputs.needs.check(folder)
         checkpoint = folder / files.CHECKPOINT
         from_seq = read_extra(checkpoint)["seq"] if checkpoint.exists() else None
         writer = RunWriter(folder, run.manifest, observer)

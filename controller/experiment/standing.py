@@ -34,7 +34,7 @@ class Standing:
         self.planner = planner
         self.snr_db: dict[str, float] = {}
         self.air_s: dict[str, float] = {}
-        """Each client's expected upload of a whole model, alone on the band."""
+        """Each client's expected upload of one update, alone on the band."""
         self.offsets_db: dict[str, float] = {}
         """Changes that the calibration lacks, taken to hold all along the guide."""
         self._airtimes: Airtimes | None = None

@@ -134,7 +134,7 @@ class Planner(ABC):
         return {name: measured_db.get(name, snr_db) for name, snr_db in modelled}
 
     def upload_s(self, snr_db: ArrayLike) -> Floats:
-        """Of a whole model. The clients are along the last axis."""
+        """Of one update. The clients are along the last axis."""
         return self.link.upload_s(self._slowed_bits, snr_db)
 
     def latency_s(self, x_m: float, measured_db: Mapping[str, float]) -> Floats:

@@ -1,7 +1,41 @@
 """The `codec` key of an experiment."""
 
+from typing import Annotated, Any, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from pinchlab._plugins import built_in_or_import_path
 from pinchlab._settings import Settings
 
 
-class CodecSettings(Settings):
-    name: str = "none"
+class Tuning(Settings):
+    """A key that the named built-in codec lacks is ignored, so that a study can vary the name."""
+
+    bits: Annotated[int, Field(ge=2, le=8)] = 8
+    fraction: Annotated[float, Field(gt=0, le=1)] = 0.01
+    error_feedback: bool = True
+
+
+class CodecSettings(Tuning):
+    name: Annotated[str, built_in_or_import_path("none", "quantize", "top_k")] = "none"
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def is_own(self) -> bool:
+        return ":" in self.name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_or_nothing(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else {} if given is None else given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.model_fields_set and "name" not in self.model_fields_set:
+            raise ValueError("give its name too: quantize, top_k or file.py:Class")
+        if self.options and not self.is_own:
+            raise ValueError(f"options are for a codec of your own; {self.name} takes none")
+        tuned = [key for key, usual in Tuning() if getattr(self, key) != usual]
+        if tuned and self.is_own:
+            raise ValueError(f"{tuned[0]} is for a built-in codec; give yours its keys as options")
+        return self

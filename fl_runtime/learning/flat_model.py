@@ -22,7 +22,8 @@ class FlatModel:
             role = _role(name, tensor)
             dtype = str(tensor.dtype).removeprefix("torch.")
             entries.setdefault(id(tensor), Entry(name, tuple(tensor.shape), dtype, role))
-        self.layout = Layout(entries.values())
+        frozen = (entries.get(id(p)) for p in module.parameters() if not p.requires_grad)
+        self.layout = Layout(entries.values(), (entry.name for entry in frozen if entry))
         if self.layout.size > MAX_VALUES:
             raise ValueError(f"it has more than the limit of {MAX_VALUES:,} values")
 

@@ -12,7 +12,13 @@ from typing import Any, TypeVar
 import zmq
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
+from pinchlab._settings import validate
 from pinchlab._sockets import ConnectKeys, Context, Socket, connect, is_loopback
+from pinchlab.fl_runtime.codecs.packing import Packing
+from pinchlab.fl_runtime.codecs.protocol import BadUpdate
+from pinchlab.fl_runtime.codecs.recipe import Recipe
+from pinchlab.fl_runtime.codecs.sender import Sender
+from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
 from pinchlab.fl_runtime.transport import Learner, Order
@@ -44,6 +50,8 @@ class Host:
     is not mistaken for upload time."""
     say: Callable[[str, str], None] = lambda client, text: None
     cancel: Event = field(default_factory=Event)
+    codec: CodecSettings = field(default_factory=CodecSettings)
+    """What this host's user named, for a run whose codec is not built in."""
 
 
 def run_clients(host: Host, routes: Mapping[str, str]) -> None:
@@ -78,6 +86,8 @@ class _Client:
         self._route = route
         self._has_joined = False
         self._last_said = ""
+        self._run: str | None = None
+        self._sender: Sender | None = None
 
     def run(self) -> None:
         while not self._host.cancel.is_set():
@@ -105,12 +115,16 @@ class _Client:
         offer = self._request(control, wire.Ask(), wire.Offer)
         with _LEARNING:
             learner = self._host.learner_for(self._name, offer.share)
+            # The codec's memory outlasts a lost connection, but not its server.
+            if offer.run != self._run:
+                self._sender, self._run = _sender_for(offer, self._host.codec), offer.run
         hello = wire.Hello(
             run=offer.run,
             client=self._name,
             layout=learner.layout_digest,
             label_counts=learner.label_counts,
             takes_turns=True,
+            packs=True,
         )
         welcome = self._request(control, hello, wire.Welcome)
         token, route = welcome.token, self._route
@@ -120,7 +134,9 @@ class _Client:
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
-        _Membership(self._host, self._name, token, offer).serve(control, data, learner)
+        _Membership(self._host, self._name, token, offer, self._sender).serve(
+            control, data, learner
+        )
 
     def _connect(self, sockets: ExitStack, address: str, max_bytes: int) -> Socket:
         socket = sockets.enter_context(self._context.socket(zmq.DEALER))
@@ -149,8 +165,11 @@ class _Client:
 class _Membership:
     """One stay in one run. Heartbeats have their own thread and socket, so they never wait."""
 
-    def __init__(self, host: Host, name: str, token: str, offer: wire.Offer) -> None:
+    def __init__(
+        self, host: Host, name: str, token: str, offer: wire.Offer, sender: Sender | None
+    ) -> None:
         self._host, self._name, self._token, self._offer = host, name, token, offer
+        self._sender = sender
         self._ordered_at = 0.0
         self._held_task: int | None = None
         self._ended = Event()
@@ -175,8 +194,10 @@ class _Membership:
         try:
             with _LEARNING:
                 result = learner.train(order)
+                result = self._sender.pack(order, result) if self._sender else result
         except Exception as error:
-            named = "" if isinstance(error, PinchlabError) else f"{type(error).__name__}: "
+            in_words = isinstance(error, PinchlabError | BadUpdate)
+            named = "" if in_words else f"{type(error).__name__}: "
             failed = wire.Failed(token=self._token, task=order.task, reason=f"{named}{error}")
             _send(data, wire.encode(failed))
             return None
@@ -199,7 +220,7 @@ class _Membership:
         while self._held_task == order.task:
             if newer := self._next_order(data, math.inf):
                 return newer
-        _send(data, wire.encode(update, result.weights))
+        _send(data, wire.encode(update, result.weights, result.packed))
         return None
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
@@ -218,6 +239,8 @@ class _Membership:
                 now = time.perf_counter()
                 self._ordered_at = min(now, train.sent_s) if self._host.shares_clock else now
                 self._held_task = train.task if train.held else None
+                if self._sender:
+                    self._sender.confirm(train.used)
             elif isinstance(train, wire.Go) and train.task == self._held_task:
                 self._held_task = None
             # Only a client that was busy can have a backlog.
@@ -239,6 +262,15 @@ class _Membership:
         except Exception as cause:
             self._cause = cause
             self._ended.set()
+
+
+def _sender_for(offer: wire.Offer, codec: CodecSettings) -> Sender | None:
+    if offer.recipe is None:
+        return None
+    packing = Packing(validate(offer.recipe, Recipe, "the server's codec"), codec)
+    if packing.size != offer.size:
+        raise wire.Malformed(f"a recipe for {packing.size:,} weights, not {offer.size:,}")
+    return Sender(packing)
 
 
 def _is_refusal(end: Exception) -> bool:

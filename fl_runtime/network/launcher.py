@@ -13,6 +13,7 @@ from pinchlab._children import start_child, stop_child
 from pinchlab._errors import InputError, PinchlabError, RunError
 from pinchlab._settings import Settings
 from pinchlab._sockets import ConnectKeys
+from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.settings import TaskSettings
 
 MAX_FORKED = 32
@@ -25,6 +26,7 @@ class Job(Settings):
     """The one line that a launcher reads."""
 
     task: TaskSettings
+    codec: CodecSettings
     clients: tuple[str, ...]
     seed: int
     address: str
@@ -53,6 +55,7 @@ class LocalClients:
         names: Sequence[str],
         address: str,
         keys: ConnectKeys | None = None,
+        codec: CodecSettings | None = None,
     ) -> None:
         """Start those in `names`. `clients` names everyone, since it fixes the partition."""
         fork = can_fork(task)
@@ -61,6 +64,7 @@ class LocalClients:
         for part in [groups] if fork and groups else [(group,) for group in groups]:
             job = Job(
                 task=task,
+                codec=codec or CodecSettings(),
                 clients=tuple(clients),
                 seed=seed,
                 address=address,

@@ -72,7 +72,9 @@ def _serve(job: Job, task: Task, names: Sequence[str], reports: _Reports) -> NoR
     learners[first].train(Order(first, 0, task.initial_weights(), seed=0, measure=True))
     for name in names:
         reports.send(ready=name, pid=os.getpid())
-    host = Host(job.address, lambda name, _: learners[name], job.keys, shares_clock=True)
+    host = Host(
+        job.address, lambda name, _: learners[name], job.keys, shares_clock=True, codec=job.codec
+    )
     run_clients(host, dict.fromkeys(names, job.address))
     os._exit(0)
 

@@ -6,10 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.sparing import Sparing
-from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Order, Refused, Trained
+from pinchlab.fl_runtime.transport import NO_WEIGHTS, Arrival, Joined, Left, Order, Refused, Trained
 
 _FASTEST_HEARTBEAT_S = 0.5
 _HEARTBEATS_PER_S = 200
@@ -40,6 +43,7 @@ class Roster:
         layout_digest: str,
         size: int,
         share: dict[str, Any] | None,
+        recipe: Recipe | None,
         post: Post,
         report: Callable[[Report], None],
     ) -> None:
@@ -48,6 +52,7 @@ class Roster:
         self._clients = frozenset(clients)
         self._layout = layout_digest
         self._size = size
+        self._packs = recipe is not None
         self._post = post
         self._report = report
         self._by_name: dict[str, _Member] = {}
@@ -66,6 +71,7 @@ class Roster:
                 heartbeat_s=self.heartbeat_s,
                 liveness_timeout_s=settings.liveness_timeout_s,
                 share=share,
+                recipe=recipe.model_dump(mode="json") if recipe else None,
             )
         )
 
@@ -154,6 +160,12 @@ class Roster:
                 "its tensors differ in name, shape or type"
             )
             self._turn_away(connection, name, "layout", reason)
+        elif self._packs and not hello.packs:
+            reason = (
+                f"the pinchlab of {name} is too old for this run, which has a codec, frozen "
+                "parameters or a half-precision model; upgrade it"
+            )
+            self._turn_away(connection, name, "packing", reason)
         elif holder and self._post(holder.control, _PING):
             reason = f"another connection is already joined as {name}"
             self._say_bye(connection, wire.Bye(why="retry", reason=reason))
@@ -184,11 +196,13 @@ class Roster:
             self._report(Refused(client, f"its training failed: {header.reason}", task))
             return
         try:
-            weights = wire.weights_in(payload, self._size)
+            weights = NO_WEIGHTS if self._packs else wire.weights_in(payload, self._size)
         except wire.Malformed as error:
             self._report(Refused(client, f"an update of the wrong size: {error}", task))
             return
-        result = Trained(weights, header.loss, header.gradient_norm)
+        # The dispatcher unpacks it: a slow decoder must not hold up heartbeats and timing.
+        packed = np.frombuffer(payload, np.uint8) if self._packs else None
+        result = Trained(weights, header.loss, header.gradient_norm, packed)
         self._report(Arrival(client, task, result, header.compute_s, 0.0, bits=result.bits))
 
     def _drop(self, member: _Member, reason: str) -> None:

@@ -18,6 +18,7 @@ import zmq
 
 from pinchlab._errors import InputError, RunError, check_cancel
 from pinchlab._sockets import ConnectKeys, Listener, ListenKeys, create_keys, split_address
+from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
@@ -47,6 +48,7 @@ class Server(Transport):
         shared_band: bool = False,
         relay: Callable[[str], Mapping[str, str]] | None = None,
         share: dict[str, Any] | None = None,
+        recipe: Recipe | None = None,
         cancel: threading.Event | None = None,
         tell_time: TellTime = lambda _: math.inf,
     ) -> None:
@@ -58,10 +60,11 @@ class Server(Transport):
         self._clients_hold = paced is None
         """A paced update crosses the LAN at once, and waits for its turn here."""
         self._held: dict[str, Order] = {}
+        self._used: dict[str, int] = {}
         self._started = time.perf_counter()
         self._timeline = Timeline(paced, shared_band)
         self._roster = Roster(
-            settings, clients, layout_digest, size, share, self._post, self._report
+            settings, clients, layout_digest, size, share, recipe, self._post, self._report
         )
         self._orders: queue.SimpleQueue[tuple[Order, list[wire.Buffer]]] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[tuple[Report, float]] = queue.SimpleQueue()
@@ -99,6 +102,7 @@ class Server(Transport):
                 measure=order.measure,
                 sent_s=self._started + now_s,
                 held=order.held,
+                used=self._used.get(order.client),
             )
             self._queue(order, wire.encode(header, order.weights))
 
@@ -110,6 +114,9 @@ class Server(Transport):
     def withdraw(self, client: str) -> None:
         self._held.pop(client, None)
         self._timeline.withdraw(client, self.now_s())
+
+    def confirm(self, client: str, task: int) -> None:
+        self._used[client] = task
 
     def elapse(self, seconds: float) -> None:
         self._take_reports()

@@ -1,4 +1,4 @@
-"""The messages: one frame of JSON, and for a model a second frame of little-endian float32."""
+"""The messages: one frame of JSON, and a second for a model or a packed update."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from pinchlab._settings import FORMAT_VERSION, Name
-from pinchlab.fl_runtime.transport import Weights
+from pinchlab.fl_runtime.transport import Packed, Weights
 
 MAX_HEADER_BYTES = 4 * 2**20
 MAX_WEIGHTS = 2**28
@@ -69,6 +69,8 @@ class Offer(_Header):
     heartbeat_s: float = Field(ge=0.01, le=SLOWEST_HEARTBEAT_S)
     liveness_timeout_s: _Seconds
     share: dict[str, Any] | None = None
+    recipe: dict[str, Any] | None = None
+    """How to pack updates. With none, an update is the whole model."""
 
 
 class Hello(_Header):
@@ -82,6 +84,8 @@ class Hello(_Header):
     label_counts: tuple[_Count, ...] = Field(max_length=MAX_LABELS)
     takes_turns: bool = False
     """Whether it heeds `held`, which the first release does not."""
+    packs: bool = False
+    """Whether it heeds `recipe`, likewise."""
 
 
 class Welcome(_Header):
@@ -125,6 +129,8 @@ class Train(_Header):
     """On the monotonic clock of the server's host."""
     held: bool = False
     """Keep the update until `Go`."""
+    used: int | None = None
+    """The last task of this client whose update the strategy took."""
 
 
 class Go(_Header):
@@ -135,7 +141,7 @@ class Go(_Header):
 
 
 class Update(_Header):
-    """Client: the answer to an order. The weights follow."""
+    """Client: the answer to an order. The weights follow, whole or packed."""
 
     kind: Literal["update"] = "update"
     token: _Token
@@ -171,9 +177,13 @@ def frame_limit(size: int) -> int:
     return 2 * size * WEIGHT.itemsize + MAX_HEADER_BYTES
 
 
-def encode(header: Header, weights: Weights | None = None) -> list[Buffer]:
+def encode(
+    header: Header, weights: Weights | None = None, packed: Packed | None = None
+) -> list[Buffer]:
     frames: list[Buffer] = [header.model_dump_json().encode()]
-    if weights is not None:
+    if packed is not None:
+        frames.append(packed.data)
+    elif weights is not None:
         frames.append(np.ascontiguousarray(weights, WEIGHT).view(np.uint8).data)
     return frames
 

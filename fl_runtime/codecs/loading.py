@@ -1,0 +1,38 @@
+"""From a recipe to its codec. Code runs only if this host's own user named it."""
+
+from pinchlab._errors import InputError
+from pinchlab.fl_runtime.codecs.protocol import Codec
+from pinchlab.fl_runtime.codecs.quantize import Quantize
+from pinchlab.fl_runtime.codecs.recipe import Recipe, signature
+from pinchlab.fl_runtime.codecs.settings import CodecSettings
+from pinchlab.fl_runtime.codecs.top_k import TopK
+from pinchlab.fl_runtime.own_code import blaming, call_own
+
+
+def make_codec(recipe: Recipe, here: CodecSettings) -> Codec | None:
+    match recipe.codec:
+        case "none":
+            return None
+        case "quantize":
+            return Quantize(recipe.bits)
+        case "top_k":
+            return TopK(recipe.fraction, recipe.error_feedback)
+        case "own":
+            return _own(recipe, here)
+
+
+def _own(recipe: Recipe, here: CodecSettings) -> Codec:
+    name = recipe.own.partition(" ")[0]
+    if not here.name.endswith(f":{name}"):
+        raise InputError(f"this run has a codec of its own: give --codec FILE.py:{name}")
+    if signature(here) != recipe.own:
+        raise InputError(
+            f"the options of codec {name} are not the server's: "
+            "give the same with --set codec.options.KEY=VALUE"
+        )
+    shapes = [tensor.shape for tensor in recipe.tensors if tensor.route == "encoded"]
+    with blaming(f"codec {here.name}", InputError):
+        codec = call_own(here.name, {"shapes": shapes}, here.options)
+    if not isinstance(codec, Codec):
+        raise InputError(f"codec {here.name}: derive it from pinchlab.Codec")
+    return codec

@@ -1,0 +1,28 @@
+"""What a codec is given and what it returns. Codecs do no I/O."""
+
+from abc import abstractmethod
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from pinchlab.fl_runtime.transport import Weights
+
+Memory = dict[str, Any]
+"""What one client keeps between tasks: JSON's own values, with NumPy arrays anywhere among them."""
+
+
+@runtime_checkable
+class Codec(Protocol):
+    """An update is the change in the trainable parameters, as one flat float32 vector."""
+
+    @abstractmethod
+    def encode(self, update: Weights, memory: Memory, rng: np.random.Generator) -> bytes:
+        """Runs on the client. Changes to `memory` last only if the server uses this update."""
+
+    @abstractmethod
+    def decode(self, payload: bytes, size: int) -> Weights:
+        """Runs on the server, and gives `size` values. Any error fails this task alone."""
+
+
+class BadUpdate(ValueError):
+    """An update cannot be sent, or cannot be read. Its task fails, and the run goes on."""

@@ -1,0 +1,70 @@
+"""One real update, packed and unpacked before a run: its size for the plan, and any fault now."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab.fl_runtime.checkpoint import split_arrays
+from pinchlab.fl_runtime.codecs.packing import Packing
+from pinchlab.fl_runtime.codecs.protocol import BadUpdate
+from pinchlab.fl_runtime.codecs.recipe import Recipe
+from pinchlab.fl_runtime.codecs.sender import Sender
+from pinchlab.fl_runtime.codecs.settings import CodecSettings
+from pinchlab.fl_runtime.layout import Layout
+from pinchlab.fl_runtime.strategies.vectors import norm
+from pinchlab.fl_runtime.transport import Learner, Order, Packed, Trained, Weights
+
+
+@dataclass(frozen=True)
+class Trial:
+    upload_bytes: int
+    memory_bytes: int = 0
+    """What each client's codec keeps."""
+    packing: Packing | None = None
+    """None if an update is the whole model as float32."""
+    sample: Packed | None = None
+
+    @classmethod
+    def of(cls, codec: CodecSettings, layout: Layout, learner: Learner, start: Weights) -> Self:
+        if Recipe.of(codec, layout, layout.frozen).is_plain:
+            return cls(start.nbytes)
+        order = Order("", 0, start, seed=0)
+        trained = learner.train(order)
+        recipe = Recipe.of(codec, layout, _unmoved(layout, start, trained.weights))
+        if recipe.is_plain:
+            return cls(start.nbytes)
+        packing = Packing(recipe, codec)
+        try:
+            sample, memory_bytes = _rehearse(packing, order, trained)
+        except BadUpdate as error:
+            raise InputError(f"a trial task failed before the run: {error}") from error
+        return cls(sample.size, memory_bytes, packing, sample)
+
+
+def _unmoved(layout: Layout, start: Weights, trained: Weights) -> set[str]:
+    """A model may move a parameter by hand, with no gradient, as it does a moving average."""
+    places = {name: layout.places[name] for name in layout.frozen}
+    return {name for name, at in places.items() if np.array_equal(start[at], trained[at])}
+
+
+def _rehearse(packing: Packing, order: Order, trained: Trained) -> tuple[Packed, int]:
+    """The same task twice, as after a withdrawal. The two must agree, or no run would repeat."""
+    sender, server = Sender(packing.twin()), packing.twin()
+    sample, again = (sender.pack(order, trained).packed for _ in range(2))
+    assert sample is not None and again is not None
+    if not math.isfinite(norm(first := server.unpack(sample, order.weights))):
+        raise BadUpdate("the codec decodes its own payload to NaN or huge values")
+    if not np.array_equal(first, server.unpack(again, order.weights)):
+        raise BadUpdate(
+            "the codec gave two answers to one update: keep its state in `memory`, "
+            "not on the object, and draw random numbers from `rng`"
+        )
+    sender.confirm(order.task)
+    try:
+        arrays = split_arrays(sender.memory)[1]
+    except (TypeError, ValueError) as error:
+        raise BadUpdate(f"the codec's memory cannot be checkpointed: {error}") from error
+    return sample, sum(array.nbytes for array in arrays.values())
