@@ -1,6 +1,5 @@
 """The strict base of every settings file, and loaders whose errors name the line and the key."""
 
-import difflib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from pydantic_core import ErrorDetails
 
 from pinchlab._errors import InputError
 from pinchlab._files import read_text, write_json
+from pinchlab._words import likely_meant
 from pinchlab._yaml import line_of, parse_yaml
 
 FORMAT_VERSION = 1
@@ -53,9 +53,9 @@ class Settings(BaseModel):
             )
         for key in given:
             if key not in cls.model_fields:
-                close = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
+                meant = likely_meant(str(key), cls.model_fields)
                 known = ", ".join(cls.model_fields)
-                hint = f"did you mean {close[0]}?" if close else f"the keys here are {known}"
+                hint = f"did you mean {meant}?" if meant else f"the keys here are {known}"
                 raise _BadKey(str(key), f"unknown key; {hint}")
         return given
 
@@ -186,7 +186,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
         key, equals, value = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as seed=3")
-        changes[key.strip()] = parse_yaml(value, f"--set {key}")
+        changes[key.strip()] = parse_yaml(value, f"--set {key}", key.strip())
     return changes
 
 

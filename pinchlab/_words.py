@@ -1,9 +1,11 @@
 """Numbers and names as a reader wants them."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 
 NOTHING = "\N{EN DASH}"
 _MOST_NAMES = 8
+_LEAST_LIKENESS = 0.75
 
 
 def number(value: float | None, form: str = ".3g", unit: str = "") -> str:
@@ -39,6 +41,14 @@ def name_list(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 2], f"{len(names) - _MOST_NAMES + 2} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def likely_meant(typed: str, names: Iterable[str]) -> str | None:
+    """The name that was mistyped, or given without its unit. A wrong guess is worse than none."""
+    known, typed = {name.lower(): name for name in names}, typed.lower()
+    longer = [name for name in known if name.startswith(f"{typed}_")]
+    close = difflib.get_close_matches(typed, known, 1, _LEAST_LIKENESS) or longer
+    return known[close[0]] if len(close) == 1 else None
 
 
 def change(value: float, reference: float, less: str = "lower", more: str = "higher") -> str:

@@ -10,6 +10,7 @@ from pinchlab._errors import InputError
 
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
+_SWITCH = re.compile(r"yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
 
 
 class _Loader(yaml.SafeLoader):
@@ -50,10 +51,14 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
-def parse_yaml(text: str, place: str) -> Any:
+def parse_yaml(text: str, place: str, key: str = "") -> Any:
+    """`key` is the dotted key whose value the text is, if it is not a whole file."""
     try:
-        _check_size(yaml.compose(text, _Loader), place)
-        return yaml.load(text, _Loader)
+        if (root := yaml.compose(text, _Loader)) is None:
+            return None
+        _check_size(root, place)
+        _mark_switches(root, _is_option(key))
+        return _Loader("").construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " (the file has non-breaking spaces; retype them)" if "\xa0" in text else ""
@@ -64,7 +69,7 @@ def parse_yaml(text: str, place: str) -> Any:
         raise InputError(f"{place}: not YAML: {error}") from error
 
 
-def _check_size(root: yaml.Node | None, place: str) -> None:
+def _check_size(root: yaml.Node, place: str) -> None:
     """Aliases can make a few lines expand without bound."""
     pending = [root]
     for _ in range(MAX_VALUES):
@@ -78,6 +83,27 @@ def _check_size(root: yaml.Node | None, place: str) -> None:
         if len(pending) > MAX_VALUES:
             break
     raise InputError(f"{place}: more than the limit of {MAX_VALUES:,} values")
+
+
+def _is_option(key: object) -> bool:
+    return isinstance(key, str) and "options" in key.split(".")
+
+
+def _mark_switches(root: yaml.Node, in_options: bool) -> None:
+    """A bare `no` may be a name, so it stays text until a key's type decides. Options have none."""
+    pending = [(root, in_options)]
+    while pending:
+        node, inside = pending.pop()
+        if isinstance(node, yaml.MappingNode):
+            pending += [(value, inside or _is_option(key.value)) for key, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            pending += [(item, inside) for item in node.value]
+        elif inside and isinstance(node, yaml.ScalarNode) and _is_bare_switch(node):
+            node.tag = "tag:yaml.org,2002:bool"
+
+
+def _is_bare_switch(node: yaml.ScalarNode) -> bool:
+    return node.style is None and bool(_SWITCH.fullmatch(node.value))
 
 
 def line_of(text: str, keys: Sequence[str | int]) -> int | None:

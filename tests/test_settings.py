@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import JsonValue
 
 from pinchlab._errors import InputError, RunError
 from pinchlab._files import csv_text, unguard_cell, write_atomically
@@ -22,6 +23,9 @@ class Example(Document):
     span_m: tuple[float, float] = (0.0, 1.0)
     file: SettingsPath | None = None
     clients: tuple[Client, ...] = ()
+    compute_s: float = 0.0
+    options: JsonValue = None
+    grid: JsonValue = None
 
 
 @pytest.fixture
@@ -40,6 +44,14 @@ def test_numbers_and_names_mean_what_was_typed(load):
     assert [client.name for client in example.clients] == ["007", "no", "3"]
 
 
+def test_a_bare_yes_or_no_is_a_switch_in_options_and_only_there(load):
+    text = "options: {bias: no, on: [Yes, {deep: OFF}], quoted: 'no', word: none}\n"
+    example = load(text + "grid: {model.options.bias: [on, no], name: no}", "options.set=off")
+    switches = {"bias": False, "on": [True, {"deep": False}], "set": False}
+    assert example.options == switches | {"quoted": "no", "word": "none"}
+    assert example.grid == {"model.options.bias": [True, False], "name": "no"}
+
+
 def test_windows_files_and_relative_paths(load, tmp_path):
     assert load("\ufeffcount: 2\r\nfile: a/b.csv\r\n").file == tmp_path / "a" / "b.csv"
 
@@ -54,6 +66,8 @@ BOMB = "a0: &a0 [1,1,1,1,1,1,1,1,1,1]\n" + "".join(
     [
         ("count: 1\ncount: 2", "line 2: the key 'count' appears twice"),
         ("count: 1\ncarier_hz: 2", "line 2: carier_hz: unknown key; did you mean carrier_hz"),
+        ("span: 2", "did you mean span_m"),
+        ("compression: 2", "unknown key; the keys here are"),
         ("carrier_hz: .nan", "line 1: carrier_hz: should be a finite number"),
         ("carrier_hz: true", "not true or false"),
         ("span_m: [0, true]", "not true or false"),

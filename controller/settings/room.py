@@ -1,6 +1,5 @@
 """The keys that rig files and problem files share: the guide, the link and a client's place."""
 
-import difflib
 import math
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -21,7 +20,7 @@ from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab._radio_link import Access, Rates
 from pinchlab._settings import Name, NonNegative, Settings, folder_of
-from pinchlab._words import name_list
+from pinchlab._words import likely_meant, name_list
 from pinchlab.calibration.channel.equation import free_space_db
 from pinchlab.calibration.channel.model import Typed
 from pinchlab.calibration.files.rates import read_rates
@@ -68,8 +67,8 @@ def check_sampling(sampling: Sampling, clients: Collection[str]) -> None:
         return
     for name in sampling:
         if name not in clients:
-            close = difflib.get_close_matches(name, clients, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"there are {name_list([*clients])}"
+            meant = likely_meant(name, clients)
+            hint = f"did you mean {meant}?" if meant else f"there are {name_list([*clients])}"
             raise InputError(f"sampling: no client is named {name!r}; {hint}")
     if missing := [name for name in clients if name not in sampling]:
         raise InputError(
