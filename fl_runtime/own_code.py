@@ -1,8 +1,8 @@
-"""A fault in a user's model, data loader, strategy or policy becomes a message that locates it."""
+"""Calling a user's code. A fault in it becomes a message that locates it."""
 
 import inspect
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,5 +31,15 @@ def fault_text(what: str, error: BaseException, doing: str = "") -> str:
 def call_own(import_path: str, offered: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
     """Call it with the user's options, and with those of `offered` that it names."""
     function = load_object(import_path)
+    return function(**named_by(function, offered) | dict(options))
+
+
+def named_by(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
     named = inspect.signature(function).parameters
-    return function(**{key: offered[key] for key in offered if key in named} | dict(options))
+    return {key: value for key, value in offered.items() if key in named}
+
+
+def taken_by(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that it names, or all of them if it takes any keyword."""
+    kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+    return dict(offered) if inspect.Parameter.VAR_KEYWORD in kinds else named_by(function, offered)

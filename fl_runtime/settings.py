@@ -1,5 +1,6 @@
 """What is learned, from which data, and by which aggregation rule."""
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -11,8 +12,15 @@ from pinchlab._settings import Name, NonNegative, Positive, Settings, SettingsPa
 MAX_CLASSES = 10_000
 DEFAULT_STEPS = 10
 DEFAULT_RARE_LABELS = (5, 8)
+OPTIMIZERS = ("sgd", "adam", "adamw")
+LOSSES = ("cross_entropy", "mse")
 SYNCHRONOUS = ("fedavg", "qfedavg")
 ASYNCHRONOUS = ("fedfa", "fedbuff", "ca2fl", "fedraw")
+# Torch's own. SGD's rate would throw Adam far off.
+_OPTIMIZER_DEFAULTS = {
+    "adam": {"learning_rate": 1e-3},
+    "adamw": {"learning_rate": 1e-3, "weight_decay": 1e-2},
+}
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Label = Annotated[int, Field(ge=0, lt=MAX_CLASSES)]
@@ -24,7 +32,13 @@ class DataSettings(Settings):
     """IDX, CIFAR-10 or NPZ files. With no path and no loader: the shipped Fashion-MNIST subset."""
     loader: ImportPath | None = None
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    input_key: Name | None = None
+    target_key: Name | None = None
+    """Both are for a loader whose samples are dicts."""
+    task: Literal["classification", "regression"] = "classification"
     classes: Annotated[int, Field(ge=2, le=MAX_CLASSES)] | None = None
+    band_edges: Annotated[tuple[float, ...], Field(min_length=1, max_length=999)] | None = None
+    """Under regression, a sample's label is the band that its target lies in."""
     partition: Literal["dirichlet", "rare", "iid"] = "dirichlet"
     alpha: Annotated[float, Field(ge=1e-3, le=1e6)] = 0.3
     samples_per_client: Count | None = None
@@ -36,6 +50,10 @@ class DataSettings(Settings):
         default_factory=dict
     )
     """Client to the labels that it claims to hold, in place of its true ones."""
+
+    @property
+    def regression(self) -> bool:
+        return self.task == "regression"
 
     @property
     def labels_counted_rare(self) -> tuple[int, ...]:
@@ -58,6 +76,12 @@ class DataSettings(Settings):
             raise ValueError("options are passed to a loader, and none is given")
         if self.partition == "rare" and not self.labels_counted_rare:
             raise ValueError("the rare partition needs at least one of rare_labels")
+        if self.regression and self.classes:
+            raise ValueError("a regression has no classes; band_edges stands in for them")
+        if self.band_edges and not self.regression:
+            raise ValueError("band_edges is for task: regression")
+        if any(low > high for low, high in pairwise(self.band_edges or ())):
+            raise ValueError("band_edges must rise")
         return self
 
 
@@ -85,6 +109,13 @@ class LocalSettings(Settings):
     steps: Count | None = None
     epochs: Count | None = None
     batch_size: Count = 32
+    optimizer: Annotated[str, built_in_or_import_path(*OPTIMIZERS)] = "sgd"
+    loss: Annotated[str, built_in_or_import_path(*LOSSES)] | None = None
+    """None is the one that suits the task."""
+    train: ImportPath | None = None
+    """In place of the plain loop over the batches."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Each goes to whichever of the user's own optimizer, loss and loop takes it."""
     learning_rate: Annotated[float, Field(ge=1e-12, le=1e6)] = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     weight_decay: Annotated[float, Field(ge=0, le=1e6)] = 0.0
@@ -95,9 +126,26 @@ class LocalSettings(Settings):
     timing: Literal["auto", "steady", "irregular"] = "auto"
     rare_slowdown: Annotated[float, Field(gt=0, le=1e4)] = 1.0
 
+    @property
+    def own_code(self) -> dict[str, str]:
+        """The keys that name code of the user's own, and its import paths."""
+        named = {"optimizer": self.optimizer, "loss": self.loss, "train": self.train}
+        return {key: name for key, name in named.items() if name and ":" in name}
+
+    @property
+    def plain_sgd(self) -> bool:
+        return self.optimizer == "sgd" and not self.train
+
     def irregular(self, synchronous: bool) -> bool:
         """Whether compute times are exponential about their means."""
         return self.timing == "irregular" or (self.timing == "auto" and not synchronous)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_optimizer(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return _OPTIMIZER_DEFAULTS.get(str(given.get("optimizer")).lower(), {}) | given
 
     @field_validator("compute_s", mode="before")
     @classmethod
@@ -112,6 +160,10 @@ class LocalSettings(Settings):
             raise ValueError("give steps or epochs, not both")
         if self.compute_s and self.compute_s[0] > self.compute_s[1]:
             raise ValueError("compute_s is [least, most]")
+        if self.momentum and self.optimizer in ("adam", "adamw"):
+            raise ValueError(f"momentum is for sgd; {self.optimizer} keeps averages of its own")
+        if self.options and not self.own_code:
+            raise ValueError("options are for an optimizer, a loss or a train of your own")
         return self
 
 
@@ -119,6 +171,18 @@ class TaskSettings(Settings):
     data: DataSettings = Field(default_factory=DataSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     local: LocalSettings = Field(default_factory=LocalSettings)
+    metrics: dict[str, ImportPath] = Field(default_factory=dict)
+    """The user's own, which only the server runs."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_loss(self.local, self.data)
+        return self
+
+
+def check_loss(local: LocalSettings, data: DataSettings) -> None:
+    if data.regression and local.loss == "cross_entropy":
+        raise ValueError("local.loss: cross_entropy needs labels, and data.task is regression")
 
 
 class StrategySettings(Settings):

@@ -12,6 +12,8 @@ from rich.progress import (
 )
 
 from pinchlab.controller.cli.output import stderr, warn
+from pinchlab.controller.records.run import metrics_of
+from pinchlab.controller.settings.goal import shown
 
 _TITLES = {
     "join": "Clients joining",
@@ -45,7 +47,7 @@ class RunProgress:
         )
         self._bar: TaskID | None = None
         self._train_bar: TaskID | None = None
-        self._stage = ""
+        self._stage = self._metric = ""
         self.said: list[str] = []
 
     def __call__(self, event: dict[str, Any]) -> None:
@@ -56,7 +58,8 @@ class RunProgress:
             case "round" if self._train_bar is not None:
                 self._bars.update(self._train_bar, completed=event["round"])
             case "evaluate" if self._train_bar is not None:
-                remark = f"accuracy {event['accuracy']:.1%}"
+                value = metrics_of(event).get(self._metric)
+                remark = f"{self._metric} {shown(self._metric, value)}"
                 self._bars.update(self._train_bar, completed=event["step"], remark=remark)
             case "warning":
                 self._warn_once(event["message"])
@@ -92,7 +95,7 @@ class RunProgress:
         self._bar = self._bars.add_task(title, total=event["total"], remark="")
         self._bars.update(self._bar, completed=event.get("done", 0))
         if self._stage == "train":
-            self._train_bar = self._bar
+            self._train_bar, self._metric = self._bar, event["metric"]
         if not stderr.is_terminal:
             stderr.print(title)
 

@@ -134,11 +134,11 @@ def _print_table(part: str, findings: "Findings") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from pinchlab.controller.studies.figures import SHOWN
+    from pinchlab.controller.studies.figures import shown_scores
 
     rows = {(row.condition, row.metric): row for row in findings.rows}
-    metrics = [name for name in SHOWN if any(metric == name for _, metric in rows)][:3]
-    table = Table("condition", "runs", *map(SHOWN.__getitem__, metrics), box=box.SIMPLE)
+    metrics = dict(list(shown_scores(findings).items())[:3])
+    table = Table("condition", "runs", *metrics.values(), box=box.SIMPLE)
     table.columns[0].overflow = "fold"
     table.title, table.caption = part, f"Means and 95% intervals: {findings.provenance}"
     for condition, seeds in findings.completed.items():
@@ -148,18 +148,19 @@ def _print_table(part: str, findings: "Findings") -> None:
 
 
 def _score(row: "Row | None") -> str:
+    from pinchlab.controller.settings.goal import SHARES
     from pinchlab.controller.studies.statistics import TIME
 
     if row is None:
         return ""
     timed = row.metric == TIME
-    lines = [_interval(row.estimate, ".1f" if timed else ".1%")]
+    form = ".1f" if timed else ".1%" if row.metric in SHARES else ".4g"
+    lines = [_interval(row.estimate, form)]
     if row.missed:
         lines = [f"at least {lines[0]}", f"{row.missed} missed the target"]
     if row.paired:
-        lines.append(
-            f"speed-up {_interval(row.paired, '.2f')}" if timed else _interval(row.paired, "+.1%")
-        )
+        paired = _interval(row.paired, ".2f" if timed else f"+{form}")
+        lines.append(f"speed-up {paired}" if timed else paired)
     return "\n".join(lines)
 
 

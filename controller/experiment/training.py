@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydantic import Field
@@ -18,7 +18,9 @@ from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.policies.guard import PolicyError
 from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
+from pinchlab.controller.records.run import load_run, metrics_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.goal import Goal
 from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
 
 _ARRIVALS_BETWEEN_TESTS = 25
@@ -32,7 +34,6 @@ class Checkpoint(Settings):
     rig: dict[str, Any]
     odd_uploads: dict[str, list[float]]
     tested_step: int | None
-    accuracy: float
     watch: WatchState = Field(default_factory=WatchState)
     patrol: PatrolState = Field(default_factory=PatrolState)
 
@@ -43,17 +44,18 @@ class Schedule:
 
     steps: int
     train_s: float
-    accuracy: float
+    goal: Goal
     test_every: int
     checkpoint_every_s: float
 
     @classmethod
     def of(cls, settings: ExperimentSettings) -> Self:
-        rounds = settings.strategy.synchronous
+        rounds, goal = settings.strategy.synchronous, settings.goal
         return cls(
             steps=settings.steps,
             train_s=settings.time_limit_s or math.inf,
-            accuracy=(settings.target_accuracy or 0) if settings.stop_at_target else math.inf,
+            # A target_accuracy of 0 is no target to report, but it does stop a run.
+            goal=replace(goal, level=(goal.level or 0.0) if settings.stop_at_target else None),
             test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
             checkpoint_every_s=settings.checkpoint_every_s,
         )
@@ -69,7 +71,7 @@ class Training:
     stepper: Stepper
     watch: Watch
     _tested_step: int | None = None
-    _accuracy: float = 0.0
+    _score: float | None = None
     _saved_at: float = 0.0
 
     def restore(self) -> dict[str, Any]:
@@ -78,11 +80,15 @@ class Training:
         extra = self.federation.restore(path)
         if stepper := extra.pop("stepper", None):
             self.stepper.restore(stepper)
+        # The first release kept the last score here. The log has every metric, for any new target.
+        extra.pop("accuracy", None)
+        last_test = load_run(self.writer.folder).last("evaluate")
+        self._score = metrics_of(last_test).get(self.schedule.goal.metric)
         saved = validate(extra, Checkpoint, str(path))
         self.standing.restore(saved.standing)
         self.watch.uploads.odd, self.watch.state = saved.odd_uploads, saved.watch
         self.watch.patrol.state = saved.patrol
-        self._tested_step, self._accuracy = saved.tested_step, saved.accuracy
+        self._tested_step = saved.tested_step
         return saved.rig
 
     def run(self, measured_s: float | None) -> None:
@@ -106,6 +112,7 @@ class Training:
 
     def _announce(self, measured_s: float | None = None) -> None:
         stage = {"name": "train", "total": self.schedule.steps, "done": self.federation.steps}
+        stage["metric"] = self.schedule.goal.metric
         self.writer.emit(
             "stage", stage if measured_s is None else stage | {"measured_s": measured_s}
         )
@@ -114,7 +121,7 @@ class Training:
         return (
             self.federation.steps >= self.schedule.steps
             or self.federation.train_s >= self.schedule.train_s
-            or self._accuracy >= self.schedule.accuracy
+            or self.schedule.goal.is_met(self._score)
         )
 
     @contextmanager
@@ -160,9 +167,10 @@ class Training:
 
     def _test(self) -> None:
         federation, metrics = self.federation, self.federation.metrics()
-        self._tested_step, self._accuracy = federation.steps, metrics.pop("accuracy")
+        self._tested_step, self._score = federation.steps, metrics[self.schedule.goal.metric]
+        accuracy = metrics.pop("accuracy", None)
         progress = {"step": federation.steps, "train_s": federation.train_s}
-        self.writer.emit("evaluate", progress | {"accuracy": self._accuracy, "metrics": metrics})
+        self.writer.emit("evaluate", progress | {"accuracy": accuracy, "metrics": metrics})
 
     def _adapted(self, step: Step) -> bool:
         limits, train_s = self.schedule, self.federation.train_s
@@ -208,7 +216,6 @@ class Training:
             rig=self.meter.rig.state,
             odd_uploads=self.watch.uploads.odd,
             tested_step=self._tested_step,
-            accuracy=self._accuracy,
             watch=self.watch.state,
             patrol=self.watch.patrol.state,
         )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pinchlab._settings import Document
 from pinchlab.calibration.channel.model import Typed
 from pinchlab.controller.settings.experiment import PolicySettings, Uplink
+from pinchlab.controller.settings.goal import Goal, is_regression, main_metrics
 from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
 
 Outcome = Literal["running", "completed", "interrupted", "failed"]
@@ -51,6 +52,23 @@ class Manifest(Document):
     @property
     def target_accuracy(self) -> float | None:
         return self.settings["target_accuracy"]  # type: ignore[no-any-return]
+
+    @property
+    def goal(self) -> Goal:
+        return Goal.of(self.settings)
+
+    @property
+    def main_metrics(self) -> list[str]:
+        return main_metrics(self.settings)
+
+    @property
+    def regression(self) -> bool:
+        return is_regression(self.settings)
+
+    @property
+    def loss(self) -> str:
+        usual = "mse" if self.regression else "cross_entropy"
+        return str(self.settings["local"].get("loss") or usual)
 
     @property
     def placement(self) -> object:

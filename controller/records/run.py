@@ -14,6 +14,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.settings.goal import Goal
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Run:
             "metrics": last_test.get("metrics", {}),
             "steps": last_test.get("step"),
             "train_s": last_test.get("train_s"),
-            "time_to_target_s": time_to(self, self.manifest.target_accuracy or None),
+            "time_to_target_s": time_to(self, self.manifest.goal),
             "predicted_round_time_s": fmean(r["predicted_s"] for r in rounds) if rounds else None,
             "measured_round_time_s": fmean(r["duration_s"] for r in rounds) if rounds else None,
             "lost_clients": _lost_clients(self.events),
@@ -81,9 +82,15 @@ def _lost_clients(events: list[Event]) -> dict[str, str]:
     return {name: event["reason"] for name, event in newest.items() if event["event"] == "leave"}
 
 
-def time_to(run: Run, accuracy: float | None) -> float | None:
-    tests = run.table("evaluate") if accuracy is not None else []
-    return next((test["train_s"] for test in tests if test["accuracy"] >= accuracy), None)
+def metrics_of(test: Event) -> dict[str, Any]:
+    """Every metric of a test or a summary. Each holds the accuracy apart, null in a regression."""
+    accuracy = {} if test.get("accuracy") is None else {"accuracy": test["accuracy"]}
+    return {**accuracy, **test.get("metrics", {})}
+
+
+def time_to(run: Run, goal: Goal) -> float | None:
+    met = (t for t in run.table("evaluate") if goal.is_met(metrics_of(t).get(goal.metric)))
+    return next((test["train_s"] for test in met), None)
 
 
 def load_run(folder: Path | str) -> Run:

@@ -47,7 +47,7 @@ def tiles(evidence: Evidence) -> list[list[Tile]]:
     if evidence.tests:
         last = evidence.tests[-1]
         note = f"after {seconds(last['train_s'])}"
-        found.append(Tile("Accuracy", percent(last["accuracy"]), note))
+        found.append(Tile(evidence.goal.title, evidence.last_score, note))
         if (rare := last["metrics"].get("rare_accuracy")) is not None:
             found.append(Tile("On rare labels", percent(rare), "accuracy at the last test"))
     return [found, [Tile(claim.topic, claim.value, claim.note) for claim in evidence.claims]]
@@ -141,16 +141,17 @@ def _by_design(evidence: Evidence) -> str:
 def _learning(evidence: Evidence) -> str:
     if not evidence.tests:
         return ""
-    last, summary = evidence.tests[-1], evidence.run.summary
+    last, summary, goal = evidence.tests[-1], evidence.run.summary, evidence.goal
     steps = count(last["step"], "arrival" if evidence.asynchronous else "round")
     text = (
-        f"Test accuracy was {percent(last['accuracy'])} after {steps} and "
+        f"Test {goal.metric} was {evidence.last_score} after {steps} and "
         f"{seconds(last['train_s'])} of training."
     )
     if (rare := last["metrics"].get("rare_accuracy")) is not None:
-        text += f" On the rare labels it was {percent(rare)}."
-    if target := evidence.run.manifest.target_accuracy:
+        it = "it" if goal.metric == "accuracy" else "the accuracy"
+        text += f" On the rare labels {it} was {percent(rare)}."
+    if goal.level is not None:
         reached_s = summary["time_to_target_s"]
         outcome = "not reached" if reached_s is None else f"first met at {seconds(reached_s)}"
-        text += f" The target of {percent(target)} was {outcome}."
+        text += f" The target of {goal.show(goal.level)} was {outcome}."
     return text

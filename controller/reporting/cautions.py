@@ -100,6 +100,8 @@ def assumptions(evidence: Evidence) -> Iterator[str]:
             else "The model gives every uploading client the whole bandwidth at once. "
             "Clients that share one band are slower than it says: see link.access."
         )
+    if evidence.run.manifest.regression:
+        yield "This is a regression, so a label is a band of the target: see data.band_edges."
     if evidence.tests:
         yield "This is one run with one seed. For error bars, use pinchlab study."
 

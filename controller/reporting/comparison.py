@@ -3,16 +3,17 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pinchlab._errors import InputError
 from pinchlab._words import NOTHING, name_list, percent, seconds
-from pinchlab.controller.records.run import load_run, time_to
+from pinchlab.controller.records.run import load_run, metrics_of, time_to
 from pinchlab.controller.reporting.answer import ending
 from pinchlab.controller.reporting.cautions import findings
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.figures.run import draw_compared_accuracy
+from pinchlab.controller.reporting.figures.run import draw_compared_learning
 from pinchlab.controller.reporting.page import (
     Page,
     Point,
@@ -22,6 +23,7 @@ from pinchlab.controller.reporting.page import (
     plot,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges, emulation
+from pinchlab.controller.settings.goal import Goal
 
 MOST_RUNS = 50
 
@@ -44,23 +46,23 @@ def write_comparison(folders: Sequence[Path], out: Path) -> Path:
 
 
 def _page(runs: Runs) -> Page:
-    level, why = _common_level(runs)
-    reached_s = {name: time_to(evidence.run, level) for name, evidence in runs.items()}
+    goal, why = _common_goal(runs)
+    reached_s = {name: time_to(evidence.run, goal) for name, evidence in runs.items()}
     tests = {name: evidence.tests for name, evidence in runs.items() if evidence.tests}
-    caveats = [("In the comparison", list(_caveats(runs)))]
+    caveats = [("In the comparison", list(_caveats(runs, goal)))]
     caveats += [
         (name, [*ending(evidence).splitlines()[:1], *findings(evidence)])
         for name, evidence in runs.items()
     ]
-    points = [Point("Speed", _race(reached_s, level, why)), *_realness(runs)]
+    points = [Point("Speed", _race(reached_s, goal, why)), *_realness(runs)]
     sections = [
-        Section("The answer", points=points, tables=[_results(runs, reached_s, level)]),
+        Section("The answer", points=points, tables=[_results(runs, reached_s, goal)]),
         Section("What not to trust", "caution", lists=caveats),
     ]
     if tests:
-        caption = "Accuracy against the time spent training and moving."
-        figure = plot("accuracy", lambda: draw_compared_accuracy(tests, level), caption)
-        sections.append(Section("Accuracy", plots=[figure]))
+        caption = f"{goal.title} against the time spent training and moving."
+        figure = plot("accuracy", lambda: draw_compared_learning(tests, goal), caption)
+        sections.append(Section(goal.title, plots=[figure]))
     differences = _differences(runs)
     differ = any(table.rows for table in differences)
     text = "" if differ else "Nothing: the settings and versions are the same."
@@ -69,18 +71,23 @@ def _page(runs: Runs) -> Page:
     return Page(f"{len(runs)} runs compared", "", sections, list(dict.fromkeys(marks)))
 
 
-def _common_level(runs: Runs) -> tuple[float | None, str]:
-    targets = {evidence.run.manifest.target_accuracy for evidence in runs.values()}
-    if len(targets) == 1 and (target := targets.pop()):
-        return target, "the runs' target"
-    best = [max(test["accuracy"] for test in e.tests) for e in runs.values() if e.tests]
-    return min(best, default=None), "the best that every tested run reached"
+def _common_goal(runs: Runs) -> tuple[Goal, str]:
+    goals = [evidence.goal for evidence in runs.values()]
+    if len(set(goals)) == 1 and goals[0].level is not None:
+        return goals[0], "the runs' target"
+    tests = [list(map(metrics_of, e.tests)) for e in runs.values() if e.tests]
+    shared = [goal for goal in goals if all(goal.metric in each[-1] for each in tests)]
+    goal = shared[0] if shared else Goal("loss", lower_is_better=True)
+    best, worst = (min, max) if goal.lower_is_better else (max, min)
+    curves = ([v for test in each if (v := test[goal.metric]) is not None] for each in tests)
+    level = worst(map(best, filter(None, curves)), default=None)
+    return replace(goal, level=level), "the best that every tested run reached"
 
 
-def _race(reached_s: dict[str, float | None], level: float | None, why: str) -> str:
-    if level is None:
+def _race(reached_s: dict[str, float | None], common: Goal, why: str) -> str:
+    if common.level is None:
         return "No run has been tested yet."
-    goal = f"{percent(level)} accuracy ({why})"
+    goal = f"{common.show(common.level)} {common.metric} ({why})"
     ranked = sorted((time_s, name) for name, time_s in reached_s.items() if time_s is not None)
     if not ranked:
         return f"No run reached {goal}."
@@ -103,7 +110,7 @@ def _realness(runs: Runs) -> list[Point]:
     return [Point(f"What was real in {name_list(names)}", text) for text, names in groups.items()]
 
 
-def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None) -> Table:
+def _results(runs: Runs, reached_s: dict[str, float | None], goal: Goal) -> Table:
     summaries = [evidence.run.summary for evidence in runs.values()]
     columns = {
         "Run": list(runs),
@@ -111,11 +118,11 @@ def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None
         "Strategy": [summary["strategy"] for summary in summaries],
         "Policy": [evidence.policy or NOTHING for evidence in runs.values()],
         "Antenna": [evidence.whereabouts for evidence in runs.values()],
-        f"Time to {percent(level)}": [
-            "not reached" if time_s is None and level is not None else seconds(time_s)
+        f"Time to {goal.show(goal.level)}": [
+            "not reached" if time_s is None and goal.level is not None else seconds(time_s)
             for time_s in reached_s.values()
         ],
-        "Accuracy": [percent(summary["accuracy"]) for summary in summaries],
+        goal.title: [goal.show(metrics_of(summary).get(goal.metric)) for summary in summaries],
         "On rare labels": [percent(s["metrics"].get("rare_accuracy")) for s in summaries],
         "Trained for": [seconds(summary["train_s"]) for summary in summaries],
         "Round time": [seconds(summary["measured_round_time_s"]) for summary in summaries],
@@ -124,17 +131,19 @@ def _results(runs: Runs, reached_s: dict[str, float | None], level: float | None
     return Table.of(columns, words=("Outcome", "Strategy", "Policy"))
 
 
-def _caveats(runs: Runs) -> Iterator[str]:
+def _caveats(runs: Runs, goal: Goal) -> Iterator[str]:
     manifests = [evidence.run.manifest for evidence in runs.values()]
     if len({(manifest.rig, manifest.uplink) for manifest in manifests}) > 1:
         yield "The runs mix mock and real rigs, or uplinks, so their times are not of one kind."
     for part in ("rig", "data", "model"):
         if any(m.settings.get(part) != manifests[0].settings.get(part) for m in manifests):
             yield f"The runs' {part} settings differ, so they did not face the same problem."
+    if goal.metric == "loss" and len({manifest.loss for manifest in manifests}) > 1:
+        yield "The runs' local.loss differs, so their losses are not of one kind."
     if len({manifest.seed for manifest in manifests}) > 1:
         yield "The seeds differ, so the runs are not paired: the data split and the draws differ."
     yield (
-        "Each figure is from one run, and a time to an accuracy is only as fine as the tests are "
+        "Each figure is from one run, and a time to a target is only as fine as the tests are "
         "frequent. For error bars, use pinchlab study."
     )
 

@@ -19,10 +19,11 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.folder import CALIBRATION, PLAN, revision_path
-from pinchlab.controller.records.run import Run
+from pinchlab.controller.records.run import Run, metrics_of
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.gain import Claim, claims
 from pinchlab.controller.reporting.tables import straggler
+from pinchlab.controller.settings.goal import Goal
 
 T = TypeVar("T")
 
@@ -133,6 +134,15 @@ class Evidence:
     @cached_property
     def tests(self) -> list[Event]:
         return self.run.table("evaluate")
+
+    @cached_property
+    def goal(self) -> Goal:
+        return self.run.manifest.goal
+
+    @property
+    def last_score(self) -> str:
+        """The goal's metric at the last test."""
+        return self.goal.show(metrics_of(self.tests[-1]).get(self.goal.metric))
 
     @cached_property
     def arrivals(self) -> list[Event]:

@@ -31,7 +31,7 @@ def write_report(folder: Path | str, out: Path | None = None) -> Path:
     manifest, evidence = run.manifest, Evidence.of(run)
     parts = (
         *(_answer, _trust, _track, _channel, _plan),
-        *(_accuracy, _rounds, _arrivals, _decisions, _record),
+        *(_learning, _rounds, _arrivals, _decisions, _record),
     )
     with naming_missing_keys(run.folder):
         page = Page(
@@ -125,13 +125,14 @@ def _plan(evidence: Evidence) -> Section | None:
     )
 
 
-def _accuracy(evidence: Evidence) -> Section | None:
+def _learning(evidence: Evidence) -> Section | None:
     if not evidence.tests:
         return None
-    caption = "Accuracy against the time spent training and moving. Tests are not counted in it."
+    title = evidence.goal.title
+    caption = f"{title} against the time spent training and moving. Tests are not counted in it."
     return Section(
-        "Accuracy",
-        plots=[plot("accuracy", lambda: figures.draw_accuracy(evidence), caption)],
+        title,
+        plots=[plot("accuracy", lambda: figures.draw_learning(evidence), caption)],
         tables=[report_tables.metrics(evidence)],
     )
 

@@ -8,8 +8,10 @@ from pinchlab._words import NOTHING, metres, number, percent, seconds, times
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Baseline, Plan
 from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.run import metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Table
+from pinchlab.controller.settings.goal import shown
 
 _MOST_UNFOLDED = 12
 _SCORES = {
@@ -21,6 +23,10 @@ _SCORES = {
     "rare_f2": "F2 on rare labels",
     "local_rare_accuracy": "Accuracy for rare clients",
     "local_common_accuracy": "Accuracy for common clients",
+    "rmse": "Root mean square error (rmse)",
+    "mae": "Mean absolute error (mae)",
+    "r2": "Share of the variance explained (r2)",
+    "loss": "Loss",
 }
 _RUNNING_SHARES = {
     "buffer_presence": "Aggregations with a rare client",
@@ -108,11 +114,17 @@ def clients(evidence: Evidence) -> Table:
 
 def metrics(evidence: Evidence) -> Table:
     """Single tests of an asynchronous run swing widely, so a mean stands beside the last."""
-    tests = [{**test["metrics"], "accuracy": test["accuracy"]} for test in evidence.tests]
+    tests = list(map(metrics_of, evidence.tests))
     late = tests[-max(1, len(tests) // 4) :]
+    scores = {name: name for name in evidence.run.manifest.main_metrics} | _SCORES
+
+    def late_mean(key: str) -> float | None:
+        values = [test[key] for test in late if key in test]
+        return None if None in values else fmean(values)
+
     rows = [
-        (title, percent(tests[-1][key]), percent(fmean(t[key] for t in late if key in t)))
-        for key, title in _SCORES.items()
+        (title, shown(key, tests[-1][key]), shown(key, late_mean(key)))
+        for key, title in scores.items()
         if key in tests[-1]
     ]
     if evidence.asynchronous:

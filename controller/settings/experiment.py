@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_va
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
-from pinchlab._plugins import built_in_or_import_path
+from pinchlab._plugins import ImportPath, built_in_or_import_path
 from pinchlab._settings import (
     Document,
     Fraction,
@@ -22,6 +22,7 @@ from pinchlab._settings import (
     load_yaml,
 )
 from pinchlab._sockets import is_loopback
+from pinchlab.controller.settings.goal import Goal, MetricName, Target
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
 from pinchlab.controller.settings.room import (
     Efficiency,
@@ -40,6 +41,7 @@ from pinchlab.fl_runtime.settings import (
     ModelSettings,
     StrategySettings,
     TaskSettings,
+    check_loss,
 )
 
 Uplink = Literal["native", "paced", "virtual"]
@@ -123,6 +125,7 @@ class ExperimentSettings(Document):
     arrivals: Steps = 500
     time_limit_s: Positive | None = None
     target_accuracy: Fraction | None = None
+    target: Target | None = None
     stop_at_target: bool = False
     evaluate_every: Steps | None = None
     checkpoint_every_s: NonNegative = 10.0
@@ -130,6 +133,7 @@ class ExperimentSettings(Document):
     data: DataSettings = Field(default_factory=DataSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     local: LocalSettings = Field(default_factory=LocalSettings)
+    metrics: dict[MetricName, ImportPath] = Field(default_factory=dict)
     codec: CodecSettings = Field(default_factory=CodecSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)
     calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
@@ -139,7 +143,11 @@ class ExperimentSettings(Document):
 
     @property
     def task(self) -> TaskSettings:
-        return TaskSettings(data=self.data, model=self.model, local=self.local)
+        return TaskSettings(**{key: getattr(self, key) for key in TaskSettings.model_fields})
+
+    @property
+    def goal(self) -> Goal:
+        return Goal.of(self.model_dump(include={"target", "target_accuracy", "data"}))
 
     @property
     def steps(self) -> int:
@@ -240,12 +248,25 @@ class ExperimentSettings(Document):
         return placement
 
     @model_validator(mode="after")
+    def _one_target_that_suits_the_task(self) -> Self:
+        check_loss(self.local, self.data)
+        if self.target_accuracy is None:
+            if self.stop_at_target and not self.target:
+                raise ValueError("stop_at_target needs a target_accuracy or a target")
+        elif self.target:
+            raise ValueError("give target or target_accuracy, not both; null takes one away")
+        elif self.data.regression:
+            raise ValueError(
+                "target_accuracy: a regression has no accuracy; set it to null, or replace it "
+                "with a target such as {metric: rmse, at_most: 0.1}"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _consistent(self) -> Self:
         self.strategy.check_clients(len(self.rig.clients))
         check_sampling(self.sampling, self.rig.names)
         local = self.server.local_clients(self.rig.names)
-        if self.stop_at_target and self.target_accuracy is None:
-            raise ValueError("stop_at_target needs a target_accuracy")
         remote = self.server.remote_clients and not is_loopback(self.server.bind)
         if self.uplink == "native" and self.rig.physics and remote:
             raise ValueError(

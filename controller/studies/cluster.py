@@ -71,6 +71,9 @@ def _inputs(settings: ExperimentSettings) -> dict[str, tuple[Path, str]]:
         "model.name": settings.model.name,
         "strategy.name": settings.strategy.name,
         "policy.name": settings.policy.name,
+        "codec.name": settings.codec.name,
+        **{f"local.{key}": name for key, name in settings.local.own_code.items()},
+        **{f"metrics.{key}": name for key, name in settings.metrics.items()},
     }
     for key, value in code.items():
         file, _, name = value.rpartition(":")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._files import write_rows
+from pinchlab.controller.settings.goal import main_metrics
 from pinchlab.controller.studies.cells import Cell, Condition
 from pinchlab.controller.studies.results import CellResult, load_result
 from pinchlab.controller.studies.statistics import TIME, Row, Scores, scores, summarise
@@ -42,6 +43,12 @@ class Findings:
     @cached_property
     def rows(self) -> list[Row]:
         return summarise(self.scores)
+
+    @cached_property
+    def main_metrics(self) -> list[str]:
+        """The first is the baseline's goal."""
+        settings = {cell.condition: cell.settings for cell in self.cells}.values()
+        return list(dict.fromkeys(m for each in settings for m in main_metrics(each.model_dump())))
 
     @property
     def outcomes(self) -> Counter[str]:

@@ -12,7 +12,7 @@ from pinchlab._errors import HardwareError, InputError, Interrupted
 from pinchlab._files import write_json
 from pinchlab._settings import Document, load_json, validate
 from pinchlab.controller.records.folder import CHECKPOINT, MANIFEST, Observer
-from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.run import load_run, metrics_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 
 CELL = "cell.json"
@@ -61,10 +61,7 @@ def run_cell(
             settings, outcome="failed", error=cause, hardware_fault=hardware_fault
         )
     else:
-        tests = [
-            {"train_s": test["train_s"], "accuracy": test["accuracy"], **test["metrics"]}
-            for test in run.table("evaluate")
-        ]
+        tests = [{"train_s": test["train_s"], **metrics_of(test)} for test in run.table("evaluate")]
         summary = {key: value for key, value in run.summary.items() if key != "folder"}
         result = CellResult.of(settings, outcome="completed", summary=summary, tests=tests)
     result.save(folder)

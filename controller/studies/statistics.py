@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from pinchlab._arrays import Floats
+from pinchlab.controller.settings.goal import Goal
 from pinchlab.controller.studies.cells import Condition
 from pinchlab.controller.studies.results import CellResult
 
@@ -70,7 +71,7 @@ def scores(result: CellResult, window: float) -> Scores:
         and (known := [v for test in late if (v := test.get(name)) is not None])
     }
     values |= {key: summary[key] for key in _FROM_SUMMARY if summary[key] is not None}
-    if not result.settings["target_accuracy"]:
+    if Goal.of(result.settings).level is None:
         return Scores(values, False)
     missed = summary[TIME] is None
     return Scores({TIME: summary["train_s"] if missed else summary[TIME]} | values, missed)
@@ -106,8 +107,9 @@ def values_of(seeds: Mapping[int, Scores], metric: str) -> dict[int, float]:
     return {seed: run.values[metric] for seed, run in seeds.items() if metric in run.values}
 
 
-def mean_accuracy(runs: Iterable[CellResult], times_s: Floats) -> list[Estimate]:
-    """At each time, over the runs' learning curves."""
-    curves = (np.array([(t["train_s"], t["accuracy"]) for t in run.tests], float) for run in runs)
+def mean_curve(runs: Iterable[CellResult], metric: str, times_s: Floats) -> list[Estimate]:
+    """At each time, over the runs' learning curves. It is NaN where a run has no value."""
+    curves = (np.array([(t["train_s"], t.get(metric)) for t in run.tests], float) for run in runs)
     at_times = np.array([np.interp(times_s, *curve.T) for curve in curves])
-    return [estimate(accuracies) for accuracies in at_times.T.tolist()]
+    gap = Estimate(math.nan, None, None, 0)
+    return [estimate(at.tolist()) if np.isfinite(at).all() else gap for at in at_times.T]

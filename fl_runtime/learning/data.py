@@ -1,33 +1,37 @@
-"""A labelled data set in memory, from files or from a user's loader. NumPy only."""
+"""A data set in memory, from files or from a user's loader. NumPy only."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._errors import InputError
-from pinchlab.fl_runtime.learning.readers import ARRAY_NAMES, Array, read_arrays
+from pinchlab.fl_runtime.learning.loaders import as_arrays
+from pinchlab.fl_runtime.learning.readers import Array, read_arrays
 from pinchlab.fl_runtime.own_code import blaming, call_own
 from pinchlab.fl_runtime.settings import MAX_CLASSES, DataSettings
 
 SHIPPED = Path(__file__).parent / "assets" / "fashion_mnist_subset.npz"
+_BANDS = 10
+_OR_REALS = "To predict real values, set data.task to regression"
 Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Samples:
     inputs: Array
+    targets: Array
+    """What the model is to give: the labels, or real values under regression."""
     labels: Indices
+    """What splits, rarity and c go by. Under regression, the band that each target lies in."""
 
-    def batch(self, rows: Indices) -> tuple[Array, Indices]:
+    def batch(self, rows: Indices) -> tuple[Array, Array]:
         """Copies, as a model takes them. Pixels are stored as bytes, a quarter of the memory."""
         inputs = self.inputs[rows]
         if inputs.dtype == np.uint8:
             inputs = np.divide(inputs, 255, dtype=np.float32)
-        return inputs, self.labels[rows]
+        return inputs, self.targets[rows]
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,26 @@ class Dataset:
     test: Samples | None
     classes: int
     origin: str
+    band_edges: tuple[float, ...] | None = None
+
+    @property
+    def regression(self) -> bool:
+        return self.band_edges is not None
+
+    @property
+    def outputs(self) -> int:
+        """How many values a model gives for a sample."""
+        return int(self.train.targets[0].size) if self.regression else self.classes
+
+    def miscount(self, classes: int) -> str:
+        """The likely cause, if that many classes are one too few because none is numbered 0."""
+        labels = np.concatenate([part.labels for part in (self.train, self.test) if part])
+        if (labels.min(), labels.max()) != (1, classes):
+            return ""
+        return (
+            f"the labels start at 1 and run to {classes}, but pinchlab counts from 0: subtract 1 "
+            f"from them, or allow for {classes + 1} classes"
+        )
 
 
 def load_dataset(settings: DataSettings, client: str | None = None) -> Dataset:
@@ -43,41 +67,48 @@ def load_dataset(settings: DataSettings, client: str | None = None) -> Dataset:
     origin = settings.loader or str(settings.path or SHIPPED)
     if settings.loader:
         with blaming(f"data loader {origin}", InputError):
-            arrays = _as_arrays(call_own(origin, {"client": client}, settings.options))
+            arrays = as_arrays(call_own(origin, {"client": client}, settings.options), settings)
     else:
         arrays = read_arrays(Path(origin))
 
-    train = _samples(arrays, "train", origin)
-    test = _samples(arrays, "test", origin) if arrays.keys() & {"x_test", "y_test"} else None
-    if test and (a := train.inputs.shape[1:]) != (b := test.inputs.shape[1:]):
-        raise InputError(f"{origin}: training samples have shape {a}, but test samples {b}")
-    if test and train.inputs.dtype != test.inputs.dtype:
+    splits = ["train", "test"] if arrays.keys() & {"x_test", "y_test"} else ["train"]
+    parts = [_pair(arrays, split, origin, settings.regression) for split in splits]
+    (x_train, y_train), (x_test, y_test) = parts[0], parts[-1]
+    for noun, train, test in (("samples", x_train, x_test), ("targets", y_train, y_test)):
+        if (a := train.shape[1:]) != (b := test.shape[1:]):
+            raise InputError(f"{origin}: training {noun} have shape {a}, but test {noun} {b}")
+    if x_train.dtype != x_test.dtype:
         raise InputError(f"{origin}: x_train and x_test hold different types of number")
-    highest = int(max(part.labels.max() for part in (train, test) if part))
-    if settings.classes and highest >= settings.classes:
-        raise InputError(f"{origin} has the label {highest}, but classes is {settings.classes}")
-    return Dataset(train, test, settings.classes or max(highest + 1, 2), origin)
+    return (_banded if settings.regression else _labelled)(parts, settings, origin)
 
 
-def _as_arrays(given: Any) -> dict[str, Array]:
-    if isinstance(given, Mapping):
-        return {name: np.asarray(given[name]) for name in ARRAY_NAMES if name in given}
-    if not (isinstance(given, tuple | list) and len(given) == 2):
-        raise TypeError(f"it must return (train, test), or a dict of {', '.join(ARRAY_NAMES)}")
-    arrays = {}
-    for split, part in zip(("train", "test"), given, strict=True):
-        if part is None:
-            continue
-        if not isinstance(part, tuple):
-            # A torch Dataset, or any other sequence of (input, label).
-            pairs = [part[index] for index in range(len(part))]
-            part = [np.asarray(x) for x, _ in pairs], [np.asarray(y) for _, y in pairs]
-        arrays[f"x_{split}"], arrays[f"y_{split}"] = map(np.asarray, part)
-    return arrays
+def _labelled(parts: list[tuple[Array, Array]], settings: DataSettings, origin: str) -> Dataset:
+    train, *test = (Samples(inputs, labels, labels) for inputs, labels in parts)
+    highest = int(max(labels.max() for _, labels in parts))
+    data = Dataset(train, next(iter(test), None), settings.classes or max(highest + 1, 2), origin)
+    if highest >= data.classes:
+        fault = f"{origin} has the label {highest}, but classes is {data.classes}"
+        raise InputError("; ".join(filter(None, [fault, data.miscount(data.classes)])))
+    return data
 
 
-def _samples(arrays: dict[str, Array], split: str, origin: str) -> Samples:
-    for name, meaning in {f"x_{split}": "inputs", f"y_{split}": "labels"}.items():
+def _banded(parts: list[tuple[Array, Array]], settings: DataSettings, origin: str) -> Dataset:
+    """Of several targets a sample, the first decides its band."""
+    firsts = [targets.reshape(len(targets), -1)[:, 0].astype(float) for _, targets in parts]
+    tenths = np.arange(1, _BANDS) / _BANDS
+    edges = settings.band_edges or tuple(np.quantile(firsts[0], tenths).tolist())
+    train, *test = (
+        Samples(*part, np.searchsorted(edges, first, side="right"))
+        for part, first in zip(parts, firsts, strict=True)
+    )
+    return Dataset(train, next(iter(test), None), len(edges) + 1, origin, edges)
+
+
+def _pair(
+    arrays: dict[str, Array], split: str, origin: str, regression: bool
+) -> tuple[Array, Array]:
+    noun, read = ("targets", _reals) if regression else ("labels", _labels)
+    for name, meaning in {f"x_{split}": "inputs", f"y_{split}": noun}.items():
         if name not in arrays:
             raise InputError(f"{origin}: the {split} {meaning} ({name}) are missing")
         if arrays[name].dtype.kind not in "biuf":
@@ -85,35 +116,41 @@ def _samples(arrays: dict[str, Array], split: str, origin: str) -> Samples:
         if not arrays[name].size or not arrays[name].ndim:
             raise InputError(f"{origin}: {name} holds no samples")
     inputs = _inputs(arrays[f"x_{split}"], f"{origin}: x_{split}")
-    labels = _labels(arrays[f"y_{split}"], f"{origin}: y_{split}")
-    if len(inputs) != len(labels):
-        raise InputError(f"{origin}: {len(inputs)} {split} samples, but {len(labels)} labels")
-    return Samples(inputs, labels)
+    targets = read(arrays[f"y_{split}"], f"{origin}: y_{split}")
+    if len(inputs) != len(targets):
+        raise InputError(f"{origin}: {len(inputs)} {split} samples, but {len(targets)} {noun}")
+    return inputs, targets
 
 
 def _inputs(inputs: Array, place: str) -> Array:
-    if inputs.ndim == 1:
-        inputs = inputs[:, None]
-    if inputs.dtype == np.uint8:
-        return inputs
-    if inputs.dtype.kind in "iu":
-        return inputs.astype(np.int64, copy=False)
+    if inputs.dtype.kind not in "iu":
+        return _reals(inputs, place)
+    return _in_rows(inputs if inputs.dtype == np.uint8 else inputs.astype(np.int64, copy=False))
+
+
+def _in_rows(values: Array) -> Array:
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _reals(values: Array, place: str) -> Array:
     with np.errstate(over="ignore"):
-        inputs = inputs.astype(np.float32, copy=False)
-    finite = np.isfinite(inputs).reshape(len(inputs), -1).all(axis=1)
+        values = _in_rows(values.astype(np.float32, copy=False))
+    finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
     if not finite.all():
         raise InputError(f"{place}: sample {finite.argmin()} holds NaN or infinity")
-    return inputs
+    return values
 
 
 def _labels(labels: Array, place: str) -> Indices:
     if labels.size != len(labels):
-        raise InputError(f"{place} has shape {labels.shape}; give one label a sample, not one-hot")
+        raise InputError(
+            f"{place} has shape {labels.shape}; give one label a sample, not one-hot. {_OR_REALS}"
+        )
     labels = labels.ravel().astype(np.float64)
     valid = (labels >= 0) & (labels < MAX_CLASSES) & (labels == np.floor(labels))
     if not valid.all():
         raise InputError(
             f"{place}: sample {valid.argmin()} has the label {labels[valid.argmin()]:g}; "
-            f"labels are whole numbers from 0 to {MAX_CLASSES - 1}"
+            f"labels are whole numbers from 0 to {MAX_CLASSES - 1}. {_OR_REALS}"
         )
     return labels.astype(np.int64)

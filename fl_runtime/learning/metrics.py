@@ -1,4 +1,4 @@
-"""The FedRAW paper's scores of a model, from its predictions on the test set. All in 0..1."""
+"""The built-in scores of a model, from its predictions on the test set."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab.fl_runtime.learning.data import Indices
+from pinchlab.fl_runtime.learning.readers import Array
+
+
+def errors(truth: Array, predicted: Array) -> dict[str, float]:
+    """Of a regression, over all its targets together. Constant targets have no r2."""
+    truth = truth.astype(float)
+    with np.errstate(all="ignore"):
+        misses = predicted.reshape(truth.shape) - truth
+        mse, spread = float(np.square(misses).mean()), float(truth.var(axis=0).mean())
+    r2 = {"r2": 1 - mse / spread} if spread else {}
+    return {"rmse": math.sqrt(mse), "mae": float(np.abs(misses).mean())} | r2
 
 
 def scores(
@@ -16,7 +27,10 @@ def scores(
     rare_labels: Sequence[int],
     is_rare_client: NDArray[np.bool_],
 ) -> dict[str, float]:
-    """`label_counts` is clients by labels. Labels that the test set lacks are left out."""
+    """The FedRAW paper's, all in 0..1. Labels that the test set lacks are left out.
+
+    `label_counts` is clients by labels.
+    """
     classes = label_counts.shape[1]
     support = np.bincount(truth, minlength=classes)
     tested = support > 0

@@ -10,6 +10,7 @@ from torch import nn
 
 from pinchlab._errors import InputError
 from pinchlab.fl_runtime.learning.data import Dataset
+from pinchlab.fl_runtime.learning.readers import Array
 from pinchlab.fl_runtime.own_code import call_own
 from pinchlab.fl_runtime.settings import ModelSettings
 
@@ -17,23 +18,28 @@ MAX_VALUES = 2**28
 _STATISTICS_SAMPLES = 2000
 
 
-class Standardise(nn.Module):
+class _Scale(nn.Module):
     """The statistics are buffers, so hosts with their own data scale it as the server does."""
 
     mean: torch.Tensor
     sd: torch.Tensor
 
-    def __init__(self, data: Dataset, axes: tuple[int, ...]) -> None:
+    def __init__(self, values: Array, axes: tuple[int, ...]) -> None:
         super().__init__()
-        count = len(data.train.labels)
-        inputs, _ = data.train.batch(np.arange(0, count, math.ceil(count / _STATISTICS_SAMPLES)))
-        mean = inputs.mean(axes, np.float64, keepdims=True)
-        sd = inputs.std(axes, np.float64, keepdims=True)
+        mean = values.mean(axes, np.float64, keepdims=True)
+        sd = values.std(axes, np.float64, keepdims=True)
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("sd", torch.tensor(np.where(sd > 0, sd, 1), dtype=torch.float32))
 
+
+class Standardise(_Scale):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return (inputs - self.mean) / self.sd
+
+
+class ToTargetUnits(_Scale):
+    def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        return outputs * self.sd + self.mean
 
 
 class ChannelsFirst(nn.Module):
@@ -52,17 +58,50 @@ def _channels_last(shape: tuple[int, ...]) -> bool:
 def build_model(settings: ModelSettings, data: Dataset) -> nn.Module:
     shape = data.train.inputs.shape[1:]
     if not settings.built_in:
-        offered = {"input_shape": shape, "classes": data.classes}
+        offered = {"input_shape": shape, "classes": data.outputs}
+        offered |= {"outputs": data.outputs} if data.regression else {}
         model = call_own(settings.name, offered, settings.options)
         if not isinstance(model, nn.Module):
             raise TypeError(f"it returned {type(model).__name__}, not a torch.nn.Module")
         return model
     if settings.name == "mlp":
-        body = _dense([math.prod(shape), *settings.hidden, data.classes])
+        body = _dense([math.prod(shape), *settings.hidden, data.outputs])
     else:
-        body = _cnn(settings.name, shape, data.classes)
-    standardise = Standardise(data, _pooled_axes(shape))
-    return nn.Sequential(OrderedDict(standardise=standardise, layers=nn.Sequential(*body)))
+        body = _cnn(settings.name, shape, data.outputs)
+    count = len(data.train.labels)
+    inputs, _ = data.train.batch(np.arange(0, count, math.ceil(count / _STATISTICS_SAMPLES)))
+    standardise = Standardise(inputs, _pooled_axes(shape))
+    model = nn.Sequential(OrderedDict(standardise=standardise, layers=nn.Sequential(*body)))
+    if data.regression:
+        model.add_module("units", ToTargetUnits(data.train.targets.reshape(count, -1), (0,)))
+    return model
+
+
+def check_outputs(outputs: object, data: Dataset) -> tuple[int, ...]:
+    """Given a model's outputs for two samples, the shape of those for one."""
+    shape = tuple(outputs.shape) if isinstance(outputs, torch.Tensor) else ()
+    given = shape if isinstance(outputs, torch.Tensor) else type(outputs).__name__
+    if data.regression:
+        wanted = (2, *data.train.targets.shape[1:])
+        if shape[:1] != (2,) or _squeezed(shape) not in map(_squeezed, [wanted, (2, data.outputs)]):
+            raise ValueError(f"for 2 samples it must give values of shape {wanted}, not {given}")
+    elif shape != (2, data.classes):
+        cause = data.miscount(shape[-1]) if shape else "return the logits alone"
+        raise ValueError(
+            f"for 2 samples it must give logits of shape (2, {data.classes}), not {given}; "
+            + (cause or _advice(shape[-1], data.classes))
+        )
+    return shape[1:]
+
+
+def _advice(outputs: int, classes: int) -> str:
+    if outputs > classes:
+        return "set data.classes if the data lacks some of the model's labels"
+    return f"give it one for each label from 0 to {classes - 1}, or set data.task to regression"
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
 
 
 def _pooled_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -83,7 +122,7 @@ def _dense(widths: list[int]) -> list[nn.Module]:
     return layers[:-1]
 
 
-def _cnn(name: str, shape: tuple[int, ...], classes: int) -> list[nn.Module]:
+def _cnn(name: str, shape: tuple[int, ...], outputs: int) -> list[nn.Module]:
     """The two models of the pinching-antenna paper's section V."""
     if len(shape) not in (2, 3):
         raise InputError(f"model: {name} takes images, and these samples have shape {shape}")
@@ -95,11 +134,11 @@ def _cnn(name: str, shape: tuple[int, ...], classes: int) -> list[nn.Module]:
             ChannelsFirst(),
             *(nn.Conv2d(channels, 32, 3), nn.ReLU()),
             *(nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)),
-            *_dense([64 * ((height - 4) // 2) * ((width - 4) // 2), 128, classes]),
+            *_dense([64 * ((height - 4) // 2) * ((width - 4) // 2), 128, outputs]),
         ]
     return [
         ChannelsFirst(),
         *(nn.Conv2d(channels, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(64, 128, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
-        *_dense([128 * (height // 4) * (width // 4), 256, classes]),
+        *_dense([128 * (height // 4) * (width // 4), 256, outputs]),
     ]

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pinchlab._errors import InputError
+from pinchlab._errors import InputError, RunError
 from pinchlab._files import write_atomically
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.learning.data import Dataset, Indices, load_dataset
-from pinchlab.fl_runtime.learning.metrics import scores
+from pinchlab.fl_runtime.learning.metrics import errors, scores
 from pinchlab.fl_runtime.learning.partition import claimed_counts, partition
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Learner, Order, Trained, Weights
@@ -27,10 +28,13 @@ class Task:
     def __init__(self, settings: TaskSettings, clients: Sequence[str], seed: int) -> None:
         self.settings, self.local, self._seed = settings, settings.local, seed
         self._data = data = load_dataset(settings.data)
-        self.classes = data.classes
+        self.classes, self.band_edges = data.classes, data.band_edges
         shares = partition(settings.data, data.train.labels, data.classes, clients, seed)
         self._rows, self.rare_clients = shares.rows, shares.rare_clients
         self._counts = {client: _count(data, rows) for client, rows in self._rows.items()}
+        if not self.local.plain_sgd:
+            # torch.optim would take seconds to import this in each process that is forked.
+            import_module("torch._dynamo")
 
     @cached_property
     def _trainer(self) -> "Trainer":
@@ -46,6 +50,20 @@ class Task:
             raise InputError(f"{self._data.origin}: the server needs a test set (x_test, y_test)")
         return self._trainer.initial_weights
 
+    def rehearse(self, metric: str) -> None:
+        """Train and test once, so that a fault shows before the rig moves. `metric` must exist."""
+        weights = self.initial_weights()
+        try:
+            self._trainer.rehearse(self._rows)
+            # A test can be slow, and these two are always there.
+            if not self.settings.metrics and metric in ("accuracy", "rmse"):
+                return
+            found = list(self.evaluate(weights))
+        except RunError as error:
+            raise InputError(str(error)) from error
+        if metric not in found:
+            raise InputError(f"target.metric: this run has no {metric}; it has {', '.join(found)}")
+
     def label_counts(self, client: str) -> tuple[int, ...]:
         """The true counts, whatever the client reports."""
         return self._counts[client]
@@ -58,11 +76,13 @@ class Task:
     def evaluate(self, weights: Weights) -> dict[str, float]:
         test = self._data.test
         assert test is not None
-        predicted, loss = self._trainer.test(test, weights)
+        predicted, measured = self._trainer.test(test, weights)
+        if self._data.regression:
+            return errors(test.targets, predicted) | measured
         counts = np.array(list(self._counts.values()))
         is_rare = np.isin(list(self._counts), self.rare_clients)
         rare_labels = self.settings.data.labels_counted_rare
-        return scores(test.labels, predicted, counts, rare_labels, is_rare) | {"loss": loss}
+        return scores(test.labels, predicted, counts, rare_labels, is_rare) | measured
 
     def save_model(self, path: Path, weights: Weights) -> None:
         write_atomically(path, self._trainer.serialised(weights))

@@ -11,8 +11,8 @@ from pinchlab._errors import InputError, RunError
 from pinchlab._plugins import load_object
 from pinchlab._settings import validate
 from pinchlab.fl_runtime.federation import Federation
+from pinchlab.fl_runtime.learning.batches import batches
 from pinchlab.fl_runtime.learning.task import Task, own_learner
-from pinchlab.fl_runtime.learning.trainer import batches
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings, TaskSettings
 from pinchlab.fl_runtime.transport import Order

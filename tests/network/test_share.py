@@ -12,8 +12,10 @@ from pinchlab.fl_runtime.network.share import Learners, share_of
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Order
 from tests.network.support import clients, serve, until
+from tests.support import ROOT
 
 NAMES = ["a", "b", "c"]
+FEDPROX = f"{ROOT}/examples/fedprox/fedprox.py:train"
 
 
 def test_a_client_follows_seed_partition_model_and_training_from_run_to_run():
@@ -26,6 +28,8 @@ def test_a_client_follows_seed_partition_model_and_training_from_run_to_run():
                 model={"hidden": [8, 8]},
                 local={"epochs": 1, "batch_size": 7, "learning_rate": 0.2, "momentum": 0.5},
             ),
+            TaskSettings(local={"optimizer": "adamw", "loss": "mse"}),
+            TaskSettings(data={"task": "regression"}),
         ]
     ):
         task = Task(settings, NAMES, seed)
@@ -36,16 +40,20 @@ def test_a_client_follows_seed_partition_model_and_training_from_run_to_run():
 
 
 def test_every_key_of_a_task_is_either_shared_or_known_to_stay_at_home():
-    share = share_of(TaskSettings(), NAMES, 0)
+    settings = TaskSettings(
+        data={"task": "regression", "input_key": "a", "target_key": "b"},
+        local={"optimizer": "adam", "loss": "mse", "train": "my:train", "options": {"mu": 1}},
+    )
+    share = share_of(settings, NAMES, 0, band_edges=[0.0])
     kept = {
         f"{section}.{key}"
-        for section, keys in TaskSettings().model_dump().items()
-        for key in keys.keys() - share[section].keys()
+        for section, keys in settings.model_dump().items()
+        for key in keys.keys() - share.get(section, {}).keys()
     }
     assert kept == {
         *("data.path", "data.loader", "data.options", "model.options"),
         *("local.device", "local.threads", "local.compute_s", "local.timing"),
-        "local.rare_slowdown",
+        *("local.rare_slowdown", "local.train"),
     }
 
 
@@ -63,7 +71,11 @@ def test_a_share_names_no_code_and_no_path_so_the_client_must():
 
 
 @pytest.mark.parametrize(
-    "key", ["model.name", "data.loader", "data.path", "model.options", "local.device", "strategy"]
+    "key",
+    [
+        *("model.name", "data.loader", "data.path", "model.options", "local.device", "strategy"),
+        *("local.optimizer", "local.loss", "local.train", "local.options.file", "metrics.mine"),
+    ],
 )
 def test_a_server_cannot_make_a_client_run_code_or_read_a_path(tmp_path, key):
     code = tmp_path / "code.py"
@@ -72,6 +84,60 @@ def test_a_server_cannot_make_a_client_run_code_or_read_a_path(tmp_path, key):
     with pytest.raises(InputError, match=r"the server's settings: .*(a server may|unknown key)"):
         Learners()("a", share)
     assert not (tmp_path / "ran").exists()
+
+
+def test_only_a_run_that_the_first_release_could_not_train_asks_for_a_newer_client():
+    for local in ({}, {"optimizer": "SGD", "loss": "cross_entropy"}):
+        share = share_of(TaskSettings(local=local, metrics={"mine": "my:metric"}), NAMES, 0)
+        assert share.keys() == {"seed", "clients", "shipped_data", "data", "model", "local"}
+        assert (len(share["data"]), len(share["local"])) == (9, 6)
+    for changes in (
+        *({"local.optimizer": "adam"}, {"local.loss": "mse"}, {"data.task": "regression"}),
+        *({f"local.{key}": "my:own"} for key in ("optimizer", "loss", "train")),
+    ):
+        assert share_of(TaskSettings(**with_changes({}, changes)), NAMES, 0)["format_version"] == 2
+
+
+def test_a_clients_own_loop_runs_where_the_run_calls_for_it_and_with_the_runs_options():
+    learners, results = Learners({"local": {"train": FEDPROX}}), set()
+    for local in ({}, *({"train": FEDPROX, "options": {"mu": mu}} for mu in (1, 2))):
+        task = Task(TaskSettings(local=local | {"steps": 3}), NAMES, 0)
+        order = Order("b", 1, task.initial_weights(), seed=9)
+        remote = learners("b", share_of(task.settings, NAMES, 0)).train(order).weights
+        assert np.array_equal(remote, task.learner("b").train(order).weights)
+        results.add(remote.tobytes())
+    assert len(results) == 3
+
+
+@pytest.mark.parametrize(
+    ("local", "here", "asked"),
+    [
+        ({"train": "/secret.py:train"}, {}, r"local.train=FILE.py:train"),
+        ({"train": "/secret.py:scaffold"}, {"local.train": FEDPROX}, "FILE.py:scaffold"),
+        ({"loss": "/secret.py:focal"}, {"local.loss": "mse"}, "local.loss=FILE.py:focal"),
+        ({"optimizer": "/secret.py:lion"}, {}, "local.optimizer=FILE.py:lion"),
+        (
+            {"train": "/secret.py:train", "options": {"files": ["/secret"]}},
+            {"local.train": FEDPROX},
+            "local.options.files=VALUE",
+        ),
+    ],
+)
+def test_a_client_that_lacks_the_runs_training_is_told_what_to_give(local, here, asked):
+    share = share_of(TaskSettings(local=local), NAMES, 0)
+    assert "secret" not in json.dumps(share)
+    with pytest.raises(InputError, match=f"give --set .*{asked}"):
+        Learners(here)("a", share)
+
+
+def test_own_targets_are_counted_in_the_servers_bands(tmp_path):
+    for name, y in {"server": np.arange(100.0), "own": [0.5, 1, 95]}.items():
+        np.savez(tmp_path / f"{name}.npz", x_train=y, y_train=y)
+    data = {"path": tmp_path / "server.npz", "task": "regression"}
+    task = Task(TaskSettings(data=data), NAMES, 0)
+    share = share_of(task.settings, NAMES, 0, task.classes, task.band_edges)
+    learner = Learners({"data.path": str(tmp_path / "own.npz")}, own_data=True)("a", share)
+    assert learner.label_counts == (2, 0, 0, 0, 0, 0, 0, 0, 0, 1)
 
 
 def test_own_data_is_used_whole_even_if_it_lacks_the_last_labels(tmp_path):

@@ -179,17 +179,23 @@ export function drawArrivals(holder, { arrivals, clients }, look) {
   }
 }
 
-export function drawAccuracy(holder, { tests, target_accuracy: target }) {
+export function drawLearning(holder, { tests, goal }) {
   if (!tests.length) return empty(holder, "No test yet");
-  const [time, accuracy] = tests.at(-1);
+  const scale = goal.is_share ? 100 : 1;
+  const points = tests.map(([time, value]) => [time, scale * value]);
+  const target = goal.level === null ? [] : [scale * goal.level];
+  const values = [0, ...target, ...points.map(([, value]) => value)];
+  const [low, high] = [least(values), greatest(values)];
+  const [time, last] = points.at(-1);
   const end = 1.02 * time || 1;
   const { svg, x, y, curve } = frame(holder, {
-    xs: [0, end], ys: [0, 100], xLabel: "training time (s)", yLabel: "accuracy (%)",
+    xs: [0, end], ys: goal.is_share ? [0, 100] : [low, low + (1.05 * (high - low) || 1)],
+    xLabel: "training time (s)", yLabel: goal.is_share ? `${goal.metric} (%)` : goal.metric,
   });
-  if (target) {
-    curve(svg, [[0, 100 * target], [end, 100 * target]], { class: "target" });
-    add(svg, "text", { class: "halo", x: x(0) + 4, y: y(100 * target) - 5 }, "target");
+  for (const level of target) {
+    curve(svg, [[0, level], [end, level]], { class: "target" });
+    add(svg, "text", { class: "halo", x: x(0) + 4, y: y(level) - 5 }, "target");
   }
-  curve(svg, tests.map(([t, share]) => [t, 100 * share]), { class: "curve accuracy" });
-  add(svg, "circle", { class: "arrived", cx: x(time), cy: y(100 * accuracy), r: 4 });
+  curve(svg, points, { class: "curve accuracy" });
+  add(svg, "circle", { class: "arrived", cx: x(time), cy: y(last), r: 4 });
 }

@@ -1,6 +1,6 @@
 // Polls the state and redraws what changed. Text enters the page only through append().
 
-import { drawAccuracy, drawArrivals, drawFit, drawGuide, drawRounds } from "./charts.js";
+import { drawLearning, drawArrivals, drawFit, drawGuide, drawRounds } from "./charts.js";
 
 const POLL_MS = 1000;
 const STALE_S = 120;
@@ -117,7 +117,8 @@ function showPlots(run, look) {
   plot("guide", [run.fit, run.x_m, run.planned_x_m], drawGuide);
   plot("fit", [run.fit, run.stops, run.x_m, run.planned_x_m], drawFit);
   plot("timeline", [run.rounds, run.arrivals], run.arrivals.length ? drawArrivals : drawRounds);
-  plot("accuracy", [run.tests, run.target_accuracy], drawAccuracy);
+  plot("accuracy", [run.tests, run.goal], drawLearning);
+  byId("learning-title").textContent = `Test ${run.goal.metric}`;
   const sources = [run.fit?.model && `the ${run.fit.model} fit`, run.clients.some((c) => c.link === "geometry") && "typed geometry"].filter(Boolean);
   byId("fit-note").textContent = `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by the changes found in training" : ""}. The black line is the antenna${run.planned_x_m === null ? "" : "; the dashed one is the plan"}.`;
   byId("read-at").textContent = run.read_at_m === null ? "" : `, at ${run.read_at_m.toFixed(3)} m`;

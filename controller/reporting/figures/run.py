@@ -1,4 +1,4 @@
-"""Figures of a run: raw readings, accuracy, rounds and stragglers, arrivals and influence."""
+"""Figures of a run: raw readings, learning, rounds and stragglers, arrivals and influence."""
 
 import math
 from collections.abc import Mapping, Sequence, Sized
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from pinchlab._arrays import Floats
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.run import metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
@@ -29,6 +30,7 @@ from pinchlab.controller.reporting.figures.style import (
     new_figure,
     short_name,
 )
+from pinchlab.controller.settings.goal import SHARES, Goal
 
 _MOST_POINTS = 400
 _FEW = 60
@@ -57,31 +59,34 @@ def draw_readings(sweep: Sweep) -> Figure:
     return figure
 
 
-def draw_accuracy(evidence: Evidence) -> Figure:
+def draw_learning(evidence: Evidence) -> Figure:
     figure, axes = new_figure(height_in=3.0)
-    for key, (label, colour) in _CURVES.items():
-        if (points := _accuracy_points(evidence.tests, key)).size:
+    goal = evidence.goal
+    curves = _CURVES if goal.metric == "accuracy" else {goal.metric: (goal.metric, BLUE)}
+    for key, (label, colour) in curves.items():
+        if (points := _points(evidence.tests, key)).size:
             marker = "o" if len(points) <= _FEW else ""
             axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
-    _finish_accuracy(axes, evidence.run.manifest.target_accuracy, evidence.timed)
+    _finish_learning(axes, goal.metric, goal.level, evidence.timed)
     legend_above(axes)
     return figure
 
 
-def draw_compared_accuracy(tests: Mapping[str, list[Event]], target: float | None) -> Figure:
+def draw_compared_learning(tests: Mapping[str, list[Event]], goal: Goal) -> Figure:
     """A line for each run, and a second panel if any run has rare labels."""
-    keys = ["accuracy"]
-    if any(_accuracy_points(run, "rare_accuracy").size for run in tests.values()):
-        keys.append("rare_accuracy")
-    legend_in = 0.2 * (len(tests) // 3 + 1)
-    figure, panels = new_figure(1, len(keys), height_in=3.2 + legend_in, squeeze=False, sharex=True)
-    for key, axes in zip(keys, panels[0], strict=True):
+    levels = {goal.metric: goal.level}
+    if any(_points(run, "rare_accuracy").size for run in tests.values()):
+        levels.setdefault("rare_accuracy", None)
+    height_in = 3.2 + 0.2 * (len(tests) // 3 + 1)
+    figure, panels = new_figure(1, len(levels), height_in=height_in, squeeze=False, sharex=True)
+    for key, axes in zip(levels, panels[0], strict=True):
         for run, colour in zip(tests.values(), client_colours(len(tests)), strict=True):
-            points = _accuracy_points(run, key)
+            points = _points(run, key)
             axes.plot(*points.T, color=colour, marker="o" if len(points) == 1 else "")
-    for key, axes in zip(keys, panels[0], strict=True):
-        _finish_accuracy(axes, target if key == "accuracy" else None, "")
-        axes.set_ylabel(f"accuracy on {_CURVES[key][0]}")
+    for (key, level), axes in zip(levels.items(), panels[0], strict=True):
+        _finish_learning(axes, key, level, "")
+        if key in _CURVES:
+            axes.set_ylabel(f"accuracy on {_CURVES[key][0]}")
     labels = [short_name(name, 30) for name in tests]
     lines = panels[0, 0].lines[: len(tests)]
     figure.legend(lines, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
@@ -161,18 +166,19 @@ def draw_influence(actual: Floats, predicted: Sequence[float] | None) -> Figure:
     return figure
 
 
-def _accuracy_points(tests: list[Event], key: str) -> Floats:
-    values = (test[key] if key in test else test["metrics"].get(key) for test in tests)
-    points = [(test["train_s"], v) for test, v in zip(tests, values, strict=True) if v is not None]
-    return _thinned(np.array(points, float).reshape(-1, 2))
+def _points(tests: list[Event], metric: str) -> Floats:
+    points = [(test["train_s"], metrics_of(test).get(metric)) for test in tests]
+    return _thinned(np.array([p for p in points if p[1] is not None], float).reshape(-1, 2))
 
 
-def _finish_accuracy(axes: Axes, target: float | None, timed: str) -> None:
-    if target:
+def _finish_learning(axes: Axes, metric: str, target: float | None, timed: str) -> None:
+    if target is not None:
         axes.axhline(target, color=MUTED, linestyle="--", linewidth=1, label="target")
     label = f"training time (s), {timed}" if timed else "training time (s)"
-    axes.set(xlabel=label, ylabel="test accuracy", xlim=(0, None), ylim=(0, 1))
-    _as_percent(axes.yaxis)
+    axes.set(xlabel=label, ylabel=f"test {metric}", xlim=(0, None))
+    if metric in SHARES:
+        axes.set_ylim(0, 1)
+        _as_percent(axes.yaxis)
 
 
 def _thinned(rows: Floats) -> Floats:

@@ -4,6 +4,7 @@ import math
 import time
 from bisect import bisect_right
 from collections import Counter, deque
+from dataclasses import asdict
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, read_events
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.run import metrics_of
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.gain import claims
 from pinchlab.controller.reporting.provenance import badges, plan_notes
 from pinchlab.controller.reporting.tables import straggler
+from pinchlab.controller.settings.goal import SHARES
 
 EVENTS_A_POLL = 50_000
 ROUNDS_SHOWN = 30
@@ -79,6 +82,7 @@ class Follower:
             "emulated": not manifest.measured,
             "length_m": manifest.guide.length_m,
             "target_accuracy": manifest.target_accuracy,
+            "goal": asdict(manifest.goal) | {"is_share": manifest.goal.metric in SHARES},
             "age_s": max(0.0, time.time() - log.st_mtime) if log else None,
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
@@ -141,7 +145,7 @@ class _Digest:
         self._presence: dict[str, str] = {}
         self._step_seqs: list[int] = []
         self._steps: deque[Event] = deque(maxlen=_KEPT)
-        self._tests: list[tuple[int, float, float]] = []
+        self._tests: list[tuple[int, float, dict[str, float | None]]] = []
         self._decisions: list[Event] = []
         self._warnings: Counter[str] = Counter()
 
@@ -163,7 +167,7 @@ class _Digest:
                 self._step_seqs.append(event["seq"])
                 self._steps.append(event)
             case "evaluate":
-                self._tests.append((event["seq"], event["train_s"], event["accuracy"]))
+                self._tests.append((event["seq"], event["train_s"], metrics_of(event)))
             case "stage":
                 self._stages[event["name"]] = None
                 self._stops_in_stage = event.get("done", 0)
@@ -219,6 +223,7 @@ class _Digest:
         travel_m = self.account.travel_m
         # Counted from the newest, which is always shown.
         tests = self._tests[:: -(len(self._tests) // TESTS_SHOWN + 1)][::-1]
+        metric = manifest.goal.metric
         return {
             "events": self._last.get("seq", -1) + 1,
             "listening": self._newest.get("listen", {}).get("address"),
@@ -251,7 +256,9 @@ class _Digest:
             "arrivals": [
                 (s["t_s"], s["client"]) for s in steps[-ARRIVALS_SHOWN:] if s["event"] == "arrival"
             ],
-            "tests": [test[1:] for test in tests],
+            "tests": [
+                (t_s, test[metric]) for _, t_s, test in tests if test.get(metric) is not None
+            ],
             "decisions": self._decisions[-NOTICES_SHOWN:],
             "warnings": list(warnings.items())[-NOTICES_SHOWN:],
         }

@@ -20,9 +20,11 @@ strategy:
 rounds: 30              # for synchronous strategies
 arrivals: 500           # for asynchronous ones
 target_accuracy: 0.7    # the report gives the time taken to reach it
+# target: {metric: loss, at_most: 0.6}   # in its place, for any other metric
 
 data:
   # path: my-data.npz   # NPZ, IDX or CIFAR-10 files; without it, the shipped Fashion-MNIST subset
+  # task: regression    # for real-valued targets
   partition: dirichlet  # or rare, iid
   alpha: 0.3
 
@@ -30,6 +32,7 @@ model:
   name: mlp             # or cnn_mnist, cnn_cifar, or your own: my_model.py:make
 
 local:
+  optimizer: sgd        # or adam, adamw, or your own; lower the learning_rate for Adam
   batch_size: 32
   learning_rate: 0.05
   compute_s: [0.05, 0.15]   # emulated training times; null to time real devices

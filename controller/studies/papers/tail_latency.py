@@ -11,7 +11,7 @@ from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.papers import tail_latency_figures as figures
 from pinchlab.controller.studies.papers import tail_latency_tables as tables
 from pinchlab.controller.studies.papers.built_in import Table, load_parts, publish, trained_on
-from pinchlab.controller.studies.statistics import mean_accuracy
+from pinchlab.controller.studies.statistics import mean_curve
 
 LAYOUTS = 10
 """The random placings of the clients that figures 5 and 6 average over. A tail needs more."""
@@ -71,7 +71,8 @@ def _learning_curves(findings: dict[str, Findings]) -> Table:
             [(_, samples)] = condition.point
             case = {"link": link, "samples_per_client": int(samples), "design": condition.variant}
             own_s = times_s[times_s <= ends_s[condition]]
-            for time_s, accuracy in zip(own_s.tolist(), mean_accuracy(runs, own_s), strict=True):
+            curve = mean_curve(runs, "accuracy", own_s)
+            for time_s, accuracy in zip(own_s.tolist(), curve, strict=True):
                 ends = {"low": accuracy.low, "high": accuracy.high, "n": accuracy.n}
                 table.append(case | {"time_s": time_s, "accuracy": accuracy.mean, **ends})
     return table

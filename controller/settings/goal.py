@@ -1,0 +1,101 @@
+"""The metric that a run is judged by, and the level that it is to reach."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+
+from pinchlab._settings import Name, Settings
+from pinchlab._words import number, percent
+
+SHARES = (
+    *("accuracy", "macro_f1", "worst_clients_accuracy", "rare_accuracy", "rare_f1", "rare_f2"),
+    *("local_rare_accuracy", "local_common_accuracy"),
+    *("buffer_presence", "rare_arrival_share", "rare_influence"),
+)
+"""The metrics that run from 0 to 1, and are shown as percentages."""
+ERRORS = ("loss", "rmse", "mae")
+# These stand beside the metrics in a run's or a study's tables.
+_TAKEN = (
+    *(*SHARES, *ERRORS, "r2", "staleness", "rare_staleness", "rho"),
+    *("step", "steps", "t_s", "train_s", "x_m", "measured_round_time_s", "time_to_target_s"),
+    *("condition", "variant", "seed", "rig", "uplink", "outcome", "error", "folder"),
+    "missed_target",
+)
+
+
+def _free(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("a metric's name is letters, digits and underscores")
+    if name in _TAKEN:
+        raise ValueError(f"pinchlab reports a {name} of its own; call yours something else")
+    return name
+
+
+MetricName = Annotated[Name, AfterValidator(_free)]
+
+
+class Target(Settings):
+    metric: Name
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        metric = self.metric
+        levels = [level for level in (self.at_least, self.at_most) if level is not None]
+        if len(levels) != 1:
+            raise ValueError("give at_least or at_most, and not both")
+        if metric in ERRORS and self.at_most is None:
+            raise ValueError(f"a lower {metric} is better, so give at_most")
+        if metric in (*SHARES, "r2") and self.at_least is None:
+            raise ValueError(f"a higher {metric} is better, so give at_least")
+        if metric in SHARES and not 0 <= levels[0] <= 1:
+            raise ValueError(f"{metric} runs from 0 to 1")
+        return self
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str
+    lower_is_better: bool
+    level: float | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        """From an experiment's settings as they are recorded, by any release."""
+        if target := settings.get("target"):
+            lower = target["at_most"] is not None
+            return cls(target["metric"], lower, target["at_most" if lower else "at_least"])
+        if is_regression(settings):
+            return cls("rmse", True)
+        return cls("accuracy", False, settings["target_accuracy"] or None)
+
+    def is_met(self, value: float | None) -> bool:
+        if value is None or self.level is None or not math.isfinite(value):
+            return False
+        return value <= self.level if self.lower_is_better else value >= self.level
+
+    @property
+    def title(self) -> str:
+        """As a heading. Only accuracy is a word: the others keep the spelling of their keys."""
+        return "Accuracy" if self.metric == "accuracy" else self.metric
+
+    def show(self, value: float | None) -> str:
+        return shown(self.metric, value)
+
+
+def main_metrics(settings: Mapping[str, Any]) -> list[str]:
+    """Those to show where there is little room: the goal's, the user's own, and the task's."""
+    usual = "rmse" if is_regression(settings) else "accuracy"
+    return list(dict.fromkeys([Goal.of(settings).metric, *settings.get("metrics", ()), usual]))
+
+
+def is_regression(settings: Mapping[str, Any]) -> bool:
+    return bool(settings.get("data", {}).get("task") == "regression")
+
+
+def shown(metric: str, value: float | None) -> str:
+    return percent(value) if metric in SHARES else number(value, ".4g")

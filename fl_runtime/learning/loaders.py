@@ -1,0 +1,78 @@
+"""Whatever a user's loader returns, as the arrays that an NPZ file would hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab.fl_runtime.learning.readers import ARRAY_NAMES, Array
+from pinchlab.fl_runtime.settings import DataSettings
+
+_INPUT_WORDS = ("img", "image", "input", "feature", "pixel")
+_TARGET_WORDS = ("label", "target", "class")
+
+
+def as_arrays(given: Any, settings: DataSettings) -> dict[str, Array]:
+    if isinstance(given, Mapping):
+        if "train" not in given:
+            return {name: np.asarray(given[name]) for name in ARRAY_NAMES if name in given}
+        given = given["train"], given.get("test")
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise TypeError(f"it must return (train, test), or a dict of {', '.join(ARRAY_NAMES)}")
+    arrays = {}
+    for split, part in zip(("train", "test"), given, strict=True):
+        if part is not None:
+            arrays[f"x_{split}"], arrays[f"y_{split}"] = map(np.asarray, _columns(part, settings))
+    return arrays
+
+
+def _columns(part: Any, settings: DataSettings) -> tuple[Any, ...]:
+    """The inputs and the targets."""
+    if isinstance(part, Mapping):
+        return tuple(part[key] for key in _keys(part, settings))
+    if isinstance(part, tuple):
+        return part
+    # A torch Dataset, or any other sequence of samples.
+    samples = [part[index] for index in range(len(part))]
+    if samples and isinstance(samples[0], Mapping):
+        x, y = _keys(samples[0], settings)
+        samples = [(sample[x], sample[y]) for sample in samples]
+    return [np.asarray(x) for x, _ in samples], [np.asarray(y) for _, y in samples]
+
+
+def _keys(sample: Mapping[Any, Any], settings: DataSettings) -> tuple[Any, Any]:
+    """Of the input and the target. Neither is guessed where another key could be meant."""
+    place, listed = f"data loader {settings.loader}", ", ".join(map(str, sample))
+    named = {"input_key": settings.input_key, "target_key": settings.target_key}
+    for setting, key in named.items():
+        if key is not None and key not in sample:
+            raise InputError(f"{place}: data.{setting} is {key}, but a sample's keys are {listed}")
+    free = [key for key in sample if key not in named.values() and _is_numeric(sample[key])]
+    # Beside a third key, x and y may well be coordinates.
+    pair = len(free) + sum(map(bool, named.values())) == 2
+    x = settings.input_key or _only(free, _INPUT_WORDS, "x" if pair else None)
+    y = settings.target_key or _only(free, _TARGET_WORDS, "y" if pair else None)
+    rest = [key for key in free if key not in (x, y)]
+    if pair and len(rest) == 1:
+        x, y = (rest[0] if key is None else key for key in (x, y))
+    if x is None or y is None or x == y:
+        unclear = [s for s, key in zip(named, (x, y), strict=True) if key is None or x == y]
+        raise InputError(
+            f"{place}: a sample's keys are {listed}; say which to use with "
+            + " and ".join(f"data.{setting}" for setting in unclear)
+        )
+    return x, y
+
+
+def _is_numeric(value: Any) -> bool:
+    try:
+        return np.asarray(value).dtype.kind in "biuf"
+    except ValueError:
+        return False
+
+
+def _only(keys: list[Any], words: tuple[str, ...], letter: str | None) -> Any:
+    """The one key that holds one of the words, or is the letter."""
+    found = [k for k in keys if str(k).lower() == letter or any(w in str(k).lower() for w in words)]
+    return found[0] if len(found) == 1 else None

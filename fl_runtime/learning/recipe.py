@@ -1,0 +1,90 @@
+"""How a client trains: its loss, its optimizer and its loop, each built in or the user's own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from pinchlab._errors import InputError, RunError
+from pinchlab._plugins import load_object
+from pinchlab.fl_runtime.learning.batches import Batches
+from pinchlab.fl_runtime.learning.losses import CrossEntropy, Loss, OwnLoss, SquaredError
+from pinchlab.fl_runtime.learning.sgd import Sgd
+from pinchlab.fl_runtime.own_code import blaming, named_by, taken_by
+from pinchlab.fl_runtime.settings import LocalSettings
+
+_TORCHS = {"sgd": "torch.optim:SGD", "adam": "torch.optim:Adam", "adamw": "torch.optim:AdamW"}
+
+
+class Recipe:
+    """Making one refuses any setting that the user's code would leave without effect."""
+
+    def __init__(self, local: LocalSettings, regression: bool, device: torch.device) -> None:
+        self._local, self._options = local, _dealt_options(local)
+        self._optimizer_is = f"local.optimizer {local.optimizer}"
+        self.loss: Loss
+        if name := local.own_code.get("loss"):
+            self.loss = OwnLoss(name, self._options["loss"], device)
+        else:
+            self.loss = SquaredError() if regression or local.loss == "mse" else CrossEntropy()
+        self._make_optimizer = load_object(_TORCHS.get(local.optimizer, local.optimizer))
+        with blaming(self._optimizer_is, InputError):
+            self._rates = _rates(self._make_optimizer, local)
+        self._own_loop = load_object(local.train) if local.train else None
+        chosen = local.optimizer != "sgd" or local.momentum or local.weight_decay
+        if chosen and self._own_loop and not named_by(self._own_loop, {"optimizer": None}):
+            raise InputError(
+                f"local.train {local.train} has no parameter called optimizer, so "
+                "local.optimizer, momentum and weight_decay would have no effect"
+            )
+
+    def run(
+        self, module: nn.Module, parameters: Sequence[nn.Parameter], batches: Batches, client: str
+    ) -> None:
+        """One task. The optimizer starts afresh."""
+        optimizer, loss = self._optimizer(parameters), self.loss.for_training(module)
+        if self._own_loop:
+            offered = {"model": module, "batches": batches, "optimizer": optimizer, "loss": loss}
+            offered |= {"client": client, "learning_rate": self._local.learning_rate}
+            with blaming(f"local.train {self._local.train}", RunError):
+                self._own_loop(**named_by(self._own_loop, offered) | self._options["train"])
+            return
+        for inputs, targets in batches:
+            module.zero_grad()
+            loss(module(inputs), targets).backward()
+            with blaming(self._optimizer_is, RunError):
+                optimizer.step()
+
+    def _optimizer(self, parameters: Sequence[nn.Parameter]) -> Any:
+        if self._local.plain_sgd:
+            return Sgd(parameters, self._local)
+        with blaming(self._optimizer_is, RunError):
+            arguments = self._rates | self._options.get("optimizer", {})
+            optimizer = self._make_optimizer(list(parameters), **arguments)
+            if not hasattr(optimizer, "step"):
+                raise TypeError(f"it returned {type(optimizer).__name__}, not an optimizer")
+            return optimizer
+
+
+def _dealt_options(local: LocalSettings) -> dict[str, dict[str, Any]]:
+    dealt = {}
+    for key, name in local.own_code.items():
+        with blaming(f"local.{key} {name}", InputError):
+            dealt[key] = taken_by(load_object(name), local.options)
+    for option in local.options:
+        if not any(option in taken for taken in dealt.values()):
+            code = " or ".join(local.own_code.values())
+            raise InputError(f"local.options.{option} is not a parameter of {code}")
+    return dealt
+
+
+def _rates(make: Any, local: LocalSettings) -> dict[str, float]:
+    """What an optimizer is told beside its parameters."""
+    rate = local.learning_rate
+    rates = named_by(make, {"learning_rate": rate}) or taken_by(make, {"lr": rate})
+    for key, value in {"momentum": local.momentum, "weight_decay": local.weight_decay}.items():
+        if value and not taken_by(make, {key: value}):
+            raise TypeError(f"it has no parameter called {key}, so local.{key} would be ignored")
+        rates |= (taken_by if value else named_by)(make, {key: value})
+    return rates
