@@ -43,10 +43,10 @@ class Result:
     plan: Plan
 
 
-def first_round_at_target(accuracies: Sequence[float]) -> int | None:
+def first_round_at_target(accuracies: Sequence[float], target: float = TARGET) -> int | None:
     """`accuracies` starts with the untrained model's."""
     rounds = range(REACH, len(accuracies) - REACH)
-    return next((k for k in rounds if fmean(accuracies[k - REACH : k + REACH + 1]) >= TARGET), None)
+    return next((k for k in rounds if fmean(accuracies[k - REACH : k + REACH + 1]) >= target), None)
 
 
 def trained(seed: int, design: Mapping[str, Any]) -> Result:

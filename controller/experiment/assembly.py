@@ -167,7 +167,7 @@ class Assembly:
             paced=paced,
             shared_band=shared,
             relay=relay,
-            share=share_of(settings.task, names, settings.seed, classes=task.classes),
+            share=share_of(settings.task, names, settings.seed, task.classes, task.band_edges),
             recipe=packing.recipe if packing else None,
             cancel=self._cancel,
             tell_time=antenna.tick,

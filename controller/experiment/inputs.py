@@ -40,7 +40,7 @@ class Inputs:
         room, saved = room_of(settings.rig), _saved_calibration(settings)
         fitter(settings.calibration)
         task = Task(settings.task, names, seed)
-        task.initial_weights()
+        task.rehearse(settings.goal.metric)
         rule = make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
         trial = Trial.of(
             settings.codec, task.layout, task.learner(names[0]), task.initial_weights()

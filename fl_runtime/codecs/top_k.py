@@ -53,7 +53,8 @@ class TopK(Codec):
 
 def _largest(sizes: Weights, count: int) -> NDArray[np.intp]:
     """Their places, in order. Of equals the first are taken, so that every host agrees."""
-    least = np.partition(sizes, -count)[-count]
+    # A partition is slower than this where many are equal, as unmoved parameters are.
+    least = np.sort(sizes)[-count]
     chosen = sizes > least
     chosen[np.flatnonzero(sizes == least)[: count - np.count_nonzero(chosen)]] = True
     return np.flatnonzero(chosen)

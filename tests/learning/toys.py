@@ -130,7 +130,8 @@ class Toy:
         self.learners = {name: ToyLearner(name, noise) for name in NAMES}
         if joined is None:
             upload = options.pop("upload", upload_s)
-            self.transport = VirtualClock(self.learners, Medium(upload))
+            packing = options.get("packing")
+            self.transport = VirtualClock(self.learners, Medium(upload), packing=packing)
         else:
             self.transport = Scripted(self.learners, joined)
         self.transport.cancel, self.events, self.q = options.get("cancel"), [], None
