@@ -36,4 +36,7 @@ def find_study(name: str, size: Size, out: Path | None, overrides: Overrides = (
     parts = {
         key: part.model_copy(update={"set": part.set | changes}) for key, part in parts.items()
     }
-    return Study(out or folder, parts, draw)
+    study = Study(out or folder, parts, draw)
+    if draw and any(cells[0].settings.data.regression for cells in study.cells.values()):
+        raise InputError(f"{name} draws a paper's accuracies; give a regression a study file")
+    return study

@@ -14,6 +14,7 @@ from pinchlab.controller.experiment.running import resume_experiment, run_experi
 from pinchlab.controller.reporting.comparison import write_comparison
 from pinchlab.controller.reporting.live.state import Follower
 from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.controller.studies.catalogue import find_study
 from tests.experiment.support import run_quick
 from tests.support import ROOT, run_cli
 
@@ -148,3 +149,8 @@ class Net(nn.Linear):
 def test_a_target_that_cannot_be_judged_is_refused(tmp_path, changes, cause):
     with pytest.raises(pinchlab.InputError, match=cause):
         pinchlab.train(REGRESSION, tmp_path, changes={"rig": RIG} | changes)
+
+
+def test_a_papers_study_refuses_a_regression(tmp_path):
+    with pytest.raises(pinchlab.InputError, match="give a regression a study file"):
+        find_study("fedraw", "quick", tmp_path, ["data.task=regression"])

@@ -94,3 +94,18 @@ def test_the_live_page_shows_silence_a_failure_and_a_lost_server(tmp_path, tab, 
     server.shutdown()
     server.server_close()
     expect(tab.locator("#problem")).to_contain_text("this page is out of date")
+
+
+def test_the_live_page_draws_an_error_in_its_own_units(tmp_path, tab, serve):
+    target = {"metric": "rmse", "at_least": None, "at_most": 300}
+    script = Script(tmp_path, settings={"target": target}).ready()
+    for rmse in (900.0, None, 250.0):
+        script.round(script.names[:5]).test(None, rmse=rmse)
+    tab.goto(serve(tmp_path).url)
+    expect(tab.locator("#learning-title")).to_have_text("Test rmse")
+    expect(tab.locator("#tiles")).to_contain_text("250.0")
+    assert "800" in tab.locator("#accuracy text").all_text_contents()
+    last, level = (
+        tab.locator(f"#accuracy .{part}").bounding_box() for part in ("arrived", "target")
+    )
+    assert last["y"] > level["y"] and tab.complaints == []

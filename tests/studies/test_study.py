@@ -28,6 +28,9 @@ def make(classes, fate="live", mark=None):
     if fate == "raise":
         raise ValueError("no such layer")
     return nn.Sequential(nn.Flatten(), nn.Dropout(0.1), nn.Linear(784, classes))
+
+def hinge(outputs, targets):
+    return nn.functional.multi_margin_loss(outputs, targets)
 """
 SMALLEST = QUICK | {"rig.physics.clients": 4, "calibration.model": "guided"}
 
@@ -114,6 +117,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(write, tmp_path)
     pytest.importorskip("distributed")
     mark, contact = tmp_path / "killed", tmp_path / "scheduler.json"
     own = {"model.name": "own.py:make", "model.options.mark": str(mark)}
+    own |= {"local.loss": "own.py:hinge", "metrics.hinge": "own.py:hinge"}
     path = write(set=SMALLEST | own, grid={"placement": ["centre", "optimal"]}, seeds=2)
     run_cli("study", path, "--out", tmp_path / "local", "--workers", 1)
 
@@ -139,7 +143,9 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(write, tmp_path)
     for row in table(tmp_path / "local" / "results.csv"):
         local, remote = (tmp_path / where / row["folder"] for where in ("local", "dask"))
         assert model_bytes(remote) == model_bytes(local)
-        assert str(tmp_path) not in load_run(remote).manifest.settings["model"]["name"]
+        sent = load_run(remote).manifest.settings
+        assert str(tmp_path) not in str([sent[key] for key in ("local", "metrics")])
+        assert str(tmp_path) not in sent["model"]["name"]
 
 
 NIGHT = (

@@ -55,13 +55,14 @@ function showTiles(run) {
   const mean = (key) => run.rounds.reduce((sum, round) => sum + round[key], 0) / run.rounds.length;
   const metres = (value) => `${value.toFixed(3)} m`;
   const test = run.tests.at(-1);
+  const score = (value) => (run.goal.is_share ? `${(100 * value).toFixed(1)}%` : value.toPrecision(4));
   const left = run.clients.filter((client) => client.presence === "leave").length;
   const joined = run.clients.filter((client) => client.presence === "join").length;
   const present = `${joined} of ${run.clients.length} clients joined${left ? `; ${left} left` : ""}`;
   const planned = run.planned_x_m === null ? "no plan yet" : `planned: ${metres(run.planned_x_m)}`;
   const tiles = [
     ["Antenna", run.x_m === null ? "–" : metres(run.x_m), run.travelled ? `${run.travelled} travelled` : planned],
-    ["Accuracy", test ? `${(100 * test[1]).toFixed(1)}%` : "–", test ? `after ${span(test[0])} of training` : "no test yet"],
+    [run.goal.title, test ? score(test[1]) : "–", test ? `after ${span(test[0])} of training` : "no test yet"],
     [run.asynchronous ? "Arrivals" : "Rounds", run.steps.toLocaleString("en"), run.stage === "join" && run.listening ? `clients join at ${run.listening}` : present],
   ];
   if (run.rounds.length)

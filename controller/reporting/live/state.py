@@ -25,7 +25,7 @@ from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.gain import claims
 from pinchlab.controller.reporting.provenance import badges, plan_notes
 from pinchlab.controller.reporting.tables import straggler
-from pinchlab.controller.settings.goal import SHARES
+from pinchlab.controller.settings.goal import SHARES, Goal
 
 EVENTS_A_POLL = 50_000
 ROUNDS_SHOWN = 30
@@ -82,7 +82,7 @@ class Follower:
             "emulated": not manifest.measured,
             "length_m": manifest.guide.length_m,
             "target_accuracy": manifest.target_accuracy,
-            "goal": asdict(manifest.goal) | {"is_share": manifest.goal.metric in SHARES},
+            "goal": _goal_view(manifest.goal),
             "age_s": max(0.0, time.time() - log.st_mtime) if log else None,
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
@@ -110,6 +110,10 @@ class Follower:
 def _stamp(path: Path) -> tuple[int, int] | None:
     status = path.stat() if path.exists() else None
     return (status.st_ino, status.st_mtime_ns) if status else None
+
+
+def _goal_view(goal: Goal) -> dict[str, Any]:
+    return asdict(goal) | {"title": goal.title, "is_share": goal.metric in SHARES}
 
 
 def _fit_view(calibration: Calibration | None, manifest: Manifest) -> dict[str, Any]:
