@@ -158,6 +158,8 @@ class Training:
     def _close(self) -> None:
         federation, watch = self.federation, self.watch
         train_s = federation.train_s
+        if self._score is None or not math.isfinite(self._score):
+            self.meter.warn(f"{self.schedule.goal.metric} was not a finite number at the last test")
         if self.stepper.antenna.away:
             self.stepper.steering.halt()
         if watch.every:

@@ -114,6 +114,14 @@ def test_fedraw_takes_bands_of_the_target_for_labels(tmp_path):
     assert "Test rmse was" in (tmp_path / "report.html").read_text()
 
 
+def test_a_metric_that_is_no_number_meets_no_target_and_is_warned_of(tmp_path):
+    (tmp_path / "my.py").write_text("def void(outputs, targets): return float('-inf')")
+    changes = {"rig": RIG, "rounds": 2, "metrics.miss_m": f"{tmp_path}/my.py:void"}
+    summary = pinchlab.train(REGRESSION, tmp_path / "run", changes=changes).summary
+    assert (summary["steps"], summary["time_to_target_s"]) == (2, None)
+    assert summary["warnings"] == ["miss_m was not a finite number at the last test"]
+
+
 def test_a_fault_that_shows_only_in_training_stops_a_dry_run_and_a_run(experiment):
     (experiment.parent / "net.py").write_text("""
 from torch import nn
