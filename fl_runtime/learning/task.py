@@ -55,8 +55,9 @@ class Task:
         weights = self.initial_weights()
         try:
             self._trainer.rehearse(self._rows)
-            # A test can be slow, and these two are always there.
-            if not self.settings.metrics and metric in ("accuracy", "rmse"):
+            # A test can be slow, and this one is always there.
+            usual = "rmse" if self._data.regression else "accuracy"
+            if metric == usual and not self.settings.metrics:
                 return
             found = list(self.evaluate(weights))
         except RunError as error:
