@@ -52,6 +52,8 @@ def test_splits_by_name_and_columns_by_name():
     columns = {"label": [1, 0], "img": np.eye(2)}
     arrays = as_arrays({"train": columns, "test": [{"img": [5, 6], "label": 1}]}, DataSettings())
     assert {name: array.tolist() for name, array in arrays.items()} == {
-        "x_train": [[1, 0], [0, 1]], "y_train": [1, 0],
-        "x_test": [[5, 6]], "y_test": [1],
+        "x_train": [[1, 0], [0, 1]],
+        "y_train": [1, 0],
+        "x_test": [[5, 6]],
+        "y_test": [1],
     }
