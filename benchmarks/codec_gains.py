@@ -41,6 +41,7 @@ class Result:
     rounds: int
     uploaded_bytes: int
     time_s: float
+    travelled: bool
     accuracies: list[float]
 
     @property
@@ -67,7 +68,8 @@ def trained(seed: int, design: Mapping[str, Any], least_rounds: int = 0) -> Resu
     if not rounds:
         sys.exit(f"MISSED: seed {seed} of {design} was not at {TARGET:.0%} by round {MOST_ROUNDS}")
     uploaded = sum(each["bytes"] for each in run.table("arrival") if each["step"] <= rounds)
-    return Result(rounds, uploaded, run.table("evaluate")[rounds]["train_s"], accuracies)
+    time_s = run.table("evaluate")[rounds]["train_s"]
+    return Result(rounds, uploaded, time_s, bool(run.table("travel")), accuracies)
 
 
 def mean(values: Sequence[float], form: str = ".1f", geometric: bool = True) -> tuple[float, str]:
@@ -103,7 +105,8 @@ def main() -> None:
             f"ends at {fmean(each.final_points for each in own):.2f}%\n"
             f"  parked {mean([each.time_s for each in own])[1]} s, "
             f"following {mean([each.time_s for each in following])[1]} s, "
-            f"{mean(sooner, '.2f')[1]} times sooner",
+            f"{mean(sooner, '.2f')[1]} times sooner; "
+            f"the plan chose to travel on {sum(each.travelled for each in following)} seeds",
             flush=True,
         )
         if name in LEAST_SAVING:

@@ -33,6 +33,7 @@ Unpack = Callable[[Packed, Weights | None], Weights]
 MAX_FAILURES = 3
 """Failed tasks in a row after which a client counts as gone, until it joins or answers."""
 _POLL_S = 0.1
+_LARGEST_NORM = 1e20
 
 
 class AllClientsGone(RunError):
@@ -180,7 +181,7 @@ class Dispatcher:
         elif not math.isfinite(size := norm(trained.weights)):
             self._fail(client, NOT_FINITE)
         elif order.measure and not self._is_measured(trained):
-            self._fail(client, "its loss or gradient norm is missing, negative or not finite")
+            self._fail(client, "its loss or a norm is missing, negative or not finite")
         else:
             self._close(client)
             self._failures.pop(client, None)
@@ -192,7 +193,8 @@ class Dispatcher:
         loss, gradient = trained.loss, trained.gradient_norm
         if loss is None or gradient is None:
             return False
-        return math.isfinite(loss) and loss >= self.least_loss and 0 <= gradient < math.inf
+        sound = 0 <= gradient < math.inf and 0 <= (trained.update_norm or 0) < _LARGEST_NORM
+        return sound and math.isfinite(loss) and loss >= self.least_loss
 
     def _close(self, client: str) -> None:
         self.pending.pop(client, None)

@@ -85,7 +85,7 @@ class Federation:
             Setup(strategy, task.layout, tuple(clients), task.local.learning_rate)
         )
         self._packing = packing
-        self._keeps_start = self._strategy.needs_start or bool(packing and packing.needs_start)
+        self._keeps_start = self._strategy.needs_start or bool(packing and packing.has_codec)
         self._dispatcher = Dispatcher(transport, clients, task.layout.size, emit, self._unpack)
         if self._strategy.needs_loss:
             # A user's own loss may be negative, but a rule that weighs by it cannot take that.
@@ -303,6 +303,7 @@ class Federation:
             staleness=self._version - result.order.version,
             draws=draws,
             importance=importance,
+            update_norm=trained.update_norm,
         )
         with self._strategy_at_fault():
             self._strategy.add(update)

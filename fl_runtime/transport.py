@@ -42,6 +42,8 @@ class Trained:
     gradient_norm: float | None = None
     packed: Packed | None = None
     """In place of the weights, from the client until the dispatcher unpacks it."""
+    update_norm: float | None = None
+    """Of the change in the parameters before a codec blurred it, if the order was to measure."""
 
     @property
     def bits(self) -> int:

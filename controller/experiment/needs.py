@@ -37,7 +37,7 @@ class Needs:
         ever = min(clients, at_work * settings.steps)
         versions = model * _versions_out(strategy, clients)
         uploads = at_work * trial.upload_bytes
-        if needs_start or (trial.packing and trial.packing.needs_start):
+        if needs_start or (trial.packing and trial.packing.has_codec):
             under_way = versions + uploads
         else:
             # A client then accounts for its order or for its update, never for both.

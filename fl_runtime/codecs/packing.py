@@ -44,13 +44,23 @@ class Packing:
         self._exact_bytes = sum(span.size * WIDTH[span.precision] for span in self._spans["exact"])
 
     @property
-    def needs_start(self) -> bool:
-        """Whether `unpack` must be given the very model that was trained from."""
+    def has_codec(self) -> bool:
+        """If so, `unpack` must be given the very model that was trained from."""
         return self._codec is not None
 
     def twin(self) -> "Packing":
         """With a codec object of its own, as another host would have."""
         return Packing(self.recipe, self._here)
+
+    def update(self, start: Weights, trained: Weights) -> Weights:
+        """What the codec is given."""
+        update = rest = np.empty(self._encoded_size, np.float32)
+        for span in self._spans["encoded"]:
+            # From the model as the client held it: error feedback would pile up its rounding.
+            held = rounded(start[span.place], span.precision)
+            np.subtract(trained[span.place], held, out=rest[: span.size])
+            rest = rest[span.size :]
+        return update
 
     def pack(
         self, start: Weights, trained: Weights, memory: Memory, rng: np.random.Generator
@@ -95,12 +105,7 @@ class Packing:
     ) -> bytes:
         if not self._codec:
             return b""
-        update = rest = np.empty(self._encoded_size, np.float32)
-        for span in self._spans["encoded"]:
-            # From the model as the client held it: error feedback would pile up its rounding.
-            held = rounded(start[span.place], span.precision)
-            np.subtract(trained[span.place], held, out=rest[: span.size])
-            rest = rest[span.size :]
+        update = self.update(start, trained)
         with self._codec_at_fault("encode"):
             payload = self._codec.encode(update, memory, rng)
             if not isinstance(payload, bytes | bytearray):

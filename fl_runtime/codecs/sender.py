@@ -7,6 +7,7 @@ from typing import Any
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import Memory
 from pinchlab.fl_runtime.seeds import Purpose, stream
+from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.transport import NO_WEIGHTS, Order, Trained
 
 
@@ -25,6 +26,9 @@ class Sender:
         memory, rng = deepcopy(self.memory), stream(order.seed, Purpose.CODEC)
         packed = self._packing.pack(order.weights, trained.weights, memory, rng)
         self._if_used = order.task, memory
+        if order.measure and self._packing.has_codec:
+            update = self._packing.update(order.weights, trained.weights)
+            trained = replace(trained, update_norm=norm(update))
         return replace(trained, weights=NO_WEIGHTS, packed=packed)
 
     def confirm(self, task: int | None) -> None:

@@ -216,6 +216,7 @@ class _Membership:
             compute_s=time.perf_counter() - since,
             loss=result.loss,
             gradient_norm=result.gradient_norm,
+            update_norm=result.update_norm,
         )
         while self._held_task == order.task:
             if newer := self._next_order(data, math.inf):

@@ -202,7 +202,7 @@ class Roster:
             return
         # The dispatcher unpacks it: a slow decoder must not hold up heartbeats and timing.
         packed = np.frombuffer(payload, np.uint8) if self._packs else None
-        result = Trained(weights, header.loss, header.gradient_norm, packed)
+        result = Trained(weights, header.loss, header.gradient_norm, packed, header.update_norm)
         self._report(Arrival(client, task, result, header.compute_s, 0.0, bits=result.bits))
 
     def _drop(self, member: _Member, reason: str) -> None:

@@ -149,6 +149,7 @@ class Update(_Header):
     compute_s: _Seconds
     loss: float | None = None
     gradient_norm: float | None = None
+    update_norm: float | None = None
 
 
 class Failed(_Header):

@@ -42,6 +42,8 @@ class Update:
     """m_i: how often the client was drawn this round."""
     importance: float = 1.0
     """m_i p_i / (K q_i), in a synchronous round."""
+    update_norm: float | None = None
+    """Under a codec, if the strategy `needs_loss`: the norm of the change that was encoded."""
 
 
 @dataclass(frozen=True)

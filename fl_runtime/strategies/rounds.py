@@ -49,8 +49,12 @@ class QFedAvg(Strategy):
     def add(self, update: Update) -> None:
         assert update.loss is not None and update.start is not None
         loss = float(np.clip(update.loss, *_LOSS_RANGE))
-        delta = update.weights[self._parameters] - update.start[self._parameters]
-        squared = float(np.einsum("i,i", delta, delta, dtype=np.float64))
+        if update.update_norm is None:
+            delta = update.weights[self._parameters] - update.start[self._parameters]
+            squared = float(np.einsum("i,i", delta, delta, dtype=np.float64))
+        else:
+            # A codec's noise would lengthen the decoded update, and so shorten every step.
+            squared = update.update_norm**2
         scale = update.draws * loss**self._exponent
         self._sum.add(update.client, scale, update.weights, update.start)
         self._divisor += scale * (1 + self._exponent * self._lipschitz * squared / loss)

@@ -59,6 +59,13 @@ def test_a_virtual_run_resumes_bit_for_bit(strategy, codec, tmp_path):
     assert resumed.federation.weights.tobytes() == whole.federation.weights.tobytes()
 
 
+@every_codec
+def test_q_fedavg_sizes_its_step_by_the_update_as_it_was_trained(codec):
+    [plain] = Toy({"name": "qfedavg"}).run(1)
+    [packed] = Toy({"name": "qfedavg"}, packing=packing_of(codec)).run(1)
+    assert packed.weights == pytest.approx(plain.weights, rel=1e-5)
+
+
 def test_a_checkpoint_of_another_codec_is_refused(tmp_path):
     Toy({}, packing=packing_of(CODECS[0])).federation.save(tmp_path / "saved", {})
     with pytest.raises(InputError, match="another codec"):
@@ -108,7 +115,7 @@ def train(transport, packing, strategy):
     return federation.weights, [(e["client"], e["bytes"]) for k, e in events if k == "arrival"]
 
 
-@pytest.mark.parametrize("strategy", ["fedavg", "fedraw"])
+@pytest.mark.parametrize("strategy", ["qfedavg", "fedraw"])
 @pytest.mark.parametrize("codec", [{"name": "none"}, *CODECS], ids=name_of)
 def test_zeromq_counts_what_it_received_and_gives_the_virtual_clocks_model(
     codec, strategy, monkeypatch
