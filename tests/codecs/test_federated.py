@@ -94,6 +94,16 @@ def test_probes_and_late_tasks_leave_a_codecs_memory_alone():
 
 
 @every_codec
+def test_a_probe_does_not_change_what_is_learned(codec):
+    quiet, probed = (Toy({}, packing=packing_of(codec)) for _ in range(2))
+    for _ in range(5):
+        quiet.run(1)
+        probed.run(1)
+        probed.federation.probe(NAMES)
+    assert np.array_equal(quiet.federation.weights, probed.federation.weights)
+
+
+@every_codec
 def test_a_client_that_diverges_fails_that_task_alone_and_recovers(codec):
     toy = Toy({"sample_size": 50}, packing=packing_of(codec))
     healthy = toy.learners["c"].train
