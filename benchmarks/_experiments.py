@@ -22,6 +22,8 @@ from pinchlab.fl_runtime.sampling import mean_compute_s
 from pinchlab.mocks.physics import World
 
 MLP_BITS = 32 * (784 * 64 + 64 + 64 * 10 + 10 + 2)
+NARROW_HZ = 85e3
+"""In this band the MLP takes as long to upload as the paper's CNN does in the default 2 MHz."""
 
 
 def starter_settings(folder: Path, seed: int, changes: Mapping[str, Any]) -> ExperimentSettings:
