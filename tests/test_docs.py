@@ -14,14 +14,25 @@ from tests.support import ROOT, blocks
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_tutorial(tmp_path):
+def follow_page(page, folder):
     script = [
-        f"cat > {file} <<'END'\n{body}END" if file else body
-        for _, file, body in blocks("tutorial.md")
+        f"cat > {file} <<'END'\n{body}END" if file else body for _, file, body in blocks(page)
     ]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = ["bash", "-ec", "\n".join(script)]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+def test_a_policy_of_one_s_own(experiment):
+    follow_page("policies.md", lab := experiment.parent)
+    run = pinchlab.load_run(lab / "runs/mine")
+    assert len({name for each in run.table("round")[:4] for name in each["draws"]}) == 12
+    assert run.summary["travel_m"] > 0
+    assert len(list((lab / "studies/mine").rglob("cell.json"))) == 4
+
+
+def test_the_tutorial(tmp_path):
+    follow_page("tutorial.md", tmp_path)
     lab = tmp_path / "lab"
     for name in ("runs/first/report.html", "plan.png", "both.html", "studies/placement/scores.pdf"):
         assert (lab / name).stat().st_size > 1000

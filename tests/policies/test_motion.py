@@ -1,0 +1,156 @@
+"""Training with a moving antenna on the virtual clock, against the mock's hidden truth."""
+
+import math
+
+import numpy as np
+import pytest
+
+from benchmarks import run_faults
+from benchmarks._experiments import plan_of
+from pinchlab import HardwareError, load_run
+from pinchlab.controller.experiment.running import resume_experiment
+from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.mocks.physics import World
+from pinchlab.mocks.settings import MockSettings
+from tests.experiment.support import FEDRAW, model_bytes, run_quick
+from tests.experiment.test_faults import rig_state
+from tests.policies.support import FOLLOW, NARROW, by_step, own
+from tests.support import run_json
+
+
+@pytest.fixture
+def untrained(monkeypatch):
+    monkeypatch.setattr(Task, "learner", run_faults.echo)
+
+
+def test_a_position_is_reached_before_anyone_uploads_and_the_way_is_charged(experiment):
+    policy = own(experiment, "def place(self, now, clients): return 2.0 + 3 * now.step")
+    run = run_quick(experiment, changes=policy | {"adapt.every": 0})
+    assert [{each["x_m"] for each in step} for step in by_step(run)] == [{2}, {5}, {8}]
+    way_s = 3 / 0.1 + 0.1 / 0.5
+    last = run.last("travel")
+    assert (last["from_m"], last["ended_s"] - last["began_s"]) == (5, pytest.approx(way_s))
+    longest_s = max(each["air_s"] for each in by_step(run)[-1])
+    assert run.last("round")["duration_s"] == pytest.approx(way_s + 0.01 + longest_s)
+    assert run.last("round")["predicted_s"] == pytest.approx(way_s + longest_s, abs=0.3)
+    assert any("nothing checked" in each for each in run_faults.warnings_of(run))
+
+
+@pytest.mark.parametrize("access", ["shared", "dedicated"])
+def test_each_upload_carries_its_bits_at_the_rates_along_the_track(experiment, access):
+    body = """
+    def select(self, now): return ["c01", "c06", "c03"]
+    def place(self, now, clients): return [("c06", 9.0), ("c01", 0.5), ("c03", 9.5)]
+    """
+    # So hard an acceleration makes each leg a straight line.
+    rig = {"rig.link.access": access, "rig.carriage.speed_m_per_s": 0.3}
+    rig |= {"rig.carriage.acceleration_m_per_s2": 100, "rig.physics.reflection_db": None}
+    run = run_quick(experiment, changes=NARROW | rig | own(experiment, body) | {"adapt.every": 0})
+    world, legs = (
+        World(MockSettings(**run.manifest.settings["rig"]["physics"])),
+        run.table("travel"),
+    )
+    times_s = [leg[key] for leg in legs for key in ("began_s", "ended_s")]
+    places_m = [leg[key] for leg in legs for key in ("from_m", "to_m")]
+    assert any(leg["to_m"] not in (9, 0.5, 9.5) for leg in legs), "no target was replaced"
+    if access == "shared":
+        assert [each["client"] for each in run.table("arrival")] == ["c06", "c01", "c03"] * 3
+    for each in run.table("arrival"):
+        air_s = each["air_s"] - world.overhead_s
+        x_m = np.interp(np.linspace(-air_s, 0, 2000) + each["ended_s"], times_s, places_m)
+        snr = 10 ** (world.snr_db(x_m)[:, world.names.index(each["client"])] / 10)
+        bits = world.efficiency * 85e3 * np.log2(1 + snr).mean() * air_s
+        assert bits == pytest.approx(8 * each["bytes"], rel=0.01)
+        assert each["x_m"] == pytest.approx(x_m[-1], abs=0.01)
+
+
+def test_following_learns_the_same_model_sooner(experiment):
+    same = {"rounds": 6, "sampling": "uniform"}
+    follows = run_quick(experiment, "follows", FOLLOW | same)
+    parked = run_quick(experiment, "parked", NARROW | same)
+    assert model_bytes(follows.folder) == model_bytes(parked.folder)
+    assert follows.summary["train_s"] < parked.summary["train_s"] / 1.15
+    travel_m_per_h = 3600 * follows.summary["travel_m"] / follows.summary["train_s"]
+    assert travel_m_per_h == pytest.approx(plan_of(follows).following.travel_m_per_h, rel=0.25)
+    for each in follows.table("round"):
+        assert each["duration_s"] == pytest.approx(each["predicted_s"], rel=0.06)
+
+
+def test_with_short_rounds_it_stays_parked(experiment, untrained):
+    quick = {"rig.physics.bandwidth_hz": 2e7}
+    follows = run_quick(experiment, "follows", FOLLOW | quick)
+    parked = run_quick(experiment, "parked", FOLLOW | quick | {"placement": "optimal"})
+    assert follows.summary["travel_m"] == 0
+    assert follows.summary["train_s"] == parked.summary["train_s"]
+
+
+def test_fedraw_gets_its_arrivals_sooner_and_hears_everyone(experiment, untrained):
+    changes = FOLLOW | FEDRAW | {"arrivals": 60}
+    follows = run_quick(experiment, "follows", changes)
+    parked = run_quick(experiment, "parked", changes | {"placement": "optimal"})
+    assert follows.summary["train_s"] < parked.summary["train_s"] / 1.1
+    senders = [each["client"] for each in follows.table("arrival")]
+    assert min(map(senders.count, follows.manifest.links)) >= 5
+
+
+def test_it_keeps_to_the_limits_and_never_aims_at_a_no_parking_zone(experiment, untrained):
+    rig = {"rig.carriage.limits_m": [2, 8], "rig.carriage.no_parking_m": [[3, 4]]}
+    run = run_quick(experiment, changes=FOLLOW | rig | {"rounds": 8})
+    assert run.summary["travel_m"] > 20
+    assert all(2 <= leg["to_m"] <= 8 for leg in run.table("travel"))
+    assert not [each for each in run.table("reading") if 3 < each["x_m"] < 4]
+
+
+def strike(experiment, kind, moves_in, **changes):
+    """The changes for a fault that many moves into training."""
+    changes = FOLLOW | {"rounds": 10, "evaluate_every": 100} | changes
+    before = run_quick(experiment, "before", changes | {"placement": "optimal", "rounds": 1})
+    fault = {"kind": kind, "at_move": rig_state(before)["moves"] + moves_in}
+    return changes | {"rig.physics.faults": [fault]}
+
+
+@pytest.mark.parametrize("moves_in", [2, 8, 15])
+def test_a_stall_in_mid_follow_is_said_or_stops_the_run_and_is_mended(
+    experiment, untrained, moves_in
+):
+    folder = experiment.parent / "run"
+    try:
+        run = run_quick(experiment, changes=strike(experiment, "stall", moves_in))
+        assert any("in doubt" in warning for warning in run_faults.warnings_of(run))
+    except HardwareError as error:
+        assert "limit_switch" in str(error)
+        run = resume_experiment(folder, ["rig.physics.faults=[]"], report=False)
+    assert run.summary["steps"] == 10
+    assert math.isclose(rig_state(run)["slip_m"], 0, abs_tol=1e-3)
+
+
+def test_a_limit_switch_in_mid_follow_stops_the_run_which_resumes(experiment):
+    changes = strike(experiment, "limit_switch", 8, checkpoint_every_s=1e6)
+    with pytest.raises(HardwareError, match="limit_switch"):
+        run_quick(experiment, changes=changes)
+    stopped = load_run(experiment.parent / "run")
+    assert 0 < stopped.last("checkpoint")["step"] == stopped.last("round")["round"] < 10
+    resume_experiment(stopped.folder, report=False)
+    healthy = run_quick(experiment, "healthy", changes | {"rig.physics.faults": []})
+    assert model_bytes(stopped.folder) == model_bytes(healthy.folder)
+
+
+def test_a_blockage_while_roaming_gets_a_new_plan_and_is_no_slip(experiment, untrained):
+    blockage = {"kind": "blockage", "at_s": 60, "clients": ["c02"], "db": 8}
+    run = run_quick(experiment, changes=FOLLOW | {"rounds": 12, "rig.physics.faults": [blockage]})
+    assert "c02" in run.table("decision")[0]["trigger"]
+    assert not any("in doubt" in warning for warning in run_faults.warnings_of(run))
+    for each in run.table("round")[-3:]:
+        assert each["duration_s"] == pytest.approx(each["predicted_s"], rel=0.12)
+
+
+def test_the_demo_follows_and_draws_its_track(tmp_path):
+    summary = run_json("demo", "--mode", "follow", "--out", tmp_path)
+    assert (summary["outcome"], summary["uplink"], summary["warnings"]) == (
+        "completed",
+        "virtual",
+        [],
+    )
+    assert summary["accuracy"] >= 0.7
+    assert summary["travel_m"] == pytest.approx(0.1 * summary["train_s"], rel=0.25)
+    assert "s track" in (tmp_path / "report.html").read_text()
