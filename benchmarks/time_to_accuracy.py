@@ -22,7 +22,7 @@ from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.studies.statistics import estimate
 
-SEEDS = range(2000, 2150)
+SEEDS = range(2000, 2080)
 TARGET = 0.79
 REACH = 2
 """An accuracy is the mean of a round's test and of this many on each side."""

@@ -94,7 +94,7 @@ class Patrol:
         parked, snr_db = self.standing.parked.levels, self.standing.snr_db
         moved = {
             "snr_db": parked.snr_db | {name: snr_db[name] + db for name, db in changed_db.items()},
-            "silent": parked.silent - changed_db.keys() | levels.silent & changed_db.keys(),
+            "silent": parked.silent.difference(changed_db) | levels.silent.intersection(changed_db),
         }
         return describe_change(parked.model_copy(update=moved), changed_db, {})
 

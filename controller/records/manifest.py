@@ -1,5 +1,6 @@
 """run.json: what was run, on what, and how it ended."""
 
+from pathlib import PurePath
 from typing import Any, Literal
 
 from pinchlab._settings import Document
@@ -46,7 +47,7 @@ class Manifest(Document):
     def policy(self) -> str | None:
         """The name of the user's own policy, if the run had one."""
         policy = PolicySettings(**self.settings.get("policy", {}))
-        return policy.name if policy.is_own else None
+        return PurePath(policy.name).name if policy.is_own else None
 
     @property
     def target_accuracy(self) -> float | None:

@@ -44,6 +44,7 @@ def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer)
         "seed": 7,
         "compute_s": 0.25,
         "measure": True,
+        "held": False,
         "payload": [WEIGHTS.astype("<f4").tobytes()],
     }
     peer.update(5, WEIGHTS * 2, loss=1.5, gradient_norm=3)

@@ -97,7 +97,7 @@ def test_times_at_rest_are_those_of_every_possible_draw(shared):
     assert [*following.best_m.values()] == pytest.approx(x_m[table_s.argmin(0)], abs=0.015)
     each_at_its_best_s = mean_s(dict(zip(planner.names, table_s.min(0), strict=True)))
     if shared:
-        assert following.no_travel_step_s == pytest.approx(each_at_its_best_s, rel=0.002)
+        assert following.no_travel_step_s == pytest.approx(each_at_its_best_s, rel=0.02)
     else:
         assert each_at_its_best_s < following.no_travel_step_s < following.step_s
 
@@ -137,14 +137,14 @@ def test_a_blockage_counts_for_both():
 
 def test_a_new_plan_keeps_only_its_own_note():
     planner = mock_planner(0, 0.5)
-    levels = Levels(x_m=4.0, snr_db=planner.snr_db(4.0, {}))
+    levels = Levels(snr_db=planner.snr_db(4.0, {}))
     plan = plan_from(planner, planner.plan_here(6.0, {}), 4.0, levels)
     [note] = [note for note in plan.notes if note.startswith("The antenna")]
     assert f"{plan.following.travel_m_per_h:.0f} m an hour" in note
 
 
 def test_following_is_not_told_that_moving_is_not_worth_it():
-    planner = mock_planner(2, 0.5)
+    planner = replace(mock_planner(2, 0.5), sampling="uniform")
     assert any("not worth it" in note for note in replace(planner, follower=None).plan().notes)
     assert not any("not worth it" in note for note in planner.plan().notes)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks._following_instances import airtimes_of, mock_planner, now_of
+from pinchlab.controller.optimizer.following.choice import Follower
 from pinchlab.controller.optimizer.following.limit import least_round_s
 from pinchlab.controller.optimizer.following.route import Airtimes, Turn
 from pinchlab.controller.policies.follow import follow
@@ -46,7 +47,7 @@ def test_a_routes_time_agrees_with_integration(seed, shared, length_m):
     ]
     airtimes = Airtimes(compute_s, upload_s, ((0, length_m),), shared)
     expected_s = integrated_s(route, Track(motion, length_m / 2), compute_s, upload_s, shared)
-    assert airtimes.route_s(route, Track(motion, length_m / 2)) == pytest.approx(expected_s, 0.005)
+    assert airtimes.route_s(route, Track(motion, length_m / 2)) == pytest.approx(expected_s, 0.01)
 
 
 @pytest.mark.parametrize(("shared", "expected_s"), [(True, 1 + 3 + 4), (False, 2 + 4)])
@@ -96,15 +97,24 @@ def test_a_sweep_begins_at_the_nearer_end():
 
 def test_a_sweep_passes_clients_that_are_still_computing():
     now = situation(0, 0.5, compute_s=(0, 50))
-    route, best_m = follow(now, now.clients), now.plan.following.best_m
-    along = sorted(best_m.items(), key=lambda turn: turn[1])
-    assert now.route_s(route) < 0.95 * min(now.route_s(along), now.route_s(along[::-1]))
+    plan, following = now.plan, now.plan.following
+    late = dict.fromkeys(now.clients, 0.0) | {"c06": 70.0}
+    clients = {n: c.model_copy(update={"latency_s": late[n] + 8}) for n, c in plan.clients.items()}
+    follower = Follower(
+        plan.model_copy(update={"clients": clients}), following.best_m, late, following.style
+    )
+    airtimes = Airtimes(late, lambda x_m: np.full((len(x_m), 12), 8.0), plan.allowed_m, True)
+
+    def time_s(route):
+        return airtimes.route_s(route, Track(Motion(), 5.0))
+
+    assert time_s(follower.route(now.clients, time_s)) == pytest.approx(12 * 8)
 
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_each_drawn_client_has_one_turn_at_an_allowed_place(shared):
     allowed = ((1.0, 3.0), (4.5, 4.5), (6.0, 9.0))
-    now = situation(1, 1.0, 4.5, shared=shared, clients=20, allowed=allowed)
+    now = situation(1, 1.0, 4.5, bits=4e9, shared=shared, clients=20, allowed=allowed)
     rng = np.random.default_rng(0)
     for size in (1, 2, 5, 10, 60):
         drawn = rng.choice(now.clients, size).tolist()

@@ -1,5 +1,8 @@
 import textwrap
 
+import numpy as np
+from safetensors.numpy import load_file
+
 from pinchlab import load_run
 
 NARROW = {"rig.link.access": "shared", "rig.physics.bandwidth_hz": 85e3, "rig.physics.clients": 6}
@@ -23,3 +26,10 @@ def by_step(run):
 
 def warnings(folder):
     return [warning["message"] for warning in load_run(folder).table("warning")]
+
+
+def assert_same_model(run, other):
+    """But for rounding, since a round's updates are summed as they arrive."""
+    own, others = (load_file(each.folder / "model.safetensors") for each in (run, other))
+    for name, tensor in own.items():
+        np.testing.assert_allclose(tensor, others[name], atol=1e-5)

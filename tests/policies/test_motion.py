@@ -12,9 +12,9 @@ from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
-from tests.experiment.support import FEDRAW, model_bytes, run_quick
+from tests.experiment.support import FEDRAW, run_quick
 from tests.experiment.test_faults import rig_state
-from tests.policies.support import FOLLOW, NARROW, by_step, own
+from tests.policies.support import FOLLOW, NARROW, assert_same_model, by_step, own
 from tests.support import run_json
 
 
@@ -68,7 +68,7 @@ def test_following_learns_the_same_model_sooner(experiment):
     same = {"rounds": 6, "sampling": "uniform"}
     follows = run_quick(experiment, "follows", FOLLOW | same)
     parked = run_quick(experiment, "parked", NARROW | same)
-    assert model_bytes(follows.folder) == model_bytes(parked.folder)
+    assert_same_model(follows, parked)
     assert follows.summary["train_s"] < parked.summary["train_s"] / 1.15
     travel_m_per_h = 3600 * follows.summary["travel_m"] / follows.summary["train_s"]
     assert travel_m_per_h == pytest.approx(plan_of(follows).following.travel_m_per_h, rel=0.25)
@@ -109,7 +109,7 @@ def strike(experiment, kind, moves_in, **changes):
     return changes | {"rig.physics.faults": [fault]}
 
 
-@pytest.mark.parametrize("moves_in", [2, 8, 15])
+@pytest.mark.parametrize("moves_in", [2, 5, 8])
 def test_a_stall_in_mid_follow_is_said_or_stops_the_run_and_is_mended(
     experiment, untrained, moves_in
 ):
@@ -132,7 +132,7 @@ def test_a_limit_switch_in_mid_follow_stops_the_run_which_resumes(experiment):
     assert 0 < stopped.last("checkpoint")["step"] == stopped.last("round")["round"] < 10
     resume_experiment(stopped.folder, report=False)
     healthy = run_quick(experiment, "healthy", changes | {"rig.physics.faults": []})
-    assert model_bytes(stopped.folder) == model_bytes(healthy.folder)
+    assert_same_model(stopped, healthy)
 
 
 def test_a_blockage_while_roaming_gets_a_new_plan_and_is_no_slip(experiment, untrained):

@@ -13,13 +13,12 @@ from tests.experiment.support import (
     FEDRAW,
     QUICK,
     logged,
-    model_bytes,
     run_quick,
     sets,
     start,
     wait_until,
 )
-from tests.policies.support import by_step, own, warnings
+from tests.policies.support import assert_same_model, by_step, own, warnings
 from tests.support import blocks, run_json
 
 WIRED = {
@@ -46,7 +45,7 @@ def test_a_route_is_kept_and_learns_what_the_virtual_clock_does(experiment, upli
     assert run.summary["travel_m"] > 3
     assert not [warning for warning in warnings(run.folder) if "in doubt" in warning]
     virtual = run_quick(experiment, "virtual", changes | {"uplink": "virtual"})
-    assert model_bytes(run.folder) == model_bytes(virtual.folder)
+    assert_same_model(run, virtual)
 
 
 def test_an_asynchronous_policy_orders_real_clients(experiment):
@@ -125,11 +124,12 @@ def test_a_stall_in_mid_move_is_mended_with_a_warning(experiment):
 def test_the_manual_s_axis_plug_in_takes_new_targets_in_mid_move(experiment):
     [code] = [body for _, _, body in blocks("carriage.md") if "class SimulatedStage" in body]
     (experiment.parent / "stage.py").write_text(code)
+    stage = {"driver": "stage.py:SimulatedStage", "port": "none"}
     link = {"r_m": 0.5, "snr_at_1m_db": 10}
     rig = {
         "waveguide": {"length_m": 2},
         "link": {"bandwidth_hz": 2e6, "access": "shared"},
-        "carriage": {"driver": "stage.py:SimulatedStage", "port": "none", "speed_m_per_s": 0.5},
+        "carriage": stage | {"speed_m_per_s": 0.5, "options": {"length_m": 2}},
         "clients": [{"name": "a", "u_m": 0.2, **link}, {"name": "b", "u_m": 1.8, **link}],
     }
     body = """

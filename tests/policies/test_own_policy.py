@@ -14,7 +14,7 @@ from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.policies.packing import pack, unpack
 from tests.experiment.support import FEDRAW, QUICK, model_bytes, run_quick, sets
 from tests.experiment.test_resume import training
-from tests.policies.support import NARROW, by_step, own, warnings
+from tests.policies.support import NARROW, assert_same_model, by_step, own, warnings
 from tests.support import ROOT, run_cli, run_json
 
 SIX = {"rig.physics.clients": 6}
@@ -36,7 +36,7 @@ def test_a_mapping_is_drawn_as_a_typed_q_is(experiment):
     policy = own(experiment, f"def select(self, now): return {q}")
     mine = run_quick(experiment, "mine", SIX | policy)
     typed = run_quick(experiment, "typed", SIX | {"sampling": q})
-    assert model_bytes(mine.folder) == model_bytes(typed.folder)
+    assert_same_model(mine, typed)
 
 
 @pytest.mark.parametrize("mode", [{}, FEDRAW | {"arrivals": 20}], ids=["fedavg", "fedraw"])
