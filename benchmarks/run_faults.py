@@ -18,27 +18,32 @@ from pinchlab.fl_runtime.checkpoint import read_extra
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.virtual import Echo
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS
+from pinchlab.mocks.physics import World
+from pinchlab.mocks.settings import MockSettings
 
 Fault = dict[str, Any]
 
 FAULTS_A_RIG = 5
 MOST_OFF_M = 0.1
 MOST_EXCESS = 0.05
+MOST_WORSE_DB = 2.0
 _LIGHT = {
     "data.samples_per_client": 64,
     "evaluate_every": 1000,
     "checkpoint_every_s": 1e6,
     "rounds": 150,
 }
+_NONE = "(?!)"
+"""For faults that a run must outlive."""
 # Each kind of fault, and the words that an error must have to be a true account of it.
 _TRUE_CAUSES = {
-    "stall": "limit_switch|stalls or slips",
+    "stall": "limit_switch",
     "carriage": "carriage has the fault",
     "dead_radio": "no samples came",
-    "stale_samples": "stale",
+    "stale_samples": _NONE,
     "clipping": "clip",
     "blockage": "no signal from|no client is heard",
-    "dropout": "no signal from|no client is heard",
+    "dropout": _NONE,
     "drift": "no signal from|no client is heard",
 }
 _CHANCES = np.array([4, 1, 1, 1, 1, 3, 2, 2]) / 15
@@ -50,6 +55,8 @@ class Ending(NamedTuple):
     """From where the run says that the antenna is."""
     objective: float
     """J where the antenna truly is, with the last q, in the room as it is without the fault."""
+    error_db: float
+    """The calibration's worst, in that room."""
     passed: bool
     """Whether every fault was over before the run was."""
     warnings: list[str]
@@ -71,6 +78,14 @@ def warnings_of(run: Run) -> list[str]:
     return [message for message in messages if "nothing was learned" not in message]
 
 
+def calibration_error_db(run: Run) -> float:
+    """Against the room as it is once every fault is over."""
+    world, x_m = World(MockSettings(**run.manifest.settings["rig"]["physics"])), np.linspace(1, 9)
+    assert run.calibration
+    fitted_db = run.calibration.snr_db(x_m, world.names, world.bandwidth_hz)
+    return float(abs(fitted_db - world.snr_db(x_m, False)).max())
+
+
 def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
     rig = {"rig.physics.clients": 2 + seed % 11, "rig.physics.faults": list(faults)}
     untrained = patch.object(Task, "learner", echo)
@@ -84,6 +99,7 @@ def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
         return Ending(
             abs(state["true_m"] - run.summary["x_m"]),
             Truth(run, ripple=True).objective(plan.model_copy(update={"x_m": state["true_m"]})),
+            calibration_error_db(run),
             passed,
             warnings_of(run),
             state["moves"],
@@ -131,8 +147,9 @@ def grade(
     except PinchlabError as error:
         return "stopped" if re.search(_TRUE_CAUSES[kind], str(error)) else "FALSE CAUSE", str(error)
     excess = end.objective / healthy.objective - 1
-    facts = f"{end.off_m:.2f} m off, J {excess:+.1%}"
-    if end.off_m > MOST_OFF_M or (end.passed and excess > MOST_EXCESS):
+    facts = f"{end.off_m:.2f} m off, J {excess:+.1%}, curves {end.error_db:.1f} dB off"
+    worse = excess > MOST_EXCESS or end.error_db > healthy.error_db + MOST_WORSE_DB
+    if end.off_m > MOST_OFF_M or (end.passed and worse):
         return "wrong, warned" if end.warnings else "WRONG IN SILENCE", facts
     return "right, warned" if end.warnings else "right", facts
 

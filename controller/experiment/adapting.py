@@ -92,10 +92,18 @@ class Watch:
 
     def close(self, step: int, train_s: float) -> None:
         """Says where the last plan is known not to suit the rig as it now is."""
+        standing, unsettled = self.standing, self.state.unsettled
+        planner, levels = standing.planner, standing.parked.levels
         if self.state.forgone > _NOTABLE_GAIN:
             self.meter.warn(
                 f"the rig has changed, and J would be {self.state.forgone:.0%} lower elsewhere, "
                 "but too little training was left for a move"
+            )
+        elif unsettled and self._refitted(planner, unsettled, levels) is not planner:
+            self.meter.warn(
+                f"training ended before a change could be confirmed ({unsettled.trigger}), so the "
+                "calibration does not match the last readings. The room has changed, or the "
+                "carriage was pushed"
             )
         if self.state.retry_s is None:
             try:
@@ -103,6 +111,8 @@ class Watch:
                     self.meter.warn(f"the last plan is out of date: {change.description}")
                 self.patrol.close(step)
             except HardwareError as error:
+                if self.meter.rig.position_m is None:
+                    raise
                 self.meter.warn_once("training ended unwatched", str(error))
 
     def _look(self, step: int, train_s: float) -> Change | None:

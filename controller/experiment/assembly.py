@@ -31,11 +31,11 @@ from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.policies.history import History
 from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
 from pinchlab.controller.records.run import load_run
+from pinchlab.controller.rig.glide import Glide
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement
 from pinchlab.drivers.carriage.geometry import spans_text
-from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.fl_runtime.dispatch import Emit
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.medium import Medium
@@ -47,10 +47,6 @@ from pinchlab.fl_runtime.virtual import Echo, VirtualClock
 
 _NOTABLE_REACH = 0.95
 _ARRIVALS_BETWEEN_TESTS = 25
-_NO_CARRIAGE = (
-    "the rig has no carriage, so the antenna moves on paper only, at "
-    f"{Motion().speed_m_per_s:g} m/s"
-)
 
 
 class Assembly:
@@ -89,7 +85,7 @@ class Assembly:
             transport: Transport
             glide = rig.glide(settings.motion, lambda: transport.now_s(), settings.serves)
             stack.callback(glide.close)
-            notice = "" if settings.rig.carriage else _NO_CARRIAGE
+            notice = _travel_notice(settings, glide)
             antenna = Antenna(meter, standing, glide, lambda: writer.log.clock(), notice)
             if settings.serves:
                 transport = self._server(stack, writer, rig, antenna)
@@ -234,3 +230,13 @@ class Assembly:
             federation.wait_for_clients(0)
         alone = settings.calibration.probes if settings.probes_link else 0
         return Prober(meter, federation, alone, gradients, routed=bool(meter.rig.mock))
+
+
+def _travel_notice(settings: ExperimentSettings, glide: Glide) -> str:
+    if not settings.rig.carriage:
+        speed = settings.motion.speed_m_per_s
+        return f"the rig has no carriage, so the antenna moves on paper only, at {speed:g} m/s"
+    if glide.moves_the_rig and not (settings.rig.tones and settings.adapt.every):
+        cause = "adapt.every is 0" if settings.rig.tones else "the rig has no radio"
+        return f"{cause}, so nothing checks that the carriage keeps its track"
+    return ""

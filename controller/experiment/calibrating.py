@@ -74,8 +74,7 @@ class Calibrator:
 
         tools = self.meter, self.prover, self.stops
         sweeper = Sweeper(*tools, planner.seed, fit_and_show, save, planner.regret)
-        if not (earlier and sweeper.still_holds(earlier)):
-            earlier = None
+        if not (earlier := sweeper.worth_keeping(earlier)):
             set_aside(self.folder / SWEEP)
         return self._accepted(planner.calibrated(sweeper.run(earlier)[1]))
 

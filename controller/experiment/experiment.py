@@ -48,6 +48,7 @@ class Experiment:
             probed_s = self.prober.federation.probed_s if self.prober else 0.0
             measured_s = meter.rig.full_scale_s - began_s + probed_s
         elif not meter.rig.restore(rig_state):
+            training.watch.patrol.note_homed_unseen(training.federation.steps)
             training.watch.mover.go_back(standing.planner, standing.parked)
             training.stepper.antenna.moved_by_the_rig(parked=True)
         training.run(measured_s)
@@ -81,6 +82,7 @@ class Experiment:
             planner = self._informed(planner)
             self.meter.begin("optimize")
             smooth = planner.with_uncertainty(planner.plan())
+            self.prover.before_nearing_home(planner.calibration, smooth.x_m)
             for _ in range(TRIES):
                 parked = park(self.meter, self.stops, planner, smooth)
                 if reused:
@@ -105,8 +107,10 @@ class Experiment:
 
     def _probed(self, prober: Prober, planner: Planner) -> Planner:
         """Probes near the final position, where uploads are quickest and most like the run's."""
+        x_m = planner.plan(baselines=False).x_m
+        self.prover.before_nearing_home(planner.calibration, x_m)
         self.meter.begin("probe")
-        x_m = self.meter.move_to(planner.plan(baselines=False).x_m)
+        x_m = self.meter.move_to(x_m)
         levels = self.meter.levels("probe", self.stops.readings, planner.snr_db(x_m, {}))
         self.standing.stand_at(planner, x_m, levels)
         return prober.run(planner, self.standing.snr_db)

@@ -51,14 +51,13 @@ class Inputs:
         )
         given = room, task.layout.bits, knowledge, strategy, settings.optimizer, settings.parking
         follower = settings.motion if settings.placement == "follow" else None
+        irregular = settings.local.irregular(strategy.synchronous)
         planner: Planner
         if strategy.synchronous:
-            planner = RoundPlanner(*given, seed, settings.sampling, follower=follower)
+            planner = RoundPlanner(*given, seed, settings.sampling, irregular, follower=follower)
         else:
             check_buffer(strategy, settings.arrivals)
-            planner = ArrivalPlanner(
-                *given, seed, settings.local.irregular(False), follower=follower
-            )
+            planner = ArrivalPlanner(*given, seed, irregular, follower=follower)
         check_time_out(planner.calibrated(saved) if saved else planner, settings.upload_limit_s)
         return cls(task, saved, planner, Guard(settings.policy, names))
 

@@ -75,7 +75,7 @@ def sweep_rig(
         prover.prove(calibration, prover.telling_place(calibration))
         return sweep, calibration
 
-    if earlier and not sweeper.still_holds(earlier):
+    if earlier and not (earlier := sweeper.worth_keeping(earlier)):
         discard()
     return prover.repeat(work, discard)
 

@@ -55,7 +55,8 @@ class Mover:
 
         def sweep_and_go() -> tuple[Planner, Parked]:
             swept = self.calibrator.sweep(planner)
-            parked = park(self.meter, self.stops, swept, swept.plan())
+            self.prover.before_nearing_home(swept.calibration, (best := swept.plan()).x_m)
+            parked = park(self.meter, self.stops, swept, best)
             self.prover.prove(swept.calibration)
             return swept, parked
 

@@ -25,7 +25,7 @@ from pinchlab.fl_runtime.checkpoint import read_extra
 _LIBRARIES = ("pinchlab", "numpy", "scipy", "torch", "pyzmq", "pyserial")
 _CHANGEABLE_ON_RESUME = (
     *("rig", "server", "adapt", "rounds", "arrivals", "time_limit_s"),
-    *("target_accuracy", "stop_at_target", "checkpoint_every_s", "calibration"),
+    *("target_accuracy", "stop_at_target", "checkpoint_every_s", "calibration", "policy.options"),
 )
 
 
@@ -115,7 +115,7 @@ def _manifest(settings: ExperimentSettings) -> Manifest:
 def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
     changes = parse_overrides(overrides)
     for key in changes:
-        if key.partition(".")[0] not in _CHANGEABLE_ON_RESUME:
+        if not any(f"{key}.".startswith(f"{name}.") for name in _CHANGEABLE_ON_RESUME):
             raise InputError(
                 f"--set {key}: that would make it another experiment; "
                 f"a resume may change only {', '.join(_CHANGEABLE_ON_RESUME)}"

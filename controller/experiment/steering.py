@@ -1,7 +1,8 @@
 """Carries out a policy's answer: sends the antenna on its way, and lets each upload begin."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 from pinchlab._settings import Settings
@@ -38,8 +39,7 @@ class Steering(Usher):
         """The model's time for a round on this course, with its queue and its travel."""
         standing, antenna, track = self._standing, self._antenna, self._antenna.track_from_now()
         if (route := self.course.route) is not None:
-            heard = (turn for turn in route if turn.client in standing.snr_db)
-            return standing.airtimes.route_s(heard, track)
+            return standing.airtimes.route_s(route, track)
         track.head_for(self._place_m, 0.0)
         steady_s = track.rest_s + antenna.settle_s if track.legs else antenna.unsteady_s
         return standing.round_s(clients, self._place_m, steady_s)
@@ -50,6 +50,17 @@ class Steering(Usher):
         self._federation.idle(0)
         self._federation.idle(self._antenna.glide.await_rest())
         self._antenna.stop()
+
+    @contextmanager
+    def travel_charged(self) -> Iterator[None]:
+        """For work that costs no training time, by which a real carriage must not gain."""
+        glide, federation = self._antenna.glide, self._federation
+        began_s, charged_s = glide.clock(), federation.train_s
+        moving_s = glide.track.rest_s - began_s
+        yield
+        free_s = min(glide.clock() - began_s, moving_s) - (federation.train_s - charged_s)
+        if glide.real_time and free_s > 0:
+            federation.idle(free_s)
 
     @property
     def patience_s(self) -> float:

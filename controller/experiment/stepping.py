@@ -41,12 +41,12 @@ class Stepper:
 
     def _round(self) -> Step:
         federation, standing, now = self.federation, self.standing, self._now()
-        chosen = self.policy.select(now, self.meter.warn_once)
-        if not chosen:
-            raise self.policy.chose_nobody(now)
-        drawn = federation.draw(chosen) if isinstance(chosen, dict) else federation.take(chosen)
-        clients = list(drawn)
-        self.steering.set_course(clients, self.policy.place(now, clients))
+        with self.steering.travel_charged():
+            if not (chosen := self.policy.select(now, self.meter.warn_once)):
+                raise self.policy.chose_nobody(now)
+            drawn = federation.draw(chosen) if isinstance(chosen, dict) else federation.take(chosen)
+            clients = list(drawn)
+            self.steering.set_course(clients, self.policy.place(now, clients))
         predicted_s = self.steering.round_s(clients)
         step = federation.run_round(drawn)
         fields = {key: getattr(step, key) for key in ("draws", "weights", "duration_s", "dropped")}
@@ -70,11 +70,12 @@ class Stepper:
     def _ask(self) -> None:
         self._asked, federation = False, self.federation
         now = self._now()
-        chosen = list(self.policy.select(now, self.meter.warn_once))
-        if not (clients := list(dict.fromkeys([*federation.at_work, *chosen]))):
-            raise self.policy.chose_nobody(now)
-        self.steering.set_course(chosen, self.policy.place(now, clients))
-        self.policy.keep()
+        with self.steering.travel_charged():
+            chosen = list(self.policy.select(now, self.meter.warn_once))
+            if not (clients := list(dict.fromkeys([*federation.at_work, *chosen]))):
+                raise self.policy.chose_nobody(now)
+            self.steering.set_course(chosen, self.policy.place(now, clients))
+            self.policy.keep()
         self._asked = True
         federation.employ()
 

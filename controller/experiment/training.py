@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from pinchlab._arrays import nearest_allowed
 from pinchlab._errors import HardwareError, Interrupted
 from pinchlab._settings import Settings, validate
 from pinchlab.controller.experiment.adapting import Moment, Watch, WatchState
@@ -81,7 +82,7 @@ class Training:
                 self._checkpoint()
             while not self._finished():
                 step = self._step()
-                with self._travel_charged():
+                with self.stepper.steering.travel_charged():
                     self._between_steps(step)
             if self._tested_step != self.federation.steps:
                 self._test()
@@ -138,10 +139,10 @@ class Training:
         train_s = federation.train_s
         if self.stepper.antenna.away:
             self.stepper.steering.halt()
+        if watch.patrol.on_duty:
+            self.meter.rig.move_to(nearest_allowed(self.meter.rig.allowed, self.meter.x_m))
         if watch.every:
             watch.close(federation.steps, train_s)
-        elif watch.patrol.has_travel_to_prove:
-            self.meter.warn("adapt.every is 0, so nothing checked that the carriage kept its track")
 
     def _test(self) -> None:
         federation, metrics = self.federation, self.federation.metrics()
@@ -172,17 +173,6 @@ class Training:
         began_s = rig.full_scale_s
         yield
         self.federation.idle(rig.full_scale_s - began_s if rig.settings.carriage else 0.0)
-
-    @contextmanager
-    def _travel_charged(self) -> Iterator[None]:
-        """Tests and checkpoints cost no training time, but a real carriage must not gain."""
-        glide, federation = self.stepper.antenna.glide, self.federation
-        began_s, charged_s = glide.clock(), federation.train_s
-        moving_s = glide.track.rest_s - began_s
-        yield
-        free_s = min(glide.clock() - began_s, moving_s) - (federation.train_s - charged_s)
-        if glide.real_time and free_s > 0:
-            federation.idle(free_s)
 
     def _checkpoint(self) -> None:
         self.writer.emit("checkpoint", {"step": self.federation.steps})

@@ -14,14 +14,16 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, difference
 from pinchlab.controller.measuring.meter import Expected, Levels, Meter
-from pinchlab.controller.measuring.stops import inner_stops, proof_time_s
+from pinchlab.controller.measuring.stops import first_stops, inner_stops, proof_time_s
 from pinchlab.controller.settings.experiment import SweepSettings
 
 TRIES = 3
 STALLS = (
-    f"the carriage missed its position {TRIES} times over: the motor stalls or slips. "
-    "Clear the rail, tighten the belt, or lower carriage.speed_m_per_s"
+    "the carriage missed its position time after time: the motor stalls or slips, or the drive has "
+    "backlash. Clear the rail, tighten the belt, lower carriage.speed_m_per_s, or set "
+    "carriage.approach"
 )
+UNSTEADY = "the SNRs change even at rest, so no position can be proved"
 _MORE_READINGS = 4
 _MOST_REVISITS = 10
 _STEEP_ENOUGH = 0.7
@@ -49,18 +51,19 @@ class Prover:
         """Does `work`, and anew from home each time that a proof within it fails."""
         rig = self.meter.rig
         try:
-            for _ in range(TRIES):
+            # The motor is blamed only for a try that began in a room known to be steady.
+            for tries in range(1, TRIES + 2):
                 began_s = rig.elapsed_s
                 try:
                     return work()
                 except _InDoubt:
                     self.trail.clear()
                     discard()
-            if self._is_steady(rig.elapsed_s - began_s):
-                rig.distrust_position(STALLS)
-            self.meter.warn("the SNRs change even at rest, so no position can be proved")
-            self._given_up = True
-            return work()
+                if tries == TRIES and not self.is_steady(rig.elapsed_s - began_s):
+                    self.meter.warn(UNSTEADY)
+                    self._given_up = True
+                    return work()
+            rig.distrust_position(STALLS)
         finally:
             self.trail, self._landmark, self._given_up = {}, None, False
 
@@ -71,6 +74,15 @@ class Prover:
         if (holds := self.holds(calibration)) or not self.meter.rig.has_switch:
             return holds
         raise _InDoubt
+
+    def before_nearing_home(self, calibration: Calibration | None, x_m: float) -> bool:
+        """As `prove`, if a carriage that has slipped in a sweep would hit its switch at `x_m`."""
+        rig = self.meter.rig
+        first, second = first_stops(rig.settings, rig.allowed, self.settings.min_stops, 0)[:2]
+        # A stall in the first pass loses less than the way from one stop to the next.
+        if abs(x_m - first) < abs(second - first) < abs(self.meter.x_m - first):
+            return self.prove(calibration, float(second))
+        return True
 
     def confirm(
         self, calibration: Calibration | None, levels: Levels, from_m: float | None = None
@@ -129,10 +141,12 @@ class Prover:
             hints = []
             for x_m, then in self._way_back(before):
                 now = self.visit(x_m, then.heard)
+                if x_m in before and not then.heard.keys() & now.snr_db.keys():
+                    meter.warn_once("no client could be read twice, so the position is unproved")
                 if found := difference(then, now):
                     meter.warn(
                         f"at x = {x_m:.3f} m, {found} after homing: the carriage has slipped, or "
-                        "the room has changed. What is in doubt is measured again"
+                        "the room has changed"
                     )
                     meter.rig.home()
                     return False
@@ -172,7 +186,7 @@ class Prover:
         snr_db = calibration.snr_db(x_m, names, self.meter.rig.settings.link.bandwidth_hz)[0]
         return dict(zip(names, snr_db, strict=True))
 
-    def _is_steady(self, for_s: float) -> bool:
+    def is_steady(self, for_s: float) -> bool:
         """A drifting room fails every proof too, and is no reason to blame the motor."""
         count = _MORE_READINGS * self.settings.readings
         before = self.meter.levels("proof", count)

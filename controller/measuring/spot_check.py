@@ -21,6 +21,8 @@ def spot_check(meter: Meter, calibration: Calibration, seed: int, count: int) ->
         if surprise := Match.of(calibration, meter, meter.mean_of(here)).surprise:
             return Sweep.of(readings), surprise
     for name in rig.settings.tones:
+        if all(r.status == "clipped" for r in readings if r.client == name):
+            return Sweep.of(readings), f"{name} could not be read"
         silent = all(r.status == "no_signal" for r in readings if r.client == name)
         if silent != (calibration.clients[name].verdict == "no_signal"):
             return Sweep.of(readings), f"{name} is {'no longer' if silent else 'now'} heard"

@@ -36,7 +36,15 @@ class Sweeper:
     """Called after every stop, so that nothing measured is ever lost."""
     regret: Callable[[Calibration], float] = lambda _: 0.0
 
-    def still_holds(self, earlier: Sweep) -> bool:
+    def worth_keeping(self, earlier: Sweep | None) -> Sweep | None:
+        """The stops of an interrupted sweep that need not be made again."""
+        if not earlier:
+            return None
+        clipped_m = set(earlier.x_m[earlier.status == "clipped"].tolist())
+        kept = Sweep.of([each for each in earlier.readings() if each.x_m not in clipped_m])
+        return kept if kept and self._still_holds(kept) else None
+
+    def _still_holds(self, earlier: Sweep) -> bool:
         """Homing has undone any slip in an interrupted sweep, so its last stop now shows it."""
         meter, last_m = self.meter, float(earlier.x_m[-1])
         then = self._last_stop(earlier)
@@ -82,7 +90,7 @@ class Sweeper:
                 return sweep, calibration
             count = min(room, _STOPS_BETWEEN_FITS)
             for x_m in next_stops(candidates, variance.sum(axis=1) + 1e-9, visited, count).tolist():
-                if not self._safe_to_go(x_m, first, calibration, sweep):
+                if not self._safe_to_go(x_m, calibration, sweep):
                     return sweep, self.fit(sweep)
                 sweep = self._stop_at(x_m, sweep)
 
@@ -107,17 +115,11 @@ class Sweeper:
     def _last_stop(self, sweep: Sweep) -> Levels:
         return self.meter.mean_of([r for r in sweep.readings() if r.x_m == sweep.x_m[-1]])
 
-    def _safe_to_go(
-        self, x_m: float, first: Floats, calibration: Calibration, sweep: Sweep
-    ) -> bool:
+    def _safe_to_go(self, x_m: float, calibration: Calibration, sweep: Sweep) -> bool:
         """A carriage that has slipped would run into the end of its rail."""
-        here_m = self.meter.x_m
         if Match.of(calibration, self.meter, self._last_stop(sweep)).surprise:
             return self.prover.prove(calibration)
-        # A stall in the first pass loses less than the way from one stop to the next.
-        if abs(x_m - first[0]) < abs(first[1] - first[0]) < abs(here_m - first[0]):
-            return self.prover.prove(calibration, float(first[1]))
-        return True
+        return self.prover.before_nearing_home(calibration, x_m)
 
     def _judge(self, calibration: Calibration, precision_db: float, stops: int) -> None:
         """The targets say when to stop early. Only missing them by far is worth a warning."""

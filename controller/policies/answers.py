@@ -49,7 +49,7 @@ def checked_placement(
             del unlisted[client]
             route.append(Turn(client, x_m, shared or bool(turn.waits)))
     last_m = route[-1].x_m if route else _position(now.x_m, now)
-    return route + [Turn(client, last_m) for client in unlisted]
+    return route + [Turn(client, last_m, shared) for client in unlisted]
 
 
 def _listed(answer: Any, names: Collection[str], expected: str) -> list[Any]:

@@ -11,7 +11,7 @@ from pinchlab._words import name_list
 from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.policies.answers import checked_placement, checked_selection
 from pinchlab.controller.policies.now import Now
-from pinchlab.controller.policies.packing import pack, unpack
+from pinchlab.controller.policies.packing import fingerprint, pack, unpack
 from pinchlab.controller.policies.policy import Policy
 from pinchlab.controller.settings.experiment import PolicySettings
 from pinchlab.fl_runtime.own_code import blaming, fault_text
@@ -29,7 +29,10 @@ class Guard:
         self.needs_loss = settings.is_own and bool(self._policy.needs_loss)
         self.saved: dict[str, Any] = {}
         """Its state when `keep` was last called, and so never from the midst of a step."""
+        self._first: dict[str, str] = {}
         self.keep()
+        if type(self._policy).state is Policy.state:
+            self._first = {key: fingerprint(value) for key, value in self.saved["state"][1]}
 
     def select(self, now: Now, warn: Callable[[str], None]) -> dict[str, float] | list[str]:
         """A list comes back without the clients that are gone."""
@@ -61,12 +64,19 @@ class Guard:
                     if type(self._policy).state is not Policy.state:
                         raise InputError(f"{key}: {error}") from None
                     unsaved.append(key)
-        self.saved = {"state": ["dict", list(kept.values())], "unsaved": unsaved}
+        self.saved = {
+            "state": ["dict", list(kept.values())],
+            "unsaved": unsaved,
+            "first": self._first,
+        }
 
     def restore(self, saved: dict[str, Any], warn: Callable[[str], None]) -> None:
+        """An attribute that the run never changed stays as the mended file has it."""
+        first, (kind, items) = saved["first"], saved["state"]
+        changed = [[key, value] for key, value in items if first.get(key) != fingerprint(value)]
         with self._asking("restore"):
-            self._policy.restore(unpack(saved["state"]))
-        self.saved = saved
+            self._policy.restore(unpack([kind, changed]))
+        self.keep()
         if saved["unsaved"]:
             warn(
                 f"{self._what}: no checkpoint can hold its {name_list(saved['unsaved'])}, which "

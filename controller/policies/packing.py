@@ -1,5 +1,7 @@
 """A policy's state as JSON and arrays, from which each value comes back as the type that it was."""
 
+import hashlib
+import json
 from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
@@ -51,3 +53,8 @@ def unpack(packed: Any) -> Any:
         case [kind, items]:
             return _COLLECTIONS[kind](map(unpack, items))
     return packed
+
+
+def fingerprint(packed: Any) -> str:
+    text = json.dumps(packed, default=lambda array: [array.dtype.str, array.tobytes().hex()])
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -116,8 +116,10 @@ class DrivenGlide(Glide):
         return self.clock() - began_s
 
     def take_legs(self) -> list[Leg]:
-        legs = []
+        legs: list[Leg] = []
         while self._errands and self._errands[0].leg.done():
+            if legs and self._errands[0].leg.exception():
+                break
             leg = self._errands.popleft().leg
             if leg.exception():
                 # Those behind it can only find the carriage latched.

@@ -110,6 +110,14 @@ class PolicySettings(Settings):
     def _a_name_or_nothing(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else {} if given is None else given
 
+    @model_validator(mode="after")
+    def _options_have_an_owner(self) -> Self:
+        if self.options and not self.is_own:
+            raise ValueError(
+                "the plan takes no options; for your own policy, give policy.name beside them"
+            )
+        return self
+
 
 class ExperimentSettings(Document):
     rig: RigSettings

@@ -104,7 +104,7 @@ class Roster:
             return
         if order.held and not member.hello.takes_turns:
             reason = "its pinchlab is too old to wait for its turn; upgrade it"
-            self._report(Refused(order.client, reason, order.task))
+            self._drop(member, reason, for_good=True)
             return
         member.task, allowed_s = order.task, order.compute_s + self._settings.task_timeout_s
         member.deadline_s = math.inf if order.held else now_s + allowed_s
@@ -191,9 +191,12 @@ class Roster:
         result = Trained(weights, header.loss, header.gradient_norm)
         self._report(Arrival(client, task, result, header.compute_s, 0.0, bits=result.bits))
 
-    def _drop(self, member: _Member, reason: str) -> None:
+    def _drop(self, member: _Member, reason: str, for_good: bool = False) -> None:
         del self._by_name[member.hello.client], self._by_token[member.token]
-        self._say_bye(member.control, wire.Bye(why="retry", reason=f"dropped: {reason}"))
+        self._say_bye(
+            member.control,
+            wire.Bye(why="refused" if for_good else "retry", reason=f"dropped: {reason}"),
+        )
         if member.data is not None:
             self._report(Left(member.hello.client, reason))
 

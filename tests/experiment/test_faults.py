@@ -2,10 +2,10 @@
 
 import shutil
 
-import numpy as np
 import pytest
 
 from benchmarks import run_faults
+from benchmarks.run_faults import calibration_error_db
 from benchmarks.run_faults import warnings_of as warnings
 from pinchlab import HardwareError, load_run
 from pinchlab.calibration.result import Calibration
@@ -14,8 +14,6 @@ from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.fl_runtime.checkpoint import read_extra
 from pinchlab.fl_runtime.learning.task import Task
-from pinchlab.mocks.physics import World
-from pinchlab.mocks.settings import MockSettings
 from tests.experiment.support import FEDRAW, QUICK, run_quick
 from tests.experiment.test_resume import training
 
@@ -38,12 +36,6 @@ def rig_state(run):
 
 def off_m(run):
     return abs(rig_state(run)["true_m"] - run.summary["x_m"])
-
-
-def calibration_error_db(run):
-    """Against the room as it is once every fault is over."""
-    world, x_m = World(MockSettings(**run.manifest.settings["rig"]["physics"])), np.linspace(1, 9)
-    return abs(run.calibration.snr_db(x_m, world.names, 2e6) - world.snr_db(x_m, False)).max()
 
 
 @pytest.mark.parametrize(("clients", "move"), [(6, 2), (6, 5), (6, 9), (6, 10), (2, 4), (1, 4)])
@@ -130,7 +122,7 @@ def test_a_rig_zeroed_by_hand_goes_on_with_a_warning(experiment):
 
 
 def test_a_run_that_keeps_stalling_fails_and_leaves_no_calibration(experiment):
-    stalls = [{"kind": "stall", "at_move": move} for move in range(3, 100, 4)]
+    stalls = [{"kind": "stall", "at_move": move} for move in range(3, 150, 4)]
     with pytest.raises(HardwareError, match="stalls or slips"):
         run_quick(experiment, changes=faulty(*stalls, **{"sweep.max_stops": 10, "placement": 9.0}))
     assert load_run(experiment.parent / "run").calibration is None
@@ -139,7 +131,9 @@ def test_a_run_that_keeps_stalling_fails_and_leaves_no_calibration(experiment):
 @pytest.mark.parametrize("when", [{"at_s": 1}, {"at_move": 12}], ids=["training", "parking"])
 def test_clipping_is_named_and_not_taken_for_a_fade(experiment, when):
     run = run_quick(experiment, changes=faulty({"kind": "clipping", **when}, rounds=60))
-    assert ["clipping" in warning for warning in warnings(run)] == [True]
+    clipping, *others = warnings(run)
+    assert "clipping" in clipping
+    assert ["unproved" in other for other in others] == [True] * ("at_move" in when)
     assert run.table("decision") == []
     assert calibration_error_db(run) < 0.6
 
@@ -175,6 +169,34 @@ def test_a_change_too_late_to_answer_is_said(experiment):
     assert "the last plan is out of date: c01" in late
     [short] = warnings(run_quick(experiment, "short", faulty(BLOCKED, rounds=8)))
     assert "too little training was left for a move" in short
+
+
+def test_a_calibration_left_shifted_by_a_change_that_has_passed_is_said(experiment):
+    blockage = BLOCKED | {"for_s": 45, "clients": ["c01"]}
+    changes = faulty(blockage, placement="centre", rounds=1000, time_limit_s=70)
+    run = run_quick(experiment, changes=changes)
+    assert calibration_error_db(run) > 10
+    assert ["does not match the last readings" in each for each in warnings(run)] == [True]
+
+
+def test_a_stall_before_parking_at_the_feed_hits_no_switch(experiment):
+    run = run_quick(experiment, changes=faulty({"kind": "stall", "at_move": 5}, placement="feed"))
+    assert ["slipped" in warning for warning in warnings(run)] == [True]
+    assert off_m(run) < 0.001
+
+
+@pytest.mark.parametrize("over_s", [550, 650, 750])
+def test_a_drift_that_ends_in_the_last_try_is_not_blamed_on_the_motor(experiment, over_s):
+    drift = {"kind": "drift", "clients": ["c02"], "db": 15, "over_s": over_s}
+    assert off_m(run_quick(experiment, changes=faulty(drift))) < 0.001
+
+
+def test_a_saved_calibration_does_not_pass_a_check_that_clipped(experiment):
+    saved = {
+        "calibration.file": str(run_quick(experiment, "a", faulty()).folder / "calibration.json")
+    }
+    with pytest.raises(HardwareError, match="clipped"):
+        run_quick(experiment, changes=faulty({"kind": "clipping"}, **saved))
 
 
 def test_a_dead_radio_warns_once_and_is_noticed_when_it_is_back(experiment):

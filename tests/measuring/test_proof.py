@@ -75,8 +75,8 @@ def test_added_stops_never_drive_a_slipped_carriage_into_its_switch():
 
 
 def test_a_motor_that_keeps_stalling_ends_the_sweep():
-    rig = rig_with(*(stall(move) for move in range(5, 60, 12)))
-    with pytest.raises(HardwareError, match=r"3 times over.*stalls or slips"):
+    rig = rig_with(*(stall(move) for move in range(5, 90, 12)))
+    with pytest.raises(HardwareError, match=r"time after time.*stalls or slips"):
         swept(rig)
     assert rig.position_m is None
 
@@ -107,6 +107,15 @@ def test_a_resumed_sweep_keeps_no_row_from_after_a_stall(faults, kept):
     assert (readings.readings()[:30] == earlier.readings(), not warnings) == (kept, kept)
     assert len(readings) == 6 * 10
     assert worst_error_db(rig, readings) < 1.3
+
+
+def test_a_resumed_sweep_makes_its_clipped_stops_again():
+    rig = rig_with()
+    made = swept(rig, prove_position=False)[0].readings()
+    clipped = [replace(each, status="clipped") for each in made[12:]]
+    readings, warnings = swept(rig, Sweep.of(made[:12] + clipped))
+    assert (readings.readings()[:12], warnings) == (made[:12], [])
+    assert (len(readings), "clipped" in readings.status) == (60, False)
 
 
 @pytest.mark.parametrize("move", [2, 5])

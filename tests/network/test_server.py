@@ -34,6 +34,14 @@ def assign(server, peer, task):
     assert peer.hear(peer.data)["task"] == task
 
 
+def test_a_client_too_old_to_wait_its_turn_is_sent_away_in_words(server, peer):
+    server.send(order("a", 5, held=True))
+    server.release("a")
+    assert "too old to wait" in expect(server, Left).reason
+    bye = peer.hear(peer.control)
+    assert (bye["why"], "upgrade it" in bye["reason"]) == ("refused", True)
+
+
 def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer):
     server.send(order("a", 5, compute_s=0.25, measure=True))
     train = peer.hear(peer.data)

@@ -8,11 +8,14 @@ import pytest
 from benchmarks import run_faults
 from benchmarks._experiments import plan_of
 from pinchlab import HardwareError, load_run
+from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.running import resume_experiment
+from pinchlab.controller.rig.opening import open_rig
+from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
-from tests.experiment.support import FEDRAW, run_quick
+from tests.experiment.support import FEDRAW, QUICK, run_quick
 from tests.experiment.test_faults import rig_state
 from tests.policies.support import FOLLOW, NARROW, assert_same_model, by_step, own
 from tests.support import run_json
@@ -33,7 +36,7 @@ def test_a_position_is_reached_before_anyone_uploads_and_the_way_is_charged(expe
     longest_s = max(each["air_s"] for each in by_step(run)[-1])
     assert run.last("round")["duration_s"] == pytest.approx(way_s + 0.01 + longest_s)
     assert run.last("round")["predicted_s"] == pytest.approx(way_s + longest_s, abs=0.3)
-    assert any("nothing checked" in each for each in run_faults.warnings_of(run))
+    assert any("nothing checks" in each for each in run_faults.warnings_of(run))
 
 
 @pytest.mark.parametrize("access", ["shared", "dedicated"])
@@ -116,10 +119,10 @@ def test_a_stall_in_mid_follow_is_said_or_stops_the_run_and_is_mended(
     folder = experiment.parent / "run"
     try:
         run = run_quick(experiment, changes=strike(experiment, "stall", moves_in))
-        assert any("in doubt" in warning for warning in run_faults.warnings_of(run))
     except HardwareError as error:
         assert "limit_switch" in str(error)
         run = resume_experiment(folder, ["rig.physics.faults=[]"], report=False)
+    assert any("in doubt" in warning for warning in run_faults.warnings_of(run))
     assert run.summary["steps"] == 10
     assert math.isclose(rig_state(run)["slip_m"], 0, abs_tol=1e-3)
 
@@ -142,6 +145,43 @@ def test_a_blockage_while_roaming_gets_a_new_plan_and_is_no_slip(experiment, unt
     assert not any("in doubt" in warning for warning in run_faults.warnings_of(run))
     for each in run.table("round")[-3:]:
         assert each["duration_s"] == pytest.approx(each["predicted_s"], rel=0.12)
+
+
+def test_a_drift_of_every_client_is_counted_once(experiment, untrained):
+    drift = {"kind": "drift", "at_s": 1, "db": 5, "over_s": 1}
+    run = run_quick(experiment, changes=FOLLOW | {"rounds": 12, "rig.physics.faults": [drift]})
+    first = Calibration.load(run.folder / "calibration.1.json")
+    shift_db = run.calibration.snr_db(5.0, first.heard) - first.snr_db(5.0, first.heard)
+    assert abs(shift_db) == pytest.approx(np.full((1, 6), 5), abs=1.2)
+
+
+def test_a_slip_that_only_the_last_proof_finds_puts_every_step_in_doubt(experiment, untrained):
+    changes = FOLLOW | {"rounds": 3, "rig.physics.clients": 2, "data.partition": "iid"}
+    changes |= own(experiment, "def place(self, now, clients): return 4.0 + now.step / 2")
+    with open_rig(load_experiment(experiment, QUICK | changes).rig, simulated=True) as rig:
+
+        def slip(event):
+            if event.get("round") == 1:
+                rig.restore(rig.state | {"slip_m": 0.2})
+
+        run = run_quick(experiment, changes=changes, rig=rig, observer=slip)
+    assert any("in steps 1 to 3" in warning for warning in run_faults.warnings_of(run))
+
+
+def test_zeroed_by_hand_it_stops_for_a_slip_and_not_for_a_blockage(experiment, untrained):
+    by_hand = {"rig.carriage.homing": "by_hand", "rig.physics.clients": 4}
+    blockage = {"kind": "blockage", "at_s": 60, "clients": ["c01", "c02"], "db": 4}
+    changes = FOLLOW | by_hand | {"rounds": 25, "rig.physics.faults": [blockage]}
+    assert run_quick(experiment, "blocked", changes).table("decision")
+    with pytest.raises(HardwareError, match="Zero it again"):
+        run_quick(experiment, changes=strike(experiment, "stall", 2, **by_hand))
+
+
+def test_a_drift_while_roaming_is_not_blamed_on_the_motor(experiment, untrained):
+    drift = {"kind": "drift", "at_s": 1, "clients": ["c01", "c02"], "db": 30, "over_s": 1500}
+    changes = FOLLOW | {"rounds": 25, "rig.carriage.speed_m_per_s": 0.1}
+    run = run_quick(experiment, changes=changes | {"rig.physics.faults": [drift]})
+    assert run.summary["steps"] == 25
 
 
 def test_the_demo_follows_and_draws_its_track(tmp_path):

@@ -99,11 +99,15 @@ def test_a_mistake_is_named_and_checkpointed(experiment, method, answer, cause):
 
 
 def test_a_mended_policy_resumes_and_its_prints_leave_the_json_alone(experiment):
-    folder, body = experiment.parent / "run", "def place(self, now, clients): print(1); return {}"
-    changes = sets(QUICK | SIX | own(experiment, body.format("[1, 2, -1][now.step]")))
+    folder = experiment.parent / "run"
+    body = """
+    def __init__(self): self.places = {}
+    def place(self, now, clients): print(1); return self.places[now.step]
+    """
+    changes = sets(QUICK | SIX | own(experiment, body.format([1, 2, -1])))
     failed = run_json("run", experiment, "--out", folder, *changes, status=1)
     assert (failed["outcome"], "out of bounds" in failed["error"]) == ("failed", True)
-    own(experiment, body.format("1 + now.step"))
+    own(experiment, body.format([1, 2, 3]))
     assert run_json("resume", folder)["policy"].endswith("mine.py:Mine")
     assert [step[0]["x_m"] for step in by_step(load_run(folder))] == [1, 2, 3]
 
@@ -111,6 +115,7 @@ def test_a_mended_policy_resumes_and_its_prints_leave_the_json_alone(experiment)
 @pytest.mark.parametrize(
     ("policy", "cause"),
     [
+        ({"options": {"speed": 1}}, "the plan takes no options"),
         ({"name": "mine.py:np"}, "derived from pinchlab.Policy"),
         ({"name": "mine.py:Mine", "options": {"sped": 1}}, "sped"),
     ],

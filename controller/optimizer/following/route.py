@@ -31,7 +31,7 @@ class Airtimes:
         shared: bool,
     ) -> None:
         """`upload_s` takes positions (X,) to times (X, N), for the clients of `compute_s`."""
-        self.compute_s, self.allowed, self.shared = compute_s, allowed, shared
+        self.compute_s, self.shared = compute_s, shared
         self._low_m, high_m = allowed[0][0], allowed[-1][1]
         self._step_m = (high_m - self._low_m) / (_POINTS - 1) or 1.0
         self.x_m = np.linspace(self._low_m, high_m, _POINTS)
@@ -43,10 +43,13 @@ class Airtimes:
     ) -> float:
         """For tasks that begin at the track's time 0. It leaves the track as the route would.
 
+        A client that was never heard is left out.
         `ready_s` holds this round's compute times, where they are not the usual ones.
         """
         turn_s, ready_s = 0.0, ready_s or self.compute_s
         for client, x_m, waits in route:
+            if client not in self._rates:
+                continue
             start_s = ready_s[client]
             if waits or self.shared:
                 start_s = max(start_s, turn_s)
