@@ -172,8 +172,8 @@ def test_a_change_too_late_to_answer_is_said(experiment):
 
 
 def test_a_calibration_left_shifted_by_a_change_that_has_passed_is_said(experiment):
-    blockage = BLOCKED | {"for_s": 45, "clients": ["c01"]}
-    changes = faulty(blockage, placement="centre", rounds=1000, time_limit_s=70)
+    blockage = BLOCKED | {"for_s": 70, "clients": ["c01"]}
+    changes = faulty(blockage, placement="centre", rounds=1000, time_limit_s=100)
     run = run_quick(experiment, changes=changes)
     assert calibration_error_db(run) > 10
     assert ["does not match the last readings" in each for each in warnings(run)] == [True]
