@@ -22,6 +22,7 @@ _MODULES = (
     "bring_up",
     "carriage",
     "radio",
+    "modem",
     "mock",
 )
 

@@ -1,0 +1,78 @@
+"""What both ends know of a burst: a chirp, then training, header and payload symbols."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+Complexes = NDArray[np.complex64]
+Reals = NDArray[np.float32]
+Bits = NDArray[np.uint8]
+
+FFT_SIZE = 256
+PREFIX = 16
+SYMBOL = PREFIX + FFT_SIZE
+CARRIERS = np.r_[-104:0, 1:105]
+"""The centre is left to the transmitter's leakage, and the edges to the radios' filters."""
+PILOT_SPACING = 13
+PILOTS = len(CARRIERS) // PILOT_SPACING
+DATA_CARRIERS = len(CARRIERS) - PILOTS
+OCCUPIED = len(CARRIERS) / FFT_SIZE
+
+CHIRP_SAMPLES = 384
+TRAINING_SYMBOLS = 2
+HEADER_SYMBOLS = 2
+HEAD_SYMBOLS = TRAINING_SYMBOLS + HEADER_SYMBOLS
+MOST_SAMPLES = 2**17
+"""One buffer of a HackRF. It also bounds what a break in the stream can lose."""
+MOST_SYMBOLS = (MOST_SAMPLES - CHIRP_SAMPLES) // SYMBOL
+
+
+def samples_in(symbols: int) -> int:
+    return CHIRP_SAMPLES + symbols * SYMBOL
+
+
+def fixed_bytes(label: str, count: int) -> bytes:
+    """Random-looking and the same for good, which NumPy's generators do not promise."""
+    return hashlib.shake_128(label.encode()).digest(count)
+
+
+def fixed_bits(label: str, count: int) -> Bits:
+    return np.unpackbits(np.frombuffer(fixed_bytes(label, -(-count // 8)), np.uint8))[:count]
+
+
+def signs(bits: Bits) -> Reals:
+    return 1 - 2 * bits.astype(np.float32)
+
+
+def phasors(turns: NDArray[np.floating]) -> Complexes:
+    """exp(2 pi j turns), several times faster than NumPy's complex exponential."""
+    angles = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+    result = np.empty(angles.shape, np.complex64)
+    result.real, result.imag = np.cos(angles), np.sin(angles)
+    return result
+
+
+def power(values: Complexes) -> Reals:
+    return np.square(np.abs(values))
+
+
+_from_middle = np.arange(CHIRP_SAMPLES) - (CHIRP_SAMPLES - 1) / 2
+CHIRP = phasors(OCCUPIED * _from_middle**2 / (2 * CHIRP_SAMPLES))
+
+_symbols, _places = np.ogrid[:MOST_SYMBOLS, : len(CARRIERS)]
+IS_PILOT = (_places - 5 * _symbols) % PILOT_SPACING == 0
+"""By symbol and carrier. The comb moves, so any 13 symbols in a row sound every carrier."""
+IS_DATA = ~IS_PILOT & (_symbols >= TRAINING_SYMBOLS)
+KNOWN = (signs(fixed_bits("pilots", IS_DATA.size)).reshape(IS_DATA.shape) * ~IS_DATA).astype(
+    np.complex64
+)
+"""The training symbols and the pilots, with zeros where data goes."""
+
+
+def grid_of(cells: Complexes) -> Complexes:
+    """Symbols by carriers, with `cells` in the places for data."""
+    symbols = TRAINING_SYMBOLS + cells.size // DATA_CARRIERS
+    grid = KNOWN[:symbols].copy()
+    grid[IS_DATA[:symbols]] = cells.ravel()
+    return grid
