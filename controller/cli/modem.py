@@ -172,4 +172,5 @@ def _failure(joiner: "Joiner", result: dict[str, Any], out: Path) -> str:
     if not result["lost_packets"]:
         return f"every packet arrived, but {out} fails the file's checksum"
     ranges = name_list([f"{start} to {stop - 1}" for start, stop in result["lost_ranges"]])
-    return f"{count(result['lost_packets'], 'packet')} lost: bytes {ranges} of {out} are zeros. {levels}"
+    lost = count(result["lost_packets"], "packet")
+    return f"{lost} lost: bytes {ranges} of {out} are zeros. {levels}"

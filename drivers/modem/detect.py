@@ -11,6 +11,7 @@ from pinchlab.drivers.modem.frame import (
     KNOWN,
     OCCUPIED,
     PREFIX,
+    SYMBOL,
     TRAINING_SYMBOLS,
     Complexes,
     Reals,
@@ -33,12 +34,17 @@ _OFFSETS = fft.fftshift(fft.fftfreq(BLOCK))
 
 
 def levelled(samples: Complexes, reference: slice) -> Complexes:
-    """Without DC or wild samples, and at about unit power where `reference` is."""
+    """Without DC or wild samples, and scaled so that most of those in `reference` are under 1."""
     wide = samples.astype(np.complex128)
-    wide -= wide[reference].mean()
-    level = np.sqrt(np.mean(np.abs(wide[reference]) ** 2)) or 1.0
-    wide[np.abs(wide) > _MOST_EXCURSION * level] = 0
-    return ((wide - wide.mean()) * (1 / level)).astype(np.complex64)
+    sizes = np.abs(wide)
+    rank = int(0.9 * len(sizes[reference]))
+    level = np.partition(sizes[reference], rank)[rank] or 1.0
+    wide[sizes > _MOST_EXCURSION * level] = 0
+    narrow = (wide * (1 / level)).astype(np.complex64)
+    # A median of means, so that a stretch of faulty or far stronger samples adds no DC of its own.
+    means = narrow[: len(narrow) // SYMBOL * SYMBOL].reshape(-1, SYMBOL).mean(axis=1)
+    narrow -= complex(*np.median([means.real, means.imag], axis=1))
+    return narrow
 
 
 def find_chirp(block: Complexes) -> int | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from pinchlab.drivers.modem import ofdm
@@ -24,11 +25,12 @@ from pinchlab.drivers.modem.frame import (
 )
 
 MOST_STRETCH = 100e-6
-_STRETCHES = np.linspace(-MOST_STRETCH, MOST_STRETCH, 81)
+_STRETCHES, _STRETCH_STEP = np.linspace(-MOST_STRETCH, MOST_STRETCH, 81, retstep=True)
 _STIFFNESSES = np.logspace(-2, 5, 15)
 _OUTLIER = 2.5
 """A symbol or a carrier with this many times the usual noise is trusted less."""
-_TINY = 1e-9
+_LEAST_LIKENESS = 0.35
+_TINY = 1e-12
 
 
 def _echo_basis() -> Complexes:
@@ -82,7 +84,7 @@ def equalize(samples: Complexes, symbols: int, offset: float, head: Complexes) -
     grid *= phasors(-np.angle(common) / (2 * np.pi))
 
     known = np.concatenate([head, KNOWN[len(head) : symbols]])
-    gains = _moving_gains(grid, known, noise)
+    gains = _moving_gains(grid, known * _is_present(grid, gains, noise)[:, None], gains, noise)
     strengths = power(gains) + _TINY
     by_symbol, by_cell = _noise(power(grid - gains * known), known != 0, noise)
     cells = grid * gains.conj() * (1 / strengths)
@@ -100,18 +102,30 @@ def _clocks(pilots: Complexes) -> tuple[float, float]:
     """The stretch of the sample clock, and what is left of the carrier offset."""
     times = np.arange(len(pilots))[:, None] * SYMBOL
     turns = (times * CARRIERS[_PILOT_PLACES[: len(pilots)]] / FFT_SIZE).astype(np.float32)
-    trials = phasors(np.multiply.outer(_STRETCHES.astype(np.float32), turns))
-    stretch = peak_of(power(np.einsum("tsp,sp->ts", trials, pilots)).sum(axis=1), _STRETCHES)
+    trial, step = pilots * phasors(_STRETCHES[0] * turns), phasors(_STRETCH_STEP * turns)
+    fits = np.zeros(len(_STRETCHES), np.float32)
+    for place in range(len(fits)):
+        fits[place] = power(np.einsum("sp->s", trial)).sum()
+        trial *= step
+    stretch = peak_of(fits, _STRETCHES)
     common = (pilots * phasors(stretch * turns)).sum(axis=1)
     size = fft.next_fast_len(8 * len(common))
     spectrum = fft.fftshift(np.abs(fft.fft(common, size)))
     return stretch, peak_of(spectrum, fft.fftshift(fft.fftfreq(size, SYMBOL)))
 
 
-def _moving_gains(grid: Complexes, known: Complexes, noise: float) -> Complexes:
-    """The gain of every cell. It follows an antenna that moves during the burst."""
+def _is_present(grid: Complexes, gains: Complexes, noise: float) -> NDArray[np.bool_]:
+    """Whether each symbol's pilots look like the burst's, as those after a break do not."""
+    pilots, strength = _pilots(grid, gains), float(power(gains).mean())
+    likeness = power(pilots.sum(axis=1)) / (PILOTS * power(pilots).sum(axis=1) + _TINY**2)
+    return likeness > _LEAST_LIKENESS * strength / (strength + noise)
+
+
+def _moving_gains(grid: Complexes, known: Complexes, first: Complexes, noise: float) -> Complexes:
+    """The gain of every cell, as the antenna moves. Where nothing is known, `first` holds."""
     firsts = np.arange(max(len(grid) // PILOT_SPACING, 1)) * PILOT_SPACING
-    soundings = np.add.reduceat(grid * known.conj(), firsts) / np.add.reduceat(power(known), firsts)
+    totals, counts = (np.add.reduceat(part, firsts) for part in (grid * known.conj(), power(known)))
+    soundings = np.where(counts > 0, totals / np.maximum(counts, 1), first)
     echoes = _smoothed(soundings @ _BASIS.conj(), noise)
     middles = (firsts + np.append(firsts[1:], len(grid)) - 1) / 2
     between = [np.interp(np.arange(len(grid)), middles, echo) for echo in echoes.T]
@@ -128,7 +142,7 @@ def _smoothed(series: Complexes, noise: float) -> Complexes:
     return np.asarray(fft.idct(spectrum * best, axis=0, norm="ortho"), np.complex64)
 
 
-def _noise(errors: Reals, is_known: np.ndarray, usual: float) -> tuple[Reals, Reals]:
+def _noise(errors: Reals, is_known: NDArray[np.bool_], usual: float) -> tuple[Reals, Reals]:
     """The noise measured in each symbol, and the noise to expect in each cell."""
     errors = errors * is_known
     by_symbol = errors.sum(axis=1) / is_known.sum(axis=1, dtype=np.float32)

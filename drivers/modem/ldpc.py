@@ -1,6 +1,8 @@
 """The LDPC code of 3GPP TS 38.212: base graph 1, lifted by 384, for many words at once."""
 
+from functools import cache
 from importlib.resources import files
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ _UNSENT_COLUMNS = 2
 _CORE_ROWS = 4
 MESSAGE_BITS = _MESSAGE_COLUMNS * LIFT
 
+_Integer = TypeVar("_Integer", np.uint8, np.int16)
 _Row = list[tuple[int, int]]
 """Columns and shifts: check i of the row covers bit (i + shift) mod 384 of each column."""
 _Beliefs = NDArray[np.int16]
@@ -23,8 +26,8 @@ _OFFSET = 7
 _MOST_INPUT = 30 * _UNIT
 _MOST_MESSAGE = 1023
 """Leaves five bits for an edge's number, and 30 messages to one bit still fit in 16."""
+_EDGES = np.arange(32, dtype=np.int16)[:, None, None]
 _MOST_ITERATIONS = 30
-_PATIENCE = 6
 
 
 def _read_graph() -> list[_Row]:
@@ -64,18 +67,20 @@ def decode(ratios: Reals) -> Bits:
     beliefs = _first_beliefs(ratios, _MESSAGE_COLUMNS + len(rows))
     replies = [np.zeros((len(row), *beliefs.shape[1:]), np.int16) for row in rows]
     messages = np.zeros((len(ratios), MESSAGE_BITS), np.uint8)
-    active = np.arange(len(ratios))
+    active, done = np.arange(len(ratios)), np.zeros(len(ratios), bool)
     for iteration in range(1, _MOST_ITERATIONS + 1):
         for row, reply in zip(rows, replies, strict=True):
             _update(beliefs, row, reply)
-        done = (_failed_checks(beliefs, rows[:_CORE_ROWS]) == 0) | (iteration == _MOST_ITERATIONS)
-        if done.any():
-            decided = beliefs[:_MESSAGE_COLUMNS].reshape(MESSAGE_BITS, -1).compress(done, 1) < 0
-            messages[active[done]] = decided.T
-            if done.all():
-                break
-            active = active[~done]
+        ended = ~done & (_passes(beliefs, rows[:_CORE_ROWS]) | (iteration == _MOST_ITERATIONS))
+        decided = beliefs.reshape(-1, len(active))[:MESSAGE_BITS, ended] < 0
+        messages[active[ended]] = decided.T
+        done |= ended
+        if done.all():
+            break
+        # Dropping words costs about as much as an iteration, so it waits for enough of them.
+        if done.mean() > 0.4:
             beliefs, *replies = (array.compress(~done, 2) for array in (beliefs, *replies))
+            active, done = active[~done], done[~done]
     return messages
 
 
@@ -95,7 +100,7 @@ def _first_beliefs(ratios: Reals, columns: int) -> _Beliefs:
     return beliefs
 
 
-def _gather(words: NDArray[np.integer], row: _Row) -> NDArray[np.integer]:
+def _gather(words: NDArray[_Integer], row: _Row) -> NDArray[_Integer]:
     """By edge, check and word."""
     runs = [run for column, shift in row for run in (words[column, shift:], words[column, :shift])]
     return np.concatenate(runs).reshape(len(row), LIFT, -1)
@@ -105,24 +110,36 @@ def _update(beliefs: _Beliefs, row: _Row, reply: _Beliefs) -> None:
     """Each check tells each of its bits what the other bits make of it."""
     heard = _gather(beliefs, row)
     heard -= reply
+    # NumPy's minimum and maximum are several times faster with a row than with a scalar.
+    ceiling, floor = _limits(heard.shape[1:])
+    keys = np.abs(heard)
+    np.minimum(keys, ceiling, out=keys)
     # The edge's number in the low bits breaks ties, so one edge alone holds the least.
-    keys = np.minimum(np.abs(heard), _MOST_MESSAGE) << 5
-    keys |= np.arange(len(row), dtype=np.int16)[:, None, None]
+    keys *= 32
+    keys |= _EDGES[: len(row)]
     least = keys.min(axis=0)
-    keys -= least + 1
+    keys += ~least
     # That edge is now -1: the largest if unsigned, and a mask of ones if shifted.
-    second = keys.view(np.uint16).min(axis=0).view(np.int16) + least + 1
-    least, second = (np.maximum((key >> 5) - _OFFSET, 0) for key in (least, second))
-    sizes = ((keys >> 15) & (second - least)) + least
-    negative = (heard ^ np.bitwise_xor.reduce(heard)) >> 15
-    np.subtract(sizes ^ negative, negative, out=reply)
+    second = keys.view(np.uint16).min(axis=0).view(np.int16) - ~least
+    least, second = (np.maximum(key >> 5, floor) - floor for key in (least, second))
+    keys >>= 15
+    keys &= second - least
+    keys += least
+    np.bitwise_xor(heard, np.bitwise_xor.reduce(heard), out=reply)
+    reply >>= 15
+    reply |= 1
+    reply *= keys
     heard += reply
     for (column, shift), updated in zip(row, heard, strict=True):
         beliefs[column, shift:] = updated[: LIFT - shift]
         beliefs[column, :shift] = updated[LIFT - shift :]
 
 
-def _failed_checks(beliefs: _Beliefs, rows: list[_Row]) -> NDArray[np.intp]:
-    failed = np.concatenate([np.bitwise_xor.reduce(_gather(beliefs, row)) < 0 for row in rows])
-    counts: NDArray[np.intp] = np.count_nonzero(failed, axis=0)
-    return counts
+@cache
+def _limits(shape: tuple[int, ...]) -> tuple[_Beliefs, _Beliefs]:
+    return np.full(shape, _MOST_MESSAGE, np.int16), np.full(shape, _OFFSET, np.int16)
+
+
+def _passes(beliefs: _Beliefs, rows: list[_Row]) -> NDArray[np.bool_]:
+    parities = [np.bitwise_xor.reduce(_gather(beliefs, row)) for row in rows]
+    return np.asarray(np.bitwise_or.reduce(parities).min(axis=0) >= 0)

@@ -22,6 +22,7 @@ from pinchlab.drivers.modem.frame import (
     TRAINING_SYMBOLS,
     Complexes,
     grid_of,
+    samples_in,
 )
 from pinchlab.drivers.modem.schemes import Scheme, burst_samples
 
@@ -119,8 +120,8 @@ class Receiver:
             burst = _read_burst((yield range(head.start + CHIRP_SAMPLES, end + TAIL)), head)
             self._found.append(burst)
             # If it was cut short, the next burst may start where its lost packets should be.
-            sound_packets = max(_last_arrival(burst.packets) - 1, 0)
-            self._cursor = head.start + burst_samples(head.scheme, sound_packets) - REACH
+            unbroken = max(_last_arrival(burst.packets) - 1, 0) * head.scheme.symbols
+            self._cursor = head.start + samples_in(unbroken)
 
 
 def _read_head(samples: Complexes, earliest: int) -> _Head | None:
