@@ -22,7 +22,7 @@ _Beliefs = NDArray[np.int16]
 """Log-likelihood ratios in fixed point, positive for a 0."""
 
 _UNIT = 16
-_OFFSET = 7
+_OFFSET = 8
 _MOST_INPUT = 30 * _UNIT
 _MOST_MESSAGE = 1023
 """Leaves five bits for an edge's number, and 30 messages to one bit still fit in 16."""
