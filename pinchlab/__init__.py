@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pinchlab.controller.records.run import load_run
     from pinchlab.drivers.carriage.protocol import Axis, ZeroableAxis
     from pinchlab.drivers.radio.protocol import IqSource
+    from pinchlab.drivers.uplink.protocol import IqSink
     from pinchlab.fl_runtime.codecs.protocol import Codec
     from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Strategy, Update
 
@@ -27,6 +28,7 @@ __all__ = [
     "HardwareError",
     "InputError",
     "Interrupted",
+    "IqSink",
     "IqSource",
     "Now",
     "PinchlabError",
@@ -53,6 +55,7 @@ _HOMES = {
     "controller.records.run": ("load_run",),
     "drivers.carriage.protocol": ("Axis", "ZeroableAxis"),
     "drivers.radio.protocol": ("IqSource",),
+    "drivers.uplink.protocol": ("IqSink",),
     "fl_runtime.codecs.protocol": ("Codec",),
     "fl_runtime.strategies.protocol": ("Aggregate", "Setup", "Strategy", "Update"),
 }

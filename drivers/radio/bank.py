@@ -1,7 +1,7 @@
 """Every radio of a rig, read at once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from threading import Event
 from typing import Any, Self, TypeVar
@@ -50,6 +50,11 @@ class Radio:
         with blamed_on(self._label):
             readings = self._device.read(self._settings, tones_hz, cancel)
         return dict(zip(tones_hz, readings, strict=True))
+
+    @property
+    def live(self) -> LiveRadio | None:
+        """The device, if its samples reach this host."""
+        return self._device if isinstance(self._device, LiveRadio) else None
 
     def close(self) -> None:
         with blamed_on(self._label):
@@ -102,6 +107,11 @@ class RadioBank:
         """By client, from samples taken after this call."""
         heard = self._on_every_radio(lambda name, stop: self._radios[name].read(stop), cancel)
         return {client: heard[radio][tone_hz] for client, (radio, tone_hz) in self._tones.items()}
+
+    def lend(self, name: str) -> tuple[LiveRadio, Executor] | None:
+        """An open radio and its thread. A reading waits for whatever is running there."""
+        device = self._radios[name].live if name in self._radios else None
+        return (device, self._threads[name]) if device else None
 
     def describe(self) -> dict[str, Any]:
         return {name: self._radios[name].description for name in self._used}

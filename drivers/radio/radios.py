@@ -26,14 +26,14 @@ class LiveRadio:
     def __init__(self, settings: RadioSettings, source: IqSource, hint: str) -> None:
         assert settings.sample_rate_hz
         self.sample_rate_hz = settings.sample_rate_hz
-        self._source, self._hint = source, hint
+        self.source, self.hint = source, hint
 
     def read(
         self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
     ) -> list[SnrReading]:
         discard, count = settings.capture_size(self.sample_rate_hz)
         within_s = settings.longest_capture_s(self.sample_rate_hz)
-        samples = capture(lambda: self._stream(count), discard, count, within_s, self._hint, cancel)
+        samples = capture(lambda: self._stream(count), discard, count, within_s, self.hint, cancel)
         try:
             return _estimate(samples, self.sample_rate_hz, settings.full_scale, settings, tones_hz)
         except BadSamples as error:
@@ -43,19 +43,19 @@ class LiveRadio:
         return settings.capture_size(self.sample_rate_hz)[1]
 
     def describe(self) -> dict[str, Any]:
-        return dict(plain(self._source.describe()))
+        return dict(plain(self.source.describe()))
 
     def close(self) -> None:
-        self._source.close()
+        self.source.close()
 
     def _stream(self, count: int) -> Pieces:
-        return self._source.stream()
+        return self.source.stream()
 
 
 class SoapyRadio(LiveRadio):
     """Unlike a plug-in, its source is told what a reading needs, and may doubt the result."""
 
-    _source: SoapySource
+    source: SoapySource
 
     def __init__(self, settings: RadioSettings) -> None:
         super().__init__(settings, SoapySource(settings), "check the device's cable and power")
@@ -65,12 +65,12 @@ class SoapyRadio(LiveRadio):
     ) -> list[SnrReading]:
         readings = super().read(settings, tones_hz, cancel)
         return [
-            _warned(reading, *self._source.doubts(self.samples(settings), tone_hz))
+            _warned(reading, *self.source.doubts(self.samples(settings), tone_hz))
             for reading, tone_hz in zip(readings, tones_hz, strict=True)
         ]
 
     def _stream(self, count: int) -> Pieces:
-        return self._source.stream(count)
+        return self.source.stream(count)
 
 
 class RecordedRadio:

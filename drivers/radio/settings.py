@@ -13,6 +13,8 @@ from pinchlab._sockets import ConnectKeys, split_address
 
 Kind = Literal["gnuradio", "served", "soapy", "plugin", "sigmf", "raw"]
 
+LIVE_KINDS = ("gnuradio", "soapy", "plugin")
+"""Those whose samples reach this host as they are taken."""
 MIN_SAMPLES = 64
 MAX_SAMPLES = 2**24
 MAX_TONES = 1000
@@ -59,7 +61,7 @@ class RadioSettings(Settings):
 
     @property
     def kind(self) -> Kind:
-        return _kind_of(self.source)
+        return kind_of(self.source)
 
     def capture_size(self, sample_rate_hz: float) -> tuple[int, int]:
         """How many samples a live reading drops, and how many it then keeps."""
@@ -76,7 +78,7 @@ class RadioSettings(Settings):
             raise ValueError("cannot hold control characters")
         if isfile(folder_of(info) / source):  # Whatever its name looks like: gain=20.cf32
             return str((folder_of(info) / source).resolve())
-        kind = _kind_of(source)
+        kind = kind_of(source)
         if kind in ("gnuradio", "served"):
             host, port = split_address(tcp_address(source))
             if "*" in host or port in ("*", "0"):
@@ -123,7 +125,7 @@ def soapy_arguments(source: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs if key.strip()}
 
 
-def _kind_of(source: str) -> Kind:
+def kind_of(source: str) -> Kind:
     if source.lower().startswith("tcp://"):
         return "gnuradio"
     if source.lower().startswith("radio://"):

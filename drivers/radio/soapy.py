@@ -21,29 +21,33 @@ _PLUTO_SHORTEST_S, _PLUTO_LONGEST_S = 1 / 60, 0.5
 _PLUTO_MOST_SAMPLES = 2**22
 
 
+def open_device(text: str) -> tuple[Any, Any, str]:
+    """The binding, the device, and the name of the module that drives it."""
+    try:
+        import SoapySDR
+    except ImportError as error:
+        raise HardwareError(
+            "SoapySDR's Python binding is not on this Python's path; pip cannot install it. "
+            "Install python3-soapysdr and follow docs/radios.md"
+        ) from error
+    if "SOAPY_SDR_LOG_LEVEL" not in os.environ:
+        SoapySDR.setLogLevel(SoapySDR.SOAPY_SDR_NOTICE)  # Modules announce every new stream.
+    arguments = soapy_arguments(text)
+    try:
+        device = SoapySDR.Device(arguments)
+    except RuntimeError as error:
+        raise HardwareError(
+            f"cannot open the device ({error}); is it plugged in, free, and its SoapySDR "
+            "module installed?"
+        ) from error
+    return SoapySDR, device, arguments.get("remote:driver", arguments["driver"])
+
+
 class SoapySource:
     def __init__(self, settings: RadioSettings) -> None:
-        try:
-            import SoapySDR
-        except ImportError as error:
-            raise HardwareError(
-                "SoapySDR's Python binding is not on this Python's path; pip cannot install it. "
-                "Install python3-soapysdr and follow docs/radios.md"
-            ) from error
-        if "SOAPY_SDR_LOG_LEVEL" not in os.environ:
-            SoapySDR.setLogLevel(SoapySDR.SOAPY_SDR_NOTICE)  # Modules announce every new stream.
-        self._soapy = SoapySDR
-        self._channel = SoapySDR.SOAPY_SDR_RX, settings.channel or 0
+        self._soapy, self._device, self._driver = open_device(settings.source)
+        self._channel = self._soapy.SOAPY_SDR_RX, settings.channel or 0
         self._reader = BackgroundReader()
-        arguments = soapy_arguments(settings.source)
-        self._driver = arguments.get("remote:driver", arguments["driver"])
-        try:
-            self._device = SoapySDR.Device(arguments)
-        except RuntimeError as error:
-            raise HardwareError(
-                f"cannot open the device ({error}); is it plugged in, free, and its SoapySDR "
-                "module installed?"
-            ) from error
         with ExitStack() as opened:
             opened.callback(self._device.close)
             self._actual = tune(self._device, self._channel, self._driver, settings)

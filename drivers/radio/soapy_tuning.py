@@ -1,10 +1,9 @@
-"""Sets a SoapySDR receiver up, and finds out what its hardware then really does."""
+"""Sets a SoapySDR radio up, and finds out what its hardware then really does."""
 
 import math
-from typing import Any
+from typing import Any, Protocol
 
 from pinchlab._errors import HardwareError
-from pinchlab.drivers.radio.settings import RadioSettings
 
 Channel = tuple[int, int]
 """SoapySDR's direction and channel number."""
@@ -19,7 +18,26 @@ _R82XX_GAINS_DB = (
 )  # fmt: skip
 
 
-def tune(device: Any, channel: Channel, driver: str, settings: RadioSettings) -> dict[str, Any]:
+class Tuning(Protocol):
+    """What the settings of a receiver and of a transmitter share."""
+
+    @property
+    def sample_rate_hz(self) -> float | None: ...
+
+    @property
+    def carrier_hz(self) -> float | None: ...
+
+    @property
+    def gain_db(self) -> float | None: ...
+
+    @property
+    def filter_hz(self) -> float | None: ...
+
+    @property
+    def antenna(self) -> str | None: ...
+
+
+def tune(device: Any, channel: Channel, driver: str, settings: Tuning) -> dict[str, Any]:
     """Returns the values in force. A setter can do nothing without complaint, so each is read."""
     rate, carrier, gain = settings.sample_rate_hz, settings.carrier_hz, settings.gain_db
     assert rate and carrier and gain is not None

@@ -211,6 +211,91 @@ public:
     }
 };
 
+// A transmitter with a HackRF's ways: it sends only whole buffers, each when its time has come, and
+// drops the rest when it is stopped. What it sends goes to the file `sent`, and how it was driven
+// to `sent`.log. Its receiver hears that file, in noise at -30 dBFS.
+class Air : public Mock {
+    using Clock = std::chrono::steady_clock;
+    static const size_t BUFFER = 8192;
+    std::vector<Sample> queued;
+    Clock::time_point began;
+    long played = 0, heard = 0, writes = 0;
+    bool sending = false;
+
+    void note(const std::string &what) {
+        FILE *file = std::fopen((sentPath + ".log").c_str(), "a");
+        std::fprintf(file, "%s\n", what.c_str());
+        std::fclose(file);
+    }
+    void play() {
+        double due = std::chrono::duration<double>(Clock::now() - began).count() * rate;
+        size_t count = std::min<size_t>(queued.size(), due - played) / BUFFER * BUFFER;
+        FILE *file = std::fopen(sentPath.c_str(), "ab");
+        played += std::fwrite(queued.data(), sizeof(Sample), count, file);
+        std::fclose(file);
+        queued.erase(queued.begin(), queued.begin() + count);
+    }
+    int read(Sample *samples, size_t wanted, long) override {
+        size_t count = 0;
+        FILE *file = std::fopen(sentPath.c_str(), "rb");
+        if (file) {
+            std::fseek(file, heard * sizeof(Sample), SEEK_SET);
+            heard += count = std::fread(samples, sizeof(Sample), wanted, file);
+            std::fclose(file);
+        }
+        // Silence in mid-transmission would cut a burst, so there the samples are waited for.
+        if (!count && (file = std::fopen((sentPath + ".on").c_str(), "r"))) {
+            std::fclose(file);
+            wait(0.005);
+            return SOAPY_SDR_TIMEOUT;
+        }
+        if (!count) std::fill_n(samples, count = wanted, Sample{});
+        for (size_t i = 0; i < count; i++)
+            samples[i] += std::sqrt(0.0005f) * Sample{normal(random), normal(random)};
+        wait(count / rate);
+        return count;
+    }
+
+public:
+    using Mock::Mock;
+    double getGain(int, size_t) const override { return gain + 2 * (fault == "loud"); }
+    size_t getStreamMTU(Stream *) const override { return BUFFER; }
+    Stream *setupStream(int direction, const std::string &, const std::vector<size_t> &,
+                        const Kwargs &) override {
+        sending = direction == SOAPY_SDR_TX;
+        return reinterpret_cast<Stream *>(this);
+    }
+    int activateStream(Stream *stream, int, long long, size_t) override {
+        if (sending) {
+            note("on " + std::to_string(long(carrier)) + " " + std::to_string(long(gain)));
+            std::fclose(std::fopen((sentPath + ".on").c_str(), "w"));
+        }
+        began = Clock::now(), played = 0;
+        return Mock::activateStream(stream, 0, 0, 0);
+    }
+    int deactivateStream(Stream *, int, long long) override {
+        if (sending) {
+            play(), queued.clear(), note("off");
+            std::remove((sentPath + ".on").c_str());
+        }
+        return active = false;
+    }
+    int writeStream(Stream *, const void *const *buffers, size_t count, int &, long long,
+                    long timeoutUs) override {
+        if (!active || fault == "broken") return SOAPY_SDR_STREAM_ERROR;
+        if (fault == "silent") wait(timeoutUs / 1e6);
+        if (fault == "silent" || ++writes % 5 == 0) return SOAPY_SDR_TIMEOUT;
+        auto samples = static_cast<const Sample *>(buffers[0]);
+        count = std::min<size_t>(count, 1 + random() % 6000);
+        queued.insert(queued.end(), samples, samples + count);
+        play();
+        return count;
+    }
+    int readStreamStatus(Stream *, size_t &, int &, long long &, long) override {
+        return fault == "underflows" && ++reads % 2 ? SOAPY_SDR_UNDERFLOW : SOAPY_SDR_TIMEOUT;
+    }
+};
+
 template <class Module> SoapySDR::Registry named(const char *name) {
     return {name, [](const Kwargs &args) { return SoapySDR::KwargsList{args}; },
             [](const Kwargs &args) -> SoapySDR::Device * { return new Module(args); },
@@ -219,4 +304,4 @@ template <class Module> SoapySDR::Registry named(const char *name) {
 
 static SoapySDR::Registry modules[] = {named<Mock>("mock"), named<HackRf>("hackrf"),
                                        named<RtlSdr>("rtlsdr"), named<Pluto>("plutosdr"),
-                                       named<Uhd>("uhd")};
+                                       named<Uhd>("uhd"), named<Air>("air")};

@@ -1,0 +1,72 @@
+"""What `pinchlab doctor` asks of the radio that is to receive updates. Nothing is transmitted."""
+
+import time
+
+import numpy as np
+
+from pinchlab._errors import HardwareError, InputError
+from pinchlab._findings import Finding
+from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.modem.schemes import LADDER
+from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
+from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.drivers.uplink.listener import Listener, open_listener
+
+_SUBJECT = "radio uplink"
+_LISTENING_S = 1.0
+_RATE_TOLERANCE = 1.3
+_COMFORTABLE_LOAD = 0.8
+
+
+def check_receiver(name: str, settings: RadioSettings) -> list[Finding]:
+    try:
+        with open_listener(f"radio {name} ({settings.source})", settings) as listener:
+            return [*_check_stream(name, listener), _check_decoder(listener.sample_rate_hz)]
+    except (HardwareError, InputError) as error:
+        return [
+            Finding(_SUBJECT, "error", str(error), "mend the radio or its entry under `radios`")
+        ]
+
+
+def _check_stream(name: str, listener: Listener) -> list[Finding]:
+    listener.listen()
+    began, before, seen = time.monotonic(), listener.received, [0.0]
+
+    def is_over() -> bool:
+        seen[0] = (listener.received - before) / (took_s := time.monotonic() - began + 1e-9)
+        return took_s >= _LISTENING_S
+
+    bursts = list(listener.hear(lambda: None, is_over))
+    findings = [Finding(_SUBJECT, "warning", text) for text in listener.doubts().values()]
+    if not 1 / _RATE_TOLERANCE < seen[0] / listener.sample_rate_hz < _RATE_TOLERANCE:
+        message = f"{name} gave {seen[0]:,.0f} samples a second, not {listener.sample_rate_hz:,.0f}"
+        findings.append(Finding(_SUBJECT, "warning", message, "check its sample_rate_hz"))
+    if bursts:
+        message = f"{name} hears bursts, so another run or a link test is using the band"
+        findings.append(Finding(_SUBJECT, "warning", message, "stop it, or change frequency"))
+    said = (
+        f"{name} will receive the updates, and its stream flows. Clients' pilots are on only in "
+        "a run, or with `pinchlab radio tone`; `pinchlab radio test` tries a transmitter"
+    )
+    return [Finding(_SUBJECT, "ok", said), *findings]
+
+
+def _check_decoder(sample_rate_hz: float) -> Finding:
+    """Each of a few schemes at its working SNR, where decoding is slowest."""
+    rng, loads = np.random.default_rng(0), []
+    for scheme in LADDER[:: len(LADDER) // 3]:
+        packets = [rng.bytes(scheme.packet_bytes) for _ in range(scheme.most_packets)]
+        burst = modulate(packets, scheme)
+        noise = rng.standard_normal(2 * len(burst), np.float32).view(np.complex64)
+        heard = burst + noise * np.float32(np.sqrt(BURST_POWER / 10 ** (scheme.snr_db / 10) / 2))
+        began, receiver = time.thread_time(), Receiver()
+        receiver.feed(heard)
+        receiver.flush()
+        loads.append((time.thread_time() - began) * sample_rate_hz / len(burst))
+    message = (
+        f"decoding {sample_rate_hz:,.0f} samples a second takes up to {max(loads):.0%} of a core"
+    )
+    if max(loads) <= _COMFORTABLE_LOAD:
+        return Finding(_SUBJECT, "ok", message)
+    slower = f"{message}, so uploads may wait for this host"
+    return Finding(_SUBJECT, "warning", slower, "lower the sample rate")

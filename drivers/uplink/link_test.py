@@ -1,0 +1,109 @@
+"""Known packets in every scheme, sent by one radio and counted at another."""
+
+import hashlib
+import struct
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from statistics import fmean, median
+from threading import Event
+
+from pinchlab._errors import check_cancel
+from pinchlab.drivers.modem.receive import Burst
+from pinchlab.drivers.modem.schemes import LADDER, Scheme, burst_samples
+from pinchlab.drivers.uplink.listener import Listener
+from pinchlab.drivers.uplink.transmitter import Transmitter
+
+_LABEL = struct.Struct("<HHH")
+"""The number of passes, this pass, and the packet's place in its burst."""
+_QUIET_S = 3.0
+
+
+@dataclass(frozen=True)
+class SchemeResult:
+    scheme: str
+    working_snr_db: float
+    sent: int
+    lost: int
+    goodput_bps: float
+    """Of whole bursts, with no time between them."""
+
+
+@dataclass(frozen=True)
+class LinkResult:
+    snr_db: float
+    offset_hz: float
+    schemes: list[SchemeResult]
+
+    @property
+    def best(self) -> SchemeResult:
+        return max(self.schemes, key=lambda result: result.goodput_bps)
+
+
+def known_packet(scheme: Scheme, passes: int, number: int, place: int) -> bytes:
+    label = _LABEL.pack(passes, number, place)
+    filling = hashlib.shake_128(label + bytes([scheme.index]))
+    return label + filling.digest(scheme.packet_bytes - len(label))
+
+
+def send_passes(transmitter: Transmitter, passes: int, cancel: Event) -> int:
+    """One full burst of each scheme in each pass. Returns the underruns."""
+    underruns = 0
+    for number in range(passes):
+        for scheme in LADDER:
+            check_cancel(cancel)
+            places = range(scheme.most_packets)
+            packets = [known_packet(scheme, passes, number, place) for place in places]
+            underruns += transmitter.send(packets, scheme.index, cancel)
+    return underruns
+
+
+def hear_until_quiet(listener: Listener, wait_s: float, cancel: Event) -> Iterator[Burst]:
+    """For a sender on another host, which may begin at any time within `wait_s`."""
+    until = time.monotonic() + wait_s
+    longest_s = max(listener.signal_s(scheme.index, scheme.most_packets) for scheme in LADDER)
+
+    def is_over() -> bool:
+        return cancel.is_set() or time.monotonic() > until
+
+    for burst in hear_while(listener, lambda: None, is_over):
+        until = time.monotonic() + _QUIET_S + 2 * longest_s
+        yield burst
+    check_cancel(cancel)
+
+
+def hear_while(
+    listener: Listener, begin: Callable[[], object], is_over: Callable[[], bool]
+) -> Iterator[Burst]:
+    with closing(listener.hear(begin, is_over)) as bursts:
+        yield from (burst for burst in bursts if len(burst.packets) == burst.scheme.most_packets)
+
+
+def judge(bursts: Iterable[Burst], sample_rate_hz: float) -> LinkResult | None:
+    """None if no test packet arrived. Bursts that were missed altogether count as lost."""
+    arrived: dict[int, set[tuple[int, int]]] = {scheme.index: set() for scheme in LADDER}
+    passes, snrs_db, offsets = 0, [], []
+    for burst in bursts:
+        labels = [label for packet in burst.packets if (label := _label_of(packet, burst.scheme))]
+        if labels:
+            passes = max(passes, labels[0][0])
+            arrived[burst.scheme.index].update(label[1:] for label in labels)
+            snrs_db.append(burst.snr_db)
+            offsets.append(burst.offset)
+    if not passes:
+        return None
+    results = []
+    for scheme in LADDER:
+        sent, good = passes * scheme.most_packets, len(arrived[scheme.index])
+        signal_s = passes * burst_samples(scheme, scheme.most_packets) / sample_rate_hz
+        goodput_bps = 8 * scheme.packet_bytes * good / signal_s
+        results.append(SchemeResult(scheme.name, scheme.snr_db, sent, sent - good, goodput_bps))
+    return LinkResult(median(snrs_db), fmean(offsets) * sample_rate_hz, results)
+
+
+def _label_of(packet: bytes | None, scheme: Scheme) -> tuple[int, int, int] | None:
+    if packet is None or len(packet) < _LABEL.size:
+        return None
+    label = _LABEL.unpack_from(packet)
+    return label if packet == known_packet(scheme, *label) else None
