@@ -33,6 +33,7 @@ Unpack = Callable[[Packed, Weights | None], Weights]
 MAX_FAILURES = 3
 """Failed tasks in a row after which a client counts as gone, until it joins or answers."""
 _POLL_S = 0.1
+_FIRST_RECALL_S = 5.0
 _LARGEST_NORM = 1e20
 
 
@@ -69,6 +70,8 @@ class Dispatcher:
         self._unpack = unpack
         self._next_task = transport.first_task()
         self._failures: dict[str, int] = {}
+        self._recall_at_s: dict[str, float] = {}
+        self._recalls: dict[str, int] = {}
         self._last_loss = ""
         self.label_counts: dict[str, tuple[int, ...]] = {}
         self.live: set[str] = set()
@@ -105,7 +108,7 @@ class Dispatcher:
         """Deal with one message, or wait until then for one."""
         self.let_in()
         until_s = min(until_s, self._transport.now_s() + self.usher.patience_s)
-        return self._handle(self._transport.receive(until_s))
+        return self._handle(self._receive(until_s))
 
     def next_result(self, until_s: float) -> Result | None:
         """None once no order is open, or time is up."""
@@ -119,7 +122,7 @@ class Dispatcher:
     def catch_up(self) -> None:
         """With no order open, take in the joins and leaves that are waiting."""
         for _ in range(100 + 10 * len(self._clients)):
-            if (message := self._transport.receive(self._transport.now_s())) is None:
+            if (message := self._receive(self._transport.now_s())) is None:
                 return
             self._handle(message)
 
@@ -143,6 +146,16 @@ class Dispatcher:
                     f"every client is gone, and none joined within {grace_s:g} s{self._last_loss}"
                 )
 
+    def _receive(self, until_s: float) -> Message | None:
+        """A client whose link failed counts as joining again, after a wait that doubles."""
+        if not self._recall_at_s:
+            return self._transport.receive(until_s)
+        client, at_s = min(self._recall_at_s.items(), key=lambda recall: recall[1])
+        message = self._transport.receive(min(until_s, at_s))
+        if message is None and self._transport.now_s() >= at_s:
+            return Joined(client, self.label_counts[client])
+        return message
+
     def _handle(self, message: Message | None) -> Result | None:
         match message:
             case Arrival():
@@ -150,9 +163,14 @@ class Dispatcher:
             case Joined():
                 self._join(message)
             case Left(client, reason):
+                self._recall_at_s.pop(client, None)
                 self._leave(client, reason)
-            case Refused(str(client), reason, int(task)) if self._is_open(client, task):
+            case Refused(str(client), reason, int(task), may_pass) if self._is_open(client, task):
                 self._fail(client, reason)
+                if may_pass and client not in self.live:
+                    self._recalls[client] = self._recalls.get(client, 0) + 1
+                    wait_s = _FIRST_RECALL_S * 2 ** (self._recalls[client] - 1)
+                    self._recall_at_s[client] = self._transport.now_s() + wait_s
             case Refused(client, reason):
                 self._emit("refused", {"client": client, "reason": reason})
             case Notice(text):
@@ -185,6 +203,7 @@ class Dispatcher:
         else:
             self._close(client)
             self._failures.pop(client, None)
+            self._recalls.pop(client, None)
             self.usher.note_arrival(client)
             return Result(arrival, order, size)
         return None
@@ -210,6 +229,7 @@ class Dispatcher:
 
     def _join(self, joined: Joined) -> None:
         client, counts = joined.client, tuple(joined.label_counts)
+        self._recall_at_s.pop(client, None)
         if client not in self._clients:
             self._emit("refused", {"client": client, "reason": "not a client of this run"})
         elif not any(counts) or min(counts) < 0:

@@ -325,6 +325,7 @@ class Federation:
         self._tally.arrival(arrival.client, staleness)
         times = {"compute_s": arrival.compute_s, "upload_s": arrival.upload_s}
         times |= {"air_s": arrival.air_s, "bytes": arrival.bits // 8}
+        times |= vars(arrival.passage) if arrival.passage else {}
         event = {"client": arrival.client, "staleness": staleness, "task": arrival.task}
         progress = {"step": self.steps + 1, "train_s": self._train_s_at(at_s)}
         self._emit("arrival", event | times | progress | {"loss": arrival.result.loss})

@@ -80,6 +80,22 @@ class Left:
 
 
 @dataclass(frozen=True)
+class Passage:
+    """How an update crossed the radio."""
+
+    signal_s: float
+    """The length of its bursts, retries included."""
+    grants: int
+    packets: int
+    retries: int
+    """Those of the packets that were lost."""
+    heard_db: float | None
+    """The mean SNR of its bursts, in the link's bandwidth."""
+    scheme: str
+    """That of its last grant."""
+
+
+@dataclass(frozen=True)
 class Arrival:
     """The answer to a client's current order: delivered once, at the right length."""
 
@@ -93,6 +109,7 @@ class Arrival:
     air_s: float = 0.0
     """The part of that in which it held the band."""
     bits: int = 0
+    passage: Passage | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +119,8 @@ class Refused:
     client: str | None
     reason: str
     task: int | None = None
+    may_pass: bool = False
+    """The cause lies in the link, so a client that it drives away is tried again later."""
 
 
 @dataclass(frozen=True)

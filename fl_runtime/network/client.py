@@ -14,6 +14,8 @@ import zmq
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
 from pinchlab._settings import validate
 from pinchlab._sockets import ConnectKeys, Context, Socket, connect, is_loopback
+from pinchlab.fl_runtime.air.protocol import Voice
+from pinchlab.fl_runtime.air.speaker import Speaker, describe
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.codecs.recipe import Recipe
@@ -27,13 +29,15 @@ MAX_CLIENTS_PER_PROCESS = 2000
 _REPLY_TIMEOUT_S = 10.0
 _RETRY_S = 0.25
 _RETRY_REFUSED_S = 2.0
+_QUIET_BEATS = 4
+_LONGEST_QUIET_S = 10.0
 # The learners of a process may share a model, so they take turns.
 _LEARNING = Lock()
 
 LearnerFor = Callable[[str, dict[str, Any] | None], Learner]
 """Makes a client's learner from the share that a server offers."""
 
-_Reply = TypeVar("_Reply", wire.Offer, wire.Welcome)
+_Reply = TypeVar("_Reply", wire.Offer, wire.Welcome, wire.Ping)
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,15 @@ class Host:
     cancel: Event = field(default_factory=Event)
     codec: CodecSettings = field(default_factory=CodecSettings)
     """What this host's user named, for a run whose codec is not built in."""
+    voices: Mapping[str, Voice] = field(default_factory=dict)
+    """The transmitters that this host's user asked for, by client."""
 
 
 def run_clients(host: Host, routes: Mapping[str, str]) -> None:
     """Run each client, with its models sent by way of its route, until `host.cancel` is set."""
     if len(routes) > MAX_CLIENTS_PER_PROCESS:
         raise InputError(f"one process runs at most {MAX_CLIENTS_PER_PROCESS:,} clients")
-    allow_open_files(6 * len(routes))
+    allow_open_files(6 * len(routes) + 4 * len(host.voices))
     with zmq.Context() as context, ThreadPoolExecutor(len(routes), "fl-client") as threads:
         context.max_sockets = min(4 * len(routes) + 16, context.get(zmq.SOCKET_LIMIT))
         clients = [_Client(host, context, *route) for route in routes.items()]
@@ -118,6 +124,7 @@ class _Client:
             # The codec's memory outlasts a lost connection, but not its server.
             if offer.run != self._run:
                 self._sender, self._run = _sender_for(offer, self._host.codec), offer.run
+        voice = self._host.voices.get(self._name)
         hello = wire.Hello(
             run=offer.run,
             client=self._name,
@@ -125,16 +132,24 @@ class _Client:
             label_counts=learner.label_counts,
             takes_turns=True,
             packs=True,
+            transmitter=describe(voice) if voice else None,
         )
         welcome = self._request(control, hello, wire.Welcome)
         token, route = welcome.token, self._route
         if welcome.relay_port and is_loopback(self._host.address):
             route = f"tcp://127.0.0.1:{welcome.relay_port}"
+        speaker = None
+        if voice and offer.radio:
+            radio = self._connect(sockets, self._host.address, wire.MAX_HEADER_BYTES)
+            self._request(radio, wire.Attach(token=token, radio=True), wire.Ping)
+            speaker = Speaker(voice, radio, token, self._say)
+        elif voice:
+            self._say("this run's uplink is not radio, so nothing will be transmitted")
         data = self._connect(sockets, route, wire.frame_limit(offer.size))
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
-        _Membership(self._host, self._name, token, offer, self._sender).serve(
+        _Membership(self._host, self._name, token, offer, self._sender, speaker).serve(
             control, data, learner
         )
 
@@ -166,18 +181,28 @@ class _Membership:
     """One stay in one run. Heartbeats have their own thread and socket, so they never wait."""
 
     def __init__(
-        self, host: Host, name: str, token: str, offer: wire.Offer, sender: Sender | None
+        self,
+        host: Host,
+        name: str,
+        token: str,
+        offer: wire.Offer,
+        sender: Sender | None,
+        speaker: Speaker | None,
     ) -> None:
         self._host, self._name, self._token, self._offer = host, name, token, offer
-        self._sender = sender
+        self._sender, self._speaker = sender, speaker
+        self._silent_s = 0.0
         self._ordered_at = 0.0
         self._held_task: int | None = None
         self._ended = Event()
         self._cause: Exception = _Over("left")
 
     def serve(self, control: Socket, data: Socket, learner: Learner) -> None:
-        heart = Thread(target=self._beat, args=(control,), name="fl-heartbeat")
-        heart.start()
+        threads = [Thread(target=self._beat, args=(control,), name="fl-heartbeat")]
+        if self._speaker:
+            threads.append(Thread(target=self._speak, args=(self._speaker,), name="fl-speaker"))
+        for thread in threads:
+            thread.start()
         try:
             order = None
             while True:
@@ -186,7 +211,8 @@ class _Membership:
                 order = self._answer(order, data, learner)
         finally:
             self._ended.set()
-            heart.join()
+            for thread in threads:
+                thread.join()
 
     def _answer(self, order: Order, data: Socket, learner: Learner) -> Order | None:
         """Returns a newer order, if one comes before this one is answered."""
@@ -221,8 +247,11 @@ class _Membership:
         while self._held_task == order.task:
             if newer := self._next_order(data, math.inf):
                 return newer
-        _send(data, wire.encode(update, result.weights, result.packed))
+        self._hand_in(data, update, wire.encode(update, result.weights, result.packed))
         return None
+
+    def _hand_in(self, data: Socket, update: wire.Update, frames: list[wire.Buffer]) -> None:
+        _send(data, wire.encode(self._speaker.keep(update, frames[1])) if self._speaker else frames)
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
         """The newest order that is waiting, so that a slow client skips the superseded."""
@@ -251,17 +280,26 @@ class _Membership:
 
     def _beat(self, control: Socket) -> None:
         beat = wire.encode(wire.Beat(token=self._token))
-        silent_s = 0.0
         try:
             while not self._ended.wait(self._offer.heartbeat_s):
-                silent_s += self._offer.heartbeat_s
+                silent_s = self._silent_s + self._offer.heartbeat_s
                 while _read(control):
                     silent_s = 0.0
+                self._silent_s = silent_s
                 if silent_s > self._offer.liveness_timeout_s:
                     raise _Over("the server fell silent")
                 _send(control, beat)
         except Exception as cause:
             self._cause = cause
+            self._ended.set()
+
+    def _speak(self, speaker: Speaker) -> None:
+        # The pilot ends long before the server is given up, however patient that asked us to be.
+        quiet_s = min(_QUIET_BEATS * self._offer.heartbeat_s, _LONGEST_QUIET_S)
+        try:
+            speaker.serve(self._ended, lambda: self._silent_s >= quiet_s)
+        except Exception as cause:
+            self._cause = _Over("the server is gone") if isinstance(cause, zmq.Again) else cause
             self._ended.set()
 
 

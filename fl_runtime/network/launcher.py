@@ -5,9 +5,9 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from pinchlab._children import start_child, stop_child
 from pinchlab._errors import InputError, PinchlabError, RunError
@@ -34,12 +34,15 @@ class Job(Settings):
     groups: tuple[tuple[str, ...], ...]
     """For each process, its clients."""
     fork: bool
+    transmitters: dict[str, dict[str, Any]]
 
 
 class LocalClients:
     """Make it early: the launcher imports torch while the rig is being swept."""
 
-    def __init__(self) -> None:
+    def __init__(self, launcher: str | None = None) -> None:
+        """`launcher` names a module that runs the usual one, and can open transmitters."""
+        self._module = launcher or _LAUNCHER
         self._launchers: list[subprocess.Popen[bytes]] = []
         self.pids: dict[str, int] = {}
         """The process of each client that is ready."""
@@ -56,6 +59,7 @@ class LocalClients:
         address: str,
         keys: ConnectKeys | None = None,
         codec: CodecSettings | None = None,
+        transmitters: Mapping[str, dict[str, Any]] | None = None,
     ) -> None:
         """Start those in `names`. `clients` names everyone, since it fixes the partition."""
         fork = can_fork(task)
@@ -71,6 +75,7 @@ class LocalClients:
                 keys=keys,
                 groups=part,
                 fork=fork,
+                transmitters=dict(transmitters or {}),
             )
             self._hand_over(job)
 
@@ -98,7 +103,7 @@ class LocalClients:
         self.close()
 
     def _add_launcher(self) -> None:
-        self._launchers.append(start_child(_LAUNCHER))
+        self._launchers.append(start_child(self._module))
 
     def _hand_over(self, job: Job) -> None:
         if self._jobs == len(self._launchers):

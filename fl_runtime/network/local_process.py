@@ -7,12 +7,13 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from pinchlab._children import watch_parent
 from pinchlab._errors import InputError, PinchlabError
+from pinchlab.fl_runtime.air.protocol import Voice
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.client import Host, run_clients
 from pinchlab.fl_runtime.network.launcher import Job
@@ -20,6 +21,8 @@ from pinchlab.fl_runtime.transport import Order
 
 # Short enough for one write to a pipe, so that the lines of several processes never mix.
 _MAX_ERROR_CHARACTERS = 650
+
+OpenVoice = Callable[[dict[str, Any]], Voice]
 
 
 class _Reports:
@@ -40,7 +43,7 @@ class _Reports:
         os._exit(1)
 
 
-def main() -> None:
+def main(open_voice: OpenVoice | None = None) -> None:
     reports = _Reports()
     try:
         # All that is slow, before the job comes.
@@ -51,29 +54,37 @@ def main() -> None:
         job = Job.model_validate_json(line)
         task = Task(job.task, job.clients, job.seed)
         if not job.fork:
-            _serve(job, task, job.groups[0], reports)
+            _serve(job, task, job.groups[0], reports, open_voice)
         # The collector would otherwise write to, and so copy, every page that the children share.
         gc.freeze()
         children = {}
         for names in job.groups:
             if (pid := os.fork()) == 0:
-                _serve(job, task, names, reports)
+                _serve(job, task, names, reports, open_voice)
             children[pid] = min(names)
         _supervise(children, reports)
     except BaseException as error:
         reports.fail(error)
 
 
-def _serve(job: Job, task: Task, names: Sequence[str], reports: _Reports) -> NoReturn:
+def _serve(
+    job: Job, task: Task, names: Sequence[str], reports: _Reports, open_voice: OpenVoice | None
+) -> NoReturn:
     watch_parent(lambda: os._exit(0))
     learners = {name: task.learner(name) for name in names}
     # A process's first training is its slowest, and must not be one that is timed.
     first = min(names)
     learners[first].train(Order(first, 0, task.initial_weights(), seed=0, measure=True))
+    voices = {name: open_voice(job.transmitters[name]) for name in names} if open_voice else {}
     for name in names:
         reports.send(ready=name, pid=os.getpid())
     host = Host(
-        job.address, lambda name, _: learners[name], job.keys, shares_clock=True, codec=job.codec
+        job.address,
+        lambda name, _: learners[name],
+        job.keys,
+        shares_clock=True,
+        codec=job.codec,
+        voices=voices,
     )
     run_clients(host, dict.fromkeys(names, job.address))
     os._exit(0)

@@ -12,7 +12,16 @@ from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.sparing import Sparing
-from pinchlab.fl_runtime.transport import NO_WEIGHTS, Arrival, Joined, Left, Order, Refused, Trained
+from pinchlab.fl_runtime.transport import (
+    NO_WEIGHTS,
+    Arrival,
+    Joined,
+    Left,
+    Notice,
+    Order,
+    Refused,
+    Trained,
+)
 
 _FASTEST_HEARTBEAT_S = 0.5
 _HEARTBEATS_PER_S = 200
@@ -20,12 +29,12 @@ _PING = wire.encode(wire.Ping())
 
 Post = Callable[[bytes, Sequence[wire.Buffer]], bool]
 """Queues frames on a connection, and says whether that connection is still open."""
-Report = Joined | Left | Refused | Arrival
+Report = Joined | Left | Refused | Notice | Arrival
 """An arrival is not timed yet."""
 
 
 @dataclass
-class _Member:
+class Member:
     hello: wire.Hello
     token: str
     control: bytes
@@ -36,6 +45,8 @@ class _Member:
 
 
 class Roster:
+    uses_radio = False
+
     def __init__(
         self,
         settings: ServerSettings,
@@ -55,8 +66,8 @@ class Roster:
         self._packs = recipe is not None
         self._post = post
         self._report = report
-        self._by_name: dict[str, _Member] = {}
-        self._by_token: dict[str, _Member] = {}
+        self._by_name: dict[str, Member] = {}
+        self._by_token: dict[str, Member] = {}
         self._refusals = Sparing(freely=5)
         self._run = secrets.token_hex(8)
         self.heartbeat_s = min(
@@ -72,6 +83,7 @@ class Roster:
                 liveness_timeout_s=settings.liveness_timeout_s,
                 share=share,
                 recipe=recipe.model_dump(mode="json") if recipe else None,
+                radio=self.uses_radio,
             )
         )
 
@@ -88,20 +100,28 @@ class Roster:
             self._post(connection, self._offer)
         elif isinstance(header, wire.Hello):
             self._greet(connection, header)
-        elif not isinstance(header, wire.Attach | wire.Beat | wire.Update | wire.Failed):
+        elif not isinstance(header, wire.Signed):
             self._refuse(None, "malformed", f"a malformed message: {header.kind} is the server's")
         elif (member := self._by_token.get(header.token)) is None:
             self._say_bye(connection, wire.Bye(why="retry", reason="the server lost this client"))
             if isinstance(header, wire.Update):
                 self._refuse(None, "stranger", "an update from a client that is not joined")
-        elif isinstance(header, wire.Attach):
+        else:
+            self._hear_member(member, connection, header, payload)
+
+    def _hear_member(
+        self, member: Member, connection: bytes, header: wire.Signed, payload: wire.Buffer
+    ) -> None:
+        if isinstance(header, wire.Attach):
             self._attach(member, connection)
         elif isinstance(header, wire.Beat):
             # Heartbeats alone must not keep the name of a client whose data never connects.
             if member.data is not None:
                 member.silent_checks = 0
-        else:
+        elif isinstance(header, wire.Update | wire.Failed):
             self._settle(member, header, payload)
+        else:
+            self._refuse(None, "malformed", f"a malformed message: {header.kind} needs a radio")
 
     def dispatch(self, order: Order, frames: Sequence[wire.Buffer], now_s: float) -> None:
         """A held order comes twice: with its model, and released, with a `Go`."""
@@ -116,6 +136,9 @@ class Roster:
         member.deadline_s = math.inf if order.held else now_s + allowed_s
         if not self._post(member.data, frames):
             self._drop(member, "its data connection closed")
+
+    def withdraw(self, client: str) -> None:
+        """Nobody waits for its update. Over the LAN it comes all the same."""
 
     def check(self, now_s: float) -> None:
         """Call every `heartbeat_s`. Silence is counted in calls, so our own pause drops nobody."""
@@ -133,7 +156,7 @@ class Roster:
         for member in self._by_name.values():
             self._say_bye(member.control, bye)
 
-    def _fault(self, member: _Member, now_s: float) -> str | None:
+    def _fault(self, member: Member, now_s: float) -> str | None:
         if not self._post(member.control, _PING):
             return "its connection closed"
         if member.data is not None and not self._post(member.data, _PING):
@@ -166,6 +189,8 @@ class Roster:
                 "parameters or a half-precision model; upgrade it"
             )
             self._turn_away(connection, name, "packing", reason)
+        elif objection := self._objection(hello):
+            self._turn_away(connection, name, "uplink", objection)
         elif holder and self._post(holder.control, _PING):
             reason = f"another connection is already joined as {name}"
             self._say_bye(connection, wire.Bye(why="retry", reason=reason))
@@ -173,39 +198,52 @@ class Roster:
         else:
             if holder:
                 self._drop(holder, "its connection closed")
-            member = _Member(hello, secrets.token_hex(16), connection)
+            member = Member(hello, secrets.token_hex(16), connection)
             self._by_name[name] = self._by_token[member.token] = member
             welcome = wire.Welcome(token=member.token, relay_port=self.relay_ports.get(name))
             self._post(connection, wire.encode(welcome))
 
-    def _attach(self, member: _Member, connection: bytes) -> None:
+    def _objection(self, hello: wire.Hello) -> str | None:
+        return None
+
+    def _attach(self, member: Member, connection: bytes) -> None:
         if member.data is None:
             member.data = connection
             member.silent_checks = 0
             self._report(Joined(member.hello.client, member.hello.label_counts))
 
     def _settle(
-        self, member: _Member, header: wire.Update | wire.Failed, payload: wire.Buffer
+        self, member: Member, header: wire.Update | wire.Failed, payload: wire.Buffer
     ) -> None:
         client, task = member.hello.client, header.task
-        if task != member.task:
-            self._refuse(client, "stale", "an answer to an old task, or a second answer")
+        if not self._closes(member, task):
             return
-        member.task, member.deadline_s = None, math.inf
         if isinstance(header, wire.Failed):
             self._report(Refused(client, f"its training failed: {header.reason}", task))
-            return
+        else:
+            self._report(self._read_update(client, header, payload))
+
+    def _closes(self, member: Member, task: int) -> bool:
+        if task != member.task:
+            reason = "an answer to an old task, or a second answer"
+            self._refuse(member.hello.client, "stale", reason)
+            return False
+        member.task, member.deadline_s = None, math.inf
+        return True
+
+    def _read_update(
+        self, client: str, header: wire.Update | wire.Ready, payload: wire.Buffer
+    ) -> Arrival | Refused:
         try:
             weights = NO_WEIGHTS if self._packs else wire.weights_in(payload, self._size)
         except wire.Malformed as error:
-            self._report(Refused(client, f"an update of the wrong size: {error}", task))
-            return
+            return Refused(client, f"an update of the wrong size: {error}", header.task)
         # The dispatcher unpacks it: a slow decoder must not hold up heartbeats and timing.
         packed = np.frombuffer(payload, np.uint8) if self._packs else None
         result = Trained(weights, header.loss, header.gradient_norm, packed, header.update_norm)
-        self._report(Arrival(client, task, result, header.compute_s, 0.0, bits=result.bits))
+        return Arrival(client, header.task, result, header.compute_s, 0.0, bits=result.bits)
 
-    def _drop(self, member: _Member, reason: str, for_good: bool = False) -> None:
+    def _drop(self, member: Member, reason: str, for_good: bool = False) -> None:
         del self._by_name[member.hello.client], self._by_token[member.token]
         self._say_bye(
             member.control,

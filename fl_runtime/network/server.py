@@ -16,8 +16,10 @@ from typing import Any, Self
 
 import zmq
 
-from pinchlab._errors import InputError, RunError, check_cancel
+from pinchlab._errors import HardwareError, InputError, RunError, check_cancel
 from pinchlab._sockets import ConnectKeys, Listener, ListenKeys, create_keys, split_address
+from pinchlab.fl_runtime.air.band import Band
+from pinchlab.fl_runtime.air.roster import RadioRoster
 from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network import wire
@@ -25,7 +27,7 @@ from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames,
 from pinchlab.fl_runtime.network.roster import Report, Roster
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.timing import Timeline
-from pinchlab.fl_runtime.transport import Message, Order, TellTime, Transport
+from pinchlab.fl_runtime.transport import Message, Notice, Order, TellTime, Transport
 
 _CANCEL_POLL_S = 0.1
 _FAREWELL_MS = 500
@@ -47,6 +49,7 @@ class Server(Transport):
         paced: Medium | None = None,
         shared_band: bool = False,
         relay: Callable[[str], Mapping[str, str]] | None = None,
+        band: Band | None = None,
         share: dict[str, Any] | None = None,
         recipe: Recipe | None = None,
         cancel: threading.Event | None = None,
@@ -55,7 +58,7 @@ class Server(Transport):
         """`relay` is given the server's address, and opens a way to it for each client's models."""
         if size > wire.MAX_WEIGHTS:
             raise InputError(f"the model has {size:,} weights; the limit is {wire.MAX_WEIGHTS:,}")
-        allow_open_files(4 * len(clients))
+        allow_open_files((5 if band else 4) * len(clients))
         self._cancel, self._tell_time, self._change_s = cancel, tell_time, math.inf
         self._clients_hold = paced is None
         """A paced update crosses the LAN at once, and waits for its turn here."""
@@ -63,10 +66,10 @@ class Server(Transport):
         self._used: dict[str, int] = {}
         self._started = time.perf_counter()
         self._timeline = Timeline(paced, shared_band)
-        self._roster = Roster(
-            settings, clients, layout_digest, size, share, recipe, self._post, self._report
-        )
-        self._orders: queue.SimpleQueue[tuple[Order, list[wire.Buffer]]] = queue.SimpleQueue()
+        self._band = band
+        given = settings, clients, layout_digest, size, share, recipe, self._post, self._report
+        self._roster = RadioRoster(band, self._soon, *given) if band else Roster(*given)
+        self._errands: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[tuple[Report, float]] = queue.SimpleQueue()
         self._batch: deque[tuple[Report, float]] = deque()
         self._failure: Exception | None = None
@@ -83,6 +86,8 @@ class Server(Transport):
             self._bell, self._ear = map(stack.enter_context, socket.socketpair())
             self._thread = threading.Thread(target=self._serve, name="fl-server", daemon=True)
             self._thread.start()
+            if band:
+                band.start(lambda text: self._soon(lambda: self._report(Notice(text))))
             self._cleanup = stack.pop_all()
 
     def now_s(self) -> float:
@@ -114,6 +119,8 @@ class Server(Transport):
     def withdraw(self, client: str) -> None:
         self._held.pop(client, None)
         self._timeline.withdraw(client, self.now_s())
+        if self._band:
+            self._soon(lambda: self._roster.withdraw(client))
 
     def confirm(self, client: str, task: int) -> None:
         self._used[client] = task
@@ -124,6 +131,8 @@ class Server(Transport):
         self._timeline.retime(now_s)
 
     def receive(self, until_s: float) -> Message | None:
+        if self._band:
+            self._band.resume()
         while True:
             check_cancel(self._cancel)
             self._check()
@@ -144,6 +153,8 @@ class Server(Transport):
     def close(self, finished: bool = True) -> None:
         """Clients hear whether the run is over, or only stopped and may be resumed."""
         self._finished = finished
+        if self._band:
+            self._band.close()
         self._bell.close()
         self._thread.join()
         self._cleanup.close()
@@ -155,7 +166,10 @@ class Server(Transport):
         self.close(finished=kind is None)
 
     def _queue(self, order: Order, frames: list[wire.Buffer]) -> None:
-        self._orders.put((order, frames))
+        self._soon(lambda: self._roster.dispatch(order, frames, self.now_s()))
+
+    def _soon(self, errand: Callable[[], object]) -> None:
+        self._errands.put(errand)
         # One ring serves a round's orders: each hand-over between threads is dear.
         if not self._rung:
             self._rung = True
@@ -166,8 +180,11 @@ class Server(Transport):
             self._timeline.add(*self._reports.get())
 
     def _check(self) -> None:
-        if self._failure:
-            raise RunError(f"the server failed: {self._failure!r}") from self._failure
+        failure = self._failure or (self._band.failure if self._band else None)
+        if isinstance(failure, HardwareError):
+            raise failure
+        if failure:
+            raise RunError(f"the server failed: {failure!r}") from failure
 
     def _listen(self, stack: ExitStack, settings: ServerSettings, size: int) -> str:
         keys = self._admit_local_clients(stack, settings.keys)
@@ -208,8 +225,8 @@ class Server(Transport):
                         self._roster.dismiss(self._finished)
                         return
                     self._rung = False
-                while not self._orders.empty():
-                    self._roster.dispatch(*self._orders.get(), self.now_s())
+                while not self._errands.empty():
+                    self._errands.get()()
                 if self._socket in ready:
                     self._hear_some()
                 if self.now_s() >= check_s:

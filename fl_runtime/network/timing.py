@@ -95,6 +95,8 @@ class Timeline:
         if self._paced:
             self._early[client] = arrival
             self._pace(client, sent)
+        elif arrival.passage:
+            self._put(at_s, replace(arrival, air_s=min(arrival.air_s, upload_s)))
         else:
             # On a shared band it cannot have begun before the one ahead of it ended.
             since_s = at_s - self._last_arrival_s if self._shared_band else math.inf

@@ -13,6 +13,7 @@ MAX_HEADER_BYTES = 4 * 2**20
 MAX_WEIGHTS = 2**28
 MAX_LABELS = 100_000
 MAX_TEXT = 500
+MAX_GRANTED = 1024
 SLOWEST_HEARTBEAT_S = 10.0
 WEIGHT = np.dtype("<f4")
 
@@ -71,6 +72,16 @@ class Offer(_Header):
     share: dict[str, Any] | None = None
     recipe: dict[str, Any] | None = None
     """How to pack updates. With none, an update is the whole model."""
+    radio: bool = False
+    """Whether updates cross the radio."""
+
+
+class Transmitter(_Header):
+    """What a client's own user has set up."""
+
+    sample_rate_hz: float = Field(gt=0, allow_inf_nan=False)
+    tone_hz: float | None = Field(None, allow_inf_nan=False)
+    modem: _Text
 
 
 class Hello(_Header):
@@ -86,6 +97,7 @@ class Hello(_Header):
     """Whether it heeds `held`, which the first release does not."""
     packs: bool = False
     """Whether it heeds `recipe`, likewise."""
+    transmitter: Transmitter | None = None
 
 
 class Welcome(_Header):
@@ -102,6 +114,8 @@ class Attach(_Header):
 
     kind: Literal["attach"] = "attach"
     token: _Token
+    radio: bool = False
+    """It is a third, for grants. A ping answers it."""
 
 
 class Beat(_Header):
@@ -140,16 +154,56 @@ class Go(_Header):
     task: int
 
 
-class Update(_Header):
-    """Client: the answer to an order. The weights follow, whole or packed."""
-
-    kind: Literal["update"] = "update"
+class _Answer(_Header):
     token: _Token
     task: int
     compute_s: _Seconds
     loss: float | None = None
     gradient_norm: float | None = None
     update_norm: float | None = None
+
+
+class Update(_Answer):
+    """Client: the answer to an order. The weights follow, whole or packed."""
+
+    kind: Literal["update"] = "update"
+
+
+class Ready(_Answer):
+    """Client: the answer to an order. The weights wait for grants of the radio."""
+
+    kind: Literal["ready"] = "ready"
+    bytes: _Count
+    digest: _Token
+
+
+class Grant(_Header):
+    """Server: the band is yours, for these bytes of your update. Others have arrived, or wait."""
+
+    kind: Literal["grant"] = "grant"
+    turn: int = 0
+    task: int
+    key: str = Field(pattern="^[0-9a-f]{32}$")
+    scheme: _Count
+    spans: list[tuple[_Count, _Count]] = Field(min_length=1, max_length=MAX_GRANTED)
+
+
+class Pilot(_Header):
+    """Server: SNRs are about to be read, or the band is needed again."""
+
+    kind: Literal["pilot"] = "pilot"
+    turn: int = 0
+    on: bool
+
+
+class Done(_Header):
+    """Client: that grant's last sample has left, or the pilot is as you asked."""
+
+    kind: Literal["done"] = "done"
+    token: _Token
+    turn: int
+    underruns: _Count = 0
+    fault: _Text | None = None
 
 
 class Failed(_Header):
@@ -169,7 +223,8 @@ class Bye(_Header):
     reason: _Text
 
 
-Header = Ask | Offer | Hello | Welcome | Attach | Beat | Ping | Train | Go | Update | Failed | Bye
+Signed = Attach | Beat | Update | Ready | Done | Failed
+Header = Ask | Offer | Hello | Welcome | Ping | Train | Go | Grant | Pilot | Bye | Signed
 _HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
 
 

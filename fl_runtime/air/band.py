@@ -1,0 +1,170 @@
+"""The one band: granted to a client at a time, and to the pilot tones whenever SNRs are read."""
+
+import time
+from collections.abc import Callable, Mapping
+from threading import Condition, Thread
+
+from pinchlab._words import name_list
+from pinchlab.fl_runtime.air.choice import Forecast, SchemeChoice
+from pinchlab.fl_runtime.air.grants import ANSWER_S, Grants
+from pinchlab.fl_runtime.air.protocol import Ear, modem_name
+from pinchlab.fl_runtime.air.station import Station, Upload
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.network.sparing import Sparing
+
+_RATE_TOLERANCE = 1e-4
+
+
+class Band:
+    """Thread-safe. Its own thread serves the uploads, in the order in which they were queued."""
+
+    def __init__(self, ear: Ear, tones_hz: Mapping[str, float], link_db: float = 0.0) -> None:
+        """`tones_hz` are the pilots that the ear's radio listens for.
+
+        `link_db` turns the modem's SNR into the link's, in which forecasts and records are.
+        """
+        self._ear, self._tones_hz, self._link_db = ear, tones_hz, link_db
+        self._changed = Condition()
+        self._stations: dict[str, Station] = {}
+        self._choices: dict[str, SchemeChoice] = {}
+        self._queue: dict[str, Upload] = {}
+        self._outlook: tuple[Mapping[str, float], float | None, bool] = {}, None, False
+        self._reading = self._piloting = self._busy = self._closing = False
+        self._sparing = Sparing(freely=1)
+        self._say: Callable[[str], None] = lambda _: None
+        self._grants = Grants(ear, link_db, self._forecast, self._warn, lambda: self._closing)
+        self._thread = Thread(target=self._serve, name="fl-band", daemon=True)
+        self.failure: Exception | None = None
+
+    def start(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._thread.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def objection(self, name: str, transmitter: wire.Transmitter | None) -> str | None:
+        """Why this client could not be heard."""
+        if transmitter is None:
+            return (
+                f"this run's updates cross the radio, and {name} has no transmitter; "
+                "start it with `pinchlab client --transmit`"
+            )
+        rate_hz, tone_hz = self._ear.sample_rate_hz, transmitter.tone_hz
+        if transmitter.modem != modem_name(self._ear.ladder):
+            return f"the modem of {name} is not the server's; install the same pinchlab on both"
+        if abs(transmitter.sample_rate_hz - rate_hz) > _RATE_TOLERANCE * rate_hz:
+            return (
+                f"{name} transmits {transmitter.sample_rate_hz:,.0f} samples a second, but the "
+                f"receiver takes {rate_hz:,.0f}; set --sample-rate-hz to that"
+            )
+        if tone_hz is not None and (own_hz := self._tones_hz.get(name)) is not None:
+            nearest_hz = min(self._tones_hz.values(), key=lambda hz: abs(hz - tone_hz))
+            if nearest_hz != own_hz:
+                return (
+                    f"the pilot of {name} is at {tone_hz:,.0f} Hz, where it would pass for "
+                    f"another client's; the rig file has it at {own_hz:,.0f} Hz"
+                )
+        return None
+
+    def admit(
+        self, name: str, transmitter: wire.Transmitter, post: Callable[[wire.Header], None]
+    ) -> Station:
+        choice = self._choices.setdefault(name, SchemeChoice(self._ear.ladder))
+        has_pilot = transmitter.tone_hz is not None and name in self._tones_hz
+        with self._changed:
+            station = self._stations[name] = Station(name, post, choice, has_pilot)
+        return station
+
+    def dismiss(self, name: str) -> None:
+        with self._changed:
+            self._queue.pop(name, None)
+            if station := self._stations.pop(name, None):
+                station.leave()
+
+    def queue(self, upload: Upload) -> None:
+        with self._changed:
+            self._queue.setdefault(upload.station.name, upload)
+            self._changed.notify_all()
+
+    def withdraw(self, name: str) -> None:
+        """A grant that is under way runs out, since its samples cannot be called back."""
+        with self._changed:
+            self._queue.pop(name, None)
+
+    def foresee(self, snr_db: Mapping[str, float], x_m: float | None, moving: bool) -> None:
+        self._outlook = snr_db, x_m, moving
+
+    def clear_for_reading(self) -> None:
+        """Returns with the pilots on and the receiver free. Uploads wait until `resume`."""
+        with self._changed:
+            self._reading = True
+            self._changed.wait_for(lambda: not self._busy)
+            self._piloting = True
+        self._ear.rest()
+        self._switch_pilots(on=True)
+
+    def resume(self) -> None:
+        if self._reading:
+            with self._changed:
+                self._reading = False
+                self._changed.notify_all()
+
+    def _serve(self) -> None:
+        try:
+            while self._await_work():
+                if self._piloting:
+                    self._switch_pilots(on=False)
+                    self._piloting = False
+                self._ear.listen()
+                with self._changed:
+                    upload = next(iter(self._queue.values()), None)
+                if upload and (outcome := self._grants.advance(upload)) is not None:
+                    with self._changed:
+                        if self._queue.get(upload.station.name) is upload:
+                            del self._queue[upload.station.name]
+                            upload.finish(outcome)
+        except Exception as error:
+            self.failure = error
+        finally:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+
+    def _await_work(self) -> bool:
+        with self._changed:
+            self._busy = False
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: self._closing or (not self._reading and (self._queue or self._piloting))
+            )
+            self._busy = True
+            return not self._closing
+
+    def _switch_pilots(self, on: bool) -> None:
+        with self._changed:
+            stations = [station for station in self._stations.values() if station.has_pilot]
+        # One that has yet to answer its last request is not waited for again.
+        awaited = [station for station in stations if station.settled.is_set() or not station.turn]
+        for station in stations:
+            station.ask(wire.Pilot(on=on))
+        until = time.monotonic() + ANSWER_S
+        late = [s.name for s in awaited if not s.settled.wait(max(until - time.monotonic(), 0))]
+        if late:
+            state = "on" if on else "off"
+            self._warn("pilot", f"{name_list(late)} did not confirm that the pilot is {state}")
+        for station in stations:
+            if station.answer and (fault := station.answer.fault):
+                self._warn(f"pilot {station.name}", f"the pilot of {station.name} failed: {fault}")
+
+    def _forecast(self, name: str) -> Forecast:
+        expected_db, x_m, moving = self._outlook
+        snr_db = expected_db.get(name)
+        return Forecast(None if snr_db is None else snr_db - self._link_db, x_m, moving)
+
+    def _warn(self, topic: str, text: str) -> None:
+        if message := self._sparing.word(topic, text):
+            self._say(message)

@@ -1,0 +1,152 @@
+"""One grant: ask for what is missing, hear what comes, and judge how the upload stands."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from statistics import fmean
+
+from pinchlab.fl_runtime.air.choice import Forecast
+from pinchlab.fl_runtime.air.packets import digest_of
+from pinchlab.fl_runtime.air.protocol import Ear, Scheme
+from pinchlab.fl_runtime.air.station import Delivery, Upload
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.transport import Passage
+
+ANSWER_S = 10.0
+"""How long a client may take over a request, beyond its signal."""
+_GRANT_S = 0.5
+_GRANT_SAMPLES = 2**21
+_FRUITLESS_GRANTS = 5
+_FRUITLESS_S = 2.0
+_POLL_S = 0.02
+
+
+class Grants:
+    def __init__(
+        self,
+        ear: Ear,
+        link_db: float,
+        forecast: Callable[[str], Forecast],
+        warn: Callable[[str, str], None],
+        closing: Callable[[], bool],
+    ) -> None:
+        self._ear, self._link_db, self._forecast = ear, link_db, forecast
+        self._warn, self._closing = warn, closing
+
+    def advance(self, upload: Upload) -> Delivery | str | None:
+        """The update, or why there will be none, or None if it needs another grant."""
+        if upload.parts.is_whole:
+            return self._delivery(upload)
+        station, began = upload.station, time.perf_counter()
+        name, before = station.name, self._forecast(station.name)
+        scheme = station.choice.choose(before)
+        # While nothing gets through, one packet is enough to find out when it does.
+        most = 1 if station.choice.is_blind or upload.fruitless > 1 else self._most_packets(scheme)
+        spans = upload.parts.wanted(scheme.packet_bytes, most)
+        key = upload.parts.key.hex()
+        grant = wire.Grant(task=upload.ready.task, key=key, scheme=scheme.index, spans=spans)
+        signal_s = self._ear.signal_s(scheme.index, len(spans))
+        taken, snrs_db = self._hear(upload, grant, signal_s)
+
+        after, answer = self._forecast(name), station.answer
+        if answer is None or answer.fault:
+            cause = answer.fault if answer else f"it did not finish within {ANSWER_S:g} s"
+            return f"its transmitter failed: {cause}"
+        station.choice.note_snr(fmean(snrs_db) if snrs_db else None, _midway(before, after))
+        if not (answer.underruns or self._ear.spoiled):
+            station.choice.note_delivery(scheme, taken / len(spans))
+        self._pass_on_doubts(name, answer.underruns)
+
+        if taken or after.moving:
+            upload.fruitless = 0
+        else:
+            upload.fruitless += 1
+            if upload.fruitless == 1:
+                upload.fruitless_since_s = upload.air_s
+        upload.air_s += time.perf_counter() - began
+        upload.signal_s, upload.scheme = upload.signal_s + signal_s, scheme.name
+        upload.grants, upload.packets = upload.grants + 1, upload.packets + len(spans)
+        upload.retries += max(len(spans) - taken, 0)
+        upload.snrs_db += snrs_db
+        if upload.parts.is_whole:
+            return self._delivery(upload)
+        long_enough = upload.air_s - upload.fruitless_since_s >= _FRUITLESS_S
+        # Losses that are not the channel's leave the scheme as it is.
+        tried_all = not scheme.index or answer.underruns or self._ear.spoiled
+        if upload.fruitless >= _FRUITLESS_GRANTS and long_enough and tried_all:
+            return self._why_nothing_came(snrs_db, answer.underruns)
+        return None
+
+    def _most_packets(self, scheme: Scheme) -> int:
+        samples = min(_GRANT_S * self._ear.sample_rate_hz, _GRANT_SAMPLES)
+        fitting = int(samples * scheme.bits_per_sample / (8 * scheme.packet_bytes))
+        return min(max(fitting, 1), wire.MAX_GRANTED)
+
+    def _hear(self, upload: Upload, grant: wire.Grant, signal_s: float) -> tuple[int, list[float]]:
+        """The packets that were new, and the SNR of each burst. The band is then free."""
+        station, began = upload.station, time.monotonic()
+
+        def is_over() -> bool:
+            waited_s = time.monotonic() - began
+            # The radio of a client that has left may still hold samples.
+            ended = waited_s > signal_s if station.gone else station.settled.is_set()
+            return ended or waited_s > 2 * signal_s + ANSWER_S or self._closing()
+
+        taken = seen = 0
+        snrs_db = []
+        with closing(self._ear.hear(lambda: station.ask(grant), is_over)) as bursts:
+            for burst in bursts:
+                new = sum(upload.parts.take(packet) for packet in burst.packets if packet)
+                # One whose sound packets are all strangers is another transmitter's.
+                if new or (burst.scheme.index == grant.scheme and not any(burst.packets)):
+                    snrs_db.append(burst.snr_db)
+                    taken, seen = taken + new, seen + len(burst.packets)
+                if seen >= len(grant.spans):
+                    break
+        while not is_over():
+            time.sleep(_POLL_S) if station.gone else station.settled.wait(_POLL_S)
+        return taken, snrs_db
+
+    def _pass_on_doubts(self, name: str, underruns: int) -> None:
+        for topic, text in self._ear.doubts().items():
+            self._warn(topic, text)
+        if underruns:
+            self._warn(
+                f"underrun {name}",
+                f"the transmitter of {name} ran out of samples in mid-burst (an underrun), so "
+                "packets are sent again and its uploads take longer. Lower the sample rate, or "
+                "give its host less to do",
+            )
+
+    def _delivery(self, upload: Upload) -> Delivery | str:
+        if digest_of(upload.parts.payload) != upload.ready.digest:
+            return "its update crossed the radio, but is not the one that it announced"
+        snr_db = fmean(upload.snrs_db) + self._link_db if upload.snrs_db else None
+        counts = upload.grants, upload.packets, upload.retries
+        passage = Passage(upload.signal_s, *counts, snr_db, upload.scheme)
+        return Delivery(memoryview(upload.parts.payload), upload.air_s, passage)
+
+    def _why_nothing_came(self, snrs_db: list[float], underruns: int) -> str:
+        least_db = self._ear.ladder[0].snr_db + self._link_db
+        if underruns:
+            return "no packet got through, since its transmitter underruns"
+        if self._ear.spoiled:
+            return "no packet got through, since the receiver loses samples"
+        if snrs_db and fmean(snrs_db) > self._ear.ladder[0].snr_db + 3:
+            return (
+                "its bursts are strong enough, but no packet is sound. Look for clipping, "
+                "another transmitter, a tone that is left on, or lost samples"
+            )
+        if snrs_db:
+            return f"it is out of the modem's range, which ends at about {least_db:.0f} dB"
+        return (
+            f"no burst was heard: it is out of the modem's range, which ends at about "
+            f"{least_db:.0f} dB, or its transmitter is off or on another frequency"
+        )
+
+
+def _midway(before: Forecast, after: Forecast) -> Forecast:
+    """What was expected of a grant's mean SNR."""
+    if before.x_m == after.x_m or before.snr_db is None or after.snr_db is None:
+        return before
+    return Forecast((before.snr_db + after.snr_db) / 2, before.x_m, moving=True)

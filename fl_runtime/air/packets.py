@@ -1,0 +1,74 @@
+"""An update as packets that prove where they belong, and back. No I/O."""
+
+import hashlib
+import hmac
+import secrets
+import struct
+from itertools import islice
+
+Span = tuple[int, int]
+"""The first byte, and how many."""
+
+KEY_BYTES = 16
+_PLACE = struct.Struct("<IH")
+_TAG_BYTES = 10
+OVERHEAD_BYTES = _PLACE.size + _TAG_BYTES
+
+
+def digest_of(payload: bytes | bytearray | memoryview) -> str:
+    return hashlib.sha256(payload).hexdigest()
+
+
+def seal(payload: bytes | memoryview, span: Span, key: bytes) -> bytes:
+    start, length = span
+    body = _PLACE.pack(start, length) + payload[start : start + length]
+    return _tag(body, key) + body
+
+
+def _tag(body: bytes, key: bytes) -> bytes:
+    return hashlib.blake2b(body, key=key, digest_size=_TAG_BYTES).digest()
+
+
+class Reassembly:
+    """One upload. Its key is new, so no packet of another client, task or run can enter.
+
+    Packets are named by their bytes, so that a retry can use a scheme of another size.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.key = secrets.token_bytes(KEY_BYTES)
+        self.payload = bytearray(size)
+        self._holes = [(0, size)] if size else []
+
+    @property
+    def is_whole(self) -> bool:
+        return not self._holes
+
+    def wanted(self, packet_bytes: int, most: int) -> list[Span]:
+        room = packet_bytes - OVERHEAD_BYTES
+        spans = (
+            (start, min(room, end - start))
+            for first, end in self._holes
+            for start in range(first, end, room)
+        )
+        return list(islice(spans, most))
+
+    def take(self, packet: bytes) -> bool:
+        """Whether it brought bytes that were missing."""
+        if len(packet) < OVERHEAD_BYTES:
+            return False
+        start, length = _PLACE.unpack_from(packet, _TAG_BYTES)
+        body, end = packet[_TAG_BYTES : OVERHEAD_BYTES + length], start + length
+        fits = len(body) == _PLACE.size + length and end <= len(self.payload)
+        if not (fits and hmac.compare_digest(packet[:_TAG_BYTES], _tag(body, self.key))):
+            return False
+        if not any(max(low, start) < min(high, end) for low, high in self._holes):
+            return False
+        self.payload[start:end] = body[_PLACE.size :]
+        self._holes = [
+            (low, high)
+            for first, last in self._holes
+            for low, high in ((first, min(last, start)), (max(first, end), last))
+            if low < high
+        ]
+        return True

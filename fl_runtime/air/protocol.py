@@ -1,0 +1,84 @@
+"""What the uplink needs of a modem and its radios. SNRs are in the whole sample-rate band."""
+
+from collections.abc import Callable, Generator, Sequence
+from threading import Event
+from typing import Protocol
+
+
+class Scheme(Protocol):
+    @property
+    def index(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def snr_db(self) -> float:
+        """The least at which it works in white noise."""
+
+    @property
+    def packet_bytes(self) -> int: ...
+
+    @property
+    def bits_per_sample(self) -> float: ...
+
+
+class Burst(Protocol):
+    @property
+    def scheme(self) -> Scheme: ...
+
+    @property
+    def snr_db(self) -> float: ...
+
+    @property
+    def packets(self) -> Sequence[bytes | None]:
+        """None for one that failed its checksum."""
+
+
+class Ear(Protocol):
+    """The receiver at the feed. It raises `HardwareError` rather than wait for ever."""
+
+    sample_rate_hz: float
+    spoiled: bool
+    """Whether samples were lost in the last hearing."""
+
+    @property
+    def ladder(self) -> Sequence[Scheme]:
+        """The sturdiest first."""
+
+    def signal_s(self, scheme: int, packets: int) -> float: ...
+
+    def listen(self) -> None:
+        """Returns once fresh samples flow."""
+
+    def rest(self) -> None:
+        """Leaves the radio free for readings."""
+
+    def hear(
+        self, begin: Callable[[], object], is_over: Callable[[], bool]
+    ) -> Generator[Burst, None, None]:
+        """Calls `begin`, and yields the bursts sent from then until `is_over`."""
+
+    def doubts(self) -> dict[str, str]:
+        """Warnings by topic, each given once."""
+
+
+class Voice(Protocol):
+    """A client's transmitter, as the user of its host set it up."""
+
+    sample_rate_hz: float
+    tone_hz: float | None
+
+    @property
+    def ladder(self) -> Sequence[Scheme]: ...
+
+    def send(self, packets: Sequence[bytes], scheme: int, stop: Event) -> int:
+        """Returns its underruns, once the last sample has left."""
+
+    def pilot(self, on: bool) -> None:
+        """Returns once the tone, if it has one, has begun or has ended."""
+
+
+def modem_name(ladder: Sequence[Scheme]) -> str:
+    """Two hosts that agree on this mean the same by a scheme's index."""
+    return f"{len(ladder)} schemes, {sum(s.packet_bytes * s.bits_per_sample for s in ladder):.0f}"

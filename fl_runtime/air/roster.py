@@ -1,0 +1,106 @@
+"""The roster of a run whose updates cross the radio, and no other way."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pinchlab.fl_runtime.air.band import Band
+from pinchlab.fl_runtime.air.packets import Reassembly
+from pinchlab.fl_runtime.air.station import Delivery, Station, Upload
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.network.roster import Member, Roster
+from pinchlab.fl_runtime.transport import Arrival, Order, Refused
+
+Soon = Callable[[Callable[[], object]], None]
+"""From any thread, has something done on the roster's own."""
+
+
+class RadioRoster(Roster):
+    uses_radio = True
+
+    def __init__(self, band: Band, soon: Soon, *given: Any) -> None:
+        super().__init__(*given)
+        self._band, self._soon = band, soon
+        self._stations: dict[str, Station] = {}
+        self._withdrawn: dict[str, int | None] = {}
+
+    def dispatch(self, order: Order, frames: Sequence[wire.Buffer], now_s: float) -> None:
+        if (member := self._by_name.get(order.client)) and member.task != order.task:
+            self._band.withdraw(order.client)
+        super().dispatch(order, frames, now_s)
+
+    def withdraw(self, client: str) -> None:
+        if member := self._by_name.get(client):
+            self._withdrawn[client] = member.task
+            member.task, member.deadline_s = None, math.inf
+            self._band.withdraw(client)
+
+    def _objection(self, hello: wire.Hello) -> str | None:
+        return self._band.objection(hello.client, hello.transmitter)
+
+    def _hear_member(
+        self, member: Member, connection: bytes, header: wire.Signed, payload: wire.Buffer
+    ) -> None:
+        client = member.hello.client
+        station = self._stations.get(client)
+        if isinstance(header, wire.Attach) and header.radio:
+            self._tune_in(member, connection)
+        elif station is None:
+            if isinstance(header, wire.Attach):
+                self._drop(member, "it did not attach its transmitter")
+        elif isinstance(header, wire.Done):
+            station.hear(header)
+        elif isinstance(header, wire.Ready):
+            self._queue(member, station, header)
+        elif isinstance(header, wire.Update):
+            if self._closes(member, header.task):
+                reason = "it sent its update over the LAN, and not the radio"
+                self._report(Refused(client, reason, header.task))
+        else:
+            super()._hear_member(member, connection, header, payload)
+
+    def _tune_in(self, member: Member, connection: bytes) -> None:
+        def post(header: wire.Header) -> None:
+            self._soon(partial(self._post_to_radio, member, connection, header))
+
+        if (client := member.hello.client) not in self._stations:
+            assert member.hello.transmitter
+            self._stations[client] = self._band.admit(client, member.hello.transmitter, post)
+            self._post(connection, wire.encode(wire.Ping()))
+
+    def _post_to_radio(self, member: Member, connection: bytes, header: wire.Header) -> None:
+        if member.token in self._by_token and not self._post(connection, wire.encode(header)):
+            self._drop(member, "its connection closed")
+
+    def _queue(self, member: Member, station: Station, ready: wire.Ready) -> None:
+        client = member.hello.client
+        if ready.task == self._withdrawn.get(client):
+            return
+        if ready.task == member.task and ready.bytes <= wire.frame_limit(self._size):
+
+            def finish(outcome: Delivery | str) -> None:
+                self._soon(partial(self._finish, member, ready, outcome))
+
+            self._band.queue(Upload(station, ready, finish, Reassembly(ready.bytes)))
+        elif self._closes(member, ready.task):
+            reason = f"an update of the wrong size: {ready.bytes:,} bytes"
+            self._report(Refused(client, reason, ready.task))
+
+    def _finish(self, member: Member, ready: wire.Ready, outcome: Delivery | str) -> None:
+        if member.token not in self._by_token or member.task != ready.task:
+            return
+        self._closes(member, ready.task)
+        if isinstance(outcome, str):
+            self._report(Refused(member.hello.client, outcome, ready.task, may_pass=True))
+            return
+        report = self._read_update(member.hello.client, ready, outcome.payload)
+        if isinstance(report, Arrival):
+            report = replace(report, air_s=outcome.air_s, passage=outcome.passage)
+        self._report(report)
+
+    def _drop(self, member: Member, reason: str, for_good: bool = False) -> None:
+        self._stations.pop(member.hello.client, None)
+        self._band.dismiss(member.hello.client)
+        super()._drop(member, reason, for_good)

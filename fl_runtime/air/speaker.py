@@ -1,0 +1,69 @@
+"""A client's side of the band. It has a thread and a socket of its own, so it never waits."""
+
+from collections.abc import Callable
+from threading import Event
+
+from pinchlab._errors import PinchlabError
+from pinchlab._sockets import Socket
+from pinchlab.fl_runtime.air.packets import OVERHEAD_BYTES, digest_of, seal
+from pinchlab.fl_runtime.air.protocol import Voice, modem_name
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.network.frames import receive_frames, send_frames
+
+_POLL_S = 0.1
+
+
+def describe(voice: Voice) -> wire.Transmitter:
+    modem = modem_name(voice.ladder)
+    return wire.Transmitter(sample_rate_hz=voice.sample_rate_hz, tone_hz=voice.tone_hz, modem=modem)
+
+
+class Speaker:
+    """A server chooses when it sends, and which bytes of its own update; nothing else."""
+
+    def __init__(self, voice: Voice, socket: Socket, token: str, say: Callable[[str], None]):
+        self._voice, self._socket, self._token, self._say = voice, socket, token, say
+        self._update: tuple[int, wire.Buffer] | None = None
+
+    def keep(self, update: wire.Update, payload: wire.Buffer) -> wire.Ready:
+        """Holds the bytes for the grants to come, and gives what is said in their place."""
+        self._update = update.task, payload
+        told = update.model_dump(exclude={"kind"})
+        return wire.Ready(**told, bytes=len(payload), digest=digest_of(payload))
+
+    def serve(self, ended: Event, server_is_quiet: Callable[[], bool]) -> None:
+        try:
+            while not ended.is_set():
+                if frames := receive_frames(self._socket, _POLL_S):
+                    request, _ = wire.decode(frames)
+                    if isinstance(request, wire.Grant | wire.Pilot):
+                        send_frames(self._socket, wire.encode(self._obey(request, ended)))
+                elif server_is_quiet():
+                    self._voice.pilot(False)
+        finally:
+            self._voice.pilot(False)
+
+    def _obey(self, request: wire.Grant | wire.Pilot, ended: Event) -> wire.Done:
+        done = wire.Done(token=self._token, turn=request.turn)
+        try:
+            self._voice.pilot(isinstance(request, wire.Pilot) and request.on)
+            if isinstance(request, wire.Pilot):
+                return done
+            underruns = self._voice.send(self._packets(request), request.scheme, ended)
+        except (PinchlabError, wire.Malformed) as error:
+            self._say(str(error))
+            return done.model_copy(update={"fault": str(error)})
+        if underruns:
+            self._say("the transmitter ran out of samples in mid-burst (an underrun)")
+        return done.model_copy(update={"underruns": underruns})
+
+    def _packets(self, grant: wire.Grant) -> list[bytes]:
+        task, payload = self._update or (None, b"")
+        if task != grant.task:
+            raise wire.Malformed("a grant for an update that this client does not hold")
+        if grant.scheme >= len(self._voice.ladder):
+            raise wire.Malformed(f"a grant for scheme {grant.scheme}, which this modem lacks")
+        room = self._voice.ladder[grant.scheme].packet_bytes - OVERHEAD_BYTES
+        if any(length > room or start + length > len(payload) for start, length in grant.spans):
+            raise wire.Malformed("a grant for bytes beyond a packet or the update")
+        return [seal(payload, span, bytes.fromhex(grant.key)) for span in grant.spans]

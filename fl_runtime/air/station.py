@@ -1,0 +1,68 @@
+"""The server's record of one client's transmitter, and of one upload."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Event
+from typing import NamedTuple
+
+from pinchlab.fl_runtime.air.choice import SchemeChoice
+from pinchlab.fl_runtime.air.packets import Reassembly
+from pinchlab.fl_runtime.network import wire
+from pinchlab.fl_runtime.transport import Passage
+
+
+@dataclass
+class Station:
+    """It has one request open at a time."""
+
+    name: str
+    post: Callable[[wire.Header], None]
+    choice: SchemeChoice
+    has_pilot: bool
+    turn: int = 0
+    answer: wire.Done | None = None
+    settled: Event = field(default_factory=Event)
+    """Set once it has answered, or has left."""
+    gone: bool = False
+
+    def ask(self, request: wire.Grant | wire.Pilot) -> None:
+        self.turn, self.answer = self.turn + 1, None
+        self.settled.clear()
+        if self.gone:
+            self.settled.set()
+        self.post(request.model_copy(update={"turn": self.turn}))
+
+    def hear(self, done: wire.Done) -> None:
+        if done.turn == self.turn:
+            self.answer = done
+            self.settled.set()
+
+    def leave(self) -> None:
+        self.gone = True
+        self.settled.set()
+
+
+class Delivery(NamedTuple):
+    payload: memoryview
+    air_s: float
+    passage: Passage
+
+
+@dataclass
+class Upload:
+    station: Station
+    ready: wire.Ready
+    finish: Callable[[Delivery | str], None]
+    """Takes the update, or why there is none."""
+    parts: Reassembly
+    air_s: float = 0.0
+    signal_s: float = 0.0
+    grants: int = 0
+    packets: int = 0
+    retries: int = 0
+    snrs_db: list[float] = field(default_factory=list)
+    scheme: str = ""
+    fruitless: int = 0
+    fruitless_since_s: float = math.inf
+    """Grants in a row that brought nothing, and its `air_s` before them."""
