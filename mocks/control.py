@@ -27,10 +27,11 @@ class Control:
 
     COMMANDS = (
         *("physics", "now", "inject", "clear_faults"),
-        *("set_clock", "keep_real_time", "open_uplink"),
+        *("set_clock", "keep_real_time", "open_uplink", "ether"),
     )
 
-    def __init__(self, scene: Scene, carriage: Carriage) -> None:
+    def __init__(self, scene: Scene, carriage: Carriage, ether_port: int | None = None) -> None:
+        self._ether_port = ether_port
         self._scene = scene
         self._carriage = carriage
         self._uplink: Uplink | None = None
@@ -58,6 +59,10 @@ class Control:
 
     def keep_real_time(self, real: bool) -> None:
         self._carriage.keep_real_time(bool(real))
+
+    def ether(self) -> int | None:
+        """The port for transmitters."""
+        return self._ether_port
 
     def open_uplink(self, server: str, links: dict[str, Any], shared: bool) -> dict[str, str]:
         """A link is the name of one of the mock's clients, or a table [x_m, snr_db]."""

@@ -84,12 +84,13 @@ class MockHandle:
     ) -> dict[str, str]:
         """An address for each client that leads to the server. It replaces any earlier uplink."""
         shared = shared or self._physics.access == "shared"
-        x_m = np.linspace(0, self.world.length_m, _TABLE_POINTS)
-        links = {
-            client: link if isinstance(link, str) else [x_m.tolist(), link(x_m).ravel().tolist()]
-            for client, link in zip(clients, map(self._link, clients), strict=True)
-        }
+        links = {client: self.link_of(client) for client in clients}
         return dict(self._ask("open_uplink", server=server_address, links=links, shared=shared))
+
+    def link_of(self, client: str) -> str | list[list[float]]:
+        """As the mock's process takes it: one of its own clients, or a table [x_m, snr_db]."""
+        link, x_m = self._link(client), np.linspace(0, self.world.length_m, _TABLE_POINTS)
+        return link if isinstance(link, str) else [x_m.tolist(), link(x_m).ravel().tolist()]
 
     def _link(self, client: str) -> str | Curve:
         if client not in self._links:

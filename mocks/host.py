@@ -44,7 +44,7 @@ def serve(settings: MockSettings, closing_down: Event) -> None:
         radios = stack.enter_context(
             closing(MockRadios(context, scene, lambda: carriage.true_position_m))
         )
-        control = Control(scene, carriage)
+        control = Control(scene, carriage, radios.ether.port)
         stack.callback(control.close_uplink)
         socket = stack.enter_context(context.socket(zmq.REP))
         socket.linger, socket.maxmsgsize = 0, _MAX_REQUEST_BYTES

@@ -6,17 +6,19 @@ from threading import Event, Thread
 
 import numpy as np
 import zmq
-from numpy.typing import NDArray
 
+from pinchlab._arrays import Floats
 from pinchlab._sockets import Context
+from pinchlab.mocks.air import BLOCK as _BLOCK
+from pinchlab.mocks.air import Samples
+from pinchlab.mocks.ether import Ether
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ
 from pinchlab.mocks.scene import Scene
+from pinchlab.mocks.settings import Fault
 
-Samples = NDArray[np.complex64]
-
-_BLOCK = 4096
 _BLOCK_S = _BLOCK / SAMPLE_RATE_HZ
 _IDLE_POLL_MS = 100
+_MOST_DEBT_S = 0.25
 _MOST_OFFSET_HZ = 1000.0
 _NOISE_RMS = 10 ** (-50 / 20)
 _DC_OVER_NOISE = 3.0
@@ -57,11 +59,20 @@ class Receiver:
         sd_db = self._scene.world.settings.scatter_db
         self._scatter_db = self._rng.normal(0, sd_db, len(self._columns))
 
-    def block(self, x_m: float, overdriven: bool = False) -> Samples:
+    def block(
+        self,
+        x_m: float,
+        overdriven: bool = False,
+        tone_levels: Floats | None = None,
+        sent: Samples | None = None,
+    ) -> Samples:
         snr_db = self._scene.snr_db(x_m)[self._columns] + self._link_to_radio_db + self._scatter_db
         phasors = 10 ** (np.minimum(snr_db, 200) / 20) * np.exp(1j * self._phase)
         self._phase = (self._phase + _BLOCK * self._step) % (2 * np.pi)
-        tones = (phasors.astype(np.complex64)[:, None] * self._waves).sum(axis=0)
+        phasors *= 1 if tone_levels is None else tone_levels[self._columns]
+        on = phasors != 0
+        tones = (phasors[on].astype(np.complex64)[:, None] * self._waves[on]).sum(axis=0)
+        tones += 0 if sent is None else sent
         noise = self._rng.standard_normal(2 * _BLOCK, np.float32).view(np.complex64) * 0.5**0.5
         samples = tones + _IMAGE * tones.conj() + noise + self._dc
         gain = _OVERDRIVEN_RMS / float(samples.std()) if overdriven else self._noise_rms
@@ -80,6 +91,7 @@ class _Publisher:
         self._scene = scene
         self._receiver = Receiver(scene, name)
         self._last_x_m = x_m
+        self._since_drop = self._to_drop = 0
 
     def hear_subscription(self) -> None:
         message = self.socket.recv()
@@ -95,11 +107,21 @@ class _Publisher:
             blocks = [self._receiver.block(self._last_x_m) for _ in range(0, stale.samples, _BLOCK)]
             self.socket.send(np.concatenate(blocks)[-stale.samples :].tobytes())
 
-    def publish(self, x_m: float) -> None:
+    def publish(self, x_m: float, tone_levels: Floats, sent: Samples | None) -> None:
         faults = self._scene.radio_faults(self._name)
         if self.topics and "dead_radio" not in faults:
             self._last_x_m = x_m
-            self.socket.send(self._receiver.block(x_m, "clipping" in faults).tobytes())
+            block = self._receiver.block(x_m, "clipping" in faults, tone_levels, sent)
+            if len(block := self._less_drops(block, faults.get("dropped_samples"))):
+                self.socket.send(block.tobytes())
+
+    def _less_drops(self, block: Samples, fault: Fault | None) -> Samples:
+        """Like an overflow inside a flowgraph, they leave no mark."""
+        self._since_drop += len(block)
+        if fault and self._since_drop >= fault.every_s * SAMPLE_RATE_HZ:
+            self._since_drop, self._to_drop = 0, fault.samples
+        kept, self._to_drop = block[self._to_drop :], max(self._to_drop - len(block), 0)
+        return kept
 
 
 class MockRadios:
@@ -107,6 +129,7 @@ class MockRadios:
 
     def __init__(self, context: Context, scene: Scene, position_m: Callable[[], float]) -> None:
         self._position_m = position_m
+        self.ether = Ether(scene)
         self._publishers = {
             name: _Publisher(context, scene, name, position_m())
             for name in scene.world.settings.radios
@@ -119,6 +142,7 @@ class MockRadios:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+        self.ether.close()
 
     def _run(self) -> None:
         by_socket = {each.socket: each for each in self._publishers.values()}
@@ -127,15 +151,19 @@ class MockRadios:
             poller.register(socket, zmq.POLLIN)
         due = 0.0
         while not self._closing.is_set():
-            listening = any(each.topics for each in by_socket.values())
+            listening = self.ether.is_busy or any(each.topics for each in by_socket.values())
             wait_ms = max(0, round(1000 * (due - time.monotonic()))) if listening else _IDLE_POLL_MS
             for socket, _ in poller.poll(wait_ms):
                 by_socket[socket].hear_subscription()
-            if (now := time.monotonic()) >= due - 0.001:
+            now = time.monotonic()
+            due = due if listening else now
+            if now >= due - 0.001:
+                # A block holds only what was sent before it began, so nothing beats real time.
                 x_m = self._position_m()
+                sent, tone_levels = self.ether.block(x_m, due - _BLOCK_S), self.ether.tone_levels()
                 for publisher in by_socket.values():
-                    publisher.publish(x_m)
-                # A busy host falls behind by at most one block; it never builds up a debt.
-                due = max(due + _BLOCK_S, now)
+                    publisher.publish(x_m, tone_levels, sent)
+                # After a busy moment, only a transmission catches up, as from a radio's buffer.
+                due = max(due + _BLOCK_S, now - (0 if sent is None else _MOST_DEBT_S))
         for socket in by_socket:
             socket.close(linger=0)

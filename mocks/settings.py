@@ -18,6 +18,7 @@ FAULT_OPTIONS: dict[str, tuple[str, ...]] = {
     "dead_radio": ("radio", "for_s"),
     "stale_samples": ("radio", "for_s", "samples"),
     "clipping": ("radio", "for_s"),
+    "dropped_samples": ("radio", "for_s", "samples", "every_s"),
     "drift": ("clients", "for_s", "db", "over_s"),
     "blockage": ("clients", "for_s", "db"),
 }
@@ -37,6 +38,7 @@ class Fault(Settings):
     db: Decibels = 10.0
     over_s: Positive = 60.0
     samples: int = Field(2048, ge=1, le=2**20)
+    every_s: Positive = 1.0
 
     @field_validator("kind")
     @classmethod
@@ -61,6 +63,16 @@ class MockClient(Settings):
     u_m: float = Field(ge=-1000, le=1000)
     r_m: float = Field(ge=1e-3, le=1000)
     snr_at_1m_db: Decibels | None = None
+
+
+class AirSettings(Settings):
+    """What transmitted samples meet. Each client draws its two offsets within these."""
+
+    offset_hz: float = Field(10e3, ge=0, le=5e5)
+    clock_ppm: float = Field(20.0, ge=0, le=100)
+    echo_db: float | None = Field(10.0, ge=0, le=200)
+    echo_samples: float = Field(1.5, ge=0, le=100)
+    linewidth_hz: float = Field(10.0, ge=0, le=1e6)
 
 
 class MockSettings(Document):
@@ -88,6 +100,7 @@ class MockSettings(Document):
     rates: Literal["staircase"] | Rates | None = None
     access: Access | None = None
     """Left out, it is what the rig file says."""
+    air: AirSettings = Field(default_factory=AirSettings)
     carriage: MockCarriageSettings = Field(default_factory=MockCarriageSettings)
     faults: tuple[Fault, ...] = Field((), max_length=MAX_FAULTS)
 
