@@ -96,7 +96,9 @@ def _examine(experiment: Path | None, rig: Path | None) -> list[Finding]:
     from pinchlab.controller.settings.experiment import load_experiment
 
     settings = load_experiment(experiment)
-    return check_experiment(settings) + check_rig(settings.rig, cancel_on_signals())
+    return check_experiment(settings) + check_rig(
+        settings.rig, cancel_on_signals(), settings.over_the_air
+    )
 
 
 def _show(findings: list[Finding]) -> None:

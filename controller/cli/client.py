@@ -1,6 +1,7 @@
 """`pinchlab client`: FL clients on a host of their own."""
 
 import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,8 +10,17 @@ import typer
 
 from pinchlab._errors import InputError, Interrupted
 from pinchlab.controller.cli.output import SetOption, cancel_on_signals, stderr
+from pinchlab.controller.cli.transmit import (
+    Carrier,
+    Gain,
+    Rate,
+    Transmit,
+    take_section,
+    transmitter_settings,
+)
 
 if TYPE_CHECKING:
+    from pinchlab.drivers.uplink.transmitter import Transmitter
     from pinchlab.fl_runtime.codecs.settings import CodecSettings
 
 commands = typer.Typer()
@@ -36,6 +46,13 @@ def client(
     ] = None,
     secret_key: Annotated[Path | None, typer.Option(help="This host's .key_secret file.")] = None,
     server_key: Annotated[Path | None, typer.Option(help="The server's .key file.")] = None,
+    transmit: Transmit = None,
+    sample_rate_hz: Rate = None,
+    carrier_hz: Carrier = None,
+    gain_db: Gain = None,
+    tone_hz: Annotated[
+        float | None, typer.Option(help="Also send this pilot tone while the run reads SNRs.")
+    ] = None,
     overrides: SetOption = None,
     once: Annotated[bool, typer.Option("--once", help="Exit when a run is over.")] = False,
 ) -> None:
@@ -44,6 +61,7 @@ def client(
 
     from pinchlab._settings import Name, parse_overrides
     from pinchlab._sockets import ConnectKeys, split_address
+    from pinchlab.drivers.uplink.transmitter import Transmitter
     from pinchlab.fl_runtime.network.client import Host, run_clients
     from pinchlab.fl_runtime.network.share import Learners
 
@@ -62,9 +80,14 @@ def client(
     if secret_key and server_key:
         keys = ConnectKeys(secret_key=secret_key, server_key=server_key)
 
-    Thread(target=_exit_when, args=(cancel_on_signals(),), daemon=True).start()
+    voices: dict[str, Transmitter] = {}
+    Thread(target=_exit_when, args=(cancel_on_signals(), voices), daemon=True).start()
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
-    of_codec = {key: changes.pop(key) for key in list(changes) if key.split(".")[0] == "codec"}
+    of_codec = take_section(changes, "codec")
+    tuning = {"sample_rate_hz": sample_rate_hz, "carrier_hz": carrier_hz, "gain_db": gain_db}
+    sending = transmitter_settings(changes, sink=transmit, tone_hz=tone_hz, **tuning)
+    if sending and len(names) > 1:
+        raise InputError("a transmitter is one client's: run one command for each name")
     host = Host(
         address,
         Learners(changes, own_data=bool(own_data)),
@@ -72,14 +95,20 @@ def client(
         once,
         say=lambda name, text: stderr.print(f"{name}: {text}"),
         codec=_own_codec(codec, of_codec),
+        voices=voices,
     )
-    stderr.print(f"waiting for {address}; Ctrl-C stops")
-    run_clients(host, dict.fromkeys(names, address))
+    with ExitStack() as stack:
+        if sending:
+            voices[names[0]] = stack.enter_context(closing(Transmitter(sending)))
+        stderr.print(f"waiting for {address}; Ctrl-C stops")
+        run_clients(host, dict.fromkeys(names, address))
 
 
-def _exit_when(cancel: Event) -> None:
-    """A client has nothing to save, so it does not wait for training to end."""
+def _exit_when(cancel: Event, voices: "dict[str, Transmitter]") -> None:
+    """A client has nothing to save, so it waits for its transmitter to stop, and no more."""
     cancel.wait()
+    for voice in list(voices.values()):
+        voice.close()
     os._exit(Interrupted.exit_status)
 
 

@@ -34,8 +34,11 @@ commands = typer.Typer()
 @commands.command()
 def demo(
     mode: Annotated[
-        Literal["sync", "fedraw", "follow"],
-        typer.Option(help="Synchronous rounds, FedRAW, or an antenna that follows the uploads."),
+        Literal["sync", "fedraw", "follow", "radio"],
+        typer.Option(
+            help="Synchronous rounds, FedRAW, an antenna that follows the uploads, "
+            "or updates that cross the modem."
+        ),
     ] = "sync",
     seed: Annotated[int, typer.Option(min=0, help="Draws the hidden rig and the data split.")] = 0,
     out: OutOption = None,

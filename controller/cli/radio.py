@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pinchlab._errors import InputError
+from pinchlab.controller.cli import transmit
 from pinchlab.controller.cli.output import (
     JsonFlag,
     SetOption,
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from pinchlab.drivers.radio.settings import RadioSettings
 
 commands = typer.Typer()
-radio = typer.Typer(help="Run a radio on a host of its own.", no_args_is_help=True)
+radio = typer.Typer(help="Serve a radio, send a tone, or test a link.", no_args_is_help=True)
+radio.add_typer(transmit.commands)
 commands.add_typer(radio, name="radio")
 
 Source = Annotated[

@@ -57,6 +57,19 @@ class Antenna:
         return None if self.glide.moves_the_rig else self._progress.away_m
 
     @property
+    def outlook(self) -> tuple[dict[str, float], float | None, bool]:
+        """All that `snr_db` rests on, and whether it is moving. Before it has parked, nothing."""
+        if not (parked_db := self._standing.snr_db):
+            return {}, None, False
+        place_m = self._standing.x_m if self._progress.away_m is None else self._progress.away_m
+        return parked_db, place_m, self.away and self.glide.moving_s > 0
+
+    @property
+    def snr_db(self) -> dict[str, float]:
+        """The model's, where it now is."""
+        return self._standing.snr_db_at(self._progress.away_m)
+
+    @property
     def travelled_m(self) -> float:
         return self._progress.travelled_m
 

@@ -38,7 +38,9 @@ class ArrivalLog:
         ended = self.ended[client]
         self.emit(event, fields | ended)
         self._check_size(8 * fields["bytes"])
-        snr_db = self.standing.snr_db_at(ended["x_m"]) if self.timed else {}
+        # One that the modem carried needs no proof of its path.
+        in_doubt = self.timed and "signal_s" not in fields
+        snr_db = self.standing.snr_db_at(ended["x_m"]) if in_doubt else {}
         if client in snr_db and client not in self._doubted:
             # Its whole time, since the part that was spent queueing is only inferred.
             upload = Timing(

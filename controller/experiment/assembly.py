@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.experiment.moving import Mover
 from pinchlab.controller.experiment.patrol import Patrol
 from pinchlab.controller.experiment.pilot import run_pilots
+from pinchlab.controller.experiment.radio_uplink import keeping_informed, open_band
 from pinchlab.controller.experiment.standing import Standing
 from pinchlab.controller.experiment.steering import Steering
 from pinchlab.controller.experiment.stepping import Stepper
@@ -43,8 +45,10 @@ from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.share import share_of
 from pinchlab.fl_runtime.transport import Transport
 from pinchlab.fl_runtime.virtual import Echo, VirtualClock
+from pinchlab.mocks.transmitter import SINK as MOCK_SINK
 
 _NOTABLE_REACH = 0.95
+_RADIO_LAUNCHER = "pinchlab.controller.experiment.mock_clients"
 
 
 class Assembly:
@@ -54,7 +58,8 @@ class Assembly:
         self._settings, self._cancel, self._names = settings, cancel, settings.rig.names
         self._here = settings.server.local_clients(self._names) if settings.serves else []
         # Started first, so that its import of torch overlaps this process's own.
-        self._local = stack.enter_context(LocalClients()) if self._here else None
+        launcher = _RADIO_LAUNCHER if settings.over_the_air else None
+        self._local = stack.enter_context(LocalClients(launcher)) if self._here else None
         self.inputs = Inputs.of(settings)
 
     def clock(self, stopped_s: float = 0.0, checkpoint_s: float = 0.0) -> Callable[[], float]:
@@ -147,9 +152,10 @@ class Assembly:
             # Remote clients are still waiting at the port of the run being resumed.
             listening = listening.model_copy(update={"bind": earlier})
         shared, paced, relay = settings.rig.link.shared, None, None
+        band = stack.enter_context(open_band(rig)) if settings.over_the_air else None
         if not settings.times_uploads:
             paced = Medium(antenna.upload_s, shared, listening.task_timeout_s)
-        elif rig.mock:
+        elif rig.mock and not band:
             relay = partial(
                 rig.mock.open_uplink, clients=names, shared=settings.rig.mock_shares_band
             )
@@ -163,10 +169,11 @@ class Assembly:
             paced=paced,
             shared_band=shared,
             relay=relay,
+            band=band,
             share=share_of(settings.task, names, settings.seed, task.classes, task.band_edges),
             recipe=packing.recipe if packing else None,
             cancel=self._cancel,
-            tell_time=antenna.tick,
+            tell_time=keeping_informed(band, antenna) if band else antenna.tick,
         )
         stack.enter_context(server)
         writer.update(devices=writer.manifest.devices | {"server": server.bound_address})
@@ -174,7 +181,8 @@ class Assembly:
             writer.emit("listen", {"address": server.bound_address})
         if self._local:
             given = self._here, server.address, server.local_keys, settings.codec
-            self._local.start(settings.task, names, settings.seed, *given)
+            transmitters = {name: _mock_transmitter(rig, name) for name in self._here if band}
+            self._local.start(settings.task, names, settings.seed, *given, transmitters)
         return server
 
     def _stages(self, stepper: Stepper, writer: RunWriter) -> Experiment:
@@ -220,7 +228,27 @@ class Assembly:
             federation = self._federation(clock, lambda *_: None)
             federation.wait_for_clients(0)
         alone = settings.calibration.probes if settings.probes_link else 0
-        return Prober(meter, federation, alone, gradients, routed=bool(meter.rig.mock))
+        return Prober(
+            meter,
+            federation,
+            alone,
+            gradients,
+            routed=bool(meter.rig.mock) or settings.over_the_air,
+        )
+
+
+def _mock_transmitter(rig: Rig, client: str) -> dict[str, Any]:
+    """No other kind is ever opened for a client that the run starts."""
+    assert rig.mock and rig.settings.physics
+    _, tone_hz = rig.settings.tones.get(client, (None, None))
+    return {
+        "sink": MOCK_SINK,
+        "sample_rate_hz": rig.settings.receiver_rate_hz,
+        "carrier_hz": rig.settings.physics.carrier_hz,
+        "gain_db": 0.0,
+        "tone_hz": tone_hz,
+        "options": {"mock": rig.live.mock_address, "link": rig.mock.link_of(client)},
+    }
 
 
 def _travel_notice(settings: ExperimentSettings, glide: Glide) -> str:

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Self
 
 from pinchlab._errors import InputError
+from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.futility import check_buffer, check_time_out
 from pinchlab.controller.experiment.needs import Needs
+from pinchlab.controller.experiment.radio_uplink import ladder_law
 from pinchlab.controller.measuring.sweep import fitter
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
 from pinchlab.controller.policies.guard import Guard
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.radio_uplink import bandwidth_notes
 from pinchlab.fl_runtime.codecs.trial import Trial
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.sampling import mean_compute_s
@@ -50,10 +53,14 @@ class Inputs:
         if efficiency := settings.calibration.efficiency:
             link = link.model_copy(update={"efficiency": efficiency})
         notes = [_SAFE_RATIO] * (ratio == "safe" and settings.chooses_q) + settings.rig.link_notes
+        law = link.law(link.bandwidth_hz, saved)
+        if settings.over_the_air:
+            notes += bandwidth_notes(settings.rig)
+            law = ladder_law(settings.rig) if law == LatencyFit() else law
         knowledge = Knowledge(
             label_counts={name: task.label_counts(name) for name in names},
             compute_s=mean_compute_s(settings.local, names, task.rare_clients, seed),
-            link=link.law(link.bandwidth_hz, saved),
+            link=law,
             nu_over_omega=ratio if isinstance(ratio, float) else None,
             notes=tuple(notes),
         )

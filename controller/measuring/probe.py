@@ -9,7 +9,9 @@ from statistics import median
 import numpy as np
 
 from pinchlab._arrays import Floats
+from pinchlab._words import name_list
 from pinchlab.calibration.link.fit import LatencyFit, fit_latency, imprecision
+from pinchlab.calibration.link.path import too_fast
 from pinchlab.calibration.link.shapes import TOLERATED_MISFIT, misfit
 from pinchlab.calibration.link.timing import Timing, Uploads
 from pinchlab.controller.measuring.meter import Meter
@@ -22,6 +24,7 @@ _HOST_JITTER_S = 0.05
 _MOST_TIMED_IN_TURN = 24
 _LEAST_SHARE_OF_TURNS = 0.75
 _TOLERATED_ERROR = 0.05
+_TOLERATED_BURST_DB = 3.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Prober:
     routed: bool
     """Whether the uploads are known to cross the link."""
     _timings: list[Timing] = field(default_factory=list)
+    _excess_db: dict[str, float] = field(default_factory=dict)
+    """On a radio uplink, the SNR of each client's bursts less the one that was expected."""
 
     def run(self, planner: Planner, snr_db: Mapping[str, float]) -> Planner:
         """Probes every client at once, and some alone."""
@@ -71,7 +76,14 @@ class Prober:
         """The fit's warnings. A vague fit does no harm if it knows the times at these SNRs."""
         fit = planner.knowledge.link
         moot = imprecision(fit) if self._time_error(planner, snr_db) <= _TOLERATED_ERROR else []
-        return [warning for warning in fit.warnings if warning not in moot]
+        doubts = [warning for warning in fit.warnings if warning not in moot]
+        if odd := {n: db for n, db in self._excess_db.items() if abs(db) > _TOLERATED_BURST_DB}:
+            doubts.append(
+                f"the bursts of {name_list(list(odd))} are up to {max(odd.values(), key=abs):+.1f} "
+                "dB from the SNR that the plan has for them. Send the pilot from the same "
+                "transmitter, or correct uplink_offset_db or the typed level"
+            )
+        return doubts
 
     def _time_error(self, planner: Planner, snr_db: Mapping[str, float]) -> float:
         """The fit's worst miss, or what its slope may add beyond the uploads timed, as a share."""
@@ -97,11 +109,18 @@ class Prober:
         for each in arrivals:
             upload = each.client, each.bits, each.upload_s, snr_db[each.client]
             self._timings.append(Timing(*upload, each.compute_s, not self.alone, len(group)))
-            self.meter.emit("probe", vars(self._timings[-1]))
+            passage = vars(each.passage) if each.passage else {}
+            self.meter.emit("probe", vars(self._timings[-1]) | passage)
+            if (heard_db := passage.get("heard_db")) is not None:
+                self._excess_db[each.client] = heard_db - snr_db[each.client]
         return arrivals
 
     def _fitted(self, planner: Planner) -> Planner:
         fit = self._with_padding(fit_latency(self._timings, planner.room.link, self.routed))
+        if self._excess_db:
+            # They came out of the modem, so if they seem too fast, it is the SNR that is wrong.
+            moot = too_fast(self._timings, planner.link.bandwidth_hz)
+            fit = fit.model_copy(update={"warnings": tuple(w for w in fit.warnings if w != moot)})
         planner = planner.knowing(compute_s=planner.knowledge.compute_s | fit.compute_s)
         if not (self.alone and fit.uploads):
             return planner

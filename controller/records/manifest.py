@@ -29,7 +29,7 @@ class Manifest(Document):
     @property
     def measured(self) -> bool:
         """Whether upload times were taken from a link, and not from a model or a mock's truth."""
-        return self.uplink == "native"
+        return self.uplink in ("native", "radio")
 
     @property
     def opened_nothing(self) -> bool:

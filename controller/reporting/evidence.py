@@ -149,6 +149,11 @@ class Evidence:
         return self.run.table("arrival")
 
     @cached_property
+    def radio_uploads(self) -> list[Event]:
+        """The arrivals whose bytes came out of the modem."""
+        return [arrival for arrival in self.arrivals if arrival.get("packets")]
+
+    @cached_property
     def asynchronous(self) -> bool:
         if self.plan:
             return self.plan.mode == "async"

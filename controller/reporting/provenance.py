@@ -65,6 +65,14 @@ def _uplink(evidence: Evidence) -> str:
     manifest = evidence.run.manifest
     if not manifest.measured:
         return _UPLINKS[manifest.uplink]
+    if manifest.uplink == "radio":
+        if not evidence.radio_uploads:
+            return "The uplink was the modem, but no update of the training crossed it."
+        radios = "the mock's radios" if manifest.rig == "mock" else "the clients' transmitters"
+        return (
+            f"Updates crossed the modem, as samples through {radios}, and each was verified. "
+            "Grants and the model's download used the LAN."
+        )
     relayed = manifest.rig == "mock" and evidence.path == "radio"
     return _MOCK_NATIVE if relayed else _PATHS[evidence.path]
 

@@ -23,6 +23,7 @@ from pinchlab.controller.reporting.page import (
     plot,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges
+from pinchlab.controller.reporting.radio import radio_section
 
 
 def write_report(folder: Path | str, out: Path | None = None) -> Path:
@@ -30,7 +31,7 @@ def write_report(folder: Path | str, out: Path | None = None) -> Path:
     run = load_run(folder)
     manifest, evidence = run.manifest, Evidence.of(run)
     parts = (
-        *(_answer, _trust, _track, _channel, _plan),
+        *(_answer, _trust, _track, _channel, radio_section, _plan),
         *(_learning, _rounds, _arrivals, _decisions, _record),
     )
     with naming_missing_keys(run.folder):

@@ -15,19 +15,28 @@ from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.checks import check_carriage
 from pinchlab.drivers.radio.checks import check_radios
+from pinchlab.drivers.uplink.checks import check_receiver
 
 _NEEDED = {"torch": "training", "scipy": "fitting", "matplotlib": "reports"}
 _OPTIONAL = ("zaber_motion", "sigmf", "SoapySDR", "distributed")
 
 
-def check_rig(rig: RigSettings, cancel: Event | None = None) -> list[Finding]:
+def check_rig(
+    rig: RigSettings, cancel: Event | None = None, over_the_air: bool = False
+) -> list[Finding]:
     findings = _check_links(rig)
     with started(rig) as live:
         if live.carriage:
             findings += check_carriage(live.carriage, live.waveguide.length_m)
         check_cancel(cancel)
         # A mock rig holds all of the mock's radios, whether or not its file names them.
-        findings += check_radios(live.radios_in_use if rig.physics else live.radios, live.tones)
+        radios = dict(live.radios_in_use if rig.physics else live.radios)
+        receiver = rig.receiver if over_the_air or rig.link.receiver else None
+        if receiver and receiver not in live.radios_in_use:
+            radios.pop(receiver, None)
+        findings += check_radios(radios, live.tones)
+        if receiver:
+            findings += check_receiver(receiver, live.radios[receiver])
     check_cancel(cancel)
     return findings
 

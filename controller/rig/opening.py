@@ -60,7 +60,7 @@ def open_rig(
             control = stack.enter_context(closing(MockControl(live.mock_address)))
             control.check_physics(live.physics)
             mock = MockHandle(live.physics, control.ask, links)
-        return Rig(settings, carriage, radios, mock, stack.pop_all(), cancel)
+        return Rig(settings, carriage, radios, mock, stack.pop_all(), cancel, live)
 
 
 @contextmanager

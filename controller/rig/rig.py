@@ -1,11 +1,11 @@
 """An open rig: one carriage and its radios, real, mock or simulated."""
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from threading import Event
-from typing import Any, NoReturn, Protocol, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, check_cancel
@@ -16,6 +16,9 @@ from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
+
+if TYPE_CHECKING:
+    from pinchlab.drivers.uplink.listener import Listener
 
 
 class Positioner(Protocol):
@@ -51,8 +54,12 @@ class Rig:
         mock: MockHandle | None,
         resources: ExitStack,
         cancel: Event | None,
+        live: RigSettings | None = None,
     ) -> None:
         self.settings = settings
+        self.live = live or settings
+        """With the addresses of a mock that was started for it."""
+        self.before_reading: Callable[[], None] | None = None
         self.mock = mock
         self._carriage = carriage
         self._radios = radios
@@ -113,12 +120,23 @@ class Rig:
     def read_snr(self) -> dict[str, SnrReading]:
         """The uplink SNR of each client that has a radio, from samples taken after this call."""
         with self._working():
+            if self.before_reading and self._radios:
+                self.before_reading()
             readings = self._radios.read(self._cancel) if self._radios else {}
         return {
             client.name: replace(reading, snr_db=reading.snr_db + client.uplink_offset_db)
             for client in self.settings.clients
             if (reading := readings.get(client.name))
         }
+
+    def open_listener(self, name: str) -> AbstractContextManager["Listener"]:
+        """It must rest whenever SNRs are read."""
+        from pinchlab.drivers.radio.bank import RadioBank
+        from pinchlab.drivers.uplink.listener import open_listener
+
+        lent = self._radios.lend(name) if isinstance(self._radios, RadioBank) else None
+        radio = self.live.radios[name]
+        return open_listener(f"radio {name} ({radio.source})", radio, lent)
 
     def move_time_s(self, from_m: float, to_m: float) -> float:
         """An estimate, from the rig file."""

@@ -23,6 +23,7 @@ from pinchlab._settings import (
 )
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.goal import Goal, MetricName, Target
+from pinchlab.controller.settings.radio_uplink import check_radio_uplink
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
 from pinchlab.controller.settings.room import (
     Efficiency,
@@ -44,7 +45,7 @@ from pinchlab.fl_runtime.settings import (
     check_loss,
 )
 
-Uplink = Literal["native", "paced", "virtual"]
+Uplink = Literal["native", "paced", "radio", "virtual"]
 Stops = Annotated[int, Field(ge=5, le=10_000)]
 Steps = Annotated[int, Field(ge=1, le=100_000_000)]
 
@@ -204,7 +205,12 @@ class ExperimentSettings(Document):
     @property
     def times_uploads(self) -> bool:
         """Whether upload times are found out, and do not come from the model."""
-        return self.uplink_in_use == "native"
+        return self.uplink_in_use in ("native", "radio")
+
+    @property
+    def over_the_air(self) -> bool:
+        """Whether updates cross pinchlab's own modem."""
+        return self.uplink == "radio"
 
     @property
     def probes_link(self) -> bool:
@@ -286,6 +292,8 @@ class ExperimentSettings(Document):
                 f"uplink: native times the real link, but {local[0]} would run on this host; "
                 "set server.remote_clients to all, or use paced"
             )
+        if self.over_the_air:
+            check_radio_uplink(self.rig, local)
         return self
 
 

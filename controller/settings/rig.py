@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from pinchlab._arrays import Intervals
+from pinchlab._errors import InputError
 from pinchlab._settings import Document, Name, Positive, SettingsPath, load_named_file, load_yaml
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
@@ -66,6 +67,8 @@ class RigGuide(Waveguide):
 
 class RigLink(LinkSettings):
     bandwidth_hz: Amount
+    receiver: Name | None = None
+    """The radio that hears the updates of a radio uplink."""
 
 
 class ClientSettings(PlacedClient):
@@ -154,6 +157,18 @@ class RigSettings(Document):
         return {radio: self.radios[radio] for radio, _ in self.tones.values()}
 
     @property
+    def receiver(self) -> str:
+        name = self.link.receiver or (next(iter(self.radios)) if len(self.radios) == 1 else None)
+        if name not in self.radios:
+            known = f"one of {', '.join(self.radios)}" if self.radios else "a radio under `radios`"
+            raise InputError(f"link.receiver must name the radio at the feed: {known}")
+        return name
+
+    @property
+    def receiver_rate_hz(self) -> float:
+        return self.radios[self.receiver].sample_rate_hz or self.link.bandwidth_hz
+
+    @property
     def mock_links(self) -> dict[str, str]:
         """Which of the mock's own clients each radio client is heard as."""
         tones = self.physics.tones if self.physics else {}
@@ -234,7 +249,7 @@ class RigSettings(Document):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        _ = self.parking
+        _ = self.parking, self.link.receiver and self.receiver
         for client in self.clients:
             if client.link == "geometry":
                 client.typed(self.waveguide, self.link, self.link.bandwidth_hz)
@@ -261,7 +276,8 @@ def _inheriting(physics: MockSettings, given: dict[str, Any], info: ValidationIn
     typed = {key: stated[key] for key in _INHERITED_KEYS if key in stated}
     if not physics.model_dump(include=_MODEM_KEYS, exclude_none=True):
         with suppress(ValidationError):
-            modem = LinkSettings.model_validate(link, context=info.context)
+            shared = {key: value for key, value in link.items() if key != "receiver"}
+            modem = LinkSettings.model_validate(shared, context=info.context)
             typed |= modem.model_dump(include=_MODEM_KEYS, exclude_none=True)
     for key, value in typed.items():
         with suppress(ValidationError):

@@ -26,6 +26,16 @@ _DEMOS: dict[str, dict[str, object]] = {
         "rig.physics.bandwidth_hz": 80e3,
         "time_limit_s": None,
     },
+    # The modem runs in real time, at about 1 Mbit/s, so updates are compressed.
+    "radio": {
+        "uplink": "radio",
+        "rig.link.access": "shared",
+        "rig.physics.bandwidth_hz": 1e6,
+        "strategy.sample_size": 20,
+        "codec": {"name": "quantize", "bits": 4},
+        "rounds": 15,
+        "time_limit_s": None,
+    },
 }
 
 

@@ -1,0 +1,45 @@
+"""What `uplink: radio` asks of a rig."""
+
+from collections.abc import Sequence
+
+from pinchlab._errors import InputError
+from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.radio.settings import LIVE_KINDS
+from pinchlab.mocks.presets import PRESETS
+
+
+def check_radio_uplink(rig: RigSettings, local_clients: Sequence[str]) -> None:
+    if cause := _objection(rig, local_clients):
+        raise InputError(f"uplink: radio {cause}")
+
+
+def bandwidth_notes(rig: RigSettings) -> list[str]:
+    if rig.link.bandwidth_hz == rig.receiver_rate_hz:
+        return []
+    return [
+        f"The modem uses {rig.receiver_rate_hz:,.0f} Hz, its receiver's sample rate, but SNRs and "
+        f"Shannon's rate are quoted in link.bandwidth_hz, which is {rig.link.bandwidth_hz:,.0f}."
+    ]
+
+
+def _objection(rig: RigSettings, local_clients: Sequence[str]) -> str | None:
+    if rig.physics and PRESETS[rig.physics.preset].radios_at_clients:
+        return f"needs a receiver at the feed, which the mock's preset {rig.physics.preset} lacks"
+    if rig.radios[rig.receiver].kind not in LIVE_KINDS:
+        return (
+            f"needs the samples of {rig.receiver} on this host: "
+            "make its source a flowgraph, a SoapySDR device or a plug-in"
+        )
+    if not rig.link.shared:
+        return "has the clients take turns on one band: set rig.link.access to shared"
+    if rig.link.bandwidth_hz < rig.receiver_rate_hz:
+        return (
+            f"fills the band that {rig.receiver} samples: "
+            f"set rig.link.bandwidth_hz to {rig.receiver_rate_hz:g}"
+        )
+    if local_clients and not rig.physics:
+        return (
+            f"would have {local_clients[0]} transmit, which only its own command line can ask for: "
+            "set server.remote_clients to all, and start each with `pinchlab client --transmit`"
+        )
+    return None

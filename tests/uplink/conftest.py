@@ -1,0 +1,1 @@
+from tests.radio.conftest import gnuradio, soapy, soapy_environment  # noqa: F401

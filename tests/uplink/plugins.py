@@ -1,0 +1,43 @@
+"""A transmitter and a receiver that are joined by a queue, written from the manual."""
+
+import queue
+import time
+
+import numpy as np
+
+AIR = queue.SimpleQueue()
+
+
+class Sink:
+    def __init__(self, sample_rate_hz, carrier_hz, gain_db):
+        self.gain = 10 ** (gain_db / 20)
+
+    def send(self, pieces):
+        AIR.put(self.gain * np.concatenate(list(pieces)))
+        return 0
+
+    def close(self):
+        pass
+
+
+class Source:
+    def __init__(self, sample_rate_hz, lossy=False, dead=False):
+        self.rng, self.lossy, self.dead = np.random.default_rng(0), lossy, dead
+
+    def stream(self):
+        while True:
+            time.sleep(0.005)
+            sent = np.zeros(0 if self.dead else 4096) if AIR.empty() else AIR.get()
+            sent = sent * np.exp(2j * np.pi * 0.003 * np.arange(len(sent)))
+            heard = sent + self.rng.normal(0, 0.05, (len(sent), 2)) @ [1, 1j]
+            if self.lossy and len(heard) > 50_000:
+                yield heard[:40_000]
+                yield None
+            else:
+                yield heard
+
+    def describe(self):
+        return {}
+
+    def close(self):
+        pass

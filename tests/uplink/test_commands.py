@@ -1,0 +1,149 @@
+"""The link test, doctor, and what must be asked for before anything transmits."""
+
+import math
+import time
+from contextlib import closing
+from threading import Event
+
+import pytest
+import yaml
+
+from pinchlab import HardwareError, InputError
+from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.uplink import listener as listening
+from pinchlab.drivers.uplink.playhead import Playhead
+from pinchlab.drivers.uplink.settings import TransmitterSettings
+from pinchlab.drivers.uplink.transmitter import Transmitter
+from tests.radio.signals import radio
+from tests.support import ROOT, run_cli, run_json
+from tests.uplink.support import RADIO
+
+PLUGINS = ROOT / "tests" / "uplink" / "plugins.py"
+RATE = ["--sample-rate-hz", "1e6"]
+LINK = ["radio", "test", "--transmit", f"{PLUGINS}:Sink", "--receive", f"{PLUGINS}:Source"]
+LINK += [*RATE, "--carrier-hz", "1e9", "--passes", 1]
+
+
+def test_the_link_test_reads_a_known_channel():
+    result = run_json(*LINK, "--gain-db", -4)
+    snr_db = 10 * math.log10(0.125 / 0.005) - 4
+    assert result["snr_db"] == pytest.approx(snr_db, abs=0.4)
+    assert result["offset_hz"] == pytest.approx(3000, abs=20)
+    assert 0.4 < result["goodput_bps"] / (1e6 * math.log2(1 + 10 ** (snr_db / 10))) < 1
+    for row in result["schemes"]:
+        if row["working_snr_db"] < snr_db - 0.5:
+            assert row["lost"] == 0
+        elif row["working_snr_db"] > snr_db + 2:
+            assert (row["lost"], row["goodput_bps"]) == (row["sent"], 0)
+
+
+def test_a_link_test_that_hears_nothing_fails():
+    assert "no test packet arrived" in run_cli(*LINK, "--gain-db", -60, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["a", "--transmit", "driver=air", *RATE, "--carrier-hz", 1e9], "without carrier_hz and"),
+        (["a", "--tone-hz", 1e3], "--tone-hz is for a transmitter"),
+        (["a", "b", "--transmit", "tcp://127.0.0.1:1", *RATE], "one command for each name"),
+    ],
+)
+def test_a_client_transmits_only_when_asked_in_full(options, words):
+    assert words in run_cli("client", "tcp://127.0.0.1:1", *options, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"sink": "tcp://rig-pc.invalid:5556"}, "must be on this host"),
+        ({"sink": "tcp://127.0.0.1:5556", "gain_db": 3}, "sets its own frequency and gain"),
+        ({"sink": "serial=1", "gain_db": 3, "carrier_hz": 1e9}, "driver=NAME"),
+        ({"sink": "tcp://127.0.0.1:5556", "tone_hz": 5e5}, "half the sample rate"),
+    ],
+)
+def test_a_transmitter_s_settings(keys, words):
+    with pytest.raises(ValueError, match=words):
+        TransmitterSettings(sample_rate_hz=1e6, **keys)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"rig.link.access": "dedicated"}, "set rig.link.access to shared"),
+        ({"rig.physics.bandwidth_hz": 5e5}, "set rig.link.bandwidth_hz to 1e"),
+        ({"rig.physics.preset": "bench"}, "needs a receiver at the feed"),
+        ({"rig.physics.clients": 30}, "link.receiver must name the radio at the feed"),
+        ({"rig.link.receiver": "desk"}, "one of feed"),
+        ({"rig": "real-rig.yaml", "rig.physics.bandwidth_hz": None}, "its own command line"),
+    ],
+)
+def test_a_rig_that_cannot_carry_updates_is_refused(experiment, changes, words):
+    rig = changes.get("rig", "rig.yaml")
+    experiment.write_text(yaml.safe_dump({"rig": rig}))
+    changes = {k: v for k, v in (RADIO | changes).items() if v is not None and k != "rig"}
+    with pytest.raises(InputError, match=words):
+        load_experiment(experiment, changes)
+
+
+def test_doctor_checks_the_receiver(tmp_path):
+    def findings(status, **options):
+        feed = {"source": f"{PLUGINS}:Source", "sample_rate_hz": 2e7, "discard": 0}
+        rig = {
+            "waveguide": {"length_m": 2},
+            "link": {"bandwidth_hz": 2e7, "access": "shared", "receiver": "feed"},
+            "radios": {"feed": feed | {"options": options, "timeout_s": 0.5 if status else 60}},
+            "clients": [{"name": "a", "u_m": 1, "r_m": 1, "snr_at_1m_db": 10}],
+        }
+        (path := tmp_path / "rig.yaml").write_text(yaml.safe_dump(rig))
+        found = run_json("doctor", "--rig", path, status=status)["findings"]
+        return "\n".join(f"{each['level']}: {each['message']}" for each in found)
+
+    said = findings(0)
+    assert "not 20,000,000" in said and "warning: decoding 20,000,000 samples" in said
+    assert "no client uses it" not in said
+    assert "no samples came in 0.5 s" in findings(1, dead=True)
+
+
+def carry(source, packets=40):
+    sink = {"sink": f"{PLUGINS}:Sink", "sample_rate_hz": 1e6, "carrier_hz": 1e9, "gain_db": 0}
+    with (
+        closing(Transmitter(TransmitterSettings(**sink))) as voice,
+        listening.open_listener("radio feed", source) as ear,
+    ):
+        heard = ear.hear(lambda: voice.send([b"x"] * packets, 6, Event()), lambda: True)
+        return [packet for burst in heard for packet in burst.packets], ear
+
+
+def test_a_receiver_that_loses_samples_says_so():
+    packets, ear = carry(radio(f"{PLUGINS}:Source", options={"lossy": True}))
+    assert 0 < packets.count(b"x") < 40 and ear.spoiled
+    assert "radio feed: the receiver cannot keep up: it lost" in ear.doubts()["lost"]
+
+
+def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
+    class Slow(Receiver):
+        def feed(self, samples):
+            time.sleep(1.5 * len(samples) / 1e6)
+            return super().feed(samples)
+
+    monkeypatch.setattr(listening, "Receiver", Slow)
+    monkeypatch.setattr(listening, "_JUDGED_S", 0.1)
+    packets, ear = carry(radio(f"{PLUGINS}:Source"))
+    assert packets == [b"x"] * 40 and not ear.spoiled
+    assert "cannot keep up: a second of samples takes" in ear.doubts()["slow"]
+
+
+def test_a_silent_receiver_is_an_error():
+    with pytest.raises(HardwareError, match=r"radio feed: no samples came in 0\.2 s"):
+        carry(radio(f"{PLUGINS}:Source", options={"dead": True}, timeout_s=0.2))
+
+
+def test_samples_that_come_late_are_an_underrun():
+    playhead = Playhead(1e3, lead_s=1e3)
+    playhead.give(1)
+    time.sleep(0.02)
+    playhead.give(100_000)
+    playhead.give(1)
+    assert playhead.underruns == 1
