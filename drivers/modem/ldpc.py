@@ -28,6 +28,9 @@ _MOST_MESSAGE = 1023
 """Leaves five bits for an edge's number, and 30 messages to one bit still fit in 16."""
 _EDGES = np.arange(32, dtype=np.int16)[:, None, None]
 _MOST_ITERATIONS = 30
+_PATIENCE = 5
+_LEAST_GROWTH = 1.03
+"""A word is given up once its unsent bits gain less certainty than this in so many iterations."""
 
 
 def _read_graph() -> list[_Row]:
@@ -68,10 +71,14 @@ def decode(ratios: Reals) -> Bits:
     replies = [np.zeros((len(row), *beliefs.shape[1:]), np.int16) for row in rows]
     messages = np.zeros((len(ratios), MESSAGE_BITS), np.uint8)
     active, done = np.arange(len(ratios)), np.zeros(len(ratios), bool)
+    certainty = np.zeros((_MOST_ITERATIONS + 1, len(ratios)))
     for iteration in range(1, _MOST_ITERATIONS + 1):
         for row, reply in zip(rows, replies, strict=True):
             _update(beliefs, row, reply)
-        ended = ~done & (_passes(beliefs, rows[:_CORE_ROWS]) | (iteration == _MOST_ITERATIONS))
+        certainty[iteration, active] = np.abs(beliefs[:_UNSENT_COLUMNS]).sum(axis=(0, 1))
+        now, before = certainty[[iteration, max(iteration - _PATIENCE, 0)]][:, active]
+        hopeless = (now < _LEAST_GROWTH * before) | (iteration == _MOST_ITERATIONS)
+        ended = ~done & (hopeless | _passes(beliefs, rows[:_CORE_ROWS]))
         decided = beliefs.reshape(-1, len(active))[:MESSAGE_BITS, ended] < 0
         messages[active[ended]] = decided.T
         done |= ended

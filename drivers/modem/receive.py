@@ -58,6 +58,9 @@ class Receiver:
     """Holds no more than one burst's samples. Those that are not finite count as zeros."""
 
     def __init__(self) -> None:
+        # Once it has freed a block this large, glibc keeps the pages of a burst's temporary arrays.
+        # Faulting them in again for every burst would take a quarter of the time.
+        np.empty(2**24, np.uint8)
         self._fed = 0
         self._found: list[Burst] = []
         self._restart()
