@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pinchlab._errors import InputError
-from pinchlab.controller.cli import transmit
+from pinchlab.controller.cli import link_test, transmit
 from pinchlab.controller.cli.output import (
     JsonFlag,
     SetOption,
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 radio = typer.Typer(help="Serve a radio, send a tone, or test a link.", no_args_is_help=True)
 radio.add_typer(transmit.commands)
+radio.add_typer(link_test.commands)
 commands.add_typer(radio, name="radio")
 
 Source = Annotated[

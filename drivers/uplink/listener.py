@@ -18,7 +18,8 @@ from pinchlab.drivers.radio.settings import LIVE_KINDS, RadioSettings
 from pinchlab.drivers.uplink.tap import Tap
 from pinchlab.drivers.uplink.transmitter import signal_samples
 
-_LEAST_LAG_S = 0.05
+_LEAST_LAG_S = 0.3
+"""Radios hand samples over in buffers: a HackRF's or an RTL-SDR's holds 0.13 s at 1 MS/s."""
 _JUDGED_S = 3.0
 _RAIL = 0.99
 _CLIPPED_SHARE = 0.01

@@ -25,6 +25,8 @@ _PILOT_AMPLITUDE = math.sqrt(BURST_POWER)
 """So that the SNR of the pilot is that of the bursts."""
 _PIECE_S = 0.05
 _WARM_UP_S = 0.001
+_TONE_UNDER_WAY_S = 0.5
+"""More than a radio queues, so a tone of which this much was taken is in the air."""
 _CLOSING_S = 3.0
 
 _T = TypeVar("_T")
@@ -129,7 +131,8 @@ class Transmitter:
         wave = _PILOT_AMPLITUDE * np.exp(2j * np.pi * turns * np.arange(self._piece))
         for first in count(0, self._piece):
             yield (wave * np.exp(2j * np.pi * (turns * first % 1))).astype(np.complex64)
-            flowing.set()
+            if first >= _TONE_UNDER_WAY_S * self.sample_rate_hz:
+                flowing.set()
 
 
 def _open_sink(settings: TransmitterSettings) -> IqSink:

@@ -39,9 +39,16 @@ class Speaker:
                     if isinstance(request, wire.Grant | wire.Pilot):
                         send_frames(self._socket, wire.encode(self._obey(request, ended)))
                 elif server_is_quiet():
-                    self._voice.pilot(False)
+                    self._end_pilot()
         finally:
+            self._end_pilot()
+
+    def _end_pilot(self) -> None:
+        """No server is left to tell of a fault, and the client must stay for the next run."""
+        try:
             self._voice.pilot(False)
+        except PinchlabError as error:
+            self._say(str(error))
 
     def _obey(self, request: wire.Grant | wire.Pilot, ended: Event) -> wire.Done:
         done = wire.Done(token=self._token, turn=request.turn)

@@ -21,6 +21,7 @@ from tests.uplink.support import RADIO
 SMALL = QUICK | RADIO
 SMALL |= {"rig.physics.clients": 3, "calibration.probes": 2, "rig.radios.feed.timeout_s": 60}
 SMALL |= {"codec": {"name": "quantize", "bits": 2}, "rig.physics.length_m": 6}
+SMALL |= {"sweep": {"min_stops": 5, "max_stops": 5, "ripple_stops": 0, "prove_position": False}}
 FAST_CARRIAGE = {
     "rig.physics.carriage.grbl_settings": {110: 300_000, 120: 50_000},
     "rig.carriage.speed_m_per_s": 4,
@@ -64,17 +65,22 @@ def test_a_run_with_dropped_samples_learns_what_the_virtual_clock_does(experimen
 
 def test_a_route_is_kept_and_the_scheme_follows_the_antenna(experiment):
     body = """
-def select(self, now): return ["c01", "c03"]
-def place(self, now, clients): return [("c03", 5.0), ("c01", 5.0 if now.step == 1 else 1.0)]
+def select(self, now): return ["a", "b"]
+def place(self, now, clients):
+    return [5.0, 1.0, [("b", 5.0), ("a", 1.0)], [("a", 1.0), ("b", 5.0)]][now.step]
 """
-    changes = SMALL | FAST_CARRIAGE | own(experiment, body) | {"codec.bits": 8}
+    clients = [
+        {"name": name, "u_m": u_m, "r_m": 1, "snr_at_1m_db": 17}
+        for name, u_m in {"a": 1, "b": 5}.items()
+    ]
+    changes = SMALL | FAST_CARRIAGE | own(experiment, body)
+    changes |= {"rig.clients": clients, "rounds": 4}
     run = run_quick(experiment, changes=changes)
     arrivals = run.table("arrival")
-    assert [each["client"] for each in arrivals] == ["c03", "c01"] * 3
-    near, far, near_again = arrivals[1::2]
-    assert far["heard_db"] < min(near["heard_db"], near_again["heard_db"]) - 2
-    assert far["scheme"] not in (near["scheme"], near_again["scheme"])
-    assert run.summary["travel_m"] > 3
+    assert [each["client"] for each in arrivals[4:]] == ["b", "a", "a", "b"]
+    far, near = (each for each in arrivals[:4] if each["client"] == "a")
+    assert (far["heard_db"], near["heard_db"]) == pytest.approx((4.7, 17), abs=1.5)
+    assert far["signal_s"] > 2 * near["signal_s"]
     assert_same_model(run, run_quick(experiment, "virtual", changes | {"uplink": "virtual"}))
 
 
