@@ -28,6 +28,7 @@ BLOCK_STARTS = BLOCK - CHIRP_SAMPLES + 1
 _LEAST_LIKENESS = 0.04
 """Noise alone passes this at one start in six million."""
 _MOST_EXCURSION = 30
+_DC_EVIDENCE = 16
 _CHIRP_FILTER = fft.fft(CHIRP, BLOCK).conj()
 _TRAINING = ofdm.to_samples(KNOWN[:TRAINING_SYMBOLS])
 _OFFSETS = fft.fftshift(fft.fftfreq(BLOCK))
@@ -43,8 +44,10 @@ def levelled(samples: Complexes, reference: slice) -> Complexes:
     narrow = (wide * (1 / level)).astype(np.complex64)
     # A median of means, so that a stretch of faulty or far stronger samples adds no DC of its own.
     means = narrow[: len(narrow) // SYMBOL * SYMBOL].reshape(-1, SYMBOL).mean(axis=1)
-    narrow -= complex(*np.median([means.real, means.imag], axis=1))
-    return narrow
+    dc = complex(*np.median([means.real, means.imag], axis=1))
+    # A short burst has a chance mean of its own, and removing that would put a spur on a carrier.
+    is_real = abs(dc) ** 2 > _DC_EVIDENCE * np.median(power(means - dc)) / len(means)
+    return narrow - dc if is_real else narrow
 
 
 def find_chirp(block: Complexes) -> int | None:

@@ -18,7 +18,7 @@ class Scheme:
     symbols: int
     """The symbols that a packet takes, however few bytes it holds."""
     snr_db: float
-    """The working SNR: in white noise, under 1% of packets are lost from here up."""
+    """The working SNR: in white noise, full bursts lose under 1% of packets from here up."""
 
     @property
     def name(self) -> str:
