@@ -61,7 +61,7 @@ def encode(
         stdout.print(
             f"{out}: {count(len(content), 'byte')} in {count(len(packets), 'packet')} of "
             f"{scheme.name}, which works from {scheme.snr_db:g} dB\n"
-            f"{samples:,} samples, {result['bits_per_sample']:.2f} bits a sample"
+            f"{samples:,} complex64 samples, {result['bits_per_sample']:.2f} bits a sample"
         )
 
 
