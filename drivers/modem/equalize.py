@@ -95,7 +95,7 @@ def _pilots(grid: Complexes, gains: Complexes) -> Complexes:
     """By symbol and pilot: what was heard, against what `gains` foretell."""
     mask = IS_PILOT[: len(grid)]
     expected = KNOWN[: len(grid)][mask].reshape(-1, PILOTS) * gains[_PILOT_PLACES[: len(grid)]]
-    return grid[mask].reshape(-1, PILOTS) * expected.conj()
+    return np.asarray(grid[mask].reshape(-1, PILOTS) * expected.conj())
 
 
 def _clocks(pilots: Complexes) -> tuple[float, float]:
@@ -118,7 +118,7 @@ def _is_present(grid: Complexes, gains: Complexes, noise: float) -> NDArray[np.b
     """Whether each symbol's pilots look like the burst's, as those after a break do not."""
     pilots, strength = _pilots(grid, gains), float(power(gains).mean())
     likeness = power(pilots.sum(axis=1)) / (PILOTS * power(pilots).sum(axis=1) + _TINY**2)
-    return likeness > _LEAST_LIKENESS * strength / (strength + noise)
+    return np.asarray(likeness > _LEAST_LIKENESS * strength / (strength + noise))
 
 
 def _moving_gains(grid: Complexes, known: Complexes, first: Complexes, noise: float) -> Complexes:

@@ -73,6 +73,6 @@ KNOWN = (signs(fixed_bits("pilots", IS_DATA.size)).reshape(IS_DATA.shape) * ~IS_
 def grid_of(cells: Complexes) -> Complexes:
     """Symbols by carriers, with `cells` in the places for data."""
     symbols = TRAINING_SYMBOLS + cells.size // DATA_CARRIERS
-    grid = KNOWN[:symbols].copy()
+    grid: Complexes = KNOWN[:symbols].copy()
     grid[IS_DATA[:symbols]] = cells.ravel()
     return grid
