@@ -74,6 +74,8 @@ def test_lost_packets_are_zeros_in_a_file_of_the_right_size(samples, tmp_path):
         ("encode kept ./kept --snr-db 9", 2, "kept is also the input"),
         ("decode noise.cf32 .", 2, "not a plain file"),
         ("decode missing.cf32 kept", 2, "missing.cf32 does not exist"),
+        ("decode empty.cf32 kept", 2, "empty.cf32: it holds no samples"),
+        ("decode weak.cf32 kept", 1, f"dB, and {SCHEME.name} needs {SCHEME.snr_db:g} dB"),
         ("decode noise.cf32 kept", 1, "noise.cf32: no burst found"),
         ("decode other.cf32 kept", 1, "not from `pinchlab modem encode`"),
     ],
@@ -82,6 +84,8 @@ def test_a_failure_says_why_and_overwrites_nothing(arguments, status, message, t
     (tmp_path / "kept").write_text("precious")
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(64 * 2**20 + 1)
+    (tmp_path / "empty.cf32").touch()
+    Channel(0).carry(modulate(split(b"weak"), SCHEME), rng).tofile(tmp_path / "weak.cf32")
     noise(rng, 10_000).tofile(tmp_path / "noise.cf32")
     modulate([b"a packet of some other sender"], SCHEME).tofile(tmp_path / "other.cf32")
     assert message in run_cli("modem", *arguments.split(), cwd=tmp_path, status=status).stderr

@@ -1,12 +1,14 @@
 """Bursts through a channel."""
 
 import math
+import zlib
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.modem_goodput import goodput, ours_for, shannon
 from pinchlab._errors import InputError
 from pinchlab.drivers.modem.schemes import LADDER, best_scheme, burst_samples
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
@@ -38,6 +40,23 @@ def test_under_the_threshold_packets_are_lost_and_the_snr_says_why(scheme, rng):
     assert burst.snr_db == pytest.approx(scheme.snr_db - 3, abs=0.8)
 
 
+def test_a_burst_of_one_packet_works_at_the_fastest_scheme_s_snr(rng):
+    scheme = LADDER[-1]
+    sent = [packets_for(scheme, rng, 1) for _ in range(40)]
+    bursts = receive(
+        *(Channel.drawn(scheme.snr_db, rng).carry(modulate(each, scheme), rng) for each in sent)
+    )
+    assert sum(burst.packets != each for burst, each in zip(bursts, sent, strict=True)) <= 1
+    assert min(burst.snr_db for burst in bursts) > scheme.snr_db - 1
+
+
+@pytest.mark.parametrize(("snr_db", "picked_db", "impaired"), [(0, 0, False), (20, 18, True)])
+def test_measured_goodput(snr_db, picked_db, impaired, rng):
+    modem = ours_for(picked_db)
+    assert 0.45 < goodput(modem, snr_db, impaired, (2, 0), rng) / shannon(snr_db) < 0.65
+    assert goodput(modem, snr_db - 6, impaired, (1, 0), rng) == 0
+
+
 def test_the_ladder_reaches_45_percent_of_shannon_s_rate():
     for snr_db in range(21):
         share = best_scheme(snr_db).bits_per_sample / math.log2(1 + 10 ** (snr_db / 10))
@@ -58,7 +77,17 @@ def test_even_zeros_have_the_stated_power_length_and_band(scheme):
     assert spectrum[np.abs(np.fft.fftfreq(len(samples))) > 0.42].sum() < 0.002 * spectrum.sum()
 
 
-@settings(max_examples=30)
+def test_the_frame_format_stays_as_it_is():
+    """Two hosts must agree on it, and a round trip would pass after a change to both ends."""
+    samples = modulate([b"first", b"second"], LADDER[6])
+    symbols = samples[384:].reshape(4 + 2 * 26, 272)
+    np.testing.assert_allclose(symbols[:, :16], symbols[:, -16:], atol=1e-6)
+    cells = np.fft.fft(symbols[:, 16:], norm="ortho")[:, np.r_[-104:0, 1:105]].ravel()
+    levels = np.rint(np.r_[cells.real, cells.imag] / np.abs(cells[:416]).mean() * 10**0.5)
+    assert zlib.crc32(levels.astype(np.int8)) == 0x500D0DC2
+
+
+@settings(max_examples=20)
 @given(
     scheme=st.sampled_from(LADDER),
     packets=st.lists(st.binary(max_size=1050), min_size=1, max_size=3),

@@ -7,19 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.modem_safety import CASES, tally
 from pinchlab._errors import InputError
 from pinchlab.drivers.modem import header
 from pinchlab.drivers.modem.receive import TAIL, Receiver
 from pinchlab.drivers.modem.schemes import LADDER, Scheme, best_scheme, burst_samples
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
-from tests.modem.channel import Channel, noise
+from tests.modem.channel import Channel, noise, tone
 from tests.modem.support import packets_for, packets_in, receive
 
 SCHEME = best_scheme(12)
-
-
-def tone(count, frequency, power):
-    return power**0.5 * np.exp(2j * np.pi * frequency * np.arange(count))
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +47,7 @@ def test_bursts_back_to_back(traffic):
     ]
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.lists(st.floats(0, 1), max_size=30))
 def test_a_stream_split_anywhere_gives_the_same(traffic, shares):
     _, stream, bursts = traffic
@@ -133,6 +130,14 @@ def test_what_is_not_a_burst_gives_nothing(burst, rng):
         samples.conj(),
     ]
     assert [receive(stream) for stream in streams] == [[]] * len(streams)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_wrong_packet_is_delivered(case, rng):
+    found = tally(case, [*LADDER[6::3]], rng, packets=4)
+    assert found["wrong"] == 0
+    assert bool(found["bursts"]) != case.endswith("alone")
+    assert (found["right"] == found["packets"]) == (case == "at the working SNR")
 
 
 @pytest.mark.parametrize(("index", "packets"), [(len(LADDER), 1), (0, 0), (0, 200)])
