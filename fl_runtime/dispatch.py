@@ -153,7 +153,7 @@ class Dispatcher:
         client, at_s = min(self._recall_at_s.items(), key=lambda recall: recall[1])
         message = self._transport.receive(min(until_s, at_s))
         if message is None and self._transport.now_s() >= at_s:
-            return Joined(client, self.label_counts[client])
+            return Joined(client, self.label_counts[client], on_trial=True)
         return message
 
     def _handle(self, message: Message | None) -> Result | None:
@@ -241,7 +241,8 @@ class Dispatcher:
             self._close(client)
             self._failures.pop(client, None)
             self.members_changed = True
-            self._emit("join", {"client": client, "label_counts": list(counts)})
+            trial = {"on_trial": True} if joined.on_trial else {}
+            self._emit("join", {"client": client, "label_counts": list(counts)} | trial)
 
     def _leave(self, client: str, reason: str) -> None:
         if client in self.live:

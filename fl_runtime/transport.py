@@ -69,6 +69,8 @@ class Joined:
 
     client: str
     label_counts: tuple[int, ...]
+    on_trial: bool = False
+    """Its link drove it away, and may have mended since."""
 
 
 @dataclass(frozen=True)

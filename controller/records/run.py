@@ -78,7 +78,16 @@ def _last_place_m(events: list[Event]) -> float:
 
 
 def _lost_clients(events: list[Event]) -> dict[str, str]:
-    newest = {event["client"]: event for event in events if event["event"] in ("join", "leave")}
+    """One that is only being tried again is back once an update of its has arrived."""
+    newest: dict[str, Event] = {}
+    on_trial: set[str] = set()
+    for event in events:
+        kind, name = event["event"], event.get("client", "")
+        if kind == "join" and event.get("on_trial"):
+            on_trial.add(name)
+        elif kind in ("join", "leave") or (kind in ("arrival", "probe") and name in on_trial):
+            newest[name] = event
+            on_trial.discard(name)
     return {name: event["reason"] for name, event in newest.items() if event["event"] == "leave"}
 
 

@@ -50,11 +50,14 @@ def write_starter(folder: Path) -> list[Path]:
     return paths
 
 
-def demo_settings(mode: str, seed: int) -> ExperimentSettings:
+def demo_settings(
+    mode: str, seed: int, more: dict[str, object] | None = None
+) -> ExperimentSettings:
     changes = {
         "seed": seed,
         "rig.physics.seed": seed,
         "time_limit_s": _DEMO_TRAIN_S,
         **_DEMOS[mode],
+        **(more or {}),
     }
     return load_experiment(_ASSETS / "experiment.yaml", changes)

@@ -75,6 +75,12 @@ class Band:
     ) -> Station:
         choice = self._choices.setdefault(name, SchemeChoice(self._ear.ladder))
         has_pilot = transmitter.tone_hz is not None and name in self._tones_hz
+        if name in self._tones_hz and not has_pilot:
+            self._warn(
+                f"no pilot {name}",
+                f"{name} sends no pilot, so its SNR cannot be read unless something else sends "
+                f"one; start it with --tone-hz {self._tones_hz[name]:g}",
+            )
         with self._changed:
             station = self._stations[name] = Station(name, post, choice, has_pilot)
         return station

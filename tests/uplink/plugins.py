@@ -20,13 +20,29 @@ class Sink:
         pass
 
 
+class Queueing(Sink):
+    """Takes each piece shortly before it is due, and counts its samples."""
+
+    taken = 0
+
+    def send(self, pieces):
+        for piece in pieces:
+            self.taken += len(piece)
+            time.sleep(0.005)
+        return 0
+
+
 class Source:
-    def __init__(self, sample_rate_hz, lossy=False, dead=False):
+    def __init__(self, sample_rate_hz, lossy=False, dead=False, buffered=0):
         self.rng, self.lossy, self.dead = np.random.default_rng(0), lossy, dead
+        self.buffered = buffered
 
     def stream(self):
         while True:
             time.sleep(0.005)
+            for _ in range(0, 0 if AIR.empty() else self.buffered, 4096):
+                time.sleep(0.002)
+                yield np.zeros(4096, complex)
             sent = np.zeros(0 if self.dead else 4096) if AIR.empty() else AIR.get()
             sent = sent * np.exp(2j * np.pi * 0.003 * np.arange(len(sent)))
             heard = sent + self.rng.normal(0, 0.05, (len(sent), 2)) @ [1, 1j]

@@ -14,6 +14,7 @@ from pinchlab.fl_runtime.air import grants
 from pinchlab.fl_runtime.air.choice import Forecast, SchemeChoice
 from pinchlab.fl_runtime.air.packets import Reassembly, seal
 from pinchlab.fl_runtime.air.protocol import modem_name
+from pinchlab.fl_runtime.air.speaker import Speaker
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Order, Refused
 from tests.network.support import WEIGHTS, AddOne, Peer, clients, expect, order, until
 from tests.uplink.support import LADDER, RATE_HZ, Air, Voice, on_the_air, radio_server
@@ -153,6 +154,19 @@ def test_out_of_range_fails_the_task_and_frees_the_band(monkeypatch, snr_db, wor
         expect(rig.server, Arrival)
 
 
+@pytest.mark.parametrize(
+    ("underruns", "spoiled", "words"),
+    [(1, False, "transmitter underruns"), (0, True, "loses samples"), (0, False, "strong enough")],
+)
+def test_a_strong_link_that_carries_nothing_fails_in_words(monkeypatch, underruns, spoiled, words):
+    monkeypatch.setattr(grants, "_FRUITLESS_S", 0.05)
+    with on_the_air("a") as rig:
+        rig.air.tamper = lambda name, scheme, packets: [None] * len(packets)
+        rig.voices["a"].underruns, rig.air.spoiled = underruns, spoiled
+        rig.server.send(order("a", 1))
+        assert words in expect(rig.server, Refused, skipping=Notice).reason
+
+
 def test_out_of_range_is_waited_out_while_the_antenna_moves(monkeypatch):
     monkeypatch.setattr(grants, "_FRUITLESS_S", 0.0)
     with on_the_air("a") as rig:
@@ -205,6 +219,17 @@ def test_pilots_and_bursts_never_share_the_band():
     assert not any(v.piloting for v in voices)
 
 
+def test_a_pilot_that_fails_as_the_run_ends_does_not_end_the_client():
+    def pilot(on):
+        raise HardwareError("the pilot tone had gaps")
+
+    voice, said, ended = Voice(Air(), "a"), [], Event()
+    voice.pilot = pilot
+    ended.set()
+    Speaker(voice, None, "", said.append).serve(ended, lambda: False)
+    assert said == ["the pilot tone had gaps"]
+
+
 def test_the_pilot_ends_when_the_server_goes_quiet():
     with on_the_air("a", tones_hz={"a": 1e3}) as rig:
         rig.band.clear_for_reading()
@@ -235,6 +260,12 @@ def test_a_client_that_could_not_be_heard_is_refused(changes, words):
     with server, clients(server.address, {"a": AddOne()}, voices=voices) as said:
         error = until(lambda: said and said[-1])
     assert isinstance(error, InputError) and words in str(error)
+
+
+def test_a_client_that_lacks_its_pilot_is_named():
+    server, _ = radio_server(air := Air(), "a", {"a": -1e3})
+    with server, clients(server.address, {"a": AddOne()}, voices={"a": Voice(air, "a")}):
+        assert "--tone-hz -1000" in expect(server, Notice, skipping=Joined).message
 
 
 def test_a_peer_cannot_use_the_lan_and_one_that_leaves_frees_the_band():

@@ -4,19 +4,21 @@ import math
 import time
 from contextlib import closing
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from pinchlab import HardwareError, InputError
 from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.controller.settings.starter import demo_settings
 from pinchlab.drivers.modem.receive import Receiver
 from pinchlab.drivers.uplink import listener as listening
 from pinchlab.drivers.uplink.playhead import Playhead
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 from pinchlab.drivers.uplink.transmitter import Transmitter
 from tests.radio.signals import radio
-from tests.support import ROOT, run_cli, run_json
+from tests.support import ROOT, blocks, run_cli, run_json
 from tests.uplink.support import RADIO
 
 PLUGINS = ROOT / "tests" / "uplink" / "plugins.py"
@@ -87,6 +89,12 @@ def test_a_rig_that_cannot_carry_updates_is_refused(experiment, changes, words):
         load_experiment(experiment, changes)
 
 
+def test_the_demo_and_the_manual_s_example_are_radio_runs(tmp_path):
+    [(_, _, example)] = blocks("radio-uplink.md")
+    (path := tmp_path / "experiment.yaml").write_text(example)
+    assert load_experiment(path).over_the_air and demo_settings("radio", 0).over_the_air
+
+
 def test_doctor_checks_the_receiver(tmp_path):
     def findings(status, **options):
         feed = {"source": f"{PLUGINS}:Source", "sample_rate_hz": 2e7, "discard": 0}
@@ -106,14 +114,33 @@ def test_doctor_checks_the_receiver(tmp_path):
     assert "no samples came in 0.5 s" in findings(1, dead=True)
 
 
+def transmitter(name):
+    tuning = {"sample_rate_hz": 1e6, "carrier_hz": 1e9, "gain_db": 0, "tone_hz": 1e5}
+    return closing(Transmitter(TransmitterSettings(sink=f"{PLUGINS}:{name}", **tuning)))
+
+
+def test_a_pilot_counts_as_on_only_once_a_radio_s_queue_is_full():
+    with transmitter("Queueing") as voice:
+        voice.pilot(True)
+        assert voice._sink.taken >= 2 * 131_072
+
+
+def test_a_transmission_ends_when_told_to():
+    with transmitter("Queueing") as voice:
+        stop = SimpleNamespace(is_set=lambda: voice._sink.taken > 0)
+        voice.send([b"x"] * 20, 0, stop)
+        assert voice._sink.taken == 50_000
+
+
 def carry(source, packets=40):
-    sink = {"sink": f"{PLUGINS}:Sink", "sample_rate_hz": 1e6, "carrier_hz": 1e9, "gain_db": 0}
-    with (
-        closing(Transmitter(TransmitterSettings(**sink))) as voice,
-        listening.open_listener("radio feed", source) as ear,
-    ):
+    with transmitter("Sink") as voice, listening.open_listener("radio feed", source) as ear:
         heard = ear.hear(lambda: voice.send([b"x"] * packets, 6, Event()), lambda: True)
         return [packet for burst in heard for packet in burst.packets], ear
+
+
+def test_a_burst_that_is_still_in_the_radio_s_buffer_is_waited_for():
+    packets, _ = carry(radio(f"{PLUGINS}:Source", options={"buffered": 131_072}, discard=0), 3)
+    assert packets == [b"x"] * 3
 
 
 def test_a_receiver_that_loses_samples_says_so():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pinchlab.controller.records.run import _lost_clients
 from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher
 from pinchlab.fl_runtime.transport import Joined, Left, Order, Refused, Transport
 from tests.network.support import SIZE, WEIGHTS
@@ -40,3 +41,20 @@ def test_the_waits_double_until_the_run_gives_up(may_pass, dies, joins_s):
             if dies and not dispatcher.live:
                 air.inbox.append(Left("a", "its connection closed"))
     assert joined == joins_s
+
+
+def test_one_that_is_only_being_tried_again_still_counts_as_lost():
+    events = []
+    dispatcher = Dispatcher(
+        Deaf(True), ["a"], SIZE, lambda event, keys: events.append({"event": event} | keys), None
+    )
+    dispatcher.wait_for_anyone(30)
+    while dispatcher.live:
+        dispatcher.send(Order("a", 0, WEIGHTS, 0))
+        dispatcher.listen()
+    dispatcher.wait_for_anyone(30)
+    assert "out of range" in _lost_clients(events)["a"]
+    arrival = {"event": "arrival", "client": "a"}
+    assert not _lost_clients([*events, arrival])
+    # A round logs its arrivals as it ends, which may be after their client has gone.
+    assert _lost_clients([*events[:-1], arrival])

@@ -4,7 +4,8 @@ format_version: 1
 rig: rig.yaml           # the mock rig; real-rig.yaml is an example for hardware
 seed: 0
 
-# native: uploads cross the radio link (or the mock's) and are timed
+# radio: uploads cross pinchlab's modem, from an SDR at each client, and are timed
+# native: they cross an IP link that you have built on your radios (or the mock's), and are timed
 # paced: they cross the LAN, held to the rate that the measured SNR allows
 # virtual: a simulated clock, as fast as training runs
 uplink: auto            # native on the mock, paced on a real rig

@@ -10,7 +10,7 @@ link:
   bandwidth_hz: 2.0e+6      # of the data link; every SNR is converted to this
   access: dedicated         # each client has such a band to itself, as in the papers.
                             # Write shared if they take turns on one, as with Wi-Fi or one SDR
-  # A native uplink finds its rates by timing uploads. For a paced or virtual one, say them:
+  # A radio or native uplink finds its rates by timing uploads. For any other, say them:
   # gap_db: 7               # Shannon's rate at this much less SNR
   # max_rate_bps: 8.0e+6
   # rates: rates.csv        # or your radio's own table, with the columns snr_db and rate_bps
