@@ -369,6 +369,12 @@ class Federation:
                 # The first release recorded no codec, and what it left under way is unpacked.
                 if state["identity"].get(what, value) != value:
                     raise InputError(f"{path}: saved by a run with another {what}")
+            if self._packing and "codec" not in state["identity"]:
+                self._warn(
+                    "this run began by uploading its whole model as float32, and now sends only "
+                    "what trains, in its own precision: later upload times are shorter than the "
+                    "earlier ones and than the plan's"
+                )
             self.weights = state["weights"]
             self.steps, self.train_s, self._version, self._probes, self._orders = state["counters"]
             self._tally.totals = state["tally"]

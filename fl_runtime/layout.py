@@ -35,5 +35,4 @@ class Layout:
         self.parameters = slice(0, counts["parameter"])
         self.buffers = slice(counts["parameter"], self.size)
         self.integers = slice(self.size - counts["integer"], self.size)
-        self.bits = 32 * self.size
         self.digest = hashlib.sha256(json.dumps(self.entries).encode()).hexdigest()[:32]

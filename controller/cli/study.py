@@ -82,6 +82,8 @@ def study(
             _print_table(part, findings)
         counts = ", ".join(f"{count} {kind}" for kind, count in cells.items())
         stdout.print(f"Cells: {counts}. Tables and figures are in {chosen.folder}")
+    if any(part.compares_unlike_losses for part in ending.findings.values()):
+        warn("local.loss differs between the conditions, so their losses are not of one kind")
     if ending.stopped and not whole:
         warn(f"stopped early: {ending.stopped}. The same command goes on from here.")
     if not whole:
@@ -142,12 +144,12 @@ def _print_table(part: str, findings: "Findings") -> None:
     table.columns[0].overflow = "fold"
     table.title, table.caption = part, f"Means and 95% intervals: {findings.provenance}"
     for condition, seeds in findings.completed.items():
-        scores = (_score(rows.get((condition, metric))) for metric in metrics)
+        scores = (_score(rows.get((condition, metric)), len(seeds)) for metric in metrics)
         table.add_row(Text(condition.label), str(len(seeds)), *map(Text, scores))
     stdout.print(table, soft_wrap=False)
 
 
-def _score(row: "Row | None") -> str:
+def _score(row: "Row | None", runs: int) -> str:
     from pinchlab.controller.settings.goal import SHARES
     from pinchlab.controller.studies.statistics import TIME
 
@@ -158,6 +160,8 @@ def _score(row: "Row | None") -> str:
     lines = [_interval(row.estimate, form)]
     if row.missed:
         lines = [f"at least {lines[0]}", f"{row.missed} missed the target"]
+    if row.estimate.n < runs:
+        lines.append(f"of {row.estimate.n} runs")
     if row.paired:
         paired = _interval(row.paired, ".2f" if timed else f"+{form}")
         lines.append(f"speed-up {paired}" if timed else paired)

@@ -63,7 +63,8 @@ class Watch:
 
     def is_due(self, step: Step, train_s: float) -> bool:
         timed = self.times_uploads and not self.patrol.antenna.away
-        odd = timed and self.uploads.note(step.arrivals, self.standing.air_s)
+        standing = self.standing
+        odd = timed and self.uploads.note(step.arrivals, standing.air_s, standing.planner.bits)
         due = odd or self.patrol.is_due or step.number % self.every == 0
         return due and train_s >= (self.state.retry_s or 0)
 

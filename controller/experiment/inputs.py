@@ -17,6 +17,7 @@ from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.sampling import mean_compute_s
 from pinchlab.fl_runtime.strategies.loading import make_strategy
 from pinchlab.fl_runtime.strategies.protocol import Setup
+from pinchlab.fl_runtime.transport import Order
 
 _SAFE_RATIO = (
     "nu/omega was not estimated: the safe default is in use. "
@@ -42,9 +43,8 @@ class Inputs:
         task = Task(settings.task, names, seed)
         task.rehearse(settings.goal.metric)
         rule = make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
-        trial = Trial.of(
-            settings.codec, task.layout, task.learner(names[0]), task.initial_weights()
-        )
+        first = Order(names[0], 0, task.initial_weights(), seed=0)
+        trial = Trial.of(settings.codec, task.layout, task.learner(first.client), first)
         needs = Needs.of(settings, task.layout.size, trial, rule.needs_start)
         link, ratio = settings.rig.link, settings.optimizer.nu_over_omega
         if efficiency := settings.calibration.efficiency:

@@ -33,10 +33,11 @@ class UploadWatch:
     odd: dict[str, list[float]] = field(default_factory=dict)
     _recent_s: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_RECENT))
 
-    def note(self, arrivals: Iterable[Arrival], air_s: Mapping[str, float]) -> bool:
-        """True once a run is long enough to act on."""
+    def note(self, arrivals: Iterable[Arrival], air_s: Mapping[str, float], bits: float) -> bool:
+        """True once a run is long enough to act on. `air_s` is for an update of `bits`."""
         for arrival in arrivals:
             if expected_s := air_s.get(name := arrival.client):
+                expected_s *= arrival.bits / bits
                 self._recent_s.append((arrival.air_s, expected_s))
                 ratio = arrival.air_s / expected_s
                 ordinary = 1 / _UPLOAD_RATIO < ratio < _UPLOAD_RATIO

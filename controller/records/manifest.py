@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pinchlab._settings import Document
 from pinchlab.calibration.channel.model import Typed
 from pinchlab.controller.settings.experiment import PolicySettings, Uplink
-from pinchlab.controller.settings.goal import Goal, is_regression, main_metrics
+from pinchlab.controller.settings.goal import Goal, is_regression, loss_of, main_metrics
 from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
 
 Outcome = Literal["running", "completed", "interrupted", "failed"]
@@ -68,8 +68,7 @@ class Manifest(Document):
 
     @property
     def loss(self) -> str:
-        usual = "mse" if self.regression else "cross_entropy"
-        return str(self.settings["local"].get("loss") or usual)
+        return loss_of(self.settings)
 
     @property
     def placement(self) -> object:

@@ -97,5 +97,10 @@ def is_regression(settings: Mapping[str, Any]) -> bool:
     return bool(settings.get("data", {}).get("task") == "regression")
 
 
+def loss_of(settings: Mapping[str, Any]) -> str:
+    usual = "mse" if is_regression(settings) else "cross_entropy"
+    return str(settings["local"].get("loss") or usual)
+
+
 def shown(metric: str, value: float | None) -> str:
     return percent(value) if metric in SHARES else number(value, ".4g")

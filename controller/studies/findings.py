@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._files import write_rows
-from pinchlab.controller.settings.goal import main_metrics
+from pinchlab.controller.settings.goal import loss_of, main_metrics
 from pinchlab.controller.studies.cells import Cell, Condition
 from pinchlab.controller.studies.results import CellResult, load_result
 from pinchlab.controller.studies.statistics import TIME, Row, Scores, scores, summarise
@@ -47,8 +47,16 @@ class Findings:
     @cached_property
     def main_metrics(self) -> list[str]:
         """The first is the baseline's goal."""
+        return list(dict.fromkeys(m for each in self._settings for m in main_metrics(each)))
+
+    @property
+    def compares_unlike_losses(self) -> bool:
+        return "loss" in self.main_metrics and len(set(map(loss_of, self._settings))) > 1
+
+    @cached_property
+    def _settings(self) -> list[dict[str, Any]]:
         settings = {cell.condition: cell.settings for cell in self.cells}.values()
-        return list(dict.fromkeys(m for each in settings for m in main_metrics(each.model_dump())))
+        return [each.model_dump() for each in settings]
 
     @property
     def outcomes(self) -> Counter[str]:

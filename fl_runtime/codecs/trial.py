@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pinchlab._errors import InputError
+from pinchlab._errors import InputError, RunError
 from pinchlab.fl_runtime.checkpoint import split_arrays
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
@@ -28,11 +28,14 @@ class Trial:
     sample: Packed | None = None
 
     @classmethod
-    def of(cls, codec: CodecSettings, layout: Layout, learner: Learner, start: Weights) -> Self:
+    def of(cls, codec: CodecSettings, layout: Layout, learner: Learner, order: Order) -> Self:
+        start = order.weights
         if Recipe.of(codec, layout, layout.frozen).is_plain:
             return cls(start.nbytes)
-        order = Order("", 0, start, seed=0)
-        trained = learner.train(order)
+        try:
+            trained = learner.train(order)
+        except RunError as error:
+            raise InputError(str(error)) from error
         recipe = Recipe.of(codec, layout, _unmoved(layout, start, trained.weights))
         if recipe.is_plain:
             return cls(start.nbytes)
@@ -64,7 +67,19 @@ def _rehearse(packing: Packing, order: Order, trained: Trained) -> tuple[Packed,
         )
     sender.confirm(order.task)
     try:
+        _check_keys(sender.memory)
         arrays = split_arrays(sender.memory)[1]
     except (TypeError, ValueError) as error:
         raise BadUpdate(f"the codec's memory cannot be checkpointed: {error}") from error
     return sample, sum(array.nbytes for array in arrays.values())
+
+
+def _check_keys(value: object) -> None:
+    """JSON would turn any other key into text, and a resumed codec would not find it."""
+    if isinstance(value, dict):
+        if odd := [key for key in value if not isinstance(key, str)]:
+            raise TypeError(f"its keys must be text, not {odd[0]!r}")
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            _check_keys(item)

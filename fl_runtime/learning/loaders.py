@@ -1,5 +1,6 @@
 """Whatever a user's loader returns, as the arrays that an NPZ file would hold."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ from pinchlab._errors import InputError
 from pinchlab.fl_runtime.learning.readers import ARRAY_NAMES, Array
 from pinchlab.fl_runtime.settings import DataSettings
 
-_INPUT_WORDS = ("img", "image", "input", "feature", "pixel")
-_TARGET_WORDS = ("label", "target", "class")
+# A target's word must end its name: `fine_label` is one, and `class_weight` is not.
+_INPUT_NAME = re.compile("img|image|input|feature|pixel", re.IGNORECASE)
+_TARGET_NAME = re.compile("(label|target|class)(e?s)?$", re.IGNORECASE)
 
 
 def as_arrays(given: Any, settings: DataSettings) -> dict[str, Array]:
@@ -51,10 +53,17 @@ def _keys(sample: Mapping[Any, Any], settings: DataSettings) -> tuple[Any, Any]:
     free = [key for key in sample if key not in named.values() and _is_numeric(sample[key])]
     # Beside a third key, x and y may well be coordinates.
     pair = len(free) + sum(map(bool, named.values())) == 2
-    x = settings.input_key or _only(free, _INPUT_WORDS, "x" if pair else None)
-    y = settings.target_key or _only(free, _TARGET_WORDS, "y" if pair else None)
+    x = settings.input_key or _only(free, _INPUT_NAME, "x" if pair else None)
+    others = [key for key in sample if key != x]
+    y = settings.target_key or _only(others, _TARGET_NAME, "y" if pair else None)
+    if y is not None and not _is_numeric(sample[y]):
+        raise InputError(
+            f"{place}: a sample's {y} is not a number; number the labels from 0, or name "
+            f"another of its keys ({listed}) with data.target_key"
+        )
     rest = [key for key in free if key not in (x, y)]
-    if pair and len(rest) == 1:
+    rivals = y is None and any(_TARGET_NAME.search(str(key)) for key in others)
+    if pair and len(rest) == 1 and not rivals:
         x, y = (rest[0] if key is None else key for key in (x, y))
     if x is None or y is None or x == y:
         unclear = [s for s, key in zip(named, (x, y), strict=True) if key is None or x == y]
@@ -72,7 +81,7 @@ def _is_numeric(value: Any) -> bool:
         return False
 
 
-def _only(keys: list[Any], words: tuple[str, ...], letter: str | None) -> Any:
-    """The one key that holds one of the words, or is the letter."""
-    found = [k for k in keys if str(k).lower() == letter or any(w in str(k).lower() for w in words)]
+def _only(keys: list[Any], name: re.Pattern[str], letter: str | None) -> Any:
+    """The one key that has such a name, or is the letter."""
+    found = [key for key in keys if str(key).lower() == letter or name.search(str(key))]
     return found[0] if len(found) == 1 else None

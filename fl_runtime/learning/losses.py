@@ -77,6 +77,7 @@ def _tensor(outputs: Any) -> torch.Tensor:
     if not isinstance(outputs, torch.Tensor):
         raise TypeError(
             f"in training mode it returns {type(outputs).__name__}, not a tensor; return the "
-            "outputs alone, or give a local.loss of your own that takes them as they are"
+            "outputs alone, or give a local.loss of your own that takes both this and the one "
+            "tensor of a test"
         )
     return outputs

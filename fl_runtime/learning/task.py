@@ -57,7 +57,7 @@ class Task:
             self._trainer.rehearse(self._rows)
             # A test can be slow, and this one is always there.
             usual = "rmse" if self._data.regression else "accuracy"
-            if metric == usual and not self.settings.metrics:
+            if metric == usual and not self.settings.metrics and "loss" not in self.local.own_code:
                 return
             found = list(self.evaluate(weights))
         except RunError as error:

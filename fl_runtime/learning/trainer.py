@@ -18,7 +18,7 @@ from pinchlab.fl_runtime.learning.data import Dataset, Indices, Samples
 from pinchlab.fl_runtime.learning.flat_model import FlatModel
 from pinchlab.fl_runtime.learning.models import build_model, check_outputs
 from pinchlab.fl_runtime.learning.readers import Array
-from pinchlab.fl_runtime.learning.recipe import Recipe
+from pinchlab.fl_runtime.learning.routine import Routine
 from pinchlab.fl_runtime.own_code import blaming
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings, TaskSettings
@@ -43,7 +43,7 @@ class Trainer:
             self._output_shape = self._first_pass()
             self._flat = FlatModel(self._module)
             self.initial_weights = self._flat.weights()
-            self._recipe = Recipe(settings.local, data.regression, self._device)
+            self._routine = Routine(settings.local, data.regression, self._device)
         self.initial_weights.flags.writeable = False
         self.layout = self._flat.layout
         halves = any(parameter.dtype == torch.float16 for parameter in self._parameters)
@@ -69,7 +69,7 @@ class Trainer:
             with self._turn(0):
                 self._flat.load(self.initial_weights)
                 self._descend(rows, Order(client, 0, self.initial_weights, 0), local)
-                if not name or self._changed(name):
+                if not name or self._has_moved():
                     return
         raise InputError(f"{name} left the model as it was; it must train the one that it is given")
 
@@ -79,7 +79,7 @@ class Trainer:
             self._flat.load(weights)
             loss, predicted, kept = 0.0, [], []
             for outputs, targets in self._passes(samples, np.arange(len(samples.labels))):
-                loss += self._recipe.loss.total(outputs, targets)
+                loss += self._routine.loss.total(outputs, targets)
                 best = outputs.double() if self._data.regression else outputs.argmax(1)
                 predicted.append(best.cpu().numpy())
                 if self._metrics:
@@ -138,7 +138,7 @@ class Trainer:
 
     @torch.no_grad()
     def _training_loss(self, rows: Indices) -> float:
-        loss, total = self._recipe.loss.for_training(self._module), 0.0
+        loss, total = self._routine.loss.for_training(self._module), 0.0
         for outputs, targets in self._passes(self._data.train, rows):
             total += loss.total(outputs, targets)
         return total / len(rows)
@@ -154,23 +154,12 @@ class Trainer:
         for parameter in self._parameters:
             parameter.requires_grad_()
         with _gradient_norms(self._parameters if order.measure else ()) as norms:
-            self._recipe.run(self._module, self._parameters, batches, order.client)
+            self._routine.run(self._module, self._parameters, batches, order.client)
         return max(norms) if order.measure else None
 
-    def _changed(self, code: str) -> bool:
-        """Whether the model has moved from the initial one, as only what is not frozen may."""
+    def _has_moved(self) -> bool:
         moved = self._flat.weights() != self.initial_weights
-        trained = set(map(id, self._parameters))
-        names = []
-        for name, parameter in self._module.named_parameters():
-            if name in self.layout.places and moved[self.layout.places[name]].any():
-                names.append(name)
-                if id(parameter) not in trained:
-                    raise InputError(
-                        f"{code} changed {name}, which was frozen when the model was made, "
-                        "and so is never uploaded"
-                    )
-        return bool(names)
+        return bool(moved[self.layout.parameters].any())
 
 
 @contextmanager

@@ -72,6 +72,18 @@ def test_a_checkpoint_of_another_codec_is_refused(tmp_path):
         Toy({}).federation.restore(tmp_path / "saved")
 
 
+@pytest.mark.parametrize("codec", [None, CODECS[0]])
+def test_an_old_run_is_warned_if_its_uploads_now_shrink(codec, tmp_path, monkeypatch):
+    old = Toy({})
+    identity = {key: value for key, value in old.federation._identity().items() if key != "codec"}
+    monkeypatch.setattr(old.federation, "_identity", lambda: identity)
+    old.federation.save(tmp_path / "saved", {})
+    resumed = Toy({}, packing=codec and packing_of(codec))
+    resumed.federation.restore(tmp_path / "saved")
+    said = ["shorter" in warning["message"] for warning in resumed.logged("warning")]
+    assert said == ([True] if codec else [])
+
+
 def test_each_upload_takes_the_time_of_its_own_bytes():
     toy = Toy({}, packing=packing_of(own("Growing")), upload=lambda client, bits: bits / 1000)
     toy.run(20)

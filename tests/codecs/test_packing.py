@@ -89,7 +89,7 @@ class Faulty(pinchlab.Codec):
 
     def encode(self, update, memory, rng):
         self.calls += 1
-        memory["kept"] = {1} if self.fault == "keeps a set" else 1
+        memory["kept"] = {"keeps a set": {1}, "numbers its keys": [{3: 1}]}.get(self.fault, 1)
         self.sent = update * (self.calls if self.fault == "counts" else 1)
         faults = {"gives an array": update, "bloats": bytes(2**21)}
         return faults.get(self.fault, self.sent.tobytes())
@@ -102,7 +102,7 @@ class Faulty(pinchlab.Codec):
 
 
 def trial(codec, layout=LAYOUT):
-    return Trial.of(CodecSettings(**codec), layout, ToyLearner("c"), START)
+    return Trial.of(CodecSettings(**codec), layout, ToyLearner("c"), Order("c", 0, START, 0))
 
 
 @pytest.mark.parametrize(
@@ -115,6 +115,7 @@ def trial(codec, layout=LAYOUT):
         ("peeks", "decode: AttributeError"),
         ("counts", "keep its state in `memory`"),
         ("keeps a set", "cannot be checkpointed: set is"),
+        ("numbers its keys", "keys must be text, not 3"),
     ],
 )
 def test_a_faulty_codec_is_named_before_the_run(fault, words):

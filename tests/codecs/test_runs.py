@@ -102,6 +102,14 @@ def test_a_lengthened_run_with_error_feedback_is_the_longer_run(experiment):
     assert model_bytes(part.folder) == model_bytes(whole.folder)
 
 
+@pytest.mark.parametrize("name", ["fedfa", "fedbuff", "ca2fl", "fedraw"])
+def test_an_asynchronous_rule_trains_a_real_network_on_the_top_hundredth(experiment, name):
+    changes = {"strategy": {"name": name, "sample_size": 2}, "data.partition": "iid"}
+    changes |= {"arrivals": 100, "local.steps": 5, "adapt.every": 0}
+    run = run_quick(experiment, changes=FEW | TOP_K | changes)
+    assert run.summary["accuracy"] > 0.55
+
+
 def test_updates_that_outgrow_the_plan_are_reported(experiment):
     run = run_quick(experiment, changes=FEW | {"codec": own("Growing"), "rounds": 6})
     [warning] = [w for w in run.table("warning") if "trial update" in w["message"]]

@@ -102,6 +102,18 @@ def test_a_study_and_a_comparison_take_the_lower_error_for_the_better(tmp_path):
     assert f"{quick[0].parent.name}/seed-0 reached {worst:.4g} miss_m (the best that" in page
 
 
+def test_a_study_warns_when_it_times_unlike_losses(tmp_path):
+    study = {
+        "experiment": str(REGRESSION),
+        "set": {"rig": RIG, "rounds": 1, "target": {"metric": "loss", "at_most": 0.1}},
+        "variants": {"squared": {}, "absolute": {"local.loss": "torch.nn:L1Loss"}},
+        "seeds": 1,
+    }
+    (tmp_path / "study.yaml").write_text(json.dumps(study))
+    said = run_cli("study", tmp_path / "study.yaml", "--out", tmp_path, "--workers", 1).stderr
+    assert "local.loss differs" in said
+
+
 def test_fedraw_takes_bands_of_the_target_for_labels(tmp_path):
     changes = {"rig": RIG, "strategy": {"name": "fedraw", "sample_size": 3}, "arrivals": 50}
     changes |= {"data.partition": "rare", "data.rare_labels": [9], "data.rare_holders": 1}

@@ -9,8 +9,9 @@ from pinchlab.fl_runtime.settings import DataSettings
 
 
 def read(keys, **settings):
-    """Each key holds its own place in `keys`, and `path` holds text."""
-    sample = {key: "a.png" if key == "path" else place for place, key in enumerate(keys.split())}
+    """Each key holds its own place in `keys`, unless it is named as text."""
+    text = ("path", "text")
+    sample = {key: "a" if key.startswith(text) else at for at, key in enumerate(keys.split())}
     arrays = as_arrays(([sample] * 3, None), DataSettings(loader="my:load", **settings))
     return [keys.split()[arrays[name][0]] for name in ("x_train", "y_train")]
 
@@ -40,6 +41,10 @@ def test_the_input_and_the_target_are_found(keys, settings, chosen):
         ("img label coarse_label", {}, "with data.target_key$"),
         ("input_ids attention_mask input_type label", {}, "with data.input_key$"),
         ("x y snr", {"target_key": "snr"}, "with data.input_key$"),
+        ("img y class_weight", {}, "with data.target_key$"),
+        ("features price class_id", {}, "with data.target_key$"),
+        ("image text_label idx", {}, "text_label is not a number"),
+        ("image text_label text_class idx", {}, "with data.target_key$"),
         ("img label", {"target_key": "lable"}, "target_key is lable, but .* are img, label"),
     ],
 )

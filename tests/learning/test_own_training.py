@@ -34,9 +34,6 @@ def linear(classes, flat=False, dtype="float32"):
 def two():
     return nn.Linear(4, 2)
 
-def half_frozen():
-    return nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 2))
-
 class Auxiliary(nn.Linear):
     def __init__(self):
         super().__init__(4, 2)
@@ -45,6 +42,13 @@ class Auxiliary(nn.Linear):
 
 def first_only(outputs, targets):
     return nn.functional.cross_entropy(outputs[0] if type(outputs) is tuple else outputs, targets)
+
+def pair_only(outputs, targets):
+    main, _ = outputs
+    return nn.functional.cross_entropy(main, targets)
+
+def heavy(parameters, lr, momentum=0.9):
+    return torch.optim.SGD(parameters, lr, momentum)
 
 def nesterov(parameters, learning_rate, momentum):
     return torch.optim.SGD(parameters, learning_rate, momentum, nesterov=True)
@@ -130,6 +134,11 @@ def sgd(parameters):
         (
             {"optimizer": "own.py:rmsprop", "weight_decay": 0.3, "options": {"alpha": 0.5}},
             lambda p: torch.optim.RMSprop(p, 0.05, 0.5, weight_decay=0.3),
+            functional.cross_entropy,
+        ),
+        (
+            {"optimizer": "own.py:heavy"},
+            lambda p: torch.optim.SGD(p, 0.05, 0.9),
             functional.cross_entropy,
         ),
         ({"loss": "mse"}, sgd, lambda o, y: functional.mse_loss(o, torch.eye(2)[y])),
@@ -233,10 +242,9 @@ def test_an_own_loss_may_take_what_a_model_returns_in_training(make):
         ({"local.options.mu": 1}, "options are for an optimizer, a loss or a train"),
         ({"local.train": "own.py:on_a_copy"}, "left the model as it was"),
         ({"local.train": "own.py:thaw", "local.optimizer": "adam"}, "would have no effect"),
-        (
-            {"local.train": "own.py:thaw", "model.name": "own.py:half_frozen"},
-            "changed 0.weight, which was frozen",
-        ),
+        ({"local.train": "own.py:thaw", "local.learning_rate": 0.3}, "learning_rate would have no"),
+        ({"local.optimizer": "own.py:fixed", "local.learning_rate": 0.3}, "rate would have no"),
+        ({"model.name": "own.py:Auxiliary", "local.loss": "own.py:pair_only"}, "too many values"),
         ({"local.optimizer": "own.py:fixed", "local.momentum": 0.5}, "momentum would be ignored"),
         ({"local.optimizer": "adam", "local.momentum": 0.5}, "momentum is for sgd"),
         ({"local.optimizer": "adam", "model.options.dtype": "float16"}, "round to 0 in float16"),

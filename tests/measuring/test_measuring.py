@@ -98,13 +98,19 @@ def test_slow_uploads_at_an_unchanged_snr_are_a_change():
     reference, watch = meter.levels("scan", 8), UploadWatch(shared=False)
 
     def note(upload_s):
-        arrival = Arrival("c02", 0, None, 0.1, upload_s, upload_s)
-        return watch.note([arrival], dict.fromkeys(names, 0.5))
+        arrival = Arrival("c02", 0, None, 0.1, upload_s, upload_s, 800)
+        return watch.note([arrival], dict.fromkeys(names, 0.5), 800)
 
     assert [note(s) for s in (1.0, 1.0, 0.5, 1.0, 1.0, 1.0)] == [False] * 5 + [True]
     assert look_for_change(meter, names, reference, {}, 1, 8) is None
     change = look_for_change(meter, names, reference, watch.take(), 1, 8)
     assert change.slowdowns == {"c02": pytest.approx(2)}
+
+
+@pytest.mark.parametrize(("air_s", "odd"), [(2.0, False), (1.0, True)])
+def test_an_upload_is_judged_by_its_own_size(air_s, odd):
+    doubled = [Arrival("a", 0, None, 0.0, air_s, air_s, 1600)] * 3
+    assert UploadWatch(shared=False).note(doubled, {"a": 1.0}, 800) == odd
 
 
 @pytest.mark.parametrize(
@@ -119,9 +125,9 @@ def test_slow_uploads_at_an_unchanged_snr_are_a_change():
 )
 def test_on_a_shared_band_only_lost_air_time_is_a_change(air_s, slowdowns):
     times_s = zip("abc", np.cumsum(air_s), air_s, strict=True)
-    arrivals = [Arrival(name, 0, None, 0.0, *times) for name, *times in times_s]
+    arrivals = [Arrival(name, 0, None, 0.0, *times, 800) for name, *times in times_s]
     watch = UploadWatch(shared=True)
-    noticed = [watch.note(arrivals, dict.fromkeys("abc", 1.0)) for _ in range(3)]
+    noticed = [watch.note(arrivals, dict.fromkeys("abc", 1.0), 800) for _ in range(3)]
     assert noticed == [False, False, bool(slowdowns)]
     found = {name: np.median(ratios) for name, ratios in watch.take().items()}
     assert found == pytest.approx(slowdowns)

@@ -85,7 +85,7 @@ def test_figure_7_has_the_links_of_the_other_figures_and_the_stated_deadline(tmp
         settings, rig = cell.settings, cell.settings.rig
         [level_db] = {client.snr_at_1m_db for client in rig.clients}
         assert level_db == pytest.approx(tail_latency_tables.SNR_AT_1M_DB[link], abs=0.05)
-        bits_per_hz = Task(settings.task, rig.names, 0).layout.bits / rig.link.bandwidth_hz
+        bits_per_hz = 32 * Task(settings.task, rig.names, 0).layout.size / rig.link.bandwidth_hz
         assert bits_per_hz == pytest.approx(CNN_BITS / 10e6, rel=1e-5)
         slowest_s = 0.15 + bits_per_hz / math.log2(1 + 10 ** (level_db / 10) / (5**2 + 3**2))
         assert slowest_s <= settings.strategy.deadline_s < 1.01 * slowest_s

@@ -1,5 +1,6 @@
 """How a client trains: its loss, its optimizer and its loop, each built in or the user's own."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from pinchlab.fl_runtime.settings import LocalSettings
 _TORCHS = {"sgd": "torch.optim:SGD", "adam": "torch.optim:Adam", "adamw": "torch.optim:AdamW"}
 
 
-class Recipe:
+class Routine:
     """Making one refuses any setting that the user's code would leave without effect."""
 
     def __init__(self, local: LocalSettings, regression: bool, device: torch.device) -> None:
@@ -38,6 +39,18 @@ class Recipe:
                 f"local.train {local.train} has no parameter called optimizer, so "
                 "local.optimizer, momentum and weight_decay would have no effect"
             )
+        if local.learning_rate != LocalSettings().learning_rate and not self._heeds_the_rate():
+            raise InputError(
+                f"{' and '.join(local.own_code.values())}: no parameter is called learning_rate, "
+                "so local.learning_rate would have no effect"
+            )
+
+    def _heeds_the_rate(self) -> bool:
+        by_optimizer = bool(self._rates.keys() & {"lr", "learning_rate"})
+        if not self._own_loop:
+            return by_optimizer
+        named = inspect.signature(self._own_loop).parameters
+        return "learning_rate" in named or ("optimizer" in named and by_optimizer)
 
     def run(
         self, module: nn.Module, parameters: Sequence[nn.Parameter], batches: Batches, client: str
@@ -81,10 +94,13 @@ def _dealt_options(local: LocalSettings) -> dict[str, dict[str, Any]]:
 
 def _rates(make: Any, local: LocalSettings) -> dict[str, float]:
     """What an optimizer is told beside its parameters."""
-    rate = local.learning_rate
+    rate, named = local.learning_rate, inspect.signature(make).parameters
     rates = named_by(make, {"learning_rate": rate}) or taken_by(make, {"lr": rate})
     for key, value in {"momentum": local.momentum, "weight_decay": local.weight_decay}.items():
         if value and not taken_by(make, {key: value}):
             raise TypeError(f"it has no parameter called {key}, so local.{key} would be ignored")
-        rates |= (taken_by if value else named_by)(make, {key: value})
+        # An unset key must not replace a default of the user's own with zero.
+        is_required = key in named and named[key].default is inspect.Parameter.empty
+        if value or is_required:
+            rates[key] = value
     return rates
