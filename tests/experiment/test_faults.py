@@ -179,8 +179,10 @@ def test_a_calibration_left_shifted_by_a_change_that_has_passed_is_said(experime
     assert ["does not match the last readings" in each for each in warnings(run)] == [True]
 
 
-def test_a_stall_before_parking_at_the_feed_hits_no_switch(experiment):
-    run = run_quick(experiment, changes=faulty({"kind": "stall", "at_move": 5}, placement="feed"))
+@pytest.mark.parametrize("untimed", [{}, {"calibration.efficiency": 0.5}])
+def test_a_stall_before_parking_at_the_feed_hits_no_switch(experiment, untimed):
+    stall = {"kind": "stall", "at_move": 5}
+    run = run_quick(experiment, changes=faulty(stall, placement="feed", **untimed))
     assert ["slipped" in warning for warning in warnings(run)] == [True]
     assert off_m(run) < 0.001
 

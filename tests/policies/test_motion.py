@@ -39,11 +39,17 @@ def test_a_position_is_reached_before_anyone_uploads_and_the_way_is_charged(expe
     assert any("nothing checks" in each for each in run_faults.warnings_of(run))
 
 
-@pytest.mark.parametrize("access", ["shared", "dedicated"])
-def test_each_upload_carries_its_bits_at_the_rates_along_the_track(experiment, access):
-    body = """
+@pytest.mark.parametrize(
+    ("access", "waits"), [("shared", True), ("dedicated", True), ("dedicated", False)]
+)
+def test_each_upload_carries_its_bits_at_the_rates_along_the_track(experiment, access, waits):
+    body = f"""
     def select(self, now): return ["c01", "c06", "c03"]
-    def place(self, now, clients): return [("c06", 9.0), ("c01", 0.5), ("c03", 9.5)]
+    def place(self, now, clients):
+        if {waits}: return [("c06", 9.0), ("c01", 0.5), ("c03", 9.5)]
+        # The quickest first, so that the target changes with the others in the air.
+        order = sorted(clients, key=now.upload_s(now.x_m).get)
+        return [Turn(*turn, waits=False) for turn in zip(order, (now.x_m, 9.0, 0.5))]
     """
     # So hard an acceleration makes each leg a straight line.
     rig = {"rig.link.access": access, "rig.carriage.speed_m_per_s": 0.3}
