@@ -1,5 +1,7 @@
 """The LDPC code and the constellations, against Sionna's implementation of the standard."""
 
+import importlib
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +15,8 @@ CASES = [(66, -3.6), (43, -1.2), (26, 3.8)]
 
 @pytest.fixture
 def phy():
-    return pytest.importorskip("sionna.phy")
+    """Imported late, since it takes seconds."""
+    return importlib.import_module("sionna.phy")
 
 
 def noisy_ratios(words, snr_db, rng):
