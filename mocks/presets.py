@@ -8,7 +8,7 @@ SAMPLE_RATE_HZ = 1e6
 GUIDE_INDEX = 1.2
 LIGHT_M_PER_S = 299_792_458.0
 
-_TONES_PER_RECEIVER = 24
+TONES_PER_RECEIVER = 24
 _USED_BAND_HZ = 0.8 * SAMPLE_RATE_HZ
 _FEED_TONE_HZ = 100e3
 _UPLINK_OFFSETS_DB = (-2.0, 1.5, -3.5)
@@ -44,7 +44,7 @@ def wire_up(preset: Preset, names: Sequence[str]) -> dict[str, Tone]:
             name: Tone(f"sdr{i + 1}", _FEED_TONE_HZ, _UPLINK_OFFSETS_DB[i % 3])
             for i, name in enumerate(names)
         }
-    receivers = math.ceil(len(names) / _TONES_PER_RECEIVER)
+    receivers = math.ceil(len(names) / TONES_PER_RECEIVER)
     each = math.ceil(len(names) / receivers)
     spacing_hz = 4000 * (_USED_BAND_HZ // (4000 * (each + 1)))
     # The quarter step keeps every tone off 0 Hz, and midway between the others' mirror images.

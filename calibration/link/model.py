@@ -14,6 +14,8 @@ from pinchlab._settings import NonNegative, Positive, Settings
 _LOWEST_SNR_DB = -200.0
 # A search along the guide needs a rate that does not jump.
 _RAMP_DB = 0.1
+# Out of a modem's range nothing arrives. To a search, that is a steep fall to a trickle.
+_OUT_OF_RANGE_DECADES = 3.0
 
 
 class RateLaw(Settings):
@@ -51,6 +53,8 @@ class Link:
     law: RateLaw = field(default_factory=RateLaw)
     shared: bool = False
     """Whether the clients take turns on one band, or each has one to itself."""
+    least_snr_db: float | None = None
+    """Where the modem's range ends, if it does."""
 
     def rate_bps(self, snr_db: ArrayLike) -> Floats:
         law = self.law
@@ -62,6 +66,9 @@ class Link:
         else:
             nats = _nats(np.subtract(snr_db, law.gap_db) if law.gap_db else snr_db)
             rate_bps = nats * (law.efficiency * self.bandwidth_hz / math.log(2))
+        if self.least_snr_db is not None:
+            short_db = np.subtract(self.least_snr_db, snr_db)
+            rate_bps = rate_bps / 10 ** np.clip(short_db, 0, _OUT_OF_RANGE_DECADES)
         return np.asarray(np.minimum(rate_bps, law.max_rate_bps) if law.max_rate_bps else rate_bps)
 
     def upload_s(self, bits: ArrayLike, snr_db: ArrayLike) -> Floats:

@@ -70,3 +70,5 @@ def tone(
         stdout.print(f"Sending a tone at {tone_hz:,.0f} Hz (Ctrl-C stops it)")
         while not cancel.wait(_CHECK_PILOT_S):
             transmitter.pilot(True)
+        # Only a tone that has ended says whether it had gaps.
+        transmitter.pilot(False)

@@ -8,7 +8,7 @@ from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.futility import check_buffer, check_time_out
 from pinchlab.controller.experiment.needs import Needs
-from pinchlab.controller.experiment.radio_uplink import ladder_law
+from pinchlab.controller.experiment.radio_uplink import ladder_law, within_range
 from pinchlab.controller.measuring.sweep import fitter
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
 from pinchlab.controller.policies.guard import Guard
@@ -56,6 +56,7 @@ class Inputs:
         law = link.law(link.bandwidth_hz, saved)
         if settings.over_the_air:
             notes += bandwidth_notes(settings.rig)
+            room = within_range(room, settings.rig)
             law = ladder_law(settings.rig) if law == LatencyFit() else law
         knowledge = Knowledge(
             label_counts={name: task.label_counts(name) for name in names},

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.room import Room
 from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.controller.experiment.antenna import Antenna
 from pinchlab.controller.rig.rig import Rig
@@ -54,6 +56,11 @@ def ladder_law(rig: RigSettings) -> LatencyFit:
     shift_db, rate_hz = MARGIN_DB + _link_db(rig), rig.receiver_rate_hz
     rates = tuple((s.snr_db + shift_db, s.bits_per_sample * rate_hz) for s in LADDER)
     return LatencyFit(rates=rates, efficiency=_ASSUMED_EFFICIENCY)
+
+
+def within_range(room: Room, rig: RigSettings) -> Room:
+    """So that a plan keeps clients where the modem can hear them."""
+    return replace(room, link=replace(room.link, least_snr_db=LADDER[0].snr_db + _link_db(rig)))
 
 
 def _link_db(rig: RigSettings) -> float:

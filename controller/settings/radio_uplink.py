@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pinchlab._errors import InputError
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.radio.settings import LIVE_KINDS
-from pinchlab.mocks.presets import PRESETS
+from pinchlab.mocks.presets import PRESETS, TONES_PER_RECEIVER
 
 
 def check_radio_uplink(rig: RigSettings, local_clients: Sequence[str]) -> None:
@@ -25,6 +25,8 @@ def bandwidth_notes(rig: RigSettings) -> list[str]:
 def _objection(rig: RigSettings, local_clients: Sequence[str]) -> str | None:
     if rig.physics and PRESETS[rig.physics.preset].radios_at_clients:
         return f"needs a receiver at the feed, which the mock's preset {rig.physics.preset} lacks"
+    if rig.physics and len(rig.physics.radios) > 1:
+        return f"needs every pilot on one radio, and the mock's takes {TONES_PER_RECEIVER} clients"
     if rig.radios[rig.receiver].kind not in LIVE_KINDS:
         return (
             f"needs the samples of {rig.receiver} on this host: "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from itertools import count
 from threading import Event, Lock
 from typing import TypeVar
@@ -14,6 +14,7 @@ from pinchlab._plugins import load_object
 from pinchlab.drivers.modem.schemes import LADDER, Scheme, burst_samples
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
 from pinchlab.drivers.radio.faults import blamed_on
+from pinchlab.drivers.uplink.device_thread import DeviceThread
 from pinchlab.drivers.uplink.gnuradio import GnuRadioSink
 from pinchlab.drivers.uplink.protocol import IqSink, Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
@@ -50,12 +51,15 @@ class Transmitter:
         self.sample_rate_hz, self.tone_hz = settings.sample_rate_hz, settings.tone_hz
         self._label, self._timeout_s = f"transmitter {settings.sink}", settings.timeout_s
         self._piece = round(_PIECE_S * self.sample_rate_hz)
-        self._thread = ThreadPoolExecutor(1, "transmitter")
+        self._thread = DeviceThread()
         self._closed, self._pilot_over, self._closing = Event(), Event(), Lock()
         self._piloting: Future[int] | None = None
         self._holds_tone = False
+        opening = self._thread.submit(lambda: _open_sink(settings))
         with blamed_on(self._label):
-            self._sink = self._thread.submit(_open_sink, settings).result()
+            if opening.exception():
+                self._thread.finish()
+            self._sink = opening.result()
 
     def send(self, packets: Sequence[bytes], scheme: int, stop: Event) -> int:
         """Returns its underruns, once the last sample has left."""
@@ -76,8 +80,10 @@ class Transmitter:
             return
         if hold_tone := getattr(self._sink, "hold_tone", None):
             if on != self._holds_tone and not self._closed.is_set():
-                self._holds_tone = on
+                # After a failure either way, the tone may be on.
+                self._holds_tone = True
                 self._result(self._begin(lambda: hold_tone(tone_hz, on * _PILOT_AMPLITUDE)))
+                self._holds_tone = on
         elif self._piloting and (self._piloting.done() or not on):
             self._pilot_over.set()
             piloting, self._piloting = self._piloting, None
@@ -98,7 +104,7 @@ class Transmitter:
             if not self._closed.is_set():
                 self._closed.set()
                 wait([self._thread.submit(self._shut)], _CLOSING_S)
-                self._thread.shutdown(wait=False)
+                self._thread.finish()
 
     def _shut(self) -> None:
         try:

@@ -81,6 +81,12 @@ class Band:
                 f"{name} sends no pilot, so its SNR cannot be read unless something else sends "
                 f"one; start it with --tone-hz {self._tones_hz[name]:g}",
             )
+        elif transmitter.tone_hz is not None and not has_pilot:
+            self._warn(
+                f"idle pilot {name}",
+                f"{name} is never asked for its pilot, since the rig file gives it no tone on "
+                "link.receiver",
+            )
         with self._changed:
             station = self._stations[name] = Station(name, post, choice, has_pilot)
         return station
@@ -114,19 +120,22 @@ class Band:
         self._switch_pilots(on=True)
 
     def resume(self) -> None:
+        """Returns with the pilots off, so that the next upload is not charged for their end."""
         if self._reading:
             with self._changed:
                 self._reading = False
                 self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._piloting or self._closing or self.failure)
 
     def _serve(self) -> None:
         try:
             while self._await_work():
                 if self._piloting:
                     self._switch_pilots(on=False)
-                    self._piloting = False
                 self._ear.listen()
                 with self._changed:
+                    self._piloting = False
+                    self._changed.notify_all()
                     upload = next(iter(self._queue.values()), None)
                 if upload and (outcome := self._grants.advance(upload)) is not None:
                     with self._changed:

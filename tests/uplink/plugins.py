@@ -57,3 +57,26 @@ class Source:
 
     def close(self):
         pass
+
+
+class Sticky(Sink):
+    """Its first attempt to end a tone fails."""
+
+    amplitude, failures = 0, 1
+
+    def hold_tone(self, tone_hz, amplitude):
+        if not amplitude and self.failures:
+            self.failures -= 1
+            raise OSError("the cable moved")
+        self.amplitude = amplitude
+
+
+class Gappy(Queueing):
+    def send(self, pieces):
+        return super().send(pieces) + 1
+
+
+class Stuck(Sink):
+    def send(self, pieces):
+        for count, _ in enumerate(pieces):
+            time.sleep(1000 * (count > 12))

@@ -219,6 +219,20 @@ def test_pilots_and_bursts_never_share_the_band():
     assert not any(v.piloting for v in voices)
 
 
+def test_an_upload_is_not_charged_for_the_end_of_the_pilots():
+    with on_the_air("a", tones_hz={"a": 1e3}) as rig:
+        voice = rig.voices["a"]
+
+        def pilot(on):
+            Event().wait(0.3 * (voice.piloting and not on))
+            voice.piloting = on
+
+        voice.pilot = pilot
+        rig.band.clear_for_reading()
+        rig.server.receive(rig.server.now_s())
+        assert rig.air.listening and not voice.piloting
+
+
 def test_a_pilot_that_fails_as_the_run_ends_does_not_end_the_client():
     def pilot(on):
         raise HardwareError("the pilot tone had gaps")
@@ -266,6 +280,12 @@ def test_a_client_that_lacks_its_pilot_is_named():
     server, _ = radio_server(air := Air(), "a", {"a": -1e3})
     with server, clients(server.address, {"a": AddOne()}, voices={"a": Voice(air, "a")}):
         assert "--tone-hz -1000" in expect(server, Notice, skipping=Joined).message
+
+
+def test_a_pilot_that_the_receiver_does_not_listen_for_is_named():
+    server, _ = radio_server(air := Air(), "a")
+    with server, clients(server.address, {"a": AddOne()}, voices={"a": Voice(air, "a", 1e3)}):
+        assert "never asked for its pilot" in expect(server, Notice, skipping=Joined).message
 
 
 def test_a_peer_cannot_use_the_lan_and_one_that_leaves_frees_the_band():

@@ -1,6 +1,9 @@
 """The link test, doctor, and what must be asked for before anything transmits."""
 
 import math
+import signal
+import subprocess
+import sys
 import time
 from contextlib import closing
 from threading import Event
@@ -10,6 +13,7 @@ import pytest
 import yaml
 
 from pinchlab import HardwareError, InputError
+from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.starter import demo_settings
 from pinchlab.drivers.modem.receive import Receiver
@@ -76,7 +80,7 @@ def test_a_transmitter_s_settings(keys, words):
         ({"rig.link.access": "dedicated"}, "set rig.link.access to shared"),
         ({"rig.physics.bandwidth_hz": 5e5}, "set rig.link.bandwidth_hz to 1e"),
         ({"rig.physics.preset": "bench"}, "needs a receiver at the feed"),
-        ({"rig.physics.clients": 30}, "link.receiver must name the radio at the feed"),
+        ({"rig.physics.clients": 30}, "needs every pilot on one radio"),
         ({"rig.link.receiver": "desk"}, "one of feed"),
         ({"rig": "real-rig.yaml", "rig.physics.bandwidth_hz": None}, "its own command line"),
     ],
@@ -123,6 +127,43 @@ def test_a_pilot_counts_as_on_only_once_a_radio_s_queue_is_full():
     with transmitter("Queueing") as voice:
         voice.pilot(True)
         assert voice._sink.taken >= 2 * 131_072
+
+
+def test_a_tone_that_failed_to_end_is_ended_on_closing():
+    with transmitter("Sticky") as voice:
+        voice.pilot(True)
+        with pytest.raises(HardwareError, match="the cable moved"):
+            voice.pilot(False)
+    assert voice._sink.amplitude == 0
+
+
+@pytest.mark.parametrize(("sink", "words"), [("Gappy", "had gaps"), ("Stuck", "it hangs")])
+def test_a_faulty_tone_ends_on_ctrl_c_and_says_so(sink, words):
+    command = [sys.executable, "-m", "pinchlab", "radio", "tone", f"{PLUGINS}:{sink}", *RATE]
+    command += ["--tone-hz=1e3", "--carrier-hz=1e9", "--gain-db=0", "--set=transmit.timeout_s=2"]
+    tone = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        assert "Sending a tone" in tone.stdout.readline()
+        time.sleep(0.5)
+        tone.send_signal(signal.SIGINT)
+        assert words in " ".join(tone.communicate(timeout=60)[1].split())
+        assert tone.returncode == 1
+    finally:
+        tone.kill()
+
+
+def test_a_plan_keeps_every_client_in_the_modem_s_range(tmp_path):
+    clients = [{"name": f"near{i}", "u_m": 1, "r_m": 1, "snr_at_1m_db": 14} for i in range(9)]
+    rig = {
+        "waveguide": {"length_m": 8},
+        "link": {"bandwidth_hz": 1e6, "access": "shared"},
+        "radios": {"feed": {"source": f"{PLUGINS}:Source", "sample_rate_hz": 1e6}},
+        "clients": [*clients, {"name": "far", "u_m": 6, "r_m": 1, "snr_at_1m_db": 8}],
+    }
+    keys = {"rig": rig, "uplink": "radio", "server": {"remote_clients": "all"}}
+    (path := tmp_path / "experiment.yaml").write_text(yaml.safe_dump(keys))
+    x_m = Inputs.of(load_experiment(path)).planner.plan(baselines=False).x_m
+    assert 8 - 10 * math.log10(1 + (6 - x_m) ** 2) > -2.3
 
 
 def test_a_transmission_ends_when_told_to():
