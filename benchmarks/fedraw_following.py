@@ -9,7 +9,7 @@ from pinchlab.controller.studies.statistics import estimate
 
 SEEDS = range(4000, 4020)
 TIME_S = 1800.0
-"""About 170 arrivals when parked, so the model is still learning."""
+"""About 180 arrivals when parked, so the model is still learning."""
 DESIGNS: dict[str, dict[str, Any]] = {
     "parked": {},
     "follow, 0.1 m/s": {"placement": "follow"},

@@ -138,6 +138,7 @@ def test_the_scheme_anticipates_the_antenna_s_move():
     assert choice.choose(Forecast(22.0, 1.0)).index == 3
     assert choice.choose(Forecast(12.0, 4.0)).index == 1
     assert choice.choose(Forecast(5.0, 1.0)).index == 3
+    assert [choice.choose(Forecast(21.5, 2.0, moving)).index for moving in (False, True)] == [3, 2]
 
 
 @pytest.mark.parametrize(
