@@ -93,4 +93,11 @@ class Calibrator:
         if misfits := [name for name, fit in fits.items() if fit.verdict == "model_mismatch"]:
             reasons = "; ".join(fits[misfits[0]].reasons)
             self.meter.warn(f"the channel model does not fit {name_list(misfits)} ({reasons})")
+        # A formula outvotes a few bad stops, but a spline may side with them.
+        torn = [name for name, fit in fits.items() if fit.outliers > 1 and name not in misfits]
+        if torn and planner.calibration.model == "measured":
+            self.meter.warn(
+                f"neighbouring stops disagree about {name_list(torn)}, and the curve may follow "
+                "the wrong ones. If anything moved in the room during the sweep, sweep again"
+            )
         return planner

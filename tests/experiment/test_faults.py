@@ -246,6 +246,13 @@ def test_a_sweep_far_short_of_its_precision_still_warns(experiment):
     assert ["short of the precision" in warning for warning in warnings(run)] == [True]
 
 
+def test_a_blockage_that_a_spline_swallows_is_said():
+    passing = {"kind": "blockage", "at_move": 9, "for_s": 51.1, "db": 10.4}
+    end = run_faults.ending(5094, [passing | {"clients": ["c01", "c02", "c03"]}], rounds=3)
+    assert end.error_db > 5
+    assert ["stops disagree about c01, c02 and c03" in each for each in end.warnings] == [True]
+
+
 def test_the_benchmark_sees_a_stall_that_nothing_proves():
     healthy, stall = run_faults.ending(4), [{"kind": "stall", "at_move": 2}]
     assert run_faults.grade(4, "stall", stall, healthy)[0] == "right, warned"
