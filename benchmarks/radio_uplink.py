@@ -23,8 +23,16 @@ from pinchlab.controller.settings.starter import demo_settings
 
 _VARIANTS: dict[str, dict[str, Any]] = {
     "faults": {},
-    "follow": {"placement": "follow", "rig.carriage.speed_m_per_s": 0.5, "codec": {"name": "none"}}
-    | {"strategy.sample_size": 10, "rounds": 8},
+    # Rounds of a few seconds make a carriage of ordinary speed park.
+    "follow": {
+        "placement": "follow",
+        "rig.physics.carriage.grbl_settings": {110: 300_000, 120: 50_000},
+        "rig.carriage.speed_m_per_s": 4,
+        "rig.carriage.acceleration_m_per_s2": 50,
+        "codec": {"name": "none"},
+        "strategy.sample_size": 10,
+        "rounds": 8,
+    },
     "fedraw": {"strategy.name": "fedraw", "strategy.sample_size": 8, "arrivals": 120}
     | {"data.partition": "rare"},
 }
