@@ -43,6 +43,7 @@ def test_a_client_too_old_to_wait_its_turn_is_sent_away_in_words(server, peer):
 
 
 def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer):
+    server.confirm("a", 3)
     server.send(order("a", 5, compute_s=0.25, measure=True))
     train = peer.hear(peer.data)
     assert train.pop("sent_s") <= time.perf_counter()
@@ -53,6 +54,7 @@ def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer)
         "compute_s": 0.25,
         "measure": True,
         "held": False,
+        "used": 3,
         "payload": [WEIGHTS.astype("<f4").tobytes()],
     }
     peer.update(5, WEIGHTS * 2, loss=1.5, gradient_norm=3)
