@@ -75,13 +75,13 @@ def on_the_virtual_clock(title: str) -> None:
         own = runs({"placement": "follow", "rig.carriage.speed_m_per_s": speed})
         plans = [each.following for each in own if each.following]
         same = sum(a.learning == b.learning for a, b in zip(own, centre, strict=True))
-        hours = sum(each.round_s for each in own) * ROUNDS / 3600
+        hours = [each.round_s * ROUNDS / 3600 for each in own]
         print(
             f"  {speed} m/s: over the centre {sooner(own, centre)}; over parked "
             f"{sooner(own, parked)}; no-travel limit {fmean(p.no_travel_gain for p in plans):.2f}; "
             f"follows on {sum(p.follows for p in plans)}; "
-            f"{sum(each.travel_m for each in own) / hours:.0f} m/h, planned "
-            f"{fmean(p.travel_m_per_h for p in plans):.0f}; same learning on {same}; "
+            f"{sum(each.travel_m for each in own) / sum(hours):.0f} m/h, planned "
+            f"{fmean([p.travel_m_per_h for p in plans], hours):.0f}; same learning on {same}; "
             f"{sum(bool(each.warnings) for each in own)} warned",
             flush=True,
         )
