@@ -1,0 +1,1 @@
+"""The guide itself: its loss, and the standing wave that its far end reflects."""

@@ -1,0 +1,68 @@
+"""A calibration as the terminal shows it."""
+
+from typing import TYPE_CHECKING
+
+from pinchlab.controller.cli.output import stdout, table_of
+
+if TYPE_CHECKING:
+    from pinchlab.calibration.link.fit import LatencyFit
+    from pinchlab.calibration.result import Calibration
+
+
+def show_calibration(fit: "Calibration") -> None:
+    stdout.print(f"model: {fit.model}")
+    for label, value, sd in (
+        ("guide loss (dB/m)", fit.loss_db_per_m, fit.loss_sd_db_per_m),
+        ("exponent", fit.exponent, fit.exponent_sd),
+        ("pattern exponent", fit.pattern_exponent, fit.pattern_exponent_sd),
+        ("pattern tilt (degrees)", fit.pattern_tilt_deg, fit.pattern_tilt_sd_deg),
+        ("ceiling (dB)", fit.ceiling_db, fit.ceiling_sd_db),
+    ):
+        if sd is not None:
+            stdout.print(f"{label}: {_with_sd(value, sd, 3)}")
+    if fit.common_scatter_db:
+        stdout.print(f"scatter common to all clients (dB rms): {fit.common_scatter_db:.2f}")
+    if fit.noise_bandwidth_hz:
+        stdout.print(f"noise bandwidth of the SNRs (Hz): {fit.noise_bandwidth_hz:g}")
+    if fit.comparison:
+        table = table_of("model", "held-out error (dB)", "sd of its gap to the best", "")
+        least_db = min(row.held_out_db for row in fit.comparison)
+        for row in fit.comparison:
+            passed_over = "too small a gain" if row.held_out_db == least_db else ""
+            chosen = "chosen" if row.model == fit.model else passed_over
+            table.add_row(row.model, f"{row.held_out_db:.3f}", f"{row.gap_sd_db:.3f}", chosen)
+        stdout.print("", table, sep="\n", soft_wrap=False)
+    gain = "snr_at_1m_db" if fit.level == "snr" else "level_at_1m_db"
+    table = table_of("client", "u_m", "r_m", gain, "rms_db", "verdict")
+    for name, client in fit.clients.items():
+        table.add_row(
+            name,
+            _with_sd(client.u_m, client.u_sd_m, 3),
+            _with_sd(client.r_m, client.r_sd_m, 3),
+            _with_sd(client.gain_db, client.gain_sd_db, 2),
+            _with_sd(client.rms_db, None, 2),
+            client.verdict,
+        )
+    stdout.print("", table, "\n± is one sd; 1.96 of them make a 95% interval.", soft_wrap=False)
+    for name, client in fit.clients.items():
+        for reason in client.reasons:
+            stdout.print(f"{name}: {reason}")
+
+
+def show_latency(fit: "LatencyFit") -> None:
+    source = f"{fit.uploads} uploads, {fit.slow_uploads} left out as slow"
+    stdout.print(f"\nlink ({source if fit.uploads else 'assumed'})")
+    stdout.print(f"efficiency: {_with_sd(fit.efficiency, fit.efficiency_sd, 3)}")
+    if not fit.is_plain:
+        stdout.print(f"rate: {fit.in_words}")
+    for snr_db, rate_bps in fit.rates:
+        stdout.print(f"from {snr_db:.1f} dB (Mbit/s): {fit.efficiency * rate_bps / 1e6:.3g}")
+    stdout.print(f"overhead (s): {_with_sd(fit.overhead_s, fit.overhead_sd_s, 4)}")
+    for name, seconds in fit.compute_s.items():
+        stdout.print(f"compute of {name} (s): {_with_sd(seconds, fit.compute_sd_s.get(name), 4)}")
+
+
+def _with_sd(value: float | None, sd: float | None, digits: int) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{digits}f}" + (f"±{sd:.{digits}f}" if sd else "")

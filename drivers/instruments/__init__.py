@@ -1,0 +1,1 @@
+"""Bench instruments as a source of levels: VNAs and SCPI meters."""
