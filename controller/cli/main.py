@@ -14,6 +14,7 @@ from pinchlab.controller.cli.output import stderr
 _MODULES = (
     "experiments",
     "reports",
+    "watch",
     "study",
     "client",
     "sweep",
