@@ -76,16 +76,16 @@ def read_events(path: Path, start: int = 0, most: int | None = None) -> tuple[li
     return events, start
 
 
+def undoes(resume: Event, event: Event) -> bool:
+    lost = event["seq"] > resume["from_seq"] and event["event"] in TRAINING_EVENTS
+    return bool(event["seq"] < resume["seq"] and (lost or event.get("about") == "ending"))
+
+
 def counted(events: Iterable[Event]) -> list[Event]:
     """The events without the training, and the verdicts on it, that a resume undid."""
     kept: list[Event] = []
     for event in events:
         if event["event"] == "resume":
-            kept = [
-                earlier
-                for earlier in kept
-                if earlier["seq"] <= event["from_seq"] or earlier["event"] not in TRAINING_EVENTS
-                if earlier.get("about") != "ending"
-            ]
+            kept = [earlier for earlier in kept if not undoes(event, earlier)]
         kept.append(event)
     return kept

@@ -1,5 +1,7 @@
 """The names in a run folder, and the writer that owns one."""
 
+import sys
+import time
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -23,6 +25,8 @@ REPORT = "report.html"
 SERIAL_LOG = "serial.log"
 LOCK = ".lock"
 
+_READER_PATIENCE_S = 60
+
 Observer = Callable[[Event], None]
 
 
@@ -31,12 +35,43 @@ def lock_folder(folder: Path) -> FileLock:
     lock = FileLock(folder / LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder} is being written by another pinchlab process") from None
+        deadline = time.monotonic() + _READER_PATIENCE_S
+        while not _acquired(lock):
+            if is_being_written(folder) is not False:
+                raise InputError(f"{folder} is being written by another pinchlab process")
+            if time.monotonic() > deadline:
+                raise InputError(f"a reader holds {folder / LOCK}: end any suspended pinchlab watch")
+            time.sleep(0.01)
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}") from error
     return lock
+
+
+def _acquired(lock: FileLock) -> bool:
+    try:
+        lock.acquire()
+    except Timeout:
+        return False
+    return True
+
+
+def is_being_written(folder: Path) -> bool | None:
+    """Whether a process holds the folder's lock. None if there is no lock to ask.
+
+    Asking shares the lock for an instant, which `lock_folder` tells from a writer and waits out.
+    """
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    try:
+        with (folder / LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
+    return False
 
 
 class RunWriter:
