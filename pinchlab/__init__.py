@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pinchlab.fl_runtime.codecs.protocol import Codec
     from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Strategy, Update
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Aggregate",
     "Axis",
@@ -69,4 +71,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

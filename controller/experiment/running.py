@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from threading import Event
 
+from pinchlab import __version__
 from pinchlab._errors import InputError, Interrupted, PinchlabError
 from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
 from pinchlab.controller.experiment.assembly import Assembly
@@ -22,7 +23,7 @@ from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.checkpoint import read_extra
 
-_LIBRARIES = ("pinchlab", "numpy", "scipy", "torch", "pyzmq", "pyserial")
+_LIBRARIES = ("numpy", "scipy", "torch", "pyzmq", "pyserial")
 _CHANGEABLE_ON_RESUME = (
     *("rig", "server", "adapt", "rounds", "arrivals", "time_limit_s"),
     *("target", "target_accuracy", "stop_at_target", "checkpoint_every_s", "calibration"),
@@ -104,11 +105,12 @@ def refuse_used(folder: Path) -> None:
 
 
 def _manifest(settings: ExperimentSettings) -> Manifest:
+    versions = {"python": platform.python_version(), "pinchlab": __version__}
     return Manifest(
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         seed=settings.seed,
         settings=settings.model_dump(mode="json"),
-        versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        versions=versions | {name: version(name) for name in _LIBRARIES},
         rig=settings.rig_kind,
         uplink=settings.uplink_in_use,
         links=settings.links,

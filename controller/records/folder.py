@@ -40,7 +40,9 @@ def lock_folder(folder: Path) -> FileLock:
             if is_being_written(folder) is not False:
                 raise InputError(f"{folder} is being written by another pinchlab process")
             if time.monotonic() > deadline:
-                raise InputError(f"a reader holds {folder / LOCK}: end any suspended pinchlab watch")
+                raise InputError(
+                    f"a reader holds {folder / LOCK}: end any suspended pinchlab watch"
+                )
             time.sleep(0.01)
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}") from error
