@@ -16,3 +16,5 @@ class Traces:
     client: NDArray[np.str_]
     frequency_hz: Floats
     transmission: NDArray[np.complex128]
+    has_phase: bool = True
+    """If not, `transmission` holds magnitudes alone."""

@@ -50,13 +50,24 @@ def calibrate(
     model: str = "auto",
     loss: str = "robust",
     geometry: Path | str | None = None,
+    frequency_hz: float | None = None,
+    parameter: str | None = None,
 ) -> "Calibration":
-    """Fit the channel model to one or more sweeps or sweep files."""
+    """Fit the channel model to sweeps, measurement files, or folders of them.
+
+    A VNA's levels are its `parameter` (S21), averaged over the band or taken at `frequency_hz`.
+    """
     from pinchlab.calibration.channel.fit import fit_channel
-    from pinchlab.calibration.files.sweeps import read_geometry, read_sweep
+    from pinchlab.calibration.files.measurements import read_measurements
+    from pinchlab.calibration.files.sweeps import read_geometry
     from pinchlab.calibration.sweep import Sweep
 
-    parts = [part if isinstance(part, Sweep) else read_sweep(part) for part in (sweep, *more)]
+    parts = [part for part in (sweep, *more) if isinstance(part, Sweep)]
+    if paths := [Path(part) for part in (sweep, *more) if not isinstance(part, Sweep)]:
+        measured = read_measurements(paths, frequency_hz=frequency_hz, parameter=parameter)
+        parts.insert(
+            len(parts) if isinstance(sweep, Sweep) else 0, measured.sweep_for(frequency_hz)
+        )
     surveyed = read_geometry(geometry) if geometry else None
     return fit_channel(Sweep.merge(parts), model=model, loss=loss, geometry=surveyed)
 

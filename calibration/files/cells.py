@@ -38,7 +38,7 @@ class Column:
         """`key` is what the user says the heading means."""
         spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", key or heading)
         spaced = re.sub(r"(?:b|(?i:bits?))(?:/|_per_)(?i:s)\b", "bps", spaced)
-        words = re.findall(r"[^\W_]+", spaced.lower())
+        words = re.findall(r"[^\W_]+", spaced.lower().replace("°", " deg").replace("∠", "phase "))
         unit = _SPELLED.get(words[-1], words[-1]) if len(words) > 1 else None
         if unit not in UNITS:
             return cls(index, heading.strip(), "_".join(words), None, bool(key))

@@ -8,26 +8,30 @@ from unicodedata import normalize
 
 import numpy as np
 
-from pinchlab._arrays import Floats
-from pinchlab._files import csv_text, unguard_cell, write_atomically
+from pinchlab._files import csv_text, write_atomically
 from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS, Column, is_number
-from pinchlab.calibration.files.table import CLIENT, NAME_RULE, Table, is_name, read_table
+from pinchlab.calibration.files.levels import (
+    LEVELS,
+    Options,
+    Source,
+    find_sources,
+    kind_of,
+    levels_of,
+)
+from pinchlab.calibration.files.table import CLIENT, Table, read_table
 from pinchlab.calibration.sweep import LevelKind, Sweep
 
 MAX_POSITION_M = 1e5
-MAX_LEVEL_DB = 1000.0
 POSITION = ("x", "position", "pos", "x_position", "x_pos", "antenna_position", "distance")
 BANDWIDTH = ("noise_bandwidth", "noise_bw", "rbw")
-LEVELS = ("snr", "level", "power", "rx_power", "power_rx", "prx", "rssi", "s21", "path_loss")
+KNOWN = {*POSITION, *CLIENT, *LEVELS, *BANDWIDTH, "status"}
+EXPECTED = "x_m, client and snr_db"
 _TIME = ("t", "time")
 _NOT_CLIENTS = re.compile(
     r"|(unnamed_\d+|index|idx|id|row|step|stop|sample|notes?|comments?|date|time(stamp)?)"
 )
-_LEVEL_WORD = r"(?:snr|s21|rssi|power|level|dbm|dbfs|db)"
-_LEVEL_WORDS = re.compile(rf"(?<![^\W_]){_LEVEL_WORD}(?![^\W_])", re.IGNORECASE)
 _STATUSES = {"": "ok", "ok": "ok", "nosignal": "no_signal", "clipped": "clipped"}
 _LEVEL_KEYS = {"snr": "snr_db", "dbm": "level_dbm", "relative": "level_db"}
-_LEAST_SNR_DB = -25.0
 
 
 def write_sweep(path: Path | str, sweep: Sweep) -> None:
@@ -53,22 +57,26 @@ def read_sweep(
 
     `level` says what the levels are, where the headings do not.
     """
-    known = {*POSITION, *CLIENT, *LEVELS, *BANDWIDTH, "status"}
-    table = read_table(Path(path), known, "x_m, client and snr_db", columns)
+    return sweep_in(read_table(Path(path), KNOWN, EXPECTED, columns), Options(level))
+
+
+def sweep_in(table: Table, options: Options) -> Sweep:
+    path, notes = table.path, options.notes
+    earlier = len(notes)
     position = table.require(POSITION, "x_m")
     x_m = table.quantity(position, METRES, MAX_POSITION_M)
     client, status, bandwidth = table.find(CLIENT), table.find(["status"]), table.find(BANDWIDTH)
     time = next((c for c in table.columns if c.name in _TIME and c.unit in SECONDS), None)
-    notes: list[str] = []
     others = [c for c in table.columns if c not in (position, client, status, bandwidth, time)]
-    sources = _level_columns(table, others, client, len(np.unique(x_m)) < len(x_m), notes)
+    sources = _level_columns(table, others, client, len(np.unique(x_m)) < len(x_m), options)
 
-    levels_db, below = np.array([_levels(table, column) for column in sources]).transpose(1, 2, 0)
+    read = [levels_of(table, source, notes) for source in sources]
+    levels_db, below = np.array(read).transpose(1, 2, 0)
     statuses = np.where(below, "no_signal", _statuses(table, status)[:, None])
     kept = ~np.isnan(levels_db) | (statuses != "ok")
     rows, which = np.nonzero(kept)
     if not len(rows):
-        raise table.error("no row holds a level", next(iter(sources)))
+        raise table.error("no row holds a level", sources[0].column)
     if blank := kept.size - len(rows):
         notes.append(f"{path}: {blank} blank levels were skipped.")
     table.refuse(np.isnan(x_m) & kept.any(axis=1), "the position is missing", position)
@@ -77,15 +85,15 @@ def read_sweep(
         table.refuse((names == "") & kept[:, 0], "the client is missing", client)
         names = names[rows]
     else:
-        names = np.array(list(sources.values()))[which]
+        names = np.array([source.client or table.name for source in sources])[which]
     hertz = seconds = np.full(len(x_m), np.nan)
     if bandwidth:
         hertz = table.quantity(bandwidth, HERTZ, 1e13)
         table.refuse(hertz <= 0, "a bandwidth must be positive", bandwidth)
     if time:
         seconds = table.quantity(time, SECONDS, 1e13)
-    kind = _kind(table, list(sources), level, levels_db, notes)
-    notes += _lookalikes(path, names.tolist())
+    kind = kind_of(table, sources, levels_db, options)
+    notes += lookalikes(path, names.tolist())
     return Sweep(
         x_m[rows],
         names,
@@ -94,45 +102,45 @@ def read_sweep(
         statuses[kept],
         seconds[rows],
         kind,
-        tuple(notes),
+        tuple(notes[earlier:]),
     )
 
 
 def _level_columns(
-    table: Table, others: list[Column], client: Column | None, repeats: bool, notes: list[str]
-) -> dict[Column, str]:
-    """The columns that hold levels, each with the client that it stands for if no column says."""
-    if client:
-        return {table.require(LEVELS, "snr_db"): ""}
-    if column := table.find(LEVELS):
-        unused = [c.heading for c in others if c != column and not _NOT_CLIENTS.fullmatch(c.name)]
-        if unused:
-            notes.append(
-                f"{table.path}: read as one client, ignoring {', '.join(unused[:8])}. "
-                "If a column names the clients, pass --column client=HEADING."
+    table: Table, others: list[Column], client: Column | None, repeats: bool, options: Options
+) -> list[Source]:
+    others = [c for c in others if not _NOT_CLIENTS.fullmatch(c.name)]
+    if not table.find(LEVELS):
+        others = [column for column in others if not _counts(table, column)]
+        texts = [column for column in others if not any(map(is_number, table.texts(column)))]
+        words = [column for column in texts if all(table.texts(column))]
+        if repeats and words and not client:
+            raise table.error(
+                "holds text, not levels. If it names the clients, pass "
+                f"--column 'client={words[0].heading}'; otherwise remove it",
+                words[0],
             )
-        return {column: table.path.stem.strip()[:100] or "client"}
-    others = [c for c in others if not _NOT_CLIENTS.fullmatch(c.name) and not _counts(table, c)]
-    texts = [column for column in others if not any(map(is_number, table.texts(column)))]
-    if repeats and (words := [column for column in texts if all(table.texts(column))]):
-        raise table.error(
-            "holds text, not levels. If it names the clients, pass "
-            f"--column 'client={words[0].heading}'; otherwise remove it",
-            words[0],
+    sources = find_sources(table, others, options, bare=not client)
+    if not sources:
+        raise table.lacks("snr_db")
+    if client and len(sources) > 1:
+        cause = f"a second level beside {sources[0].column.heading}"
+        raise table.error(f"{cause}; choose with --column level_db=HEADING", sources[1].column)
+    used = {source.column for source in sources} | {s.partner[0] for s in sources if s.partner}
+    unused = ", ".join([column.heading for column in others if column not in used][:8])
+    if unused and not client:
+        options.notes.append(
+            f"{table.path}: read as one client, ignoring {unused}. "
+            "If a column names the clients, pass --column client=HEADING."
+            if len(sources) == 1
+            else f"{table.path}: ignoring columns with no levels: {unused}."
         )
-    numeric = [column for column in others if column not in texts]
-    marked = [column for column in numeric if _LEVEL_WORDS.search(column.heading)]
-    sources: dict[Column, str] = {}
-    for column in marked or numeric:
-        name = unguard_cell(_client_of(column.heading) if marked else column.heading)
-        if not is_name(name):
-            raise table.error(NAME_RULE, column)
-        if name in sources.values():
-            raise table.error(f"a second column for client {name}; rename one", column)
-        sources[column] = name or table.path.stem
-    if unused := [column.heading for column in others if column not in sources]:
-        notes.append(f"{table.path}: ignoring columns with no levels: {', '.join(unused[:8])}.")
-    return sources or {table.require(LEVELS, "snr_db"): ""}
+    if len(sources) > 2 and all(is_number(s.client) for s in sources):
+        options.notes.append(
+            f"{table.path}: the headings {sources[0].client} to {sources[-1].client} are taken as "
+            "clients. If they are positions or frequencies, give each its unit."
+        )
+    return sources
 
 
 def _counts(table: Table, column: Column) -> bool:
@@ -141,26 +149,6 @@ def _counts(table: Table, column: Column) -> bool:
     return cells[0] in ("0", "1") and all(
         cell == str(number) for number, cell in enumerate(cells, int(cells[0]))
     )
-
-
-def _client_of(heading: str) -> str:
-    """The name in a heading such as a_snr_db, "SNR a (dB)" or "a [dBm]"."""
-    tag = rf"[(\[]?{_LEVEL_WORD}(?![^\W_])[)\]]?"
-    heading = re.sub(rf"(?:(?:^|[\s_:/-]+|(?=[(\[])){tag})+$", "", heading, flags=re.IGNORECASE)
-    return re.sub(rf"^(?:{tag}[\s_:/-]*)+", "", heading, flags=re.IGNORECASE).strip()
-
-
-def _levels(table: Table, column: Column) -> tuple[Floats, Floats]:
-    """Levels, and 1 where one is a bound: written <-20, or as -inf when no floor is known."""
-    cells = table.texts(column)
-    below = np.array([cell.startswith("<") for cell in cells])
-    level_db = table.numbers(column, [cell.lstrip("<=") for cell in cells] if below.any() else None)
-    if column.name == "path_loss":
-        level_db = -level_db
-    silent = np.isneginf(level_db)
-    level_db[silent] = np.nan
-    table.refuse(np.abs(level_db) > MAX_LEVEL_DB, "not a level in dB", column)
-    return level_db, (below | silent) * 1.0
 
 
 def _statuses(table: Table, column: Column | None) -> np.typing.NDArray[np.str_]:
@@ -173,44 +161,7 @@ def _statuses(table: Table, column: Column | None) -> np.typing.NDArray[np.str_]
     return statuses
 
 
-def _kind(
-    table: Table, sources: list[Column], given: LevelKind | None, level_db: Floats, notes: list[str]
-) -> LevelKind:
-    kinds = {}
-    for column in sources:
-        words = {word.lower() for word in _LEVEL_WORDS.findall(f"{column.name} {column.unit}")}
-        kind: LevelKind | None = None
-        if "dbm" in words:
-            kind = "dbm"
-        elif "snr" in words:
-            kind = "snr"
-        elif words - {"db"} or column.name in LEVELS:
-            kind = "relative"
-        if words & {"lin", "linear"} or column.name.endswith(("_lin", "_linear")):
-            raise table.error("levels must be in dB, not linear", column)
-        if kind == "relative" and not (column.unit or given or np.any(level_db < 0)):
-            raise table.error(
-                "the unit is ambiguous, and these could be linear values; put dB or dBm in the "
-                "heading, or pass --level",
-                column,
-            )
-        kinds[kind] = column
-    if given:
-        if contrary := kinds.keys() & {"snr", "dbm"} - {given}:
-            raise table.error(f"the heading contradicts --level {given}", kinds[contrary.pop()])
-        return given
-    if len(kinds) > 1:
-        first, second, *_ = kinds.values()
-        raise table.error(f"not the same kind of level as {first.heading}", second)
-    if stated := next(iter(kinds)):
-        return stated
-    low = not np.any(level_db > _LEAST_SNR_DB)
-    taken = "relative dB, being too low for an SNR" if low else "SNR in dB"
-    notes.append(f"{table.path}: the levels are taken as {taken}; --level says otherwise.")
-    return "relative" if low else "snr"
-
-
-def _lookalikes(path: Path | str, names: list[str]) -> list[str]:
+def lookalikes(path: Path | str, names: list[str]) -> list[str]:
     first: dict[str, str] = {}
     return [
         f"{path}: {twin} and {name} are taken as two clients."

@@ -1,13 +1,11 @@
-"""Tables as labs save them: one reader for sweeps, geometry and timings."""
+"""Tables as labs save them: one reader for text and workbooks, whatever they hold."""
 
-import csv
 import io
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,25 +13,25 @@ import numpy as np
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab._files import read_text, unguard_cell
+from pinchlab._words import name_list
+from pinchlab.calibration.files import workbook
 from pinchlab.calibration.files.cells import (
     BLANKS,
     UNITS,
     Column,
     decimal_marks,
-    is_number,
     parse_number,
 )
+from pinchlab.calibration.files.dialects import with_plain_header
+from pinchlab.calibration.files.layout import Recogniser, columns_of, find_header, rows_after
 
 MAX_BYTES = 128 * 2**20
-MAX_CELLS = 12_000_000
-MAX_TITLE_LINES = 200
 CLIENT = ("client", "client_id", "client_name", "name", "node", "receiver", "rx", "device", "user")
 NAME_RULE = "a name is at most 100 printable characters"
 
 _SEPARATORS = ",;\t| "
-_COMMENT = re.compile(r'[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|!|//)|"# ')  # but not #DIV/0!
+_UNIT_CELLS = UNITS | BLANKS | {"deg", "degrees", "°", "rad", "lin", "mw"}
 _SUMMARIES = ("total", "sum", "mean", "average")
-_LONGEST_HEADER = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +46,8 @@ class Table:
     cells: list[Sequence[str]]
     renamable: bool
     """Whether the command that reads it has a --column option."""
+    name: str
+    """For a client that the table does not name."""
 
     def error(self, cause: str, column: Column | None = None, row: int | None = None) -> InputError:
         place = f"{self.path}, line {self.header_line if row is None else self.lines[row]}"
@@ -76,9 +76,12 @@ class Table:
     def require(self, names: Collection[str], usual: str) -> Column:
         if column := self.find(names):
             return column
+        raise self.lacks(usual)
+
+    def lacks(self, usual: str) -> InputError:
         headings = ", ".join(column.heading for column in self.columns[:20])
         other_way = f", or pass --column {usual}=HEADING" * self.renamable
-        raise self.error(f"no column {usual} among: {headings}. Rename one{other_way}")
+        return self.error(f"no column {usual} among: {headings}. Rename one{other_way}")
 
     def texts(self, column: Column) -> list[str]:
         return [cell.strip() for cell in self.cells[column.index]]
@@ -97,11 +100,15 @@ class Table:
     def numbers(self, column: Column, cells: Sequence[str] | None = None) -> Floats:
         """The column's numbers, with NaN for blanks. `cells` replaces the column's own."""
         cells = self.cells[column.index] if cells is None else cells
-        if "," not in self._marks and "_" not in "".join(cells):
+        joined = "".join(cells)
+        if "_" not in joined and not (self._has_commas and "," in self._marks):
             with suppress(ValueError):
                 return np.array([float(cell or "nan") for cell in cells])
-        semicolons = self.separator == ";" and "," in "".join(cells)
+        semicolons = self.separator == ";" and "," in joined
         marks = decimal_marks(_sample(cells)) or self._marks or {"," if semicolons else "."}
+        if marks == {","} and "." not in joined and "_" not in joined:
+            with suppress(ValueError):
+                return np.array([float(cell.replace(",", ".") or "nan") for cell in cells])
         values: dict[str, float] = {}
         for row, cell in enumerate(cells):
             if cell not in values:
@@ -124,6 +131,10 @@ class Table:
         return values / scale
 
     @cached_property
+    def _has_commas(self) -> bool:
+        return any("," in "".join(cells) for cells in self.cells)
+
+    @cached_property
     def _marks(self) -> set[str]:
         return decimal_marks(_sample([*chain.from_iterable(map(_sample, self.cells))]))
 
@@ -142,23 +153,33 @@ def read_table(
     expected: str,
     renames: Mapping[str, str] | None = None,
     renamable: bool = True,
+    also: Recogniser | None = None,
 ) -> Table:
     """Read the table whose header has `known` column names.
 
     `renames` maps a key such as x_mm to the heading that the file uses for it.
+    `also` picks out other headings that mark a header.
     """
     keys = {heading.strip().lower(): key for key, heading in (renames or {}).items()}
-    lines = io.StringIO(read_text(path, MAX_BYTES), newline=None).readlines()
-    header = _find_header(lines, known, keys)
-    if header is None:
+    file, sheet = workbook.split_sheet(path)
+    pages, separators = _pages(file, sheet)
+    headers = {
+        place: header
+        for place, lines in pages.items()
+        if (header := find_header(lines, known, also, keys, separators))
+    }
+    if not headers:
         other_way = ", or name the file's own columns with --column KEY=HEADING" * renamable
         raise InputError(
-            f"{path}{', line 1' if lines else ' is empty'}: found no header with the columns "
-            f"{expected}. Add one{other_way}"
+            f"{path}{', line 1' if any(pages.values()) else ' is empty'}: found no header with "
+            f"the columns {expected}. Add one{other_way}"
         )
-    number, separator, headings = header
-    numbers, rows = _rows(path, lines, number, separator, headings)
-    if rows and {cell.strip(" ()[]").lower() for cell in rows[0]} <= UNITS | BLANKS:
+    if len(headers) > 1:
+        choices = name_list([f"'{place}'" for place in headers])
+        raise InputError(f"{path}: several sheets hold such a table; pass one or more of {choices}")
+    ((path, (number, separator, headings)),) = headers.items()
+    numbers, rows = rows_after(path, pages[path], number, separator, headings)
+    if rows and {cell.strip(" ()[]").lower() for cell in rows[0]} <= _UNIT_CELLS:
         units = zip_longest(headings, rows.pop(0), fillvalue="")
         headings = [_with_unit(heading, unit) for heading, unit in units]
         del numbers[0]
@@ -173,82 +194,24 @@ def read_table(
                 hint = "; decimal commas need semicolons between cells" if separator == "," else ""
                 raise InputError(f"{path}, line {line}: {len(row)} cells, {width} headings{hint}")
             row[:] = (row + [""] * width)[:width]
-    columns = _columns(headings, keys)
-    return Table(
-        path, separator, number, columns, numbers, list(zip(*rows, strict=True)), renamable
-    )
+    columns = columns_of(headings, keys)
+    cells: list[Sequence[str]] = list(zip(*rows, strict=True))
+    name = (sheet or file.stem).strip()[:100] or "client"
+    return Table(path, separator, number, columns, numbers, cells, renamable, name)
+
+
+def _pages(file: Path, sheet: str | None) -> tuple[dict[Path, list[str]], str]:
+    """The lines of a text or of each sheet, and the separators that they may use."""
+    if (suffix := file.suffix.lower()) in workbook.OTHER_SUFFIXES:
+        raise InputError(f"{file}: a {suffix} workbook cannot be read; save it as .xlsx or CSV")
+    if suffix in workbook.SUFFIXES:
+        sheets = workbook.read_sheets(file, sheet)
+        return {Path(f"{file}#{name}"): with_plain_header(sheets[name]) for name in sheets}, ","
+    lines = io.StringIO(read_text(file, MAX_BYTES), newline=None).readlines()
+    return {file: with_plain_header(lines)}, _SEPARATORS
 
 
 def _with_unit(heading: str, cell: str) -> str:
     unit = cell.strip(" ()[]")
-    adds = heading and unit.lower() in UNITS and unit.lower() != Column.of(0, heading).unit
+    adds = heading and unit.lower() not in {*BLANKS, Column.of(0, heading).unit}
     return f"{heading} ({unit})" if adds else heading
-
-
-def _columns(headings: list[str], keys: Mapping[str, str]) -> list[Column]:
-    return [Column.of(i, text, keys.get(text.strip().lower())) for i, text in enumerate(headings)]
-
-
-def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _rows(
-    path: Path, lines: list[str], after: int, separator: str, headings: list[str]
-) -> tuple[list[int], list[list[str]]]:
-    number = done = after
-
-    def uncommented() -> Iterator[str]:
-        nonlocal number
-        for line in chain(islice(lines, after, None), ["\n", "\n"]):
-            number += 1
-            if not _COMMENT.match(line):
-                yield line
-
-    numbers, rows = [], []
-    try:
-        for row in _split(uncommented(), separator):
-            if row and number > len(lines):
-                raise csv.Error("a quotation mark is never closed")
-            # Files that were joined repeat their header.
-            if row != headings and "".join(row).strip():
-                numbers.append(number)
-                rows.append(row)
-            if len(rows) * len(headings) > MAX_CELLS:
-                raise csv.Error(f"more than the limit of {MAX_CELLS:,} cells")
-            done = number
-    except csv.Error as error:
-        raise InputError(f"{path}, line {done + 1}: {error}") from error
-    return numbers, rows
-
-
-def _find_header(
-    lines: list[str], known: Collection[str], keys: Mapping[str, str]
-) -> tuple[int, str, list[str]] | None:
-    """The line, separator and headings of the last line with a known name before the numbers."""
-    top = [line[:_LONGEST_HEADER] for line in lines[: MAX_TITLE_LINES + 30]]
-    filled = [number for number, line in enumerate(top) if re.search(r"\w", line)]
-    best, best_rank, data_from = None, (False, False, 0, 0), MAX_TITLE_LINES + 1
-    for at, number in enumerate(filled):
-        if number >= data_from:
-            break
-        # NumPy writes its header as a comment.
-        comment = _COMMENT.match(top[number])
-        below = [n for n in filled[at + 1 :] if not _COMMENT.match(top[n])][:2]
-        for separator in _SEPARATORS:
-            headings = next(_split([top[number][comment.end() if comment else 0 :]], separator), [])
-            hits = [column.index for column in _columns(headings, keys) if column.name in known]
-            if not hits or len(headings) < 2:
-                continue
-            rows = {n: next(_split([top[n]], separator)) for n in below}
-            data = [
-                n for n in below if any(is_number(rows[n][i]) for i in hits if i < len(rows[n]))
-            ]
-            rank = (bool(data), not comment, number if data else 0, len(hits))
-            if rank > best_rank and (data or not (comment or separator == " ")):
-                best, best_rank = (number + 1, separator, headings), rank
-                # Under a title, the first row may be a header with a client named 001.
-                data_from = data[-1 if len(hits) == 1 else 0] if data else data_from
-    return best

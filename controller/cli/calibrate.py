@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from pinchlab._errors import InputError
+from pinchlab._words import name_list
 from pinchlab.controller.cli.calibration_text import show_calibration, show_latency
+from pinchlab.controller.cli.measurement_options import (
+    FILES_HELP,
+    ColumnOption,
+    FrequencyOption,
+    LevelOption,
+    ParameterOption,
+    check_outputs,
+    parse_columns,
+    read_given,
+)
 from pinchlab.controller.cli.output import JsonFlag, print_json, warn
 
 if TYPE_CHECKING:
@@ -16,18 +27,11 @@ commands = typer.Typer()
 
 Model = Literal["auto", "friis", "guided", "log_distance", "measured"]
 Loss = Literal["robust", "linear"]
-Level = Literal["snr", "dbm", "relative"]
-_KEYS = (
-    *("x_m", "client", "snr_db", "level_dbm", "path_loss_db", "noise_bandwidth_hz", "status"),
-    *("t_s", "u_m", "r_m", "bits", "bytes", "upload_s", "compute_s", "emulated", "together"),
-)
 
 
 @commands.command()
 def calibrate(
-    sweeps: Annotated[
-        list[Path] | None, typer.Argument(metavar="SWEEP.csv...", help="Sweeps to merge and fit.")
-    ] = None,
+    sweeps: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help=FILES_HELP)] = None,
     geometry: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Surveyed u_m and r_m, held fixed.")
     ] = None,
@@ -35,13 +39,10 @@ def calibrate(
     loss: Annotated[Loss, typer.Option(help="linear is least squares in dB.")] = "robust",
     pattern: Annotated[bool, typer.Option("--pattern", help="Fit the antenna's pattern.")] = False,
     ceiling: Annotated[bool, typer.Option("--ceiling", help="Fit an SNR ceiling.")] = False,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=HEADING", help="Read a column as this key, as in x_mm=Pos."),
-    ] = None,
-    level: Annotated[
-        Level | None, typer.Option(help="What the levels are, if the headings do not say.")
-    ] = None,
+    column: ColumnOption = None,
+    level: LevelOption = None,
+    frequency_hz: FrequencyOption = None,
+    parameter: ParameterOption = None,
     timings: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Timed uploads, for the latency model.")
     ] = None,
@@ -58,24 +59,24 @@ def calibrate(
 ) -> None:
     """Fit each client's position and gain, and the guide's loss, to measured sweeps."""
     from pinchlab.calibration.channel.fit import fit_channel
-    from pinchlab.calibration.files.sweeps import read_sweep
     from pinchlab.calibration.files.timings import read_timings
     from pinchlab.calibration.link.fit import fit_latency
     from pinchlab.calibration.link.model import Link
-    from pinchlab.calibration.sweep import Sweep
 
-    columns, sweeps = _columns(column or []), sweeps or []
+    columns, sweeps = parse_columns(column), sweeps or []
     _check_files(sweeps, [geometry, timings], out, plot, bandwidth_hz)
     calibration = latency = None
     if sweeps:
-        sweep = Sweep.merge(read_sweep(path, columns, level) for path in sweeps)
+        measured = read_given(sweeps, column, level, frequency_hz, parameter)
+        check_outputs([out, plot], [*measured.files])
+        sweep = measured.sweep_for(frequency_hz)
         surveyed = _surveyed(geometry, columns, sweep, sweeps) if geometry else None
         try:
             calibration = fit_channel(
                 sweep, model=model, loss=loss, geometry=surveyed, pattern=pattern, ceiling=ceiling
             )
         except InputError as error:
-            raise InputError(f"{', '.join(map(str, sweeps))}: {error}") from error
+            raise InputError(f"{name_list([*map(str, sweeps)])}: {error}") from error
     if timings and bandwidth_hz:
         uploads = read_timings(timings, bandwidth_hz, calibration, columns)
         latency = fit_latency(uploads, Link(bandwidth_hz))
@@ -100,19 +101,6 @@ def calibrate(
         show_latency(latency)
 
 
-def _columns(options: list[str]) -> dict[str, str]:
-    from pinchlab.calibration.files.cells import Column
-
-    pairs = [option.partition("=") for option in options]
-    for key, equals, heading in pairs:
-        if not key.strip() or not heading.strip():
-            given = key + equals + heading
-            raise InputError(f"--column {given}: expected KEY=HEADING, such as x_mm=Position")
-        if Column.of(0, key).name not in {Column.of(0, known).name for known in _KEYS}:
-            raise InputError(f"--column {key}: unknown key; the keys are {', '.join(_KEYS)}")
-    return {key.strip(): heading for key, _, heading in pairs}
-
-
 def _check_files(
     sweeps: list[Path],
     tables: list[Path | None],
@@ -127,13 +115,7 @@ def _check_files(
         raise InputError("--timings and --bandwidth-hz (the link's) go together")
     if bandwidth_hz is not None and not 1 <= bandwidth_hz <= 1e13:
         raise InputError(f"--bandwidth-hz must be from 1 to 1e13, not {bandwidth_hz:g}")
-    inputs = [path.resolve() for path in (*sweeps, *tables) if path]
-    for output in filter(None, (out, plot)):
-        if output.is_dir():
-            raise InputError(f"{output} is a folder; name a file")
-        if output.resolve() in inputs:
-            raise InputError(f"{output} is also read or written by this command; name another file")
-        inputs.append(output.resolve())
+    check_outputs([out, plot], [*sweeps, *tables])
     if plot:
         from pinchlab.controller.reporting.figures.style import figure_format
 

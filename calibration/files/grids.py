@@ -1,0 +1,160 @@
+"""Tables with a column for each position, or for each frequency."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from pinchlab._errors import InputError
+from pinchlab.calibration.files.cells import HERTZ, METRES, Column, is_number
+from pinchlab.calibration.files.exports import is_frequency
+from pinchlab.calibration.files.names import length_in, metres_of
+from pinchlab.calibration.files.sweeps import POSITION
+from pinchlab.calibration.files.table import CLIENT, Table
+
+_FREQUENCY = re.compile(r"(?:f ?= ?)?(\d[\d.,]*(?:e\+?\d+)?) ?_?([kmg]?hz)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rearranged(Table):
+    """A table with its cells moved about, whose errors name their places in the file."""
+
+    original: Table
+    from_row: dict[int, Sequence[int | None]]
+    from_column: dict[int, Sequence[int]]
+
+    def error(self, cause: str, column: Column | None = None, row: int | None = None) -> InputError:
+        if column is None:
+            return self.original.error(cause)
+        at = self.original.columns[self.from_column[column.index][row or 0]]
+        return self.original.error(cause, at, self.from_row[column.index][row or 0])
+
+
+def position_headings(columns: Sequence[Column]) -> list[Column]:
+    """Headings such as 125mm, or plain numbers after a corner that gives their unit."""
+    found = [column for column in columns if length_in(column.heading)]
+    if len(found) < 2 and _corner_unit(columns[0]):
+        found = [column for column in columns[1:] if is_number(column.heading)]
+    return found if len(found) > 1 and not is_number(columns[0].heading) else []
+
+
+def upright(table: Table) -> Table:
+    """The same data with a row for each position, and frequency if there are any."""
+    position = table.find(POSITION)
+    if position and any(map(is_number, table.texts(position))):
+        bands = [column for column in table.columns if _FREQUENCY.fullmatch(column.heading)]
+        return _by_frequency(table, bands) if len(bands) > 1 else table
+    if not (stops := position_headings(table.columns)):
+        if sum(is_number(column.heading) for column in table.columns) > 2:
+            raise table.error("if the columns are positions, give each its unit, as in 125mm")
+        return table
+    unit = _corner_unit(table.columns[0]) or ""
+    lengths = [length_in(stop.heading) or length_in(stop.heading + unit) for stop in stops]
+    labels = [
+        column for column in table.columns if column not in stops and any(table.texts(column))
+    ]
+    for column in table.columns:
+        if (column in stops and not lengths[stops.index(column)]) or (
+            column in labels and (is_number(column.heading) or column.index > stops[0].index)
+            and any(map(is_number, table.texts(column)))
+        ):  # fmt: skip
+            raise table.error("expected a position with its unit, as in 125mm", column)
+    found = [length for length in lengths if length]
+    places = [f"{table.path}, line {table.header_line}, column {stop.heading}" for stop in stops]
+    x_m = list(map(repr, metres_of(found, places)))
+    rests = [(n.string[: n.start()] + n.string[n.end() :]).strip(" _@") for n in found]
+    corner = Column.of(0, re.split(r"\s*[\\/]\s*", table.columns[0].heading)[0])
+    labels = [corner if column.index == 0 and is_frequency(corner) else column for column in labels]
+    if any(map(is_frequency, labels)) or len(set(rests)) > 1:
+        return _stacked(table, labels, stops, Column.of(0, "x_m"), x_m, rests)
+    return _turned(table, labels, stops, x_m, rests[0])
+
+
+def _corner_unit(corner: Column) -> str | None:
+    last = Column.of(0, re.split(r"[\\/]", corner.heading)[-1])
+    return last.unit if last.name in POSITION and last.unit in METRES else None
+
+
+def _by_frequency(table: Table, bands: list[Column]) -> Table:
+    matches = [match for band in bands if (match := _FREQUENCY.fullmatch(band.heading))]
+    hertz = [
+        repr(float(table.numbers(band, [match[1]])[0]) / HERTZ[match[2].lower()])
+        for band, match in zip(bands, matches, strict=True)
+    ]
+    labels = [c for c in (table.find(POSITION), table.find(CLIENT)) if c]
+    return _stacked(table, labels, bands, Column.of(0, "frequency_hz"), hertz, [""] * len(bands))
+
+
+def _turned(
+    table: Table, labels: list[Column], stops: list[Column], x_m: list[str], rest: str
+) -> Table:
+    """Each row's label becomes a heading, so that it is understood as any heading is."""
+    rows = range(len(table.lines))
+    if not labels and len(rows) > 1:
+        raise table.error("the rows need a first column that names their receivers")
+    label = table.find(CLIENT) or (labels[-1] if labels else None)
+    names = table.names(label) if label else ["dB"]
+    if label:
+        table.refuse([not name for name in names], "the client is missing", label)
+    if label and label.name in CLIENT:
+        named = [replace(label, name="client")]
+        return _stacked(table, named, stops, Column.of(0, "x_m"), x_m, [rest] * len(stops))
+    headings = ["x_m", *(f"{name} {rest}".strip() for name in names)]
+    cells = [x_m, *([table.cells[stop.index][row] for stop in stops] for row in rows)]
+    from_row = {index: [row] * len(stops) for index, row in enumerate([None, *rows])}
+    from_column = {index: [stop.index for stop in stops] for index in from_row}
+    columns = [Column.of(index, heading) for index, heading in enumerate(headings)]
+    return _rearranged(table, columns, cells, dict(from_row), dict(from_column))
+
+
+def _stacked(
+    table: Table,
+    labels: list[Column],
+    stops: list[Column],
+    axis: Column,
+    values: list[str],
+    rests: list[str],
+) -> Table:
+    """One block of rows for each of `values`, and a level column for each of `rests`."""
+    blocks: dict[tuple[str, int], dict[str, Column]] = {}
+    for stop, value, rest in zip(stops, values, rests, strict=True):
+        repeat = 0
+        while rest in blocks.setdefault((value, repeat), {}):
+            repeat += 1
+        blocks[value, repeat][rest] = stop
+    kinds = list(dict.fromkeys(rests))
+    for block in blocks.values():
+        if lacking := [rest for rest in kinds if rest not in block]:
+            cause = f"this position has no column for {lacking[0] or 'the level'}, as others do"
+            raise table.error(cause, next(iter(block.values())))
+    count = len(table.lines)
+    sources = [[block[rest] for block in blocks.values()] for rest in kinds]
+    sources = [sources[0], *([label] * len(blocks) for label in labels), *sources]
+    cells: list[Sequence[str]] = [
+        [cell for column in source for cell in table.cells[column.index]] for source in sources
+    ]
+    cells[0] = [value for value, _ in blocks for _ in range(count)]
+    columns = [axis, *labels, *(Column.of(0, rest or "dB") for rest in kinds)]
+    return _rearranged(
+        table,
+        [replace(column, index=index) for index, column in enumerate(columns)],
+        cells,
+        dict.fromkeys(range(len(columns)), [*range(count)] * len(blocks)),
+        {
+            n: np.repeat([c.index for c in source], count).tolist()
+            for n, source in enumerate(sources)
+        },
+    )
+
+
+def _rearranged(
+    table: Table,
+    columns: list[Column],
+    cells: Sequence[Sequence[str]],
+    from_row: dict[int, Sequence[int | None]],
+    from_column: dict[int, Sequence[int]],
+) -> Table:
+    kept = {field.name: getattr(table, field.name) for field in fields(Table)}
+    kept |= {"columns": columns, "cells": list(cells), "lines": [0] * len(cells[0])}
+    return _Rearranged(**kept, original=table, from_row=from_row, from_column=from_column)

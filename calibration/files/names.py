@@ -1,0 +1,187 @@
+"""Positions and receivers in the names of files, such as hornA/x=0125mm_run2.s2p."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinchlab._errors import InputError
+from pinchlab._words import name_list
+from pinchlab.calibration.files.cells import METRES, decimal_marks, parse_number
+
+_START, _END = r"(?<![^\W_])", r"(?![^\W_])"
+_LENGTH = re.compile(
+    r"(?:(?<![^\W\d_])(?P<label>x[ _]?pos|position|pos|distance|dist|x|at|(?-i:[dz])(?=[=\d]))"
+    r"[ _]?[=:]?[ _]?)?"
+    r"(?P<minus>(?:(?<![^\W_])(?<![ -]-)[-\u2212]|(?<![a-z])(?:minus|neg)_?))?\+?"
+    r"(?P<number>(?:(?<![^\W_])\.)?\d+(?:[.,p]\d+)*)[ _-]?"
+    r"(?P<unit>mm|cm|m)(?:(?![^\W\d_])|(?-i:(?<=m)(?!Hz|W)(?=[A-Z])))",
+    re.IGNORECASE,
+)
+_OTHER_LENGTH = re.compile(r"(?:[a-z]=|(?<![a-z])(?:gap|height|length|cable)[ _-]?)$", re.I)
+_FREQUENCY = re.compile(rf"(?:{_START}f(?:req)?=?)?\d+(?:[.,p]\d+)?[ _]?[kmgt]?hz", re.IGNORECASE)
+_OCCASION = re.compile(
+    r"(?<![\d.,])(?:20\d\d([-_.]?)(?:0[1-9]|1[0-2])\1[0-3]\d|[0-3]\d([-.])[0-3]\d\2(?:20)\d\d)"
+    r"(?:[T _-][0-2]\d([-_.:]?)[0-5]\d(?:\3[0-5]\d)?(?![\d.,p]|[ _-]?[cm]))?(?!\d)"
+    rf"|{_START}(?:run|rep|repeat|take|trial|try)[ _-]?\d+(?![\d.,]|p\d|[ _-]?[cm]?m{_END})"
+    rf"|\(\d+\)|{_START}(?:copy|repeat|again){_END}",
+    re.IGNORECASE,
+)
+_GAP = "\0"
+_INDEX = "or list the files in a table with the columns file, x_mm and client, and pass that"
+_LEAST_COUNTED = 3
+
+
+@dataclass(frozen=True)
+class Place:
+    x_m: float
+    client: str
+
+
+def length_in(text: str) -> re.Match[str] | None:
+    """The one number with a unit of length in a heading."""
+    found = list(_LENGTH.finditer(text))
+    return found[0] if len(found) == 1 else None
+
+
+def metres_of(lengths: Sequence[re.Match[str]], places: Sequence[object]) -> list[float]:
+    """Together, since one number's decimal comma explains another's."""
+    numbers = [length["number"].lower().replace("p", ".") for length in lengths]
+    marks, values = decimal_marks(numbers), []
+    for length, number, place in zip(lengths, numbers, places, strict=True):
+        try:
+            value = parse_number(number, None, marks) / METRES[length["unit"].lower()]
+        except ValueError as error:
+            raise InputError(f"{place}: {error}") from error
+        values.append(-value if length["minus"] else value)
+    return values
+
+
+def places_of(paths: Sequence[Path], notes: list[str]) -> list[Place]:
+    """Folders below the one that all the files share count as part of a name."""
+    whole = [Path(os.path.abspath(path)) for path in paths]
+    root = Path(os.path.commonpath([path.parent for path in whole]))
+    names = [path.relative_to(root).with_suffix("").as_posix() for path in whole]
+    occasions = [" ".join(match[0] for match in _OCCASION.finditer(name)) for name in names]
+    names = [_OCCASION.sub(_GAP, name) for name in names]
+    if len({tuple(_FREQUENCY.findall(name)) for name in names}) == 1:
+        names = [_FREQUENCY.sub(_GAP, name) for name in names]
+    lengths = _positions(paths, names)
+    _check_unambiguous(paths, lengths)
+    x_m = metres_of(lengths, paths)
+    rests = [
+        f"{length.string[: length.start()]}\n{length.string[length.end() :]}" for length in lengths
+    ]
+    rests = _without_counters(rests, x_m)
+    _check_numbered(paths, rests)
+    clients = [_tidy(rest) or root.name or "client" for rest in rests]
+    _check_receivers(paths, clients, x_m, notes)
+    if len(varying := sorted(set(occasions) - {""})) + ("" in occasions) > 1:
+        notes.append(f"{name_list(varying)} in the files' names: taken as repeats, not receivers.")
+    return list(map(Place, x_m, clients))
+
+
+def _positions(paths: Sequence[Path], names: list[str]) -> list[re.Match[str]]:
+    choices = []
+    for path, name in zip(paths, names, strict=True):
+        found = [
+            length
+            for length in _LENGTH.finditer(name)
+            if length["label"] or not _OTHER_LENGTH.search(name[: length.start()])
+        ]
+        if not found:
+            raise InputError(
+                f"{path}: the name holds no position with a unit (m, cm or mm). Name it like "
+                f"hornA_125mm{path.suffix}, {_INDEX}"
+            )
+        # A lone capital M may be megahertz.
+        found = [length for length in found if length["unit"] != "M"] or found
+        named = [length for length in found if re.match("x|p", length["label"] or "", re.I)]
+        choices.append(named or found)
+    if len(set(map(len, choices))) == 1:
+        fields = list(zip(*choices, strict=True))
+        varying = [field for field in fields if len({length[0] for length in field}) > 1]
+        if len(varying or fields) == 1:
+            return list((varying or fields)[0])
+    path, found = max(zip(paths, choices, strict=True), key=lambda pair: len(pair[1]))
+    raise InputError(
+        f"{path}: {name_list([length[0] for length in found])} could each be the position. "
+        f"Write x= before the right one, {_INDEX}"
+    )
+
+
+def _check_unambiguous(paths: Sequence[Path], lengths: list[re.Match[str]]) -> None:
+    befores = [length.string[: length.start("number")] for length in lengths]
+    # In horn_2_125mm the 2 is no whole part, since nobody states microns.
+    short = all(len(length["number"]) < 3 or length["unit"].lower() != "mm" for length in lengths)
+    dashed = {bool(re.search(r"[^\W_]-$", before)) for before in befores}
+    for path, length, before in zip(paths, lengths, befores, strict=True):
+        number, unit = length["number"], length["unit"].lower()
+        whole = re.search(r"(?:(?<![^\W_])|(?<![a-z])(?:x|pos))\d{1,4}[ _-]$", before, re.I)
+        glued = before[-1:].isalpha() and not (length["label"] or length["minus"])
+        if (
+            (whole and number.isdigit() and short and (unit != "cm" or _all_short(lengths)))
+            or re.search(r"\de[-+]?$", before, re.IGNORECASE)
+            or length.string[length.end() :][:1].isdigit()
+            or (glued and unit != "m" and not number.isdigit())
+            or (len(dashed) > 1 and re.search(r"(?<![a-z])(?:x|pos)-$", before, re.IGNORECASE))
+        ):
+            raise InputError(
+                f"{path}: the position is ambiguous, since what stands next to {number}{unit} may "
+                f"be part of it. Write it like x=1.25m or x=-5mm, {_INDEX}"
+            )
+
+
+def _all_short(lengths: list[re.Match[str]]) -> bool:
+    return all(len(length["number"]) < 3 for length in lengths)
+
+
+def _without_counters(rests: list[str], x_m: list[float]) -> list[str]:
+    """Drop numbers that never recur at another position: they count files, or tell the time."""
+    parts = [re.split(r"(\d+(?:[-:.]\d\d(?!\d))*)", rest) for rest in rests]
+    alike = defaultdict(list)
+    for row, pieces in enumerate(parts):
+        alike[tuple(pieces[::2])].append(row)
+    for rows in alike.values():
+        if len({x_m[row] for row in rows}) < _LEAST_COUNTED:
+            continue
+        for field in range(1, len(parts[rows[0]]), 2):
+            seen = {(parts[row][field], x_m[row]) for row in rows}
+            if len(seen) == len(dict(seen)):
+                for row in rows:
+                    parts[row][field] = _GAP
+    return ["".join(pieces) for pieces in parts]
+
+
+def _check_numbered(paths: Sequence[Path], rests: list[str]) -> None:
+    numbers = [re.search(r"\n[ _-]+(\d+)$", rest) for rest in rests]
+    if len({number[1] if number else "" for number in numbers}) > 1:
+        path, digits = next((p, n[1]) for p, n in zip(paths, numbers, strict=True) if n)
+        raise InputError(
+            f"{path}: the {digits} after the position may be a repeat or a receiver. "
+            f"Write run{digits} or rx{digits}, {_INDEX}"
+        )
+
+
+def _tidy(rest: str) -> str:
+    pieces = (piece.strip(" _-.,=@") for piece in re.split(rf"[{_GAP}\n/]", rest))
+    return "_".join(dict.fromkeys(filter(None, pieces)))
+
+
+def _check_receivers(
+    paths: Sequence[Path], clients: list[str], x_m: list[float], notes: list[str]
+) -> None:
+    stops = defaultdict(set)
+    for client, x in zip(clients, x_m, strict=True):
+        stops[client].add(x)
+    lone = [client for client in stops if len(stops[client]) == 1]
+    if len(set(x_m)) < _LEAST_COUNTED or not lone:
+        return
+    if len(lone) == len(stops):
+        raise InputError(
+            f"{paths[0]}: less their positions, the names give the receivers {name_list(lone)}, "
+            f"each at one position. Give one receiver's files one name, {_INDEX}"
+        )
+    notes.append(f"The files' names give receivers with only one position: {name_list(lone)}.")
