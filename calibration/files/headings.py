@@ -30,7 +30,7 @@ _FORMS: dict[Form, str] = {
 }
 _SNR_WORDS = r"snr|s21|rssi|power|level|dbm|dbfs|db"
 _DECIBELS = r"dbm|dbfs|db|log|logmag\d*|mlog"
-_RELATIVE = r"rssi|power|level|dbfs|gain|transmission|logmag\d*|mlog"
+_RELATIVE = r"rssi|power|prx|level|dbfs|gain|transmission|logmag\d*|mlog"
 _PARAMETER = r"s_?\(?([1-9])[,_]?([1-9])\)?"
 _TAGS = "|".join(
     [_PARAMETER, *_FORMS.values(), _SNR_WORDS, _DECIBELS, _RELATIVE, r"tr(?:c|ace)\d+"]
@@ -72,7 +72,8 @@ def meanings_of(columns: Sequence[Column]) -> dict[Column, Meaning]:
 def _meaning(column: Column, numbered: bool) -> Meaning:
     text = f"{column.name}_{column.unit or ''}" if column.renamed else column.heading
     text = _JOINS.sub("_", text).replace("°", "deg").replace("∠", "phase ").replace("|", " ")
-    form = next((form for form, words in _FORMS.items() if _find(words, text)), "level")
+    forms = [form for form, words in _FORMS.items() if _find(words, text)]
+    form: Form = forms[0] if forms else "level"
     snr = bool(_find("snr", text))
     if snr and not _find(rf"{_LOSS}|phase|lin|linear|stdev|std|uncertainty", text):
         form = "level"  # short words such as "re" and "il" may be clients

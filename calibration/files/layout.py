@@ -96,7 +96,7 @@ def _last_header(
     """The line, separator and headings of the last line with a known name before the numbers."""
     top = [line[:_LONGEST_HEADER] for line in lines[: MAX_TITLE_LINES + 30]]
     filled = [number for number, line in enumerate(top) if re.search(r"\w", line)]
-    best, best_rank, data_from = None, (False, False, 0, 0), MAX_TITLE_LINES + 1
+    best, best_rank, data_from = None, (False, False, 0, False, 0), MAX_TITLE_LINES + 1
     for at, number in enumerate(filled):
         if number >= data_from:
             break
@@ -113,7 +113,9 @@ def _last_header(
             data = [
                 n for n in below if any(is_number(rows[n][i]) for i in hits if i < len(rows[n]))
             ]
-            rank = (bool(data), not comment, number if data else 0, len(hits))
+            # Split at spaces, "S21 (dB), S21 (deg)" has more known names, but too many cells.
+            fits = any(len(rows[n]) == len(headings) for n in data)
+            rank = (bool(data), not comment, number if data else 0, fits, len(hits))
             if rank > best_rank and (data or not (comment or separator == " ")):
                 best, best_rank = (number + 1, separator, headings), rank
                 # Under a title, the first row may be a header with a client named 001.

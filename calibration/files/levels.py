@@ -73,7 +73,10 @@ def find_sources(
         raise table.error(no_parameter(lacking[0], sorted(map(str, ported - {*lacking}))))
     if ported and not lacking:
         chosen = [column for column in chosen if usable[column].form != "loss"] or chosen
-    chosen = (chosen or list(usable)) if bare else [c for c in chosen if usable[c].kind]
+    if bare:
+        chosen = chosen or list(usable)
+    else:
+        chosen = [column for column in chosen if usable[column].kind or not usable[column].client]
     if not chosen:
         _refuse_other(table, meanings)
     return _one_a_client(table, chosen, meanings, options)
@@ -210,7 +213,7 @@ def _in_db(table: Table, source: Source, values: Floats) -> Floats:
 def kind_of(table: Table, sources: list[Source], level_db: Floats, options: Options) -> LevelKind:
     kinds, given = {}, options.level
     for column, meaning, *_ in sources:
-        kind = meaning.kind or ("relative" if column.name in LEVELS else None)
+        kind = meaning.kind
         unclear = kind == "relative" and meaning.form in ("level", "loss") and not meaning.in_db
         if unclear and not (given or np.any(level_db < 0)):
             raise table.error(

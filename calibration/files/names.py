@@ -21,6 +21,7 @@ _LENGTH = re.compile(
     re.IGNORECASE,
 )
 _OTHER_LENGTH = re.compile(r"(?:[a-z]=|(?<![a-z])(?:gap|height|length|cable)[ _-]?)$", re.I)
+_WHOLE_PART = re.compile(rf"(?:{_START}|(?<![a-z])(?:x|pos|d|z))\d{{1,4}}[ _-]$", re.IGNORECASE)
 _FREQUENCY = re.compile(rf"(?:{_START}f(?:req)?=?)?\d+(?:[.,p]\d+)?[ _]?[kmgt]?hz", re.IGNORECASE)
 _OCCASION = re.compile(
     r"(?<![\d.,])(?:20\d\d([-_.]?)(?:0[1-9]|1[0-2])\1[0-3]\d|[0-3]\d([-.])[0-3]\d\2(?:20)\d\d)"
@@ -114,15 +115,16 @@ def _positions(paths: Sequence[Path], names: list[str]) -> list[re.Match[str]]:
 
 def _check_unambiguous(paths: Sequence[Path], lengths: list[re.Match[str]]) -> None:
     befores = [length.string[: length.start("number")] for length in lengths]
-    # In horn_2_125mm the 2 is no whole part, since nobody states microns.
-    short = all(len(length["number"]) < 3 or length["unit"].lower() != "mm" for length in lengths)
+    wholes = [_WHOLE_PART.search(before) for before in befores]
+    # In horn_2_125mm the 2 is a whole part only if all the numbers could be decimals.
+    digits = {len(length["number"]) for length in lengths}
+    decimals = max(digits) < 3 or (digits == {3} and len({w[0] for w in wholes if w}) > 1)
     dashed = {bool(re.search(r"[^\W_]-$", before)) for before in befores}
-    for path, length, before in zip(paths, lengths, befores, strict=True):
+    for path, length, before, whole in zip(paths, lengths, befores, wholes, strict=True):
         number, unit = length["number"], length["unit"].lower()
-        whole = re.search(r"(?:(?<![^\W_])|(?<![a-z])(?:x|pos))\d{1,4}[ _-]$", before, re.I)
         glued = before[-1:].isalpha() and not (length["label"] or length["minus"])
         if (
-            (whole and number.isdigit() and short and (unit != "cm" or _all_short(lengths)))
+            (whole and number.isdigit() and (decimals or unit == "m"))
             or re.search(r"\de[-+]?$", before, re.IGNORECASE)
             or length.string[length.end() :][:1].isdigit()
             or (glued and unit != "m" and not number.isdigit())
@@ -132,10 +134,6 @@ def _check_unambiguous(paths: Sequence[Path], lengths: list[re.Match[str]]) -> N
                 f"{path}: the position is ambiguous, since what stands next to {number}{unit} may "
                 f"be part of it. Write it like x=1.25m or x=-5mm, {_INDEX}"
             )
-
-
-def _all_short(lengths: list[re.Match[str]]) -> bool:
-    return all(len(length["number"]) < 3 for length in lengths)
 
 
 def _without_counters(rests: list[str], x_m: list[float]) -> list[str]:

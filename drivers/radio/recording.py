@@ -14,8 +14,9 @@ from pinchlab.drivers.radio.settings import MIN_SAMPLES
 _LEAST_SHARE_READ = 0.9
 # Bytes in these formats can pass for complex64, and would give a figure that means nothing.
 _OTHER_FORMATS = re.compile(
-    r"\.(np[yz]|mat|wav|csv|txt|json|ya?ml|h5|gz|zip|c[siu](8|16|32)|sc(8|16)|[cf]{2}64|c128|f32)"
+    r"\.(np[yz]|mat|wav|csv|txt|json|ya?ml|h5|c[siu](8|16|32)|sc(8|16)|[cf]{2}64|c128|f32)"
 )
+_PACKED = re.compile(r"\.(t?gz|t?xz|t?bz2|zip|zst|lz4|lzma|7z|rar|tar)")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,25 @@ class Recording:
         return 2 * np.dtype(self.component).itemsize
 
 
+def refuse_containers(path: Path) -> None:
+    """Samples are read in place, a slice at a time, so they must lie in a file as they are."""
+    suffix, sigmf = path.suffix.lower(), ".sigmf" in path.name.lower()
+    if suffix == ".sigmf-collection":
+        raise InputError(
+            "a SigMF collection lists recordings, and holds no samples; "
+            "name the .sigmf-meta file of one of them"
+        )
+    if _PACKED.fullmatch(suffix) and sigmf:
+        raise InputError(
+            f"a SigMF recording packed as {suffix} cannot be read in place; "
+            "unpack it, and name its .sigmf-meta file"
+        )
+    if _PACKED.fullmatch(suffix):
+        raise InputError(f"a {suffix} file is not raw complex64; unpack it")
+
+
 def open_raw(path: Path) -> Recording:
+    refuse_containers(path)
     if _OTHER_FORMATS.fullmatch(path.suffix.lower()):
         raise InputError(
             f"a {path.suffix} file is not raw complex64; convert it, or describe it with SigMF"

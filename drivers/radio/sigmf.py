@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pinchlab._errors import InputError
 from pinchlab._files import read_text
 from pinchlab._settings import validate
-from pinchlab.drivers.radio.recording import Recording, size_of
+from pinchlab.drivers.radio.recording import Recording, refuse_containers, size_of
 from pinchlab.drivers.radio.settings import Hertz
 
 MAX_METADATA_BYTES = 64 * 2**20
@@ -76,6 +76,7 @@ class _Metadata(_Section):
 
 
 def open_sigmf(path: Path) -> Recording:
+    refuse_containers(path)
     if path.suffix.lower() == ".sigmf":
         return _open_archive(path)
     meta_path = path.with_suffix(".sigmf-meta")
