@@ -106,7 +106,7 @@ def _start(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
 
 def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     from pinchlab.controller.cli.progress import RunProgress
-    from pinchlab.controller.cli.summary import print_summary
+    from pinchlab.controller.cli.summary import print_next_step, print_summary
     from pinchlab.controller.records.run import load_run
 
     progress = RunProgress()
@@ -117,8 +117,7 @@ def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     except (PinchlabError, OSError):
         if progress.started:
             stopped = load_run(folder)
-            if stopped.table("reading") or stopped.table("plan"):
-                stderr.print(f"The work so far is saved. To go on: pinchlab resume {folder}")
+            print_next_step(stopped)
             if as_json:
                 # A full disk may have kept the outcome from being recorded.
                 unrecorded = stopped.manifest.outcome == "running"

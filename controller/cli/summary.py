@@ -2,36 +2,49 @@
 
 from collections.abc import Iterator
 
-from pinchlab.controller.cli.output import stdout
+from pinchlab._words import count, seconds
+from pinchlab.controller.cli.output import stderr, stdout
 from pinchlab.controller.records.folder import REPORT
-from pinchlab.controller.records.run import Run, metrics_of
+from pinchlab.controller.records.run import Run
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.story import Story
 from pinchlab.controller.settings.goal import shown
 
 
 def print_summary(finished: Run) -> None:
-    for label, text in _lines(Evidence.of(finished)):
-        stdout.print(f"{label:<8} {text}")
+    before = None
+    for label, text in _lines(Evidence.of(finished).story):
+        stdout.print(f"{'' if label == before else label:<8} {text}")
+        before = label
 
 
-def _lines(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    run = evidence.run
-    summary, timed = run.summary, "timed" if run.manifest.measured else "emulated"
-    yield "Rig", f"{summary['rig']}, with a {summary['uplink']} uplink ({timed})"
-    if evidence.policy:
-        yield "Policy", evidence.policy
-    yield "Antenna", ("" if evidence.account.travel_m else "x = ") + evidence.whereabouts
-    steps = f"{summary['steps']} {'arrivals' if evidence.asynchronous else 'rounds'}"
-    goal, metrics = run.manifest.goal, metrics_of(summary)
-    score = goal.show(metrics.get(goal.metric))
-    yield goal.title, f"{score} after {steps} and {summary['train_s']:.1f} s"
-    if others := [name for name in run.manifest.main_metrics if name != goal.metric]:
-        yield "Also", ", ".join(f"{name} {shown(name, metrics.get(name))}" for name in others)
-    if evidence.round_times_s:
-        predicted_s, actual_s = evidence.round_times_s
-        yield "Round", f"{actual_s:.3f} s; the model predicted {predicted_s:.3f} s"
-    if "rare_accuracy" in summary["metrics"]:
-        yield "Rare", f"{summary['metrics']['rare_accuracy']:.1%} accuracy on the rare labels"
-    for index, claim in enumerate(evidence.claims):
-        yield "" if index else "Gain", f"{claim.topic}: {claim.value} ({claim.note})"
-    yield "Report", str(run.folder / REPORT)
+def print_next_step(stopped: Run) -> None:
+    """Where nothing was measured, the error says it all."""
+    if (story := Evidence.of(stopped).story).next_step and story.account.saved_work:
+        stderr.print(story.next_step)
+
+
+def _lines(story: Story) -> Iterator[tuple[str, str]]:
+    manifest, account = story.manifest, story.account
+    yield "Trained", story.subject.brief
+    steps = count(account.steps, "arrival" if account.asynchronous else "round")
+    yield "Trained", f"for {steps} and {seconds(account.train_s)}"
+    yield "Rig", f"{manifest.rig}, with a {manifest.uplink} uplink ({story.timed})"
+    if manifest.policy:
+        yield "Policy", manifest.policy
+    results = {"Antenna": story.antenna, "Round": story.round_time}
+    for label, result in (results | {manifest.goal.title: story.learning}).items():
+        if result:
+            yield label, f"{result.value} ({result.note})"
+    others = {name: account.score(name) for name in manifest.main_metrics[1:]}
+    if others:
+        yield "Also", ", ".join(f"{k} {shown(k, v.mean if v else None)}" for k, v in others.items())
+    if rare := story.rare:
+        yield "Rare", f"{rare.value} accuracy on the rare labels ({rare.note})"
+    if story.subject.rare:
+        yield "Rare", story.subject.rare
+    for claim in story.gains:
+        yield "Gain", f"{claim.topic}: {claim.value} ({claim.note})"
+    for alert in story.alerts:
+        yield "Caution", alert
+    yield "Report", str(story.folder / REPORT)

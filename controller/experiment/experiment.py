@@ -15,6 +15,7 @@ from pinchlab.controller.measuring.probe import Prober
 from pinchlab.controller.measuring.proof import TRIES, Prover
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.folder import CHECKPOINT, MODEL
+from pinchlab.controller.records.manifest import Trained
 from pinchlab.controller.settings.experiment import SweepSettings
 from pinchlab.fl_runtime.learning.task import Task
 
@@ -38,8 +39,10 @@ class Experiment:
         meter, standing, training = self.meter, self.standing, self.training
         folder = training.writer.folder
         rig_state = training.restore() if (folder / CHECKPOINT).exists() else None
+        self._record_task()
         meter.begin("join", len(standing.planner.room.channel.sources))
         self.wait_for_clients()
+        self._record_task()
         meter.begin("home")
         began_s, measured_s = meter.rig.full_scale_s, None
         meter.rig.home()
@@ -53,6 +56,23 @@ class Experiment:
             training.stepper.antenna.moved_by_the_rig(parked=True)
         training.run(measured_s)
         self.task.save_model(folder / MODEL, training.federation.weights)
+
+    def _record_task(self) -> None:
+        task, writer = self.task, self.training.writer
+        shares = {name: task.label_counts(name) for name in writer.manifest.links}
+        reported = self.training.federation.label_counts
+        trained = Trained(
+            samples=sum(map(sum, shares.values())),
+            labels=task.classes,
+            parameters=task.layout.parameters.stop,
+            rare_labels=task.settings.data.labels_counted_rare,
+            rare_clients=task.rare_clients,
+            unlike_their_shares=tuple(
+                name for name, share in shares.items() if tuple(reported.get(name, share)) != share
+            ),
+        )
+        if trained != writer.manifest.trained:
+            writer.update(trained=trained)
 
     def _prepare(self) -> None:
         label_counts = dict(self.training.federation.label_counts)

@@ -3,13 +3,27 @@
 from pathlib import PurePath
 from typing import Any, Literal
 
-from pinchlab._settings import Document
+from pinchlab._settings import Document, Settings
 from pinchlab.calibration.channel.model import Typed
 from pinchlab.controller.settings.experiment import PolicySettings, Uplink
 from pinchlab.controller.settings.goal import Goal, is_regression, loss_of, main_metrics
 from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
+from pinchlab.fl_runtime.settings import DataSettings, ModelSettings
 
 Outcome = Literal["running", "completed", "interrupted", "failed"]
+
+
+class Trained(Settings):
+    """What was trained, where the settings leave it to the data, a default or a draw."""
+
+    samples: int
+    """Of all the clients' shares together."""
+    labels: int
+    parameters: int
+    rare_labels: tuple[int, ...] = ()
+    rare_clients: tuple[str, ...] = ()
+    unlike_their_shares: tuple[str, ...] = ()
+    """The clients that reported other labels: those of their own data, or false ones."""
 
 
 class Manifest(Document):
@@ -22,6 +36,8 @@ class Manifest(Document):
     uplink: Uplink
     links: dict[str, LinkKind]
     devices: dict[str, Any] = {}  # noqa: RUF012
+    trained: Trained | None = None
+    """None in the runs of early releases, and until the rig is open."""
     outcome: Outcome = "running"
     """Still `running` after a kill or a power cut."""
     error: str | None = None
@@ -49,6 +65,32 @@ class Manifest(Document):
         """The name of the user's own policy, if the run had one."""
         policy = PolicySettings(**self.settings.get("policy", {}))
         return PurePath(policy.name).name if policy.is_own else None
+
+    @property
+    def sample_size(self) -> int | None:
+        """K."""
+        return self.settings["strategy"].get("sample_size")  # type: ignore[no-any-return]
+
+    @property
+    def data(self) -> DataSettings:
+        """Not checked again, since its files need not be on this host."""
+        return DataSettings.model_construct(**self.settings.get("data", {}))
+
+    @property
+    def model(self) -> ModelSettings:
+        return ModelSettings.model_construct(**self.settings.get("model", {}))
+
+    @property
+    def codec(self) -> dict[str, Any]:
+        return dict(self.settings.get("codec") or {"name": "none"})
+
+    @property
+    def rare_labels(self) -> tuple[int, ...]:
+        return self.trained.rare_labels if self.trained else tuple(self.data.labels_counted_rare)
+
+    @property
+    def rare_clients(self) -> tuple[str, ...]:
+        return tuple((self.trained or self.data).rare_clients)
 
     @property
     def target_accuracy(self) -> float | None:

@@ -14,6 +14,8 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.scores import late_score
+from pinchlab.controller.records.scores import metrics_of as metrics_of
 from pinchlab.controller.settings.goal import Goal
 
 
@@ -46,7 +48,9 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """What `pinchlab run --json` prints. Null stands for what the run did not reach."""
         rounds, last_test, plan = self.table("round"), self.last("evaluate"), self.last("plan")
-        travel = self.table("travel")
+        travel, tests = self.table("travel"), self.table("evaluate")
+        scores = {name: late_score(tests, name) for name in metrics_of(last_test)}
+        predicted_s = [r["predicted_s"] for r in rounds if r["predicted_s"] is not None]
         return {
             "format_version": self.manifest.format_version,
             "outcome": self.manifest.outcome,
@@ -62,10 +66,11 @@ class Run:
             "q": plan.get("q"),
             "accuracy": last_test.get("accuracy"),
             "metrics": last_test.get("metrics", {}),
+            "mean_metrics": {name: score.mean for name, score in scores.items() if score},
             "steps": last_test.get("step"),
             "train_s": last_test.get("train_s"),
             "time_to_target_s": time_to(self, self.manifest.goal),
-            "predicted_round_time_s": fmean(r["predicted_s"] for r in rounds) if rounds else None,
+            "predicted_round_time_s": fmean(predicted_s) if predicted_s else None,
             "measured_round_time_s": fmean(r["duration_s"] for r in rounds) if rounds else None,
             "lost_clients": _lost_clients(self.events),
             "warnings": list(dict.fromkeys(entry["message"] for entry in self.table("warning"))),
@@ -89,12 +94,6 @@ def _lost_clients(events: list[Event]) -> dict[str, str]:
             newest[name] = event
             on_trial.discard(name)
     return {name: event["reason"] for name, event in newest.items() if event["event"] == "leave"}
-
-
-def metrics_of(test: Event) -> dict[str, Any]:
-    """Every metric of a test or a summary. Each holds the accuracy apart, null in a regression."""
-    accuracy = {} if test.get("accuracy") is None else {"accuracy": test["accuracy"]}
-    return {**accuracy, **test.get("metrics", {})}
 
 
 def time_to(run: Run, goal: Goal) -> float | None:

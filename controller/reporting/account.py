@@ -1,94 +1,170 @@
-"""A run's time and travel, summed an event at a time, for the report and the live page alike."""
+"""The one account of a run, kept an event at a time, so that it also serves a run in progress.
 
+`Account` has the numbers. `story.Story` puts them into the words of the console, the report and
+the live page: what was trained, the results, the gains, the cautions and the next step.
+"""
+
+import re
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable
-from functools import reduce
+from operator import itemgetter
 from typing import NamedTuple
 
-from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.events import Event, undoes
+from pinchlab.controller.records.scores import Score, late_score
+from pinchlab.controller.reporting.pace import Pace, Replay, Round, pace_of, replay_of
 
-TOLERATED_MISS = 0.1
-"""How far rounds may be from their prediction, as a share of it, before the model is in doubt."""
-
-
-class Replay(NamedTuple):
-    """The run's own draws, as it served them and as an antenna at the centre would have.
-
-    Times are means for a round. The centre's is the model's, so it is set against the longer of the
-    model's time and the run's: neither a gloomy model nor a slow rig can then add to the gain.
-    """
-
-    rounds: int
-    centre_s: float
-    predicted_s: float
-    taken_s: float
-    between_s: float
-    """Spent outside the rounds, on readings and moves that a fixed antenna does without."""
-
-    @property
-    def cost_s(self) -> float:
-        return max(self.predicted_s, self.taken_s) + self.between_s
-
-    @property
-    def factor(self) -> float:
-        return self.centre_s / self.cost_s
-
-    @property
-    def confirmed(self) -> bool:
-        """Whether the model was right where it could be checked."""
-        return abs(self.taken_s / self.predicted_s - 1) <= TOLERATED_MISS
+# Released logs tell these warnings from others by their words alone.
+_SLIPPED = re.compile(r"may have slipped")
+_UNPROVED = re.compile(r"position is unproved|no position can be proved|times are in doubt")
 
 
-class Account(NamedTuple):
-    measured_s: float | None = None
-    """The rig's time before training. None if it was not recorded."""
-    swept: bool = False
-    training: bool = False
-    travel_m: float = 0.0
-    rounds_s: float = 0.0
-    between_s: float = 0.0
-    """A round's share of the training time that no round took, as of the last test."""
-    replayed: int = 0
-    """The rounds that have a time at the centre. The sums below are theirs."""
-    centre_s: float = 0.0
-    predicted_s: float = 0.0
-    taken_s: float = 0.0
+def doubts_position(warning: str) -> bool:
+    return bool(_SLIPPED.search(warning) or _UNPROVED.search(warning))
+
+
+class Progress(NamedTuple):
+    seq: int = -1
+    steps: int = 0
+    train_s: float = 0.0
+
+
+class Account:
+    """It takes a resume in its stride: the training that was undone counts no more."""
+
+    def __init__(self) -> None:
+        self.stage: str | None = None
+        self.measured_s: float | None = None
+        """The rig's time before training. None if it was not recorded."""
+        self.swept = False
+        self.training = False
+        self.asynchronous = False
+        self.saved_work = False
+        """Whether a resume would find anything to go on from."""
+        self.parked_m: list[float] = []
+        """The places where it was parked, and then trained."""
+        self.unproved_m: float | None = None
+        """Where it was last sent, until a proof lets training begin there."""
+        self.slipped = False
+        """The radios contradicted the carriage, and nothing set that right."""
+        self.unchecked = False
+        """Some position could not be checked."""
+        self.rounds: list[Round] = []
+        self.tests: list[Event] = []
+        self.decisions: list[Event] = []
+        self.notices: list[Event] = []
+        """The warning, leave, refused and resume events."""
+        self._progress = [Progress()]
+        self._travel = [(-1, 0.0)]
+        self._silent: set[str] = set()
+        self._looks = 0, 0
+        """How many rounds had been run at the last two looks at the SNRs."""
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "Account":
-        return reduce(cls.after, events, cls())
+        account = cls()
+        for event in events:
+            account.after(event)
+        return account
+
+    @property
+    def steps(self) -> int:
+        """Rounds or arrivals, also those since the last test."""
+        return self._progress[-1].steps
+
+    @property
+    def train_s(self) -> float:
+        return self._progress[-1].train_s
+
+    @property
+    def travel_m(self) -> float:
+        return self._travel[-1][1]
+
+    @property
+    def pace(self) -> Pace | None:
+        return pace_of(self.rounds)
 
     @property
     def replay(self) -> Replay | None:
-        if not (rounds := self.replayed):
-            return None
-        means_s = self.centre_s / rounds, self.predicted_s / rounds, self.taken_s / rounds
-        return Replay(rounds, *means_s, self.between_s)
+        return replay_of(self.rounds, self.tests[-1] if self.tests else None)
+
+    @property
+    def warnings(self) -> Counter[str]:
+        return Counter(each["message"] for each in self.notices if each["event"] == "warning")
+
+    def score(self, metric: str) -> Score | None:
+        return late_score(self.tests, metric)
 
     def after(self, event: Event) -> "Account":
+        """Takes in the next event, and returns itself."""
         match event["event"]:
-            case "stage" if not self.training and event["name"] == "sweep":
-                return self._replace(swept=True)
-            case "stage" if not self.training and event["name"] == "train":
-                return self._replace(training=True, measured_s=event.get("measured_s"))
+            case "stage":
+                self._begin(event)
+            case "reading":
+                self._read(event)
+            case "plan":
+                self.saved_work, self.asynchronous = True, event.get("q", {}) is None
+            case "move":
+                self.unproved_m = event["x_m"]
             case "travel":
-                return self._replace(travel_m=self.travel_m + abs(event["to_m"] - event["from_m"]))
+                leg_m = abs(event["to_m"] - event["from_m"])
+                self._travel.append((event["seq"], self.travel_m + leg_m))
             case "round":
-                return self._with_round(event)
-            case "evaluate" if self.rounds_s:
-                outside_s = max(event["train_s"] - self.rounds_s, 0.0)
-                return self._replace(between_s=outside_s / event["step"])
+                self.rounds.append(Round.of(event, self._silent))
+                self._advance(event, event["round"])
+            case "arrival":
+                self._advance(event, self.steps + self.asynchronous)
+            case "evaluate":
+                self.tests.append(event)
+                self._advance(event, event["step"])
+            case "decision":
+                self._decide(event)
+            case "warning" | "leave" | "refused" | "resume":
+                self._notice(event)
         return self
 
-    def _with_round(self, event: Event) -> "Account":
-        taken_s, predicted_s = event["duration_s"], event["predicted_s"]
-        summed = self._replace(rounds_s=self.rounds_s + taken_s)
-        if not (predicted_s and event.get("centre_s")):
-            return summed
-        # A round that lost a client may have ended early, which is no gain.
-        least_s = predicted_s if event["dropped"] else 0.0
-        return summed._replace(
-            replayed=self.replayed + 1,
-            centre_s=self.centre_s + event["centre_s"],
-            predicted_s=self.predicted_s + predicted_s,
-            taken_s=self.taken_s + max(taken_s, least_s),
-        )
+    def _begin(self, stage: Event) -> None:
+        self.stage = stage["name"]
+        self.swept |= self.stage == "sweep" and not self.training
+        if self.stage == "train":
+            self._settle()
+            if not self.training:
+                self.training, self.measured_s = True, stage.get("measured_s")
+
+    def _settle(self) -> None:
+        if self.unproved_m is not None:
+            self.parked_m.append(self.unproved_m)
+            self.unproved_m = None
+
+    def _advance(self, event: Event, steps: int) -> None:
+        self._settle()
+        self._progress.append(Progress(event["seq"], steps, event.get("train_s", self.train_s)))
+
+    def _read(self, reading: Event) -> None:
+        self.saved_work = True
+        self._silent = {name for name, snr_db in reading["snr_db"].items() if snr_db is None}
+        if len(self.rounds) != self._looks[1]:
+            self._looks = self._looks[1], len(self.rounds)
+
+    def _decide(self, decision: Event) -> None:
+        """A change came at some time since the look before, so those rounds had a stale model."""
+        self.decisions.append(decision)
+        if decision["action"] != "move":
+            since = self._looks[self._looks[1] != len(self.rounds)]
+            self.rounds[since:] = [each._replace(overtaken=True) for each in self.rounds[since:]]
+
+    def _notice(self, event: Event) -> None:
+        self.notices.append(event)
+        if event["event"] == "warning":
+            self.slipped |= bool(_SLIPPED.search(event["message"]))
+            self.unchecked |= bool(_UNPROVED.search(event["message"]))
+        elif event["event"] == "resume":
+            self._undo(event)
+
+    def _undo(self, resume: Event) -> None:
+        for events in (self.tests, self.decisions, self.notices):
+            events[:] = [each for each in events if not undoes(resume, each)]
+        for rows in (self._progress, self._travel, self.rounds):
+            del rows[bisect_right(rows, max(resume["from_seq"], -1), key=itemgetter(0)) :]
+        self._looks = len(self.rounds), len(self.rounds)

@@ -1,64 +1,23 @@
 """The report's opening: what the run found, in words and in a few large numbers."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from pinchlab._words import change, count, distance, metres, percent, seconds, sentence
+from pinchlab._words import change, count, distance, metres, percent, seconds
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.page import Point, Tile
-from pinchlab.controller.reporting.provenance import emulation
+from pinchlab.controller.reporting.page import Point
 
 
 def answer(evidence: Evidence) -> list[Point]:
+    story = evidence.story
     points = [
         Point("The policy", _policy(evidence)),
         Point("The antenna", _placement(evidence)),
-        *(Point(claim.topic, claim.text) for claim in evidence.claims),
-        Point("Model against run", _prediction(evidence)),
         Point("Learning", _learning(evidence)),
-        Point("What was real", " ".join(emulation(evidence))),
+        Point("Model against run", _prediction(evidence)),
+        *(Point(claim.topic, claim.text) for claim in story.gains),
+        Point("What was real", evidence.what_was_real),
     ]
     return [point for point in points if point.text]
-
-
-def ending(evidence: Evidence) -> str:
-    """Empty for a completed run."""
-    manifest = evidence.run.manifest
-    stage = evidence.run.last("stage").get("name")
-    when = f"in its {stage.replace('_', ' ')} stage" if stage else "before its first stage"
-    endings = {
-        "interrupted": f"The run was interrupted {when}.",
-        "failed": f"The run failed {when}: {sentence(manifest.error or 'no cause was recorded')}",
-        "running": f"The run has not ended: it is still going, or it was killed {when}.",
-    }
-    if manifest.outcome not in endings:
-        return ""
-    return f"{endings[manifest.outcome]}\nThis report covers only what was done by then."
-
-
-def tiles(evidence: Evidence) -> list[list[Tile]]:
-    """A row for what happened, and one for the gain."""
-    found = [*_antenna_tile(evidence)]
-    if evidence.round_times_s:
-        predicted_s, actual_s = evidence.round_times_s
-        label = "Round time" + (", emulated" if evidence.timed == "emulated" else "")
-        found.append(Tile(label, seconds(actual_s), f"predicted: {seconds(predicted_s)}"))
-    if evidence.tests:
-        last = evidence.tests[-1]
-        note = f"after {seconds(last['train_s'])}"
-        found.append(Tile(evidence.goal.title, evidence.last_score, note))
-        if (rare := last["metrics"].get("rare_accuracy")) is not None:
-            found.append(Tile("On rare labels", percent(rare), "accuracy at the last test"))
-    return [found, [Tile(claim.topic, claim.value, claim.note) for claim in evidence.claims]]
-
-
-def _antenna_tile(evidence: Evidence) -> Iterator[Tile]:
-    guide = f"a {evidence.run.manifest.guide.length_m:g} m guide"
-    if travel_m := evidence.account.travel_m:
-        yield Tile("Antenna", distance(travel_m), f"travelled along {guide}")
-    elif move := evidence.run.last("move"):
-        yield Tile("Antenna", metres(move["x_m"]), f"on {guide}")
 
 
 def _policy(evidence: Evidence) -> str:
@@ -83,17 +42,15 @@ def _travel(evidence: Evidence) -> str:
 def _placement(evidence: Evidence) -> str:
     if evidence.account.travel_m:
         return _travel(evidence)
-    run, plan = evidence.run, evidence.plan
-    moves = [move["x_m"] for move in run.table("move")]
-    if not moves:
+    run, plan, story = evidence.run, evidence.plan, evidence.story
+    if not story.antenna:
         if plan:
             return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
         stops = count(sum(r["purpose"] == "sweep" for r in run.table("reading")), "stop")
         return f"No position has been chosen. The sweep made {stops}."
-    guide = f"{metres(moves[-1])} from the feed of a {run.manifest.guide.length_m:g} m guide"
-    sentences = [f"It parked {guide}."]
-    if len(moves) > 1 and metres(moves[0]) != metres(moves[-1]):
-        sentences = [f"It began at {metres(moves[0])} and ended {guide}."]
+    if story.position_refuted or evidence.account.unproved_m is not None:
+        return story.antenna.text
+    sentences = [story.antenna.text]
     if (placement := run.manifest.placement) == "follow":
         if plan and plan.following and not plan.following.follows:
             sentences.append("The plan found that following the uploads was not worth it.")
@@ -101,25 +58,19 @@ def _placement(evidence: Evidence) -> str:
         sentences.append(f"The settings pinned it there (placement: {placement}).")
     elif plan and plan.x_sd_m is not None:
         sentences.append(f"The fit leaves the best place uncertain by ±{plan.x_sd_m:.2g} m (1 sd).")
-    if plan and metres(plan.x_m) != metres(moves[-1]):
+    if plan and metres(plan.x_m) != story.antenna.value:
         sentences.append(f"The newest plan is {metres(plan.x_m)}.")
     return " ".join(sentences)
 
 
 def _prediction(evidence: Evidence) -> str:
-    if evidence.round_times_s:
-        predicted_s, actual_s = evidence.round_times_s
-        return (
-            f"A round took {seconds(actual_s)} on average over "
-            f"{count(len(evidence.rounds), 'round')} ({evidence.timed}), "
-            f"{change(actual_s, predicted_s, 'less', 'more')} than the {seconds(predicted_s)} "
-            f"that the model predicted for the clients drawn.{_by_design(evidence)}"
-        )
+    if round_time := evidence.story.round_time:
+        return round_time.text + _by_design(evidence)
     plan, rate = evidence.plan, evidence.arrivals_per_s
     if evidence.policy or not (plan and plan.arrivals_per_s and rate):
         return ""
     text = (
-        f"Updates arrived at {rate:.3g} a second ({evidence.timed}), "
+        f"Updates arrived at {rate:.3g} a second ({evidence.story.timed}), "
         f"{change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
         f"{1 / plan.step_s:.3g} predicted.{_by_design(evidence)}"
     )
@@ -130,7 +81,7 @@ def _prediction(evidence: Evidence) -> str:
 
 
 def _by_design(evidence: Evidence) -> str:
-    if not evidence.clock_outknows_model:
+    if not evidence.story.clock_outknows_model:
         return ""
     return (
         " They differ by design: the clock follows the mock's true link, "
@@ -139,19 +90,10 @@ def _by_design(evidence: Evidence) -> str:
 
 
 def _learning(evidence: Evidence) -> str:
-    if not evidence.tests:
-        return ""
-    last, summary, goal = evidence.tests[-1], evidence.run.summary, evidence.goal
-    steps = count(last["step"], "arrival" if evidence.asynchronous else "round")
-    text = (
-        f"Test {goal.metric} was {evidence.last_score} after {steps} and "
-        f"{seconds(last['train_s'])} of training."
-    )
-    if (rare := last["metrics"].get("rare_accuracy")) is not None:
-        it = "it" if goal.metric == "accuracy" else "the accuracy"
-        text += f" On the rare labels {it} was {percent(rare)}."
-    if goal.level is not None:
-        reached_s = summary["time_to_target_s"]
+    story, goal = evidence.story, evidence.goal
+    sentences = [each.text for each in (story.learning, story.rare) if each]
+    if sentences and goal.level is not None:
+        reached_s = evidence.run.summary["time_to_target_s"]
         outcome = "not reached" if reached_s is None else f"first met at {seconds(reached_s)}"
-        text += f" The target of {goal.show(goal.level)} was {outcome}."
-    return text
+        sentences.append(f"The target of {goal.show(goal.level)} was {outcome}.")
+    return " ".join(sentences)

@@ -10,8 +10,6 @@ from typing import Any
 from pinchlab._errors import InputError
 from pinchlab._words import NOTHING, name_list, percent, seconds
 from pinchlab.controller.records.run import load_run, metrics_of, time_to
-from pinchlab.controller.reporting.answer import ending
-from pinchlab.controller.reporting.cautions import findings
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.run import draw_compared_learning
 from pinchlab.controller.reporting.page import (
@@ -22,7 +20,7 @@ from pinchlab.controller.reporting.page import (
     naming_missing_keys,
     plot,
 )
-from pinchlab.controller.reporting.provenance import Badge, badges, emulation
+from pinchlab.controller.reporting.provenance import Badge, badges
 from pinchlab.controller.settings.goal import Goal
 
 MOST_RUNS = 50
@@ -51,7 +49,7 @@ def _page(runs: Runs) -> Page:
     tests = {name: evidence.tests for name, evidence in runs.items() if evidence.tests}
     caveats = [("In the comparison", list(_caveats(runs, goal)))]
     caveats += [
-        (name, [*ending(evidence).splitlines()[:1], *findings(evidence)])
+        (name, [*filter(None, [evidence.story.ending]), *evidence.cautions])
         for name, evidence in runs.items()
     ]
     points = [Point("Speed", _race(reached_s, goal, why)), *_realness(runs)]
@@ -104,7 +102,7 @@ def _race(reached_s: dict[str, float | None], common: Goal, why: str) -> str:
 def _realness(runs: Runs) -> list[Point]:
     groups: dict[str, list[str]] = {}
     for name, evidence in runs.items():
-        groups.setdefault(" ".join(emulation(evidence)), []).append(name)
+        groups.setdefault(evidence.what_was_real, []).append(name)
     if len(groups) == 1:
         return [Point("What was real", *groups)]
     return [Point(f"What was real in {name_list(names)}", text) for text, names in groups.items()]
@@ -117,7 +115,7 @@ def _results(runs: Runs, reached_s: dict[str, float | None], goal: Goal) -> Tabl
         "Outcome": [summary["outcome"] for summary in summaries],
         "Strategy": [summary["strategy"] for summary in summaries],
         "Policy": [evidence.policy or NOTHING for evidence in runs.values()],
-        "Antenna": [evidence.whereabouts for evidence in runs.values()],
+        "Antenna": [_whereabouts(evidence) for evidence in runs.values()],
         f"Time to {goal.show(goal.level)}": [
             "not reached" if time_s is None and goal.level is not None else seconds(time_s)
             for time_s in reached_s.values()
@@ -129,6 +127,11 @@ def _results(runs: Runs, reached_s: dict[str, float | None], goal: Goal) -> Tabl
         "Predicted": [seconds(summary["predicted_round_time_s"]) for summary in summaries],
     }
     return Table.of(columns, words=("Outcome", "Strategy", "Policy"))
+
+
+def _whereabouts(evidence: Evidence) -> str:
+    antenna = evidence.story.antenna
+    return "travelled " * bool(evidence.account.travel_m) + (antenna.value if antenna else NOTHING)
 
 
 def _caveats(runs: Runs, goal: Goal) -> Iterator[str]:

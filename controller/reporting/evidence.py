@@ -11,7 +11,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab._words import distance, metres
+from pinchlab._words import sentence
 from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration
@@ -19,22 +19,14 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.folder import CALIBRATION, PLAN, revision_path
-from pinchlab.controller.records.run import Run, metrics_of
+from pinchlab.controller.records.run import Run
 from pinchlab.controller.reporting.account import Account
-from pinchlab.controller.reporting.gain import Claim, claims
+from pinchlab.controller.reporting.provenance import emulation
+from pinchlab.controller.reporting.story import Story
 from pinchlab.controller.reporting.tables import straggler
 from pinchlab.controller.settings.goal import Goal
 
 T = TypeVar("T")
-
-
-def mean_times_s(rounds: list[Event]) -> tuple[float, float] | None:
-    """The mean predicted and the mean actual time, over the rounds with a prediction."""
-    pairs = [(r["predicted_s"], r["duration_s"]) for r in rounds if r["predicted_s"]]
-    if not pairs:
-        return None
-    predicted_s, actual_s = np.mean(pairs, axis=0)
-    return float(predicted_s), float(actual_s)
 
 
 def _superseded_fit(run: Run) -> Path | None:
@@ -85,8 +77,17 @@ class Evidence:
         return Account.of(self.run.events)
 
     @cached_property
-    def claims(self) -> list[Claim]:
-        return claims(self.account, self.plan, self.policy)
+    def story(self) -> Story:
+        run = self.run
+        return Story(run.folder, run.manifest, self.account, self.plan, self.calibration)
+
+    @property
+    def cautions(self) -> list[str]:
+        return [*self.damage, *self.story.cautions]
+
+    @property
+    def damage(self) -> list[str]:
+        return [sentence(f"Left out of this report: {cause}") for cause in self.unreadable]
 
     @property
     def parked_plan(self) -> Plan | None:
@@ -95,27 +96,8 @@ class Evidence:
         return None if self.policy or follows or self.account.travel_m else self.plan
 
     @property
-    def whereabouts(self) -> str:
-        """Where the antenna trained, in a few words."""
-        if self.account.travel_m:
-            return f"travelled {distance(self.account.travel_m)}"
-        return metres(self.run.last("move").get("x_m"))
-
-    @property
-    def timed(self) -> str:
-        """The honest word for this run's times."""
-        manifest = self.run.manifest
-        if not manifest.measured:
-            return "emulated"
-        return "measured on the mock" if manifest.rig == "mock" else "measured"
-
-    @property
-    def clock_outknows_model(self) -> bool:
-        """On a mock, the virtual clock charges true upload times, timed by the run or not."""
-        manifest = self.run.manifest
-        link = self.calibration.latency if self.calibration else None
-        on_mock = manifest.rig == "mock" and "radio" in manifest.links.values()
-        return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
+    def what_was_real(self) -> str:
+        return " ".join(emulation(self.run.manifest, self.path, bool(self.radio_uploads)))
 
     @cached_property
     def path(self) -> str:
@@ -139,11 +121,6 @@ class Evidence:
     def goal(self) -> Goal:
         return self.run.manifest.goal
 
-    @property
-    def last_score(self) -> str:
-        """The goal's metric at the last test."""
-        return self.goal.show(metrics_of(self.tests[-1]).get(self.goal.metric))
-
     @cached_property
     def arrivals(self) -> list[Event]:
         return self.run.table("arrival")
@@ -158,10 +135,6 @@ class Evidence:
         if self.plan:
             return self.plan.mode == "async"
         return self.run.last("plan").get("q", {}) is None
-
-    @cached_property
-    def round_times_s(self) -> tuple[float, float] | None:
-        return mean_times_s(self.rounds)
 
     @cached_property
     def arrivals_per_s(self) -> float | None:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from pinchlab._words import NOTHING, change, count, name_list, percent, seconds, times
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.reporting.account import Account, Replay
+from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.pace import Replay
 
 _FIXED_Q = {"centre": "uniform q", "centre_data": "q = p"}
+_SAME_PLACE_M = 1e-3
 _A_PREDICTION = "This is a prediction, not a comparison of trained runs."
 
 
@@ -28,28 +30,65 @@ class Claim(NamedTuple):
 def claims(account: Account, plan: Plan | None, policy: str | None) -> list[Claim]:
     """A plan's predictions are for its own choices, so none is made for the user's policy."""
     replay, followed = account.replay, None if policy else plan
-    found = [_replayed(replay)] if replay else []
+    if account.slipped:
+        text = "No gain is claimed, since the antenna's place is in doubt."
+        return [Claim("Gain over the centre", NOTHING, "not known: its place is in doubt", text)]
+    if at_the_centre(account, plan):
+        # The run has the ripple and the model's centre has none, which would pass for a gain.
+        text = "The antenna stood at the centre, so this run is the baseline for a placement."
+        baseline = Claim("Gain over the centre", "none", "the antenna stood there", text)
+        return [baseline, *(_convergence(followed) if followed else ())]
+    doubt = _doubt(account, replay)
+    found = [doubt] if doubt else [_replayed(replay, len(account.rounds))] if replay else []
     if followed and followed.mode == "async":
         found += _predicted_arrivals(followed)
     elif followed:
-        found += [*(() if replay else _predicted_rounds(followed)), *_convergence(followed)]
-    if replay and replay.confirmed and account.measured_s:
+        found += [*(() if found else _predicted_rounds(followed)), *_convergence(followed)]
+    if replay and not doubt and account.measured_s:
         found.append(_payback(replay, account.measured_s, account.swept))
     return found
 
 
-def _replayed(replay: Replay) -> Claim:
-    topic = "Round speed"
-    if not replay.confirmed:
-        miss = change(replay.taken_s, replay.predicted_s, "shorter", "longer")
+def at_the_centre(account: Account, plan: Plan | None) -> bool:
+    """Whether all the training so far was done there."""
+    if not (plan and (centre := plan.baselines.get("centre"))) or account.travel_m:
+        return False
+    if plan.following and plan.following.follows:
+        return False
+    return all(abs(x_m - centre.x_m) < _SAME_PLACE_M for x_m in account.parked_m or [plan.x_m])
+
+
+def _doubt(account: Account, replay: Replay | None) -> Claim | None:
+    rounds, pace = account.rounds, account.pace
+    blocked = sum(each.predicted_s is None for each in rounds)
+    if blocked > len(rounds) / 2:
+        note = "most rounds drew a blocked client"
+        text = "Most rounds drew a client that was not heard, for which the model has no time."
+    elif not replay or replay.confirmed:
+        return None
+    elif pace and not pace.missed and account.decisions:
+        note = "the rig changed during training"
         text = (
-            f"No gain is claimed. Rounds were {miss} than the model predicted, so its times for an "
+            "The rig changed during training, and until that was noticed the model's times for an "
+            "antenna at the centre were wrong."
+        )
+    else:
+        miss = change(replay.taken_s, replay.predicted_s, "shorter", "longer")
+        note = f"rounds were {miss} than predicted"
+        text = (
+            f"Rounds were {miss} than the model predicted, so its times for an "
             "antenna at the centre cannot be trusted."
         )
-        return Claim(topic, NOTHING, f"not known: rounds were {miss} than predicted", text)
+    return Claim("Round speed", NOTHING, f"not known: {note}", f"No gain is claimed. {text}")
+
+
+def _replayed(replay: Replay, rounds: int) -> Claim:
+    topic, which = "Round speed", f"the run's {count(rounds, 'round')}"
+    if replay.rounds < rounds:
+        which = f"{replay.rounds:,} of {which} (those with no blocked client)"
     text = (
         f"Rounds went {times(replay.factor)} as fast as with the antenna at the centre. Replayed "
-        f"there by the model, the draws of the run's {count(replay.rounds, 'round')} take "
+        f"there by the model, the draws of {which} take "
         f"{seconds(replay.centre_s)} a round. The run is charged {seconds(replay.cost_s)}: the "
         "longer of its predicted and its actual time, with all travel and readings."
     )

@@ -14,6 +14,7 @@ from pinchlab._errors import InputError
 from pinchlab._files import write_atomically
 from pinchlab._words import NOTHING
 from pinchlab.controller.reporting.figures.style import inline_svg
+from pinchlab.controller.reporting.gain import Claim
 from pinchlab.controller.reporting.provenance import Badge
 
 MOST_ROWS = 2000
@@ -25,12 +26,6 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-
-
-class Tile(NamedTuple):
-    label: str
-    value: str
-    note: str
 
 
 class Point(NamedTuple):
@@ -88,7 +83,7 @@ class Page:
     sections: Sequence[Section]
     badges: Sequence[Badge] = ()
     alarm: str = ""
-    tiles: Sequence[Sequence[Tile]] = ()
+    tiles: Sequence[Sequence[Claim]] = ()
     """In rows."""
 
     def write(self, path: Path) -> Path:

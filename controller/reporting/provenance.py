@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pinchlab._words import name_list
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.reporting.evidence import Evidence
 
 _UPLINKS = {
     "paced": "Upload times are emulated: updates crossed the LAN, held to the rate that the SNR "
@@ -61,25 +60,25 @@ def _rig(manifest: Manifest) -> str:
     return "The rig was real."
 
 
-def _uplink(evidence: Evidence) -> str:
-    manifest = evidence.run.manifest
+def _uplink(manifest: Manifest, path: str, crossed_modem: bool) -> str:
     if not manifest.measured:
         return _UPLINKS[manifest.uplink]
     if manifest.uplink == "radio":
-        if not evidence.radio_uploads:
+        if not crossed_modem:
             return "The uplink was the modem, but no update of the training crossed it."
         radios = "the mock's radios" if manifest.rig == "mock" else "the clients' transmitters"
         return (
             f"Updates crossed the modem, as samples through {radios}, and each was verified. "
             "Grants and the model's download used the LAN."
         )
-    relayed = manifest.rig == "mock" and evidence.path == "radio"
-    return _MOCK_NATIVE if relayed else _PATHS[evidence.path]
+    relayed = manifest.rig == "mock" and path == "radio"
+    return _MOCK_NATIVE if relayed else _PATHS[path]
 
 
-def emulation(evidence: Evidence) -> list[str]:
-    manifest = evidence.run.manifest
-    mock, sentences = manifest.rig == "mock", [_rig(manifest), _uplink(evidence)]
+def emulation(manifest: Manifest, path: str, crossed_modem: bool) -> list[str]:
+    """`path` is what the probes say of a native uplink: radio, other or unknown."""
+    mock = manifest.rig == "mock"
+    sentences = [_rig(manifest), _uplink(manifest, path, crossed_modem)]
     if manifest.padded:
         sentences.append("Compute times are emulated: clients padded their work to a set time.")
     by_link: dict[str, list[str]] = defaultdict(list)

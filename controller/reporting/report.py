@@ -7,8 +7,9 @@ import yaml
 from pinchlab._words import count, distance, number
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
-from pinchlab.controller.reporting import cautions, report_tables
-from pinchlab.controller.reporting.answer import answer, ending, tiles
+from pinchlab.controller.reporting import report_tables
+from pinchlab.controller.reporting.answer import answer
+from pinchlab.controller.reporting.assumptions import assumptions
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures import run as figures
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
@@ -39,8 +40,8 @@ def write_report(folder: Path | str, out: Path | None = None) -> Path:
             title=run.folder.resolve().name,
             subtitle=f"seed {manifest.seed} · started {manifest.created.replace('T', ' ')}",
             badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
-            alarm=ending(evidence),
-            tiles=tiles(evidence),
+            alarm="\n".join(filter(None, [evidence.story.ending, evidence.story.next_step])),
+            tiles=[evidence.story.results, evidence.story.gains],
             sections=[section for part in parts if (section := part(evidence))],
         )
     return page.write(out or run.folder / REPORT)
@@ -51,7 +52,7 @@ def _answer(evidence: Evidence) -> Section:
 
 
 def _trust(evidence: Evidence) -> Section | None:
-    found, assumed = cautions.findings(evidence), list(cautions.assumptions(evidence))
+    found, assumed = evidence.cautions, list(assumptions(evidence))
     if not (found or assumed):
         return None
     if len(found) > MOST_ROWS:

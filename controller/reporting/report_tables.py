@@ -98,7 +98,7 @@ def clients(evidence: Evidence) -> Table:
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
         predicted: [seconds(parked_s.get(name)) for name in links],
-        f"Time, {evidence.timed}": [
+        f"Time, {evidence.story.timed}": [
             seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links
         ],
     }

@@ -40,9 +40,10 @@ def test_the_regression_example_stops_at_its_target_and_is_reported(tmp_path, ca
     assert summary["time_to_target_s"] == summary["train_s"]
 
     print_summary(run)
-    assert f"miss_m   {last:.4g} after {summary['steps']} rounds" in capsys.readouterr().out
+    mean = summary["mean_metrics"]["miss_m"]
+    assert f"miss_m   {mean:.4g} (" in capsys.readouterr().out
     page = (run.folder / "report.html").read_text()
-    assert f"Test miss_m was {last:.4g}" in page and "target of 0.35 was first met" in page
+    assert f"test miss_m was {mean:.4g}" in page and "target of 0.35 was first met" in page
     live = Follower(run.folder).poll()["run"]
     assert [value for _, value in live["tests"]] == misses(run) and not live["goal"]["is_share"]
 
@@ -123,7 +124,7 @@ def test_fedraw_takes_bands_of_the_target_for_labels(tmp_path):
     held = next(event for event in run.table("aggregate") if rare in event["buffer"])
     assert held["weights"][held["buffer"].index(rare)] == max(held["weights"])
     assert math.isfinite(run.summary["metrics"]["rmse"])
-    assert "Test rmse was" in (tmp_path / "report.html").read_text()
+    assert "test rmse was" in (tmp_path / "report.html").read_text()
 
 
 def test_a_metric_that_is_no_number_meets_no_target_and_is_warned_of(tmp_path):

@@ -27,7 +27,7 @@ def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     assert "This is a prediction" in answer
     assert f"{script.train_s / 30:.3f} s on average over 30 rounds" in answer
     assert "(measured on the mock), 5.0% more than" in answer
-    assert "Test accuracy was 75.0% after 30 rounds" in answer
+    assert "over the last 8 tests (68.4% to 75.0%; the last was 75.0%)" in answer
     assert "Nothing here was measured on hardware" in answer
     for caution in ("cautious default", "global minimum", "whole bandwidth", "one seed"):
         assert caution in text
@@ -45,7 +45,7 @@ def test_an_asynchronous_run_reports_influence(tmp_path):
     # <script> got 30% of the weight, and a fifth of its samples have the rarest label.
     assert "The least-served label got 6.0% of the weight." in text
     assert "Updates arrived at 20 a second" in text
-    assert "On the rare labels it was 30.0%. The target of 70.0% was not reached." in text
+    assert "rare labels, accuracy was 30.0% at the last test. The target of 70.0% was not" in text
     assert "Aggregations with a rare client 25.0%" in text
     assert "Rounds" not in text
 
@@ -70,7 +70,7 @@ def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, stra
     run = run_experiment(ExperimentSettings.model_validate(given), tmp_path)
     text = words(tmp_path / "report.html")
     assert f"It parked {run.summary['x_m']:.3f} m" in text
-    assert f"{run.summary['accuracy']:.1%} after 7 " in text
+    assert f"test accuracy was {run.summary['mean_metrics']['accuracy']:.1%}" in text
     assert "with the antenna at the centre" in text
     assert ("They differ by design" in text) == (strategy == "fedraw")
     assert all(name in text for name in AWKWARD)

@@ -67,7 +67,7 @@ def draw_learning(evidence: Evidence) -> Figure:
         if (points := _points(evidence.tests, key)).size:
             marker = "o" if len(points) <= _FEW else ""
             axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
-    _finish_learning(axes, goal.metric, goal.level, evidence.timed)
+    _finish_learning(axes, goal.metric, goal.level, evidence.story.timed)
     legend_above(axes)
     return figure
 
@@ -98,7 +98,7 @@ def draw_rounds(evidence: Evidence) -> Figure:
     rows = [(r["round"], r["duration_s"], r["predicted_s"]) for r in evidence.rounds]
     number, actual_s, predicted_s = _thinned(np.array(rows, float)).T
     edges = np.append(_group_starts(len(rows)), len(rows)) + rows[0][0] - 0.5
-    _bars(times, actual_s, edges, evidence.timed)
+    _bars(times, actual_s, edges, evidence.story.timed)
     times.plot(number, predicted_s, "o", color=INK, markersize=_dot(number), label="predicted")
     rounds = evidence.rounds
     revised = [b["round"] - 0.5 for a, b in pairwise(rounds) if a["plan"] != b["plan"]]

@@ -1,0 +1,59 @@
+"""What holds for the method, and so limits what any run of it can show."""
+
+import math
+from collections.abc import Iterator
+
+from pinchlab.controller.optimizer.constants import default_nu_over_omega
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.reporting.evidence import Evidence
+
+
+def assumptions(evidence: Evidence) -> Iterator[str]:
+    if evidence.account.replay:
+        yield (
+            "The round times at the centre are the model's, on curves with no ripple, and for this "
+            "run's draws. A q chosen for the centre would give it other draws, and other times."
+        )
+    if plan := evidence.plan:
+        yield from () if evidence.policy else _about_objective(plan)
+        yield (
+            "The model has clients take turns on one band, with no time lost between turns."
+            if evidence.run.manifest.link.shared
+            else "The model gives every uploading client the whole bandwidth at once. "
+            "Clients that share one band are slower than it says: see link.access."
+        )
+    if evidence.run.manifest.regression:
+        yield "This is a regression, so a label is a band of the target: see data.band_edges."
+    if evidence.tests:
+        yield "This is one run with one seed. For error bars, use pinchlab study."
+
+
+def _about_objective(plan: Plan) -> Iterator[str]:
+    if plan.mode == "async":
+        yield "Influence is a label's share of the aggregation weight. It is not its accuracy."
+        return
+    if plan.biased:
+        return
+    yield (
+        "The plan minimises J, the expected round time times a bound on the rounds needed. "
+        "The time to a given accuracy need not follow it."
+    )
+    c = [client.c or 0.0 for client in plan.clients.values()]
+    if plan.omega and plan.nu is not None and not any("nu/omega" in n for n in plan.notes):
+        ratio = plan.nu / plan.omega
+        if math.isclose(ratio, default_nu_over_omega(c), rel_tol=1e-6):
+            yield (
+                f"nu/omega is the cautious default ({ratio:.3g}), not an estimate for this data. "
+                "q and the predicted convergence depend on it."
+            )
+        else:
+            yield (
+                f"q and the predicted convergence depend on nu/omega ({ratio:.3g}). "
+                "Too high, it starves clients."
+            )
+    if plan.gap:
+        yield (
+            f"The search's gap is {100 * plan.gap:.2g}%: on the fitted curves, no position lowers "
+            "J by more, provided that the search over q found its global minimum. "
+            "It says nothing of the fit's own error."
+        )

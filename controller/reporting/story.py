@@ -1,0 +1,205 @@
+"""A run's account in words. The console, the report and the live page all tell this one.
+
+It reads no file and draws nothing. Make a new one whenever the account has taken in more events.
+"""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pinchlab._words import NOTHING, change, count, distance, metres, seconds, sentence
+from pinchlab.calibration.result import Calibration
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.scores import Score
+from pinchlab.controller.reporting import cautions
+from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.gain import Claim, claims
+from pinchlab.controller.reporting.subject import Subject, subject
+from pinchlab.controller.settings.goal import shown
+
+
+@dataclass(frozen=True)
+class Story:
+    folder: Path
+    manifest: Manifest
+    account: Account
+    plan: Plan | None = None
+    calibration: Calibration | None = None
+
+    @cached_property
+    def subject(self) -> Subject:
+        """What was trained, and which labels and clients are rare."""
+        return subject(self.manifest)
+
+    @property
+    def ending(self) -> str:
+        """Empty for a completed run."""
+        stage = self.account.stage
+        when = f"in its {stage.replace('_', ' ')} stage" if stage else "before its first stage"
+        cause = sentence(self.manifest.error or "no cause was recorded")
+        return {
+            "interrupted": f"The run was interrupted {when}.",
+            "failed": f"The run failed {when}: {cause}",
+            "running": f"The run has not ended: it is still going, or it was killed {when}.",
+        }.get(self.manifest.outcome, "")
+
+    @property
+    def next_step(self) -> str:
+        """What to do once it has stopped, however it did. Empty for a completed run."""
+        if self.manifest.outcome == "completed":
+            return ""
+        failed = self.manifest.outcome == "failed"
+        if not self.account.saved_work:
+            advice = "Mend the cause (pinchlab doctor checks the rig), and run" if failed else "Run"
+            return f"Nothing was measured. {advice} the experiment again."
+        advice = "Mend the cause. " * failed
+        command = f"pinchlab resume {shlex.quote(str(self.folder))}"
+        return f"The work so far is saved. {advice}To go on: {command}"
+
+    @property
+    def position_refuted(self) -> bool:
+        """Whether the place that the carriage last reported is not to be shown as a fact."""
+        account, failed = self.account, self.manifest.outcome == "failed"
+        lost = account.unproved_m is not None or account.stage in ("home", "prove", "park")
+        return account.slipped or (failed and lost)
+
+    @property
+    def timed(self) -> str:
+        """The honest word for this run's times."""
+        if not self.manifest.measured:
+            return "emulated"
+        return "measured on the mock" if self.manifest.rig == "mock" else "measured"
+
+    @property
+    def clock_outknows_model(self) -> bool:
+        """On a mock, the virtual clock charges true upload times, timed by the run or not."""
+        manifest = self.manifest
+        link = self.calibration.latency if self.calibration else None
+        on_mock = manifest.rig == "mock" and "radio" in manifest.links.values()
+        return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
+
+    @property
+    def results(self) -> list[Claim]:
+        """What happened, as far as the run has got."""
+        return [each for each in (self.antenna, self.round_time, self.learning, self.rare) if each]
+
+    @cached_property
+    def gains(self) -> list[Claim]:
+        return claims(self.account, self.plan, self.manifest.policy)
+
+    @cached_property
+    def alerts(self) -> list[str]:
+        """The cautions that change how the results must be read. Show them beside the results."""
+        return cautions.alerts(self.account, not self.clock_outknows_model)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """All that this run gave cause to doubt, each once, beginning with the alerts."""
+        others = cautions.findings(self.account, self.calibration, self.plan, self.manifest.policy)
+        return list(dict.fromkeys([*self.alerts, *others]))
+
+    @property
+    def antenna(self) -> Claim | None:
+        account, guide = self.account, f"a {self.manifest.guide.length_m:g} m guide"
+        if account.travel_m:
+            far = distance(account.travel_m)
+            text = f"It travelled {far} along {guide} during training."
+            return Claim("Antenna", far, f"travelled along {guide}", text)
+        text = _parked(account.parked_m, guide) if account.parked_m else ""
+        if account.unproved_m is not None:
+            sent = metres(account.unproved_m)
+            text += f" It was {'then ' * bool(text)}sent to {sent}, but was not proved to be there."
+            return Claim("Antenna", "not proved", f"it was sent to {sent}", text.lstrip())
+        if not text:
+            return None
+        place = metres(account.parked_m[-1])
+        if self.position_refuted:
+            text = (
+                f"Its place is in doubt. The carriage reported {place} from the feed of {guide}, "
+                "but may have slipped."
+            )
+            return Claim("Antenna", "in doubt", f"the carriage reported {place}", text)
+        if account.unchecked:
+            text += " The radios could not confirm that."
+        return Claim("Antenna", place, f"from the feed of {guide}", text)
+
+    @property
+    def round_time(self) -> Claim | None:
+        if not (pace := self.account.pace):
+            return None
+        topic = "Round time" + ", emulated" * (self.timed == "emulated")
+        took = seconds(pace.mean_s)
+        text = f"A round took {took} on average over {count(pace.rounds, 'round')} ({self.timed})"
+        if not pace.compared:
+            text += ". They do not test the model: each lost a client, or the rig had changed."
+            return Claim(topic, took, "no round tests the prediction", text)
+        note = f"predicted: {seconds(pace.predicted_s)}"
+        if left_out := pace.rounds - pace.compared:
+            note = f"{pace.compared:,} undisturbed: {seconds(pace.taken_s)}; {note}"
+            text += (
+                f". In {left_out:,}, a client was blocked or dropped, or a change had yet to be "
+                f"noticed. The other {pace.compared:,} took {seconds(pace.taken_s)}"
+            )
+        text += (
+            f", {change(pace.taken_s, pace.predicted_s, 'less', 'more')} than the "
+            f"{seconds(pace.predicted_s)} that the model predicted for the clients drawn."
+        )
+        return Claim(topic, took, note, text)
+
+    @property
+    def learning(self) -> Claim | None:
+        """The metric that the run is judged by."""
+        account, goal = self.account, self.manifest.goal
+        if not (score := account.score(goal.metric)):
+            return None
+        last = account.tests[-1]
+        if not last["step"]:
+            value = goal.show(score.last)
+            text = f"Only the untrained model was tested: its {goal.metric} was {value}."
+            return Claim(goal.title, NOTHING, f"untrained: {value}", text)
+        steps = count(last["step"], "arrival" if account.asynchronous else "round")
+        text = (
+            f"After {steps} and {seconds(last['train_s'])} of training, test {goal.metric} was "
+            f"{_in_full(score, goal.metric)}."
+        )
+        return Claim(goal.title, goal.show(score.mean), _briefly(score, goal.metric), text)
+
+    @property
+    def rare(self) -> Claim | None:
+        metric, tests = "rare_accuracy", self.account.tests
+        score = self.account.score(metric)
+        if not (score and tests[-1]["step"]) or self.manifest.goal.metric == metric:
+            return None
+        text = f"On the rare labels, accuracy was {_in_full(score, metric)}."
+        return Claim("On rare labels", shown(metric, score.mean), _briefly(score, metric), text)
+
+
+def _parked(places_m: list[float], guide: str) -> str:
+    first, last = metres(places_m[0]), metres(places_m[-1])
+    verb = "parked" if first == last else f"began at {first} and ended"
+    return f"It {verb} {last} from the feed of {guide}."
+
+
+def _briefly(score: Score, metric: str) -> str:
+    if score.tests == 1:
+        return "at the last test alone"
+    return f"mean of the last {score.tests:,} tests{_spread(score, metric, ', ')}"
+
+
+def _in_full(score: Score, metric: str) -> str:
+    if score.mean is None:
+        return "not a finite number" + " in some of the last tests" * (score.last is not None)
+    if score.tests == 1:
+        return f"{shown(metric, score.last)} at the last test"
+    return (
+        f"{shown(metric, score.mean)} on average over the last {score.tests:,} tests "
+        f"({_spread(score, metric)}; the last was {shown(metric, score.last)})"
+    )
+
+
+def _spread(score: Score, metric: str, lead: str = "") -> str:
+    if score.mean is None:
+        return ""
+    return f"{lead}{shown(metric, score.low)} to {shown(metric, score.high)}"

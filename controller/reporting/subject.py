@@ -1,0 +1,97 @@
+"""What a run trained, in words: the data, its split, the model and the method."""
+
+from pathlib import PurePath
+from typing import NamedTuple
+
+from pinchlab._words import count, name_list
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.fl_runtime.settings import ASYNCHRONOUS, SYNCHRONOUS
+
+_FASHION = (
+    *("T-shirt", "trouser", "pullover", "dress", "coat"),
+    *("sandal", "shirt", "sneaker", "bag", "ankle boot"),
+)
+_MODELS = {"mlp": "an MLP", "cnn_mnist": "a CNN (cnn_mnist)", "cnn_cifar": "a CNN (cnn_cifar)"}
+_STRATEGIES = {
+    "fedavg": "FedAvg",
+    "qfedavg": "q-FedAvg",
+    "fedraw": "FedRAW",
+    "fedfa": "FedFa",
+    "fedbuff": "FedBuff",
+    "ca2fl": "CA2FL",
+}
+
+
+class Subject(NamedTuple):
+    brief: str
+    """One line, for where there is little room."""
+    text: str
+    rare: str
+    """Which labels and clients are rare. Empty if none is."""
+
+
+def subject(manifest: Manifest) -> Subject:
+    trained, clients = manifest.trained, count(len(manifest.links), "client")
+    data, model, split, method = _data(manifest), _model(manifest), _split(manifest), _k(manifest)
+    size = f" with {count(trained.parameters, 'parameter')}" if trained else ""
+    kind = "in a regression" if manifest.regression else ""
+    if trained:
+        kind = f"{count(trained.samples, 'sample')} {kind or f'of {trained.labels} labels'}"
+    text = f"{clients} trained {model}{size} on {data}{f' ({kind})' * bool(kind)}, {split}."
+    text += f" The server used {method}."
+    if trained and (others := trained.unlike_their_shares):
+        text += (
+            f" {name_list(others)} reported other labels than this split gives, and so used "
+            "other data or misreported."
+        )
+    return Subject(f"{data}, {model}, {clients}, {split}; {method}", text, _rare(manifest))
+
+
+def label_name(manifest: Manifest, label: int) -> str:
+    """Only the shipped data's labels have known names."""
+    named = _is_shipped(manifest) and not manifest.regression and label < len(_FASHION)
+    return f"{label} ({_FASHION[label]})" if named else str(label)
+
+
+def _is_shipped(manifest: Manifest) -> bool:
+    return not (manifest.data.path or manifest.data.loader)
+
+
+def _data(manifest: Manifest) -> str:
+    if _is_shipped(manifest):
+        return "a subset of Fashion-MNIST"
+    data = manifest.data
+    return f"the data of {PurePath(data.path or data.loader or '').name}"
+
+
+def _model(manifest: Manifest) -> str:
+    name = manifest.model.name
+    return _MODELS.get(name, f"the model {PurePath(name).name}")
+
+
+def _split(manifest: Manifest) -> str:
+    return {
+        "dirichlet": f"split unevenly by label (Dirichlet, alpha = {manifest.data.alpha:g})",
+        "rare": "split so that some labels are rare",
+        "iid": "split evenly (IID)",
+    }[manifest.data.partition]
+
+
+def _k(manifest: Manifest) -> str:
+    strategy, k = manifest.strategy, manifest.sample_size
+    name = _STRATEGIES.get(strategy, PurePath(strategy).name)
+    if k is None or (manifest.policy and strategy in SYNCHRONOUS):
+        return name
+    if strategy in ASYNCHRONOUS:
+        return f"{name}, with a buffer of K = {k} updates"
+    return f"{name}, with K = {k}" + " draws a round" * (strategy in SYNCHRONOUS)
+
+
+def _rare(manifest: Manifest) -> str:
+    labels = [label_name(manifest, label) for label in manifest.rare_labels]
+    named = (("label", labels), ("client", manifest.rare_clients))
+    return " ".join(
+        f"The rare {noun}{'s are' if names[1:] else ' is'} {name_list(names)}."
+        for noun, names in named
+        if names
+    )
