@@ -11,7 +11,13 @@ from pinchlab.controller.records.folder import CHECKPOINT
 from pinchlab.fl_runtime.checkpoint import read_extra
 
 ROUGH = {"rig.physics.scatter_db": 0.5, "rig.physics.reflection_db": 20}
-PLAIN = {"sweep.min_stops": 41, "sweep.max_stops": 41, "sweep.ripple_stops": 0}
+SWEEPS = {
+    "the default sweep": {},
+    "exactly 10 stops": {"sweep.max_stops": 10},
+    "stops until every curve is known to 0.5 dB": {"sweep.precision_db": 0.5},
+    "41 stops": {"sweep.min_stops": 41, "sweep.max_stops": 41},
+    "the default sweep without the ripple scan": {"sweep.ripple_stops": 0},
+}
 MULTIPATH = {"rig.physics.multipath_db": 0.5}
 
 
@@ -47,11 +53,11 @@ def main() -> None:
     )
     options = parser.parse_args()
     uplink = {"uplink": "native" if options.wire else "virtual"}
-    report("Default rig, ripple averaged (target 19)", 20, 0.02, uplink, ripple=False)
+    report("Default rig, ripple averaged", 20, 0.02, uplink, ripple=False)
     if not options.wire:
-        report("Rough rig, adaptive (target 90%, 30 stops)", options.rigs, 0.03, ROUGH, True)
-        report("Rough rig, plain 41 stops", options.rigs, 0.03, ROUGH | PLAIN, True)
-        report("Rough rig with fixed multipath, adaptive", 20, 0.03, ROUGH | MULTIPATH, True)
+        for name, sweep in SWEEPS.items():
+            report(f"Rough rig, {name}", options.rigs, 0.03, ROUGH | sweep, True)
+        report("Rough rig with fixed multipath", 20, 0.03, ROUGH | MULTIPATH, True)
 
 
 if __name__ == "__main__":

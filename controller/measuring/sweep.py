@@ -1,4 +1,4 @@
-"""Sweep the guide: even stops first, then more only until the fit is precise enough."""
+"""Sweep the guide: even stops first, then more only while they could change the plan."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSe
 _STOPS_BETWEEN_FITS = 4
 _CANDIDATES = 201
 _FAR_SHORT = 2.0
+_VAGUE_DB = 1.0
+"""A curve with a larger sd is too vague even to say whether the plan could change."""
 _RESUME_FALSE_ALARMS = 1e-3
 """High, since one reading a client shows little, and a false alarm costs only time."""
 
@@ -84,7 +86,7 @@ class Sweeper:
             if room <= 0:
                 self._judge(calibration, precision_db, len(visited))
             if room <= 0 or (
-                precision_db <= settings.precision_db
+                precision_db <= (settings.precision_db or _VAGUE_DB)
                 and self.regret(calibration) <= settings.regret
             ):
                 return sweep, calibration
@@ -124,7 +126,8 @@ class Sweeper:
     def _judge(self, calibration: Calibration, precision_db: float, stops: int) -> None:
         """The targets say when to stop early. Only missing them by far is worth a warning."""
         ended = f"the sweep ended at {stops} stops, short of the precision wanted"
-        if precision_db > _FAR_SHORT * self.settings.precision_db:
+        wanted_db = self.settings.precision_db
+        if precision_db > (_FAR_SHORT * wanted_db if wanted_db else _VAGUE_DB):
             self.meter.warn(f"{ended}: the least certain curve has an sd of {precision_db:.2f} dB")
         elif (regret := self.regret(calibration)) > _FAR_SHORT**2 * self.settings.regret:
             self.meter.warn(f"{ended}: misplacing the antenna may cost {regret:.1%} of J")

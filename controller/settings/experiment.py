@@ -53,10 +53,10 @@ Steps = Annotated[int, Field(ge=1, le=100_000_000)]
 class SweepSettings(Settings):
     min_stops: Stops = 10
     max_stops: Stops = 22
-    precision_db: Positive = 0.5
-    """Stops are added until each client's fitted curve has this sd, averaged along the guide..."""
     regret: Positive = 0.005
-    """...and the expected loss in J from misplacing the antenna is at most this share."""
+    """Stops are added until misplacing the antenna is expected to cost at most this share of J."""
+    precision_db: Positive | None = None
+    """If given, also until each client's fitted curve has this sd, averaged along the guide."""
     ripple_stops: Annotated[int, Field(ge=0, le=100)] = 6
     readings: Annotated[int, Field(ge=2, le=1000)] = 8
     """Averaged wherever a result rests on one position."""

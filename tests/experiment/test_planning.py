@@ -140,3 +140,14 @@ def test_the_manuals_own_asynchronous_strategy_runs(experiment):
     first, *_, last = run.table("evaluate")
     assert last["accuracy"] > first["accuracy"] + 0.1
     assert any("your own" in note for note in run.last("plan")["notes"])
+
+
+def test_the_sweep_adds_stops_only_while_the_plan_is_in_doubt(experiment):
+    def stops(name, **changes):
+        rough = {"rig.physics.scatter_db": 0.5, "rig.physics.reflection_db": 20, "rounds": 1}
+        run = run_quick(experiment, name, changes=rough | changes)
+        return sum(reading["purpose"] == "sweep" for reading in run.table("reading"))
+
+    assert stops("default") == 10
+    assert stops("doubtful", **{"sweep.regret": 0.0005}) > 10
+    assert stops("precise", **{"sweep.precision_db": 0.4}) > 10
