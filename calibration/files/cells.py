@@ -18,6 +18,7 @@ _SPELLED = {
     for prefix, short in (("", ""), ("centi", "c"), ("milli", "m"))
     for word in ("metre", "metres", "meter", "meters")
 } | {"sec": "s", "seconds": "s"}
+_SIGNS = str.maketrans({"°": " deg", "º": " deg", "∠": "phase ", "\uff08": "(", "\uff09": ")"})
 _NUMBER = re.compile(r"([-+]?(?:[.,]?\d(?:[\d.,]*\d)?\.?(?:e[-+]?\d+)?|inf)) ?([a-z]*)", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
@@ -38,12 +39,17 @@ class Column:
         """`key` is what the user says the heading means."""
         spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", key or heading)
         spaced = re.sub(r"(?:b|(?i:bits?))(?:/|_per_)(?i:s)\b", "bps", spaced)
-        words = re.findall(r"[^\W_]+", spaced.lower().replace("°", " deg").replace("∠", "phase "))
+        words = re.findall(r"[^\W_]+", spelled_out(spaced).lower())
         unit = _SPELLED.get(words[-1], words[-1]) if len(words) > 1 else None
         if unit not in UNITS:
             return cls(index, heading.strip(), "_".join(words), None, bool(key))
         name = "_".join(words[:-1]).removesuffix("_in")
         return cls(index, heading.strip(), name, unit, bool(key))
+
+
+def spelled_out(heading: str) -> str:
+    """With words for the signs that mean a phase, and plain brackets."""
+    return heading.translate(_SIGNS)
 
 
 def is_number(cell: str) -> bool:

@@ -21,7 +21,7 @@ def _comment(key: str, top: str) -> str | None:
 
 def _fieldfox(line: str, top: str) -> str | None:
     """Keysight's FieldFox names its columns and their units in comments above BEGIN."""
-    if line.strip(' ,;\t\n"') != "BEGIN" or not (names := _comment("DATA (?!UNIT)", top)):
+    if not re.match(r'"?BEGIN\b', line) or not (names := _comment("DATA (?!UNIT)", top)):
         return None
     separator = ";" if ";" in names else "\t" if "\t" in names else ","
     first, *traces = names.split(separator)
@@ -33,7 +33,9 @@ def _fieldfox(line: str, top: str) -> str | None:
 
 def _anritsu(line: str, top: str) -> str | None:
     """Anritsu's VNAs number their traces, and list each one's parameter in a comment."""
-    if not re.match(r'"?PNT\b', line) or not (listed := _comment("PARAMETER:", top)):
+    if not re.search(r"\bFREQ1\.", line := line.upper()) or not (
+        listed := _comment("PARAMETER:", top)
+    ):
         return None
     names = {str(n): name for n, name in enumerate(re.findall(r"[^,;\s]+", listed), 1)}
     if set(re.findall(r"FREQ(\d+)", line)) != set(names):

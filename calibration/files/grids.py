@@ -13,6 +13,8 @@ from pinchlab.calibration.files.names import length_in, metres_of
 from pinchlab.calibration.files.sweeps import POSITION
 from pinchlab.calibration.files.table import CLIENT, Table
 
+MAX_LEVELS = 2_000_000
+_NO_POSITION = "expected a position with its unit, as in 125mm"
 _FREQUENCY = re.compile(r"(?:f ?= ?)?(\d[\d.,]*(?:e\+?\d+)?) ?_?([kmg]?hz)", re.IGNORECASE)
 
 
@@ -36,7 +38,7 @@ def position_headings(columns: Sequence[Column]) -> list[Column]:
     found = [column for column in columns if length_in(column.heading)]
     if len(found) < 2 and _corner_unit(columns[0]):
         found = [column for column in columns[1:] if is_number(column.heading)]
-    return found if len(found) > 1 and not is_number(columns[0].heading) else []
+    return found if len(found) > 1 else []
 
 
 def upright(table: Table) -> Table:
@@ -49,26 +51,32 @@ def upright(table: Table) -> Table:
         if sum(is_number(column.heading) for column in table.columns) > 2:
             raise table.error("if the columns are positions, give each its unit, as in 125mm")
         return table
+    labels = _labels(table, stops)
     unit = _corner_unit(table.columns[0]) or ""
-    lengths = [length_in(stop.heading) or length_in(stop.heading + unit) for stop in stops]
-    labels = [
-        column for column in table.columns if column not in stops and any(table.texts(column))
-    ]
-    for column in table.columns:
-        if (column in stops and not lengths[stops.index(column)]) or (
-            column in labels and (is_number(column.heading) or column.index > stops[0].index)
-            and any(map(is_number, table.texts(column)))
-        ):  # fmt: skip
-            raise table.error("expected a position with its unit, as in 125mm", column)
-    found = [length for length in lengths if length]
+    lengths = []
+    for stop in stops:
+        if not (length := length_in(stop.heading) or length_in(stop.heading + unit)):
+            raise table.error(_NO_POSITION, stop)
+        lengths.append(length)
     places = [f"{table.path}, line {table.header_line}, column {stop.heading}" for stop in stops]
-    x_m = list(map(repr, metres_of(found, places)))
-    rests = [(n.string[: n.start()] + n.string[n.end() :]).strip(" _@") for n in found]
+    x_m = list(map(repr, metres_of(lengths, places)))
+    rests = [(n.string[: n.start()] + n.string[n.end() :]).strip(" _@") for n in lengths]
     corner = Column.of(0, re.split(r"\s*[\\/]\s*", table.columns[0].heading)[0])
     labels = [corner if column.index == 0 and is_frequency(corner) else column for column in labels]
     if any(map(is_frequency, labels)) or len(set(rests)) > 1:
         return _stacked(table, labels, stops, Column.of(0, "x_m"), x_m, rests)
     return _turned(table, labels, stops, x_m, rests[0])
+
+
+def _labels(table: Table, stops: list[Column]) -> list[Column]:
+    """The columns that say what each row is."""
+    taken = set(stops)
+    labels = [c for c in table.columns if c not in taken and any(table.texts(c))]
+    for label in labels:
+        stray = label.index > stops[0].index and not (is_frequency(label) or label.name in CLIENT)
+        if (stray or is_number(label.heading)) and any(map(is_number, table.texts(label))):
+            raise table.error(_NO_POSITION, label)
+    return labels
 
 
 def _corner_unit(corner: Column) -> str | None:
@@ -91,15 +99,14 @@ def _turned(
 ) -> Table:
     """Each row's label becomes a heading, so that it is understood as any heading is."""
     rows = range(len(table.lines))
-    if not labels and len(rows) > 1:
+    label = table.find(CLIENT) or next((c for c in labels[::-1] if c.index < stops[0].index), None)
+    if not label and len(rows) > 1:
         raise table.error("the rows need a first column that names their receivers")
-    label = table.find(CLIENT) or (labels[-1] if labels else None)
     names = table.names(label) if label else ["dB"]
     if label:
         table.refuse([not name for name in names], "the client is missing", label)
     if label and label.name in CLIENT:
-        named = [replace(label, name="client")]
-        return _stacked(table, named, stops, Column.of(0, "x_m"), x_m, [rest] * len(stops))
+        return _stacked(table, labels, stops, Column.of(0, "x_m"), x_m, [rest] * len(stops))
     headings = ["x_m", *(f"{name} {rest}".strip() for name in names)]
     cells = [x_m, *([table.cells[stop.index][row] for stop in stops] for row in rows)]
     from_row = {index: [row] * len(stops) for index, row in enumerate([None, *rows])}
@@ -129,6 +136,8 @@ def _stacked(
             cause = f"this position has no column for {lacking[0] or 'the level'}, as others do"
             raise table.error(cause, next(iter(block.values())))
     count = len(table.lines)
+    if count * len(stops) > MAX_LEVELS:
+        raise table.error(f"more than the limit of {MAX_LEVELS:,} cells for a table of this shape")
     sources = [[block[rest] for block in blocks.values()] for rest in kinds]
     sources = [sources[0], *([label] * len(blocks) for label in labels), *sources]
     cells: list[Sequence[str]] = [

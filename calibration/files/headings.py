@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.cells import Column
+from pinchlab.calibration.files.cells import Column, spelled_out
 from pinchlab.calibration.sweep import LevelKind
 
 Form = Literal["level", "loss", "magnitude", "linear", "real", "imaginary", "phase", "other"]
 DEFAULT_PARAMETER = "S21"
+_LONGEST = 300  # far beyond any name, and short enough for the patterns to be quick
 
 _LOSS = (
     r"(?:(?:path|insertion|transmission|link|coupling|channel)[ _-]?)?loss(?:es)?"
@@ -69,9 +71,10 @@ def meanings_of(columns: Sequence[Column]) -> dict[Column, Meaning]:
     return {column: _meaning(column, numbered) for column in columns}
 
 
+@lru_cache(1024)  # a folder's files repeat their headings
 def _meaning(column: Column, numbered: bool) -> Meaning:
     text = f"{column.name}_{column.unit or ''}" if column.renamed else column.heading
-    text = _JOINS.sub("_", text).replace("°", "deg").replace("∠", "phase ").replace("|", " ")
+    text = _JOINS.sub("_", spelled_out(text[:_LONGEST])).replace("|", " ")
     forms = [form for form, words in _FORMS.items() if _find(words, text)]
     form: Form = forms[0] if forms else "level"
     snr = bool(_find("snr", text))
@@ -100,7 +103,7 @@ def _find(words: str, text: str) -> re.Match[str] | None:
 
 def _without(words: str, heading: str) -> str:
     """The name in a heading such as a_snr_db, "SNR a (dB)" or "a [dBm]"."""
-    tag, gap = rf"[(\[]?(?:{words}|(?<=\()u)(?![^\W_])[)\]]?", r"[\s_:/.-]"
+    tag, gap = rf"(?:[(\[] ?)?(?:{words}|(?<=\()u)(?![^\W_])[)\]]?", r"[\s_:/.-]"
     last = re.compile(rf"(?:^|{gap}+|(?=[(\[])){tag}\s*$", re.IGNORECASE)
     first = re.compile(rf"^\s*{tag}{gap}*", re.IGNORECASE)
     for end in (last, first):

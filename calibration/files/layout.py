@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pinchlab._errors import InputError
 from pinchlab.calibration.files.cells import Column, is_number
@@ -12,12 +13,18 @@ from pinchlab.calibration.files.cells import Column, is_number
 MAX_CELLS = 12_000_000
 MAX_TITLE_LINES = 200
 _COMMENT = re.compile(r'[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|!|//)|"# ')  # but not #DIV/0!
-_BLOCK_MARK = re.compile(r'[ \t]*"?(BEGIN(?: \w+)?|END)"?[,;\s]*$')
+_BLOCK_MARK = re.compile(r'[,; \t]*"?(BEGIN(?: \w+)?|END)"?(?:[,;\t]\D*)? *$')
 _PASSED_OVER = re.compile(f"{_COMMENT.pattern}|{_BLOCK_MARK.pattern}")
 _LONGEST_HEADER = 100_000
 
 Recogniser = Callable[[Sequence[Column]], list[Column]]
-Header = tuple[int, str, list[str]]
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    headings: list[str]
+    has_numbers: bool
 
 
 def find_header(
@@ -35,7 +42,7 @@ def find_header(
 
     # A title may hold the other headings too, so the lower of the two is the header.
     found = (_last_header(lines, way, keys, separators) for way in [either, named][not also :])
-    return max(filter(None, found), key=lambda header: header[0], default=None)
+    return max(filter(None, found), key=lambda header: header.line, default=None)
 
 
 def _check_blocks(path: Path, lines: list[str]) -> None:
@@ -117,7 +124,7 @@ def _last_header(
             fits = any(len(rows[n]) == len(headings) for n in data)
             rank = (bool(data), not comment, number if data else 0, fits, len(hits))
             if rank > best_rank and (data or not (comment or separator == " ")):
-                best, best_rank = (number + 1, separator, headings), rank
+                best, best_rank = Header(number + 1, separator, headings, bool(data)), rank
                 # Under a title, the first row may be a header with a client named 001.
                 data_from = data[-1 if len(hits) == 1 else 0] if data else data_from
     return best

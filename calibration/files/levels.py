@@ -1,5 +1,6 @@
 """Which of a table's columns hold levels, and the levels in them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,14 +12,16 @@ from pinchlab._arrays import Floats
 from pinchlab._files import unguard_cell
 from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import Column, is_number
-from pinchlab.calibration.files.headings import DEFAULT_PARAMETER, Meaning, meanings_of
+from pinchlab.calibration.files.headings import DEFAULT_PARAMETER, Form, Meaning, meanings_of
 from pinchlab.calibration.files.table import NAME_RULE, Table, is_name
 from pinchlab.calibration.sweep import LevelKind
 
 MAX_LEVEL_DB = 1000.0
 LEVELS = ("snr", "level", "power", "rx_power", "power_rx", "prx", "rssi", "s21", "path_loss")
 _NOT_LEVELS = {"phase": "a phase", "imaginary": "an imaginary part", "other": "no received level"}
+_NUMBER_LIKE = re.compile(r"[\s(+\u2212-]*\d")
 _LEAST_SNR_DB = -25.0
+_Partners = dict[tuple[Form, str, str | None], list[tuple[Column, Meaning]]]
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,14 @@ def find_sources(
         # A parameter that was asked for outranks a usual heading, and s21 may be a client.
         outranked = (options.parameters and ported) or (named.name == "s21" and not ported)
         if named.renamed or not outranked:
-            return [_source(table, named, meanings, "")]
+            return [_source(table, named, meanings[named], _partners(meanings), "")]
     usable = {
         column: meaning
         for column, meaning in meanings.items()
         if meaning.form not in _NOT_LEVELS
         and meaning.parameter in (None, *options.wanted)
-        and any(is_number(cell.lstrip(" <>=")) for cell in table.cells[column.index])
+        and (meaning.parameter or not (options.parameters and ported))
+        and _has_numbers(table.cells[column.index], meaning.marked)
     }
     held = {meaning.parameter for meaning in usable.values()}
     chosen = [column for column, meaning in usable.items() if meaning.marked]
@@ -73,13 +77,17 @@ def find_sources(
         raise table.error(no_parameter(lacking[0], sorted(map(str, ported - {*lacking}))))
     if ported and not lacking:
         chosen = [column for column in chosen if usable[column].form != "loss"] or chosen
-    if bare:
-        chosen = chosen or list(usable)
-    else:
-        chosen = [column for column in chosen if usable[column].kind or not usable[column].client]
+    chosen = chosen or (list(usable) if bare else [])
     if not chosen:
         _refuse_other(table, meanings)
     return _one_a_client(table, chosen, meanings, options)
+
+
+def _has_numbers(cells: Sequence[str], marked: bool) -> bool:
+    """Under a heading that names a level, a misspelt number counts, so as to be refused."""
+    return any(
+        is_number(cell.lstrip(" <>=")) or (marked and _NUMBER_LIKE.match(cell)) for cell in cells
+    )
 
 
 def no_parameter(wanted: str, held: Sequence[str]) -> str:
@@ -106,6 +114,7 @@ def _one_a_client(
     table: Table, chosen: list[Column], meanings: dict[Column, Meaning], options: Options
 ) -> list[Source]:
     sources: dict[str, Source] = {}
+    partners = _partners(meanings)
     # One trace may be saved in several forms. The one in dB needs no guess.
     for column in sorted(chosen, key=lambda column: meanings[column].form != "level"):
         meaning = meanings[column]
@@ -113,7 +122,7 @@ def _one_a_client(
         if not is_name(name):
             raise table.error(NAME_RULE, column)
         if name not in sources:
-            sources[name] = _source(table, column, meanings, name)
+            sources[name] = _source(table, column, meaning, partners, name)
         elif meaning.form == sources[name].meaning.form or not meaning.parameter:
             raise table.error(
                 f"a second column for {f'client {name}' if name else 'the same client'}; "
@@ -126,21 +135,25 @@ def _one_a_client(
     return list(sources.values())
 
 
-def _source(table: Table, column: Column, meanings: dict[Column, Meaning], client: str) -> Source:
-    own = meanings[column]
-    partners = [
-        (other, meaning)
-        for other, meaning in meanings.items()
-        if meaning.form == ("imaginary" if own.form == "real" else "phase")
-        and meaning.client == own.client
-        and meaning.parameter in (own.parameter, None)
-    ]
-    # A phase that names no parameter belongs to a level only if there is no other.
-    if len({meaning.parameter for meaning in meanings.values()} - {None}) > 1:
-        partners = [pair for pair in partners if pair[1].parameter == own.parameter]
-    if own.form == "real" and len(partners) != 1:
+def _partners(meanings: dict[Column, Meaning]) -> _Partners:
+    """Phases and imaginary parts, by their form, client and parameter."""
+    ported = {meaning.parameter for meaning in meanings.values()} - {None}
+    # A phase that names no parameter belongs to the only one.
+    only = ported.pop() if len(ported) == 1 else None
+    partners: _Partners = {}
+    for column, meaning in meanings.items():
+        for parameter in {meaning.parameter, meaning.parameter or only}:
+            key = (meaning.form, meaning.client, parameter)
+            partners.setdefault(key, []).append((column, meaning))
+    return partners
+
+
+def _source(table: Table, column: Column, own: Meaning, partners: _Partners, client: str) -> Source:
+    form: Form = "imaginary" if own.form == "real" else "phase"
+    found = partners.get((form, own.client, own.parameter), [])
+    if own.form == "real" and len(found) != 1:
         raise table.error("a real part needs one column with its imaginary part", column)
-    return Source(column, own, client, partners[0] if len(partners) == 1 else None)
+    return Source(column, own, client, found[0] if len(found) == 1 else None)
 
 
 def levels_of(table: Table, source: Source, notes: list[str]) -> tuple[Floats, NDArray[np.bool_]]:
@@ -210,7 +223,13 @@ def _in_db(table: Table, source: Source, values: Floats) -> Floats:
         return 20 * np.log10(values)
 
 
-def kind_of(table: Table, sources: list[Source], level_db: Floats, options: Options) -> LevelKind:
+def kind_of(
+    table: Table,
+    sources: list[Source],
+    level_db: Floats,
+    options: Options,
+    unstated: LevelKind | None = None,
+) -> LevelKind:
     kinds, given = {}, options.level
     for column, meaning, *_ in sources:
         kind = meaning.kind
@@ -229,7 +248,7 @@ def kind_of(table: Table, sources: list[Source], level_db: Floats, options: Opti
     if len(kinds) > 1:
         first, second, *_ = kinds.values()
         raise table.error(f"not the same kind of level as {first.heading}", second)
-    if stated := next(iter(kinds)):
+    if stated := next(iter(kinds)) or unstated:
         return stated
     low = not np.any(level_db > _LEAST_SNR_DB)
     taken = "relative dB, being too low for an SNR" if low else "SNR in dB"

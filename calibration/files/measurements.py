@@ -10,13 +10,14 @@ from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.files import workbook
 from pinchlab.calibration.files.cells import Column
-from pinchlab.calibration.files.exports import frequencies_of, is_frequency, read_export, stops_of
+from pinchlab.calibration.files.exports import is_frequency, names_parameter, read_export, stops_of
 from pinchlab.calibration.files.grids import position_headings, upright
 from pinchlab.calibration.files.headings import parameters_in
 from pinchlab.calibration.files.index import FILE, is_index, read_index
 from pinchlab.calibration.files.levels import Options
 from pinchlab.calibration.files.names import Place, places_of
 from pinchlab.calibration.files.sweeps import (
+    BANDWIDTH,
     EXPECTED,
     KNOWN,
     MAX_POSITION_M,
@@ -31,7 +32,7 @@ from pinchlab.calibration.sweep import LevelKind, Reading, Sweep
 from pinchlab.calibration.traces import Traces
 
 MAX_FILES = 20_000
-MAX_POINTS = 20_000_000
+MAX_POINTS = 10_000_000
 _TABLES = (".csv", ".tsv", *workbook.SUFFIXES)
 _PLAIN_TEXT = (".txt", ".dat")
 
@@ -52,7 +53,7 @@ class Measurements:
         """The sweep, with a warning if a frequency was asked for and no file has any."""
         if frequency_hz is None or self.band_hz:
             return self.sweep
-        note = "--frequency-hz changes nothing, since no file holds frequencies."
+        note = "--frequency-hz changes nothing, since no file holds a trace."
         return replace(self.sweep, notes=(*self.sweep.notes, note))
 
 
@@ -74,7 +75,7 @@ def read_measurements(
     for path in paths:
         for file in _files_in(path, options.notes) if path.is_dir() else [path]:
             reader.add(file)
-    traces = reader.placed_traces(named=paths)
+    traces = reader.placed_traces(named={*paths})
     if reflections := [name for name in options.parameters if name[1] == name[2]]:
         options.notes.append(f"{reflections[0]} is a reflection, not the path to a receiver.")
     taken_hz = _common_frequency(traces, frequency_hz, options.notes) if traces else None
@@ -119,12 +120,14 @@ class _Reader:
             raise InputError(f"{path}: more than the limit of {MAX_POINTS:,} points in all")
 
     def _table(self, path: Path) -> list[Trace]:
-        table = read_table(path, KNOWN, EXPECTED, self.columns, also=_other_headings)
+        table = read_table(
+            path, KNOWN, f"{EXPECTED}, or freq_hz and s21_db", self.columns, also=_other_headings
+        )
         if is_index(table):
             self._index(table)
             return []
-        table = upright(table)
-        if self._holds_traces(table):
+        as_saved, table = table, upright(table)
+        if self._holds_traces(table, rearranged=table is not as_saved):
             traces = read_export(table, self.options)
             return [
                 t if t.x_m is None else replace(t, client=t.client or table.name) for t in traces
@@ -135,17 +138,21 @@ class _Reader:
             self.options.notes.append(f"{first} and {path} are taken as one client, {table.name}.")
         return []
 
-    def _holds_traces(self, table: Table) -> bool:
+    def _holds_traces(self, table: Table, rearranged: bool) -> bool:
         axis = next(filter(is_frequency, table.columns), None)
-        if axis is None or not table.find(POSITION):
+        if axis is None or rearranged or not table.find(POSITION):
             return axis is not None
-        # A sweep may note each reading's frequency. SNRs are never a VNA's trace.
-        if self.frequency_hz is None and (table.find(["snr"]) or len({*table.texts(axis)}) == 1):
+        # A sweep may just note each reading's frequency, as that of a radio that hops.
+        radio = table.find(["snr", "status", *BANDWIDTH])
+        if self.frequency_hz is not None and not radio:
+            return True
+        hertz = np.array(table.texts(axis))
+        if len(set(hertz)) == 1 or all(len(set(hertz[r])) == 1 for r in stops_of(table).values()):
             return False
-        hertz = frequencies_of(table, axis)
-        return self.frequency_hz is not None or any(
-            np.ptp(hertz[rows]) > SAME_FREQUENCY * hertz.max() for rows in stops_of(table).values()
-        )
+        if names_parameter(table) and not radio:
+            return True
+        self.options.notes.append(f"{table.path}: each row is a reading, whatever its frequency.")
+        return False
 
     def _index(self, table: Table) -> None:
         for file, place in read_index(table, self.options.notes).items():
@@ -158,7 +165,7 @@ class _Reader:
             if key not in self._traces or self._traces[key][1][0].x_m is not None:
                 raise table.error(f"{file} has positions of its own; pass it by itself")
 
-    def placed_traces(self, named: Sequence[Path]) -> list[Trace]:
+    def placed_traces(self, named: set[Path]) -> list[Trace]:
         """Each at the place that it, an index or its file's name gives."""
         loose = {
             key: path
@@ -248,6 +255,11 @@ def _common_frequency(
                     "pass a --frequency-hz that both hold"
                 )
         low, high = first.frequency_hz[[0, -1]]
+        if high > 2 * low:
+            notes.append(
+                f"The levels are means over {first.band}, more than an octave. "
+                "--frequency-hz takes them at one frequency."
+            )
         return float(low) if low == high else None
     taken = sorted({float(trace.frequency_hz[trace.nearest(asked_hz)]) for trace in traces})
     if not _same(taken, [asked_hz] * len(taken)):

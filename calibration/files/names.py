@@ -10,6 +10,7 @@ from pathlib import Path
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import METRES, decimal_marks, parse_number
+from pinchlab.calibration.files.table import is_name
 
 _START, _END = r"(?<![^\W_])", r"(?![^\W_])"
 _LENGTH = re.compile(
@@ -27,7 +28,7 @@ _OCCASION = re.compile(
     r"(?<![\d.,])(?:20\d\d([-_.]?)(?:0[1-9]|1[0-2])\1[0-3]\d|[0-3]\d([-.])[0-3]\d\2(?:20)\d\d)"
     r"(?:[T _-][0-2]\d([-_.:]?)[0-5]\d(?:\3[0-5]\d)?(?![\d.,p]|[ _-]?[cm]))?(?!\d)"
     rf"|{_START}(?:run|rep|repeat|take|trial|try)[ _-]?\d+(?![\d.,]|p\d|[ _-]?[cm]?m{_END})"
-    rf"|\(\d+\)|{_START}(?:copy|repeat|again){_END}",
+    rf"|\(\d+\)$|{_START}(?:copy|repeat|again){_END}",
     re.IGNORECASE,
 )
 _GAP = "\0"
@@ -43,7 +44,7 @@ class Place:
 
 def length_in(text: str) -> re.Match[str] | None:
     """The one number with a unit of length in a heading."""
-    found = list(_LENGTH.finditer(text))
+    found = list(_LENGTH.finditer(text)) if is_name(text) else []
     return found[0] if len(found) == 1 else None
 
 

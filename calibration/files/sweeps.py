@@ -9,7 +9,9 @@ from unicodedata import normalize
 import numpy as np
 
 from pinchlab._files import csv_text, write_atomically
+from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS, Column, is_number
+from pinchlab.calibration.files.headings import meanings_of
 from pinchlab.calibration.files.levels import (
     LEVELS,
     Options,
@@ -30,6 +32,7 @@ _TIME = ("t", "time")
 _NOT_CLIENTS = re.compile(
     r"|(unnamed_\d+|index|idx|id|row|step|stop|sample|notes?|comments?|date|time(stamp)?)"
 )
+_MOST_QUANTITIES = 32
 _STATUSES = {"": "ok", "ok": "ok", "nosignal": "no_signal", "clipped": "clipped"}
 _LEVEL_KEYS = {"snr": "snr_db", "dbm": "level_dbm", "relative": "level_db"}
 
@@ -121,13 +124,19 @@ def _level_columns(
                 words[0],
             )
     sources = find_sources(table, others, options, bare=not client)
+    if client:
+        # Beside a column of clients, a heading such as noise_db is no client's level.
+        sources = [s for s in sources if s.meaning.kind or not s.meaning.client]
     if not sources:
         raise table.lacks("snr_db")
     if client and len(sources) > 1:
         cause = f"a second level beside {sources[0].column.heading}"
         raise table.error(f"{cause}; choose with --column level_db=HEADING", sources[1].column)
     used = {source.column for source in sources} | {s.partner[0] for s in sources if s.partner}
-    unused = ", ".join([column.heading for column in others if column not in used][:8])
+    left = [column for column in others if column not in used]
+    for column in left:
+        _refuse_mixed_rows(table, column)
+    unused = ", ".join(column.heading for column in left[:8])
     if unused and not client:
         options.notes.append(
             f"{table.path}: read as one client, ignoring {unused}. "
@@ -141,6 +150,17 @@ def _level_columns(
             "clients. If they are positions or frequencies, give each its unit."
         )
     return sources
+
+
+def _refuse_mixed_rows(table: Table, column: Column) -> None:
+    """A column may say that some rows are S21, and others a phase or another port."""
+    texts = sorted(set(table.texts(column)) - {""})
+    if len(texts) > _MOST_QUANTITIES:
+        return
+    meanings = meanings_of([Column.of(0, text) for text in texts]).values()
+    if all(m.marked for m in meanings) and len({(m.form, m.parameter) for m in meanings}) > 1:
+        cause = f"the rows mix {name_list(texts)}; keep only those of the level"
+        raise table.error(cause, column)
 
 
 def _counts(table: Table, column: Column) -> bool:

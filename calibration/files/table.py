@@ -92,7 +92,7 @@ class Table:
         names = {text: unguard_cell(text) for text in dict.fromkeys(texts)}
         for text, name in names.items():
             if not is_name(name):
-                raise self.error(NAME_RULE, column, texts.index(text))
+                raise self.error(f"{NAME_RULE} (got {name[:40]!r})", column, texts.index(text))
         if texts[-1].lower() in _SUMMARIES and texts.count(texts[-1]) == 1 < len(texts):
             raise self.error(f"{texts[-1]} looks like a summary row; remove it", column, -1)
         return [names[text] for text in texts]
@@ -174,10 +174,11 @@ def read_table(
             f"{path}{', line 1' if any(pages.values()) else ' is empty'}: found no header with "
             f"the columns {expected}. Add one{other_way}"
         )
+    headers = {place: header for place, header in headers.items() if header.has_numbers} or headers
     if len(headers) > 1:
         choices = name_list([f"'{place}'" for place in headers])
         raise InputError(f"{path}: several sheets hold such a table; pass one or more of {choices}")
-    ((path, (number, separator, headings)),) = headers.items()
+    ((path, (number, separator, headings, _)),) = headers.items()
     numbers, rows = rows_after(path, pages[path], number, separator, headings)
     if rows and {cell.strip(" ()[]").lower() for cell in rows[0]} <= _UNIT_CELLS:
         units = zip_longest(headings, rows.pop(0), fillvalue="")

@@ -88,6 +88,9 @@ def _parse(path: Path, text: str) -> Any:
     noise = 0 if parsed.noise is None else len(parsed.noise)
     if noise and parsed.noise.shape[1] != _NOISE_COLUMNS:
         raise _fault(path, text, parsed.rank, "its frequencies fall; save one sweep a file")
+    if parsed.rank == 2 and parsed.s_flat.shape[1] == 3:
+        # Given a triangle in the order 21_12, scikit-rf leaves these two uninitialised.
+        parsed.s[:, 0, 1] = parsed.s[:, 1, 0] = parsed.s_flat[:, 1]
     if parsed.version == "1.0":
         # scikit-rf joins lines until it has enough numbers, whatever they were meant to be.
         lines = _DATA_LINE.findall(text)

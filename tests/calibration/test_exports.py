@@ -34,6 +34,9 @@ WITH_PHASE = {
     "R&S, commas": "freq[Hz];mag:Trc2_S21;ang:Trc2_S21;\n5,9E10;0,1;90;\n6,1E10;0,01;180;\n",
     "R&S, spaces": "freq[Hz] db:Trc1_S21 ang:Trc1_S21\n59e9 -20 90\n61e9 -40 180\n",
     "Anritsu": ANRITSU,
+    "Anritsu, in another order": "!PARAMETER:,S11,S21\nphase2.deg,logmag2,freq1.ghz,freq2.ghz\n"
+    "90,-20,1,59\n180,-40,2,61\n",
+    "source power": "Freq(Hz),Power(dBm),S21\uff08dB\uff09,S21(°)\n59e9,0,-20,90\n61e9,0,-40,180",
     "Anritsu, tabs": ANRITSU.replace(",", "\t"),
     "no unit": "Frequency,S11_Real,S11_Imaginary,S21_Real,S21_Imaginary\n59e9,1,0,0,.1\n"
     "61e9,1,0,-.01,0",
@@ -44,6 +47,7 @@ WITH_PHASE = {
 WITHOUT_PHASE = {
     "FieldFox": FIELDFOX,
     "PNA, displayed": "BEGIN CH1_DATA\nFreq(Hz),S21 Log Mag(dB)\n59e9,-20\n61e9,-40\nEND\n",
+    "only a unit": "Freq (GHz),dB\n59,-20\n61,-40\n",
     "a loss": "Position,125\nFrequency (GHz),Insertion loss (dB)\n59,20\n61,40\n",
 }
 
@@ -78,6 +82,11 @@ def test_a_trace_with_no_name_is_chosen_by_the_user(read):
     assert triples(measured) == [(0.125, "a", -40)]
 
 
+def test_an_unread_receiver_is_pointed_out(read):
+    assert read(PNA).sweep.notes == ()
+    assert "not read: S31(DB)" in read(PNA.replace("S11", "S31")).sweep.notes[0]
+
+
 def test_a_spectrum_analysers_levels_are_in_dbm(read):
     measured = read(FIELDFOX.replace("S21", "SA Clear-Write").replace("dB", "dBm"))
     assert (measured.sweep.level, measured.sweep.snr_db) == ("dbm", pytest.approx([MEAN_DB]))
@@ -88,6 +97,7 @@ def test_a_spectrum_analysers_levels_are_in_dbm(read):
     [
         (PNA.replace("END", ""), "line 5: BEGIN has no END"),
         (PNA + PNA.replace("CH1", "CH2"), "line 15: a second channel"),
+        ("freq_ghz,S21 (dB)\n59,20-\n61,40-\n", "line 2, column S21 .dB.: expected a number"),
         (PNA + PNA, "59 GHz comes after a higher one"),
         (PNA.replace("-40", ""), r"line 8, column S21\(DB\): the level is missing"),
         (FIELDFOX.replace("S21", "S11"), "line 6: .*only S11: a reflection"),
@@ -97,6 +107,8 @@ def test_a_spectrum_analysers_levels_are_in_dbm(read):
         ("freq_hz,re:S21,im:S21\n1,0,0\n2,0,0\n", "the trace is zero"),
         ("freq_ghz,0,125,250\n59,-20,-21,-22\n", "give each its unit"),
         ("client,0,125,250\na,-20,-21,-22\n", "give each its unit"),
+        ("rx,what,0mm,5mm\na,S21,-20,-21\na,phase,5,6\n", "column what: the rows mix S21 and"),
+        ("x_m,trace,level_db\n1,S11,-9\n1,S21,-20\n", "column trace: the rows mix S11 and S21"),
         ("client,0mm,125,250mm\na,-20,-21,-22\n", "column 125: expected a position"),
         ("client,0mm,125mm\na,-20,-21\nb,-20,oops\n", "line 3, column 125mm: expected a number"),
         ("x_mm,0,125\na,-20,-21\nb,-20,oops\n", "line 3, column 125: expected a number"),
@@ -114,6 +126,7 @@ def test_a_bad_table_is_refused_with_its_place(read, text, message):
         "client,0mm,125mm\n007,-30,-31\nb,-40,-41\n",
         "Title\nReceiver;x = 0 cm;x = 12,5 cm;Remarks\n007;-30;-31,0;fine\nb;-40;-41;\n",
         "rx,Loss at 0 m (dB),Loss at 0.125 m (dB)\n007,30,31\nb,40,41\n",
+        "125mm,0mm,client\n-31,-30,007\n-41,-40,b\n",
         ",0m,0.125m\n007,-30,-31\nb,-40,-41\n",
         "client \\ x (mm),0,125\n007,-30,-31\nb,-40,-41\n",
         "Position (mm),0,125\n007 (dB),-30,-31\n007 phase,5,6\nb (dB),-40,-41\n",
@@ -147,6 +160,19 @@ def test_a_sweep_may_note_each_clients_frequency(read):
     measured = read("x_m,client,freq_mhz,power_dbm\n1,a,900,-30\n1,b,901,-40\n1,a,900,-32\n")
     assert triples(measured) == [(1, "a", -32), (1, "a", -30), (1, "b", -40)]
     assert "changes nothing" in read("x_m,snr_db\n1,2\n").sweep_for(60e9).notes[0]
+
+
+def test_a_hopping_radios_rows_stay_readings(read):
+    text = "x_m,freq_mhz,rssi_dbm\n1,2402,-30\n1,2480,-40\n1,2402,-32\n1,2480,-42\n"
+    measured = read(text)
+    assert measured.sweep.snr_db.tolist() == [-30, -40, -32, -42]
+    assert "whatever its frequency" in measured.sweep.notes[0]
+    assert read(text, frequency_hz=2480e6).sweep.snr_db == pytest.approx([-40, -42])
+
+
+def test_a_position_measured_twice_gives_two_readings(read):
+    measured = read("f_ghz,5mm,5mm\n59,-30,-31\n61,-40,-41\n", frequency_hz=59e9)
+    assert measured.sweep.snr_db == pytest.approx([-30, -31])
 
 
 def test_a_folder_of_exports_with_its_index(tmp_path):

@@ -56,6 +56,10 @@ def stops(measured):
             "# MHz S MA\n59e3 1 0 .1 0 0 0 0 0\n6e4 1 0 .2 90 0 0 0 0\n61e3 1 0 .4 180 0 0 0 0",
         ),
         ("ts", VERSION_2),
+        (
+            "ts",
+            VERSION_2.replace("12_21", "21_12\n[Matrix Format] Lower").replace(" .01 0", ""),
+        ),
     ],
 )
 def test_every_form_gives_the_same_trace_and_its_mean_power(suffix, text):
@@ -86,6 +90,7 @@ def test_a_finely_swept_segment_counts_no_more():
     rows = "".join(f"{f} 0 0 {np.sqrt(f)} 0 0 0 0 0\n" for f in hertz)
     sweep = read_measurements([save("1m.s2p", "# GHz S RI R 50\n" + rows)]).sweep
     assert sweep.snr_db == pytest.approx([10 * np.log10(2)], abs=0.15)
+    assert "1 GHz to 3 GHz, more than an octave" in sweep.notes[0]
 
 
 def test_each_port_can_be_a_receiver():

@@ -57,7 +57,7 @@ def test_a_table_is_found_among_titles_and_other_sheets():
 
     rows = [["Guide 2", datetime.date(2024, 5, 3)], [], []]
     rows += [[None, "Position\n(m)", "Client", "SNR (dB)"], [None, 0.5, 7, "12.25"]]
-    path = save(change, Notes=[["by Ana"]], Old=SWEEP, Data=[*rows, [None, *SWEEP[2]]])
+    path = save(change, Notes=[["Name", "Ana"]], Old=SWEEP, Data=[*rows, [None, *SWEEP[2]]])
     assert triples(read_sweep(path)) == WANTED
 
 
