@@ -1,1 +1,1 @@
-"""A packet modem, free of I/O: OFDM with the LDPC code of 5G. docs/modem.md has the format."""
+"""A packet modem, free of I/O: OFDM with the LDPC code of 5G. README.md here has the format."""

@@ -1,4 +1,4 @@
-"""The SNR of pilot tones in one capture. docs/radios.md gives the method and its limits."""
+"""The SNR of pilot tones in one capture. README.md here gives the method."""
 
 import math
 from collections.abc import Sequence

@@ -94,7 +94,7 @@ def until(condition):
 
 
 class Peer:
-    """A client written from docs/clients.md, sharing no code with the real one."""
+    """A client written from fl_runtime/README.md, sharing no code with the real one."""
 
     def __init__(self, address, keys=None):
         self.context = zmq.Context()
