@@ -1,5 +1,6 @@
 """The manual's examples run as written, and its links lead somewhere."""
 
+import json
 import os
 import re
 import subprocess
@@ -12,6 +13,8 @@ import pinchlab
 from tests.support import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCE = ("calibration", "controller", "drivers", "fl_runtime", "mocks")
+NOTES = [page for folder in SOURCE for page in sorted((ROOT / folder).rglob("README.md"))]
 
 
 def follow_page(page, folder):
@@ -20,11 +23,12 @@ def follow_page(page, folder):
     ]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = ["bash", "-ec", "\n".join(script)]
-    subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, check=True)
+    environment = os.environ | {"PATH": path}
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
 
 def test_a_policy_of_one_s_own(experiment):
-    follow_page("policies.md", lab := experiment.parent)
+    follow_page("your-own-idea.md", lab := experiment.parent)
     run = pinchlab.load_run(lab / "runs/mine")
     assert len({name for each in run.table("round")[:4] for name in each["draws"]}) == 12
     assert run.summary["travel_m"] > 0
@@ -39,6 +43,30 @@ def test_the_tutorial(tmp_path):
     assert pinchlab.load_run(lab / "runs/mine").summary["accuracy"] > 0.6
     fitted = pinchlab.calibrate(lab / "bench.csv").clients
     assert [fit.u_m for fit in fitted.values()] == pytest.approx([0.95, 2.2, 3.4], abs=0.15)
+
+
+def test_planning_a_rig(tmp_path):
+    printed = follow_page("plan-a-rig.md", tmp_path)
+    shown = re.findall(r"^    (\S.*)", (ROOT / "docs" / "plan-a-rig.md").read_text(), re.MULTILINE)
+    assert len(shown) == 4 and all(line in printed for line in shown)
+    assert (tmp_path / "gains.png").stat().st_size > 1000
+
+
+def test_bringing_a_rig_up(experiment):
+    printed = follow_page("bring-up.md", experiment.parent)
+    assert "1.2" in printed and "c12" in printed
+
+
+def test_using_it_in_ci(tmp_path):
+    assert "1 passed" in follow_page("ci.md", tmp_path)
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert (result["outcome"], result["warnings"]) == ("completed", [])
+
+
+def test_the_example_of_a_fault_shows(experiment):
+    follow_page("mocks.md", lab := experiment.parent)
+    run = pinchlab.train(experiment, lab / "run", changes={"uplink": "virtual", "rounds": 1})
+    assert any("the carriage has slipped" in warning for warning in run.summary["warnings"])
 
 
 def test_the_api_example(experiment):
@@ -56,7 +84,14 @@ def test_every_public_name_exists_and_is_documented():
         assert name in page
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES + NOTES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"

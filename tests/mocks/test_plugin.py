@@ -1,11 +1,10 @@
 """Another project's tests, using the fixture through its documented surface alone."""
 
 import os
-import re
 import subprocess
 import sys
 
-from tests.support import ROOT
+from tests.support import blocks
 
 THEIR_TESTS = """
 import sys
@@ -49,9 +48,7 @@ def test_with_their_own_drivers(mock_rig, on_a_pty):
 
 def test_another_project_passes_under_xdist_without_torch_or_scipy(tmp_path):
     (tmp_path / "test_theirs.py").write_text(THEIR_TESTS)
-    [example] = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/mocks.md").read_text("utf-8"), re.S
-    )
+    [example] = [body for _, file, body in blocks("ci.md") if file]
     (tmp_path / "test_documented.py").write_text(example)
     (absent := tmp_path / "absent").mkdir()
     for module in ("torch", "scipy"):
