@@ -49,7 +49,8 @@ class Column:
 
 def spelled_out(heading: str) -> str:
     """With words for the signs that mean a phase, and plain brackets."""
-    return heading.translate(_SIGNS)
+    # Tools that split camel case into words make "D B" of dB.
+    return re.sub(r"\(D B\)", "(dB)", heading.translate(_SIGNS), flags=re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:

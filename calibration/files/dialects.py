@@ -26,8 +26,9 @@ def _fieldfox(line: str, top: str) -> str | None:
     separator = ";" if ";" in names else "\t" if "\t" in names else ","
     first, *traces = names.split(separator)
     units = (_comment("DATA UNIT ", top) or "").split(separator)
-    units = units if len(units) == len(traces) else [units[0] * (len(units) == 1)] * len(traces)
-    pairs = zip([first, *traces], [_comment("FREQ UNIT ", top), *units], strict=True)
+    units += [units[0] if len(units) == 1 else ""] * len(traces)
+    hertz = (_comment("FREQ UNIT ", top) or "").split(separator)[0]
+    pairs = zip([first, *traces], [hertz, *units], strict=False)
     return separator.join(f"{name} ({unit})" if unit else name for name, unit in pairs)
 
 

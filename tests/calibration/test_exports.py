@@ -42,10 +42,11 @@ WITH_PHASE = {
     "61e9,1,0,-.01,0",
     "padded": "Freq (Hz), S21 (dB), S21 (deg)\n59e9, -20, 90\n61e9, -40, 180\n",
     "a row of units": "Frequency,S21,S21\nMHz,dB,deg\n59000,-20,90\n61000,-40,180\n",
-    "falling, radians": f"f (GHz),S21 (dB),Phase (rad)\n61,-40,{np.pi}\n59,-20,{np.pi / 2}\n",
+    "falling, radians": f"f (GHz),S21 (D B),Phase (rad)\n61,-40,{np.pi}\n59,-20,{np.pi / 2}\n",
 }
 WITHOUT_PHASE = {
     "FieldFox": FIELDFOX,
+    "FieldFox, with remarks": FIELDFOX.replace("GHz", "GHz,,ok").replace("dB", "dB,,ok"),
     "PNA, displayed": "BEGIN CH1_DATA\nFreq(Hz),S21 Log Mag(dB)\n59e9,-20\n61e9,-40\nEND\n",
     "only a unit": "Freq (GHz),dB\n59,-20\n61,-40\n",
     "a loss": "Position,125\nFrequency (GHz),Insertion loss (dB)\n59,20\n61,40\n",

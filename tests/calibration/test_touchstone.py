@@ -56,10 +56,6 @@ def stops(measured):
             "# MHz S MA\n59e3 1 0 .1 0 0 0 0 0\n6e4 1 0 .2 90 0 0 0 0\n61e3 1 0 .4 180 0 0 0 0",
         ),
         ("ts", VERSION_2),
-        (
-            "ts",
-            VERSION_2.replace("12_21", "21_12\n[Matrix Format] Lower").replace(" .01 0", ""),
-        ),
     ],
 )
 def test_every_form_gives_the_same_trace_and_its_mean_power(suffix, text):
@@ -69,6 +65,13 @@ def test_every_form_gives_the_same_trace_and_its_mean_power(suffix, text):
     assert measured.traces.frequency_hz.tolist() == [59e9, 60e9, 61e9]
     assert measured.traces.transmission[0] == pytest.approx(S21)
     assert (measured.traces.has_phase, measured.frequency_hz) == (True, None)
+
+
+@pytest.mark.parametrize(("triangle", "value"), [("Lower", 0.123), ("Upper", 0.456)])
+def test_a_triangular_matrix_gives_its_one_transmission(triangle, value):
+    top = VERSION_2.partition("59 ")[0].replace("12_21", f"21_12\n[Matrix Format] {triangle}")
+    text = top + "".join(f"{ghz} .5 0 {value} 0 .3 0\n" for ghz in (59, 60, 61))
+    assert read_measurements([save("1m.ts", text)]).traces.transmission.tolist() == [[value] * 3]
 
 
 def test_a_frequency_or_another_parameter_can_be_chosen():
