@@ -1,3 +1,4 @@
+import fcntl
 import json
 import shutil
 import signal
@@ -8,11 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pinchlab.controller.records import folder as records
+from pinchlab.controller.records.folder import is_being_written, lock_folder
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.live import state as live_state
 from pinchlab.controller.reporting.live.state import Follower
 from tests.reporting.runs import Script, channel, rig
-from tests.support import PINCHLAB, run_cli
+from tests.support import PINCHLAB, ROOT, run_cli
 
 
 def fetch(port, path, method="GET", **headers):
@@ -76,6 +79,7 @@ def test_following_agrees_with_reading_the_whole_log(tmp_path_factory, actions):
     run, shown = load_run(script.end()), follower.poll()["run"]
     assert shown["steps"] == len(run.table("arrival"))
     assert shown["arrivals"] == [(a["t_s"], a["client"]) for a in run.table("arrival")]
+    assert shown["clients"][0]["updates"] == len(run.table("arrival"))
     assert shown["tests"] == [(t["train_s"], t["accuracy"]) for t in run.table("evaluate")]
 
 
@@ -134,6 +138,61 @@ def test_a_damaged_file_is_named_and_the_page_recovers(tmp_path, name, text, cau
     assert timeless(follower.poll()) == timeless(Follower(tmp_path).poll())
 
 
+def test_a_run_that_starts_while_a_reader_asks_after_the_lock_waits_for_it(tmp_path, monkeypatch):
+    assert is_being_written(tmp_path) is None and not list(tmp_path.iterdir())
+    with lock_folder(tmp_path):
+        assert is_being_written(tmp_path)
+    with (tmp_path / ".lock").open("a+") as reader:
+        fcntl.flock(reader, fcntl.LOCK_SH)
+        assert is_being_written(tmp_path) is False
+        monkeypatch.setattr(records.time, "sleep", lambda _: reader.close())
+        with lock_folder(tmp_path):
+            assert reader.closed and is_being_written(tmp_path)
+
+
+def test_a_log_that_grows_under_no_lock_is_not_called_killed(tmp_path):
+    script, follower = Script(tmp_path).sweep(), Follower(tmp_path)
+    assert follower.poll()["run"]["status"] == "unknown"
+    (tmp_path / ".lock").touch()
+    assert [follower.poll()["run"]["status"] for _ in range(2)] == ["killed"] * 2
+    script.fit()
+    assert [follower.poll()["run"]["status"] for _ in range(2)] == ["unknown"] * 2
+    script.emit("resume", from_seq=0)
+    assert follower.poll()["run"]["status"] == "killed"
+
+
+def test_a_resume_withdraws_the_verdict_on_the_run(tmp_path):
+    script, follower = Script(tmp_path).ready(), Follower(tmp_path)
+    script.emit("warning", message="it did not learn", about="ending")
+    assert follower.poll()["run"]["alerts"] == ["it did not learn."]
+    script.emit("resume", from_seq=script.writer.log.seq)
+    run = follower.poll()["run"]
+    assert (run["alerts"], run["warnings"], run["x_m"]) == ([], [], None)
+
+
+def test_a_sweep_is_running_unfinished_or_completed(tmp_path):
+    script = Script(tmp_path).sweep()
+    (tmp_path / "run.json").unlink()
+    follower = Follower(tmp_path)
+    with lock_folder(tmp_path):
+        sweep = follower.poll()["sweep"]
+    assert (sweep["status"], sweep["fit"]) == ("running", None)
+    assert sweep["stops"][3]["snr_db"] == pytest.approx(channel(10)[0][3], abs=0.01)
+    (tmp_path / ".lock").touch()
+    assert follower.poll()["sweep"]["status"] == "unfinished"
+    script.fit()
+    sweep = follower.poll()["sweep"]
+    assert (sweep["status"], len(sweep["fit"]["clients"])) == ("completed", 10)
+
+
+@pytest.mark.parametrize("name", ["fedavg", "fedraw-finished"])
+def test_a_run_of_the_first_release_is_shown_without_what_it_did_not_record(name):
+    folder = ROOT / "tests/released/format-1" / name
+    state = Follower(folder).poll()
+    assert (state["problem"], state["run"]["steps"]) == (None, load_run(folder).summary["steps"])
+    assert state["run"]["uploads"] == []
+
+
 def test_the_server_gives_only_its_page_and_only_to_loopback_names(tmp_path, serve):
     host, port = serve(Script(tmp_path).end()).server_address
     assert host == "127.0.0.1"
@@ -145,6 +204,8 @@ def test_the_server_gives_only_its_page_and_only_to_loopback_names(tmp_path, ser
         assert fetch(port, "/state", Host=name)[0] == 403
     for path in ("/run.json", "/../run.json", "/report.html", "/assets/live.js"):
         assert fetch(port, path)[0] == 404
+    for run in ("..", "a/../..", tmp_path.parent, "%00"):
+        assert fetch(port, f"/state?run={run}")[0] == 404
     assert fetch(port, "/state", "POST")[0] == 501
 
 

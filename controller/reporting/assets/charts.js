@@ -1,69 +1,9 @@
-// The live page's four plots. Text enters the page only through append(), so it is never markup.
+// The plots of the guide, the channel and the training.
 
-const SVG = "http://www.w3.org/2000/svg";
-const HEIGHT = 250;
+import { add, empty, flag, frame, greatest, least, rowsOf, short, ticks, tip } from "./axes.js";
+import { seconds } from "./dom.js";
+
 const MOST_LABELS = 24;
-
-function add(parent, tag, attributes = {}, ...text) {
-  const node = document.createElementNS(SVG, tag);
-  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
-  node.append(...text);
-  parent.append(node);
-  return node;
-}
-
-const tip = (node, text) => add(node, "title", {}, text);
-const short = (name, most) =>
-  name.length > most ? `${name.slice(0, most / 2)}…${name.slice(1 - most / 2)}` : name;
-const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
-const greatest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
-
-function ticks([from, to], about, smallest = 0) {
-  const [low, high] = [Math.min(from, to), Math.max(from, to)];
-  const rough = (high - low) / about;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = Math.max(smallest, power * [1, 2, 5, 10].find((factor) => factor * power >= rough));
-  const first = Math.ceil(low / step - 1e-9);
-  const length = Math.floor(high / step + 1e-9) - first + 1;
-  return Array.from({ length }, (_, i) => Number(((first + i) * step).toPrecision(12)));
-}
-
-// Axes with a grid. Returns the SVG and the two functions from data to pixels.
-function frame(holder, { xs, ys, xLabel, yLabel, xTicks, yTicks, left = 52, top = 12 }) {
-  const width = Math.max(holder.clientWidth, 280);
-  holder.replaceChildren();
-  const svg = add(holder, "svg", {
-    viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": `${yLabel} against ${xLabel}`,
-  });
-  const [right, bottom] = [width - 16, HEIGHT - 38];
-  const x = (value) => left + ((value - xs[0]) / (xs[1] - xs[0])) * (right - left);
-  const y = (value) => bottom - ((value - ys[0]) / (ys[1] - ys[0])) * (bottom - top);
-  for (const value of xTicks ?? ticks(xs, width / 70)) {
-    add(svg, "line", { class: "grid", x1: x(value), x2: x(value), y1: bottom, y2: bottom + 5 });
-    add(svg, "text", { x: x(value), y: bottom + 17, "text-anchor": "middle" }, value);
-  }
-  for (const [value, label] of yTicks ?? ticks(ys, 6).map((value) => [value, value])) {
-    add(svg, "line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) });
-    add(svg, "text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, label);
-  }
-  add(svg, "text", { x: (left + right) / 2, y: HEIGHT - 4, "text-anchor": "middle" }, xLabel);
-  const turned = `translate(11 ${(top + bottom) / 2}) rotate(-90)`;
-  if (!yTicks) add(svg, "text", { transform: turned, "text-anchor": "middle" }, yLabel);
-  const upright = (value, kind) =>
-    add(svg, "line", { class: kind, x1: x(value), x2: x(value), y1: top, y2: bottom });
-  const curve = (parent, points, attributes) =>
-    add(parent, "polyline", {
-      class: "curve", points: points.map(([a, b]) => `${x(a)},${y(b)}`).join(" "), ...attributes,
-    });
-  return { svg, x, y, upright, curve, right, top, bottom };
-}
-
-function empty(holder, text) {
-  const note = document.createElement("div");
-  note.className = "empty";
-  note.append(text);
-  holder.replaceChildren(note);
-}
 
 // Names a dot from the first side that is free, or not at all.
 function label(parent, text, cx, cy, taken) {
@@ -108,17 +48,21 @@ export function drawGuide(holder, run, look) {
   add(svg, "text", { class: "strong", x: x(run.x_m), y: y(0) - 16, "text-anchor": "middle" }, `${run.x_m.toFixed(2)} m`);
 }
 
-export function drawFit(holder, run, look) {
-  const fitted = run.fit?.clients ?? [];
-  const levels = [...run.stops, ...fitted].flatMap((item) => item.snr_db).filter((v) => v !== null);
+// Every client, or `only` the one of that name.
+export function drawFit(holder, run, look, only = null) {
+  const isDrawn = ({ name }) => only === null || name === only;
+  const fitted = (run.fit?.clients ?? []).filter(isDrawn);
+  const read = run.stops.flatMap((stop) => stop.snr_db.filter((_, i) => isDrawn(run.clients[i])));
+  const levels = [...read, ...fitted.flatMap((client) => client.snr_db)].filter((v) => v !== null);
   if (!levels.length) return empty(holder, "No reading yet");
   const { svg, x, y, upright, curve } = frame(holder, {
     xs: [0, run.length_m], ys: [least(levels) - 1, greatest(levels) + 1],
-    xLabel: "antenna position (m)", yLabel: "SNR (dB)",
+    xLabel: "antenna position (m)", yLabel: run.level ?? "SNR (dB)",
   });
   const crowded = run.clients.length > MOST_LABELS;
   const layer = add(svg, "g", { class: crowded ? "crowded" : "" });
   run.clients.forEach(({ name }, index) => {
+    if (!isDrawn({ name })) return;
     const group = add(layer, "g", { class: look.emphasis(name), stroke: look.colour(name) });
     tip(group, name);
     const levels = fitted.find((client) => client.name === name)?.snr_db ?? [];
@@ -133,19 +77,20 @@ export function drawFit(holder, run, look) {
   if (run.x_m !== null) upright(run.x_m, "here");
 }
 
-export function drawRounds(holder, { rounds }, look) {
-  if (!rounds.length) return empty(holder, "Training has not begun");
+export function drawRounds(holder, { rounds, marks }, look) {
   const xs = [rounds[0].round - 0.6, Math.max(rounds.at(-1).round, rounds[0].round + 11) + 0.6];
   const longest = greatest(rounds.flatMap((round) => [round.duration_s, round.predicted_s ?? 0]));
-  const { svg, x, y, bottom } = frame(holder, {
-    xs, ys: [0, 1.45 * longest || 1], xTicks: ticks(xs, 10, 1), xLabel: "round", yLabel: "time (s)",
+  const axes = frame(holder, {
+    xs, ys: [0, 1.45 * longest || 1], xTicks: ticks(xs, holder.clientWidth > 500 ? 10 : 5, 1), xLabel: "round", yLabel: "time (s)",
   });
+  const { svg, x, y, bottom } = axes;
+  flag(axes, marks, (mark) => mark.step + 0.5);
   const half = 0.38 * (x(1) - x(0));
   for (const round of rounds) {
     const [cx, end] = [x(round.round), y(round.duration_s)];
     const bar = add(svg, "rect", { class: "bar", x: cx - half, width: 2 * half, y: end, height: bottom - end });
     const dropped = round.dropped.length ? `; dropped ${round.dropped.join(", ")}` : "";
-    tip(bar, `round ${round.round}: ${round.duration_s.toPrecision(3)} s${dropped}`);
+    tip(bar, `round ${round.round}: ${seconds(round.duration_s)}${dropped}`);
     const predicted = y(round.predicted_s ?? round.duration_s);
     if (round.predicted_s !== null)
       add(svg, "line", { class: "predicted", x1: cx - half, x2: cx + half, y1: predicted, y2: predicted });
@@ -154,47 +99,51 @@ export function drawRounds(holder, { rounds }, look) {
       const dot = add(svg, "circle", {
         class: `${kind} ${look.emphasis(name)}`, cx, cy: y(latency), r: kind === "straggler" ? 3.5 : 2,
       });
-      tip(dot, `${name}: ${latency.toPrecision(3)} s`);
+      tip(dot, `${name}: ${seconds(latency)}`);
     }
+    if (half < 4.5) continue; // no room for names
     const turned = `translate(${cx + 4} ${Math.min(end, predicted) - 8}) rotate(-90)`;
     const cause = round.straggler === null ? `${round.dropped.length} dropped` : short(round.straggler, 10);
     add(svg, "text", { class: look.emphasis(round.straggler), transform: turned }, cause);
   }
 }
 
-export function drawArrivals(holder, { arrivals, clients }, look) {
+export function drawArrivals(holder, { arrivals, clients, marks }, look) {
   const rows = new Map(clients.map((client, index) => [client.name, index]));
-  const every = Math.ceil(clients.length / 14);
   const [first, last] = [arrivals[0][0], arrivals.at(-1)[0]];
-  const { svg, x, y } = frame(holder, {
-    xs: [first - 0.01 * (last - first), Math.max(last, first + 1)], ys: [clients.length - 0.4, -0.6], left: 92,
-    yTicks: clients.map((c, i) => [i, short(c.name, 10)]).filter(([i]) => i % every === 0),
-    xLabel: "the run's clock (s)", yLabel: "client",
+  const axes = frame(holder, {
+    xs: [first - 0.01 * (last - first), Math.max(last, first + 1)], xLabel: "the run's clock (s)",
+    ...rowsOf(clients.map((client) => client.name)),
   });
+  const { svg, x, y } = axes;
+  flag(axes, marks, (mark) => mark.t_s);
   for (const [time, name] of arrivals) {
+    const rare = look.isRare(name);
     const dot = add(svg, "circle", {
-      class: look.emphasis(name), cx: x(time), cy: y(rows.get(name)), r: 2.6, fill: look.colour(name),
+      class: `${rare ? "rare" : "arrived"} ${look.emphasis(name)}`, cx: x(time), cy: y(rows.get(name)), r: rare ? 3.6 : 2.4,
     });
     tip(dot, name);
   }
 }
 
-export function drawLearning(holder, { tests, goal }) {
-  if (!tests.length) return empty(holder, "No test yet");
+export function drawLearning(holder, { tests, rare_tests, goal, marks }) {
   const scale = goal.is_share ? 100 : 1;
   const points = tests.map(([time, value]) => [time, scale * value]);
   const target = goal.level === null ? [] : [scale * goal.level];
   const values = [0, ...target, ...points.map(([, value]) => value)];
   const [low, high] = [least(values), greatest(values)];
   const [time, last] = points.at(-1);
-  const end = 1.02 * time || 1;
-  const { svg, x, y, curve } = frame(holder, {
+  const end = 1.02 * greatest([time, ...marks.map((mark) => mark.train_s)]) || 1;
+  const axes = frame(holder, {
     xs: [0, end], ys: goal.is_share ? [0, 100] : [low, low + (1.05 * (high - low) || 1)],
     xLabel: "training time (s)", yLabel: goal.is_share ? `${goal.metric} (%)` : goal.metric,
   });
+  const { svg, x, y, curve } = axes;
+  flag(axes, marks, (mark) => mark.train_s);
+  if (rare_tests.length) curve(svg, rare_tests.map(([time, value]) => [time, scale * value]), { class: "curve rare" });
   for (const level of target) {
     curve(svg, [[0, level], [end, level]], { class: "target" });
-    add(svg, "text", { class: "halo", x: x(0) + 4, y: y(level) - 5 }, "target");
+    add(svg, "text", { class: "halo", x: x(end), y: y(level) + 14, "text-anchor": "end" }, "target");
   }
   curve(svg, points, { class: "curve accuracy" });
   add(svg, "circle", { class: "arrived", cx: x(time), cy: y(last), r: 4 });

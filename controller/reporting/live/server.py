@@ -1,7 +1,9 @@
 """The live page's server: loopback only, and nothing to fetch but the page and its state."""
 
 import json
+import os
 import sys
+from functools import lru_cache
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
@@ -9,16 +11,17 @@ from pathlib import Path
 from socketserver import TCPServer
 from threading import Lock
 from typing import Any
+from urllib.parse import parse_qs
 
 from pinchlab._errors import InputError, RunError
 from pinchlab.controller.reporting.live.state import Follower
 
+_SCRIPTS = ("live", "dom", "axes", "charts", "traffic", "clients")
 _ASSETS = {
     "/": ("live.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
     "/live.css": ("live.css", "text/css"),
-    "/live.js": ("live.js", "text/javascript"),
-    "/charts.js": ("charts.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -29,6 +32,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
+_RUNS_FOLLOWED = 8
 
 
 class LiveServer(ThreadingHTTPServer):
@@ -37,7 +41,8 @@ class LiveServer(ThreadingHTTPServer):
     def __init__(self, folder: Path, port: int = 0) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file; give the run's folder")
-        self._follower = Follower(folder)
+        self._folder = folder
+        self._follower = lru_cache(_RUNS_FOLLOWED)(Follower)
         self._lock = Lock()
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -51,13 +56,18 @@ class LiveServer(ThreadingHTTPServer):
         # HTTPServer's own version looks up the host's name, which can hang offline.
         TCPServer.server_bind(self)
 
-    def state(self) -> bytes:
+    def state(self, run: str = "") -> bytes:
+        """Of the watched folder, or of the one at the path `run` below it."""
         with self._lock:
-            return json.dumps(self._follower.poll()).encode()
+            return json.dumps(self._follower(self._folder / run).poll()).encode()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a tab closed in mid-answer
             super().handle_error(request, client_address)
+
+
+def _stays_below(path: str) -> bool:
+    return not (Path(path).anchor or os.pardir in Path(path).parts or "\0" in path)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -65,12 +75,13 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
+        path, _, query = self.path.partition("?")
+        run = parse_qs(query, errors="surrogateescape").get("run", [""])[0]
         # Another site can point a name of its own at 127.0.0.1. Any port passes, for SSH tunnels.
         if self.headers.get("Host", "").partition(":")[0].lower() not in _LOOPBACK_NAMES:
             self._answer(HTTPStatus.FORBIDDEN, "text/plain", f"open {self.server.url}".encode())
-        elif path == "/state":
-            self._answer(HTTPStatus.OK, "application/json", self.server.state())
+        elif path == "/state" and _stays_below(run):
+            self._answer(HTTPStatus.OK, "application/json", self.server.state(run))
         elif path in _ASSETS:
             name, kind = _ASSETS[path]
             self._answer(

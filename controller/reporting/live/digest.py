@@ -1,0 +1,218 @@
+"""What the live page needs of the log beside the account, kept an event at a time."""
+
+import math
+import re
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import Any
+
+from pinchlab._words import count, distance, metres, sentence
+from pinchlab.controller.records.events import Event, undoes
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.run import metrics_of
+from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.live.traffic import Traffic
+from pinchlab.controller.reporting.provenance import plan_notes
+from pinchlab.controller.reporting.tables import straggler
+
+ROUNDS_SHOWN = 30
+ARRIVALS_SHOWN = 400
+TESTS_SHOWN = 400
+STOPS_SHOWN = 100
+NOTICES_SHOWN = 50
+
+
+class Digest:
+    """Clients go out as lists: JavaScript reorders and reserves object keys."""
+
+    def __init__(self, manifest: Manifest, resumes: Iterable[Event] = ()) -> None:
+        """It is told of the log's `resumes` beforehand, and so never takes in what they undid."""
+        self.resumes = list(resumes)
+        self.account = Account()
+        self.traffic = Traffic()
+        self._simulated = manifest.uplink == "virtual"
+        self._newest: dict[str, Event] = {}
+        self._seq = -1
+        self._x_m: float | None = None
+        self._seen_s = -math.inf
+        self._stages: dict[str, None] = {}
+        self._stops_in_stage = 0
+        self._stops: deque[Event] = deque(maxlen=STOPS_SHOWN)
+        self._presence: dict[str, str] = {}
+        self._steps_undone = 0
+        self._steps: deque[Event] = deque(maxlen=ARRIVALS_SHOWN)
+        self._marks: deque[dict[str, Any]] = deque(maxlen=NOTICES_SHOWN)
+
+    @property
+    def _step_kind(self) -> str:
+        return "arrival" if self.account.asynchronous else "round"
+
+    def take(self, event: Event) -> None:
+        self._seq = event["seq"]
+        if any(undoes(resume, event) for resume in self.resumes):
+            self._steps_undone += event["event"] == self._step_kind
+            return
+        self._newest[event["event"]] = event
+        self.account.after(event)
+        self.traffic.take(event)
+        self._locate(event)
+        self._note_presence(event)
+        match event["event"]:
+            case kind if kind == self._step_kind:
+                self._steps.append(event)
+            case "stage":
+                self._begin(event)
+            case "reading":
+                self._stops_in_stage += 1
+                if event.get("purpose") in ("sweep", "spot_check"):
+                    self._stops.append(event)
+            case "decision":
+                self._mark("decision", *_decided(event, bool(self.account.travel_m)))
+            case "resume":
+                self._mark("resume", "Resumed", self._resumed())
+                self._stages, self._steps_undone = {}, 0
+                self._newest.pop("stage", None)
+                self._newest.pop("listen", None)
+
+    def _begin(self, stage: Event) -> None:
+        if stage["name"] == "sweep" and {"sweep", "spot_check", "train"} & self._stages.keys():
+            # What is measured anew was refuted. Only a resume, with no stages yet, adds to it.
+            self._stops.clear()
+        self._stages[stage["name"]] = None
+        self._stops_in_stage = stage.get("done", 0)
+
+    def _locate(self, event: Event) -> None:
+        """Legs and uploads are logged some time after they end, and in either order."""
+        match event["event"]:
+            case "reading" | "move":
+                self._seen_s, self._x_m = event["t_s"], event["x_m"]
+            case "travel" | "arrival" if event.get("ended_s", -math.inf) > self._seen_s:
+                self._seen_s, self._x_m = event["ended_s"], event.get("to_m", event.get("x_m"))
+            case "resume":
+                self._seen_s, self._x_m = -math.inf, None
+
+    def _note_presence(self, event: Event) -> None:
+        match event["event"]:
+            case "join" | "arrival":
+                self._presence[event["client"]] = "join"
+            case "leave":
+                self._presence[event["client"]] = "leave"
+            # Simulated clients come back with the checkpoint. Real ones must join again.
+            case "resume" if not self._simulated:
+                self._presence = {}
+
+    def _mark(self, kind: str, title: str, text: str) -> None:
+        """Something to list, and to flag on each plot: hence its place on each of their axes."""
+        self._marks.append(
+            {
+                "number": self._marks[-1]["number"] + 1 if self._marks else 1,
+                "kind": kind,
+                "title": title,
+                "text": text,
+                "step": self.account.steps,
+                "train_s": self.account.train_s,
+                "t_s": self._steps[-1]["t_s"] if self._steps else None,
+            }
+        )
+
+    def _resumed(self) -> str:
+        if not self._steps_undone:
+            return "No training was lost."
+        lost = count(self._steps_undone, self._step_kind)
+        return (
+            f"The count went back from {self.account.steps + self._steps_undone:,} to "
+            f"{self.account.steps:,}: the {lost} after the last checkpoint must be done again."
+        )
+
+    def _curve(self, metric: str) -> list[tuple[float, float | None]]:
+        # Counted from the newest, which is always shown.
+        tests = self.account.tests[:: -(len(self.account.tests) // TESTS_SHOWN + 1)][::-1]
+        points = ((test["train_s"], metrics_of(test).get(metric)) for test in tests)
+        return [point for point in points if point[1] is not None]
+
+    def view(self, manifest: Manifest) -> dict[str, Any]:
+        stage, plan = self._newest.get("stage", {}), self._newest.get("plan", {})
+        done = {
+            "join": sum(presence == "join" for presence in self._presence.values()),
+            "sweep": self._stops_in_stage,
+            "train": self.account.steps,
+        }
+        steps, travel_m = list(self._steps), self.account.travel_m
+        warnings = dict.fromkeys(plan_notes(plan.get("notes", ()), manifest.policy), 1)
+        warnings |= Counter(filter(None, map(_warning, self.account.notices)))
+        metric = manifest.goal.metric
+        return {
+            "events": self._seq + 1,
+            "listening": self._newest.get("listen", {}).get("address"),
+            "stages": list(self._stages),
+            "stage": stage.get("name"),
+            "stage_done": done.get(stage.get("name", "")),
+            "stage_total": stage.get("total"),
+            "x_m": self._x_m,
+            "planned_x_m": None if travel_m else plan.get("x_m"),
+            "travelled": distance(travel_m) if travel_m else None,
+            "read_at_m": self._newest.get("reading", {}).get("x_m"),
+            "asynchronous": self.account.asynchronous,
+            "steps": self.account.steps,
+            "clients": self._clients(manifest),
+            "stops": [
+                {"x_m": stop["x_m"], "snr_db": [stop["snr_db"].get(n) for n in manifest.links]}
+                for stop in self._stops
+            ],
+            "rounds": [_round_view(s) for s in steps[-ROUNDS_SHOWN:] if s["event"] == "round"],
+            "arrivals": [(s["t_s"], s["client"]) for s in steps if s["event"] == "arrival"],
+            "tests": self._curve(metric),
+            "rare_tests": self._curve("rare_accuracy") if metric == "accuracy" else [],
+            "decisions": self.account.decisions[-NOTICES_SHOWN:],
+            "marks": list(self._marks),
+            "warnings": list(warnings.items())[-NOTICES_SHOWN:],
+            **self.traffic.view(),
+        }
+
+    def _clients(self, manifest: Manifest) -> list[dict[str, Any]]:
+        snr_db = self._newest.get("reading", {}).get("snr_db", {})
+        q = {} if manifest.policy else self._newest.get("plan", {}).get("q") or {}
+        rare = set(manifest.rare_clients)
+        weights, total = self.traffic.weights, sum(self.traffic.weights.values())
+        return [
+            {
+                "name": name,
+                "link": link,
+                "rare": name in rare,
+                "snr_db": snr_db.get(name),
+                "silent": name in snr_db and snr_db[name] is None,
+                "q": q.get(name),
+                "presence": self._presence.get(name),
+                "updates": self.traffic.arrivals[name],
+                "weight_share": weights.get(name, 0.0) / total if total else None,
+            }
+            for name, link in manifest.links.items()
+        ]
+
+
+def _warning(notice: Event) -> str | None:
+    if verb := {"leave": "left", "refused": "was refused"}.get(notice["event"]):
+        return f"{notice['client']} {verb}: {notice['reason']}"
+    return notice["message"] if notice["event"] == "warning" else None
+
+
+def _decided(decision: Event, travels: bool) -> tuple[str, str]:
+    """What was done, and why. The log words a move alike whether it was made or only weighed."""
+    place, reason = metres(decision["x_m"]), decision["reason"]
+    if decision["action"] == "move":
+        title = f"Moved to {place}"
+    else:
+        title = "Carried on" if travels else f"Stayed at {place}"
+        title += ", with new sampling in the plan" if decision["action"] == "resample" else ""
+        reason = re.sub(
+            r"^moving (to .+?) gains (.+?) takes", r"a move \1 would gain \2 take", reason
+        )
+    return title, f"Noticed: {sentence(decision['trigger'])} Weighed: {sentence(reason)}"
+
+
+def _round_view(event: Event) -> dict[str, Any]:
+    return {
+        **{key: event[key] for key in ("round", "duration_s", "predicted_s", "dropped")},
+        "straggler": straggler(event),
+        "latency_s": list(event["latency_s"].items()),
+    }

@@ -1,0 +1,127 @@
+"""What a folder holds if it is not a run: a lone sweep, or runs further down."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from pinchlab._errors import PinchlabError
+from pinchlab._settings import load_json
+from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.sweep import LEVEL_LABELS
+from pinchlab.controller.records import folder as names
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.reporting.live.fit import curves_view
+from pinchlab.controller.reporting.live.status import status_of
+
+RUNS_SHOWN = 100
+_MOST_FOLDERS = 3000
+_DEEPEST = 5
+"""Enough for the cells of a study with parts, from the folder above it."""
+
+Stamp = tuple[int, int] | None
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes whenever the file is replaced."""
+    status = path.stat() if path.exists() else None
+    return (status.st_ino, status.st_mtime_ns) if status else None
+
+
+def sweep_view(folder: Path) -> dict[str, Any]:
+    writing, fitted = names.is_being_written(folder), stamp(folder / names.CALIBRATION)
+    view = _sweep_view(folder, stamp(folder / names.SWEEP), None if writing else fitted)
+    return view | {"status": _sweep_status(writing, bool(fitted))}
+
+
+def _sweep_status(writing: bool | None, fitted: bool) -> str:
+    if writing:
+        return "running"
+    return "completed" if fitted else "unknown" if writing is None else "unfinished"
+
+
+@lru_cache(maxsize=8)
+def _sweep_view(folder: Path, _swept: Stamp, fitted: Stamp) -> dict[str, Any]:
+    sweep = read_sweep(folder / names.SWEEP)
+    fit = Calibration.load(folder / names.CALIBRATION) if fitted else None
+    bandwidth_hz = fit.noise_bandwidth_hz if fit else sweep.commonest_bandwidth_hz()
+    levels = sweep.levels_in(bandwidth_hz)
+    heard: dict[tuple[float, str], list[float]] = {}
+    for reading, level in zip(sweep.readings(), levels.tolist(), strict=True):
+        if reading.status == "ok":
+            heard.setdefault((reading.x_m, reading.client), []).append(level)
+    means = {key: float(np.mean(each)) for key, each in heard.items()}
+    verdicts = {name: each.verdict for name, each in fit.clients.items()} if fit else {}
+    stops_m, clients = sorted(set(sweep.x_m.tolist())), sweep.clients
+    return {
+        "level": LEVEL_LABELS[sweep.level],
+        "noise_bandwidth_hz": bandwidth_hz,
+        "length_m": max([*stops_m, 0.1]),
+        "clients": [{"name": name, "verdict": verdicts.get(name)} for name in clients],
+        "stops": [
+            {"x_m": x_m, "snr_db": [means.get((x_m, name)) for name in clients]} for x_m in stops_m
+        ],
+        "fit": curves_view(fit, stops_m[0], stops_m[-1]) if fit and stops_m else None,
+    }
+
+
+def listing(folder: Path) -> dict[str, Any]:
+    """The runs and sweeps below, the newest first. Empty if there are none."""
+    looked_at = list(islice(_below(folder), _MOST_FOLDERS))
+    found = []
+    for path in looked_at:
+        with suppress(OSError):
+            if record := _record(path):
+                found.append((record.stat().st_mtime_ns, path))
+    runs = [
+        {"path": below, "link": f"?run={quote(os.fsencode(below))}", **_entry(path)}
+        for _, path in sorted(found, reverse=True)[:RUNS_SHOWN]
+        for below in [path.relative_to(folder).as_posix()]
+    ]
+    cut_short = len(found) > RUNS_SHOWN or len(looked_at) == _MOST_FOLDERS
+    return {"runs": runs, "cut_short": cut_short} if runs else {}
+
+
+def _record(folder: Path) -> Path | None:
+    """The file that was written last, if this is a run or a sweep."""
+    if os.path.exists(folder / names.MANIFEST):
+        return folder / (names.EVENTS if (folder / names.EVENTS).exists() else names.MANIFEST)
+    return folder / names.SWEEP if os.path.exists(folder / names.SWEEP) else None
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    """The nearest first."""
+    level = [folder]
+    for _ in range(_DEEPEST):
+        parents, level = level, []
+        for parent in parents:
+            with suppress(OSError), os.scandir(parent) as entries:
+                for entry in entries:
+                    if entry.is_dir() and not entry.name.startswith("."):
+                        yield (path := Path(entry.path))
+                        if not (entry.is_symlink() or os.path.exists(path / names.MANIFEST)):
+                            level.append(path)
+
+
+def _entry(folder: Path) -> dict[str, str]:
+    try:
+        if not (folder / names.MANIFEST).exists():
+            writing = names.is_being_written(folder)
+            fitted = (folder / names.CALIBRATION).exists()
+            return {"kind": "sweep", "status": _sweep_status(writing, fitted)}
+        manifest = _manifest(folder, stamp(folder / names.MANIFEST))
+        return {"kind": manifest.strategy, "status": status_of(folder, manifest)}
+    except (PinchlabError, OSError, KeyError):
+        return {"kind": "run", "status": "unreadable"}
+
+
+@lru_cache(maxsize=RUNS_SHOWN)
+def _manifest(folder: Path, _stamp: Stamp) -> Manifest:
+    return load_json(folder / names.MANIFEST, Manifest)

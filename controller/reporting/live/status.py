@@ -1,0 +1,59 @@
+"""Whether a run is alive, and what the page says of it above all else."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pinchlab._settings import load_json
+from pinchlab._words import count, name_list, sentence
+from pinchlab.controller.records import folder as names
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.reporting.story import Story
+
+
+class Banner(NamedTuple):
+    kind: str
+    text: str
+    next_step: str = ""
+
+
+def status_of(folder: Path, manifest: Manifest) -> str:
+    """The outcome, but `killed` or `unknown` if no process is seen to hold an unended run."""
+    if manifest.outcome != "running" or (writing := names.is_being_written(folder)):
+        return manifest.outcome
+    # It may have ended in good order since `manifest` was read.
+    if (outcome := load_json(folder / names.MANIFEST, Manifest).outcome) != "running":
+        return outcome
+    return "unknown" if writing is None else "killed"
+
+
+def banner(story: Story, run: dict[str, Any]) -> Banner | None:
+    match run["status"]:
+        case "killed":
+            text = (
+                "The run was killed, or its host went down: it recorded no end, and no process "
+                "holds its folder. A copy of a living run's folder looks the same."
+            )
+            return Banner("alarm", text, story.next_step)
+        case "failed":
+            return Banner("alarm", story.ending, story.next_step)
+        case "interrupted":
+            return Banner("caution", story.ending, story.next_step)
+        case "unknown":
+            text = (
+                "The run has not ended, and this page cannot tell whether it is alive. The folder "
+                "is a copy, or its lock cannot be seen from this host."
+            )
+            return Banner("caution", text)
+        case "running":
+            return _waiting(run)
+    return None
+
+
+def _waiting(run: dict[str, Any]) -> Banner | None:
+    absent = [client["name"] for client in run["clients"] if client["presence"] != "join"]
+    deserted = run["stage"] == "train" and len(absent) == len(run["clients"])
+    if not (absent and (run["stage"] == "join" or deserted)):
+        return None
+    text = f"The run is alive, and waits for {count(len(absent), 'client')}: {name_list(absent)}"
+    where = f" They join with pinchlab client, at {run['listening']}." if run["listening"] else ""
+    return Banner("calm", sentence(text) + where)

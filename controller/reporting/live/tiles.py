@@ -1,0 +1,69 @@
+"""The live page's large numbers, in the words and the units of the report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pinchlab._words import NOTHING, count, metres, percent, seconds
+from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.live.traffic import Traffic
+from pinchlab.controller.reporting.story import Story
+
+Tile = tuple[str, ...]
+"""A label, a value, a note and, if the story has one, the claim in full."""
+
+
+def result_tiles(story: Story, run: dict[str, Any]) -> list[Tile]:
+    learning = story.learning or (story.manifest.goal.title, NOTHING, "no test yet")
+    steps = _steps(story.account)
+    found = _antenna(story, run), learning, story.rare, steps, story.round_time, _clients(run)
+    return [tile for tile in found if tile]
+
+
+def _antenna(story: Story, run: dict[str, Any]) -> Tile:
+    """Where it is now. The story has where it trained, and any doubt."""
+    told = story.antenna
+    if story.position_refuted:
+        doubted = told if told and not story.account.travel_m else None
+        return doubted or ("Antenna", "in doubt", "its last place was not proved")
+    label = "Antenna" if run["status"] in ("running", "completed") else "Antenna, last seen"
+    note = "no plan yet" if run["planned_x_m"] is None else f"planned: {metres(run['planned_x_m'])}"
+    if story.account.unproved_m is not None:
+        note = "not yet proved to be there"
+    elif run["travelled"]:
+        note = f"{run['travelled']} travelled"
+    return label, metres(run["x_m"]), note
+
+
+def _steps(account: Account) -> Tile | None:
+    if not account.training:
+        return None
+    label = "Arrivals" if account.asynchronous else "Rounds"
+    return label, f"{account.steps:,}", f"in {seconds(account.train_s)} of training"
+
+
+def _clients(run: dict[str, Any]) -> Tile:
+    presence = [client["presence"] for client in run["clients"]]
+    note = "joined" if run["status"] == "running" else "had joined"
+    if left := presence.count("leave"):
+        note += f"; {left} left"
+    return "Clients", f"{presence.count('join')} of {len(presence)}", note
+
+
+def traffic_tiles(traffic: Traffic, run: dict[str, Any]) -> Iterator[Tile]:
+    totals, emulated = traffic.totals, ", emulated" * run["emulated"]
+    if updates := int(totals["sized"]):
+        note = f"{count(updates, 'update')}, {_size(totals['bytes'] / updates)} on average"
+        yield f"Uploaded{emulated}", _size(totals["bytes"]), note
+    if run["shared"] and totals["upload_s"]:
+        waited = percent(totals["wait_s"] / totals["upload_s"])
+        yield f"Waiting for a turn{emulated}", waited, "of the uploads' time"
+    if packets := int(totals["packets"]):
+        note = f"of {count(packets, 'packet')} sent"
+        yield "Lost on the radio", percent(totals["retries"] / packets), note
+
+
+def _size(amount: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if amount >= 0.9995 * size:
+            return f"{amount / size:.3g} {unit}"
+    return f"{amount:.0f} bytes"
