@@ -9,10 +9,11 @@ from pathlib import Path
 from threading import Event
 
 from pinchlab import __version__
-from pinchlab._errors import InputError, Interrupted, PinchlabError
+from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError
 from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
 from pinchlab.controller.experiment.assembly import Assembly
 from pinchlab.controller.experiment.dry_run import Forecast, forecast
+from pinchlab.controller.experiment.experiment import Experiment
 from pinchlab.controller.experiment.futility import shortfalls
 from pinchlab.controller.records import folder as files
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
@@ -54,7 +55,7 @@ def run_experiment(
         with _recorded(writer, report), assembly.open(writer, rig) as experiment:
             if announce:
                 announce(forecast(settings, assembly.inputs))
-            experiment.run()
+            _run(experiment, writer)
     return load_run(folder)
 
 
@@ -90,7 +91,7 @@ def resume_experiment(
                 from_seq = min([e["seq"] - 1 for e in run.table("evaluate")] + [writer.log.seq])
             writer.emit("resume", {"from_seq": from_seq})
             with assembly.open(writer) as experiment:
-                experiment.run()
+                _run(experiment, writer)
     return load_run(folder)
 
 
@@ -133,6 +134,15 @@ def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
     if now.link.link(1.0) != then.link.link(1.0):
         raise InputError("--set: a resume must keep link.access and the link's rates")
     return settings
+
+
+def _run(experiment: Experiment, writer: RunWriter) -> None:
+    try:
+        experiment.run()
+    except HardwareError:
+        if experiment.meter.rig.position_m is None:
+            writer.emit("position_lost", {})
+        raise
 
 
 @contextmanager

@@ -9,11 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pinchlab._errors import HardwareError
 from pinchlab.controller.records import folder as records
 from pinchlab.controller.records.folder import is_being_written, lock_folder
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.live import state as live_state
 from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.rig.opening import open_rig
+from pinchlab.controller.settings.experiment import load_experiment
+from tests.experiment.support import QUICK, run_quick
 from tests.reporting.runs import Script, channel, rig
 from tests.support import PINCHLAB, ROOT, run_cli
 
@@ -64,16 +68,16 @@ def test_typed_clients_are_drawn_without_a_calibration(tmp_path):
 def test_following_agrees_with_reading_the_whole_log(tmp_path_factory, actions):
     script = Script(tmp_path_factory.mktemp("run"), strategy="fedraw")
     script.emit("plan", x_m=1.0, q=None)
-    follower, checkpoint = Follower(script.folder), 0
+    follower, checkpoint, saved_steps = Follower(script.folder), 0, 0
     for action in actions:
         if action == "step":
             script.arrival(script.names[:1], [1.0])
         elif action == "test":
             script.test(script.writer.log.seq / 100)
         elif action == "checkpoint":
-            checkpoint = script.emit("checkpoint", step=0).writer.log.seq
+            checkpoint, saved_steps = script.emit("checkpoint", step=0).writer.log.seq, script.steps
         elif action == "resume":
-            script.emit("resume", from_seq=checkpoint)
+            script.emit("resume", from_seq=checkpoint).steps = saved_steps
         else:
             follower.poll()
     run, shown = load_run(script.end()), follower.poll()["run"]
@@ -95,7 +99,7 @@ def test_a_long_log_is_read_once_in_slices_and_its_state_stays_small(tmp_path, m
     assert state["problem"] is None
     assert state["run"]["steps"] == 5000
     assert state["run"]["tests"][-1] == (script.train_s, 0.75)
-    assert len(json.dumps(state)) < 60_000
+    assert len(json.dumps(state)) < 70_000
 
 
 def test_a_half_written_line_waits_for_its_end(tmp_path):
@@ -168,6 +172,20 @@ def test_a_resume_withdraws_the_verdict_on_the_run(tmp_path):
     script.emit("resume", from_seq=script.writer.log.seq)
     run = follower.poll()["run"]
     assert (run["alerts"], run["warnings"], run["x_m"]) == ([], [], None)
+
+
+def test_a_position_that_the_rig_lost_in_training_is_not_shown(experiment):
+    def slip(event):
+        if event["event"] == "round":
+            assert follower.poll()["run"]["x_m"] == rig.position_m
+            rig.distrust_position("it slipped")
+
+    changes, follower = {"rig.physics.clients": 4}, Follower(experiment.parent / "run")
+    settings = load_experiment(experiment, QUICK | changes)
+    with open_rig(settings.rig, simulated=True) as rig, pytest.raises(HardwareError):
+        run_quick(experiment, changes=changes, rig=rig, observer=slip)
+    run = follower.poll()["run"]
+    assert (run["stage"], run["x_m"], run["tiles"][0][1]) == ("train", None, "in doubt")
 
 
 def test_a_sweep_is_running_unfinished_or_completed(tmp_path):

@@ -115,7 +115,7 @@ def test_the_live_page_draws_an_error_in_its_own_units(tmp_path, tab, serve):
         script.round(script.names[:5]).test(None, rmse=rmse)
     tab.goto(serve(tmp_path).url)
     expect(tab.locator("#learning-title")).to_have_text("Test rmse")
-    expect(tab.locator("#tiles")).to_contain_text("250.0")
+    expect(tile(tab, "rmse").locator("b")).to_have_text("250")
     assert "800" in tab.locator("#accuracy text").all_text_contents()
     last, level = (
         tab.locator(f"#accuracy .{part}").bounding_box() for part in ("arrived", "target")

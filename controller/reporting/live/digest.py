@@ -47,6 +47,10 @@ class Digest:
     def _step_kind(self) -> str:
         return "arrival" if self.account.asynchronous else "round"
 
+    @property
+    def position_lost(self) -> bool:
+        return "position_lost" in self._newest
+
     def take(self, event: Event) -> None:
         self._seq = event["seq"]
         if any(undoes(resume, event) for resume in self.resumes):
@@ -71,8 +75,8 @@ class Digest:
             case "resume":
                 self._mark("resume", "Resumed", self._resumed())
                 self._stages, self._steps_undone = {}, 0
-                self._newest.pop("stage", None)
-                self._newest.pop("listen", None)
+                for kind in ("stage", "listen", "position_lost"):
+                    self._newest.pop(kind, None)
 
     def _begin(self, stage: Event) -> None:
         if stage["name"] == "sweep" and {"sweep", "spot_check", "train"} & self._stages.keys():

@@ -94,10 +94,10 @@ class _FollowedRun:
             "cautions": story.cautions[len(story.alerts) :][-NOTICES_SHOWN:],
             **self._digest.view(manifest),
         }
-        if story.position_refuted:
+        run["position_refuted"] = story.position_refuted or self._digest.position_lost
+        if run["position_refuted"]:
             run |= {"x_m": None, "planned_x_m": None, "read_at_m": None}
         return run | {
-            "position_refuted": story.position_refuted,
             "banner": None if run["catching_up"] else banner(story, run),
             "tiles": result_tiles(story, run),
             "traffic": list(traffic_tiles(self._digest.traffic, run)),
