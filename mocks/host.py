@@ -16,6 +16,7 @@ from pinchlab._children import watch_parent
 from pinchlab._errors import PinchlabError
 from pinchlab.mocks.carriage.device import MockCarriage
 from pinchlab.mocks.control import Control
+from pinchlab.mocks.instrument import MockInstrument
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.radios import MockRadios
 from pinchlab.mocks.scene import Scene
@@ -51,9 +52,11 @@ def serve(settings: MockSettings, closing_down: Event) -> None:
         address = f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}"
         scene.tick()
         port = carriage.driver_settings()["port"]
-        print(
-            json.dumps({"address": address, "port": port, "radios": radios.addresses}), flush=True
-        )
+        hello = {"address": address, "port": port, "radios": radios.addresses}
+        if settings.instrument:
+            instrument = MockInstrument(scene, lambda: carriage.true_position_m)
+            hello["instrument"] = stack.enter_context(closing(instrument)).address
+        print(json.dumps(hello), flush=True)
         while not closing_down.is_set():
             if socket.poll(_TICK_MS):
                 socket.send(json.dumps(_answer(control, socket.recv_multipart()[0])).encode())

@@ -1,11 +1,11 @@
 """The truth behind a mock rig, drawn from its seed. It holds more than any fitted model does."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab._radio_link import Step
-from pinchlab.mocks.presets import PRESETS, nominal_ripple_period_m
+from pinchlab.mocks.presets import LIGHT_M_PER_S, PRESETS, nominal_ripple_period_m
 from pinchlab.mocks.settings import MockSettings
 
 _MULTIPATH_KNOTS_M = 0.06
@@ -66,11 +66,19 @@ class World:
         spreading_db = 10 * np.log10((x - self.u_m) ** 2 + self.r_m**2)
         snr_db: Floats = self.snr_at_1m_db - self.loss_db_per_m * x - spreading_db
         if ripple:
-            phase = 2 * np.pi * x / self.ripple_period_m + self._ripple_phase
-            snr_db += 20 * np.log10(np.abs(1 + self._reflection * np.exp(1j * phase)))
+            snr_db += 20 * np.log10(np.abs(self._standing_wave(x)))
         if self.settings.multipath_db:
             snr_db += self._multipath_db(x)
         return snr_db
+
+    def field(self, x_m: float, frequency_hz: Floats) -> NDArray[np.complex128]:
+        """As (frequencies, clients). At the carrier, its square is the SNR."""
+        share = frequency_hz[:, None] / self.settings.carrier_hz
+        in_air = np.hypot(x_m - self.u_m, self.r_m) * self.settings.carrier_hz / LIGHT_M_PER_S
+        turns = share * (x_m / (2 * self.ripple_period_m) + in_air)
+        # A horn's aperture shrinks with the wavelength.
+        amplitude = 10 ** (self.snr_db(x_m, ripple=False) / 20) / share
+        return np.asarray(amplitude * np.exp(-2j * np.pi * turns) * self._standing_wave(x_m, share))
 
     def rate_bps(self, snr_db: float) -> float:
         if not self.steps:
@@ -85,6 +93,17 @@ class World:
 
     def upload_s(self, bits: float, snr_db: float) -> float:
         return self.overhead_s + bits / self.rate_bps(snr_db)
+
+    def _standing_wave(
+        self, x_m: Floats | float, of_carrier: Floats | float = 1.0
+    ) -> NDArray[np.complex128]:
+        """The wave from the feed, plus its echo from the far end."""
+        beyond_m, echo = self.length_m - x_m, self._reflection
+        phase = 2 * np.pi * x_m / self.ripple_period_m + self._ripple_phase
+        phase = phase - 2 * np.pi * beyond_m / self.ripple_period_m * (of_carrier - 1)
+        # With radios alone the echo is as strong everywhere, which is the harder case for parking.
+        fading = 10 ** (-self.loss_db_per_m * beyond_m / 10) if self.settings.instrument else 1.0
+        return np.asarray(1 + echo * fading * np.exp(1j * phase))
 
     def _multipath_db(self, x: Floats) -> Floats:
         """Cosine and sine weights between knots keep the variance the same everywhere."""

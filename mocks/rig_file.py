@@ -16,7 +16,8 @@ from pinchlab.mocks.settings import MockSettings
 
 UNSTARTED_PORT = "mock"
 UNSTARTED_SOURCE = "tcp://mock.invalid:1"
-"""Both are replaced when the mock starts, and never opened."""
+UNSTARTED_ADDRESS = "TCPIP::mock.invalid::1::SOCKET"
+"""These are replaced when the mock starts, and never opened."""
 DISCARD = 4096
 
 _HEADER = "# Written for a running mock rig, and removed when it stops. Make changes in a copy.\n"
@@ -25,11 +26,12 @@ _FILES = ("rig.yaml", "mock-physics.yaml")
 
 @dataclass(frozen=True)
 class Endpoints:
-    """Where a running mock's control socket, carriage and radios are."""
+    """Where a running mock's control socket, carriage, radios and instrument are."""
 
     address: str
     port: str
     radios: dict[str, str]
+    instrument: str | None = None
 
 
 def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, Any]:
@@ -37,7 +39,7 @@ def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, 
     length_m = physics.guide_length_m
     period_m = float(f"{nominal_ripple_period_m(physics.carrier_hz):.3g}")
     sources = live.radios if live else dict.fromkeys(physics.radios, UNSTARTED_SOURCE)
-    return {
+    keys: dict[str, Any] = {
         "waveguide": {"length_m": length_m, "ripple_period_m": period_m},
         "link": {"bandwidth_hz": physics.bandwidth_hz},
         "carriage": driver_settings(
@@ -53,6 +55,22 @@ def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, 
             for name, tone in physics.tones.items()
         ],
     }
+    if physics.instrument:
+        name, asked_by = (
+            ("meter", "query") if physics.instrument == "meter" else ("vna", "parameter")
+        )
+        kind = (
+            {"driver": "scpi", "unit": "dBm"} if name == "meter" else {"driver": physics.instrument}
+        )
+        keys["instruments"] = {
+            name: kind | {"address": live.instrument if live else UNSTARTED_ADDRESS}
+        }
+        keys["link"]["noise_db"] = physics.noise_db
+        keys["clients"] = [
+            {"name": client, "instrument": name, asked_by: question}
+            for client, question in physics.questions.items()
+        ]
+    return keys
 
 
 def write_rig_file(folder: Path, physics: MockSettings, live: Endpoints) -> Path:

@@ -94,6 +94,9 @@ class Scene:
             if armed.fault.radio in (None, radio)
         }
 
+    def fault(self, kind: str) -> Fault | None:
+        return next((a.fault for a, _ in self._in_force() if a.fault.kind == kind), None)
+
     def loss_db(self) -> Floats:
         """What drift and blockage take from each client now."""
         loss_db = np.zeros(len(self.world.names))

@@ -1,5 +1,6 @@
 """A mock rig's physics file: what is hidden from the controller, and what goes wrong when."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -21,7 +22,12 @@ FAULT_OPTIONS: dict[str, tuple[str, ...]] = {
     "dropped_samples": ("radio", "for_s", "samples", "every_s"),
     "drift": ("clients", "for_s", "db", "over_s"),
     "blockage": ("clients", "for_s", "db"),
+    "hung_instrument": ("for_s",),
+    "confused_instrument": ("for_s", "answer"),
 }
+_MOST_CLIENTS = {"fieldfox": 1, "pna": 8, "zna": 8}
+_NOISE_DBM_PER_HZ = -166.0
+_FEED_DBM = -40.0
 
 Decibels = Annotated[float, Field(ge=-200, le=200)]
 
@@ -39,6 +45,7 @@ class Fault(Settings):
     over_s: Positive = 60.0
     samples: int = Field(2048, ge=1, le=2**20)
     every_s: Positive = 1.0
+    answer: str = Field("-1.#IND,@@", max_length=100_000)
 
     @field_validator("kind")
     @classmethod
@@ -100,6 +107,8 @@ class MockSettings(Document):
     rates: Literal["staircase"] | Rates | None = None
     access: Access | None = None
     """Left out, it is what the rig file says."""
+    instrument: Literal["fieldfox", "pna", "zna", "meter"] | None = None
+    """It reads the clients in place of the radios."""
     air: AirSettings = Field(default_factory=AirSettings)
     carriage: MockCarriageSettings = Field(default_factory=MockCarriageSettings)
     faults: tuple[Fault, ...] = Field((), max_length=MAX_FAULTS)
@@ -119,11 +128,18 @@ class MockSettings(Document):
         names = self.names
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"clients: the name {repeated[0]!r} appears twice")
+        if len(names) > (most := _MOST_CLIENTS.get(self.instrument or "", MAX_CLIENTS)):
+            raise ValueError(
+                f"instrument: the mock {self.instrument} has ports for at most {most} of the "
+                f"{len(names)} clients; set clients, or use the meter"
+            )
         for fault in self.faults:
             self.check_targets(fault)
         return self
 
     def check_targets(self, fault: Fault) -> None:
+        if fault.kind.endswith("_instrument") and not self.instrument:
+            raise ValueError(f"the fault {fault.kind} needs a mock with an `instrument`")
         for what, named, known in (
             ("radio", [fault.radio] if fault.radio else (), self.radios),
             ("client", fault.clients or (), self.names),
@@ -148,6 +164,19 @@ class MockSettings(Document):
     @property
     def tones(self) -> dict[str, Tone]:
         return wire_up(PRESETS[self.preset], self.names)
+
+    @property
+    def questions(self) -> dict[str, str]:
+        """What its instrument is asked for each client."""
+        numbered = enumerate(self.names if self.instrument else (), 1)
+        meter = self.instrument == "meter"
+        return {name: f"READ{n}?" if meter else f"S{n + 1}1" for n, name in numbered}
+
+    @property
+    def noise_db(self) -> float:
+        """In the link's bandwidth: in dBm for the meter, and below the feed's power for a VNA."""
+        noise_dbm = round(_NOISE_DBM_PER_HZ + 10 * math.log10(self.bandwidth_hz), 2)
+        return noise_dbm if self.instrument == "meter" else round(noise_dbm - _FEED_DBM, 2)
 
     @property
     def radios(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import HardwareError
+from pinchlab.mocks.bench import POINTS, preset_band_hz, traces
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ
 from pinchlab.mocks.scene import Scene
@@ -95,8 +96,7 @@ class Simulation:
         faults = {radio: self.scene.radio_faults(radio) for radio in captures}
         if dead := [radio for radio, kinds in faults.items() if "dead_radio" in kinds]:
             raise HardwareError(f"radio {dead[0]}: no samples came from the simulated radio")
-        self.progress.readings += 1
-        rng = np.random.default_rng([physics.seed, self.progress.readings, abs(round(x_m * 1e9))])
+        rng = self._next_reading()
         scatter_db = rng.normal(0, physics.scatter_db, len(physics.names))
         noises = rng.normal(size=(scatter_db.size, 3))
         last_m = x_m if self.progress.last_read_m is None else self.progress.last_read_m
@@ -112,6 +112,17 @@ class Simulation:
                 name = self.scene.world.names[i]
                 heard[name] = _estimate(powers[i], kept / _WINDOW_BINS, noises[i], clipped)
         return heard
+
+    def measure(self, band_hz: tuple[float, float] | None, points: int | None) -> dict[str, float]:
+        """Each of the mock's clients' levels on its instrument, which may be given a band."""
+        physics = self._physics
+        if self.scene.fault("hung_instrument") or self.scene.fault("confused_instrument"):
+            raise HardwareError("the simulated instrument gave no usable answer")
+        swept_hz = np.linspace(*(band_hz or preset_band_hz(physics.carrier_hz)), points or POINTS)
+        hertz = np.array([physics.carrier_hz]) if physics.instrument == "meter" else swept_hz
+        swept = traces(self.scene, self.progress.true_m, hertz, self._next_reading())
+        levels_db = 10 * np.log10(np.mean(abs(swept) ** 2, axis=0))
+        return dict(zip(physics.names, levels_db.tolist(), strict=True))
 
     @property
     def true_position_m(self) -> float:
@@ -131,6 +142,11 @@ class Simulation:
         progress = deepcopy(state)
         self.scene.restore(progress.pop("scene"))
         self.progress = _Progress(**progress)
+
+    def _next_reading(self) -> np.random.Generator:
+        self.progress.readings += 1
+        place = abs(round(self.progress.true_m * 1e9))
+        return np.random.default_rng([self._physics.seed, self.progress.readings, place])
 
     def _tone_powers(self, x_m: float, scatter_db: Floats) -> Floats:
         """Over the noise in a radio's whole band."""

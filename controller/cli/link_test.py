@@ -86,7 +86,7 @@ def test(
         listener = stack.enter_context(open_listener(str(receive), hearing)) if hearing else None
         transmitter = stack.enter_context(closing(Transmitter(sending))) if sending else None
         result = _run(transmitter, listener, passes, wait_s, cancel)
-    _show(result, as_json)
+    _show(result, listener.sample_rate_hz if listener else None, as_json)
 
 
 def _run(
@@ -130,13 +130,17 @@ def _run(
     return result
 
 
-def _show(result: "LinkResult | None", as_json: bool) -> None:
+def _show(result: "LinkResult | None", band_hz: float | None, as_json: bool) -> None:
     if result is None:
         print_json({"format_version": 1}) if as_json else stdout.print("Every burst was sent.")
         return
     best = result.best
     if as_json:
-        chosen = {"scheme": best.scheme, "loss": best.lost / best.sent}
+        chosen = {
+            "scheme": best.scheme,
+            "loss": best.lost / best.sent,
+            "noise_bandwidth_hz": band_hz,
+        }
         print_json(
             {"format_version": 1, **chosen, "goodput_bps": best.goodput_bps, **asdict(result)}
         )
@@ -146,7 +150,10 @@ def _show(result: "LinkResult | None", as_json: bool) -> None:
         counts = str(row.sent), f"{row.lost / row.sent:.0%}", f"{row.goodput_bps / 1e3:,.0f}"
         table.add_row(row.scheme, f"{row.working_snr_db:.1f}", *counts)
     stdout.print(table)
-    stdout.print(f"SNR {result.snr_db:.1f} dB, carrier offset {result.offset_hz:+,.0f} Hz")
+    stdout.print(
+        f"SNR {result.snr_db:.1f} dB in {band_hz:,.0f} Hz, with no uplink offset; "
+        f"carrier offset {result.offset_hz:+,.0f} Hz"
+    )
     stdout.print(
         f"Best: {best.scheme}, {best.goodput_bps / 1e3:,.0f} kbit/s "
         f"with {best.lost / best.sent:.0%} lost"

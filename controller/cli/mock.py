@@ -51,12 +51,15 @@ def up(
 
     with mock_rig_up(settings, out) as rig:
         if as_json:
-            print_json({"rig": rig.rig_file, "port": rig.port, "radios": rig.radios})
+            devices = {"port": rig.port, "radios": rig.radios, "instrument": rig.instrument}
+            print_json({"rig": rig.rig_file, **devices})
         else:
             stdout.print(f"carriage  {rig.port}")
             for name, address in rig.radios.items():
                 tones = [f"{tone_hz:g}" for radio, tone_hz in rig.tones.values() if radio == name]
                 stdout.print(f"radio     {name} at {address}, 1 MS/s; tones {' '.join(tones)} Hz")
+            if rig.instrument:
+                stdout.print(f"{settings.instrument:<10}{rig.instrument}")
             stdout.print(f"rig file  {rig.rig_file}\nThe mock rig is up. Ctrl-C stops it.")
         while not cancel.wait(_WATCH_S):
             if not rig.running:

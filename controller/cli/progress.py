@@ -33,7 +33,9 @@ _COUNTED = {"join": "join", "sweep": "reading", "spot_check": "reading", "park":
 class RunProgress:
     """Call it with each event. Where there is no terminal it prints a line a stage."""
 
-    def __init__(self) -> None:
+    def __init__(self, bars: bool = True) -> None:
+        """Bars would draw over a question to the user."""
+        self._live = bars and stderr.is_terminal
         self.started = False
         self._bars = Progress(
             TextColumn("{task.description:<24}"),
@@ -43,7 +45,7 @@ class RunProgress:
             TextColumn("{task.fields[remark]}", markup=False),
             console=stderr,
             refresh_per_second=4,
-            disable=not stderr.is_terminal,
+            disable=not self._live,
         )
         self._bar: TaskID | None = None
         self._train_bar: TaskID | None = None
@@ -84,7 +86,7 @@ class RunProgress:
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:
             self._close_bar()
-        if stderr.is_terminal:
+        if self._live:
             self._bars.stop()
 
     def _begin(self, event: dict[str, Any]) -> None:
@@ -96,7 +98,7 @@ class RunProgress:
         self._bars.update(self._bar, completed=event.get("done", 0))
         if self._stage == "train":
             self._train_bar, self._metric = self._bar, event["metric"]
-        if not stderr.is_terminal:
+        if not self._live:
             stderr.print(title)
 
     def _close_bar(self) -> None:

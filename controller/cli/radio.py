@@ -175,7 +175,7 @@ def _settings(overrides: list[str] | None, **options: Any) -> "RadioSettings":
 
 
 def _in_words(reading: "SnrReading") -> str:
-    band = f"in {reading.noise_bandwidth_hz:,.0f} Hz"
+    band = f"in {reading.noise_bandwidth_hz:,.0f} Hz, with no uplink offset"
     if reading.tone_hz is None:
         found = f"No signal: the SNR is under {reading.snr_db:.1f} dB {band}"
     else:

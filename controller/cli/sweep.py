@@ -1,12 +1,13 @@
 """pinchlab sweep."""
 
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinchlab._errors import InputError
+from pinchlab._errors import InputError, PinchlabError
 from pinchlab.controller.cli.output import (
     JsonFlag,
     OutOption,
@@ -14,6 +15,7 @@ from pinchlab.controller.cli.output import (
     cancel_on_signals,
     new_folder,
     print_json,
+    stderr,
     stdout,
 )
 
@@ -29,7 +31,7 @@ def sweep(
     ] = None,
     precision_db: Annotated[
         float | None,
-        typer.Option(help="Or add stops, up to 100, until every curve has this sd (0.5)."),
+        typer.Option(help="Or add stops, up to 100, until every curve has this sd (1)."),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the sweep in --out.")
@@ -37,9 +39,14 @@ def sweep(
     overrides: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure every client's SNR along the guide, into sweep.csv and calibration.json."""
+    """Measure every client's level along the guide, into sweep.csv and calibration.json.
+
+    Where a person moves the pinch or reads a meter, it asks for each position and level.
+    """
     cancel = cancel_on_signals()
     from pinchlab._settings import load_yaml
+    from pinchlab.calibration.sweep import LEVEL_LABELS
+    from pinchlab.controller.cli.keyboard import asker
     from pinchlab.controller.cli.progress import RunProgress
     from pinchlab.controller.experiment.lone_sweep import sweep_settings, sweep_to_folder
     from pinchlab.controller.records.folder import CALIBRATION, SWEEP
@@ -49,23 +56,42 @@ def sweep(
         raise InputError("--resume needs --out, the folder of the sweep to go on with")
     folder, settings = out or new_folder("sweep"), load_yaml(rig, RigSettings, overrides or ())
     wanted = None if stops is precision_db is None else sweep_settings(stops, precision_db)
-    with RunProgress() as progress:
-        readings, calibration = sweep_to_folder(
-            settings,
-            wanted,
-            folder,
-            resume=resume,
-            emit=lambda event, fields: progress({"event": event, **fields}),
-            cancel=cancel,
-        )
+    if precision_db is not None and settings.attended:
+        raise InputError("--precision-db: a sweep by hand or by eye makes --stops stops, no more")
+    try:
+        with RunProgress(bars=not settings.attended) as progress:
+            readings, calibration = sweep_to_folder(
+                settings,
+                wanted,
+                folder,
+                resume=resume,
+                emit=lambda event, fields: progress({"event": event, **fields}),
+                cancel=cancel,
+                ask=asker(cancel),
+            )
+    except PinchlabError:
+        if progress.started and (folder / SWEEP).exists():
+            again = ["pinchlab", "sweep", "--rig", str(rig), "--out", str(folder), "--resume"]
+            again += [f"--set={override}" for override in overrides or ()]
+            stderr.print(f"What was measured is saved. To go on: {shlex.join(again)}")
+        raise
     kind, made = "mock" if settings.mock else "real", len(set(readings.x_m.tolist()))
     verdicts = {name: fit.verdict for name, fit in calibration.clients.items()}
     if as_json:
         files = {"sweep": folder / SWEEP, "calibration": folder / CALIBRATION}
-        print_json(
-            {"rig": kind, "stops": made, "verdicts": verdicts, "warnings": progress.said, **files}
-        )
+        scale = {"level": calibration.level, "noise_bandwidth_hz": calibration.noise_bandwidth_hz}
+        found = {"stops": made, "verdicts": verdicts, "warnings": progress.said}
+        print_json({"rig": kind, **found, **scale, **files})
         return
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts.values()).items())
     stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")
+    if band_hz := calibration.noise_bandwidth_hz:
+        stdout.print(
+            f"The calibration's SNRs are in {band_hz:,.0f} Hz, with each client's uplink offset. "
+            f"Plans, `doctor` and `console` use the link's {settings.link.bandwidth_hz:,.0f} Hz."
+        )
+    else:
+        stdout.print(
+            f"Each reading is a {LEVEL_LABELS[calibration.level]}; a plan needs link.noise_db."
+        )
     stdout.print(f"Saved in {folder}. For the details: pinchlab calibrate {folder / SWEEP}")

@@ -240,7 +240,7 @@ class Assembly:
 def _mock_transmitter(rig: Rig, client: str) -> dict[str, Any]:
     """No other kind is ever opened for a client that the run starts."""
     assert rig.mock and rig.settings.physics
-    _, tone_hz = rig.settings.tones.get(client, (None, None))
+    _, tone_hz = rig.settings.pilots.get(client, (None, None))
     return {
         "sink": MOCK_SINK,
         "sample_rate_hz": rig.settings.receiver_rate_hz,
@@ -255,7 +255,7 @@ def _travel_notice(settings: ExperimentSettings, glide: Glide) -> str:
     if not settings.rig.carriage:
         speed = settings.motion.speed_m_per_s
         return f"the rig has no carriage, so the antenna moves on paper only, at {speed:g} m/s"
-    if glide.moves_the_rig and not (settings.rig.tones and settings.adapt.every):
-        cause = "adapt.every is 0" if settings.rig.tones else "the rig has no radio"
+    if glide.moves_the_rig and not (settings.rig.measured and settings.adapt.every):
+        cause = "adapt.every is 0" if settings.rig.measured else "the rig has no radio"
         return f"{cause}, so nothing checks that the carriage keeps its track"
     return ""

@@ -34,7 +34,7 @@ class Calibrator:
     def calibrate(self, planner: Planner) -> Planner:
         """Like `sweep`, it runs within the prover's `repeat`."""
         path = self.folder / SWEEP
-        if not self.meter.rig.settings.tones:
+        if not self.meter.rig.settings.measured:
             return self._accepted(planner.calibrated(self.saved)) if self.saved else planner
         if self.slow and path.exists():
             stages = [stage["name"] for stage in load_run(self.folder).table("stage")]
@@ -86,8 +86,8 @@ class Calibrator:
             cause = f"no signal from {name_list(silent)} ({'; '.join(fits[silent[0]].reasons)})"
             if not (self.settings.skip_no_signal and planner.names):
                 raise HardwareError(
-                    f"{cause}. Check the pilot tones and that the carriage really moves, "
-                    "or set calibration.skip_no_signal to go on without them"
+                    f"{cause}. Check the pilot tones or the cables, and that the carriage really "
+                    "moves, or set calibration.skip_no_signal to go on without them"
                 )
             self.meter.warn(f"{cause}; left out of the plan")
         if misfits := [name for name, fit in fits.items() if fit.verdict == "model_mismatch"]:

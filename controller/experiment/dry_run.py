@@ -46,28 +46,32 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
     if inputs.saved:
         planner = planner.calibrated(inputs.saved)
         moves = spot_stops(allowed, settings.seed, period_m).tolist()
-    elif rig.tones:
+    elif rig.measured:
         flat = ClientFit(curve=Curve(x_m=(0,), level_db=(ASSUMED_SNR_DB,), sd_db=(0,)))
-        guess = Calibration(model="measured", clients=dict.fromkeys(rig.tones, flat))
+        guess = Calibration(model="measured", clients=dict.fromkeys(rig.measured, flat))
         planner = planner.calibrated(guess)
         moves = first_stops(rig, allowed, settings.sweep.min_stops, settings.seed).tolist()
         assumptions.append(
-            f"Radio clients are at {ASSUMED_SNR_DB:g} dB, and the sweep needs no more than "
+            f"Measured clients are at {ASSUMED_SNR_DB:g} dB, and the sweep needs no more than "
             f"{settings.sweep.min_stops} stops; give calibration.file for a closer forecast."
         )
+    if rig.questions:
+        assumptions.append("An instrument reads at once; a run takes some hundred readings.")
     if settings.local.compute_s is None:
         assumptions.append("Local training takes no time.")
     if settings.codec.is_own:
         assumptions.append("Every update is as large as one that the codec encoded as a trial.")
     plan, free = planner.plan(baselines=bool(planner.follower)), settings.parking == "optimal"
-    unknown = free and rig.tones and not inputs.saved
+    unknown = free and rig.measured and not inputs.saved
     moves.append(
         planner.problem.nearest_allowed(rig.waveguide.length_m / 2) if unknown else plan.x_m
     )
-    scan = moves[-1:] * (settings.sweep.ripple_stops + 1 if free and period_m else 0)
+    scan = moves[-1:] * (
+        settings.sweep.ripple_stops + 1 if free and period_m and rig.sees_ripple else 0
+    )
     # Homing may have the whole guide to cross.
     rig_s = tour_time_s(rig, [allowed[-1][1], allowed[0][0], *moves, *scan])
-    if rig.tones and settings.sweep.prove_position and not inputs.saved:
+    if rig.measured and settings.sweep.prove_position and not inputs.saved:
         rig_s += proof_time_s(rig, moves[-1])
     train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
     real_s = rig_s / settings.rig_speed_up

@@ -12,7 +12,8 @@ from pinchlab.controller.experiment.radio_uplink import ladder_law, within_range
 from pinchlab.controller.measuring.sweep import fitter
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
 from pinchlab.controller.policies.guard import Guard
-from pinchlab.controller.rig.room import room_of
+from pinchlab.controller.rig.levels import require_snrs
+from pinchlab.controller.rig.room import load_snrs, room_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.radio_uplink import bandwidth_notes
 from pinchlab.fl_runtime.codecs.trial import Trial
@@ -25,6 +26,10 @@ from pinchlab.fl_runtime.transport import Order
 _SAFE_RATIO = (
     "nu/omega was not estimated: the safe default is in use. "
     "Set optimizer.nu_over_omega to pilot to estimate it."
+)
+_NO_RIPPLE = (
+    "Every level is averaged over a band, which hides the standing wave, so no crest is sought, "
+    "and the link's own SNR is off by the ripple. Set the VNA's frequency_hz to the link's carrier."
 )
 
 
@@ -41,6 +46,7 @@ class Inputs:
     @classmethod
     def of(cls, settings: ExperimentSettings) -> Self:
         names, seed, strategy = settings.rig.names, settings.seed, settings.strategy
+        _check_can_measure(settings)
         room, saved = room_of(settings.rig), _saved_calibration(settings)
         fitter(settings.calibration)
         task = Task(settings.task, names, seed)
@@ -53,6 +59,7 @@ class Inputs:
         if efficiency := settings.calibration.efficiency:
             link = link.model_copy(update={"efficiency": efficiency})
         notes = [_SAFE_RATIO] * (ratio == "safe" and settings.chooses_q) + settings.rig.link_notes
+        notes += _instrument_notes(settings)
         law = link.law(link.bandwidth_hz, saved)
         if settings.over_the_air:
             notes += bandwidth_notes(settings.rig)
@@ -79,12 +86,27 @@ class Inputs:
         return cls(task, saved, planner, Guard(settings.policy, names), trial, needs)
 
 
+def _check_can_measure(settings: ExperimentSettings) -> None:
+    if settings.offline:
+        return
+    if settings.rig.attended:
+        raise InputError(
+            "a run moves the pinch and reads the clients by itself, but this rig needs a person "
+            "for that. First measure it with `pinchlab sweep --rig RIG.yaml --out DIR`, and then "
+            "add `--set uplink=virtual --set calibration.file=DIR/calibration.json` to the run"
+        )
+    require_snrs(settings.rig)
+
+
+def _instrument_notes(settings: ExperimentSettings) -> list[str]:
+    rig = settings.rig_to_open
+    return rig.instrument_notes + [_NO_RIPPLE] * (bool(rig.measured) and not rig.sees_ripple)
+
+
 def _saved_calibration(settings: ExperimentSettings) -> Calibration | None:
     if (path := settings.calibration.file) is None:
         return None
-    saved = Calibration.load(path)
-    if missing := [name for name in settings.rig.tones if name not in saved.clients]:
-        raise InputError(f"{path} has no client {missing[0]!r}, which the rig has on a radio")
-    if saved.level != "snr":
-        raise InputError(f"{path} holds levels, not SNRs; calibrate again with a noise reference")
-    return saved if settings.rig.tones else None
+    saved = load_snrs(settings.rig, path)
+    if missing := [name for name in settings.rig.measured if name not in saved.clients]:
+        raise InputError(f"{path} has no client {missing[0]!r}, which the rig measures")
+    return saved if settings.rig.measured else None

@@ -12,6 +12,7 @@ from pinchlab._settings import Document, load_json, validate
 from pinchlab.calibration.files.sweeps import read_sweep, write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.measuring.attended import AttendedSweep
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.proof import Prover
 from pinchlab.controller.measuring.sweep import Sweeper, fitter
@@ -23,10 +24,12 @@ from pinchlab.controller.records.folder import (
     lock_folder,
     set_aside,
 )
+from pinchlab.controller.rig.levels import level_kind
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.drivers.instruments.person import Ask
 from pinchlab.fl_runtime.dispatch import Emit
 
 _MOST_STOPS = 100
@@ -35,6 +38,8 @@ _ASKED = "sweep-settings.json"
 
 class _Asked(Document):
     sweep: SweepSettings
+    scales: dict[str, dict[str, Any]] | None = None
+    """What sets the scale of each client's levels."""
 
 
 def sweep_settings(stops: int | None, precision_db: float | None) -> SweepSettings:
@@ -55,14 +60,19 @@ def sweep_rig(
     emit: Emit = _log_warnings,
     earlier: Sweep | None = None,
 ) -> tuple[Sweep, Calibration]:
-    _require_radios(rig.settings)
+    _check_sweepable(rig.settings)
     meter = Meter(rig, emit)
     # A position that is merely remembered would hide a slip in the sweep that was interrupted.
-    if rig.position_m is None or earlier:
+    if rig.settings.carriage and (rig.position_m is None or earlier):
         meter.begin("home")
         rig.home()
-    prover, save = Prover(meter, settings), partial(write_sweep, path) if path else lambda _: None
-    sweeper = Sweeper(meter, prover, settings, 0, fitter(CalibrationSettings()), save)
+    save, fit = partial(_save, path), fitter(CalibrationSettings())
+    if rig.settings.attended:
+        meter.begin("sweep")
+        sweep = AttendedSweep(meter, settings.min_stops, save).run(earlier)
+        return sweep, fit(sweep)
+    prover = Prover(meter, settings)
+    sweeper = Sweeper(meter, prover, settings, 0, fit, save)
 
     def discard() -> None:
         nonlocal earlier
@@ -88,24 +98,65 @@ def sweep_to_folder(
     resume: bool,
     emit: Emit,
     cancel: Event | None,
+    ask: Ask = input,
 ) -> tuple[Sweep, Calibration]:
     """With no `settings`, a resumed sweep keeps those that it began with."""
-    _require_radios(rig)
+    _check_sweepable(rig)
     with lock_folder(folder):
         earlier, asked = _earlier_part(rig, folder, resume), folder / _ASKED
-        if not settings and resume and asked.exists():
-            settings = load_json(asked, _Asked).sweep
+        if resume and asked.exists():
+            began = load_json(asked, _Asked)
+            settings = settings or began.sweep
+            if earlier:
+                _check_same_scales(began.scales or {}, _scales(rig), folder)
         settings = settings or sweep_settings(None, None)
-        write_json(asked, _Asked(sweep=settings))
-        with open_rig(rig, cancel=cancel, serial_log=folder / SERIAL_LOG) as opened:
+        write_json(asked, _Asked(sweep=settings, scales=_scales(rig)))
+        with open_rig(rig, cancel=cancel, serial_log=folder / SERIAL_LOG, ask=ask) as opened:
             sweep, calibration = sweep_rig(opened, settings, folder / SWEEP, emit, earlier)
         calibration.save(folder / CALIBRATION)
     return sweep, calibration
 
 
-def _require_radios(rig: RigSettings) -> None:
-    if not rig.tones:
-        raise InputError("no client of the rig is on a radio, so there is nothing to sweep")
+def _check_sweepable(rig: RigSettings) -> None:
+    if not rig.measured:
+        raise InputError(
+            "no client of the rig is on a radio or an instrument, so there is nothing to sweep"
+        )
+    level_kind(rig)
+
+
+def _save(path: Path | None, sweep: Sweep) -> None:
+    if path and len(sweep):
+        write_sweep(path, sweep)
+    elif path:
+        path.unlink(missing_ok=True)
+
+
+def _scales(rig: RigSettings) -> dict[str, dict[str, Any]]:
+    """A sweep by hand has no second visit that would show a change in these."""
+    scales = {}
+    for client in rig.clients:
+        instrument = rig.instruments[client.instrument] if client.instrument else None
+        scale = client.model_dump(include={"uplink_offset_db", "parameter"})
+        if instrument:
+            scale |= instrument.model_dump(mode="json", include={"band_hz", "frequency_hz"})
+            scale["noise_db"] = rig.noise_db(instrument)
+        if instrument or (client.radio and rig.attended):
+            scales[client.name] = scale
+    return scales
+
+
+def _check_same_scales(
+    then: dict[str, dict[str, Any]], now: dict[str, dict[str, Any]], folder: Path
+) -> None:
+    for client, scale in then.items():
+        for key, value in scale.items():
+            if now.get(client, {}).get(key) != value:
+                was = "not given" if value is None else value
+                raise InputError(
+                    f"{client}'s {key} was {was} when the sweep in {folder} began, so new levels "
+                    "would not match the old; put it back, or sweep into another folder"
+                )
 
 
 def _earlier_part(rig: RigSettings, folder: Path, resume: bool) -> Sweep | None:
@@ -116,8 +167,12 @@ def _earlier_part(rig: RigSettings, folder: Path, resume: bool) -> Sweep | None:
         if taken := [name for name in (SWEEP, CALIBRATION) if (folder / name).exists()]:
             raise InputError(f"{folder} already holds {taken[0]}: add --resume, or change --out")
         return None
+    if not path.exists() and (folder / _ASKED).exists():
+        return None
     earlier = read_sweep(path)
-    if set(earlier.clients) != rig.tones.keys():
+    # A person may have stopped in the midst of the first stop.
+    unread = set(rig.read_by_eye) if len(set(earlier.x_m.tolist())) == 1 else set()
+    if set(earlier.clients) | unread != set(rig.measured):
         raise InputError(
             f"{path} has other clients than the rig; sweep into another folder, "
             "and give both files to `pinchlab calibrate`"

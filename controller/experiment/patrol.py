@@ -90,7 +90,7 @@ class Patrol:
         """A resume begins by homing, which wipes out the evidence of a slip."""
         state, travelled_m = self.state, self.antenna.travelled_m
         if travelled_m > state.proved_at_m and self.antenna.glide.moves_the_rig:
-            if step > state.trusted_step and self.meter.rig.settings.tones:
+            if step > state.trusted_step and self.meter.rig.settings.measured:
                 self.meter.warn(
                     f"the run stopped before steps {state.trusted_step + 1} to {step} were checked "
                     "for a slip. If the motor stalled, their positions and times are in doubt"

@@ -49,6 +49,15 @@ def difference(
     return f"{names[worst]} differs by {change_db[worst]:+.1f} dB"
 
 
+def curves_db(
+    calibration: Calibration, rig: RigSettings, x_m: Floats | float, names: list[str]
+) -> Floats:
+    """On the scale of the meter's levels, which are bare in a sweep with no noise reference."""
+    if calibration.level != "snr":
+        return calibration.level_db(x_m, names)
+    return calibration.snr_db(x_m, names, rig.link.bandwidth_hz)
+
+
 def ripple_sd_db(calibration: Calibration | None) -> float:
     return max(_LEAST_RIPPLE_SD_DB, (calibration and calibration.common_scatter_db) or 0.0)
 
@@ -95,7 +104,7 @@ class Match:
         x_m = np.append(here_m, np.linspace(0, rig.waveguide.length_m, _GRID))
         if not (calibration and names):
             return cls(x_m, np.zeros_like(x_m), {})
-        expected_db = calibration.snr_db(x_m, names, rig.link.bandwidth_hz)
+        expected_db = curves_db(calibration, rig, x_m, names)
         residual_db = np.array([levels.snr_db[name] for name in names]) - expected_db
         scatter_db = np.array([calibration.clients[name].scatter_db or 0.0 for name in names])
         # Averaging removes the scatter from reading to reading, but not that from place to place.

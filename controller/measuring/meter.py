@@ -1,5 +1,6 @@
 """SNR readings in the link's bandwidth, each one logged."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,9 +12,10 @@ from pydantic import Field
 
 from pinchlab._settings import Settings
 from pinchlab._words import name_list
-from pinchlab.calibration.snr import convert_snr_db
-from pinchlab.calibration.sweep import Reading
+from pinchlab.calibration.sweep import Reading, Sweep
+from pinchlab.controller.rig.levels import in_link_bandwidth, level_kind
 from pinchlab.controller.rig.rig import Rig
+from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.fl_runtime.dispatch import Emit
 
 Purpose = Literal["sweep", "spot_check", "probe", "scan", "proof", "watch"]
@@ -27,9 +29,9 @@ _CLIPPED = "the receiver is clipping, so its readings are left out; lower its ga
 
 
 class Levels(Settings):
-    """The radio clients' mean SNRs at one position.
+    """The measured clients' mean SNRs at one position.
 
-    For a silent client it is the detection floor. One whose radio clipped is left out.
+    For a silent client it is the detection floor. One with no floor, or that clipped, is left out.
     """
 
     snr_db: dict[str, float]
@@ -70,14 +72,19 @@ class Meter:
 
     def move_to(self, x_m: float) -> float:
         x_m = self.rig.move_to(x_m)
-        # A radio may buffer more than its `discard`, and then first tells of the last position.
-        self.rig.read_snr()
+        if self.rig.settings.pilots:
+            # A radio may buffer more than its `discard`, and then first tells of the last position.
+            self.rig.read_snr()
         return x_m
 
     def read(self, purpose: Purpose, count: int, expected: Expected = None) -> list[Reading]:
-        """`count` readings of each radio client, as its radio gave them."""
+        """`count` readings of each client on a live device, as that gave them."""
         for pauses_left in range(_MOST_PAUSES, -1, -1):
-            readings = [reading for _ in range(count) for reading in self._read()]
+            readings = [
+                reading
+                for _ in range(count)
+                for reading in self.noted(self.rig.read_snr(), self.x_m)
+            ]
             if not (pauses_left and self._dropped_out(readings, expected or {})):
                 break
             self.rig.wait(_PAUSE_S)
@@ -90,10 +97,10 @@ class Meter:
         return self.mean_of(self.read(purpose, count, expected))
 
     def mean_of(self, readings: Sequence[Reading]) -> Levels:
-        clipped = {reading.client for reading in readings if reading.status == "clipped"}
+        unusable = {r.client for r in readings if r.status == "clipped" or math.isnan(r.snr_db)}
         snr_db, silent = defaultdict(list), defaultdict(list)
         for reading in readings:
-            if reading.client not in clipped:
+            if reading.client not in unusable:
                 snr_db[reading.client].append(self._in_link_bandwidth(reading))
                 silent[reading.client].append(reading.status == "no_signal")
         sd_db = {name: float(np.std(db, ddof=1)) for name, db in snr_db.items() if len(db) > 1}
@@ -105,15 +112,19 @@ class Meter:
             scatter_db=float(np.median([*sd_db.values()] or 0.0)),
         )
 
-    def _read(self) -> list[Reading]:
-        heard, doubts = self.rig.read_snr(), defaultdict(list)
+    def sweep_of(self, readings: Sequence[Reading]) -> Sweep:
+        return Sweep.of(readings, level_kind(self.rig.settings))
+
+    def noted(self, heard: Mapping[str, SnrReading], x_m: float) -> list[Reading]:
+        """As readings taken there, now. Their doubts become warnings."""
+        doubts = defaultdict(list)
         for name, reading in heard.items():
             for doubt in reading.warnings + (_CLIPPED,) * (reading.status == "clipped"):
                 doubts[doubt].append(name)
         for doubt, names in doubts.items():
             self.warn_once(doubt, f"reading {name_list(names)}")
         return [
-            Reading(self.x_m, name, r.snr_db, r.noise_bandwidth_hz, r.status, self.rig.elapsed_s)
+            Reading(x_m, name, r.snr_db, r.noise_bandwidth_hz, r.status, self.rig.elapsed_s)
             for name, r in heard.items()
         ]
 
@@ -125,5 +136,4 @@ class Meter:
         )
 
     def _in_link_bandwidth(self, reading: Reading) -> float:
-        link_hz = self.rig.settings.link.bandwidth_hz
-        return float(convert_snr_db(reading.snr_db, reading.noise_bandwidth_hz or link_hz, link_hz))
+        return in_link_bandwidth(self.rig.settings, reading.snr_db, reading.noise_bandwidth_hz)

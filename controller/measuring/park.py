@@ -26,7 +26,7 @@ class Parked:
 
 def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) -> Parked:
     """`smooth` is the plan on the fitted curves. A pinned position is taken as it is."""
-    free = planner.placement == "optimal" and bool(meter.rig.settings.tones)
+    free = planner.placement == "optimal" and meter.rig.settings.sees_ripple
     count = settings.ripple_stops if free else 0
     meter.begin("park", count + 1)
     swing_db = 2 * ripple_sd_db(planner.calibration)

@@ -12,7 +12,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.result import Calibration
-from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, difference
+from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, curves_db, difference
 from pinchlab.controller.measuring.meter import Expected, Levels, Meter
 from pinchlab.controller.measuring.stops import first_stops, inner_stops, proof_time_s
 from pinchlab.controller.settings.experiment import SweepSettings
@@ -110,7 +110,7 @@ class Prover:
 
     def visit(self, x_m: float, expected: Expected = None) -> Levels:
         self.meter.move_to(x_m)
-        return self.meter.levels("proof", _MORE_READINGS * self.settings.readings, expected)
+        return self.meter.levels("proof", self._readings, expected)
 
     def time_s(self, x_m: float) -> float:
         rig = self.meter.rig
@@ -125,9 +125,14 @@ class Prover:
         return float(min(steep, key=lambda x: proof_time_s(rig.settings, x)))
 
     @property
+    def _readings(self) -> int:
+        """An instrument's reading is slow, and already an average."""
+        return self.settings.readings * (_MORE_READINGS if self.meter.rig.settings.pilots else 1)
+
+    @property
     def _needed(self) -> bool:
         rig = self.meter.rig.settings
-        return self.settings.prove_position and bool(rig.tones) and not self._given_up
+        return self.settings.prove_position and bool(rig.measured) and not self._given_up
 
     def _holds_by_switch(self, calibration: Calibration | None) -> bool:
         meter, places = self.meter, [self.meter.x_m]
@@ -183,12 +188,12 @@ class Prover:
     def _expected(self, calibration: Calibration | None, x_m: float) -> Expected:
         if not (calibration and (names := calibration.heard)):
             return None
-        snr_db = calibration.snr_db(x_m, names, self.meter.rig.settings.link.bandwidth_hz)[0]
+        snr_db = curves_db(calibration, self.meter.rig.settings, x_m, names)[0]
         return dict(zip(names, snr_db, strict=True))
 
     def is_steady(self, for_s: float) -> bool:
         """A drifting room fails every proof too, and is no reason to blame the motor."""
-        count = _MORE_READINGS * self.settings.readings
+        count = self._readings
         before = self.meter.levels("proof", count)
         self.meter.rig.wait(for_s)
         # Any hint of a drift acquits the motor.

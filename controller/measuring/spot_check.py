@@ -20,7 +20,7 @@ def spot_check(meter: Meter, calibration: Calibration, seed: int, count: int) ->
         readings += (here := meter.read("spot_check", count))
         if surprise := Match.of(calibration, meter, meter.mean_of(here)).surprise:
             return Sweep.of(readings), surprise
-    for name in rig.settings.tones:
+    for name in rig.settings.measured:
         if all(r.status == "clipped" for r in readings if r.client == name):
             return Sweep.of(readings), f"{name} could not be read"
         silent = all(r.status == "no_signal" for r in readings if r.client == name)

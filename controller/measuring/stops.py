@@ -27,6 +27,13 @@ def first_stops(rig: RigSettings, allowed: Intervals, count: int, seed: int) -> 
     return stops[:: rig.carriage.direction if rig.carriage else 1]
 
 
+def not_yet_made(stops: Floats, visited: Floats) -> list[float]:
+    left = stops.tolist()
+    for x_m in visited[: len(left)]:
+        del left[np.argmin(abs(np.array(left) - x_m))]
+    return list(left)
+
+
 def inner_stops(allowed: Intervals) -> Floats:
     """The middle half, where a carriage that has slipped in a sweep still has room."""
     return even_stops(allowed, 41, 0, None)[10:-10]

@@ -15,7 +15,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, difference
 from pinchlab.controller.measuring.meter import Levels, Meter
 from pinchlab.controller.measuring.proof import Prover
-from pinchlab.controller.measuring.stops import even_stops, first_stops, next_stops
+from pinchlab.controller.measuring.stops import even_stops, first_stops, next_stops, not_yet_made
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
 
 _STOPS_BETWEEN_FITS = 4
@@ -43,7 +43,9 @@ class Sweeper:
         if not earlier:
             return None
         clipped_m = set(earlier.x_m[earlier.status == "clipped"].tolist())
-        kept = Sweep.of([each for each in earlier.readings() if each.x_m not in clipped_m])
+        kept = self.meter.sweep_of(
+            [each for each in earlier.readings() if each.x_m not in clipped_m]
+        )
         return kept if kept and self._still_holds(kept) else None
 
     def _still_holds(self, earlier: Sweep) -> bool:
@@ -74,7 +76,7 @@ class Sweeper:
         self.prover.mark()
         self.meter.begin("sweep", settings.max_stops)
         first = first_stops(rig.settings, rig.allowed, settings.min_stops, self.seed)
-        for x_m in _not_yet_made(first, _visited(sweep)):
+        for x_m in not_yet_made(first, _visited(sweep)):
             sweep = self._stop_at(x_m, sweep)
         period_m = rig.settings.waveguide.ripple_period_m
         while True:
@@ -111,7 +113,7 @@ class Sweeper:
         self.meter.move_to(x_m)
         readings = self.meter.read("sweep", 1, self._last_stop(sweep).heard)
         self.prover.trail[x_m] = self.meter.mean_of(readings)
-        self.save(sweep := Sweep.merge([sweep, Sweep.of(readings)]))
+        self.save(sweep := Sweep.merge([sweep, self.meter.sweep_of(readings)]))
         return sweep
 
     def _last_stop(self, sweep: Sweep) -> Levels:
@@ -146,13 +148,6 @@ def fitter(settings: CalibrationSettings) -> Callable[[Sweep], Calibration]:
 
 def _visited(sweep: Sweep) -> Floats:
     return np.array(list(dict.fromkeys(sweep.x_m.tolist())))
-
-
-def _not_yet_made(stops: Floats, visited: Floats) -> list[float]:
-    left = stops.tolist()
-    for x_m in visited[: len(left)]:
-        del left[np.argmin(abs(np.array(left) - x_m))]
-    return list(left)
 
 
 def _variance(calibration: Calibration, x_m: Floats) -> Floats:

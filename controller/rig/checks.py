@@ -4,13 +4,17 @@ import importlib.metadata
 import importlib.util
 import platform
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from threading import Event
 
 from serial.tools import list_ports
 
-from pinchlab._errors import InputError, check_cancel
+from pinchlab._errors import HardwareError, InputError, check_cancel
 from pinchlab._findings import Finding
-from pinchlab.controller.rig.opening import started
+from pinchlab.controller.rig.levels import in_words, level_kind, require_snrs
+from pinchlab.controller.rig.opening import open_instrument, started
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.checks import check_carriage
@@ -18,7 +22,7 @@ from pinchlab.drivers.radio.checks import check_radios
 from pinchlab.drivers.uplink.checks import check_receiver
 
 _NEEDED = {"torch": "training", "scipy": "fitting", "matplotlib": "reports"}
-_OPTIONAL = ("zaber_motion", "sigmf", "SoapySDR", "distributed")
+_OPTIONAL = ("zaber_motion", "sigmf", "SoapySDR", "pyvisa", "distributed")
 
 
 def check_rig(
@@ -30,14 +34,59 @@ def check_rig(
             findings += check_carriage(live.carriage, live.waveguide.length_m)
         check_cancel(cancel)
         # A mock rig holds all of the mock's radios, whether or not its file names them.
-        radios = dict(live.radios_in_use if rig.physics else live.radios)
+        radios = dict(live.pilot_radios if rig.physics else live.radios)
         receiver = rig.receiver if over_the_air or rig.link.receiver else None
-        if receiver and receiver not in live.radios_in_use:
+        if receiver and receiver not in live.pilot_radios:
             radios.pop(receiver, None)
-        findings += check_radios(radios, live.tones)
+        findings += check_radios(radios, live.pilots, partial(in_words, live))
+        for name in live.instruments:
+            findings += _check_instrument(live, name, cancel)
         if receiver:
             findings += check_receiver(receiver, live.radios[receiver])
     check_cancel(cancel)
+    return findings
+
+
+def _check_instrument(rig: RigSettings, name: str, cancel: Event | None) -> Iterator[Finding]:
+    subject, asked = f"instrument {name}", rig.questions.get(name, {})
+    if not asked:
+        if any(client.instrument == name for client in rig.clients):
+            yield Finding(
+                subject, "ok", "it is read by eye, so `pinchlab sweep` asks for its levels"
+            )
+        elif not rig.physics:
+            yield Finding(subject, "warning", "no client uses it, so it is not read")
+        return
+    try:
+        with closing(open_instrument(rig, name, cancel)) as instrument:
+            readings, facts = instrument.read(cancel), instrument.describe()[name]
+    except (HardwareError, InputError) as error:
+        cause = str(error).removeprefix(f"{subject} ")
+        yield Finding(
+            subject, "error", cause, "mend the instrument or its entry under `instruments`"
+        )
+        return
+    band = ", over {:g} to {:g} Hz".format(*facts["band_hz"]) if "band_hz" in facts else ""
+    yield Finding(subject, "ok", f"{facts['identity']} answers at {facts['address']}{band}")
+    for client, reading in readings.items():
+        if reading.status == "ok":
+            yield Finding(f"client {client}", "ok", in_words(rig, client, reading))
+        elif reading.status == "clipped":
+            yield Finding(f"client {client}", "error", "the meter is overloaded", "attenuate it")
+        for doubt in reading.warnings:
+            yield Finding(f"client {client}", "warning", doubt)
+
+
+def _check_levels(rig: RigSettings) -> list[Finding]:
+    findings = [Finding("levels", "warning", note) for note in rig.instrument_notes]
+    try:
+        level_kind(rig)
+    except InputError as error:
+        return [*findings, Finding("levels", "error", str(error))]
+    try:
+        require_snrs(rig)
+    except InputError as error:
+        findings.append(Finding("levels", "warning", str(error)))
     return findings
 
 
@@ -53,13 +102,15 @@ def _check_links(rig: RigSettings) -> list[Finding]:
     except InputError as error:
         remedy = "point `curve` at a calibration.json from `pinchlab calibrate` or from a run"
         findings.append(Finding("curves", "error", str(error), remedy))
-    if rig.tones and not rig.carriage:
-        message = "the rig has radio clients, but nothing to move the antenna"
-        findings.append(Finding("carriage", "error", message, "add a `carriage:` section"))
-    if rig.tones and not rig.waveguide.ripple_period_m:
+    if rig.measured and not (rig.carriage or rig.moved_by == "hand"):
+        message = "the rig has clients to measure, but nothing to move the antenna"
+        remedy = "add a `carriage:` section, or `moved_by: hand`"
+        findings.append(Finding("carriage", "error", message, remedy))
+    if rig.sees_ripple and not rig.attended and not rig.waveguide.ripple_period_m:
         message = "with no ripple period, the carriage may park in a trough of the standing wave"
         remedy = "set waveguide.ripple_period_m to half a guided wavelength"
         findings.append(Finding("waveguide", "warning", message, remedy))
+    findings += _check_levels(rig)
     return findings + [Finding("link", "warning", note) for note in rig.link_notes]
 
 

@@ -9,13 +9,15 @@ from typing import Any
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, InputError, check_cancel
-from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.rig.rig import Positioner, Rig
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.rig.simulated import SimulatedRig
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
 from pinchlab.drivers.carriage.geometry import check_target
 from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.instruments.live import LiveInstrument
+from pinchlab.drivers.instruments.person import Ask, Hand, Person
 from pinchlab.mocks.handle import Curve, MockHandle
 from pinchlab.mocks.process import MockControl, MockProcess
 
@@ -26,8 +28,9 @@ def open_rig(
     cancel: Event | None = None,
     serial_log: Path | None = None,
     simulated: bool = False,
+    ask: Ask = input,
 ) -> Rig:
-    """Returns once the carriage has answered and every radio in use has been heard."""
+    """Returns once the carriage has answered and every radio and instrument has been read."""
     channel = room_of(settings).channel
     known: dict[str, str | Curve] = {n: channel.only([n]).snr_db for n in channel.names}
     known |= settings.mock_links
@@ -36,31 +39,45 @@ def open_rig(
         if not settings.physics:
             raise InputError("only a mock rig, with its physics, can be simulated")
         return SimulatedRig(settings, links, cancel)
-    if not settings.carriage and settings.tones:
-        raise InputError("the rig has radio clients but no `carriage:` to move the antenna")
+    if settings.measured and not (settings.carriage or settings.moved_by == "hand"):
+        raise InputError(
+            "the rig has clients to measure but no `carriage:` to move the antenna; "
+            "if a person moves it, write `moved_by: hand`"
+        )
 
     from pinchlab.drivers.radio.bank import RadioBank
 
     with ExitStack() as stack:
         live = stack.enter_context(started(settings))
         check_cancel(cancel)
-        length_m = live.waveguide.length_m
-        carriage = (
-            stack.enter_context(
+        length_m, person = live.waveguide.length_m, Person(ask) if live.attended else None
+        carriage: Positioner = _NotionalCarriage(live.parking)
+        if live.carriage:
+            carriage = stack.enter_context(
                 open_carriage(live.carriage, length_m, cancel=cancel, log_path=serial_log)
             )
-            if live.carriage
-            else _NotionalCarriage(live.parking)
-        )
+        elif person:
+            carriage = Hand(person, live.parking, length_m)
         radios = mock = None
-        if live.tones:
-            radios = stack.enter_context(RadioBank(live.radios_in_use, live.tones, cancel))
+        if live.pilots:
+            radios = stack.enter_context(RadioBank(live.pilot_radios, live.pilots, cancel))
             radios.read(cancel)
+        instruments = [
+            stack.enter_context(closing(open_instrument(live, name, cancel)))
+            for name in live.questions
+        ]
+        for instrument in instruments:
+            instrument.read(cancel)
         if live.physics and live.mock_address:
             control = stack.enter_context(closing(MockControl(live.mock_address)))
             control.check_physics(live.physics)
             mock = MockHandle(live.physics, control.ask, links)
-        return Rig(settings, carriage, radios, mock, stack.pop_all(), cancel, live)
+        resources = stack.pop_all()
+        return Rig(settings, carriage, radios, mock, resources, cancel, live, instruments, person)
+
+
+def open_instrument(rig: RigSettings, name: str, cancel: Event | None) -> LiveInstrument:
+    return LiveInstrument(name, rig.instruments[name], rig.questions[name], cancel)
 
 
 @contextmanager
@@ -87,10 +104,13 @@ def started(settings: RigSettings) -> Iterator[RigSettings]:
             name: radio.model_copy(update={"source": live.radios[name]})
             for name, radio in settings.radios.items()
         }
+        instruments = {
+            name: instrument.model_copy(update={"address": live.instrument})
+            for name, instrument in settings.instruments.items()
+        }
         carriage = settings.carriage.model_copy(update={"port": live.port})
-        yield settings.model_copy(
-            update={"mock_address": live.address, "carriage": carriage, "radios": radios}
-        )
+        devices = {"carriage": carriage, "radios": radios, "instruments": instruments}
+        yield settings.model_copy(update={"mock_address": live.address, **devices})
 
 
 @dataclass

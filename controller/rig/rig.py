@@ -1,19 +1,20 @@
-"""An open rig: one carriage and its radios, real, mock or simulated."""
+"""An open rig: what moves the pinch and what reads the clients, real, mock or simulated."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
 from threading import Event
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.controller.rig.glide import Clock, DrivenGlide, Glide
+from pinchlab.controller.rig.levels import on_uplink
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.carriage import Carriage
 from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.carriage.settings import Motion
+from pinchlab.drivers.instruments.person import Eye, Person
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
 
@@ -55,12 +56,17 @@ class Rig:
         resources: ExitStack,
         cancel: Event | None,
         live: RigSettings | None = None,
+        instruments: Sequence[Instrument] = (),
+        person: Person | None = None,
     ) -> None:
         self.settings = settings
         self.live = live or settings
         """With the addresses of a mock that was started for it."""
         self.before_reading: Callable[[], None] | None = None
         self.mock = mock
+        self.person = person
+        self._eye = Eye(person) if person else None
+        self._instruments = instruments
         self._carriage = carriage
         self._radios = radios
         self._resources = resources
@@ -118,16 +124,24 @@ class Rig:
         raise HardwareError(cause)
 
     def read_snr(self) -> dict[str, SnrReading]:
-        """The uplink SNR of each client that has a radio, from samples taken after this call."""
+        """The uplink SNR of each client on a radio or a live instrument, measured after this call.
+
+        An instrument with no noise reference gives a bare level, with no `noise_bandwidth_hz`.
+        """
         with self._working():
             if self.before_reading and self._radios:
                 self.before_reading()
             readings = self._radios.read(self._cancel) if self._radios else {}
-        return {
-            client.name: replace(reading, snr_db=reading.snr_db + client.uplink_offset_db)
-            for client in self.settings.clients
-            if (reading := readings.get(client.name))
-        }
+            for instrument in self._instruments:
+                readings |= instrument.read(self._cancel)
+        return on_uplink(self.settings, readings)
+
+    def read_by_eye(self, client: str, x_m: float) -> dict[str, SnrReading]:
+        """As `read_snr`, for one client whose meter a person reads."""
+        unit = self.settings.instrument_of[client].unit
+        assert self._eye and unit
+        with self._working():
+            return on_uplink(self.settings, {client: self._eye.read(client, unit, x_m)})
 
     def open_listener(self, name: str) -> AbstractContextManager["Listener"]:
         """It must rest whenever SNRs are read."""
@@ -147,6 +161,7 @@ class Rig:
             "mock": self.settings.mock,
             "carriage": self._carriage.describe(),
             "radios": self._radios.describe() if self._radios else {},
+            "instruments": {n: v for each in self._instruments for n, v in each.describe().items()},
             "links": {client.name: client.link for client in self.settings.clients},
         }
 

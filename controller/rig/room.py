@@ -1,17 +1,27 @@
 """The room that a rig file describes, before its radios have been swept."""
 
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.channel.model import Channel, Saved, Typed
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
+from pinchlab.controller.rig.levels import as_snrs
 from pinchlab.controller.settings.rig import RigSettings
 
 
+def load_snrs(rig: RigSettings, path: Path) -> Calibration:
+    saved = Calibration.load(path)
+    try:
+        return as_snrs(rig, saved)
+    except InputError as error:
+        raise InputError(f"{path} {error}") from None
+
+
 def room_of(rig: RigSettings) -> Room:
-    bandwidth_hz, load = rig.link.bandwidth_hz, cache(Calibration.load)
+    bandwidth_hz, load = rig.link.bandwidth_hz, cache(partial(load_snrs, rig))
     sources: dict[str, Typed | Saved | None] = dict.fromkeys(rig.names)
     for client in rig.clients:
         if client.link == "geometry":
@@ -26,6 +36,6 @@ def room_of(rig: RigSettings) -> Room:
                     f"curve_client to one of: {name_list(list(saved.calibration.clients))}"
                 )
     channel = Channel(bandwidth_hz, sources)
-    # A calibration that cannot give an SNR says so now, before anything moves.
+    # A curve that cannot give an SNR says so now, before anything moves.
     channel.snr_db(0.0)
     return Room(rig.waveguide.length_m, rig.parking, channel, rig.link.link(bandwidth_hz))

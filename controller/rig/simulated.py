@@ -1,5 +1,6 @@
 """The drivers' side of the in-process mock: the rig file's geometry, and the time that it costs."""
 
+from collections.abc import Collection
 from contextlib import ExitStack
 from threading import Event
 from typing import Any
@@ -15,6 +16,8 @@ from pinchlab.mocks.control import Control
 from pinchlab.mocks.handle import Curve, MockHandle
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ
 from pinchlab.mocks.simulation import Simulation
+
+_SWEEP_S = 0.1
 
 
 class _Carriage:
@@ -84,9 +87,9 @@ class _Glide(Glide):
 
 class _Radios:
     def __init__(self, simulation: Simulation, rig: RigSettings) -> None:
-        self._simulation, self._links = simulation, rig.mock_links
-        self._captures = {n: r.capture_size(SAMPLE_RATE_HZ) for n, r in rig.radios_in_use.items()}
-        self._timeout_s = max((r.timeout_s for r in rig.radios_in_use.values()), default=0.0)
+        self._simulation, self._links = simulation, _links(rig, rig.pilots)
+        self._captures = {n: r.capture_size(SAMPLE_RATE_HZ) for n, r in rig.pilot_radios.items()}
+        self._timeout_s = max((r.timeout_s for r in rig.pilot_radios.values()), default=0.0)
 
     def read(self, cancel: Event | None = None) -> dict[str, SnrReading]:
         try:
@@ -102,6 +105,28 @@ class _Radios:
         return {radio: {"source": "simulated"} for radio in self._captures}
 
 
+class _Instrument:
+    def __init__(self, simulation: Simulation, rig: RigSettings, name: str) -> None:
+        self._simulation, self._name, self._settings = simulation, name, rig.instruments[name]
+        self._links = _links(rig, rig.questions[name])
+
+    def read(self, cancel: Event | None = None) -> dict[str, SnrReading]:
+        try:
+            heard = self._simulation.measure(self._settings.swept_hz, self._settings.points)
+        except HardwareError:
+            self._simulation.spend(self._settings.timeout_s)
+            raise
+        self._simulation.spend(_SWEEP_S)
+        return {client: SnrReading(heard[link], None) for client, link in self._links.items()}
+
+    def describe(self) -> dict[str, Any]:
+        return {self._name: {"driver": "simulated"}}
+
+
+def _links(rig: RigSettings, clients: Collection[str]) -> dict[str, str]:
+    return {client: link for client, link in rig.mock_links.items() if client in clients}
+
+
 class SimulatedRig(Rig):
     """Its elapsed time is what the moves and readings would take on the rig at full scale."""
 
@@ -111,8 +136,9 @@ class SimulatedRig(Rig):
         assert settings.physics
         self._simulation = simulation = Simulation(settings.physics)
         devices = _Carriage(simulation, settings), _Radios(simulation, settings)
+        instruments = [_Instrument(simulation, settings, name) for name in settings.questions]
         mock = MockHandle(settings.physics, Control(simulation.scene, simulation).ask, links)
-        super().__init__(settings, *devices, mock, ExitStack(), cancel)
+        super().__init__(settings, *devices, mock, ExitStack(), cancel, instruments=instruments)
 
     @property
     def elapsed_s(self) -> float:

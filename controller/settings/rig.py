@@ -1,8 +1,7 @@
-"""The rig file: the guide, the carriage, the radios and each client's link."""
+"""The rig file: the guide, the carriage, the radios, the instruments and each client's link."""
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -20,26 +19,26 @@ from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab._settings import Document, Name, Positive, SettingsPath, load_named_file, load_yaml
 from pinchlab._sockets import is_loopback
+from pinchlab._words import name_list
+from pinchlab.controller.settings.mock_rig import check_against_physics, filled, inheriting, section
 from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
 from pinchlab.drivers.carriage.geometry import allowed_intervals
 from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.instruments.settings import InstrumentSettings, Parameter, Query
 from pinchlab.drivers.radio.settings import RadioSettings
-from pinchlab.mocks.rig_file import UNSTARTED_PORT, UNSTARTED_SOURCE, rig_keys
 from pinchlab.mocks.settings import Decibels, MockSettings
 
 MAX_CLIENTS = 10_000
 
-LinkKind = Literal["radio", "curve", "geometry"]
+LinkKind = Literal["radio", "instrument", "curve", "geometry"]
 
 _LINK_KEYS: dict[LinkKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "radio": (("radio", "tone_hz"), ("uplink_offset_db",)),
+    "radio": (("radio", "tone_hz"), ()),
+    "instrument": (("instrument",), ("parameter", "query")),
     "curve": (("curve",), ("curve_client",)),
     "geometry": (("u_m", "r_m"), ("position_m", "snr_at_1m_db", "power_dbm", "gain_dbi")),
 }
 """Each kind of link's required keys, and its optional ones."""
-
-_INHERITED_KEYS: tuple[str, ...] = ("length_m", "bandwidth_hz", "overhead_s")
-_MODEM_KEYS = {"efficiency", "gap_db", "max_rate_bps", "rates"}
 
 
 class RigGuide(Waveguide):
@@ -74,6 +73,9 @@ class RigLink(LinkSettings):
 class ClientSettings(PlacedClient):
     radio: Name | None = None
     tone_hz: float | None = None
+    instrument: Name | None = None
+    parameter: Parameter | None = None
+    query: Query | None = None
     uplink_offset_db: Decibels = 0.0
     curve: SettingsPath | None = None
     curve_client: Name | None = None
@@ -85,11 +87,13 @@ class ClientSettings(PlacedClient):
         if len(kinds) != 1:
             found = f"mixes the keys of {' and '.join(kinds)}" if kinds else "has no link"
             raise ValueError(
-                f"{self.name} {found}; give radio and tone_hz, or curve, "
+                f"{self.name} {found}; give radio and tone_hz, or instrument, or curve, "
                 "or u_m, r_m and snr_at_1m_db"
             )
         if self.loss_db_per_m and kinds != ["geometry"]:
             raise ValueError(f"{self.name} mixes the keys of {kinds[0]} and geometry")
+        if self.uplink_offset_db and kinds[0] in ("curve", "geometry"):
+            raise ValueError(f"{self.name} mixes the keys of radio and {kinds[0]}")
         given |= {"u_m", "r_m"} if self.position_m else set()
         if missing := [key for key in _LINK_KEYS[kinds[0]][0] if key not in given]:
             raise ValueError(f"{self.name}'s {kinds[0]} link also needs {' and '.join(missing)}")
@@ -97,7 +101,9 @@ class ClientSettings(PlacedClient):
 
     @property
     def link(self) -> LinkKind:
-        return "radio" if self.radio else "curve" if self.curve else "geometry"
+        if self.radio or self.instrument:
+            return "radio" if self.radio else "instrument"
+        return "curve" if self.curve else "geometry"
 
 
 class RigSettings(Document):
@@ -111,7 +117,9 @@ class RigSettings(Document):
     waveguide: RigGuide
     link: RigLink
     carriage: CarriageSettings | None = None
+    moved_by: Literal["carriage", "hand"] = "carriage"
     radios: dict[Name, RadioSettings] = Field(default_factory=dict)
+    instruments: dict[Name, InstrumentSettings] = Field(default_factory=dict)
     clients: tuple[ClientSettings, ...] = Field(min_length=1, max_length=MAX_CLIENTS)
 
     @property
@@ -129,7 +137,7 @@ class RigSettings(Document):
     @property
     def link_notes(self) -> list[str]:
         notes = list(self.link.doubts(self.link.bandwidth_hz))
-        heard = Counter(radio for radio, _ in self.tones.values()).most_common(1)
+        heard = Counter(radio for radio, _ in self.pilots.values()).most_common(1)
         if heard and heard[0][1] > 1 and not self.link.access:
             notes.append(
                 f"{heard[0][1]} clients are on the radio {heard[0][0]}, and link.access is not "
@@ -139,12 +147,36 @@ class RigSettings(Document):
         return notes
 
     @property
+    def instrument_notes(self) -> list[str]:
+        queries = {query for asked in self.questions.values() for query in asked.values()}
+        return [
+            f"{query} starts no measurement, so it may give a level from before the move; "
+            "use READ? or MEAS?."
+            for query in sorted(queries)
+            if query.upper().lstrip(":").startswith("FETC")
+        ] + [
+            f"{name_list(names)} share {question} on {instrument}, so they get one curve."
+            for instrument, asked in self.questions.items()
+            for question in dict.fromkeys(asked.values())
+            if len(names := [client for client in asked if asked[client] == question]) > 1
+        ]
+
+    @property
     def mock_shares_band(self) -> bool:
         """The mock's own truth, which is the rig file's unless its physics says otherwise."""
         return ((self.physics and self.physics.access) or self.link.access) == "shared"
 
     @property
-    def tones(self) -> dict[str, tuple[str, float]]:
+    def measured(self) -> tuple[str, ...]:
+        """The clients that a radio or an instrument reads."""
+        return tuple(client.name for client in self.clients if client.radio or client.instrument)
+
+    @property
+    def tones(self) -> tuple[str, ...]:
+        return self.measured
+
+    @property
+    def pilots(self) -> dict[str, tuple[str, float]]:
         """The radio and the tone of each client that has them."""
         return {
             client.name: (client.radio, client.tone_hz)
@@ -153,8 +185,51 @@ class RigSettings(Document):
         }
 
     @property
-    def radios_in_use(self) -> dict[str, RadioSettings]:
-        return {radio: self.radios[radio] for radio, _ in self.tones.values()}
+    def pilot_radios(self) -> dict[str, RadioSettings]:
+        return {radio: self.radios[radio] for radio, _ in self.pilots.values()}
+
+    @property
+    def questions(self) -> dict[str, dict[str, str]]:
+        """For each instrument on a cable, what it is asked for each of its clients."""
+        asked: dict[str, dict[str, str]] = {}
+        for client in self.clients:
+            if (name := client.instrument) and self.instruments[name].address:
+                question = self.instruments[name].question(client.parameter, client.query)
+                asked.setdefault(name, {})[client.name] = question
+        return asked
+
+    @property
+    def instrument_of(self) -> dict[str, InstrumentSettings]:
+        return {c.name: self.instruments[c.instrument] for c in self.clients if c.instrument}
+
+    @property
+    def devices_in_use(self) -> dict[str, RadioSettings | InstrumentSettings]:
+        return {**self.pilot_radios, **{name: self.instruments[name] for name in self.questions}}
+
+    @property
+    def radios_in_use(self) -> dict[str, RadioSettings | InstrumentSettings]:
+        return self.devices_in_use
+
+    @property
+    def read_by_eye(self) -> list[str]:
+        return [name for name, meter in self.instrument_of.items() if meter.driver == "eye"]
+
+    @property
+    def attended(self) -> bool:
+        """Whether it takes a person to measure anything."""
+        return bool(self.read_by_eye or (self.moved_by == "hand" and self.measured))
+
+    @property
+    def sees_ripple(self) -> bool:
+        """Averaging over a band removes the standing wave."""
+        instruments = self.instrument_of.values()
+        return bool(self.pilots) or not all(each.averages_a_band for each in instruments)
+
+    def noise_db(self, instrument: InstrumentSettings) -> float | None:
+        """Its noise reference, if it has one."""
+        if instrument.noise_db is not None:
+            return instrument.noise_db
+        return self.link.noise_on(instrument.scale, self.link.bandwidth_hz)
 
     @property
     def receiver(self) -> str:
@@ -170,10 +245,13 @@ class RigSettings(Document):
 
     @property
     def mock_links(self) -> dict[str, str]:
-        """Which of the mock's own clients each radio client is heard as."""
-        tones = self.physics.tones if self.physics else {}
-        heard = {(tone.radio, tone.tone_hz): name for name, tone in tones.items()}
-        return {client: heard[tone] for client, tone in self.tones.items() if tone in heard}
+        """Which of the mock's own clients each measured client is heard as."""
+        if not (physics := self.physics):
+            return {}
+        heard: dict[object, str] = {(t.radio, t.tone_hz): n for n, t in physics.tones.items()}
+        heard |= {question: name for name, question in physics.questions.items()}
+        asked = chain(self.pilots.items(), *(each.items() for each in self.questions.values()))
+        return {client: heard[how] for client, how in asked if how in heard}
 
     @model_validator(mode="before")
     @classmethod
@@ -187,7 +265,7 @@ class RigSettings(Document):
             if physics is not None or given.get("mock_address") is not None:
                 raise ValueError("physics and mock_address belong to a rig that says `mock: true`")
             return given
-        if physics is None and "port" in _section(given, "carriage"):
+        if physics is None and "port" in section(given, "carriage"):
             return given
         if isinstance(physics, str | Path):
             physics = load_named_file(physics, MockSettings, info)
@@ -195,9 +273,9 @@ class RigSettings(Document):
             physics = MockSettings.model_validate({} if physics is None else physics)
         except ValidationError:
             # The field's own validation will report it, with its line.
-            return _filled(given, MockSettings())
-        physics = _inheriting(physics, given, info)
-        return _filled(given, physics) | {"physics": physics}
+            return filled(given, MockSettings())
+        physics = inheriting(physics, given, info)
+        return filled(given, physics) | {"physics": physics}
 
     @field_validator("mock_address")
     @classmethod
@@ -247,6 +325,40 @@ class RigSettings(Document):
                 )
         return clients
 
+    @field_validator("clients")
+    @classmethod
+    def _clients_fit_the_instruments(
+        cls, clients: tuple[ClientSettings, ...], info: ValidationInfo
+    ) -> tuple[ClientSettings, ...]:
+        if (instruments := info.data.get("instruments")) is None:
+            return clients
+        for client in (each for each in clients if each.instrument):
+            if client.instrument not in instruments:
+                known = ", ".join(instruments) or "none"
+                raise ValueError(
+                    f"{client.name} names the instrument {client.instrument!r}, "
+                    f"but instruments has {known}"
+                )
+            try:
+                instruments[client.instrument].question(client.parameter, client.query)
+            except ValueError as error:
+                raise ValueError(f"{client.name}: {error}") from None
+        return clients
+
+    @model_validator(mode="after")
+    def _instruments_agree(self) -> Self:
+        if self.moved_by == "hand" and self.carriage:
+            raise ValueError("a rig that is `moved_by: hand` has no `carriage:`; remove one")
+        if both := self.radios.keys() & self.instruments.keys():
+            raise ValueError(f"{min(both)} names both a radio and an instrument")
+        scales = {each.scale for each in self.instrument_of.values() if each.noise_db is None}
+        if self.link.noise_db is not None and len(scales) > 1:
+            raise ValueError(
+                "link.noise_db cannot be both in dBm and in relative dB; "
+                "give each instrument its own noise_db"
+            )
+        return self
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         _ = self.parking, self.link.receiver and self.receiver
@@ -254,78 +366,9 @@ class RigSettings(Document):
             if client.link == "geometry":
                 client.typed(self.waveguide, self.link, self.link.bandwidth_hz)
         if self.physics:
-            _check_against_physics(self, self.physics)
+            check_against_physics(self, self.physics)
         return self
 
 
 def load_rig(path: Path | str) -> RigSettings:
     return load_yaml(Path(path), RigSettings)
-
-
-def _section(given: dict[str, Any], key: str) -> dict[str, Any]:
-    return given[key] if isinstance(given.get(key), dict) else {}
-
-
-def _inheriting(physics: MockSettings, given: dict[str, Any], info: ValidationInfo) -> MockSettings:
-    """A mock that is yet to start takes what the rig file says and its physics leaves open."""
-    if given.get("mock_address") is not None:
-        return physics
-    # A key at fault is passed over here, and reported with its line by the field's own check.
-    link = _section(given, "link")
-    stated = _section(given, "waveguide") | link
-    typed = {key: stated[key] for key in _INHERITED_KEYS if key in stated}
-    if not physics.model_dump(include=_MODEM_KEYS, exclude_none=True):
-        with suppress(ValidationError):
-            shared = {key: value for key, value in link.items() if key != "receiver"}
-            modem = LinkSettings.model_validate(shared, context=info.context)
-            typed |= modem.model_dump(include=_MODEM_KEYS, exclude_none=True)
-    for key, value in typed.items():
-        with suppress(ValidationError):
-            physics = MockSettings.model_validate(
-                {key: value} | physics.model_dump(exclude_unset=True)
-            )
-    return physics
-
-
-def _filled(given: dict[str, Any], physics: MockSettings) -> dict[str, Any]:
-    filled: dict[str, Any] = _merged({} if given.get("mock_address") else rig_keys(physics), given)
-    if isinstance(filled.get("clients"), list):
-        offsets = {tone.radio: tone.uplink_offset_db for tone in physics.tones.values()}
-        filled["clients"] = [
-            {"uplink_offset_db": offsets.get(str(client.get("radio")), 0.0)} | client
-            if isinstance(client, dict)
-            else client
-            for client in filled["clients"]
-        ]
-    return filled
-
-
-def _merged(known: Any, given: Any) -> Any:
-    if isinstance(known, dict) and isinstance(given, dict):
-        return known | {key: _merged(known.get(key), value) for key, value in given.items()}
-    return known if given is None and isinstance(known, dict | list) else given
-
-
-def _check_against_physics(rig: RigSettings, physics: MockSettings) -> None:
-    for key, stated, hidden in (
-        ("waveguide.length_m", rig.waveguide.length_m, physics.guide_length_m),
-        ("link.bandwidth_hz", rig.link.bandwidth_hz, physics.bandwidth_hz),
-    ):
-        if stated != hidden:
-            raise ValueError(f"{key} is {stated:g}, but the mock's physics has {hidden:g}")
-    if unknown := [name for name in rig.radios if name not in physics.radios]:
-        raise ValueError(f"radios.{unknown[0]}: the mock's radios are {', '.join(physics.radios)}")
-    heard = rig.mock_links
-    for client, (radio, tone_hz) in rig.tones.items():
-        if client not in heard:
-            tones = [f"{tone.tone_hz:g}" for tone in physics.tones.values() if tone.radio == radio]
-            raise ValueError(
-                f"clients: {client}'s tone_hz is {tone_hz:g}, but the mock's {radio} "
-                f"hears tones at {', '.join(tones)}"
-            )
-    places = {rig.carriage and rig.carriage.port, *(radio.source for radio in rig.radios.values())}
-    if not rig.mock_address and places != {UNSTARTED_PORT, UNSTARTED_SOURCE}:
-        raise ValueError(
-            "a mock rig brings its own carriage port and radio sources: leave them out, "
-            "or, for real devices, remove `mock` and `physics`"
-        )

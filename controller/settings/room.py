@@ -144,6 +144,8 @@ class LinkSettings(Settings):
     power_dbm: Decibels | None = None
     noise_dbm_per_hz: Decibels | None = None
     noise_figure_db: Loss | None = None
+    noise_db: Decibels | None = None
+    """For levels that are not SNRs: the noise power in the link's bandwidth, on their scale."""
 
     @field_validator("rates", mode="before")
     @classmethod
@@ -183,6 +185,13 @@ class LinkSettings(Settings):
                     f"times Shannon's rate in {bandwidth_hz:g} Hz. Check the table's units."
                 )
                 return
+
+    def noise_on(self, scale: str, bandwidth_hz: float) -> float | None:
+        """The noise reference for levels in `dbm` or `relative` dB, if the keys give one."""
+        budgeted = (self.noise_dbm_per_hz, self.noise_figure_db) != (None, None)
+        if self.noise_db is None and scale == "dbm" and budgeted:
+            return self.noise_dbm(bandwidth_hz)
+        return self.noise_db
 
     def noise_dbm(self, bandwidth_hz: float) -> float:
         density = self.noise_dbm_per_hz

@@ -1,7 +1,7 @@
 """What `pinchlab doctor` asks of the radios."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -19,8 +19,18 @@ _USABLE_BAND = 0.9
 _SAFE_OFFSET = 0.75  # Of the range searched.
 
 
+Words = Callable[[str, SnrReading], str]
+"""How to show a client's reading."""
+
+
+def _as_read(client: str, reading: SnrReading) -> str:
+    return f"{reading.snr_db:.1f} dB in {reading.noise_bandwidth_hz:,.0f} Hz"
+
+
 def check_radios(
-    radios: Mapping[str, RadioSettings], tones: Mapping[str, tuple[str, float]]
+    radios: Mapping[str, RadioSettings],
+    tones: Mapping[str, tuple[str, float]],
+    in_words: Words = _as_read,
 ) -> list[Finding]:
     """Takes one reading from each radio, all at once."""
     used, stop = tones_by_radio(radios, tones), Event()
@@ -29,7 +39,7 @@ def check_radios(
         if name not in used:
             return [Finding(f"radio {name}", "warning", "no client uses it, so it is not read")]
         clients = {client: tone_hz for client, (radio, tone_hz) in tones.items() if radio == name}
-        return list(_check_radio(f"radio {name}", radios[name], clients, stop))
+        return list(_check_radio(f"radio {name}", radios[name], clients, stop, in_words))
 
     with ThreadPoolExecutor(max(len(radios), 1)) as threads:
         try:
@@ -39,7 +49,11 @@ def check_radios(
 
 
 def _check_radio(
-    subject: str, settings: RadioSettings, clients: Mapping[str, float], stop: Event
+    subject: str,
+    settings: RadioSettings,
+    clients: Mapping[str, float],
+    stop: Event,
+    in_words: Words,
 ) -> Iterator[Finding]:
     try:
         with closing(Radio(settings.source, settings, list(clients.values()), stop)) as radio:
@@ -67,24 +81,26 @@ def _check_radio(
             yield Finding(subject, "warning", message, "shift the tones by a quarter of a spacing")
             break
     for client, tone_hz in clients.items():
-        yield from _check_tone(f"client {client}", tone_hz, readings[tone_hz], plan)
+        reading = readings[tone_hz]
+        yield from _check_tone(
+            f"client {client}", tone_hz, reading, plan, in_words(client, reading)
+        )
 
 
 def _check_tone(
-    subject: str, tone_hz: float, reading: SnrReading, plan: TonePlan
+    subject: str, tone_hz: float, reading: SnrReading, plan: TonePlan, shown: str
 ) -> Iterator[Finding]:
     reach_hz = plan.reach[plan.tones_hz.index(tone_hz)] * plan.bin_hz
     if reading.status == "no_signal":
         yield Finding(
             subject,
             "warning",
-            f"no tone within {reach_hz:,.0f} Hz of {tone_hz:,.0f} Hz "
-            f"(the SNR is under {reading.snr_db:.1f} dB)",
+            f"no tone within {reach_hz:,.0f} Hz of {tone_hz:,.0f} Hz (it is under {shown})",
             "check the transmitter and the sign of tone_hz; the antenna may only be far from it",
         )
     elif reading.status == "ok" and reading.tone_hz is not None:
         offset_hz = reading.tone_hz - tone_hz
-        yield Finding(subject, "ok", f"{reading.snr_db:.1f} dB, {offset_hz:+,.0f} Hz off its tone")
+        yield Finding(subject, "ok", f"{shown}; {offset_hz:+,.0f} Hz off its tone")
         if abs(offset_hz) > _SAFE_OFFSET * reach_hz:
             message = f"the tone could drift out of the {reach_hz:,.0f} Hz that are searched"
             yield Finding(subject, "warning", message, f"set tone_hz to {reading.tone_hz:.0f}")

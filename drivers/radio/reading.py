@@ -8,7 +8,8 @@ from typing import Literal
 class SnrReading:
     snr_db: float
     """Tone power over the noise in `noise_bandwidth_hz`. For no_signal, the detection floor."""
-    noise_bandwidth_hz: float
+    noise_bandwidth_hz: float | None
+    """None with no noise reference: `snr_db` is then a bare level, in dBm or relative dB."""
     status: Literal["ok", "no_signal", "clipped"] = "ok"
     sd_db: float | None = None
     signal_dbfs: float | None = None

@@ -99,7 +99,7 @@ def test_every_radio_client_is_heard_and_heard_alike_on_coming_back(rig):
         rig.move_to(place(rig, 0.1))
         rig.move_to(place(rig, 0.6))
         readings = rig.read_snr()
-        assert list(readings) == list(rig.settings.tones)
+        assert list(readings) == list(rig.settings.measured)
         assert all(reading.status == "ok" for reading in readings.values()), readings
         visits.append([reading.snr_db for reading in readings.values()])
     assert visits[0] == pytest.approx(visits[1], abs=3)
@@ -119,5 +119,5 @@ def test_readings_are_the_mocks_true_uplink_snr(rig):
 def test_it_describes_itself_for_the_record(rig):
     described = json.loads(json.dumps(plain(rig.describe())))
     assert described["mock"] == rig.settings.mock
-    assert set(described["radios"]) == set(rig.settings.radios_in_use)
+    assert set(described["radios"]) == set(rig.settings.pilot_radios)
     assert list(described["links"]) == list(rig.settings.names)

@@ -1,67 +1,34 @@
 """The two faces of `pinchlab console`: a live screen on a terminal, and plain lines on a pipe."""
 
-import os
 import re
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from queue import Empty, Queue
-from threading import Event, Thread
+from threading import Event
 
 from rich.console import Group
 from rich.live import Live
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
 from pinchlab.controller.cli.console.workbench import Level, Workbench
+from pinchlab.controller.cli.keyboard import MAX_LINE, lines, typed
 from pinchlab.controller.cli.output import stdout
 
-_MAX_LINE = 200
-_FRAME_S = 0.1
 _READ_EVERY_S = 0.25
 _STEPS_MM = (0.1, 0.5, 1, 5, 10, 50)
 _BAR_DB = (-20, 40)
+_BARE_BAR_DB = (-90, -20)
 _QUIT = ("quit", "exit", "q")
 _KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
 
 
-def _typed(cancel: Event) -> Iterator[str]:
-    """Text as it arrives, and "" whenever none has for a moment."""
-    chunks: Queue[bytes] = Queue(16)
-
-    def read() -> None:
-        with suppress(OSError):
-            while chunk := os.read(0, 4096):
-                chunks.put(chunk)
-        chunks.put(b"")
-
-    Thread(target=read, name="console-input", daemon=True).start()
-    while True:
-        check_cancel(cancel)
-        try:
-            if not (chunk := chunks.get(timeout=_FRAME_S)):
-                return
-            yield chunk.decode(errors="replace")
-        except Empty:
-            yield ""
-
-
-def _lines(cancel: Event) -> Iterator[str]:
-    rest = ""
-    for text in _typed(cancel):
-        *lines, rest = (rest + text).split("\n")
-        yield from lines
-        if len(rest) > _MAX_LINE:
-            raise InputError(f"a line is longer than the limit of {_MAX_LINE} characters")
-    yield rest
-
-
 def run_lines(bench: Workbench, cancel: Event) -> None:
     """A script ends at its first error: what follows was written for a rig in another state."""
-    for number, line in enumerate(_lines(cancel), 1):
+    for number, line in enumerate(lines(cancel), 1):
         check_cancel(cancel)
         command = line.removeprefix("\ufeff").partition("#")[0].strip()
         if command.lower() in _QUIT:
@@ -88,7 +55,7 @@ class Screen:
 
     def run(self, cancel: Event) -> None:
         with _keys_at_once(), Live(console=stdout, auto_refresh=False, screen=True) as live:
-            for text in _typed(cancel):
+            for text in typed(cancel):
                 self._collect_reply()
                 for key in _KEY.findall(text):
                     self._press(key)
@@ -118,7 +85,7 @@ class Screen:
         elif key in ("\x7f", "\b"):
             self._line = self._line[:-1]
         elif key.isprintable():
-            self._line = (self._line + key)[:_MAX_LINE]
+            self._line = (self._line + key)[:MAX_LINE]
 
     def _collect_reply(self) -> None:
         if self._command and self._command.done():
@@ -150,16 +117,18 @@ class Screen:
         else:
             keys = f"   ←/→ jog {_STEPS_MM[self._step]:g} mm   ↑/↓ step   Ctrl-C stop and quit"
             head = Text.assemble((self._bench.position_text, "bold"), (keys, "dim"))
-        rig = self._bench.rig
-        table = Table.grid(padding=(0, 2))
-        for client, (radio, _) in rig.tones.items():
+        table = Table.grid(
+            Column(), Column(), Column(no_wrap=True), Column(no_wrap=True), padding=(0, 2)
+        )
+        for client, (radio, scale) in self._bench.shown.items():
             level = None if radio in self._trouble else self._levels.get(client)
-            table.add_row(Text(client), Text(radio, "dim"), *_cells(level))
+            figure, bar = _cells(level)
+            table.add_row(Text(client), Text(radio, "dim"), figure + " " + Text(scale, "dim"), bar)
         return Group(
             head,
             Text(f"> {self._line}▏"),
             *self._replies,
-            Text(f"\nUplink SNR in {rig.link.bandwidth_hz / 1e6:g} MHz", "bold"),
+            Text(),
             *(Text(trouble, "red") for trouble in self._trouble.values()),
             table,
         )
@@ -168,10 +137,10 @@ class Screen:
 def _cells(level: Level | None) -> tuple[Text, Text]:
     if level is None:
         return Text("      -"), Text()
-    figure = Text(f"{'<' if level.status == 'no_signal' else ' '}{level.snr_db:6.1f} dB")
+    figure = Text(f"{'<' if level.status == 'no_signal' else ' '}{level.snr_db:6.1f}")
     if level.status != "ok":
         return figure, Text(level.status.replace("_", " "), "red")
-    low, high = _BAR_DB
+    low, high = _BAR_DB if level.is_snr else _BARE_BAR_DB
     halves = round(min(max(level.snr_db, low), high) - low)
     return figure, Text("█" * (halves // 2) + "▌" * (halves % 2), "green")
 

@@ -1,16 +1,18 @@
-"""What `pinchlab console` does: typed commands for the carriage, and every radio read live."""
+"""What `pinchlab console` does: typed commands for the carriage, and every client read live."""
 
-import re
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from threading import Event
 from typing import TypeVar
 
 from pinchlab._errors import HardwareError, InputError, check_cancel
-from pinchlab.calibration.snr import convert_snr_db
+from pinchlab.controller.rig.levels import in_link_bandwidth, on_uplink, scale_of
+from pinchlab.controller.rig.opening import open_instrument
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
 from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.drivers.instruments.live import LiveInstrument
+from pinchlab.drivers.instruments.person import metres
 from pinchlab.drivers.radio.bank import RadioBank
 
 T = TypeVar("T")
@@ -24,27 +26,27 @@ snr        print every client's SNR
 status     print the position and the limits
 quit"""
 
-_METRES = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3}
 _LONGEST_JOG_WITHOUT_A_UNIT_M = 0.5
 _POLL_S = 0.05
 
 
 @dataclass(frozen=True)
 class Level:
-    """A client's uplink SNR in the link's bandwidth."""
+    """A client's uplink SNR in the link's bandwidth, or its bare level."""
 
     snr_db: float
     status: str
+    is_snr: bool
 
 
 class _Listener:
-    """One radio on its own thread, so that a dead one hides no other."""
+    """One radio or instrument on its own thread, so that a dead one hides no other."""
 
-    def __init__(self, rig: RigSettings, radio: str) -> None:
+    def __init__(self, rig: RigSettings, name: str) -> None:
         self._rig = rig
-        self._radio = radio
+        self._name = name
         self._closing = Event()
-        self._bank: RadioBank | None = None
+        self._bank: RadioBank | LiveInstrument | None = None
         self._thread = ThreadPoolExecutor(1)
 
     def read(self) -> Future[dict[str, Level]]:
@@ -56,21 +58,24 @@ class _Listener:
         self._thread.shutdown()
 
     def _read(self) -> dict[str, Level]:
-        rig, radio = self._rig, self._radio
-        tones = {client: tone for client, tone in rig.tones.items() if tone[0] == radio}
         try:
-            self._bank = self._bank or RadioBank({radio: rig.radios[radio]}, tones, self._closing)
+            self._bank = self._bank or self._open()
             readings = self._bank.read(self._closing)
         except HardwareError:
             self._hang_up()
             raise
         levels = {}
-        for client in rig.clients:
-            if reading := readings.get(client.name):
-                snr_db = reading.snr_db + client.uplink_offset_db
-                snr_db = convert_snr_db(snr_db, reading.noise_bandwidth_hz, rig.link.bandwidth_hz)
-                levels[client.name] = Level(float(snr_db), reading.status)
+        for client, reading in on_uplink(self._rig, readings).items():
+            snr_db = in_link_bandwidth(self._rig, reading.snr_db, reading.noise_bandwidth_hz)
+            levels[client] = Level(snr_db, reading.status, bool(reading.noise_bandwidth_hz))
         return levels
+
+    def _open(self) -> RadioBank | LiveInstrument:
+        rig, name = self._rig, self._name
+        if name in rig.instruments:
+            return open_instrument(rig, name, self._closing)
+        tones = {client: tone for client, tone in rig.pilots.items() if tone[0] == name}
+        return RadioBank({name: rig.radios[name]}, tones, self._closing)
 
     def _hang_up(self) -> None:
         if self._bank:
@@ -89,7 +94,13 @@ class Workbench:
         self._halt = Event()
         self._carriage: Carriage | None = None
         self._thread = ThreadPoolExecutor(1)
-        self.listeners = {radio: _Listener(rig, radio) for radio in rig.radios_in_use}
+        self.listeners = {name: _Listener(rig, name) for name in rig.devices_in_use}
+        self.shown = {
+            client.name: (device, scale_of(rig, client.name))
+            for client in rig.clients
+            if (device := client.radio or client.instrument or "") in self.listeners
+        }
+        """Each live client's device, and the words that follow its level."""
         try:
             self.result_of(self._thread.submit(self._connect))
         except BaseException:
@@ -148,11 +159,11 @@ class Workbench:
         if command == "home":
             carriage.home()
         elif command == "move":
-            carriage.move_to(_metres(argument))
+            carriage.move_to(metres(argument))
         elif command == "jog":
             carriage.jog(_jog_metres(argument))
         elif command == "zero":
-            return self._zero(carriage, _metres(argument or "0"))
+            return self._zero(carriage, metres(argument or "0"))
         else:
             return f"{self.position_text}; it can park at {spans_text(carriage.allowed)}"
         return self.position_text
@@ -170,21 +181,14 @@ class Workbench:
         for reading in [listener.read() for listener in self.listeners.values()]:
             levels |= self.result_of(reading)
         lines = [
-            f"{name}  {levels[name].snr_db:.2f} dB  {levels[name].status}"
-            for name in self.rig.tones
+            f"{name}  {levels[name].snr_db:.2f} {scale}  {levels[name].status}"
+            for name, (_, scale) in self.shown.items()
         ]
-        return "\n".join(lines) or "no client has a radio"
-
-
-def _metres(text: str) -> float:
-    match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?(m|cm|mm|)", text)
-    if not match:
-        raise InputError(f"{text!r:.40} is not a distance; write one as 0.25, 25 cm or 250 mm")
-    return float(match[1]) * _METRES[match[2]]
+        return "\n".join(lines) or "no client has a radio or a live instrument"
 
 
 def _jog_metres(text: str) -> float:
-    distance_m = _metres(text)
+    distance_m = metres(text)
     if abs(distance_m) > _LONGEST_JOG_WITHOUT_A_UNIT_M and not text.endswith("m"):
         raise InputError(f"a jog this long needs its unit: {text} m, or {text} mm?")
     return distance_m

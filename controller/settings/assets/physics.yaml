@@ -11,6 +11,8 @@ seed: 0           # draws the clients' places and gains, the guide's loss and th
 # efficiency: 0.7       # share of Shannon's rate; drawn from 0.55 to 0.85 unless given
 # rates: staircase      # a modem's steps in place of Shannon's curve
 
+# instrument: pna       # fieldfox, pna, zna or meter: it reads the clients in place of the radios
+
 # carriage:
 #   firmware: grbl      # grbl, grblhal or zaber
 #   time_scale: 50      # times faster than a real carriage

@@ -40,6 +40,11 @@ radios:
   #   carrier_hz: 915.0e+6
   #   gain_db: 20
 
+# A VNA or a power meter can read the clients instead. If a person moves the pinch, write
+# `moved_by: hand` in place of the carriage.
+# instruments:
+#   vna: {driver: pna, address: "TCPIP::192.168.1.20::5025::SOCKET", noise_db: -63}
+
 clients:
   # Keep tones off 0 Hz and off each other's mirror images.
   - {name: a, radio: feed, tone_hz: -150.0e+3}
@@ -48,3 +53,4 @@ clients:
   # - {name: d, radio: desk, tone_hz: 100.0e+3, uplink_offset_db: -2}  # uplink less downlink
   # - {name: e, curve: calibration.json, curve_client: b}              # measured earlier
   # - {name: f, u_m: 1.5, r_m: 0.6, snr_at_1m_db: 8}                   # typed geometry
+  # - {name: g, instrument: vna, parameter: S21}

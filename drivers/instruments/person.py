@@ -1,0 +1,135 @@
+"""A person as part of the rig: a hand that moves the pinch, and an eye that reads a meter."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_args
+
+from pinchlab._arrays import Intervals
+from pinchlab._errors import InputError, Interrupted
+from pinchlab.drivers.instruments.settings import Unit
+from pinchlab.drivers.instruments.units import MILLIWATTS, OVERLOADED, UNHEARD, level_of
+from pinchlab.drivers.radio.reading import SnrReading
+
+Ask = Callable[[str], str]
+"""Like `input`: it shows a prompt and returns a line, or raises EOFError."""
+
+_METRES = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3}
+_UNITS: dict[str, Unit] = {unit: unit for unit in get_args(Unit)}
+_UNITS |= {"dbm": "dBm", "db": "dB", "w": "W", "mw": "mW", "uw": "uW"}
+_LOOKALIKES = str.maketrans("\N{MINUS SIGN}\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}", "-uu")
+_QUANTITY = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,2})?) *([a-zA-Z]*)")
+_LOST_MINUS_DB = 20.0
+_T = TypeVar("_T")
+
+
+class Back(Exception):
+    """The person wants to correct the last entry."""
+
+
+class Done(Exception):
+    """The person wants to finish here."""
+
+
+class InputEnded(Interrupted):
+    pass
+
+
+@dataclass
+class Person:
+    ask: Ask
+    _remark: str = ""
+
+    def tell(self, remark: str) -> None:
+        """It is shown with the next question."""
+        self._remark += f"{remark}\n"
+
+    def answer(self, question: str, read: Callable[[str], _T]) -> _T:
+        """Asks again for as long as `read` raises ValueError."""
+        while True:
+            prompt, self._remark = f"{self._remark}{question}: ", ""
+            try:
+                text = self.ask(prompt).translate(_LOOKALIKES).strip(" \t\r\ufeff")
+            except EOFError:
+                raise InputEnded("the input ended before the sweep did") from None
+            if text.lower() in ("back", "b", "undo"):
+                raise Back
+            if text.lower() in ("done", "quit", "q"):
+                raise Done
+            try:
+                return read(text)
+            except ValueError as error:
+                self.tell(f"  {error}")
+
+
+@dataclass
+class Hand:
+    person: Person
+    allowed: Intervals
+    length_m: float
+    position_m: float | None = None
+
+    def home(self) -> None:
+        """A ruler needs no homing."""
+
+    def move_to(self, x_m: float) -> float:
+        """Returns the position that the person says was reached."""
+        question = f"Put the pinch at {x_m:g} m. Press Enter, or type where it is"
+        self.position_m = self.person.answer(question, lambda t: self._place(t) if t else x_m)
+        return self.position_m
+
+    def latch(self, fault: str) -> None:
+        self.position_m = None
+
+    def describe(self) -> dict[str, Any]:
+        return {"driver": "hand"}
+
+    def _place(self, text: str) -> float:
+        x_m = metres(text)
+        if not 0 <= x_m <= self.length_m:
+            hint = "" if text[-1].isalpha() else "; a bare number is in metres"
+            raise ValueError(f"{x_m:g} m is not on the guide, 0 to {self.length_m:g} m{hint}")
+        return x_m
+
+
+@dataclass
+class Eye:
+    person: Person
+    _last_db: dict[str, float] = field(default_factory=dict)
+
+    def read(self, client: str, unit: Unit, x_m: float) -> SnrReading:
+        def level(text: str) -> SnrReading:
+            if words := {"none": UNHEARD, "over": OVERLOADED}.get(text.lower()):
+                return words
+            number, typed = _quantity(text)
+            shown = _UNITS.get(typed) or _UNITS.get(typed.lower()) if typed else unit
+            if number is None or not shown or (shown == "dB") != (unit == "dB"):
+                raise ValueError(
+                    f"{text!r:.40} is not a level in {unit}; type a number, `none` for no signal, "
+                    "or `over` for an overload"
+                )
+            last_db = self._last_db.get(client, -_LOST_MINUS_DB if unit == "dBm" else 0.0)
+            jumps = last_db < 0 < number and number - last_db > _LOST_MINUS_DB
+            if jumps and shown not in MILLIWATTS and text[0] != "+":
+                raise ValueError(f"is a minus missing? Type -{number:g}, or +{number:g}")
+            return level_of(number, shown)
+
+        reading = self.person.answer(f"Level of {client} at {x_m:g} m, in {unit}", level)
+        if reading.status == "ok":
+            self._last_db[client] = reading.snr_db
+        return reading
+
+
+def metres(text: str) -> float:
+    """A distance as people type it."""
+    number, unit = _quantity(text.lower())
+    if number is None or unit not in _METRES:
+        raise InputError(f"{text!r:.40} is not a distance; write one as 0.25, 25 cm or 250 mm")
+    if unit == "mm" and re.match(r"[-+]?[1-9]\d{0,2},\d{3}(?!\d)", text):
+        raise InputError(f"{text} is ambiguous; write it with no comma")
+    return round(number * _METRES[unit], 9) + 0.0
+
+
+def _quantity(text: str) -> tuple[float | None, str]:
+    match = _QUANTITY.fullmatch(text)
+    return (float(match[1].replace(",", ".")), match[2]) if match else (None, "")

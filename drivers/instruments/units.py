@@ -1,0 +1,29 @@
+"""From the number that a meter shows to a level in dB."""
+
+import math
+
+from pinchlab.drivers.instruments.settings import Unit
+from pinchlab.drivers.radio.reading import SnrReading
+
+MILLIWATTS = {"W": 1e3, "mW": 1.0, "uW": 1e-3}
+UNHEARD = SnrReading(math.nan, None, "no_signal", warnings=("it is under the meter's range",))
+OVERLOADED = SnrReading(math.nan, None, "clipped")
+_MOST_DB = 250.0
+_MOST_NOISE_MW = 1e-3
+
+
+def level_of(value: float, unit: Unit) -> SnrReading:
+    """In dBm, or in dB for that unit. Raises ValueError for what cannot be a level."""
+    if unit in MILLIWATTS:
+        power_mw = value * MILLIWATTS[unit]
+        if power_mw < -_MOST_NOISE_MW:
+            raise ValueError(f"{value:g} {unit} is a negative power; is the meter showing dBm?")
+        if power_mw <= 0:
+            # A zeroed sensor's noise has either sign.
+            return UNHEARD
+        level_db = 10 * math.log10(power_mw)
+    else:
+        level_db = value
+    if not abs(level_db) <= _MOST_DB:
+        raise ValueError(f"{value:g} {unit} cannot be a level")
+    return SnrReading(level_db, None)

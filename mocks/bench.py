@@ -1,0 +1,25 @@
+"""What a VNA or a power meter would read on the mock rig, with no wire in between."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinchlab._arrays import Floats
+from pinchlab.mocks.scene import Scene
+
+Traces = NDArray[np.complex128]
+
+POINTS = 401
+_HALF_BAND = 0.05
+
+
+def preset_band_hz(carrier_hz: float) -> tuple[float, float]:
+    """The band that the mock VNA is found with."""
+    return carrier_hz * (1 - _HALF_BAND), carrier_hz * (1 + _HALF_BAND)
+
+
+def traces(scene: Scene, x_m: float, frequency_hz: Floats, rng: np.random.Generator) -> Traces:
+    """One sweep, as (frequencies, clients). Its square is the level on the instrument's scale."""
+    world, physics = scene.world, scene.world.settings
+    level_db = physics.noise_db - scene.loss_db()
+    level_db += rng.normal(0, physics.scatter_db, len(world.names))
+    return np.asarray(world.field(x_m, frequency_hz) * 10 ** (level_db / 20))

@@ -1,0 +1,41 @@
+"""The mock instrument's socket, on loopback."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+from threading import Lock, Thread
+
+from pinchlab.mocks.scene import Scene
+from pinchlab.mocks.scpi import Scpi
+
+_MAX_LINE = 4096
+_POLL_S = 0.05
+
+
+class MockInstrument:
+    def __init__(self, scene: Scene, position_m: Callable[[], float]) -> None:
+        scpi, lock = Scpi(scene, position_m), Lock()
+
+        class Handler(StreamRequestHandler):
+            disable_nagle_algorithm = True
+
+            def handle(self) -> None:
+                with suppress(OSError):
+                    while line := self.rfile.readline(_MAX_LINE):
+                        if quick := getattr(socket, "TCP_QUICKACK", None):
+                            # Or a command with no answer would hold up the next for 40 ms.
+                            self.connection.setsockopt(socket.IPPROTO_TCP, quick, 1)
+                        with lock:
+                            answer = scpi.answer(line.decode(errors="replace"))
+                        if answer is not None:
+                            self.wfile.write(f"{answer}\n".encode())
+
+        self._server = ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self._server.daemon_threads = True
+        self.address = f"TCPIP::127.0.0.1::{self._server.server_address[1]}::SOCKET"
+        Thread(target=self._server.serve_forever, args=(_POLL_S,), daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
