@@ -165,6 +165,16 @@ def test_a_log_that_grows_under_no_lock_is_not_called_killed(tmp_path):
     assert follower.poll()["run"]["status"] == "killed"
 
 
+def test_a_resume_that_has_yet_to_log_anything_has_no_clients(tmp_path):
+    Script(tmp_path).ready()
+    (tmp_path / ".lock").touch()
+    follower = Follower(tmp_path)
+    assert follower.poll()["run"]["clients"][0]["presence"] == "join"
+    with lock_folder(tmp_path):
+        run = follower.poll()["run"]
+    assert (run["status"], run["stage"], run["clients"][0]["presence"]) == ("running", None, None)
+
+
 def test_a_resume_withdraws_the_verdict_on_the_run(tmp_path):
     script, follower = Script(tmp_path).ready(), Follower(tmp_path)
     script.emit("warning", message="it did not learn", about="ending")

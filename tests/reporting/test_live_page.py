@@ -174,7 +174,7 @@ def test_a_silent_run_that_waits_for_clients_after_a_resume_is_alive(tmp_path, t
         tab.goto(serve(tmp_path).url)
         expect(tab.locator("#banner")).to_contain_text(
             "alive, and waits for 2 clients: client-08 and client-09. "
-            "They join with pinchlab client, at tcp://127.0.0.1:1."
+            "Clients join with pinchlab client, at tcp://127.0.0.1:1."
         )
         assert tab.locator("#stages").inner_text() == "join 8 of 10"
         assert re.search(r"the last 3 h \d+ min ago$", tab.locator("#age").inner_text())

@@ -74,9 +74,17 @@ class Digest:
                 self._mark("decision", *_decided(event, bool(self.account.travel_m)))
             case "resume":
                 self._mark("resume", "Resumed", self._resumed())
-                self._stages, self._steps_undone = {}, 0
-                for kind in ("stage", "listen", "position_lost"):
-                    self._newest.pop(kind, None)
+                self.forget_the_process()
+
+    def forget_the_process(self) -> None:
+        """Its successor goes through the stages again, and homes."""
+        self._stages, self._steps_undone = {}, 0
+        self._seen_s, self._x_m = -math.inf, None
+        for kind in ("stage", "listen", "position_lost"):
+            self._newest.pop(kind, None)
+        # Simulated clients come back with the checkpoint. Real ones must join again.
+        if not self._simulated:
+            self._presence = {}
 
     def _begin(self, stage: Event) -> None:
         if stage["name"] == "sweep" and {"sweep", "spot_check", "train"} & self._stages.keys():
@@ -92,8 +100,6 @@ class Digest:
                 self._seen_s, self._x_m = event["t_s"], event["x_m"]
             case "travel" | "arrival" if event.get("ended_s", -math.inf) > self._seen_s:
                 self._seen_s, self._x_m = event["ended_s"], event.get("to_m", event.get("x_m"))
-            case "resume":
-                self._seen_s, self._x_m = -math.inf, None
 
     def _note_presence(self, event: Event) -> None:
         match event["event"]:
@@ -101,9 +107,6 @@ class Digest:
                 self._presence[event["client"]] = "join"
             case "leave":
                 self._presence[event["client"]] = "leave"
-            # Simulated clients come back with the checkpoint. Real ones must join again.
-            case "resume" if not self._simulated:
-                self._presence = {}
 
     def _mark(self, kind: str, title: str, text: str) -> None:
         """Something to list, and to flag on each plot: hence its place on each of their axes."""

@@ -73,11 +73,12 @@ class _FollowedRun:
     def view(self, manifest: Manifest) -> dict[str, Any]:
         status = status_of(self._folder, manifest)
         events = self._read(manifest)
+        status = self._checked(status)
         age_s = time.time() - self._log.stat().st_mtime if self._log.exists() else None
         story = Story(self._folder, manifest, self._digest.account, self._plan, self._calibration)
         run = {
             "outcome": manifest.outcome,
-            "status": self._checked(status),
+            "status": status,
             "error": manifest.error,
             "badges": badges(manifest),
             "emulated": not manifest.measured,
@@ -137,6 +138,9 @@ class _FollowedRun:
     def _checked(self, status: str) -> str:
         """A log that grows under no lock is a copy that is kept up, or on a share with no locks."""
         before, self._size_when_unheld = self._size_when_unheld, None
+        if status == "running" and before is not None:
+            # A resume holds the lock for some seconds before it logs anything.
+            self._digest.forget_the_process()
         if status != "killed":
             return status
         self._size_when_unheld = self._size()

@@ -55,5 +55,7 @@ def _waiting(run: dict[str, Any]) -> Banner | None:
     if not (absent and (run["stage"] == "join" or deserted)):
         return None
     text = f"The run is alive, and waits for {count(len(absent), 'client')}: {name_list(absent)}"
-    where = f" They join with pinchlab client, at {run['listening']}." if run["listening"] else ""
+    where = (
+        f" Clients join with pinchlab client, at {run['listening']}." if run["listening"] else ""
+    )
     return Banner("calm", sentence(text) + where)

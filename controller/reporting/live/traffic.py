@@ -40,7 +40,7 @@ class Traffic:
         self.totals["sized"] += "bytes" in arrival
         for key in ("bytes", "packets", "retries"):
             self.totals[key] += arrival.get(key, 0)
-        if "air_s" in arrival:
+        if "ended_s" in arrival and "air_s" in arrival:
             self.totals["upload_s"] += arrival["air_s"] + _wait_s(arrival)
             self.totals["wait_s"] += _wait_s(arrival)
             self._uploads.append(arrival)
