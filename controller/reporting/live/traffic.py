@@ -44,7 +44,7 @@ class Traffic:
             self.totals["upload_s"] += arrival["air_s"] + _wait_s(arrival)
             self.totals["wait_s"] += _wait_s(arrival)
             self._uploads.append(arrival)
-            if arrival.get("packets") and arrival["air_s"]:
+            if arrival.get("heard_db") is not None and arrival["air_s"]:
                 self._bursts.append(arrival)
 
     def view(self) -> dict[str, Any]:
