@@ -173,6 +173,7 @@ class RigSettings(Document):
 
     @property
     def tones(self) -> tuple[str, ...]:
+        """The older name of `measured`."""
         return self.measured
 
     @property
@@ -208,6 +209,7 @@ class RigSettings(Document):
 
     @property
     def radios_in_use(self) -> dict[str, RadioSettings | InstrumentSettings]:
+        """The older name of `devices_in_use`."""
         return self.devices_in_use
 
     @property

@@ -27,8 +27,10 @@ def scripted(answer):
     with ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads = True
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"TCPIP::127.0.0.1::{server.server_address[1]}::SOCKET"
-        server.shutdown()
+        try:
+            yield f"TCPIP::127.0.0.1::{server.server_address[1]}::SOCKET"
+        finally:
+            server.shutdown()
 
 
 @contextmanager

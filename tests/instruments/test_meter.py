@@ -58,18 +58,13 @@ def test_watts_taken_for_dbm_are_doubted():
 
 
 def test_a_late_answer_is_not_taken_for_the_next_one():
-    answers, release = iter(["-11", "-22"]), Event()
+    answers, cancel, release = iter(["-11", "-22"]), Event(), Event()
 
-    def answer(_):
+    def answer_after_ctrl_c(_):
         text = next(answers)
+        cancel.set()
         release.wait()
         return text
-
-    cancel = Event()
-
-    def answer_after_ctrl_c(line):
-        cancel.set()
-        return answer(line)
 
     with scripted(answer_after_ctrl_c) as at, opened(at, ASKED, driver="scpi", unit="dB") as meter:
         with pytest.raises(Interrupted):
