@@ -87,9 +87,10 @@ def sweep(
     stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")
     if band_hz := calibration.noise_bandwidth_hz:
         stdout.print(
-            f"The calibration's SNRs are in {band_hz:,.0f} Hz, with each client's uplink offset. "
-            f"Plans, `doctor` and `console` use the link's {settings.link.bandwidth_hz:,.0f} Hz."
+            f"The calibration's SNRs are in {band_hz:,.0f} Hz, with each client's uplink offset."
         )
+        if band_hz != (link_hz := settings.link.bandwidth_hz):
+            stdout.print(f"Plans, `doctor` and `console` use the link's {link_hz:,.0f} Hz.")
     else:
         stdout.print(
             f"Each reading is a {LEVEL_LABELS[calibration.level]}; a plan needs link.noise_db."

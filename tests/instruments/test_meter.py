@@ -61,7 +61,10 @@ def test_a_late_answer_is_not_taken_for_the_next_one():
     answers, cancel, release = iter(["-11", "-22"]), Event(), Event()
 
     def answer_after_ctrl_c(_):
+        """The first answer comes only once the second question has been asked."""
         text = next(answers)
+        if cancel.is_set():
+            release.set()
         cancel.set()
         release.wait()
         return text
@@ -69,7 +72,6 @@ def test_a_late_answer_is_not_taken_for_the_next_one():
     with scripted(answer_after_ctrl_c) as at, opened(at, ASKED, driver="scpi", unit="dB") as meter:
         with pytest.raises(Interrupted):
             meter.read(cancel)
-        release.set()
         assert meter.read()["a"].snr_db == -22
 
 

@@ -36,6 +36,7 @@ def test_the_link_test_reads_a_known_channel():
     snr_db = 10 * math.log10(0.125 / 0.005) - 4
     assert result["snr_db"] == pytest.approx(snr_db, abs=0.4)
     assert result["offset_hz"] == pytest.approx(3000, abs=20)
+    assert result["noise_bandwidth_hz"] == 1e6
     assert 0.4 < result["goodput_bps"] / (1e6 * math.log2(1 + 10 ** (snr_db / 10))) < 1
     for row in result["schemes"]:
         if row["working_snr_db"] < snr_db - 0.5:

@@ -10,7 +10,7 @@ from threading import Event
 
 from rich.console import Group
 from rich.live import Live
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
@@ -117,27 +117,27 @@ class Screen:
         else:
             keys = f"   ←/→ jog {_STEPS_MM[self._step]:g} mm   ↑/↓ step   Ctrl-C stop and quit"
             head = Text.assemble((self._bench.position_text, "bold"), (keys, "dim"))
-        table = Table.grid(
-            Column(), Column(), Column(no_wrap=True), Column(no_wrap=True), padding=(0, 2)
-        )
+        tables: dict[str, Table] = {}
         for client, (radio, scale) in self._bench.shown.items():
             level = None if radio in self._trouble else self._levels.get(client)
-            figure, bar = _cells(level)
-            table.add_row(Text(client), Text(radio, "dim"), figure + " " + Text(scale, "dim"), bar)
+            table = tables.setdefault(scale, Table.grid(padding=(0, 2)))
+            table.add_row(Text(client), Text(radio, "dim"), *_cells(level))
         return Group(
             head,
             Text(f"> {self._line}▏"),
             *self._replies,
             Text(),
             *(Text(trouble, "red") for trouble in self._trouble.values()),
-            table,
+            *(Group(Text(scale, "bold"), table) for scale, table in tables.items()),
         )
 
 
 def _cells(level: Level | None) -> tuple[Text, Text]:
     if level is None:
         return Text("      -"), Text()
-    figure = Text(f"{'<' if level.status == 'no_signal' else ' '}{level.snr_db:6.1f}")
+    figure = Text(
+        f"{'<' if level.status == 'no_signal' else ' '}{level.snr_db:6.1f}{' dB' * level.is_snr}"
+    )
     if level.status != "ok":
         return figure, Text(level.status.replace("_", " "), "red")
     low, high = _BAR_DB if level.is_snr else _BARE_BAR_DB
