@@ -122,6 +122,9 @@ class Calibration(JsonDocument):
     model: Model
     loss_db_per_m: float | None = None
     loss_sd_db_per_m: NonNegative | None = None
+    loss_at_most_db_per_m: NonNegative | None = None
+    assumed: tuple[str, ...] = ()
+    """The keys whose values the model fixes, and which were therefore not measured."""
     exponent: float | None = None
     exponent_sd: NonNegative | None = None
     pattern_exponent: NonNegative | None = None
@@ -134,6 +137,8 @@ class Calibration(JsonDocument):
     noise_bandwidth_hz: Positive | None = None
     swept_m: tuple[float, float] | None = None
     common_scatter_db: NonNegative | None = None
+    ripple_period_m: Positive | None = None
+    ripple_period_sd_m: NonNegative | None = None
     fit_loss: Literal["robust", "linear"] = "robust"
     comparison: tuple[Comparison, ...] = ()
     notes: tuple[str, ...] = ()
@@ -153,6 +158,18 @@ class Calibration(JsonDocument):
     @property
     def heard(self) -> list[str]:
         return [n for n, fit in self.clients.items() if fit.predicts and fit.verdict != "no_signal"]
+
+    @property
+    def loss_in_words(self) -> str:
+        """Never an assumed zero as if it had been measured."""
+        if self.model == "guided" and self.loss_db_per_m is not None:
+            if self.loss_sd_db_per_m is None:
+                return f"{self.loss_db_per_m:.3f} dB/m, as given"
+            return f"{self.loss_db_per_m:.3f} ± {self.loss_sd_db_per_m:.3f} dB/m"
+        words = "not measured" + ", and assumed to be 0" * (self.model != "measured")
+        if self.loss_at_most_db_per_m is not None:
+            words += f"; the data allow up to {self.loss_at_most_db_per_m:.3g} dB/m"
+        return words
 
     def curve(
         self, names: Sequence[str], bandwidth_hz: float | None = None

@@ -1,4 +1,4 @@
-"""Names for the array types that cross packages."""
+"""The array types that cross packages, and two small sums on them."""
 
 from collections.abc import Iterable
 
@@ -13,3 +13,12 @@ Intervals = tuple[tuple[float, float], ...]
 def nearest_allowed(allowed: Iterable[tuple[float, float]], x_m: float) -> float:
     places = (min(max(x_m, low), high) for low, high in allowed)
     return float(min(places, key=lambda place: abs(place - x_m)))
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """R with R @ R.T equal to `covariance`, and exact zeros in the rows of fixed parameters."""
+    sds = np.sqrt(np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 0))[..., None]
+    divisor = np.where(sds > 0, sds, 1)
+    sizes, axes = np.linalg.eigh(covariance / divisor / divisor.mT)
+    root: Floats = sds * axes * np.sqrt(np.maximum(sizes, 0))[..., None, :]
+    return root

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinchlab._arrays import Floats
+from pinchlab.calibration.ripple.wave import LIGHT_M_PER_S
 
 DB = 10 / math.log(10)
 
@@ -19,12 +20,11 @@ HIGHEST = (200.0, 8.0, 60.0, 75.0, math.inf)
 
 # No real pattern has a perfect null, and the logarithm needs a floor.
 _LEAST_COSINE = 0.01
-_LIGHT_M_PER_S = 299_792_458.0
 
 
 def free_space_db(carrier_hz: float) -> float:
     """The gain over the first metre between isotropic antennas: the paper's equation (2)."""
-    return 20 * math.log10(_LIGHT_M_PER_S / (4 * math.pi * carrier_hz))
+    return 20 * math.log10(LIGHT_M_PER_S / (4 * math.pi * carrier_hz))
 
 
 def level_db(x_m: Floats, own: Floats, shared: Floats | Sequence[Any]) -> Floats:

@@ -10,14 +10,23 @@ from pinchlab._errors import InputError
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
 from pinchlab.calibration.channel.parametric import Parametric, fit_parametric
-from pinchlab.calibration.channel.selection import choose
+from pinchlab.calibration.channel.selection import choose, under_ripple
 from pinchlab.calibration.channel.smoothing import Smoothed, fit_smoothed
-from pinchlab.calibration.channel.summary import shapeless, summarise, unfitted
-from pinchlab.calibration.channel.verdicts import audible_level_db, shared_doubts
+from pinchlab.calibration.channel.summary import (
+    Summary,
+    scatter_of,
+    shapeless,
+    summarise,
+    summarise_separated,
+    unfitted,
+)
+from pinchlab.calibration.channel.uncertainty import propagate
+from pinchlab.calibration.channel.verdicts import other_uses, shared_doubts, surely_live
 from pinchlab.calibration.result import Calibration, ClientFit, Model
 from pinchlab.calibration.sweep import LevelKind, Sweep
 
 MAX_CLIENTS = 2000
+_PLAIN_LOSS_SDS = 3.0
 _FREE: dict[Model, tuple[int, ...]] = {"friis": (), "guided": (LOSS,), "log_distance": (EXPONENT,)}
 
 
@@ -41,14 +50,15 @@ def fit_channel(
     seen = Observations.of(sweep, sweep.levels_in(bandwidth_hz), geometry or {})
     needed = np.maximum(seen.unknowns + 1, 3 if model == "measured" else 2)
     _require_positions(seen, needed)
-    audible_db = audible_level_db(sweep.level, bandwidth_hz)
 
     fitted = seen.positions(~seen.censored) >= needed
     clients = {
         seen.names[i]: unfitted(seen, i, needed[i]) for i in np.flatnonzero(~fitted).tolist()
     }
     while fitted.any():
-        fields, fits = _fit(seen.of_clients(fitted), models, extras, loss == "robust", audible_db)
+        heard = seen.of_clients(fitted)
+        live = surely_live(heard, sweep.level, bandwidth_hz)
+        fields, fits = _fit(heard, models, extras, loss == "robust", live)
         clients |= fits
         silent = [name for name, fit in fits.items() if fit.verdict == "no_signal"]
         if not silent:
@@ -134,9 +144,8 @@ def _fit(
     models: list[Model],
     extras: tuple[int, ...],
     robust: bool,
-    audible_db: float,
-) -> tuple[dict[str, Any], dict[str, ClientFit]]:
-    """The calibration's shared fields, and its clients."""
+    live: set[str],
+) -> Summary:
     fits: dict[Model, Parametric | Smoothed] = {
         model: fit_smoothed(seen, robust)
         if model == "measured"
@@ -144,12 +153,34 @@ def _fit(
         for model in models
     }
     model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (models[0], ())
-    # A guide loss too small to prove still shifts u_m, and every real guide has one.
-    fields, clients = summarise(
-        fits[model], fits.get("guided") if model == "friis" else None, audible_db
-    )
+    guided = fits.get("guided")
+    if isinstance(guided, Parametric):
+        rivalled = model in ("log_distance", "measured")
+        model, (fields, clients) = _with_or_without_loss(fits, model, guided, live)
+        # A receiver that hears only noise shares no ripple, so it must go first.
+        all_hear = all(client.verdict != "no_signal" for client in clients.values())
+        if all_hear and (separated := under_ripple(guided, rivalled)):
+            model, (fields, clients) = "guided", summarise_separated(separated)
+    else:
+        fields, clients = summarise(fits[model], None, live)
     fields |= {"model": model, "comparison": comparison}
-    return fields | {"notes": shared_doubts(fields)}, clients
+    notes = (*fields.get("notes", ()), *shared_doubts(fields), *other_uses(seen, clients))
+    return fields | {"notes": notes}, clients
+
+
+def _with_or_without_loss(
+    fits: dict[Model, Parametric | Smoothed], model: Model, guided: Parametric, live: set[str]
+) -> tuple[Model, Summary]:
+    """A loss that is plain to see is kept, even if it does little for the held-out error."""
+    if model in ("guided", "measured"):
+        return model, summarise(fits[model], None, live)
+    loss = guided.shared[LOSS]
+    sd = np.linalg.norm(propagate(guided, scatter_of(guided)).shared[0])
+    if model == "friis" and loss > _PLAIN_LOSS_SDS * sd:
+        return "guided", summarise(guided, None, live)
+    # A guide loss too small to prove still shifts u_m, and every real guide has one.
+    fields, clients = summarise(fits[model], guided if model == "friis" else None, live)
+    return model, (fields | {"loss_at_most_db_per_m": loss + 1.96 * sd}, clients)
 
 
 def _finished(client: ClientFit, clipped: int, level: LevelKind) -> ClientFit:

@@ -118,12 +118,12 @@ def fit_parametric(seen: Observations, free: tuple[int, ...], robust: bool) -> P
     starts = (grid.best(free, np.array(t)) for t in itertools.product(*(trials[i] for i in free)))
     values = np.clip(min(starts, key=lambda start: start[1])[0], limits.low, limits.high)
     fit = Parametric(seen, free, limits, Loss(robust, np.empty(0), np.empty(0)), values)
-    fit = _rescaled(_descend(_rescaled(fit), tolerance=0.05))
+    fit = rescaled(_descend(rescaled(fit), tolerance=0.05))
     # With better shared values, a client may belong in another valley.
     values = np.clip(grid.best(free, fit.values[3:, 0])[0], limits.low, limits.high)
     rival = _descend(replace(fit, values=values), tolerance=0.05, hold_shared=True)
     fit = replace(fit, values=np.where(rival.costs() < fit.costs(), rival.values, fit.values))
-    return _descend(_rescaled(_descend(fit, tolerance=0.02)), tolerance=5e-5)
+    return _descend(rescaled(_descend(fit, tolerance=0.02)), tolerance=5e-5)
 
 
 def normal_matrices(seen: Observations, rows: Floats, weight: Floats) -> Floats:
@@ -155,7 +155,7 @@ def _all_shared(free: tuple[int, ...], values: Floats) -> Floats:
     return shared
 
 
-def _rescaled(fit: Parametric) -> Parametric:
+def rescaled(fit: Parametric) -> Parametric:
     return replace(fit, loss=Loss.suited_to(fit.seen, fit.fitted_db(), fit.loss.robust))
 
 

@@ -142,6 +142,18 @@ def serial_correlation(values: Floats) -> tuple[float, float]:
     return float(lags[0]), 1 + 2 * float(lags[clear].sum())
 
 
+def bend_db(x_m: Floats, level_db: Floats) -> float:
+    """The rms of a smooth departure from a straight line; 0 if the scatter could have made it."""
+    degree = min(4, len(np.unique(x_m)) - 3)
+    if degree < 2:
+        return 0.0
+    shapes = np.linalg.qr(np.vander(x_m - x_m.mean(), degree + 1, increasing=True))[0]
+    parts, spare = shapes.T @ level_db, len(x_m) - degree - 1
+    bent, rest = parts[2:] @ parts[2:], np.sum((level_db - shapes @ parts) ** 2)
+    chance = special.fdtrc(degree - 1, spare, bent / (degree - 1) / max(rest / spare, 1e-12))
+    return math.sqrt(bent / len(x_m)) if chance < 0.01 else 0.0
+
+
 def _hazard(margin: Floats) -> Floats:
     hazard: Floats = math.sqrt(2 / math.pi) / special.erfcx(-margin / math.sqrt(2))
     return hazard

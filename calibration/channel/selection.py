@@ -1,4 +1,4 @@
-"""Choosing a model by its error on readings that it was not fitted to."""
+"""Choosing a model, mostly by its error on readings that it was not fitted to."""
 
 import math
 from collections.abc import Mapping
@@ -6,11 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from pinchlab._arrays import Floats
+from pinchlab.calibration.channel.common import MOST_RECEIVERS, Separated
+from pinchlab.calibration.channel.equation import CEILING
 from pinchlab.calibration.channel.observations import Observations
 from pinchlab.calibration.channel.parametric import Parametric
-from pinchlab.calibration.channel.residuals import OUTLIER_SDS
+from pinchlab.calibration.channel.residuals import OUTLIER_SDS, serial_correlation
 from pinchlab.calibration.channel.smoothing import Smoothed
 from pinchlab.calibration.result import Comparison, Model
+from pinchlab.calibration.ripple.periods import in_step, plausible_periods_m
+from pinchlab.calibration.ripple.posterior import LEAST_STOPS
 
 _FOLDS = 5
 _MOST_STRETCHES = 27
@@ -18,6 +22,7 @@ _TIE_DB = 0.003
 # A standing wave sampled at even steps looks like a slow swell of about this rms. A curve that
 # only follows such a swell is not worth the loss of the geometry.
 _SWELL_DB = 0.7
+_LEAST_RIPPLE_DB = 0.1
 
 
 def choose(
@@ -52,6 +57,40 @@ def choose(
         for model, size in sizes.items()
     }
     return _simplest_of_the_best(shares)
+
+
+def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
+    """The guided fit with the standing wave set apart, if that wave is most of the scatter.
+
+    Held-out errors are then mostly ripple, and cannot tell the models apart. Where they favour
+    another model all the same, the fit is `rivalled`, and must show that the wave is one.
+    """
+    seen, stops_m = guided.seen, np.unique(guided.seen.x_m)
+    suited = guided.loss.robust and CEILING not in guided.free and not seen.censored.any()
+    if not suited or len(seen.names) > MOST_RECEIVERS or len(stops_m) < LEAST_STOPS:
+        return None
+    found = Separated.of(guided)
+    before_db, own_db = found.posterior.residual_db, found.contrasts.own_db
+    ripple_db = 1.4826 * np.median(np.abs(before_db - np.median(before_db)))
+    periods_m = plausible_periods_m(stops_m, None)
+    plain = ripple_db >= max(2 * (own_db or 0), _LEAST_RIPPLE_DB)
+    # Even stops can make a strong ripple look like a faint bend and a wrong loss.
+    if not (plain or (own_db and in_step(stops_m, periods_m))):
+        return None
+    # Only a wrong model leaves a pattern in the differences between receivers.
+    if found.contrasts.own_pattern > 0.5 and (own_db or 0) > _LEAST_RIPPLE_DB:
+        return None
+    loss_sd, found = found.loss.sd, found.with_ripple(periods_m)
+    wave = found.posterior
+    if not (plain or wave.has_ripple or found.loss.sd > 1.5 * loss_sd):
+        return None
+    left_db = wave.residual_db.std()
+    if own_db is None:
+        explained = wave.has_ripple and left_db < ripple_db / 2
+        return found if explained and (wave.period_m or not rivalled) else None
+    explained = wave.period_m or (wave.has_ripple and left_db < 2 * own_db)
+    smooth = serial_correlation(before_db)[0] > 0.5
+    return None if rivalled and smooth and not explained else found
 
 
 def _simplest_of_the_best(shares: dict[Model, Floats]) -> tuple[Model, tuple[Comparison, ...]]:

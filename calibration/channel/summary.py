@@ -1,18 +1,22 @@
 """A finished fit, as the fields of calibration.json."""
 
 import math
+from collections.abc import Set
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pinchlab.calibration.channel import equation
+from pinchlab.calibration.channel.common import Separated
 from pinchlab.calibration.channel.observations import Observations
-from pinchlab.calibration.channel.parametric import Parametric
+from pinchlab.calibration.channel.parametric import Parametric, rescaled
 from pinchlab.calibration.channel.residuals import Scatter
 from pinchlab.calibration.channel.smoothing import Smoothed
 from pinchlab.calibration.channel.uncertainty import Uncertainty, propagate
-from pinchlab.calibration.channel.verdicts import Evidence, judge
+from pinchlab.calibration.channel.verdicts import EVEN_STOPS, Evidence, judge
 from pinchlab.calibration.result import ClientFit, Curve, Verdict
+from pinchlab.calibration.ripple.periods import in_step, plausible_periods_m
 
 _SD_KEYS = (
     "loss_sd_db_per_m",
@@ -23,33 +27,67 @@ _SD_KEYS = (
 )
 
 
-def summarise(
-    fit: Parametric | Smoothed, rival: Parametric | Smoothed | None, audible_db: float
-) -> tuple[dict[str, Any], dict[str, ClientFit]]:
-    """The shared fields and the clients. `rival` is a richer model that may yet be the truth."""
-    seen, fitted_db = fit.seen, fit.fitted_db()
-    scatter = Scatter.of(seen, fitted_db, fit.loss, fit.unknowns)
-    if isinstance(fit, Parametric):
-        errors = propagate(fit, scatter)
-        if isinstance(rival, Parametric):
-            errors = errors.allowing_for(fit, rival)
-        fields, values, bounded = _shared(fit, errors), _own(fit, errors), fit.at_bounds()
-    else:
-        fields, values = {}, [{"curve": curve} for curve in fit.curves(scatter)]
-        bounded = [[]] * len(seen.names)
-    clients = {}
-    for index, evidence in enumerate(Evidence.of(seen, fitted_db, scatter)):
+Summary = tuple[dict[str, Any], dict[str, ClientFit]]
+"""The calibration's shared fields, and its clients."""
+
+
+def summarise(fit: Parametric | Smoothed, rival: Parametric | None, live: Set[str]) -> Summary:
+    """`rival` is a richer model that may yet be the truth. The `live` clients surely hear."""
+    scatter = scatter_of(fit)
+    evidence = Evidence.of(fit.seen, fit.fitted_db(), scatter)
+    if isinstance(fit, Smoothed):
+        curves = [{"curve": curve} for curve in fit.curves(scatter)]
+        return {}, _judged(fit, curves, scatter, evidence, live)
+    errors = propagate(fit, scatter)
+    errors = errors.allowing_for(fit, rival) if rival else errors
+    return _shared(fit, errors), _judged(fit, _own(fit, errors), scatter, evidence, live)
+
+
+def summarise_separated(found: Separated) -> Summary:
+    """The ripple still counts in a reading's scatter, but no longer against a client's verdict."""
+    fit, seen = rescaled(found.fit), found.fit.seen
+    residual_db = seen.level_db - fit.fitted_db()
+    common_db = found.shared_db()
+    errors = Uncertainty.of_covariance(found.covariance, fit.free, float(common_db.std()))
+    calm = rescaled(replace(fit, seen=replace(seen, level_db=seen.level_db - common_db)))
+    rms_db = np.sqrt(seen.by_client(residual_db**2) / np.diff(seen.edges))
+    evidence = [
+        replace(each, rms_db=float(rms), flat=False)
+        for each, rms in zip(
+            Evidence.of(calm.seen, calm.fitted_db(), scatter_of(calm)), rms_db, strict=True
+        )
+    ]
+    fields = _shared(fit, errors)
+    if period := found.posterior.period_m:
+        fields |= {"ripple_period_m": period.value, "ripple_period_sd_m": period.sd}
+    elif in_step(stops_m := found.posterior.series.x_m, plausible_periods_m(stops_m, None)):
+        fields["notes"] = (EVEN_STOPS,)
+    return fields, _judged(fit, _own(fit, errors), scatter_of(fit), evidence, {*seen.names})
+
+
+def scatter_of(fit: Parametric | Smoothed) -> Scatter:
+    return Scatter.of(fit.seen, fit.fitted_db(), fit.loss, fit.unknowns)
+
+
+def _judged(
+    fit: Parametric | Smoothed,
+    values: list[dict[str, Any]],
+    scatter: Scatter,
+    evidence: list[Evidence],
+    live: Set[str],
+) -> dict[str, ClientFit]:
+    seen, clients = fit.seen, {}
+    bounded = fit.at_bounds() if isinstance(fit, Parametric) else [[]] * len(seen.names)
+    for index, (name, own) in enumerate(zip(seen.names, evidence, strict=True)):
         client = ClientFit(
             **(values[index] | _facts(seen, index)),
-            rms_db=evidence.rms_db,
+            rms_db=own.rms_db,
             scatter_db=scatter.pooled_sd_db[index],
-            outliers=evidence.outliers,
+            outliers=own.outliers,
         )
-        audible = bool(np.median(seen.level_db[seen.rows(index)]) > audible_db)
-        verdict, reasons = judge(client, evidence, bounded[index], seen.span_m, audible)
-        judged = {"verdict": verdict, "reasons": reasons}
-        clients[seen.names[index]] = client.model_copy(update=judged)
-    return fields, clients
+        verdict, reasons = judge(client, own, bounded[index], seen.span_m, name in live)
+        clients[name] = client.model_copy(update={"verdict": verdict, "reasons": reasons})
+    return clients
 
 
 def unfitted(seen: Observations, index: int, needed: int) -> ClientFit:
@@ -82,9 +120,12 @@ def shapeless(
 
 def _shared(fit: Parametric, errors: Uncertainty) -> dict[str, Any]:
     fields: dict[str, Any] = {"loss_db_per_m": 0.0, "exponent": 2.0, "shared_error": {}}
+    fitted = [equation.SHARED[index] for index in fit.free]
+    fields["assumed"] = tuple(key for key in ("loss_db_per_m", "exponent") if key not in fitted)
     for index, loadings in zip(errors.free, errors.shared, strict=True):
-        fields[equation.SHARED[index]] = fit.shared[index]
-        fields[_SD_KEYS[index]] = np.linalg.norm(loadings)
+        if index in fit.free:
+            fields[equation.SHARED[index]] = fit.shared[index]
+            fields[_SD_KEYS[index]] = np.linalg.norm(loadings)
         fields["shared_error"][equation.SHARED[index]] = loadings.tolist()
     return fields | {"common_scatter_db": errors.common_db}
 

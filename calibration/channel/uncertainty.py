@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pinchlab._arrays import Floats
+from pinchlab._arrays import Floats, covariance_root
 from pinchlab.calibration.channel.parametric import Parametric, eliminate, normal_matrices
 from pinchlab.calibration.channel.residuals import Scatter
 
 _SMOOTH_MODES = 3
+_JOINT_MODES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,19 @@ class Uncertainty:
     shared: Floats  # (shared parameter, shared numbers)
     free: tuple[int, ...]
     common_db: float | None
+
+    @classmethod
+    def of_covariance(
+        cls, covariance: Floats, free: tuple[int, ...], common_db: float
+    ) -> "Uncertainty":
+        """From the covariance of each client's own values in turn, and then the shared ones."""
+        own, shared = np.split(root := covariance_root(covariance), [len(root) - len(free)])
+        alike = own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-300)
+        basis = np.linalg.qr(np.vstack([shared, np.linalg.svd(alike)[2][:_JOINT_MODES]]).T)[0]
+        own = own.reshape(-1, 3, len(root))
+        rest = own - own @ basis @ basis.T
+        own_root = covariance_root(rest @ rest.mT)
+        return cls(own_root.mT, (own @ basis).mT, shared @ basis, free, common_db)
 
     def allowing_for(self, fit: Parametric, rival: Parametric) -> "Uncertainty":
         """Add the step to a richer model that the data could not rule out, as one more sd."""
@@ -53,7 +67,7 @@ def propagate(fit: Parametric, scatter: Scatter) -> Uncertainty:
     common = _common_share(
         by_place(scatter.error_db[None] / scatter.pooled_sd_db[seen.point_client])[:, 0],
         by_place(seen.by_point(scatter.information)[None] * scatter.counted)[:, 0],
-        _root(inverse).mT @ pulls[:, :3],
+        covariance_root(inverse).mT @ pulls[:, :3],
     )
     # How one sd of error at each point moves the parameters.
     sd_db = scatter.effective_sd_db(common or 0.0)[seen.point_client] * np.sqrt(scatter.variance)
@@ -63,7 +77,9 @@ def propagate(fit: Parametric, scatter: Scatter) -> Uncertainty:
     alone = 1 - (common or 0.0)
     own_covariance = alone * own @ own.mT + inverse @ prior[:, :3, :3] @ inverse
     from_prior = np.sum(prior[:, 3:, 3:] + answer.mT @ prior[:, :3, :3] @ answer, axis=0)
-    root = _root(alone * np.sum(shared @ shared.mT, axis=0) + complement @ from_prior @ complement)
+    root = covariance_root(
+        alone * np.sum(shared @ shared.mT, axis=0) + complement @ from_prior @ complement
+    )
     shared = np.concatenate([root, np.sqrt(1 - alone) * shared.sum(axis=0)], axis=1)
     own = np.pad(np.sqrt(1 - alone) * own, ((0, 0), (0, 0), (len(root), 0))) + answer @ shared
 
@@ -72,7 +88,7 @@ def propagate(fit: Parametric, scatter: Scatter) -> Uncertainty:
     modes = np.vander(np.linspace(-1, 1, pulls.shape[2]), _SMOOTH_MODES if common else 0)
     basis = np.linalg.qr(np.hstack([shared.T, np.pad(modes, ((len(root), 0), (0, 0)))]))[0]
     rest = own - own @ basis @ basis.T
-    own_root = _root(own_covariance + rest @ rest.mT)
+    own_root = covariance_root(own_covariance + rest @ rest.mT)
     typical_db = float(np.median(scatter.pooled_sd_db))
     return Uncertainty(
         own_root.mT,
@@ -100,12 +116,3 @@ def _common_share(errors: Floats, weight: Floats, whitened: Floats) -> float | N
         return None
     products = np.sum(errors.sum(axis=0) ** 2) - squares
     return float(np.clip(products / pairs / (squares / each), 0, 1))
-
-
-def _root(covariance: Floats) -> Floats:
-    """R with R @ R.T equal to `covariance`, and exact zeros in the rows of fixed parameters."""
-    sds = np.sqrt(np.maximum(np.diagonal(covariance, axis1=-2, axis2=-1), 0))[..., None]
-    divisor = np.where(sds > 0, sds, 1)
-    sizes, axes = np.linalg.eigh(covariance / divisor / divisor.mT)
-    root: Floats = sds * axes * np.sqrt(np.maximum(sizes, 0))[..., None, :]
-    return root

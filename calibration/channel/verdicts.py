@@ -8,15 +8,21 @@ from typing import Any
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.channel.observations import Observations
+from pinchlab.calibration.channel.observations import Flags, Observations
 from pinchlab.calibration.channel.residuals import (
     HEAVY_SCATTER_DB,
     LEAST_SPARE,
     Scatter,
+    bend_db,
     serial_correlation,
 )
 from pinchlab.calibration.result import ClientFit, Verdict
 from pinchlab.calibration.sweep import LevelKind
+
+EVEN_STOPS = (
+    "The stops are evenly spaced. A ripple nearly in step with them looks like a slow swell or a "
+    "slope, and can bias the loss beyond its interval."
+)
 
 _MOST_OUTLIERS = 0.25
 _FLAT_CHI_SQUARE = 14.0
@@ -25,6 +31,9 @@ _LEAST_STRUCTURE_DB = 0.4  # a faint standing wave, sampled at even steps, stays
 _U_SD_OF_SPAN = 0.1
 _R_SD_OF_R = 0.5
 _CURVE_SD_DB = 2.0
+_NEAR_LOUDEST_DB = 10.0
+_SHORTEST_SWEEP_M = 0.1
+_LEAST_BEND_DB = 0.3
 _CEILING_SD_DB = 3.0
 
 
@@ -78,9 +87,30 @@ def _is_flat(level_db: Floats, error_db: Floats, sd_db: float) -> bool:
     return bool(explained <= max(chance, 0.1**2 * len(level_db)))
 
 
-def audible_level_db(level: LevelKind, bandwidth_hz: float | None) -> float:
-    """The level that no noise floor reaches. In a stated bandwidth, noise reads far below 0 dB."""
-    return math.inf if level != "snr" else -10.0 if bandwidth_hz else 6.0
+def surely_live(seen: Observations, level: LevelKind, bandwidth_hz: float | None) -> set[str]:
+    """The clients whose levels, however flat, are not to be taken for noise."""
+    rows = [seen.rows(client) for client in range(len(seen.names))]
+    median_db = np.array([np.median(seen.level_db[own]) for own in rows])
+    if level == "snr":
+        # In a stated bandwidth, noise reads far below 0 dB.
+        live = median_db > (-10.0 if bandwidth_hz else 6.0)
+    else:
+        # The floor is unknown, so only the other receivers can show where it is not.
+        live = (median_db > median_db.max() - _NEAR_LOUDEST_DB) | _wobbles_with_others(seen)
+    return {name for name, sure in zip(seen.names, live, strict=True) if sure}
+
+
+def _wobbles_with_others(seen: Observations) -> Flags:
+    """A receiver that shares the others' ripple from stop to stop hears the guide."""
+    table = np.full((len(seen.names), seen.place.max() + 1), np.nan)
+    means_db = seen.point_mean(seen.level_db, np.ones_like(seen.level_db))
+    table[seen.point_client, seen.place[seen.first_rows]] = means_db
+    known = np.isfinite(bends := np.diff(table, 2))
+    own = np.where(known, bends, 0)
+    others = (own.sum(axis=0) - own) * known
+    sizes = np.linalg.norm(own, axis=1) * np.linalg.norm(others, axis=1)
+    correlation = np.sum(own * others, axis=1) / np.maximum(sizes, 1e-12)
+    return np.asarray((correlation > 0.7) & (correlation**2 * known.sum(axis=1) > 7))
 
 
 def judge(
@@ -99,7 +129,7 @@ def judge(
         )
     doubts = [f"{key} ran to the edge of its range" for key in bounded] + _vagueness(fit, span_m)
     if evidence.flat:
-        doubts.insert(0, flat)
+        doubts.insert(0, f"{flat}: is the receiver far away, or hearing only noise?")
     if evidence.spare < LEAST_SPARE:
         doubts.insert(0, "no reading is left over to check the fit: measure at more positions")
     verdict: Verdict = "model_mismatch" if mismatch else "poorly_determined" if doubts else "ok"
@@ -111,14 +141,38 @@ def judge(
 def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
     """Notes on the parameters that all clients share."""
     notes = []
-    if fields["model"] == "guided" and fields["loss_db_per_m"] == 0:
+    if fields["model"] == "guided" and fields["loss_db_per_m"] < 1e-9:
         notes.append("The guide loss ran to 0: it is too small to see, or x runs towards the feed.")
+    if (most := fields.get("loss_at_most_db_per_m")) is not None:
+        notes.append(
+            f"The guide's loss was not measured: `auto` chose {fields['model']}, which assumes "
+            f"none. The data allow up to {most:.3g} dB/m; --model guided fits it."
+        )
     if fields.get("ceiling_sd_db", 0) > _CEILING_SD_DB:
         notes.append(
             "The ceiling is not determined. It flattens a peak just as a larger r_m does, "
             "so survey r_m of a strong client."
         )
     return tuple(notes)
+
+
+def other_uses(seen: Observations, clients: Mapping[str, ClientFit]) -> tuple[str, ...]:
+    """Levels that show no receiver's place may be a measurement of the guide alone."""
+    advice = "`pinchlab guide` gives the guide's loss and its ripple's period and depth."
+    if seen.span_m < _SHORTEST_SWEEP_M:
+        return (
+            f"The stops span only {1e3 * seen.span_m:.0f} mm, which places no client. {advice}",
+        )
+    if len(clients) > 2 or all(len(fit.surveyed) == 2 for fit in clients.values()):
+        return ()
+    for index in range(len(seen.names)):
+        x_m, level_db = seen.x_m[seen.rows(index)], seen.level_db[seen.rows(index)]
+        if bend_db(x_m, level_db) > _LEAST_BEND_DB:
+            return ()
+    return (
+        "The levels follow a straight line, as a probe's do if it rides with the pinch. If it "
+        f"did, the places fitted here mean nothing, and {advice}",
+    )
 
 
 def _heavy_scatter(fit: ClientFit, evidence: Evidence) -> list[str]:

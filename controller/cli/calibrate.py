@@ -1,7 +1,7 @@
 """`pinchlab calibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,11 +17,9 @@ from pinchlab.controller.cli.measurement_options import (
     check_outputs,
     parse_columns,
     read_given,
+    read_surveyed,
 )
 from pinchlab.controller.cli.output import JsonFlag, print_json, warn
-
-if TYPE_CHECKING:
-    from pinchlab.calibration.sweep import Sweep
 
 commands = typer.Typer()
 
@@ -70,7 +68,7 @@ def calibrate(
         measured = read_given(sweeps, column, level, frequency_hz, parameter)
         check_outputs([out, plot], [*measured.files])
         sweep = measured.sweep_for(frequency_hz)
-        surveyed = _surveyed(geometry, columns, sweep, sweeps) if geometry else None
+        surveyed = read_surveyed(geometry, column, sweep, sweeps) if geometry else None
         try:
             calibration = fit_channel(
                 sweep, model=model, loss=loss, geometry=surveyed, pattern=pattern, ceiling=ceiling
@@ -120,17 +118,3 @@ def _check_files(
         from pinchlab.controller.reporting.figures.style import figure_format
 
         figure_format(plot)
-
-
-def _surveyed(
-    path: Path, columns: dict[str, str], sweep: "Sweep", files: list[Path]
-) -> dict[str, tuple[float | None, float | None]]:
-    from pinchlab.calibration.files.sweeps import read_geometry
-
-    surveyed = read_geometry(path, columns)
-    # With one client on each side, a name that either file leaves out is no obstacle.
-    if len(surveyed) == len(sweep.clients) == 1 and (
-        "" in surveyed or sweep.clients[0] == files[0].stem
-    ):
-        return dict(zip(sweep.clients, surveyed.values(), strict=True))
-    return surveyed

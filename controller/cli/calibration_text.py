@@ -11,8 +11,10 @@ if TYPE_CHECKING:
 
 def show_calibration(fit: "Calibration") -> None:
     stdout.print(f"model: {fit.model}")
+    stdout.print(f"guide loss: {fit.loss_in_words}")
+    period_mm, period_sd_mm = (m and 1e3 * m for m in (fit.ripple_period_m, fit.ripple_period_sd_m))
     for label, value, sd in (
-        ("guide loss (dB/m)", fit.loss_db_per_m, fit.loss_sd_db_per_m),
+        ("ripple period (mm)", period_mm, period_sd_mm),
         ("exponent", fit.exponent, fit.exponent_sd),
         ("pattern exponent", fit.pattern_exponent, fit.pattern_exponent_sd),
         ("pattern tilt (degrees)", fit.pattern_tilt_deg, fit.pattern_tilt_sd_deg),

@@ -24,6 +24,7 @@ _MODULES = (
     "client",
     "sweep",
     "calibrate",
+    "guide",
     "optimize",
     "bring_up",
     "carriage",

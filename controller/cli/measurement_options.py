@@ -8,7 +8,9 @@ import typer
 from pinchlab._errors import InputError
 
 if TYPE_CHECKING:
+    from pinchlab.calibration.channel.observations import Geometry
     from pinchlab.calibration.files.measurements import Measurements
+    from pinchlab.calibration.sweep import Sweep
 
 ColumnOption = Annotated[
     list[str] | None,
@@ -64,6 +66,20 @@ def read_given(
     return read_measurements(
         files, columns=columns, level=level, frequency_hz=frequency_hz, parameter=parameter
     )
+
+
+def read_surveyed(
+    path: Path, column: ColumnOption, sweep: "Sweep", files: list[Path]
+) -> "Geometry":
+    from pinchlab.calibration.files.sweeps import read_geometry
+
+    surveyed = read_geometry(path, parse_columns(column))
+    # With one client on each side, a name that either file leaves out is no obstacle.
+    if len(surveyed) == len(sweep.clients) == 1 and (
+        "" in surveyed or sweep.clients[0] == files[0].stem
+    ):
+        return dict(zip(sweep.clients, surveyed.values(), strict=True))
+    return surveyed
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:

@@ -22,7 +22,7 @@ def test_intervals_hold_the_mock_rigs_truth_and_dips_cost_little():
 @pytest.mark.parametrize("case", ["repeats", "ripple", "ripple scan"])
 def test_readings_that_share_their_error_do_not_shrink_the_intervals(case, loss):
     held = []
-    for seed in range(20):
+    for seed in range(40 if (case, loss) == ("ripple", "robust") else 20):
         rng = np.random.default_rng(seed)
         truth, x = Truth.drawn(rng, 8), stops(rng, 14)
         if case == "ripple scan":
@@ -43,7 +43,11 @@ def test_a_loss_too_small_to_prove_widens_the_intervals_of_the_friis_fit():
     sweep = sweep_of(x, truth.snr_db(x) + rng.normal(0, 0.5, (20, 4)))
     auto, friis, guided = (fit_channel(sweep, model=m) for m in ("auto", "friis", "guided"))
     assert (auto.model, auto.loss_db_per_m) == ("friis", 0)
-    assert auto.loss_sd_db_per_m == pytest.approx(guided.loss_db_per_m)
+    assert (auto.loss_sd_db_per_m, auto.assumed) == (None, ("loss_db_per_m", "exponent"))
+    most = guided.loss_db_per_m + 1.96 * guided.loss_sd_db_per_m
+    assert auto.loss_at_most_db_per_m == pytest.approx(most)
+    assert auto.loss_in_words.startswith("not measured, and assumed to be 0; the data allow up to")
+    assert ["loss was not measured" in note for note in auto.notes] == [True]
     step_m = guided.clients["c0"].u_m - friis.clients["c0"].u_m
     assert abs(step_m) > 0.01
     assert auto.clients["c0"].u_sd_m == pytest.approx(np.hypot(friis.clients["c0"].u_sd_m, step_m))
@@ -53,12 +57,14 @@ def test_a_loss_too_small_to_prove_widens_the_intervals_of_the_friis_fit():
 def rippled():
     rng = np.random.default_rng(2)
     truth, x = Truth.drawn(rng, 10), stops(rng, 30)
-    return sweep_of(x, truth.snr_db(x) + ripple_db(x) + rng.normal(0, 0.3, (30, 10)))
+    # The stops are too rough for the fit to follow the ripple, so it stays in the errors.
+    rough = x + np.random.default_rng(0).normal(0, 0.003, 30)
+    return sweep_of(x, truth.snr_db(x) + ripple_db(rough) + rng.normal(0, 0.3, (30, 10)))
 
 
 def test_the_common_scatter_measures_the_ripple(rippled):
     fit = fit_channel(rippled, model="guided")
-    assert fit.common_scatter_db == pytest.approx(ripple_db(np.unique(rippled.x_m)).std(), rel=0.2)
+    assert fit.common_scatter_db == pytest.approx(ripple_db(np.linspace(0, 1, 997)).std(), rel=0.2)
 
 
 @pytest.mark.parametrize("model", ["guided", "measured"])

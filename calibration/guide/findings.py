@@ -1,0 +1,218 @@
+"""What a guide's fit allows one to state, why the rest cannot be, and what to measure next."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from pinchlab._errors import InputError
+from pinchlab._words import name_list
+from pinchlab.calibration.channel.observations import Geometry
+from pinchlab.calibration.channel.residuals import serial_correlation
+from pinchlab.calibration.channel.verdicts import EVEN_STOPS
+from pinchlab.calibration.guide.delay import group_index
+from pinchlab.calibration.guide.fit import GuideFit, fit_guide
+from pinchlab.calibration.guide.result import Guide
+from pinchlab.calibration.ripple.periods import in_step, scan_step_m
+from pinchlab.calibration.ripple.posterior import LEAST_STOPS, Estimate
+from pinchlab.calibration.ripple.trials import LOSS
+from pinchlab.calibration.ripple.wave import FIELD_DB, depth_db, fading, half_wavelength_m
+from pinchlab.calibration.sweep import Sweep
+from pinchlab.calibration.traces import Traces
+
+_VAGUE_LOSS_DB_PER_M = 0.5
+_VAGUE_REFLECTION_DB = 3.0
+_USUAL_INDEX = 1.5
+
+
+def measure_guide(
+    sweep: Sweep,
+    length_m: float,
+    *,
+    traces: Traces | None = None,
+    geometry: Geometry | None = None,
+    carrier_hz: float | None = None,
+    band_hz: tuple[float, float] | None = None,
+) -> tuple[Guide, GuideFit]:
+    """`geometry`, even an empty one, says that the receivers stood still.
+
+    With a `band_hz`, each level is a mean over that band. The `traces` then show the ripple.
+    """
+    if len(sweep) and not -0.01 * length_m <= sweep.x_m.min() <= sweep.x_m.max() <= 1.01 * length_m:
+        raise InputError(
+            f"the positions run from {sweep.x_m.min():g} to {sweep.x_m.max():g} m, which is not on "
+            f"a guide of {length_m:g} m. Measure x from the feed, and check the units"
+        )
+    if band_hz and carrier_hz and not band_hz[0] <= carrier_hz <= band_hz[1]:
+        band = f"{band_hz[0] / 1e9:g} to {band_hz[1] / 1e9:g} GHz"
+        raise InputError(f"the carrier of {carrier_hz / 1e9:g} GHz is not in the band of {band}")
+    fit = fit_guide(sweep, traces if band_hz else None, geometry, carrier_hz)
+    found = _Findings(fit, length_m, notes=[*fit.notes])
+    found.loss()
+    found.oddities()
+    if band_hz and not traces:
+        found.notes.append("The levels are means over a band, which hides the ripple.")
+        found.steps.append("Give --frequency-hz, to take the levels at one frequency.")
+    else:
+        found.reflection()
+        found.period(group_index(traces) if traces and geometry is None else None)
+    guide = Guide(
+        length_m=length_m,
+        receivers="riding" if geometry is None else "fixed",
+        positions=len(fit.wave.kept),
+        carrier_hz=fit.carrier_hz,
+        scatter_db=float(np.sqrt(np.mean(fit.wave.posterior.residual_db**2))),
+        notes=tuple(found.notes),
+        next_steps=tuple(dict.fromkeys(found.steps)),
+        **found.values,
+    )
+    return guide, fit
+
+
+@dataclass(frozen=True)
+class _Findings:
+    fit: GuideFit
+    length_m: float
+    notes: list[str]
+    steps: list[str] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def state(self, name: str, unit: str, estimate: Estimate) -> None:
+        self.values[f"{name}{unit}"], self.values[f"{name}_sd{unit}"] = estimate.value, estimate.sd
+
+    @property
+    def rises(self) -> bool:
+        return self.fit.loss.value + 3 * self.fit.loss.sd < 0
+
+    def loss(self) -> None:
+        loss, series = self.fit.loss, self.fit.wave.posterior.series
+        reach = 1.96 * loss.sd
+        if self.rises:
+            self.notes.append(
+                f"The level rises along the guide, by {-loss.value:.3g} dB/m, so x does not run "
+                "from the feed, or a receiver's distance changed."
+            )
+            self.steps.append(
+                "Measure x from the feed. For receivers that stood still, add --fixed."
+            )
+        elif reach > max(loss.value, _VAGUE_LOSS_DB_PER_M):
+            self.values["loss_at_most_db_per_m"] = max(loss.value, 0) + reach
+            self.notes.append(
+                f"These stops, over {series.span_m:.3g} m, cannot tell the loss from zero."
+            )
+            self.steps.append("Measure at 20 or more uneven stops over the whole guide.")
+            if np.isnan(self.fit.wave.fit.seen.surveyed).any():
+                self.steps.append("Survey the receivers' places, and give them with --geometry.")
+        else:
+            self.state("loss", "_db_per_m", loss)
+
+    def oddities(self) -> None:
+        wave = self.fit.wave
+        if wave.dropped:
+            places = [f"{x_m:.4g}" for x_m in np.unique(wave.fit.seen.x_m)[list(wave.dropped)]]
+            self.notes.append(f"Left out as far off the curve: the stops at {name_list(places)} m.")
+        if wave.contrasts.own_pattern > 0.5 and (own_db := wave.contrasts.own_db or 0) > 0.1:
+            self.notes.append(
+                f"The receivers differ from the model in a pattern of {own_db:.1f} dB rms. "
+                "An antenna's pattern or a wrong survey would do that, and bias the loss."
+            )
+        posterior = self.fit.for_loss.posterior
+        if self.fit.for_loss is wave and in_step(posterior.series.x_m, self.fit.periods_m):
+            self.notes.append(EVEN_STOPS)
+            self.steps.append("Add 8 or more stops at uneven places.")
+        spread = posterior.series.first_neighbours
+        residual_db = posterior.residual_db[spread]
+        pattern_sds = serial_correlation(residual_db)[0] * math.sqrt(len(spread))
+        if pattern_sds > 3 and residual_db.std() > 0.1:
+            self.notes.append(
+                f"The levels wander about the fit by {residual_db.std():.1f} dB rms, so the "
+                "intervals are too narrow. A joint, a bend or a changing gap would do that."
+            )
+
+    def reflection(self) -> None:
+        posterior = self.fit.wave.posterior
+        series, residual_db = posterior.series, posterior.residual_db
+        beyond_m = self.length_m - series.x_m[-1]
+        if self.rises:
+            return
+        if not posterior.has_ripple:
+            if not in_step(series.x_m, self.fit.periods_m):
+                self.values["reflection_at_least_db"] = self.weakest_excluded_db()
+            return
+        self.state("ripple_depth", "_db", Estimate.of(depth_db(posterior.echo)))
+        self.values["ripple_depth_at_m"] = series.x_m[-1]
+        down_db = -FIELD_DB * np.log(posterior.echo) - 2 * posterior.draws[:, LOSS] * beyond_m
+        # Without the loss, the echo cannot be carried far.
+        vague_db = _VAGUE_REFLECTION_DB / (1 if "loss_db_per_m" in self.values else 3)
+        if (reflection := Estimate.of(down_db)).sd > vague_db:
+            self.notes.append(
+                f"The reflection is known only to ±{1.96 * reflection.sd:.0f} dB, so none is given."
+            )
+            self.steps.append(self.scan_advice(None))
+            return
+        self.state("reflection", "_db", reflection)
+        if residual_db.std() > 0.4 * FIELD_DB * np.median(posterior.echo) / math.sqrt(2):
+            self.notes.append(
+                "The scatter is large beside the ripple. If errors in the positions cause it, "
+                "the reflection is stronger than it looks."
+            )
+
+    def weakest_excluded_db(self) -> float | None:
+        """The reflection whose ripple, blurred by rough positions, would be all the scatter."""
+        posterior, loss = self.fit.wave.posterior, self.fit.loss
+        x_m, residual_db = posterior.series.x_m, posterior.residual_db
+        power = (FIELD_DB * fading(loss.value + 1.96 * loss.sd, self.length_m - x_m)) ** 2 / 2
+        if not power.any():
+            return None
+        # Only the stops near the far end count, and the fitted line takes two of them.
+        count = power.sum() ** 2 / (power @ power)
+        seen_share = special.chdtri(max(count - 2, 1), 0.975) / count
+        ratio = power.sum() * seen_share / max(residual_db @ residual_db, 1e-6)
+        return 10 * math.log10(ratio) if ratio > 1 else None
+
+    def period(self, group: Estimate | None) -> None:
+        posterior, carrier_hz = self.fit.wave.posterior, self.fit.carrier_hz
+        if group:
+            self.state("group_index", "", group)
+        if period := posterior.period_m:
+            self.state("ripple_period", "_m", period)
+            if carrier_hz:
+                index = half_wavelength_m(carrier_hz, period.value)
+                self.state("effective_index", "", Estimate(index, index * period.sd / period.value))
+            else:
+                self.notes.append(
+                    f"With no carrier given, periods under {1e3 * self.fit.periods_m[0]:.2g} mm "
+                    "were not tried, and there is no effective index."
+                )
+                self.steps.append("Give --carrier-hz.")
+            return
+        self.notes.append(self.why_no_period())
+        if not carrier_hz:
+            self.steps.append("Give --carrier-hz, which rules out most periods.")
+        self.steps.append(self.scan_advice(group))
+
+    def why_no_period(self) -> str:
+        posterior = self.fit.wave.posterior
+        low_mm, high_mm = (1e3 * each for each in self.fit.periods_m)
+        if len(posterior.series.x_m) < LEAST_STOPS:
+            return f"Under {LEAST_STOPS} positions cannot show a ripple."
+        if not posterior.periodogram:
+            return "The stops span too much to try every period; give a part of them."
+        if posterior.has_ripple:
+            return (
+                "The levels ripple, but several periods fit them alike: stops more than half a "
+                "period apart alias it."
+            )
+        return (
+            f"No ripple with a period of {low_mm:.2g} to {high_mm:.3g} mm stands out. It may be "
+            "faint, or blurred by errors in the positions."
+        )
+
+    def scan_advice(self, group: Estimate | None) -> str:
+        step_m, carrier_hz = 0.0004, self.fit.carrier_hz
+        if carrier_hz:
+            step_m = half_wavelength_m(carrier_hz, group.value if group else _USUAL_INDEX) / 8
+        step_m = min(step_m, 0.6 * scan_step_m(self.fit.wave.posterior.series.x_m))
+        return f"Scan 40 steps of {1e3 * step_m:.2g} mm near the far end, and 40 near the middle."

@@ -1,0 +1,118 @@
+"""Every account of a series that the data leave open, each weighted by its evidence.
+
+Stops that are far apart fit many periods equally well, and one of those may look like a slope.
+Averaging over all of them, and over there being no ripple to follow, keeps the intervals honest
+without having to know the period.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from pinchlab._arrays import Floats, covariance_root
+from pinchlab.calibration.ripple.periods import Periodogram, scan_step_m
+from pinchlab.calibration.ripple.series import Noise, Series
+from pinchlab.calibration.ripple.trials import (
+    IMAGINARY,
+    LOSS,
+    PER_M,
+    REAL,
+    Trials,
+    residuals_db,
+)
+
+LEAST_STOPS = 8
+"""With fewer, some period always fits."""
+
+_DRAWS = 2000
+_SURE = 0.999
+_SAME_PERIOD = 0.1
+_CLOSE_RIVAL = 0.93
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """1.96 sds either side of the value make a 95% interval."""
+
+    value: float
+    sd: float
+
+    @classmethod
+    def of(cls, draws: Floats) -> "Estimate":
+        middle = float(np.median(draws))
+        return cls(middle, float(np.quantile(np.abs(draws - middle), 0.95)) / 1.96)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    series: Series
+    fits: Trials
+    weight: Floats
+    has_ripple: bool
+    """Whether the stops follow a wave, though perhaps only an alias of the true one."""
+    periodogram: Periodogram | None
+
+    @classmethod
+    def of(cls, series: Series, periods_m: tuple[float, float] | None) -> "Posterior":
+        """With no `periods_m` to search, a ripple is allowed for as noise."""
+        steady = Noise.steady(series)
+        smooth = Trials.without_ripple(series, steady[0]).values
+        loss, periodogram = float(smooth[0, LOSS]), None
+        noises = [*steady, Noise.of_blurred_ripple(series, loss)]
+        parts = [(Trials.without_ripple(series, n), np.ones(1) / len(noises)) for n in noises]
+        if periods_m and len(series.x_m) >= LEAST_STOPS:
+            periodogram = Periodogram.of(series, residuals_db(series, smooth)[0], loss, periods_m)
+        if periodogram and not periodogram.is_a_swell:
+            per_m, cells = periodogram.trials()
+            # As likely between 1 and 2 mm as between 10 and 20.
+            prior = cells / per_m / np.sum(1 / periodogram.per_m) / len(steady)
+            for noise in steady:
+                near = Trials.near(series, noise, smooth[0], per_m, periodogram.cell_per_m)
+                parts.append((near, prior))
+        columns = zip(*(vars(trials).values() for trials, _ in parts), strict=True)
+        fits = Trials(*map(np.concatenate, columns))
+        log_prior = np.log(np.concatenate([prior for _, prior in parts]))
+        weight = special.softmax(fits.log_evidence + log_prior)
+        return cls(series, fits, weight, bool(weight[len(noises) :].sum() > _SURE), periodogram)
+
+    @property
+    def best(self) -> Floats:
+        """A wave that may be chance is left out: the first fit is the plain one."""
+        return np.asarray(self.fits.values[self.weight.argmax() if self.has_ripple else 0])
+
+    @property
+    def residual_db(self) -> Floats:
+        return np.asarray(residuals_db(self.series, self.best[None])[0])
+
+    @cached_property
+    def draws(self) -> Floats:
+        """(draw, value). They come in opposite pairs, so that a lone fit is their median."""
+        rng = np.random.default_rng(0)
+        which = np.searchsorted(np.cumsum(self.weight), (np.arange(_DRAWS) + 0.5) / _DRAWS)
+        used, index = np.unique(which, return_inverse=True)
+        roots, spare = covariance_root(self.fits.covariance[used])[index], self.fits.spare[which]
+        steps = (roots @ rng.standard_normal((*roots.shape[:2], 1)))[:, :, 0]
+        steps *= np.sqrt(spare / rng.chisquare(spare))[:, None]
+        return np.concatenate([self.fits.values[which] + steps, self.fits.values[which] - steps])
+
+    @property
+    def echo(self) -> Floats:
+        """Draws of the echo's size at the last stop."""
+        return np.hypot(self.draws[:, REAL], self.draws[:, IMAGINARY]).clip(1e-6, 0.999)
+
+    @cached_property
+    def period_m(self) -> Estimate | None:
+        """None unless every other period is ruled out."""
+        if not (self.periodogram and self.has_ripple):
+            return None
+        period_m = 1 / self.best[PER_M]
+        if self.weight @ (np.abs(self.fits.values[:, PER_M] * period_m - 1) < _SAME_PERIOD) < _SURE:
+            return None
+        # Without a scan, a near tie is settled by the last digits of the positions.
+        scanned = scan_step_m(self.series.x_m) < period_m / 2
+        if not scanned and self.periodogram.rival_share(period_m, _SAME_PERIOD) > _CLOSE_RIVAL:
+            return None
+        per_m = Estimate.of(self.draws[:, PER_M])
+        return Estimate(1 / per_m.value, per_m.sd / per_m.value**2)

@@ -1,0 +1,89 @@
+"""One level a stop, as a probe that rides with the pinch would read it, and its likely noises."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.ripple.wave import fading
+
+_NEIGHBOURHOOD_M = 0.03
+_LOCAL_VARIANCES = (1.0, 8.0, 60.0)
+_STEADY_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """level_db = -loss x + ripple + `doubts` times standard normal numbers + noise.
+
+    `doubts` is (stop, number): the unknown gain, and for fixed receivers their unknown places.
+    """
+
+    x_m: Floats
+    level_db: Floats
+    doubts: Floats
+    least_noise_db: float
+
+    @property
+    def span_m(self) -> float:
+        return float(self.x_m[-1] - self.x_m[0])
+
+    @cached_property
+    def from_middle_m(self) -> Floats:
+        return np.asarray(self.x_m - (self.x_m[0] + self.x_m[-1]) / 2)
+
+    @cached_property
+    def from_last_m(self) -> Floats:
+        return np.asarray(self.x_m[-1] - self.x_m)
+
+    @cached_property
+    def first_neighbours(self) -> list[int]:
+        """The first stop of each group that is close enough to share its multipath."""
+        firsts, x_m = [0], self.x_m
+        while (after := np.searchsorted(x_m, x_m[firsts[-1]] + _NEIGHBOURHOOD_M)) < len(x_m):
+            firsts.append(int(after))
+        return firsts
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """The shape of a series' noise. Its size is left to the fit."""
+
+    sd: Floats
+    firsts: list[int]
+    local_variance: float = 0.0
+    """Of the part that a group of neighbouring stops shares."""
+
+    @classmethod
+    def steady(cls, series: Series) -> list["Noise"]:
+        """White first. The stops of a fine scan may also all be off by one amount."""
+        firsts, ones = series.first_neighbours, np.ones_like(series.x_m)
+        grouped = 4 <= len(firsts) <= len(ones) - 4
+        return [cls(ones, firsts, each) for each in (0.0, *_LOCAL_VARIANCES * grouped)]
+
+    @classmethod
+    def of_blurred_ripple(cls, series: Series, loss_db_per_m: float) -> "Noise":
+        """Where positions are too rough to follow it, a ripple is noise that grows to the end."""
+        power = fading(loss_db_per_m, series.from_last_m) ** 2
+        variance = _STEADY_SHARE + (1 - _STEADY_SHARE) * power / power.mean()
+        return cls(np.sqrt(variance), series.first_neighbours)
+
+    def whiten(self, values: Floats) -> Floats:
+        """The stops run along the last axis."""
+        values = values / self.sd
+        if not self.local_variance:
+            return values
+        sizes = self._sizes
+        shrink = (1 - 1 / np.sqrt(1 + sizes * self.local_variance)) / sizes
+        shared = np.add.reduceat(values, self.firsts, axis=-1) * shrink
+        return np.asarray(values - np.repeat(shared, sizes, axis=-1))
+
+    @property
+    def log_size(self) -> float:
+        """Half the logarithm of its covariance's determinant."""
+        return float(np.log(self.sd).sum() + np.log1p(self._sizes * self.local_variance).sum() / 2)
+
+    @property
+    def _sizes(self) -> np.typing.NDArray[np.intp]:
+        return np.diff(self.firsts, append=len(self.sd))

@@ -1,0 +1,99 @@
+"""`pinchlab guide`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pinchlab._errors import InputError
+from pinchlab._words import name_list
+from pinchlab.controller.cli.measurement_options import (
+    FILES_HELP,
+    ColumnOption,
+    FrequencyOption,
+    LevelOption,
+    ParameterOption,
+    check_outputs,
+    read_given,
+    read_surveyed,
+)
+from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, table_of, warn
+
+if TYPE_CHECKING:
+    from pinchlab.calibration.guide.result import Guide
+
+commands = typer.Typer()
+
+
+@commands.command()
+def guide(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help=FILES_HELP)],
+    length_m: Annotated[float, typer.Option(help="From the feed to the guide's far end.")],
+    fixed: Annotated[
+        bool, typer.Option("--fixed", help="The receivers stood still, and did not ride along.")
+    ] = False,
+    geometry: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Their u_m and r_m; implies --fixed.")
+    ] = None,
+    carrier_hz: Annotated[
+        float | None, typer.Option(help="The frequency of the levels, if the files do not say.")
+    ] = None,
+    column: ColumnOption = None,
+    level: LevelOption = None,
+    frequency_hz: FrequencyOption = None,
+    parameter: ParameterOption = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the fit as .png, .svg or .pdf.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure a guide's loss, standing wave and index, from a probe that rides with the pinch."""
+    from pinchlab.calibration.guide.findings import measure_guide
+
+    if not 1e-3 <= length_m <= 1e5:
+        raise InputError(f"--length-m must be from 0.001 to 1e5, not {length_m:g}")
+    if carrier_hz is not None and not 1e8 <= carrier_hz <= 1e13:
+        raise InputError(f"--carrier-hz must be from 1e8 to 1e13, not {carrier_hz:g}")
+    if plot:
+        from pinchlab.controller.reporting.figures.style import figure_format
+
+        figure_format(plot)
+    measured = read_given(files, column, level, frequency_hz, parameter)
+    check_outputs([plot], [*measured.files, geometry])
+    sweep = measured.sweep
+    places = read_surveyed(geometry, column, sweep, files) if geometry else {} if fixed else None
+    try:
+        found, fit = measure_guide(
+            sweep,
+            length_m,
+            traces=measured.traces,
+            band_hz=None if measured.frequency_hz else measured.band_hz,
+            geometry=places,
+            carrier_hz=measured.frequency_hz or carrier_hz or frequency_hz,
+        )
+    except InputError as error:
+        raise InputError(f"{name_list([*map(str, files)])}: {error}") from error
+    if plot:
+        from pinchlab.controller.reporting.figures.guide import draw_guide
+        from pinchlab.controller.reporting.figures.style import save_figure
+
+        save_figure(draw_guide(found, fit), plot)
+    for note in found.notes:
+        warn(note)
+    if as_json:
+        print_json(found)
+    else:
+        _show(found)
+
+
+def _show(found: "Guide") -> None:
+    from pinchlab.calibration.guide.words import in_words
+
+    how = "a probe that rode with the pinch" if found.receivers == "riding" else "fixed receivers"
+    stdout.print(f"{found.positions} positions, read as those of {how}.\n")
+    table = table_of("", "with its 95% interval")
+    for row in in_words(found).items():
+        table.add_row(*row)
+    stdout.print(table, soft_wrap=False)
+    if found.next_steps:
+        stdout.print("\nTo learn more:", *(f"- {step}" for step in found.next_steps), sep="\n")
