@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import pinchlab
-from tests.support import ROOT, run_cli, run_json
+from tests.support import ROOT, run_cli
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 LISTED = [
@@ -30,17 +30,28 @@ class Finder(PathFinder):
 sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 """
 A_RIG_TEST = """
+import json
+
 import pytest
-from tests.support import run_json
+from typer.testing import CliRunner
+
+from pinchlab.controller.cli.main import build_app
+
+def run_json(*arguments):
+    done = CliRunner().invoke(build_app(), [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
 
 @pytest.mark.mock_rig(preset="bench")
 def test_the_commands(mock_rig):
+    findings = run_json("doctor")["findings"]
+    assert [each["level"] for each in findings if each["subject"] == "torch"] == ["warning"]
     rig = "--rig", mock_rig.rig_file
     assert run_json("doctor", *rig)["ok"]
     assert run_json("carriage", "move", 1.5, *rig)["x_m"] == pytest.approx(1.5, abs=1e-3)
     tone = "--sample-rate-hz", 1e6, "--tone-hz", 100e3
     assert run_json("snr", mock_rig.radios["sdr1"], *tone)["status"] == "ok"
-    assert run_json("sweep", *rig, "--stops", 6, "--out", "swept")["stops"] == 6
+    assert run_json("sweep", *rig, "--stops", 5, "--out", "swept")["stops"] == 5
     assert len(run_json("calibrate", "swept/sweep.csv")["clients"]) == 3
     assert 0 <= run_json("optimize", "--calibration", "swept/calibration.json")["x_m"] <= 2
 """
@@ -74,10 +85,8 @@ def test_the_list_without_torch_is_the_project_s_own_and_pulls_in_no_torch():
 
 
 def test_the_rig_s_commands_and_the_fixture_work_without_torch(no_torch, tmp_path):
-    findings = run_json("doctor")["findings"]
-    assert [each["level"] for each in findings if each["subject"] == "torch"] == ["warning"]
     (tmp_path / "test_rig.py").write_text(A_RIG_TEST)
-    command = [sys.executable, "-m", "pytest", "-q", "-o", f"pythonpath={ROOT}", "test_rig.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "test_rig.py"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout + done.stderr
 
