@@ -20,10 +20,19 @@ def report(
         Path | None,
         typer.Option(metavar="FILE", help="The .html file to write; needed to compare runs."),
     ] = None,
+    figures: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Also save each figure there as PDF and PNG, with its data as CSV.",
+        ),
+    ] = None,
 ) -> None:
     """Write a run's report again, or compare several runs."""
     if out is None and len(folders) > 1:
-        raise InputError("to compare runs, name the page to write: --out comparison.html")
+        if figures is None:
+            raise InputError("to compare runs, name the page to write: --out comparison.html")
+        out = figures / "comparison.html"
     if out is not None and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out}: the report is a page, so its name must end in .html")
 
@@ -31,6 +40,6 @@ def report(
     from pinchlab.controller.reporting.report import write_report
 
     if out is not None and len(folders) > 1:
-        stdout.print(str(write_comparison(folders, out)))
+        stdout.print(str(write_comparison(folders, out, figures)))
     else:
-        stdout.print(str(write_report(folders[0], out)))
+        stdout.print(str(write_report(folders[0], out, figures)))

@@ -8,6 +8,7 @@ from pinchlab._words import change, count, metres, name_list, seconds, sentence,
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.reporting.account import Account, doubts_position
+from pinchlab.controller.reporting.pace import Round
 from pinchlab.controller.reporting.provenance import plan_notes
 
 _VERDICTS = {
@@ -54,23 +55,35 @@ def _with_count(text: str, warnings: Counter[str]) -> str:
 def _about_changes(account: Account) -> Iterator[str]:
     if not (decisions := account.decisions):
         return
-    first, rounds = decisions[0], account.rounds
+    first = decisions[0]
     step = "arrival" if account.asynchronous else "round"
     text = f"The rig changed during training. By {step} {first['step']:,}, {first['trigger']}."
     if later := sum(each["action"] != "move" for each in decisions[1:]):
         text += f" {count(later, 'more change')} followed."
-    if began := next((index for index, each in enumerate(rounds) if each.overtaken), 0):
-        before_s, since_s = (
-            fmean(each.taken_s for each in part) for part in (rounds[:began], rounds[began:])
-        )
-        text += (
-            f" From round {rounds[began].number:,} on, a round took {seconds(since_s)} on average, "
-            f"{times(since_s / before_s)} the {seconds(before_s)} before."
-        )
+    text += _slowdown(account.rounds)
     moves = [each for each in decisions if each["action"] == "move"]
     if moves:
         text += f" The antenna moved to {metres(moves[-1]['x_m'])} at {step} {moves[-1]['step']:,}."
     yield text if moves or account.travel_m else f"{text} The antenna stayed."
+
+
+def _slowdown(rounds: list[Round]) -> str:
+    """From the first round that the change threw off, or else from when it was noticed."""
+    suspects = [index for index, each in enumerate(rounds) if each.overtaken]
+    if not suspects:
+        return ""
+    noticed = next((i for i in range(suspects[0], len(rounds)) if not rounds[i].overtaken), None)
+    began = next((index for index in suspects if rounds[index].missed), noticed)
+    if began is None:
+        return ""
+    since_s = fmean(each.taken_s for each in rounds[began:])
+    before_s = fmean(each.taken_s for each in rounds[:began]) if began else rounds[0].predicted_s
+    if not before_s:
+        return ""
+    return (
+        f" From round {rounds[began].number:,} on, a round took {seconds(since_s)} on average, "
+        f"{times(since_s / before_s)} the {seconds(before_s)} {'before' if began else 'predicted'}."
+    )
 
 
 def _about_pace(account: Account) -> Iterator[str]:

@@ -18,9 +18,11 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
-from pinchlab.controller.records.folder import CALIBRATION, PLAN, revision_path
+from pinchlab.controller.records.folder import CALIBRATION, PLAN, SWEEP, revision_path
 from pinchlab.controller.records.run import Run
 from pinchlab.controller.reporting.account import Account
+from pinchlab.controller.reporting.figures.labels import short_names
+from pinchlab.controller.reporting.influence import Influence, label_influence
 from pinchlab.controller.reporting.provenance import emulation
 from pinchlab.controller.reporting.story import Story
 from pinchlab.controller.reporting.tables import straggler
@@ -28,15 +30,36 @@ from pinchlab.controller.settings.goal import Goal
 
 T = TypeVar("T")
 
+_SWEEPS = ("sweep", "spot_check")
+
+
+def _last_sweep_seq(run: Run) -> int:
+    return max((each["seq"] for each in run.table("stage") if each["name"] in _SWEEPS), default=-1)
+
 
 def _superseded_fit(run: Run) -> Path | None:
     """The revision that was fitted to the last sweep, if training has since shifted it."""
-    sweeps = [stage for stage in run.table("stage") if stage["name"] in ("sweep", "spot_check")]
-    began = sweeps[-1]["seq"] if sweeps else -1
+    began = _last_sweep_seq(run)
     revisions = [event["revision"] for event in run.table("calibration") if event["seq"] > began]
     if len(set(revisions)) < 2:
         return None
     return revision_path(run.folder / CALIBRATION, revisions[0])
+
+
+def _cut_short(run: Run, sweep: Sweep) -> str:
+    """A file that lost its end still reads as a sweep, but the log has every stop too."""
+    path, began = run.folder / SWEEP, _last_sweep_seq(run)
+    logged = [
+        {(reading["x_m"], name) for name in reading["snr_db"]}
+        for reading in run.table("reading")
+        if reading["seq"] > began and reading["purpose"] in _SWEEPS
+    ]
+    # A stop is logged just before the file is saved.
+    expected = len(set().union(*logged[: -1 if run.manifest.outcome == "running" else None]))
+    found = len(set(zip(sweep.x_m.tolist(), sweep.client.tolist(), strict=True)))
+    if found < expected:
+        return f"{path} is cut short: it has {found:,} of the {expected:,} readings in the log"
+    return "" if path.read_bytes().endswith(b"\n") else f"{path} is cut short in its last line"
 
 
 @dataclass(frozen=True)
@@ -47,25 +70,27 @@ class Evidence:
     """The one that was fitted to the sweep."""
     shifted_since: bool
     sweep: Sweep | None
-    unreadable: list[str]
-    """Why a file that exists was left out."""
+    damage: list[str]
+    """What is wrong with the folder's files."""
 
     @classmethod
     def of(cls, run: Run) -> "Evidence":
-        unreadable = []
+        damage = []
 
         def attempt(load: Callable[[], T]) -> T | None:
             try:
                 return load()
             except InputError as error:
-                unreadable.append(str(error))
+                damage.append(sentence(f"Left out of this report: {error}"))
                 return None
 
         path = run.folder / PLAN
         plan = attempt(lambda: Plan.load(path)) if path.exists() else None
         swept = _superseded_fit(run)
         calibration = attempt(lambda: Calibration.load(swept) if swept else run.calibration)
-        return cls(run, plan, calibration, bool(swept), attempt(lambda: run.sweep), unreadable)
+        if (sweep := attempt(lambda: run.sweep)) and (cut := _cut_short(run, sweep)):
+            damage.append(f"{cut}, so the channel's figure may lack some.")
+        return cls(run, plan, calibration, bool(swept), sweep, damage)
 
     @property
     def policy(self) -> str | None:
@@ -84,10 +109,6 @@ class Evidence:
     @property
     def cautions(self) -> list[str]:
         return [*self.damage, *self.story.cautions]
-
-    @property
-    def damage(self) -> list[str]:
-        return [sentence(f"Left out of this report: {cause}") for cause in self.unreadable]
 
     @property
     def parked_plan(self) -> Plan | None:
@@ -124,6 +145,11 @@ class Evidence:
     @cached_property
     def arrivals(self) -> list[Event]:
         return self.run.table("arrival")
+
+    @cached_property
+    def uploads(self) -> list[Event]:
+        """The arrivals whose bytes and time in the air were recorded."""
+        return [each for each in self.arrivals if "air_s" in each and "bytes" in each]
 
     @cached_property
     def radio_uploads(self) -> list[Event]:
@@ -165,12 +191,11 @@ class Evidence:
         return {join["client"]: np.array(join["label_counts"]) for join in self.run.table("join")}
 
     @cached_property
-    def label_influence(self) -> Floats | None:
-        """Each label's share of that weight: a client's is split as its samples are."""
-        counts = self.label_counts
-        parts = [
-            share * counts[name] / max(counts[name].sum(), 1)
-            for name, share in self.weight_shares.items()
-            if name in counts
-        ]
-        return np.sum(parts, axis=0) if parts else None
+    def influence(self) -> Influence | None:
+        replaces = self.run.manifest.strategy in ("fedfa", "fedraw")
+        return label_influence(self.run.table("aggregate"), self.label_counts, replaces)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """Each client's name on an axis."""
+        return short_names(self.run.manifest.links)

@@ -13,8 +13,8 @@ from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.pace import Replay
 
-_FIXED_Q = {"centre": "uniform q", "centre_data": "q = p"}
-_SAME_PLACE_M = 1e-3
+_FIXED_Q = {"centre": "even draws", "centre_data": "draws by data size"}
+SAME_PLACE_M = 1e-3
 _A_PREDICTION = "This is a prediction, not a comparison of trained runs."
 
 
@@ -55,7 +55,7 @@ def at_the_centre(account: Account, plan: Plan | None) -> bool:
         return False
     if plan.following and plan.following.follows:
         return False
-    return all(abs(x_m - centre.x_m) < _SAME_PLACE_M for x_m in account.parked_m or [plan.x_m])
+    return all(abs(x_m - centre.x_m) < SAME_PLACE_M for x_m in account.parked_m or [plan.x_m])
 
 
 def _doubt(account: Account, replay: Replay | None) -> Claim | None:
@@ -121,7 +121,7 @@ def _convergence(plan: Plan) -> Iterator[Claim]:
         least = min(factors, key=factors.__getitem__)
         against = name_list([f"{times(f)} as fast as with {q}" for q, f in factors.items()])
         text = (
-            f"By a bound on the rounds needed, the plan's q converges {against}. "
+            f"By a bound on the rounds needed, the plan's draws converge {against}. "
             "This is a prediction, which the run does not test."
         )
         yield Claim("Convergence, predicted", times(factors[least]), f"against {least}", text)
@@ -141,8 +141,8 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
             if name in plan.baselines
         )
         text = (
-            f"By the model, the least-served label gets {percent(influence)} of the aggregation "
-            f"weight, bursts aside, against {against}. {_A_PREDICTION}"
+            f"By the model, the least-served label gets a lasting weight of {percent(influence)}, "
+            f"against {against}. {_A_PREDICTION}"
         )
         factor = times(influence * centre.objective)
         yield Claim("Least influence, predicted", factor, "against the centre", text)

@@ -10,6 +10,10 @@ TOLERATED_MISS = 0.1
 """How far rounds may be from their prediction, as a share of it, before the model is in doubt."""
 
 
+def _missed(taken_s: float, predicted_s: float) -> bool:
+    return abs(taken_s - predicted_s) > TOLERATED_MISS * predicted_s
+
+
 class Round(NamedTuple):
     seq: int
     number: int
@@ -30,6 +34,10 @@ class Round(NamedTuple):
         )
 
     @property
+    def missed(self) -> bool:
+        return _missed(self.taken_s, self.predicted_s or self.taken_s)
+
+    @property
     def tests_the_model(self) -> bool:
         """One that did not wait for its slowest client does not."""
         return bool(self.predicted_s) and not (self.dropped or self.overtaken)
@@ -47,7 +55,7 @@ class Pace(NamedTuple):
 
     @property
     def missed(self) -> bool:
-        return abs(self.taken_s - self.predicted_s) > TOLERATED_MISS * self.predicted_s
+        return _missed(self.taken_s, self.predicted_s)
 
 
 class Replay(NamedTuple):
@@ -75,7 +83,7 @@ class Replay(NamedTuple):
     @property
     def confirmed(self) -> bool:
         """Whether the model was right where it could be checked."""
-        return abs(self.taken_s / self.predicted_s - 1) <= TOLERATED_MISS
+        return not _missed(self.taken_s, self.predicted_s)
 
 
 def pace_of(rounds: Sequence[Round]) -> Pace | None:

@@ -1,19 +1,22 @@
 """The parts of a page, and their rendering as one file that needs nothing else."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from pinchlab._errors import InputError
-from pinchlab._files import write_atomically
+from pinchlab._errors import InputError, RunError
+from pinchlab._files import plain, write_atomically, write_rows
 from pinchlab._words import NOTHING
-from pinchlab.controller.reporting.figures.style import inline_svg
+from pinchlab.controller.records.folder import MANIFEST
+from pinchlab.controller.reporting.figures.style import inline_svg, save_pdf_and_png
 from pinchlab.controller.reporting.gain import Claim
 from pinchlab.controller.reporting.provenance import Badge
 
@@ -34,8 +37,17 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
+    name: str
+    """Also that of its files."""
+    draw: Callable[[], Figure]
+    caption: str
+    data: Callable[[], Sequence[Mapping[str, object]]]
+
+
+class Drawn(NamedTuple):
     svg: Markup
     caption: str
+    links: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,7 @@ class Section:
     lists: Sequence[tuple[str, Sequence[str]]] = ()
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
+    note: str = ""
     listings: Sequence[Point] = ()
 
 
@@ -82,22 +95,54 @@ class Page:
     subtitle: str
     sections: Sequence[Section]
     badges: Sequence[Badge] = ()
-    alarm: str = ""
+    lead: str = ""
+    alarms: Sequence[str] = ()
     tiles: Sequence[Sequence[Claim]] = ()
     """In rows."""
+    alerts: Sequence[str] = ()
 
-    def write(self, path: Path) -> Path:
-        html = _TEMPLATES.get_template("report.html").render(page=self)
+    def write(self, path: Path, figures: Path | None = None) -> Path:
+        """With a folder for `figures`, each is saved there too, and the page links to it."""
+        plots = [plot for section in self.sections for plot in section.plots]
+        if figures:
+            _check_folder(figures)
+        drawn = {p.name: _exported(p, figures, path) if figures else _drawn(p) for p in plots}
+        template = _TEMPLATES.get_template("report.html")
+        html = template.render(page=self, drawn=drawn, exported=bool(figures))
         # A folder's name need not be valid Unicode.
         write_atomically(path, html.encode(errors="replace"))
         return path
 
 
-def plot(name: str, draw: Callable[[], Figure], caption: str) -> Plot:
+def _drawn(plot: Plot) -> Drawn:
     try:
-        return Plot(Markup(inline_svg(draw(), name, caption)), caption)
+        return Drawn(Markup(inline_svg(plot.draw(), plot.name, plot.caption)), plot.caption)
     except Exception as error:  # A night's report is worth more than any one of its plots.
-        return Plot(Markup(), f"This plot could not be drawn: {error!r}")
+        return Drawn(Markup(), f"This plot could not be drawn: {error!r}")
+
+
+def _check_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--figures {folder}: that is a file, not a folder")
+    if (folder / MANIFEST).exists():
+        raise InputError(
+            f"--figures {folder}: that is a run's folder, whose own tables would be overwritten; "
+            f"name another, such as {folder / 'figures'}"
+        )
+
+
+def _exported(plot: Plot, folder: Path, page: Path) -> Drawn:
+    try:
+        figure, rows = plot.draw(), plain(plot.data())
+        svg = inline_svg(figure, plot.name, plot.caption)
+    except Exception as error:
+        raise RunError(f"the figure {plot.name} could not be drawn: {error!r}") from error
+    save_pdf_and_png(figure, folder / plot.name)
+    write_rows(folder / f"{plot.name}.csv", rows)
+    stem = Path(os.path.relpath(folder.resolve() / plot.name, page.parent.resolve()))
+    address = quote(os.fsencode(stem.as_posix()))
+    links = {kind: f"{address}.{kind.lower()}" for kind in ("PDF", "PNG", "CSV")}
+    return Drawn(Markup(svg), plot.caption, links)
 
 
 @contextmanager

@@ -4,47 +4,75 @@ from pathlib import Path
 
 import yaml
 
+from pinchlab._files import plain
 from pinchlab._words import count, distance, number
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
-from pinchlab.controller.reporting import report_tables
-from pinchlab.controller.reporting.answer import answer
-from pinchlab.controller.reporting.assumptions import assumptions
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.figures import run as figures
+from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
+from pinchlab.controller.reporting.figures.influence import draw_arrivals, draw_influence
 from pinchlab.controller.reporting.figures.plan import draw_plan
+from pinchlab.controller.reporting.figures.run import draw_learning, draw_readings, draw_rounds
 from pinchlab.controller.reporting.figures.track import draw_track
+from pinchlab.controller.reporting.gain import at_the_centre
 from pinchlab.controller.reporting.page import (
     MOST_ROWS,
     Page,
+    Plot,
     Point,
     Section,
     naming_missing_keys,
-    plot,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges
-from pinchlab.controller.reporting.radio import radio_section
+from pinchlab.controller.reporting.sections import tables
+from pinchlab.controller.reporting.sections.answer import answer
+from pinchlab.controller.reporting.sections.assumptions import assumptions
+from pinchlab.controller.reporting.sections.terms import terms
+from pinchlab.controller.reporting.sections.uplink import queue_section, radio_section
+from pinchlab.controller.reporting.story import Story
+
+_MOST_ALERTS = 4
 
 
-def write_report(folder: Path | str, out: Path | None = None) -> Path:
+def write_report(folder: Path | str, out: Path | None = None, figures: Path | None = None) -> Path:
     """Report on a run, however far it got. The page goes into the folder unless `out` is given."""
     run = load_run(folder)
-    manifest, evidence = run.manifest, Evidence.of(run)
-    parts = (
-        *(_answer, _trust, _track, _channel, radio_section, _plan),
-        *(_learning, _rounds, _arrivals, _decisions, _record),
-    )
     with naming_missing_keys(run.folder):
-        page = Page(
-            title=run.folder.resolve().name,
-            subtitle=f"seed {manifest.seed} · started {manifest.created.replace('T', ' ')}",
-            badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
-            alarm="\n".join(filter(None, [evidence.story.ending, evidence.story.next_step])),
-            tiles=[evidence.story.results, evidence.story.gains],
-            sections=[section for part in parts if (section := part(evidence))],
-        )
-    return page.write(out or run.folder / REPORT)
+        page = _page(Evidence.of(run))
+    return page.write(out or run.folder / REPORT, figures)
+
+
+def _page(evidence: Evidence) -> Page:
+    manifest, story = evidence.run.manifest, evidence.story
+    parts = (
+        *(_answer, _trust, terms, _learning, _rounds, _arrivals, _decisions),
+        *(_track, queue_section, radio_section, _channel, _plan, _record),
+    )
+    alerts = [*story.alerts, *evidence.damage]
+    if alerts[_MOST_ALERTS:]:
+        alerts[_MOST_ALERTS - 1 :] = ["More are listed under “What not to trust”."]
+    return Page(
+        title=evidence.run.folder.resolve().name,
+        subtitle=f"seed {manifest.seed} · started {manifest.created.replace('T', ' ')}",
+        badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
+        lead=f"{story.subject.text} {story.subject.rare}".strip(),
+        alarms=_alarms(story),
+        alerts=alerts,
+        tiles=[story.results, story.gains],
+        sections=[section for part in parts if (section := part(evidence))],
+    )
+
+
+def _alarms(story: Story) -> list[str]:
+    if not story.ending:
+        return []
+    stopped = "If it was killed: " * (story.manifest.outcome == "running")
+    return [
+        story.ending,
+        "This report covers only what was done by then.",
+        stopped + story.next_step,
+    ]
 
 
 def _answer(evidence: Evidence) -> Section:
@@ -71,7 +99,7 @@ def _track(evidence: Evidence) -> Section | None:
         "A bar is an upload's time in the air, at its client's place along the guide. "
         "The track is drawn from where and when each move began and ended."
     )
-    plots = [plot("track", lambda: draw_track(evidence), caption)]
+    plots = [Plot("track", lambda: draw_track(evidence), caption, lambda: data.track(evidence))]
     return Section("The antenna's track", text=f"{text}.", plots=plots)
 
 
@@ -81,9 +109,8 @@ def _channel(evidence: Evidence) -> Section | None:
         if not sweep:
             return None
         caption = "The readings so far, a line for each client. Nothing has been fitted."
-        return Section(
-            "The channel", plots=[plot("sweep", lambda: figures.draw_readings(sweep), caption)]
-        )
+        plot = Plot("readings", lambda: draw_readings(sweep), caption, lambda: data.readings(sweep))
+        return Section("The channel", plots=[plot])
     clients = count(len(calibration.clients), "client")
     text = f"The {calibration.model} model was fitted to {clients}."
     if calibration.loss_sd_db_per_m is not None:
@@ -97,24 +124,28 @@ def _channel(evidence: Evidence) -> Section | None:
     caption = "Measured and fitted SNR along the guide."
     if evidence.shifted_since:
         text += " This is the fit to the sweep. Later plans add the changes found in training."
-    return Section(
-        "The channel",
-        text=text,
-        plots=[plot("fit", lambda: draw_calibration(calibration, sweep), caption)],
-        tables=[report_tables.fits(calibration)],
+    plot = Plot(
+        "channel",
+        lambda: draw_calibration(calibration, sweep),
+        caption,
+        lambda: data.channel(calibration, sweep),
     )
+    return Section("The channel", text=text, plots=[plot], tables=[tables.fits(calibration)])
 
 
 def _plan(evidence: Evidence) -> Section | None:
     if not (plan := evidence.plan):
         return None
     caption = (
-        "The model's view. A label's lasting weight counts no aggregation for over an even share."
+        "By the model: each client's time and the least influence along the guide, and each "
+        "label's weight where the antenna parked."
         if evidence.asynchronous
-        else "The model's view: latencies and J along the guide, and the sampling q."
+        else "By the model: each client's time and J along the guide, and who is drawn."
     )
     revisions = len({event["revision"] for event in evidence.run.table("plan")})
     remarks = [f"This is the last of {revisions} plans."] * (revisions > 1)
+    if baseline := at_the_centre(evidence.account, plan):
+        remarks.append("The antenna stood at the centre, so the table gives no gains.")
     if evidence.policy:
         remarks.append(f"This is what {evidence.policy} was offered, and not what it chose.")
     elif not evidence.parked_plan:
@@ -122,8 +153,8 @@ def _plan(evidence: Evidence) -> Section | None:
     return Section(
         "The plan",
         text=" ".join(remarks),
-        plots=[plot("plan", lambda: draw_plan(plan), caption)],
-        tables=[report_tables.baselines(plan), report_tables.clients(evidence)],
+        plots=[Plot("plan", lambda: draw_plan(plan), caption, lambda: data.plan(plan))],
+        tables=[tables.baselines(plan, not baseline), tables.clients(evidence)],
     )
 
 
@@ -132,44 +163,61 @@ def _learning(evidence: Evidence) -> Section | None:
         return None
     title = evidence.goal.title
     caption = f"{title} against the time spent training and moving. Tests are not counted in it."
-    return Section(
-        title,
-        plots=[plot("accuracy", lambda: figures.draw_learning(evidence), caption)],
-        tables=[report_tables.metrics(evidence)],
+    plot = Plot(
+        "learning", lambda: draw_learning(evidence), caption, lambda: data.learning(evidence.tests)
     )
+    return Section(title, plots=[plot], tables=[tables.metrics(evidence)])
 
 
 def _rounds(evidence: Evidence) -> Section | None:
     if not evidence.rounds:
         return None
     caption = "A round lasts until its last client, the straggler, has answered."
-    return Section(
-        "Rounds and stragglers",
-        plots=[plot("rounds", lambda: figures.draw_rounds(evidence), caption)],
-    )
+    if not all(each.tests_the_model for each in evidence.account.rounds):
+        caption += (
+            " A disturbed round had a blocked or a dropped client, or came just before a change "
+            "was noticed. The model has no time for a client that is not heard."
+        )
+    plot = Plot("rounds", lambda: draw_rounds(evidence), caption, lambda: data.rounds(evidence))
+    return Section("Rounds and stragglers", plots=[plot])
 
 
 def _arrivals(evidence: Evidence) -> Section | None:
     if not (evidence.asynchronous and evidence.arrivals):
         return None
     caption = "When each client's updates arrived, and how much of the aggregation weight they got."
-    plots = [plot("arrivals", lambda: figures.draw_arrivals(evidence), caption)]
-    if (actual := evidence.label_influence) is not None:
-        predicted = evidence.parked_plan.label_influence if evidence.parked_plan else None
-        caption = "Each label's influence: a client's weight is split as its reported labels are."
-        plots.append(plot("influence", lambda: figures.draw_influence(actual, predicted), caption))
+    plots = [
+        Plot("arrivals", lambda: draw_arrivals(evidence), caption, lambda: data.arrivals(evidence))
+    ]
+    if evidence.influence:
+        caption = "Each label's weight: a client's is split as its reported labels are."
+        plots.append(
+            Plot(
+                "influence",
+                lambda: draw_influence(evidence),
+                caption,
+                lambda: data.influence(evidence),
+            )
+        )
     return Section("Arrivals and influence", plots=plots)
 
 
 def _decisions(evidence: Evidence) -> Section | None:
     if not (decisions := evidence.run.table("decision")):
         return None
-    return Section("Decisions during training", tables=[report_tables.decisions(decisions)])
+    return Section("Decisions during training", tables=[tables.decisions(decisions)])
 
 
 def _record(evidence: Evidence) -> Section:
     manifest = evidence.run.manifest
-    listings = {"Settings, with every default": manifest.settings, "Devices": manifest.devices}
+    settings = manifest.settings
+    if rare := manifest.rare_labels:
+        settings = settings | {"data": settings.get("data", {}) | {"rare_labels": list(rare)}}
+    listings = {
+        "What was trained": plain(manifest.trained),
+        "Settings, with every default": settings,
+        "Devices": manifest.devices,
+    }
     return Section(
         "Settings and versions",
         text=", ".join(f"{name} {version}" for name, version in manifest.versions.items()),

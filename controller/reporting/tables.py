@@ -1,7 +1,10 @@
 """accuracy.csv and rounds.csv: the event log in a form that a spreadsheet opens."""
 
+from pathlib import Path
+
 from pinchlab._files import csv_text, write_atomically
 from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import Run
 
 ACCURACY = "accuracy.csv"
@@ -20,6 +23,12 @@ def write_tables(run: Run) -> None:
     """Both files always exist, and have only a header if the run has no such event."""
     write_atomically(run.folder / ACCURACY, csv_text(_accuracy_rows(run.table("evaluate"))))
     write_atomically(run.folder / ROUNDS, csv_text(_round_rows(run.table("round"))))
+
+
+def withdraw_write_up(folder: Path) -> None:
+    """A run that goes on may be killed, and must not then have the report of its earlier end."""
+    for name in (REPORT, ACCURACY, ROUNDS):
+        (folder / name).unlink(missing_ok=True)
 
 
 def _accuracy_rows(tests: list[Event]) -> list[list[object]]:

@@ -1,20 +1,30 @@
 """A study's figures: learning curves with bands, and each score with its interval."""
 
+import math
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
 from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
+from pinchlab.controller.reporting.figures.labels import short_keys, short_names
 from pinchlab.controller.reporting.figures.style import (
     MUTED,
+    as_percent,
     client_colours,
+    legend_over,
     new_figure,
-    save_figure,
+    save_pdf_and_png,
 )
 from pinchlab.controller.settings.goal import SHARES
+from pinchlab.controller.studies.cells import Condition
 from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.statistics import TIME, Row, mean_curve, values_of
 
@@ -27,6 +37,11 @@ SHOWN = {
 _MOST_CONDITIONS = 60
 _MOST_CURVES = 12
 _MOST_SCORES = 5
+_LONGEST_PART = 28
+_MOST_TICKS = 8
+_WIDE = 20
+_MARKERS = "osDvPX*"
+_MISSED: dict[str, Any] = {"marker": "^", "markersize": 11, "fillstyle": "none", "linestyle": ""}
 
 
 def shown_scores(findings: Findings) -> dict[str, str]:
@@ -40,8 +55,7 @@ def shown_scores(findings: Findings) -> dict[str, str]:
 
 def save_both(figure: Figure, stem: Path, caption: str) -> None:
     figure.supxlabel(caption, fontsize="small", color=MUTED)
-    for suffix in (".pdf", ".png"):
-        save_figure(figure, stem.with_name(stem.name + suffix))
+    save_pdf_and_png(figure, stem)
 
 
 def write_figures(findings: Findings, folder: Path) -> None:
@@ -53,7 +67,7 @@ def write_figures(findings: Findings, folder: Path) -> None:
 
 
 def draw_curves(findings: Findings) -> Figure:
-    figure, axes = new_figure(width_in=7.5, height_in=4)
+    figure, axes = new_figure(height_in=3.6)
     runs = [(c, list(seeds.values())) for c, seeds in findings.completed.items() if seeds]
     shown = runs[:_MOST_CURVES]
     metric, lines = findings.main_metrics[0], []
@@ -64,17 +78,24 @@ def draw_curves(findings: Findings) -> Figure:
         mean, low, high = np.array([(p.mean, p.low, p.high) for p in points], float).T
         axes.fill_between(time_s, *_possible(metric, [low, high]), color=colour, alpha=0.15, lw=0)
         lines += axes.plot(time_s, mean, color=colour)
-    title = f"the first {len(shown)} of {len(runs)}" if len(runs) > len(shown) else None
-    corner = "upper right" if findings.cells[0].settings.goal.lower_is_better else "lower right"
-    axes.legend(lines, [condition.label for condition, _ in shown], title=title, loc=corner)
-    axes.set(xlabel="training time (s)", ylabel=f"test {metric}")
+    if len(runs) > len(shown):
+        axes.set_title(f"the first {len(shown)} of {len(runs)} conditions", loc="left", fontsize=9)
+    legend_over(figure, lines, _labels([condition for condition, _ in shown]))
+    axes.set(xlabel="training time (s)", ylabel=f"test {SHOWN.get(metric, metric)}")
+    if metric in SHARES:
+        as_percent(axes.yaxis)
     return figure
 
 
 def draw_scores(findings: Findings) -> Figure:
-    metrics = shown_scores(findings)
-    conditions = list(findings.completed)[:_MOST_CONDITIONS]
-    width_in, height_in = 3 + 2.6 * len(metrics), 1.4 + 0.32 * len(conditions)
+    """Against the grid, if that is numeric, and otherwise a row for each condition."""
+    conditions = list(findings.completed)
+    if key := _numeric_key(conditions):
+        return _draw_against(findings, key)
+    metrics, every, conditions = shown_scores(findings), conditions, conditions[:_MOST_CONDITIONS]
+    labels = [textwrap.fill(label, 40) for label in _labels(conditions)]
+    row_in = 0.16 + 0.16 * max(label.count("\n") + 1 for label in labels)
+    width_in, height_in = 3 + 2.6 * len(metrics), 1.4 + row_in * len(conditions)
     figure, _ = new_figure(1, len(metrics), width_in=width_in, height_in=height_in, sharey=True)
     variants = list(dict.fromkeys(condition.variant for condition in conditions))
     colours = dict(zip(variants, client_colours(len(variants)), strict=True))
@@ -86,9 +107,100 @@ def draw_scores(findings: Findings) -> Figure:
                 axes.plot(seeds, [place] * len(seeds), "|", color=colour, alpha=0.5)
                 _draw_estimate(axes, row, place, colour)
         axes.set(xlabel=metrics[metric])
-    figure.axes[0].set_yticks(range(len(conditions)), [each.label for each in conditions])
+        if metric in SHARES:
+            as_percent(axes.xaxis)
+    figure.axes[0].set_yticks(range(len(conditions)), labels)
     figure.axes[0].set_ylim(len(conditions) - 0.4, -0.7)
+    if len(every) > len(conditions):
+        figure.suptitle(f"the first {len(conditions)} of {len(every)} conditions", fontsize=9)
     return figure
+
+
+def _labels(conditions: Sequence[Condition]) -> list[str]:
+    """Without the paths of the keys, and with long names cut but still told apart."""
+    keys = short_keys(key for key, _ in conditions[0].point)
+    parts = [(each.variant, *(value for _, value in each.point)) for each in conditions]
+    short = short_names((part for own in parts for part in own), _LONGEST_PART)
+    short |= {part: f"{float(part):,.12g}" for own in parts for part in own[1:] if _is_number(part)}
+    labels = [
+        [short[each.variant], *(f"{keys[key]} = {short[value]}" for key, value in each.point)]
+        for each in conditions
+    ]
+    return [", ".join(filter(None, label)) or "experiment" for label in labels]
+
+
+def _numeric_key(conditions: Sequence[Condition]) -> str | None:
+    """The grid's key with the most values, of those whose values are all numbers."""
+    values: dict[str, set[str]] = {}
+    for condition in conditions:
+        for key, value in condition.point:
+            values.setdefault(key, set()).add(value)
+    numeric = [key for key, own in values.items() if len(own) > 1 and all(map(_is_number, own))]
+    key = max(numeric, key=lambda key: len(values[key]), default="")
+    return key if key and len(conditions) <= _MOST_CURVES * len(values[key]) else None
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def _draw_against(findings: Findings, key: str) -> Figure:
+    """A line for each variant and each value of the grid's other keys."""
+    places = {each: float(dict(each.point)[key]) for each in findings.completed}
+    line_of = {
+        each: Condition(each.variant, tuple(pair for pair in each.point if pair[0] != key))
+        for each in places
+    }
+    lines, metrics = list(dict.fromkeys(line_of.values())), shown_scores(findings)
+    looks: list[dict[str, Any]] = [
+        {"color": colour, "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
+        for index, colour in enumerate(client_colours(len(lines)))
+    ]
+    columns = min(len(metrics), 2)
+    rows = math.ceil(len(metrics) / columns)
+    figure, _ = new_figure(rows, columns, height_in=0.4 + 2.7 * rows)
+    for axes, metric in zip(figure.axes, metrics, strict=False):
+        for line, look in zip(lines, looks, strict=True):
+            own = [r for r in findings.rows if r.metric == metric and line_of[r.condition] == line]
+            own.sort(key=lambda row: places[row.condition])
+            _draw_line(axes, [places[row.condition] for row in own], own, look)
+        _scale(axes, sorted(set(places.values())))
+        axes.set(xlabel=key, ylabel=metrics[metric])
+        if metric in SHARES:
+            as_percent(axes.yaxis)
+        elif axes.dataLim.ymax > _WIDE * axes.dataLim.ymin > 0:
+            axes.set_yscale("log")
+    for unused in figure.axes[len(metrics) :]:
+        unused.remove()
+    handles, labels = [Line2D([], [], **look) for look in looks], _labels(lines)
+    if any(row.missed for row in findings.rows):
+        handles.append(Line2D([], [], color=MUTED, **_MISSED))
+        labels.append("at least: some missed the target")
+    legend_over(figure, handles, labels)
+    return figure
+
+
+def _draw_line(axes: Axes, places: list[float], rows: list[Row], look: dict[str, Any]) -> None:
+    axes.plot(places, [row.estimate.mean for row in rows], **look)
+    for place, row in zip(places, rows, strict=True):
+        low, high = row.estimate.low, row.estimate.high
+        if low is not None and high is not None:
+            axes.vlines(place, *_possible(row.metric, [low, high]), color=look["color"], alpha=0.5)
+        if row.missed:
+            axes.plot(place, row.estimate.mean, color=look["color"], **_MISSED)
+
+
+def _scale(axes: Axes, places: list[float]) -> None:
+    if places[-1] > _WIDE * places[0] > 0:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    if len(places) <= _MOST_TICKS:
+        axes.set_xticks(places)
+    large = max(map(abs, places)) >= 10_000
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if large else "{x:g}")
 
 
 def _possible(metric: str, ends: ArrayLike) -> Floats:

@@ -98,9 +98,9 @@ def test_a_study_and_a_comparison_take_the_lower_error_for_the_better(tmp_path):
     assert float(rows["quick", "miss_m"]["mean"]) == pytest.approx(sum(ends) / 2)
 
     resume_experiment(slow[0], {"target.at_most": 0.5}, report=False)
-    worst = min(misses(pinchlab.load_run(slow[0])))
+    level = pinchlab.load_run(quick[0]).summary["mean_metrics"]["miss_m"]
     page = write_comparison([slow[0], quick[0]], tmp_path / "both.html").read_text()
-    assert f"{quick[0].parent.name}/seed-0 reached {worst:.4g} miss_m (the best that" in page
+    assert f"The level is {level:.4g} miss_m: the worst mean" in page
 
 
 def test_a_study_warns_when_it_times_unlike_losses(tmp_path):

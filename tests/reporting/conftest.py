@@ -5,9 +5,8 @@ from threading import Thread
 
 import pytest
 
-from pinchlab.controller.reporting import report
+from pinchlab.controller.reporting import page
 from pinchlab.controller.reporting.live.server import LiveServer
-from pinchlab.controller.reporting.page import Plot
 
 FLAGS = [
     "--disable-gpu",
@@ -23,7 +22,7 @@ PATIENCE_MS = 120_000
 @pytest.fixture
 def no_drawing(monkeypatch):
     """Drawing takes most of a report's time, and these tests only read its words."""
-    monkeypatch.setattr(report, "plot", lambda name, draw, caption: Plot("", caption))
+    monkeypatch.setattr(page, "_drawn", lambda plot: page.Drawn("", plot.caption))
 
 
 @pytest.fixture(scope="module")

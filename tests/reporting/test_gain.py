@@ -58,7 +58,7 @@ def test_the_two_factors_stand_apart(tmp_path):
         "Measuring pays off": "after 100 rounds",
     }
     text = words(tmp_path / "report.html")
-    assert "converges 1.75x as fast as with uniform q and 0.95x as fast as with q = p" in text
+    assert "1.75x as fast as with even draws and 0.95x as fast as with draws by data size" in text
     assert "more than this run has had" in text
     assert "centre, uniform q 5.000 m 3.00 s 21.00 1.50x 1.75x" in text
     assert not any(product in text for product in ("2.62x", "1.90x", "2.10x", "1.14x"))
@@ -126,7 +126,7 @@ def test_a_policy_is_named_and_gets_none_of_the_plan_s_claims(tmp_path):
     assert not any(f"{q:.4f}" in text for q in script.planned.q.values())
     assert {client["q"] for client in Follower(script.folder).poll()["run"]["clients"]} == {None}
     folders = [script.folder, Script(tmp_path / "b").end()]
-    assert "fedavg <b>.py:Ends" in words(write_comparison(folders, tmp_path / "both.html"))
+    assert "completed <b>.py:Ends" in words(write_comparison(folders, tmp_path / "both.html"))
 
 
 def test_an_asynchronous_plan_is_judged_as_it_was_run(tmp_path):
@@ -146,5 +146,7 @@ def test_a_released_run_has_only_predictions(tmp_path):
     text = words(write_report(shutil.copytree(released, tmp_path / "run")))
     plan = Plan.load(released / "plan.json")
     factor = plan.baselines["centre"].round_time_s / plan.round_time_s
-    assert f"Round speed, predicted {factor:.2f}x against the centre with uniform q" in text
-    assert not any(claim in text for claim in ("same draws", "pays off", "q = p", "travelled"))
+    assert f"Round speed, predicted {factor:.2f}x against the centre with even draws" in text
+    assert not any(
+        claim in text for claim in ("same draws", "pays off", "centre, q = p", "travelled")
+    )

@@ -23,7 +23,7 @@ def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     answer = text.partition("The answer")[2].partition("What not to trust")[0]
     centre = plan.baselines["centre"].round_time_s / plan.round_time_s
     assert f"It parked {plan.x_m:.3f} m from the feed of a 10 m guide." in answer
-    assert f"rounds go {centre:.2f}x as fast as with uniform q" in answer
+    assert f"rounds go {centre:.2f}x as fast as with even draws" in answer
     assert "This is a prediction" in answer
     assert f"{script.train_s / 30:.3f} s on average over 30 rounds" in answer
     assert "(measured on the mock), 5.0% more than" in answer
@@ -43,7 +43,7 @@ def test_an_asynchronous_run_reports_influence(tmp_path):
     script.arrival(["=1+1", "<script>"], [0.5, 0.5]).arrival(["<script>", "=1+1"], [0.1, 0.9])
     text = words(write_report(script.test(0.6, rare_accuracy=0.3, buffer_presence=0.25).end()))
     # <script> got 30% of the weight, and a fifth of its samples have the rarest label.
-    assert "The least-served label got 6.0% of the weight." in text
+    assert "The least-served label, 3 (dress), got a lasting weight of 6.0%" in text
     assert "Updates arrived at 20 a second" in text
     assert "rare labels, accuracy was 30.0% at the last test. The target of 70.0% was not" in text
     assert "Aggregations with a rare client 25.0%" in text
@@ -52,7 +52,7 @@ def test_an_asynchronous_run_reports_influence(tmp_path):
 
 def test_a_label_that_got_no_weight_is_not_passed_over(tmp_path, no_drawing):
     script = Script(tmp_path, strategy="fedraw").ready().arrival(["=1+1"], [1.0]).test(0.2)
-    assert "The least-served label got 0.0% of the weight." in words(write_report(script.end()))
+    assert "got a lasting weight of 0.0%" in words(write_report(script.end()))
 
 
 @pytest.mark.parametrize("strategy", ["fedavg", "fedraw"])
@@ -181,7 +181,7 @@ def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
     Script(tmp_path).ready().train(2).end()
     for name in ("plan.json", "calibration.json", "sweep.csv"):
         (tmp_path / name).write_text("{")
-    monkeypatch.setattr(report.figures, "draw_rounds", lambda _: new_figure(0))
+    monkeypatch.setattr(report, "draw_rounds", lambda _: new_figure(0))
     page = write_report(tmp_path).read_text()
     assert page.count("Left out of this report") == 3
     assert page.count("could not be drawn") == page.count("<svg") == 1
@@ -207,35 +207,6 @@ def test_a_long_run_s_bars_stand_at_their_own_rounds(tmp_path):
     assert heights[tallest] == pytest.approx(2 * script.latency_s["=1+1"])
 
 
-def test_a_comparison_names_the_fastest_and_keeps_the_run_that_missed(tmp_path):
-    slow = Script(tmp_path / "a" / "run", settings={"placement": "feed"}).ready()
-    slow.train_s = 8.0
-    fast = Script(tmp_path / "b" / "run", seed=1, uplink="virtual").ready()
-    fast.train_s = 2.0
-    missed = Script(tmp_path / "$x_{$").ready().test(0.69).end("interrupted")
-    unborn = Script(tmp_path / "<script>").end("failed", "no port")
-    folders = [slow.test(0.8).end(), fast.test(0.7).test(0.6).end(), missed, unborn]
-    text = words(write_comparison(folders, tmp_path / "all.html"))
-    assert "b/run reached 70.0% accuracy (the runs' target) soonest, in 2.00 s." in text
-    assert "Then came a/run in 8.00 s. It was not reached by $x_{$ and <script>." in text
-    assert "their times are not of one kind" in text
-    assert "not paired" in text
-    assert "The run failed before its first stage: no port." in text
-    assert text.endswith("placement feed optimal optimal optimal")
-
-
-def test_runs_without_one_target_are_compared_where_all_arrived(tmp_path):
-    first = (
-        Script(tmp_path / "a", settings={"target_accuracy": None, "data": {"alpha": 1}})
-        .test(0.5)
-        .end()
-    )
-    second = Script(tmp_path / "b").test(0.9).end()
-    text = words(write_comparison([first, second], tmp_path / "all.html"))
-    assert "a and b reached 50.0% accuracy (the best that every tested run reached)" in text
-    assert "The runs' data settings differ" in text
-
-
 def test_bad_folders_are_refused(tmp_path):
     with pytest.raises(InputError, match="is not a run folder"):
         write_report(tmp_path)
@@ -253,6 +224,6 @@ def test_the_command_rewrites_compares_and_protects_other_files(tmp_path):
     assert run_cli("report", first).stdout == f"{first / 'report.html'}\n"
     assert "The answer" in words(first / "report.html")
     run_cli("report", first, second, "--out", tmp_path / "both.html")
-    assert "No run reached 70.0% accuracy" in words(tmp_path / "both.html")
+    assert "No run has a test of a trained model" in words(tmp_path / "both.html")
     assert "--out" in run_cli("report", first, second, status=2).stderr
     assert ".html" in run_cli("report", first, "--out", first / "run.json", status=2).stderr

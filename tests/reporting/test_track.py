@@ -30,7 +30,7 @@ def test_a_run_that_travelled_is_not_said_to_have_parked(tmp_path):
     assert "The antenna travelled 11 m, or 330 m for each hour of training." in text
     assert not any(claim in text for claim in ("It parked", "pinned it", "Predicted time"))
     folders = [script.folder, Script(tmp_path / "b").ready().end()]
-    assert "fedavg travelled 11 m" in words(write_comparison(folders, tmp_path / "both.html"))
+    assert "completed travelled 11 m" in words(write_comparison(folders, tmp_path / "both.html"))
     assert "track" not in words(write_report(folders[1]))
 
 

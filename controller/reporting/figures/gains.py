@@ -10,7 +10,7 @@ from pinchlab.controller.reporting.figures.style import (
     MUTED,
     VERMILION,
     new_figure,
-    short_name,
+    short_names,
 )
 
 _CURVES = {
@@ -37,7 +37,7 @@ def draw_gains(variation: Variation) -> Figure:
             sooner.plot(places[order], column("centre_step_s") / step_s, label=label, **look)
             rounds.plot(places[order], step_s, **look)
     if not numeric:
-        labels = [short_name(label) for label in variation.labels]
+        labels = list(map(short_names(variation.labels).__getitem__, variation.labels))
         rounds.set_xticks(places, labels, rotation=90 if len("".join(labels)) > 60 else 0)
     elif places.max() > _WIDE * places.min() > 0:
         rounds.set_xscale("log")

@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from pinchlab._arrays import Floats
+from pinchlab._words import times
 from pinchlab.controller.optimizer.plan import Plan, Profile
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
@@ -19,8 +20,9 @@ from pinchlab.controller.reporting.figures.style import (
     PALETTE,
     VERMILION,
     new_figure,
-    short_name,
+    short_names,
 )
+from pinchlab.controller.reporting.gain import SAME_PLACE_M
 
 _NAMED_CURVES = 6
 _NAMED_BARS = 30
@@ -65,8 +67,9 @@ def _draw_latencies(axes: Axes, plan: Plan, profile: Profile) -> None:
         axes.plot(profile.x_m, profile.latency_s[name], color=colour, lw=1.5)[0]
         for name, colour in zip(named, PALETTE, strict=False)
     ]
+    short = short_names(ranked)
     labels = [
-        short_name(name) + (f"  {weights[name][0]:.0%}" if plan.q and name in weights else "")
+        short[name] + (f"  {weights[name][0]:.0%}" if plan.q and name in weights else "")
         for name in named
     ]
     others = [np.column_stack([profile.x_m, profile.latency_s[name]]) for name in rest]
@@ -76,11 +79,11 @@ def _draw_latencies(axes: Axes, plan: Plan, profile: Profile) -> None:
     axes.legend(
         [*handles, curves] if rest else handles,
         [*labels, f"{len(rest)} more"] if rest else labels,
-        title="Straggles at x*" if plan.q else "Slowest at x*",
+        title="Rounds as straggler" if plan.q else "Slowest where parked",
         title_fontsize=8,
         **_LEGEND,
     )
-    axes.set_ylabel("Latency t(x) (s)")
+    axes.set_ylabel("Time for an update (s)")
     _mark_guide(axes, plan)
 
 
@@ -91,7 +94,7 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         return np.array(objective) if synchronous else 100 / np.array(objective)
 
     if profile := plan.profile:
-        label = "this q" if plan.given_q else "J*(x), best q" if synchronous else "influence"
+        label = "this q" if plan.given_q else "best q" if synchronous else "least influence"
         axes.plot(profile.x_m, shown(profile.objective), color=BLUE, lw=1.8, label=label)
         if profile.uniform_objective:
             axes.plot(
@@ -100,9 +103,11 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
     for name, baseline in plan.baselines.items():
         marker, colour = _MARKERS.get(name, ("o", INK))
         ratio = shown(baseline.objective) / shown(plan.objective)
-        label = f"{plan.title_of(name)}: {ratio:.3g} times"
+        # The plan has the ripple that was read there, and a baseline has none.
+        elsewhere = abs(baseline.x_m - plan.x_m) >= SAME_PLACE_M
+        label = plan.title_of(name) + f": {times(float(ratio))}" * elsewhere
         axes.plot(baseline.x_m, shown(baseline.objective), marker, c=colour, ms=5, label=label)
-    label = f"x* = {plan.x_m:.3g} m"
+    label = f"the plan, at {plan.x_m:.3g} m"
     axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)
     axes.set_xlabel("Antenna position x (m)")
     cost = "Round time (s)" if plan.biased else "J (lower is better)"
@@ -136,14 +141,14 @@ def _draw_sampling(axes: Axes, plan: Plan) -> None:
         fill=True,
         fc=BLUE,
         alpha=0.7,
-        label="q" if plan.given_q else "q*",
+        label="chance in a draw, q",
     )
     axes.stairs(p, edges, baseline=None, color=INK, label="share of data, p")
     if plan.coverage and not plan.given_q:
         axes.stairs(plan.coverage * p, edges, baseline=None, color=ORANGE, label="coverage floor")
     if len(names) <= _NAMED_BARS:
-        labels = [short_name(name, 12) for name in names]
-        crowded = len(names) * max(map(len, labels)) > 70
+        labels = list(short_names(names).values())
+        crowded = len(names) * max(map(len, labels)) > 48
         axes.set_xticks(edges[:-1] + 0.5, labels, rotation=90 if crowded else 0)
         axes.vlines(edges, 0, 1, "white", lw=2, zorder=3, transform=axes.get_xaxis_transform())
     axes.grid(False, axis="x")
@@ -156,4 +161,4 @@ def _draw_influence(axes: Axes, plan: Plan) -> None:
     axes.bar(np.arange(len(shares)), shares, color=BLUE, alpha=0.7)
     axes.locator_params(axis="x", integer=True)
     axes.grid(False, axis="x")
-    axes.set(xlabel="Label", ylabel="Weight at x* (%)")
+    axes.set(xlabel="Label", ylabel="All its weight (%)")

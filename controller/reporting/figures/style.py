@@ -5,27 +5,36 @@ No text is ever mathtext, since client names are users' text: write Greek letter
 
 import io
 import re
+import textwrap
 import warnings
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import LogFormatterMathtext, NullFormatter
+from matplotlib.ticker import LogFormatterMathtext, MaxNLocator, NullFormatter
 
 from pinchlab._errors import InputError
 from pinchlab._files import write_atomically
+from pinchlab.controller.reporting.figures.labels import short_name as short_name
+from pinchlab.controller.reporting.figures.labels import short_names as short_names
 
 INK = "#1f2933"
 MUTED = "#66727f"
+GREY = "#aab3bc"
 FAINT = "#e4e8ec"
 # Okabe and Ito's colours, then three of Paul Tol's.
 BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, "#cc79a7", "#56b4e9", "#332288", "#999933", "#882255")
-WIDTH_IN = 9.0
+WIDTH_IN = 7.2
+"""That of a journal's page, so that text keeps its size in a paper."""
+_LEGEND_LETTERS_AN_INCH = 13
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": MUTED,
@@ -69,8 +78,21 @@ def new_figure(
 
 
 def legend_above(axes: Axes) -> None:
+    close = {"borderpad": 0, "columnspacing": 1.2, "handlelength": 1.4, "handletextpad": 0.5}
     axes.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9, borderpad=0
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9, **close
+    )
+
+
+def legend_over(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """Above every panel, in as many columns as fit. The figure grows to make room for it."""
+    room = int(_LEGEND_LETTERS_AN_INCH * figure.get_figwidth())
+    labels = [textwrap.fill(label, room - 6) for label in labels]
+    columns = max(room // (max(map(len, labels), default=0) + 7), 1)
+    lines = sum(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(figure.get_figheight() + 0.2 * -(-lines // columns))
+    figure.legend(
+        handles, labels, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
     )
 
 
@@ -82,11 +104,9 @@ def client_colours(count: int) -> list[str]:
     return [matplotlib.colors.to_hex(ramp(0.88 * i / (count - 1))) for i in range(count)]
 
 
-def short_name(name: str, most: int = 16) -> str:
-    """A name cut in the middle to fit an axis; names tend to differ at their ends."""
-    if len(name) <= most:
-        return name
-    return f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}"
+def as_percent(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def figure_format(path: Path) -> str:
@@ -99,6 +119,11 @@ def figure_format(path: Path) -> str:
 
 def save_figure(figure: Figure, path: Path) -> None:
     write_atomically(path, _render(figure, figure_format(path)))
+
+
+def save_pdf_and_png(figure: Figure, stem: Path) -> None:
+    for suffix in (".pdf", ".png"):
+        save_figure(figure, stem.with_name(stem.name + suffix))
 
 
 def inline_svg(figure: Figure, name: str, description: str = "") -> str:
@@ -118,7 +143,7 @@ def _render(figure: Figure, kind: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         warnings.filterwarnings("ignore", "Matplotlib currently does not support")
         _make_text_plain(figure)
-        figure.savefig(content, format=kind, dpi=160, metadata=_NO_METADATA[kind])
+        figure.savefig(content, format=kind, dpi=200, metadata=_NO_METADATA[kind])
     return content.getvalue()
 
 

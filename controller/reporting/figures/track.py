@@ -12,12 +12,12 @@ from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
     FAINT,
+    GREY,
     INK,
     MUTED,
     ORANGE,
     legend_above,
     new_figure,
-    short_name,
 )
 from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.drivers.carriage.track import Leg, Track
@@ -28,7 +28,6 @@ _POINTS_A_LEG = 17
 _SPANS = 80
 _SAMPLES_A_SPAN = 200
 _NAMES_A_GUIDE = 28
-_GREY = "#aab3bc"
 
 
 def draw_track(evidence: Evidence) -> Figure:
@@ -55,7 +54,7 @@ def draw_track(evidence: Evidence) -> Figure:
     if ends_s := [r["t_s"] for r in evidence.rounds if r["t_s"] > shown_s[0]][-MOST_UPLOADS:]:
         span = close.get_xaxis_transform()
         close.vlines(ends_s, 0, 1, transform=span, colors=MUTED, ls=":", lw=0.8, label="round ends")
-    _name_places(close, places_m, length_m)
+    _name_places(close, places_m, length_m, evidence.labels)
     _finish(close, shown_s, length_m)
     close.set_xlabel("the run's clock (s)")
     return figure
@@ -109,7 +108,7 @@ def _draw_overview(
     x_m = np.interp(times_s, knots[:, :2].ravel(), knots[:, 2:].ravel())
     least, low, middle, high, most = np.quantile(x_m, [0, 0.25, 0.5, 0.75, 1], axis=0)
     axes.stairs(most, edges_s, baseline=least, fill=True, color=FAINT, label="range")
-    axes.stairs(high, edges_s, baseline=low, fill=True, color=_GREY, label="half of the time")
+    axes.stairs(high, edges_s, baseline=low, fill=True, color=GREY, label="half of the time")
     axes.stairs(middle, edges_s, baseline=None, color=INK, lw=1, label="median")
 
 
@@ -120,12 +119,14 @@ def _draw_uploads(axes: Axes, uploads: Sequence[Event], places_m: Mapping[str, f
         axes.hlines(x_m, began_s, ended_s, colors=BLUE, lw=7, alpha=0.55, label="an upload")
 
 
-def _name_places(axes: Axes, places_m: Mapping[str, float], length_m: float) -> None:
+def _name_places(
+    axes: Axes, places_m: Mapping[str, float], length_m: float, labels: Mapping[str, str]
+) -> None:
     """A name that would overlap the one before is left out."""
     named: dict[float, str] = {}
     for name in sorted(places_m, key=places_m.__getitem__):
         if places_m[name] - max(named, default=-np.inf) >= length_m / _NAMES_A_GUIDE:
-            named[places_m[name]] = short_name(name, 12)
+            named[places_m[name]] = labels.get(name, name)
     names = axes.secondary_yaxis("right")
     names.set_yticks(list(named), list(named.values()), fontsize=8, color=MUTED)
     names.tick_params(color=MUTED)

@@ -8,7 +8,7 @@ from pinchlab._words import NOTHING, metres, number, percent, seconds, times
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Baseline, Plan
 from pinchlab.controller.records.events import Event
-from pinchlab.controller.records.run import metrics_of
+from pinchlab.controller.records.scores import late_tests, metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Table
 from pinchlab.controller.settings.goal import shown
@@ -57,13 +57,14 @@ def fits(calibration: Calibration) -> Table:
     return Table.of(columns, words=("Verdict", "Why"), title="Each client's fit (± 1 sd)")
 
 
-def baselines(plan: Plan) -> Table:
+def baselines(plan: Plan, with_gains: bool) -> Table:
     designs: list[Plan | Baseline] = [plan, *plan.baselines.values()]
     synchronous = plan.mode == "sync"
     names = [f"At the {plan.title_of(name)}" for name in plan.baselines]
 
     def gains(cost: Callable[[Plan | Baseline], float | None]) -> list[str]:
         own, *others = map(cost, designs)
+        own = own if with_gains else None
         return ["", *(times(other / own) if own and other else NOTHING for other in others)]
 
     columns = {
@@ -81,7 +82,7 @@ def baselines(plan: Plan) -> Table:
 
 
 def clients(evidence: Evidence) -> Table:
-    links = evidence.run.manifest.links
+    links, rare = evidence.run.manifest.links, set(evidence.run.manifest.rare_clients)
     q = evidence.plan.q if evidence.plan and not evidence.policy else {}
     newest = evidence.run.last("plan")
     parked_s = {} if evidence.account.travel_m else newest.get("latency_s", {})
@@ -95,6 +96,7 @@ def clients(evidence: Evidence) -> Table:
     predicted = "Predicted time" + ", with no queue" * evidence.run.manifest.link.shared
     columns: dict[str, list[str]] = {
         "Client": list(links),
+        "Rare": ["rare" * (name in rare) for name in links],
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
         predicted: [seconds(parked_s.get(name)) for name in links],
@@ -108,29 +110,27 @@ def clients(evidence: Evidence) -> Table:
     elif evidence.arrivals:
         columns["Arrivals"] = [percent(evidence.arrival_shares.get(name, 0)) for name in links]
         columns["Weight"] = [percent(evidence.weight_shares.get(name, 0)) for name in links]
+    sent: Counter[str] = Counter()
+    for upload in evidence.uploads:
+        sent[upload["client"]] += upload["bytes"]
+    columns["Sent (kB)"] = [f"{sent[name] / 1000:,.0f}" if sent else "" for name in links]
     title = f"Each client under {'the policy' if evidence.policy else 'this plan'}"
-    return Table.of(columns, words=("Link",), title=title)
+    return Table.of(columns, words=("Rare", "Link"), title=title)
 
 
 def metrics(evidence: Evidence) -> Table:
     """Single tests of an asynchronous run swing widely, so a mean stands beside the last."""
-    tests = list(map(metrics_of, evidence.tests))
-    late = tests[-max(1, len(tests) // 4) :]
-    scores = {name: name for name in evidence.run.manifest.main_metrics} | _SCORES
-
-    def late_mean(key: str) -> float | None:
-        values = [test[key] for test in late if key in test]
-        return None if None in values else fmean(values)
-
+    last_test, late = metrics_of(evidence.tests[-1]), late_tests(evidence.tests)
+    titles = {name: name for name in evidence.run.manifest.main_metrics} | _SCORES
     rows = [
-        (title, shown(key, tests[-1][key]), shown(key, late_mean(key)))
-        for key, title in scores.items()
-        if key in tests[-1]
+        (title, shown(key, score.last), shown(key, score.mean))
+        for key, title in titles.items()
+        if (score := evidence.account.score(key))
     ]
     if evidence.asynchronous:
         for titles, show in ((_RUNNING_SHARES, percent), (_RUNNING_MEANS, number)):
             rows += [
-                (title, show(tests[-1][k]), "") for k, title in titles.items() if k in tests[-1]
+                (title, show(last_test[k]), "") for k, title in titles.items() if k in last_test
             ]
     names, last, means = zip(*rows, strict=True)
     columns = {"Metric": names, "At the last test": last}
@@ -145,7 +145,7 @@ def decisions(events: list[Event]) -> Table:
         "Noticed": [event["trigger"] for event in events],
         "Action": [event["action"] for event in events],
         "Position": [metres(event["x_m"]) for event in events],
-        "A move's gain": [percent(event["gain"]) for event in events],
+        "A move would save": [percent(event["gain"]) for event in events],
         "Why": [event["reason"] for event in events],
     }
     title = f"{len(events):,} decisions" if len(events) > _MOST_UNFOLDED else ""

@@ -29,10 +29,7 @@ def assumptions(evidence: Evidence) -> Iterator[str]:
 
 
 def _about_objective(plan: Plan) -> Iterator[str]:
-    if plan.mode == "async":
-        yield "Influence is a label's share of the aggregation weight. It is not its accuracy."
-        return
-    if plan.biased:
+    if plan.mode == "async" or plan.biased:
         return
     yield (
         "The plan minimises J, the expected round time times a bound on the rounds needed. "

@@ -1,10 +1,14 @@
-"""The report's opening: what the run found, in words and in a few large numbers."""
+"""The report's opening: what the run found, in words."""
 
 import numpy as np
 
 from pinchlab._words import change, count, distance, metres, percent, seconds
+from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Point
+from pinchlab.controller.reporting.race import reach
+from pinchlab.controller.reporting.sections.uplink import bytes_and_queue
+from pinchlab.controller.reporting.subject import label_name
 
 
 def answer(evidence: Evidence) -> list[Point]:
@@ -14,6 +18,8 @@ def answer(evidence: Evidence) -> list[Point]:
         Point("The antenna", _placement(evidence)),
         Point("Learning", _learning(evidence)),
         Point("Model against run", _prediction(evidence)),
+        Point("Influence", _influence(evidence)),
+        Point("The uploads", bytes_and_queue(evidence)),
         *(Point(claim.topic, claim.text) for claim in story.gains),
         Point("What was real", evidence.what_was_real),
     ]
@@ -41,7 +47,8 @@ def _travel(evidence: Evidence) -> str:
 
 def _placement(evidence: Evidence) -> str:
     if evidence.account.travel_m:
-        return _travel(evidence)
+        doubt = " The carriage may have slipped, so these places are in doubt."
+        return _travel(evidence) + doubt * evidence.story.position_refuted
     run, plan, story = evidence.run, evidence.plan, evidence.story
     if not story.antenna:
         if plan:
@@ -69,15 +76,30 @@ def _prediction(evidence: Evidence) -> str:
     plan, rate = evidence.plan, evidence.arrivals_per_s
     if evidence.policy or not (plan and plan.arrivals_per_s and rate):
         return ""
-    text = (
+    return (
         f"Updates arrived at {rate:.3g} a second ({evidence.story.timed}), "
         f"{change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
         f"{1 / plan.step_s:.3g} predicted.{_by_design(evidence)}"
     )
-    if (influence := evidence.label_influence) is not None:
-        held = np.any(list(evidence.label_counts.values()), axis=0)
-        text += f" The least-served label got {percent(influence[held].min())} of the weight."
-    return text
+
+
+def _influence(evidence: Evidence) -> str:
+    """In the plan's own measure, so that the two can be set side by side."""
+    if not (influence := evidence.influence):
+        return ""
+    held = np.any(list(evidence.label_counts.values()), axis=0)
+    label = int(np.where(held, influence.lasting, np.inf).argmin())
+    weight, lasting = (percent(shares[label]) for shares in influence)
+    name = label_name(evidence.run.manifest, label)
+    text = f"The least-served label, {name}, got a lasting weight of {lasting}"
+    if (plan := evidence.parked_plan) and plan.least_influence:
+        text += f", where the model predicted {percent(plan.least_influence)}"
+    if weight == lasting:
+        return f"{text}."
+    return (
+        f"{text}. In all it got {weight} of the weight, but the rest came in bursts, which the "
+        "model soon forgets."
+    )
 
 
 def _by_design(evidence: Evidence) -> str:
@@ -93,7 +115,16 @@ def _learning(evidence: Evidence) -> str:
     story, goal = evidence.story, evidence.goal
     sentences = [each.text for each in (story.learning, story.rare) if each]
     if sentences and goal.level is not None:
-        reached_s = evidence.run.summary["time_to_target_s"]
-        outcome = "not reached" if reached_s is None else f"first met at {seconds(reached_s)}"
-        sentences.append(f"The target of {goal.show(goal.level)} was {outcome}.")
+        sentences.append(f"The target of {goal.show(goal.level)} was {_reached(evidence)}.")
     return " ".join(sentences)
+
+
+def _reached(evidence: Evidence) -> str:
+    if not (met := reach(evidence.tests, evidence.goal)):
+        return "not reached"
+    text = f"first met at {seconds(met.first_s)}"
+    if not met.held:
+        return f"{text}, but too few tests show that it held"
+    if not evidence.goal.is_met(metrics_of(evidence.tests[-1]).get(evidence.goal.metric)):
+        return f"{text}, and is met by the mean, but not by the last test"
+    return f"{text}, and held from {'then' if met.by_s == met.first_s else seconds(met.by_s)} on"

@@ -1,0 +1,94 @@
+"""How runs differ in their settings, and names for them that say so."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+
+from pinchlab._words import NOTHING
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.reporting.figures.labels import short_keys, short_names
+from pinchlab.controller.reporting.page import Table
+
+_MOST_KEYS = 3
+_LONGEST_VALUE = 24
+
+
+def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
+    """Folder to name. The folder is added where the settings do not tell runs apart."""
+    flat = {
+        folder: dict(_flatten(manifest.settings)) | {"clients": str(len(manifest.links))}
+        for folder, manifest in runs.items()
+    }
+    differing = _differing(flat)
+    # A key that some run lacks came with a later release, or is an item of a longer list.
+    keys = [key for key, values in differing.items() if NOTHING not in values.values()]
+    keys.sort(key=lambda key: key.startswith("rig."))
+    more = len(keys) > _MOST_KEYS
+    if more:
+        keys = _most_telling({key: differing[key] for key in keys})
+    parts: dict[str, list[str]] = {folder: [] for folder in runs}
+    for key, word in short_keys(keys).items():
+        values = {folder: _bare(value) for folder, value in differing[key].items()}
+        labels = short_names(values.values(), _LONGEST_VALUE)
+        for folder, value in values.items():
+            parts[folder].append(f"{word}={labels[value]}")
+    names = {folder: ", ".join(own + ["…"] * more) for folder, own in parts.items()}
+    taken = Counter(names.values())
+    return {
+        folder: folder if not name else name if taken[name] == 1 else f"{name} ({folder})"
+        for folder, name in names.items()
+    }
+
+
+def difference_tables(runs: Mapping[str, Manifest]) -> list[Table]:
+    """A row for each value, so that the table is no wider for more runs."""
+    flat = {
+        folder: dict(_flatten(manifest.settings | {"versions": manifest.versions}))
+        for folder, manifest in runs.items()
+    }
+    # Another rig differs in hundreds of keys, which would bury the others.
+    rows: dict[str, list[list[str]]] = {"": [], "In the rig": []}
+    for key, values in _differing(flat).items():
+        holders = defaultdict(list)
+        for folder, value in values.items():
+            holders[value].append(folder)
+        rows["In the rig" * key.startswith("rig.")] += [
+            ["" if index else key, value, ", ".join(folders)]
+            for index, (value, folders) in enumerate(holders.items())
+        ]
+    header = ["Key", "Value", "In the folders"]
+    return [Table(header, own, [False] * 3, title) for title, own in rows.items()]
+
+
+def _differing(flat: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
+    keys = dict.fromkeys(key for values in flat.values() for key in values)
+    rows = {key: {run: values.get(key, NOTHING) for run, values in flat.items()} for key in keys}
+    return {key: values for key, values in rows.items() if len(set(values.values())) > 1}
+
+
+def _most_telling(differing: Mapping[str, Mapping[str, str]]) -> list[str]:
+    def groups(keys: list[str]) -> int:
+        return len(set(zip(*(differing[key].values() for key in keys), strict=True)))
+
+    chosen: list[str] = []
+    for _ in range(_MOST_KEYS):
+        left = (key for key in differing if key not in chosen)
+        chosen.append(max(left, key=lambda key: groups([*chosen, key])))
+    return chosen
+
+
+def _bare(value: str) -> str:
+    return PurePath(value).name if PurePath(value).is_absolute() else value
+
+
+def _flatten(node: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Leaves by their dotted keys, as --set takes them."""
+    if isinstance(node, list) and any(isinstance(item, dict) for item in node):
+        node = dict(enumerate(node))
+    if isinstance(node, dict):
+        for key, item in node.items():
+            yield from _flatten(item, (*keys, str(key)))
+    else:
+        yield ".".join(keys), node if isinstance(node, str) else json.dumps(node)

@@ -1,0 +1,140 @@
+"""The numbers behind each figure, as the rows of a CSV file. None is thinned, as a curve may be."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.records.events import Event
+from pinchlab.controller.records.scores import metrics_of
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures.track import client_places_m
+from pinchlab.controller.reporting.tables import straggler
+
+Rows = list[dict[str, Any]]
+
+_CURVE_POINTS = 101
+_UPLOAD_KEYS = ("client", "t_s", "ended_s", "compute_s", "upload_s", "air_s", "bytes", "x_m")
+_RADIO_KEYS = ("client", "heard_db", "bytes", "air_s", "signal_s", "packets", "retries", "scheme")
+
+
+def readings(sweep: Sweep, bandwidth_hz: float | None = None) -> Rows:
+    columns = sweep.client, sweep.x_m, sweep.levels_in(bandwidth_hz), sweep.status
+    return [
+        {"series": "reading", "client": name, "x_m": x_m, "level_db": level_db, "status": status}
+        for name, x_m, level_db, status in zip(*(each.tolist() for each in columns), strict=True)
+    ]
+
+
+def channel(calibration: Calibration, sweep: Sweep | None) -> Rows:
+    rows = readings(sweep, calibration.noise_bandwidth_hz) if sweep else []
+    fits = {name: fit for name, fit in calibration.clients.items() if fit.predicts}
+    farthest_m = max([1.0, *(fit.u_m or 0 for fit in fits.values())])
+    x_m = np.linspace(*calibration.swept_m or (0.0, farthest_m), _CURVE_POINTS)
+    for name, fit in fits.items():
+        curves = x_m, calibration.level_db(x_m, [name]), calibration.snr_sd_db(x_m, [name])
+        rows += [
+            {"series": "fit", "client": name, "x_m": x, "level_db": level_db, "sd_db": sd_db}
+            for x, level_db, sd_db in np.column_stack(curves).tolist()
+        ]
+        place = fit.model_dump(include={"u_m", "r_m", "u_sd_m", "r_sd_m"})
+        rows.append({"series": "place", "client": name, **place})
+    return rows
+
+
+def plan(plan: Plan) -> Rows:
+    """In an asynchronous plan, the objective is given as it is drawn: as the least influence."""
+
+    def point(series: str, name: str, x_m: float, objective: float) -> dict[str, Any]:
+        value = {"J": objective} if plan.mode == "sync" else {"least_influence": 1 / objective}
+        return {"series": series, "name": name, "x_m": x_m, **value}
+
+    rows = [point("chosen", "", plan.x_m, plan.objective)]
+    rows += [point("baseline", name, b.x_m, b.objective) for name, b in plan.baselines.items()]
+    if profile := plan.profile:
+        for name, curve in (("plan", profile.objective), ("uniform q", profile.uniform_objective)):
+            rows += [
+                point("curve", name, *at) for at in zip(profile.x_m, curve or (), strict=False)
+            ]
+        rows += [
+            {"series": "latency", "name": name, "x_m": x_m, "latency_s": latency_s}
+            for name, curve in profile.latency_s.items()
+            for x_m, latency_s in zip(profile.x_m, curve, strict=True)
+        ]
+    rows += [
+        {"series": "client", "name": name, "q": plan.q.get(name), "p": client.p}
+        for name, client in plan.clients.items()
+    ]
+    shares = enumerate(plan.label_influence or ())
+    return rows + [{"series": "label", "name": label, "weight": share} for label, share in shares]
+
+
+def learning(tests: Sequence[Event]) -> Rows:
+    return [
+        {"step": test["step"], "train_s": test["train_s"], **metrics_of(test)} for test in tests
+    ]
+
+
+def compared_learning(tests: Mapping[str, Sequence[Event]]) -> Rows:
+    # A user's own metric may be called `run`, but no metric's name has a space.
+    return [{"run name": name, **row} for name, own in tests.items() for row in learning(own)]
+
+
+def rounds(evidence: Evidence) -> Rows:
+    return [
+        {"round": each.number, "duration_s": each.taken_s, "predicted_s": each.predicted_s}
+        | {"disturbed": not each.tests_the_model, "straggler": straggler(event)}
+        for each, event in zip(evidence.account.rounds, evidence.rounds, strict=True)
+    ]
+
+
+def arrivals(evidence: Evidence) -> Rows:
+    manifest = evidence.run.manifest
+    rare = set(manifest.rare_clients)
+    rows: Rows = [
+        {"series": "client", "client": name, "rare": name in rare}
+        | {"arrival_share": evidence.arrival_shares.get(name, 0.0)}
+        | {"weight_share": evidence.weight_shares.get(name, 0.0)}
+        for name in manifest.links
+    ]
+    return rows + _picked(evidence.arrivals, ("client", "t_s"), series="arrival")
+
+
+def influence(evidence: Evidence) -> Rows:
+    assert evidence.influence
+    rare, plan = evidence.run.manifest.rare_labels, evidence.parked_plan
+    predicted = dict(enumerate(plan.label_influence or ())) if plan else {}
+    return [
+        {"label": label, "rare": label in rare, "weight": weight, "lasting_weight": lasting}
+        | {"predicted_weight": predicted.get(label)}
+        for label, (weight, lasting) in enumerate(np.column_stack(evidence.influence).tolist())
+    ]
+
+
+def track(evidence: Evidence) -> Rows:
+    legs = evidence.run.table("travel")
+    rows = _picked(legs, ("began_s", "ended_s", "from_m", "to_m"), series="move")
+    places_m = client_places_m(evidence)
+    return rows + [
+        {"series": "upload", "began_s": each["ended_s"] - each["air_s"], "ended_s": each["ended_s"]}
+        | {"client": each["client"], "client_m": places_m.get(each["client"])}
+        for each in evidence.arrivals
+        if "ended_s" in each
+    ]
+
+
+def queue(uploads: Sequence[Event]) -> Rows:
+    rows = _picked(uploads, _UPLOAD_KEYS)
+    return [row | {"wait_s": row["upload_s"] - row["air_s"]} for row in rows]
+
+
+def goodput(uploads: Sequence[Event]) -> Rows:
+    rows = _picked(uploads, _RADIO_KEYS)
+    return [row | {"goodput_bps": 8 * row["bytes"] / row["air_s"]} for row in rows]
+
+
+def _picked(events: Sequence[Event], keys: Sequence[str], **fixed: str) -> Rows:
+    return [fixed | {key: event.get(key) for key in keys} for event in events]

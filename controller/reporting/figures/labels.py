@@ -1,0 +1,58 @@
+"""Users' names, made short enough for an axis and still told apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+
+def short_name(name: str, most: int = 16) -> str:
+    """A name cut in the middle to fit an axis; names tend to differ at their ends."""
+    if len(name) <= most:
+        return name
+    return f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}"
+
+
+def short_names(names: Iterable[str], most: int = 16) -> dict[str, str]:
+    """A label of its own for each name. Names whose ends agree keep the part that differs."""
+    labels = {name: short_name(name, most) for name in names}
+    alike = defaultdict(list)
+    for name, label in labels.items():
+        alike[label].append(name)
+    for group in alike.values():
+        if len(group) > 1:
+            labels |= _differing_parts(group, most)
+    taken, seen = Counter(labels.values()), Counter[str]()
+    for name, label in labels.items():
+        if taken[label] > 1:
+            seen[label] += 1
+            labels[name] = f"{label} #{seen[label]}"
+    return labels
+
+
+def short_keys(keys: Iterable[str]) -> dict[str, str]:
+    """Dotted keys by their last word, where that is telling and no other has it."""
+
+    def last_word(key: str) -> str:
+        *path, word = key.removesuffix(".name").split(".")
+        return key if path and (word.isdecimal() or word in ("seed", "kind", "path")) else word
+
+    words = {key: last_word(key) for key in keys}
+    taken = Counter(words.values())
+    return {key: word if taken[word] == 1 else key for key, word in words.items()}
+
+
+def _shared_start(names: list[str]) -> int:
+    differing = (i for i, letters in enumerate(zip(*names, strict=False)) if len(set(letters)) > 1)
+    return next(differing, min(map(len, names)))
+
+
+def _differing_parts(names: list[str], most: int) -> dict[str, str]:
+    head = _shared_start(names)
+    tail = _shared_start([name[head:][::-1] for name in names])
+    context = max(most - 2 - (max(map(len, names)) - head - tail), 0) // 2
+    head, tail = max(head - context, 0), max(tail - context, 0)
+    return {
+        name: "…" * bool(head)
+        + short_name(name[head : len(name) - tail], most - 2)
+        + "…" * bool(tail)
+        for name in names
+    }

@@ -1,0 +1,35 @@
+"""The symbols and the terms of art that a report uses."""
+
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.page import Point, Section
+
+_OF_THE_GUIDE = {
+    "Feed, centre": "The end of the guide at which it is fed, where x = 0, and the guide's "
+    "middle. Gains are quoted against a fixed antenna at the centre.",
+    "Ripple": "The standing wave in the guide. It makes the SNR rise and fall as the antenna moves "
+    "by half a wavelength.",
+}
+_SYNCHRONOUS = {
+    "K": "How many times a client is drawn for each round. One may be drawn more than once.",
+    "q": "Each client's chance in a draw. Uniform q draws all clients evenly.",
+    "p": "Each client's share of the data. With q = p, clients are drawn by data size.",
+    "J": "What the plan makes least: a round's expected time, times a bound on the rounds needed.",
+    "nu/omega": "Weighs the two parts of that bound: the one that q cannot change (nu), and the "
+    "one that it can (omega). The higher it is, the more the plan favours quick clients.",
+    "Straggler": "The client whose update ends a round.",
+}
+_ASYNCHRONOUS = {
+    "K": "How many updates the server's buffer holds.",
+    "Weight": "A client's or a label's share of all the aggregations. It is not an accuracy.",
+    "Lasting weight": "A label's weight without its bursts. FedRAW and FedFa replace the model at "
+    "each aggregation, so more than an even share in one is soon forgotten, and is not counted.",
+    "Least influence": "The smallest lasting weight of any label, which the plan makes greatest.",
+    "Staleness": "How many times the model changed while a client trained and sent its update.",
+}
+
+
+def terms(evidence: Evidence) -> Section | None:
+    if not evidence.plan:
+        return None
+    found = (_ASYNCHRONOUS if evidence.asynchronous else _SYNCHRONOUS) | _OF_THE_GUIDE
+    return Section("Terms", "terms", points=[Point(*each) for each in found.items()])

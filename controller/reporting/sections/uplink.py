@@ -1,0 +1,101 @@
+"""The report's sections on the uploads: their bytes, their queue, and the modem."""
+
+from pathlib import PurePath
+
+from pinchlab._words import count, percent, seconds
+from pinchlab.calibration.link.model import Link
+from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures import data
+from pinchlab.controller.reporting.figures.goodput import draw_goodput
+from pinchlab.controller.reporting.figures.queue import draw_queue
+from pinchlab.controller.reporting.page import Plot, Section
+
+_NOTABLE_WAIT = 0.01
+
+
+def bytes_and_queue(evidence: Evidence) -> str:
+    if not (uploads := evidence.uploads):
+        return ""
+    total = sum(each["bytes"] for each in uploads)
+    text = (
+        f"{count(len(uploads), 'update')} arrived, {_packed(evidence.run.manifest)}: "
+        f"{_size(total / len(uploads))} each on average, and {_size(total)} in all."
+    )
+    wait_s, air_s = _mean_times_s(evidence)
+    text += f" An upload spent {seconds(air_s)} in the air on average ({evidence.story.timed})"
+    if not _queued(evidence):
+        return f"{text}."
+    causes = ["its turn on the shared band"] * evidence.run.manifest.link.shared
+    causes += ["the antenna"] * bool(evidence.account.travel_m)
+    return (
+        f"{text}, after waiting {seconds(wait_s)} for {' or '.join(causes) or 'its turn'}. "
+        f"Waiting was {percent(wait_s / (wait_s + air_s))} of the uploads' time."
+    )
+
+
+def queue_section(evidence: Evidence) -> Section | None:
+    if not ((uploads := evidence.uploads) and _queued(evidence)):
+        return None
+    caption = "A client trains, waits until it may send, and then has its time in the air."
+    plot = Plot(
+        "queue", lambda: draw_queue(uploads, evidence.labels), caption, lambda: data.queue(uploads)
+    )
+    return Section("The queue", plots=[plot])
+
+
+def _mean_times_s(evidence: Evidence) -> tuple[float, float]:
+    """Of waiting, and in the air."""
+    uploads = evidence.uploads
+    upload_s, air_s = (sum(each[key] for each in uploads) for key in ("upload_s", "air_s"))
+    return max(upload_s - air_s, 0.0) / len(uploads), air_s / len(uploads)
+
+
+def _queued(evidence: Evidence) -> bool:
+    wait_s, air_s = _mean_times_s(evidence)
+    return wait_s > _NOTABLE_WAIT * air_s
+
+
+def _packed(manifest: Manifest) -> str:
+    codec = manifest.codec
+    match codec["name"]:
+        case "none":
+            return "uncompressed"
+        case "quantize":
+            return f"quantized to {codec['bits']} bits"
+        case "top_k":
+            return f"cut to their largest {100 * codec['fraction']:g}% of values"
+    return f"packed by {PurePath(codec['name']).name}"
+
+
+def _size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.2f} GB"
+
+
+def radio_section(evidence: Evidence) -> Section | None:
+    if not (uploads := evidence.radio_uploads):
+        return None
+    keys = "signal_s", "air_s", "packets", "retries"
+    signal_s, air_s, packets, retries = (sum(each[key] for each in uploads) for key in keys)
+    text = (
+        f"{count(len(uploads), 'update')} crossed in {count(packets, 'packet')}, of which "
+        f"{retries / packets:.1%} were lost and sent again. They held the band for {air_s:.1f} s: "
+        f"{signal_s:.1f} s of bursts, and the rest for grants, modulating and decoding."
+    )
+    bandwidth_hz = evidence.run.manifest.link.bandwidth_hz
+    law = evidence.calibration.latency if evidence.calibration else None
+    fitted = Link(bandwidth_hz, law) if law and law.uploads else None
+    caption = "Each update's bytes over its time, retries included."
+    if fitted:
+        caption += " The fit was made before training, against the SNRs of the pilots."
+    plot = Plot(
+        "goodput",
+        lambda: draw_goodput(uploads, bandwidth_hz, fitted),
+        caption,
+        lambda: data.goodput(uploads),
+    )
+    return Section("The radio uplink", text=text, plots=[plot])

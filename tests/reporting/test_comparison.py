@@ -1,0 +1,87 @@
+"""Comparisons of runs whose curves are typed, so that the right order is known."""
+
+import pytest
+
+from pinchlab.controller.reporting.comparison import write_comparison
+from tests.reporting.runs import Script, words
+
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
+RISING = [0.3, 0.5, 0.72, 0.74, 0.76, 0.78, 0.8, 0.82]
+NO_TARGET = {"target_accuracy": None}
+
+
+def trained(folder, accuracies, round_s=1.0, settings=None, **manifest):
+    script = Script(folder, 4, settings=settings, **manifest).test(0.057)
+    script.revision = 1
+    for accuracy in accuracies:
+        script.replayed(1, round_s, round_s).test(accuracy)
+    return script
+
+
+def compared(tmp_path, *folders):
+    return words(write_comparison(folders, tmp_path / "all.html"))
+
+
+def test_a_clear_lead_is_given_with_its_margin_and_every_run_is_accounted_for(tmp_path):
+    text = compared(
+        tmp_path,
+        trained(tmp_path / "a", RISING, 4.0, {"placement": "feed"}).end(),
+        trained(tmp_path / "b", RISING, seed=1, uplink="virtual").end(),
+        trained(tmp_path / "$x_{$", [0.69], settings={"placement": 2.0}).end("interrupted"),
+        Script(tmp_path / "<script>", 4).end("failed", "no port"),
+    )
+    for expected in (
+        "reached soonest by “placement=optimal (b)” in 3.00 s (2.00 s to 3.00 s).",
+        "“placement=feed” took 4.00x as long as “placement=optimal (b)”.",
+        "“placement=2.0” did not reach it.",
+        "“placement=optimal (<script>)” had no trained model to test.",
+        "placement=feed a completed 12.0 s (8.00 s to 12.0 s) 81.0% (80.0% to 82.0%) 32.0 s",
+        "their times are not of one kind",
+        "not paired",
+        "The run failed before its first stage: no port.",
+        "placement feed a optimal b, <script> 2.0 $x_{$",
+    ):
+        assert expected in text
+
+
+def test_a_lucky_first_crossing_does_not_win(tmp_path):
+    lucky = [0.71, 0.5, 0.55, 0.6, 0.65, 0.72, 0.74, 0.76]
+    text = compared(
+        tmp_path,
+        trained(tmp_path / "a", lucky, 1.5, {"placement": "feed"}).end(),
+        trained(tmp_path / "b", RISING, 1.0, {"placement": "centre"}).end(),
+        trained(tmp_path / "c", [0.2] * 7 + [0.9], 0.1, {"placement": 1.0}).end(),
+    )
+    assert "soonest" not in text
+    assert (
+        "overlap: “placement=centre” in 3.00 s (2.00 s to 3.00 s) and "
+        "“placement=feed” in 7.50 s (0.00 s to 9.00 s)."
+    ) in text
+    assert "“placement=1.0” met it, but too few tests show that it held." in text
+
+
+def test_runs_that_got_nowhere_do_not_set_the_level(tmp_path):
+    curves = {"good": RISING, "fair": [0.3, 0.4, 0.5, 0.6, 0.62], "untrained": [], "lost": [0.1]}
+    folders = [trained(tmp_path / k, v, settings=NO_TARGET).end() for k, v in curves.items()]
+    text = compared(tmp_path, *folders)
+    assert "The level is 61.0% accuracy" in text
+    assert "reached soonest by “good” in 3.00 s" in text
+    assert "“lost” did not reach it. “untrained” had no trained model" in text
+    assert "5.7%" not in text
+
+
+def test_an_interrupted_run_shows_all_its_training(tmp_path):
+    cut = trained(tmp_path / "a", [0.5], 9.29).emit("arrival", client="=1+1", train_s=16.6)
+    text = compared(tmp_path, cut.end("interrupted"), trained(tmp_path / "b", RISING).end())
+    assert "a interrupted not reached 50.0% (one test) 16.6 s" in text
+
+
+def test_of_many_differences_a_name_keeps_those_that_tell_runs_apart(tmp_path):
+    def run(name, size, alpha):
+        same = dict.fromkeys(("one", "two", "three"), size)
+        return trained(tmp_path / name, [0.5], settings=same | {"data": {"alpha": alpha}}).end()
+
+    text = compared(tmp_path, run("a", 1, 0.1), run("b", 1, 0.2), run("c", 2, 0.2))
+    assert "one=1, alpha=0.2, two=1, … b completed" in text
+    assert "The runs' data settings differ" in text
