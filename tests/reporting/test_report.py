@@ -183,7 +183,7 @@ def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
         (tmp_path / name).write_text("{")
     monkeypatch.setattr(report, "draw_rounds", lambda _: new_figure(0))
     page = write_report(tmp_path).read_text()
-    assert page.count("Left out of this report") == 3
+    assert page.partition("The answer")[2].count("Left out of this report") == 3
     assert page.count("could not be drawn") == page.count("<svg") == 1
 
 

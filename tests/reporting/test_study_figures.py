@@ -1,6 +1,5 @@
 """A study's figures, from cells with typed results."""
 
-
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 

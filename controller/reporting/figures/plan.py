@@ -107,7 +107,7 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         elsewhere = abs(baseline.x_m - plan.x_m) >= SAME_PLACE_M
         label = plan.title_of(name) + f": {times(float(ratio))}" * elsewhere
         axes.plot(baseline.x_m, shown(baseline.objective), marker, c=colour, ms=5, label=label)
-    label = f"the plan, at {plan.x_m:.3g} m"
+    label = f"the plan: x* = {plan.x_m:.3g} m"
     axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)
     axes.set_xlabel("Antenna position x (m)")
     cost = "Round time (s)" if plan.biased else "J (lower is better)"
