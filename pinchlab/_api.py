@@ -34,7 +34,7 @@ def sweep(
     *,
     out: Path | str | None = None,
     stops: int | None = None,
-    precision_db: float = 0.5,
+    precision_db: float | None = None,
 ) -> "Sweep":
     """Home if need be, and read every radio along the guide. `out` is saved after each stop."""
     from pinchlab.controller.experiment.lone_sweep import sweep_rig, sweep_settings

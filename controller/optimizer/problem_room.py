@@ -128,11 +128,7 @@ def _as_snr(fit: Calibration | None, link: ProblemLink, bandwidth_hz: float) -> 
         if link.noise_db is not None:
             raise InputError("link.noise_db: is only for a calibration of levels, not of SNRs")
         return fit
-    noise_db = link.noise_db
-    noise_is_typed = (link.noise_dbm_per_hz, link.noise_figure_db) != (None, None)
-    if noise_db is None and fit.level == "dbm" and noise_is_typed:
-        noise_db = link.noise_dbm(bandwidth_hz)
-    if noise_db is None:
+    if (noise_db := link.noise_on(fit.level, bandwidth_hz)) is None:
         scale = "dBm" if fit.level == "dbm" else "relative dB"
         raise InputError(
             f"link.noise_db: the calibration holds levels in {scale}, not SNRs, so it needs a "

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from pinchlab._settings import Document, Fraction, Settings
 from pinchlab.controller.settings import room
-from pinchlab.controller.settings.room import Amount, Decibels, Seconds
+from pinchlab.controller.settings.room import Amount, Seconds
 from pinchlab.drivers.carriage.settings import Motion
 
 MAX_CLIENTS = 5_000
@@ -29,8 +29,6 @@ class ProblemGuide(room.Waveguide):
 
 class ProblemLink(room.LinkSettings):
     upload_bits: Amount | None = None
-    noise_db: Decibels | None = None
-    """For a calibration of levels: the noise power in the link's bandwidth, on their scale."""
 
 
 class Convergence(Settings):

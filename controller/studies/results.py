@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePath
 from threading import Event
 from typing import Any, Literal
@@ -14,8 +15,10 @@ from pinchlab._settings import Document, load_json, validate
 from pinchlab.controller.records.folder import CHECKPOINT, MANIFEST, Observer
 from pinchlab.controller.records.run import load_run, metrics_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.studies.cells import Cell
 
 CELL = "cell.json"
+_FORMER_PRECISION_DB = 0.5
 _ADDRESSES = ("server.", "rig.carriage.port", "rig.mock_address", "rig.radios.")
 
 
@@ -74,13 +77,31 @@ def load_result(folder: Path) -> CellResult | None:
     return load_json(folder / CELL, CellResult) if (folder / CELL).exists() else None
 
 
+def with_sweep_as_begun(cells: list[Cell]) -> list[Cell]:
+    """Version 0.1 swept to 0.5 dB by default. A study that began so must end so, to stay fair."""
+    unasked = [cell for cell in cells if "precision_db" not in cell.settings.sweep.model_fields_set]
+    begun = next(filter(None, (_begun_with(cell.folder) for cell in unasked)), {})
+    if begun.get("sweep", {}).get("precision_db") != _FORMER_PRECISION_DB:
+        return cells
+
+    def as_begun(cell: Cell) -> Cell:
+        sweep = cell.settings.sweep
+        if "precision_db" not in sweep.model_fields_set:
+            sweep = sweep.model_copy(update={"precision_db": _FORMER_PRECISION_DB})
+        return replace(cell, settings=cell.settings.model_copy(update={"sweep": sweep}))
+
+    return [as_begun(cell) for cell in cells]
+
+
+def _begun_with(folder: Path) -> dict[str, Any] | None:
+    if result := load_result(folder):
+        return result.settings
+    return load_run(folder).manifest.settings if (folder / MANIFEST).exists() else None
+
+
 def is_finished(settings: ExperimentSettings, folder: Path) -> bool:
     """Refuses work that was begun under other settings, which must not be mixed in."""
-    if result := load_result(folder):
-        earlier = result.settings
-    elif (folder / MANIFEST).exists():
-        earlier = load_run(folder).manifest.settings
-    else:
+    if (earlier := _begun_with(folder)) is None:
         return False
     # Read anew, so that keys which came with a later release have their defaults.
     both = validate(earlier, ExperimentSettings, str(folder)), settings
@@ -92,7 +113,7 @@ def is_finished(settings: ExperimentSettings, folder: Path) -> bool:
             f"{folder} was run with {key} = {then.get(key)!r:.80}, and the study now has "
             f"{now.get(key)!r:.80}; choose another --out, or delete that cell's folder"
         )
-    return bool(result and result.outcome == "completed")
+    return bool((result := load_result(folder)) and result.outcome == "completed")
 
 
 def _meaning(key: str, leaves: dict[str, Any]) -> Any:

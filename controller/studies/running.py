@@ -14,7 +14,7 @@ from pinchlab.controller.records.folder import Observer, lock_folder
 from pinchlab.controller.settings.study import StudySettings
 from pinchlab.controller.studies.cells import Cell, interleaved, lay_out
 from pinchlab.controller.studies.findings import Findings
-from pinchlab.controller.studies.results import is_finished
+from pinchlab.controller.studies.results import is_finished, with_sweep_as_begun
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,10 @@ class Study:
 
     @cached_property
     def cells(self) -> dict[str, list[Cell]]:
-        return {name: lay_out(part, self.folder / name) for name, part in self.parts.items()}
+        return {
+            name: with_sweep_as_begun(lay_out(part, self.folder / name))
+            for name, part in self.parts.items()
+        }
 
     def unfinished(self) -> list[Cell]:
         cells = [cell for part in self.cells.values() for cell in interleaved(part)]

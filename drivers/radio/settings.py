@@ -18,7 +18,10 @@ LIVE_KINDS = ("gnuradio", "soapy", "plugin")
 MIN_SAMPLES = 64
 MAX_SAMPLES = 2**24
 MAX_TONES = 1000
-SIGMF_SUFFIXES = (".sigmf-meta", ".sigmf-data", ".sigmf")
+SIGMF_SUFFIXES = (
+    *(".sigmf-meta", ".sigmf-data", ".sigmf"),
+    *(".sigmf.gz", ".sigmf.xz", ".sigmf.zip", ".sigmf-collection"),
+)
 _DEFAULT_SAMPLES = 16_384
 _DEFAULT_DISCARD_S = 0.2
 

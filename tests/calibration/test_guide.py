@@ -1,5 +1,6 @@
 """The guide's fit and `calibrate`, against guides whose field is written out in the benchmarks."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,14 +10,16 @@ import pytest
 
 from benchmarks._guides import TrueGuide
 from benchmarks.guide_coverage import SETUPS, outcomes
-from pinchlab import InputError
+from pinchlab import InputError, load_run
 from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.files.sweeps import write_sweep
 from pinchlab.calibration.guide.findings import measure_guide
+from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.ripple.periods import Periodogram
 from pinchlab.calibration.ripple.series import Noise, Series
 from pinchlab.calibration.sweep import Sweep
 from tests.support import ROOT, run_cli, run_json
+from tests.test_docs import follow_page
 
 TRUTH = TrueGuide()
 HORNS = {"a": (0.8, 0.7), "b": (2.1, 1.2), "c": (3.3, 0.9)}
@@ -226,6 +229,19 @@ def test_the_command_on_touchstone_files(tmp_path):
     assert (tmp_path / "guide.pdf").read_bytes().startswith(b"%PDF")
     refusal = run_cli("guide", tmp_path / "horns", "--length-m", 4, status=2).stderr
     assert "horns: the levels of desk bend" in refusal
+
+
+def test_the_manual_leads_from_touchstone_files_to_a_run(tmp_path):
+    shutil.copy(ROOT / "examples/guide/make_files.py", tmp_path)
+    printed = follow_page("measure-a-guide.md", tmp_path)
+    assert "13.9" in printed and "1.4499" in printed
+    assert all((tmp_path / name).stat().st_size > 1000 for name in ("guide.pdf", "plan.pdf"))
+    clients = Calibration.load(tmp_path / "room.json").clients
+    places = [clients[name].u_m for name in ("door", "desk", "window")]
+    assert places == pytest.approx([0.8, 2.1, 3.3], abs=0.03)
+    summary = load_run(tmp_path / "runs/room").summary
+    assert (summary["outcome"], summary["warnings"]) == ("completed", [])
+    assert summary["accuracy"] > 0.5 and 1 < summary["x_m"] < 3.3
 
 
 def test_the_command_says_what_it_cannot_tell(tmp_path):
