@@ -8,6 +8,7 @@ at one place are a *point*.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ Geometry = Mapping[str, tuple[float | None, float | None]]
 """Surveyed (u_m, r_m) by client. None leaves that value to the fit."""
 
 MOST_PLACES = 500
+_BLOCK_ROWS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,18 @@ class Observations:
     def edges(self) -> Ints:
         """Client i owns the rows from edges[i] up to edges[i + 1]."""
         return np.searchsorted(self.client, np.arange(len(self.names) + 1))
+
+    @cached_property
+    def blocks(self) -> list[tuple[slice, slice, "Observations"]]:
+        """Runs of clients whose rows fit a processor's cache, each after its two slices."""
+        firsts = np.unique(self.edges[:-1] // _BLOCK_ROWS, return_index=True)[1].tolist()
+        blocks = []
+        for first, after in pairwise([*firsts, len(self.names)]):
+            own, rows = slice(first, after), slice(self.edges[first], self.edges[after])
+            columns = (self.place[rows], self.x_m[rows], self.level_db[rows], self.censored[rows])
+            names, client = self.names[own], self.client[rows] - first
+            blocks.append((own, rows, Observations(names, self.surveyed[:, own], client, *columns)))
+        return blocks
 
     def rows(self, client: int) -> slice:
         return slice(self.edges[client], self.edges[client + 1])

@@ -6,6 +6,7 @@ system a client and one small Schur complement, in time proportional to the rows
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -98,9 +99,14 @@ class Parametric:
         return _descend(replace(self, loss=loss), tolerance=0.02).fitted_db()
 
     def costs(self) -> Floats:
-        errors, _ = self.loss.errors(self.seen, self.fitted_db())
         prior: Floats = np.sum(self.pull * (self.values - self.limits.centre) ** 2, axis=0)
-        return self.seen.by_client(self.loss.cost(errors)) + prior
+        return np.concatenate([_misfits(block) for block in self.blocks()]) + prior
+
+    def blocks(self) -> Iterator["Parametric"]:
+        """The fit a few clients at a time, which is much faster. The limits stay the whole's."""
+        for own, rows, seen in self.seen.blocks:
+            loss = Loss(self.loss.robust, self.loss.scale_db[own], self.loss.weight[rows])
+            yield Parametric(seen, self.free, self.limits, loss, self.values[:, own])
 
     def _own_by_row(self) -> Floats:
         return np.repeat(self.values[:3], np.diff(self.seen.edges), axis=1)
@@ -194,10 +200,18 @@ def _descend(fit: Parametric, tolerance: float, hold_shared: bool = False) -> Pa
     return fit
 
 
-def _linearise(fit: Parametric) -> tuple[Floats, Floats]:
+def _misfits(fit: Parametric) -> Floats:
+    return fit.seen.by_client(fit.loss.cost(fit.loss.errors(fit.seen, fit.fitted_db())[0]))
+
+
+def _sums(fit: Parametric) -> Floats:
     errors, slope = fit.loss.errors(fit.seen, fit.fitted_db())
     rows = np.concatenate([fit.gradient() * slope, errors[None]])
-    sums = normal_matrices(fit.seen, rows, fit.loss.reweighted(errors))
+    return normal_matrices(fit.seen, rows, fit.loss.reweighted(errors))
+
+
+def _linearise(fit: Parametric) -> tuple[Floats, Floats]:
+    sums = np.concatenate([_sums(block) for block in fit.blocks()])
     precision = fit.pull
     normal = sums[:, :-1, :-1] + precision.T[:, None] * np.eye(len(precision))
     return normal, sums[:, -1, :-1].T - precision * (fit.values - fit.limits.centre)
