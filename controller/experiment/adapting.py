@@ -200,7 +200,7 @@ class Watch:
         if self.state.retry_s is None:
             meter.warn_once(f"training goes on unwatched: {error}")
             meter.emit("watch", {"step": now.step, "radios": "lost"})
-        timeout_s = max(radio.timeout_s for radio in meter.rig.settings.radios_in_use.values())
+        timeout_s = max(each.timeout_s for each in meter.rig.settings.devices_in_use.values())
         self._note(retry_s=now.train_s + timeout_s / _MOST_TIME_FOR_DEAD_RADIOS)
 
     def _note(self, **changes: Any) -> None:

@@ -240,7 +240,7 @@ class Assembly:
 def _mock_transmitter(rig: Rig, client: str) -> dict[str, Any]:
     """No other kind is ever opened for a client that the run starts."""
     assert rig.mock and rig.settings.physics
-    _, tone_hz = rig.settings.pilots.get(client, (None, None))
+    _, tone_hz = rig.settings.tones.get(client, (None, None))
     return {
         "sink": MOCK_SINK,
         "sample_rate_hz": rig.settings.receiver_rate_hz,

@@ -39,8 +39,8 @@ class Mover:
         gain = 1 - best.objective / planner.plan_here(here.plan.x_m, {}).objective
         cost_s = self._time_s(planner, here.levels, best.x_m)
         reason = (
-            f"moving to {best.x_m:.2f} m gains {gain:.1%} of the {left_s:.0f} s left, "
-            f"and takes {cost_s:.0f} s"
+            f"a move to {best.x_m:.2f} m would gain {gain:.1%} of the {left_s:.0f} s left, "
+            f"and take {cost_s:.0f} s"
         )
         return Verdict(reason, gain, best if gain >= min_gain and gain * left_s > cost_s else None)
 

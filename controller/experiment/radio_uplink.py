@@ -23,7 +23,7 @@ def open_band(rig: Rig) -> Iterator[Band]:
     """While it is open, every reading of the rig first has the band cleared and the pilots on."""
     settings = rig.settings
     receiver = settings.receiver
-    tones_hz = {name: hz for name, (radio, hz) in settings.pilots.items() if radio == receiver}
+    tones_hz = {name: hz for name, (radio, hz) in settings.tones.items() if radio == receiver}
     with rig.open_listener(receiver) as listener:
         # A dead receiver is found before anything moves.
         listener.listen()

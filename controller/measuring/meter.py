@@ -72,7 +72,7 @@ class Meter:
 
     def move_to(self, x_m: float) -> float:
         x_m = self.rig.move_to(x_m)
-        if self.rig.settings.pilots:
+        if self.rig.settings.tones:
             # A radio may buffer more than its `discard`, and then first tells of the last position.
             self.rig.read_snr()
         return x_m

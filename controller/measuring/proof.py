@@ -127,7 +127,7 @@ class Prover:
     @property
     def _readings(self) -> int:
         """An instrument's reading is slow, and already an average."""
-        return self.settings.readings * (_MORE_READINGS if self.meter.rig.settings.pilots else 1)
+        return self.settings.readings * (_MORE_READINGS if self.meter.rig.settings.tones else 1)
 
     @property
     def _needed(self) -> bool:

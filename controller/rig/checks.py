@@ -11,6 +11,7 @@ from threading import Event
 
 from serial.tools import list_ports
 
+from pinchlab import __version__
 from pinchlab._errors import HardwareError, InputError, check_cancel
 from pinchlab._findings import Finding
 from pinchlab.controller.rig.levels import in_words, level_kind, require_snrs
@@ -34,11 +35,11 @@ def check_rig(
             findings += check_carriage(live.carriage, live.waveguide.length_m)
         check_cancel(cancel)
         # A mock rig holds all of the mock's radios, whether or not its file names them.
-        radios = dict(live.pilot_radios if rig.physics else live.radios)
+        radios = dict(live.radios_in_use if rig.physics else live.radios)
         receiver = rig.receiver if over_the_air or rig.link.receiver else None
-        if receiver and receiver not in live.pilot_radios:
+        if receiver and receiver not in live.radios_in_use:
             radios.pop(receiver, None)
-        findings += check_radios(radios, live.pilots, partial(in_words, live))
+        findings += check_radios(radios, live.tones, partial(in_words, live))
         for name in live.instruments:
             findings += _check_instrument(live, name, cancel)
         if receiver:
@@ -115,8 +116,7 @@ def _check_links(rig: RigSettings) -> list[Finding]:
 
 
 def check_installation() -> list[Finding]:
-    version = importlib.metadata.version("pinchlab")
-    findings = [Finding("pinchlab", "ok", f"{version} on Python {platform.python_version()}")]
+    findings = [Finding("pinchlab", "ok", f"{__version__} on Python {platform.python_version()}")]
     for module, use in _NEEDED.items():
         if importlib.util.find_spec(module):
             findings.append(Finding(module, "ok", importlib.metadata.version(module)))

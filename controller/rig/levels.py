@@ -16,7 +16,7 @@ _SCALES = {"snr": "SNRs", "dbm": "levels in dBm", "relative": "levels in relativ
 
 def level_kind(rig: RigSettings) -> LevelKind:
     """What a sweep of this rig holds. One sweep holds one kind."""
-    kinds: dict[LevelKind, str] = {"snr": min(rig.pilots)} if rig.pilots else {}
+    kinds: dict[LevelKind, str] = {"snr": min(rig.tones)} if rig.tones else {}
     for client, instrument in rig.instrument_of.items():
         kinds.setdefault(instrument.scale if rig.noise_db(instrument) is None else "snr", client)
     if len(kinds) > 1:

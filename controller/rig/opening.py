@@ -59,8 +59,8 @@ def open_rig(
         elif person:
             carriage = Hand(person, live.parking, length_m)
         radios = mock = None
-        if live.pilots:
-            radios = stack.enter_context(RadioBank(live.pilot_radios, live.pilots, cancel))
+        if live.tones:
+            radios = stack.enter_context(RadioBank(live.radios_in_use, live.tones, cancel))
             radios.read(cancel)
         instruments = [
             stack.enter_context(closing(open_instrument(live, name, cancel)))

@@ -87,9 +87,9 @@ class _Glide(Glide):
 
 class _Radios:
     def __init__(self, simulation: Simulation, rig: RigSettings) -> None:
-        self._simulation, self._links = simulation, _links(rig, rig.pilots)
-        self._captures = {n: r.capture_size(SAMPLE_RATE_HZ) for n, r in rig.pilot_radios.items()}
-        self._timeout_s = max((r.timeout_s for r in rig.pilot_radios.values()), default=0.0)
+        self._simulation, self._links = simulation, _links(rig, rig.tones)
+        self._captures = {n: r.capture_size(SAMPLE_RATE_HZ) for n, r in rig.radios_in_use.items()}
+        self._timeout_s = max((r.timeout_s for r in rig.radios_in_use.values()), default=0.0)
 
     def read(self, cancel: Event | None = None) -> dict[str, SnrReading]:
         try:

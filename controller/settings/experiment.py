@@ -190,7 +190,7 @@ class ExperimentSettings(Document):
     @property
     def offline(self) -> bool:
         """Whether the run has nothing to measure, and so opens no device."""
-        replay = bool(self.calibration.file) or not self.rig.tones
+        replay = bool(self.calibration.file) or not self.rig.measured
         return self.uplink == "virtual" and not self.rig.physics and replay
 
     @property
@@ -247,7 +247,7 @@ class ExperimentSettings(Document):
     def links(self) -> dict[str, LinkKind]:
         """Where each client's SNR comes from in this run."""
         links = {client.name: client.link for client in self.rig.clients}
-        return links | dict.fromkeys(self.rig.tones if self.offline else (), "curve")
+        return links | dict.fromkeys(self.rig.measured if self.offline else (), "curve")
 
     @field_validator("rig", mode="before")
     @classmethod

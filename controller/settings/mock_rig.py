@@ -72,7 +72,7 @@ def check_against_physics(rig: "RigSettings", physics: MockSettings) -> None:
     if unknown := [name for name in rig.radios if name not in physics.radios]:
         raise ValueError(f"radios.{unknown[0]}: the mock's radios are {', '.join(physics.radios)}")
     heard = rig.mock_links
-    for client, (radio, tone_hz) in rig.pilots.items():
+    for client, (radio, tone_hz) in rig.tones.items():
         if client not in heard:
             tones = [f"{tone.tone_hz:g}" for tone in physics.tones.values() if tone.radio == radio]
             raise ValueError(

@@ -137,7 +137,7 @@ class RigSettings(Document):
     @property
     def link_notes(self) -> list[str]:
         notes = list(self.link.doubts(self.link.bandwidth_hz))
-        heard = Counter(radio for radio, _ in self.pilots.values()).most_common(1)
+        heard = Counter(radio for radio, _ in self.tones.values()).most_common(1)
         if heard and heard[0][1] > 1 and not self.link.access:
             notes.append(
                 f"{heard[0][1]} clients are on the radio {heard[0][0]}, and link.access is not "
@@ -172,12 +172,7 @@ class RigSettings(Document):
         return tuple(client.name for client in self.clients if client.radio or client.instrument)
 
     @property
-    def tones(self) -> tuple[str, ...]:
-        """The older name of `measured`."""
-        return self.measured
-
-    @property
-    def pilots(self) -> dict[str, tuple[str, float]]:
+    def tones(self) -> dict[str, tuple[str, float]]:
         """The radio and the tone of each client that has them."""
         return {
             client.name: (client.radio, client.tone_hz)
@@ -186,8 +181,8 @@ class RigSettings(Document):
         }
 
     @property
-    def pilot_radios(self) -> dict[str, RadioSettings]:
-        return {radio: self.radios[radio] for radio, _ in self.pilots.values()}
+    def radios_in_use(self) -> dict[str, RadioSettings]:
+        return {radio: self.radios[radio] for radio, _ in self.tones.values()}
 
     @property
     def questions(self) -> dict[str, dict[str, str]]:
@@ -205,12 +200,7 @@ class RigSettings(Document):
 
     @property
     def devices_in_use(self) -> dict[str, RadioSettings | InstrumentSettings]:
-        return {**self.pilot_radios, **{name: self.instruments[name] for name in self.questions}}
-
-    @property
-    def radios_in_use(self) -> dict[str, RadioSettings | InstrumentSettings]:
-        """The older name of `devices_in_use`."""
-        return self.devices_in_use
+        return {**self.radios_in_use, **{name: self.instruments[name] for name in self.questions}}
 
     @property
     def read_by_eye(self) -> list[str]:
@@ -225,7 +215,7 @@ class RigSettings(Document):
     def sees_ripple(self) -> bool:
         """Averaging over a band removes the standing wave."""
         instruments = self.instrument_of.values()
-        return bool(self.pilots) or not all(each.averages_a_band for each in instruments)
+        return bool(self.tones) or not all(each.averages_a_band for each in instruments)
 
     def noise_db(self, instrument: InstrumentSettings) -> float | None:
         """Its noise reference, if it has one."""
@@ -252,7 +242,7 @@ class RigSettings(Document):
             return {}
         heard: dict[object, str] = {(t.radio, t.tone_hz): n for n, t in physics.tones.items()}
         heard |= {question: name for name, question in physics.questions.items()}
-        asked = chain(self.pilots.items(), *(each.items() for each in self.questions.values()))
+        asked = chain(self.tones.items(), *(each.items() for each in self.questions.values()))
         return {client: heard[how] for client, how in asked if how in heard}
 
     @model_validator(mode="before")

@@ -119,5 +119,5 @@ def test_readings_are_the_mocks_true_uplink_snr(rig):
 def test_it_describes_itself_for_the_record(rig):
     described = json.loads(json.dumps(plain(rig.describe())))
     assert described["mock"] == rig.settings.mock
-    assert set(described["radios"]) == set(rig.settings.pilot_radios)
+    assert set(described["radios"]) == set(rig.settings.radios_in_use)
     assert list(described["links"]) == list(rig.settings.names)

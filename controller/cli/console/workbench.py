@@ -74,7 +74,7 @@ class _Listener:
         rig, name = self._rig, self._name
         if name in rig.instruments:
             return open_instrument(rig, name, self._closing)
-        tones = {client: tone for client, tone in rig.pilots.items() if tone[0] == name}
+        tones = {client: tone for client, tone in rig.tones.items() if tone[0] == name}
         return RadioBank({name: rig.radios[name]}, tones, self._closing)
 
     def _hang_up(self) -> None:

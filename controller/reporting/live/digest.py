@@ -204,7 +204,7 @@ def _warning(notice: Event) -> str | None:
 
 
 def _decided(decision: Event, travels: bool) -> tuple[str, str]:
-    """What was done, and why. The log words a move alike whether it was made or only weighed."""
+    """What was done, and why. Logs of version 0.1 word a move as made even where it was not."""
     place, reason = metres(decision["x_m"]), decision["reason"]
     if decision["action"] == "move":
         title = f"Moved to {place}"
