@@ -18,5 +18,5 @@ seed: 0           # draws the clients' places and gains, the guide's loss and th
 #   time_scale: 50      # times faster than a real carriage
 
 # faults:
-#   - {kind: stall, at_move: 12}
+#   - {kind: stall, at_move: 5}
 #   - {kind: blockage, at_s: 30, clients: [c11, c12], db: 10}
