@@ -48,13 +48,15 @@ class Account:
         """Where it was last sent, until a proof lets training begin there."""
         self.slipped = False
         """The radios contradicted the carriage, and nothing set that right."""
+        self.position_lost = False
+        """The carriage itself no longer knows where it is."""
         self.unchecked = False
         """Some position could not be checked."""
         self.rounds: list[Round] = []
         self.tests: list[Event] = []
         self.decisions: list[Event] = []
         self.notices: list[Event] = []
-        """The warning, leave, refused and resume events."""
+        """The warning, leave, refused, position_lost and resume events."""
         self._progress = [Progress()]
         self._travel = [(-1, 0.0)]
         self._silent: set[str] = set()
@@ -120,12 +122,13 @@ class Account:
                 self._advance(event, event["step"])
             case "decision":
                 self._decide(event)
-            case "warning" | "leave" | "refused" | "resume":
+            case "warning" | "leave" | "refused" | "resume" | "position_lost":
                 self._notice(event)
         return self
 
     def _begin(self, stage: Event) -> None:
         self.stage = stage["name"]
+        self.position_lost &= self.stage != "train"
         self.swept |= self.stage == "sweep" and not self.training
         if self.stage == "train":
             self._settle()
@@ -156,6 +159,7 @@ class Account:
 
     def _notice(self, event: Event) -> None:
         self.notices.append(event)
+        self.position_lost |= event["event"] == "position_lost"
         if event["event"] == "warning":
             self.slipped |= bool(_SLIPPED.search(event["message"]))
             self.unchecked |= bool(_UNPROVED.search(event["message"]))

@@ -64,6 +64,9 @@ def _about_changes(account: Account) -> Iterator[str]:
     moves = [each for each in decisions if each["action"] == "move"]
     if moves:
         text += f" The antenna moved to {metres(moves[-1]['x_m'])} at {step} {moves[-1]['step']:,}."
+    outside_s = account.train_s - sum(each.taken_s for each in account.rounds)
+    if moves and account.rounds and outside_s > 0:
+        text += f" Readings and moves took {seconds(outside_s)} of {seconds(account.train_s)}."
     yield text if moves or account.travel_m else f"{text} The antenna stayed."
 
 

@@ -26,6 +26,7 @@ from pinchlab.controller.reporting.race import Reach, level_of_all, reach
 from pinchlab.controller.settings.goal import Goal, shown
 
 MOST_RUNS = 50
+_MOST_IN_WORDS = 5
 
 Runs = dict[str, Evidence]
 Reaches = dict[str, Reach | None]
@@ -67,10 +68,12 @@ def _page(by_folder: Runs) -> Page:
         for name, evidence in runs.items()
     ]
     points = [
-        *_grouped("Trained", {name: e.story.subject.text for name, e in runs.items()}),
+        *_grouped(
+            "What was trained", {name: e.story.subject.text for name, e in by_folder.items()}
+        ),
         Point("Speed", " ".join(_race(runs, reaches, goal, why))),
         Point("Rounds", _round_times(runs)),
-        *_grouped("What was real", {name: e.what_was_real for name, e in runs.items()}),
+        *_grouped("What was real", {name: e.what_was_real for name, e in by_folder.items()}),
     ]
     results = _results(runs, list(by_folder), reaches, goal)
     sections = [
@@ -80,10 +83,10 @@ def _page(by_folder: Runs) -> Page:
         Section("What not to trust", "caution", lists=caveats),
     ]
     if trained:
-        timed = {runs[name].story.timed for name in trained}
+        timed, *others = {runs[name].story.timed for name in trained}
         plot = Plot(
             "learning",
-            lambda: draw_compared_learning(trained, goal, " or ".join(sorted(timed))),
+            lambda: draw_compared_learning(trained, goal, "mixed" if others else timed),
             f"{goal.title} against the time spent training and moving.",
             lambda: data.compared_learning(trained),
         )
@@ -140,7 +143,7 @@ def _round_times(runs: Runs) -> str:
     """Rounds are many, so their mean is known far better than a time to a level."""
     means_s = {name: pace.mean_s for name, e in runs.items() if (pace := e.account.pace)}
     quickest, *others = sorted(means_s, key=means_s.__getitem__) or [""]
-    if not (others and means_s[quickest]):
+    if not (0 < len(others) < _MOST_IN_WORDS and means_s[quickest]):
         return ""
     factors = [f"{times(means_s[n] / means_s[quickest])} with {_quoted([n])}" for n in others]
     return (
@@ -172,7 +175,7 @@ def _grouped(topic: str, texts: dict[str, str]) -> list[Point]:
         groups.setdefault(text, []).append(name)
     if len(groups) == 1:
         return [Point(topic, *groups)]
-    return [Point(topic, f"In {'; '.join(names)}: {text}") for text, names in groups.items()]
+    return [Point(topic, f"In {name_list(names)}: {text}") for text, names in groups.items()]
 
 
 def _results(runs: Runs, folders: list[str], reaches: Reaches, goal: Goal) -> Table:

@@ -13,6 +13,8 @@ from pinchlab.controller.reporting.page import Table
 
 _MOST_KEYS = 3
 _LONGEST_VALUE = 24
+_MOST_ROWS_OF_THE_RIG = 60
+_FOREMOST = ("strategy.name", "placement", "sampling", "policy.name", "uplink", "codec.name")
 
 
 def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
@@ -24,7 +26,7 @@ def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
     differing = _differing(flat)
     # A key that some run lacks came with a later release, or is an item of a longer list.
     keys = [key for key, values in differing.items() if NOTHING not in values.values()]
-    keys.sort(key=lambda key: key.startswith("rig."))
+    keys.sort(key=lambda key: (key not in _FOREMOST, key.startswith("rig.")))
     more = len(keys) > _MOST_KEYS
     if more:
         keys = _most_telling({key: differing[key] for key in keys})
@@ -58,6 +60,10 @@ def difference_tables(runs: Mapping[str, Manifest]) -> list[Table]:
             ["" if index else key, value, ", ".join(folders)]
             for index, (value, folders) in enumerate(holders.items())
         ]
+    if rest := rows["In the rig"][_MOST_ROWS_OF_THE_RIG:]:
+        rows["In the rig"][_MOST_ROWS_OF_THE_RIG:] = [
+            [f"{len(rest):,} more rows", "", "see run.json"]
+        ]
     header = ["Key", "Value", "In the folders"]
     return [Table(header, own, [False] * 3, title) for title, own in rows.items()]
 
@@ -65,17 +71,24 @@ def difference_tables(runs: Mapping[str, Manifest]) -> list[Table]:
 def _differing(flat: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
     keys = dict.fromkeys(key for values in flat.values() for key in values)
     rows = {key: {run: values.get(key, NOTHING) for run, values in flat.items()} for key in keys}
-    return {key: values for key, values in rows.items() if len(set(values.values())) > 1}
+    return {
+        key: values
+        for key, values in rows.items()
+        if len(set(values.values())) > 1 and not set(values.values()) <= {NOTHING, "null"}
+    }
 
 
 def _most_telling(differing: Mapping[str, Mapping[str, str]]) -> list[str]:
     def groups(keys: list[str]) -> int:
         return len(set(zip(*(differing[key].values() for key in keys), strict=True)))
 
-    chosen: list[str] = []
-    for _ in range(_MOST_KEYS):
-        left = (key for key in differing if key not in chosen)
-        chosen.append(max(left, key=lambda key: groups([*chosen, key])))
+    # The foremost key stays, whatever else would tell more.
+    chosen = list(differing)[:1]
+    while len(chosen) < _MOST_KEYS:
+        best = max(differing, key=lambda key: groups([*chosen, key]))
+        if groups([*chosen, best]) == groups(chosen):
+            break
+        chosen.append(best)
     return chosen
 
 

@@ -63,7 +63,7 @@ class Story:
         """Whether the place that the carriage last reported is not to be shown as a fact."""
         account, failed = self.account, self.manifest.outcome == "failed"
         lost = account.unproved_m is not None or account.stage in ("home", "prove", "park")
-        return account.slipped or (failed and lost)
+        return account.slipped or account.position_lost or (failed and lost)
 
     @property
     def timed(self) -> str:
@@ -118,7 +118,7 @@ class Story:
         if self.position_refuted:
             text = (
                 f"Its place is in doubt. The carriage reported {place} from the feed of {guide}, "
-                "but may have slipped."
+                "but may not be there."
             )
             return Claim("Antenna", "in doubt", f"the carriage reported {place}", text)
         if account.unchecked:

@@ -37,8 +37,10 @@ def subject(manifest: Manifest) -> Subject:
     kind = "in a regression" if manifest.regression else ""
     if trained:
         kind = f"{count(trained.samples, 'sample')} {kind or f'of {trained.labels} labels'}"
-    text = f"{clients} trained {model}{size} on {data}{f' ({kind})' * bool(kind)}, {split}."
-    text += f" The server used {method}."
+    text = (
+        f"The task is for {clients} to train {model}{size} on {data}{f' ({kind})' * bool(kind)}, "
+        f"{split}. The server uses {method}."
+    )
     if trained and (others := trained.unlike_their_shares):
         text += (
             f" {name_list(others)} reported other labels than this split gives, and so used "

@@ -83,5 +83,5 @@ def test_of_many_differences_a_name_keeps_those_that_tell_runs_apart(tmp_path):
         return trained(tmp_path / name, [0.5], settings=same | {"data": {"alpha": alpha}}).end()
 
     text = compared(tmp_path, run("a", 1, 0.1), run("b", 1, 0.2), run("c", 2, 0.2))
-    assert "one=1, alpha=0.2, two=1, … b completed" in text
+    assert "one=1, alpha=0.2, … b completed" in text
     assert "The runs' data settings differ" in text

@@ -83,6 +83,12 @@ def test_a_slip_that_nothing_mended_leaves_no_place_and_no_gain(tmp_path):
     assert story.alerts == ["the carriage may have slipped."]
 
 
+def test_a_lost_position_is_in_doubt_until_training_begins_again(tmp_path):
+    script = Script(tmp_path).ready().emit("position_lost")
+    assert evidence_of(script).story.antenna.value == "in doubt"
+    assert evidence_of(script.park()).story.antenna.value == f"{script.x_m:.3f} m"
+
+
 def test_an_account_kept_through_a_resume_agrees_with_one_read_afterwards(tmp_path):
     script = Script(tmp_path).ready().replayed(2, 1, 1).visit("=1+1").test(0.5)
     checkpoint = script.writer.log.seq
