@@ -98,8 +98,8 @@ class Account:
     def score(self, metric: str) -> Score | None:
         return late_score(self.tests, metric)
 
-    def after(self, event: Event) -> "Account":
-        """Takes in the next event, and returns itself."""
+    def after(self, event: Event) -> None:
+        """Takes in the next event."""
         match event["event"]:
             case "stage":
                 self._begin(event)
@@ -124,7 +124,6 @@ class Account:
                 self._decide(event)
             case "warning" | "leave" | "refused" | "resume" | "position_lost":
                 self._notice(event)
-        return self
 
     def _begin(self, stage: Event) -> None:
         self.stage = stage["name"]

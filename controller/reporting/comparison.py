@@ -160,9 +160,9 @@ def _quoted(names: Sequence[str]) -> str:
 def _round_time(account: Account) -> str:
     if not (times_s := [each.taken_s for each in account.rounds]):
         return NOTHING
-    if len(times_s) == 1:
-        return seconds(times_s[0])
-    return f"{seconds(fmean(times_s))} (± {2 * stdev(times_s) / len(times_s) ** 0.5:.2g} s)"
+    if not (mean_s := fmean(times_s)) or len(times_s) == 1:
+        return seconds(mean_s)
+    return f"{seconds(mean_s)} (±{2 * stdev(times_s) / len(times_s) ** 0.5 / mean_s:.1%})"
 
 
 def _with_margin(each: Reach) -> str:

@@ -26,7 +26,8 @@ def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
     differing = _differing(flat)
     # A key that some run lacks came with a later release, or is an item of a longer list.
     keys = [key for key, values in differing.items() if NOTHING not in values.values()]
-    keys.sort(key=lambda key: (key not in _FOREMOST, key.startswith("rig.")))
+    keys.sort(key=lambda key: key.startswith("rig."))
+    keys = list(dict.fromkeys([*(key for key in _FOREMOST if key in keys), *keys]))
     more = len(keys) > _MOST_KEYS
     if more:
         keys = _most_telling({key: differing[key] for key in keys})

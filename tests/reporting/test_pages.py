@@ -207,7 +207,7 @@ def comparison(blocked, fedraw, tmp_path_factory):
 def test_a_comparison_names_its_runs_by_what_differs_and_saves_its_figure(tab, comparison):
     visit(tab, comparison)
     names = tab.locator("table").first.locator("td:first-child").all_inner_texts()
-    assert "sampling=uniform" in names[0] and "sampling=optimal" in names[1]
+    assert names == ["strategy=fedavg, …", "strategy=fedraw, …"]
     assert set(names) <= set(tab.locator("svg text").all_text_contents())
     assert {row["run name"] for row in rows_of(comparison.with_name("learning.csv"))} == set(names)
 
