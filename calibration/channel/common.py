@@ -15,7 +15,7 @@ from pinchlab.calibration.channel.contrasts import Contrasts, as_values, as_vect
 from pinchlab.calibration.channel.equation import LOSS
 from pinchlab.calibration.channel.observations import Ints
 from pinchlab.calibration.channel.parametric import Parametric
-from pinchlab.calibration.channel.residuals import LEAST_SCALE_DB
+from pinchlab.calibration.channel.residuals import LEAST_SCALE_DB, robust_sd
 from pinchlab.calibration.ripple import trials
 from pinchlab.calibration.ripple.posterior import Estimate, Posterior
 from pinchlab.calibration.ripple.series import Series
@@ -26,6 +26,7 @@ _OUTLIER_SDS = 7.0
 _LEAST_OUTLIER_DB = 1.0
 _MOST_DOUBTS = 14
 _MOST_PASSES = 10
+_SMALL_STRIDE = 0.1
 
 Periods = tuple[float, float] | None
 
@@ -39,6 +40,8 @@ class Separated:
     """The stops that lie far off the wave, for all receivers."""
     loadings: Floats
     """The contrasts' error is these times normal numbers. The series' doubts come first."""
+    settled: bool = False
+    """If not, the receivers' places kept moving, and the intervals mean nothing."""
 
     @classmethod
     def of(cls, fit: Parametric) -> "Separated":
@@ -108,7 +111,7 @@ class Separated:
 
     def _wild_stops(self) -> list[int]:
         size_db = np.abs(self.posterior.residual_db)
-        limit_db = max(_OUTLIER_SDS * 1.4826 * np.median(size_db), _LEAST_OUTLIER_DB)
+        limit_db = max(_OUTLIER_SDS * robust_sd(size_db), _LEAST_OUTLIER_DB)
         # A wild stop drags its neighbours' fit along, so only the worst go at a time.
         wild = (size_db > max(limit_db, size_db.max() / 2)) & (len(size_db) > 8)
         return list(self.kept[wild].tolist())
@@ -116,20 +119,20 @@ class Separated:
 
 def _moved(fit: Parametric, vector: Floats) -> tuple[Parametric, float]:
     """Towards `vector`, as far as a linearisation holds; and the share of that reach it asks."""
-    step = as_values(vector, len(fit.seen.names)) - fit.values
+    low, high = fit.limits.low, fit.limits.high
+    step = np.clip(as_values(vector, len(fit.seen.names)), low, high) - fit.values
     stride = float(np.max(np.abs(step[1:3]) / [[0.15 * fit.seen.span_m], [0.5]]))
-    values = np.clip(fit.values + step / max(stride, 1), fit.limits.low, fit.limits.high)
-    return replace(fit, values=values), stride
+    return replace(fit, values=np.clip(fit.values + step / max(stride, 1), low, high)), stride
 
 
 def _settled(fit: Parametric, dropped: tuple[int, ...], periods_m: Periods) -> Separated:
     """Linearise again at each new answer, until the receivers stop moving."""
-    for _ in range(3 if periods_m else _MOST_PASSES):
+    for _ in range(_MOST_PASSES):
         found = _linearised(Contrasts.of(fit), dropped, periods_m)
         fit, stride = _moved(fit, found.vector)
-        if stride < (0.1 if periods_m else 0.02):
+        if stride < (_SMALL_STRIDE if periods_m else 0.02):
             break
-    return replace(found, fit=fit)
+    return replace(found, fit=fit, settled=stride < 3 * _SMALL_STRIDE)
 
 
 def _linearised(contrasts: Contrasts, dropped: tuple[int, ...], periods_m: Periods) -> Separated:

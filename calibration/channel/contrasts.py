@@ -15,7 +15,12 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.equation import LOSS
 from pinchlab.calibration.channel.observations import Ints
 from pinchlab.calibration.channel.parametric import Parametric
-from pinchlab.calibration.channel.residuals import LEAST_SCALE_DB, Loss, serial_correlation
+from pinchlab.calibration.channel.residuals import (
+    LEAST_SCALE_DB,
+    Loss,
+    robust_sd,
+    serial_correlation,
+)
 
 _GAIN_SD_DB = 30.0
 _UNKNOWN_SCATTER_DB = 1.0
@@ -24,7 +29,7 @@ _OUTLIER_SDS = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
-    """A guided fit with no censored readings, linearised. The loss is left as it is."""
+    """A guided fit, linearised. The loss is left as it is, and censored readings are ignored."""
 
     fit: Parametric
     stop: Ints
@@ -46,7 +51,7 @@ class Contrasts:
         assert fit.free[0] == LOSS
         seen, stop = fit.seen, np.unique(fit.seen.x_m, return_inverse=True)[1]
         residual_db, slopes = seen.level_db - fit.fitted_db(), _slopes(fit)
-        trust = _trust(residual_db, stop)
+        trust = _trust(residual_db, stop, np.where(seen.censored, 1e-6, 1.0))
 
         def apart(values: Floats, weight: Floats) -> Floats:
             return np.asarray(values - mean_by_stop(values, stop, weight)[stop])
@@ -96,12 +101,12 @@ def _slopes(fit: Parametric) -> sparse.csr_array:
     return sparse.csr_array((gradient.ravel(), (rows.ravel(), columns.ravel())))
 
 
-def _trust(residual_db: Floats, stop: Ints) -> Floats:
-    trust, in_company = np.ones(len(stop)), np.bincount(stop)[stop] > 1
+def _trust(residual_db: Floats, stop: Ints, most: Floats) -> Floats:
+    trust, in_company = most, np.bincount(stop)[stop] > 1
     for _ in range(8 * bool(in_company.any())):
         size_db = np.abs(residual_db - mean_by_stop(residual_db, stop, trust)[stop])
-        limit_db = _OUTLIER_SDS * max(1.4826 * np.median(size_db[in_company]), LEAST_SCALE_DB)
-        trust = (limit_db / np.maximum(size_db, limit_db)) ** 2
+        limit_db = _OUTLIER_SDS * max(robust_sd(size_db[in_company]), LEAST_SCALE_DB)
+        trust = most * (limit_db / np.maximum(size_db, limit_db)) ** 2
     return trust
 
 

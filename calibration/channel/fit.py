@@ -180,7 +180,20 @@ def _with_or_without_loss(
         return "guided", summarise(guided, None, live)
     # A guide loss too small to prove still shifts u_m, and every real guide has one.
     fields, clients = summarise(fits[model], guided if model == "friis" else None, live)
-    return model, (fields | {"loss_at_most_db_per_m": loss + 1.96 * sd}, clients)
+    most = loss + 1.96 * sd
+    if all(client.verdict != "ok" for client in clients.values()):
+        most = max(most, _steepest_fall(guided.seen))
+    return model, (fields | {"loss_at_most_db_per_m": most}, clients)
+
+
+def _steepest_fall(seen: Observations) -> float:
+    """With no client placed, all of a level's fall along the guide may be loss."""
+    falls = []
+    for own in map(seen.rows, range(len(seen.names))):
+        x_m, level_db = (each[own] - each[own].mean() for each in (seen.x_m, seen.level_db))
+        slope = x_m @ level_db / (x_m @ x_m)
+        falls.append(1.96 * np.std(level_db - slope * x_m) / np.linalg.norm(x_m) - slope)
+    return float(max(falls))
 
 
 def _finished(client: ClientFit, clipped: int, level: LevelKind) -> ClientFit:

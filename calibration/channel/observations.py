@@ -22,6 +22,8 @@ Geometry = Mapping[str, tuple[float | None, float | None]]
 """Surveyed (u_m, r_m) by client. None leaves that value to the fit."""
 
 MOST_PLACES = 500
+SHORTEST_SWEEP_M = 0.1
+"""Over less, a slope is the room's multipath and not the guide's loss."""
 _BLOCK_ROWS = 12_000
 
 

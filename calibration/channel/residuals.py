@@ -16,6 +16,7 @@ HEAVY_SCATTER_DB = 3.0
 LEAST_SPARE = 0.5  # a shared parameter takes a fraction of a degree of freedom from each client
 _ASSUMED_SCATTER_DB = 1.0
 _SHADOWS = 12
+_SD_OF_MEDIAN = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,10 @@ def serial_correlation(values: Floats) -> tuple[float, float]:
     return float(lags[0]), 1 + 2 * float(lags[clear].sum())
 
 
+def robust_sd(errors: Floats) -> float:
+    return _SD_OF_MEDIAN * float(np.median(np.abs(errors)))
+
+
 def bend_db(x_m: Floats, level_db: Floats) -> float:
     """The rms of a smooth departure from a straight line; 0 if the scatter could have made it."""
     degree = min(4, len(np.unique(x_m)) - 3)
@@ -168,7 +173,7 @@ def _scales(seen: Observations, residual_db: Floats) -> Floats:
     rank = np.minimum(counts * (0.5 + 0.5 * seen.unknowns / points), counts - 1).astype(int)
     order = np.argsort(client + sizes / (sizes.max() + 1) / 2)
     middle = sizes[order[np.cumsum(counts) - counts + rank]]
-    logs = np.log(np.maximum(1.4826 * middle, LEAST_SCALE_DB))
+    logs = np.log(np.maximum(_SD_OF_MEDIAN * middle, LEAST_SCALE_DB))
     spare = np.maximum(points - seen.unknowns, 0)
     typical = np.median(logs)
     scale_db: Floats = np.exp(typical + (logs - typical) * spare / (spare + 8))

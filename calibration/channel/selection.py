@@ -8,9 +8,9 @@ import numpy as np
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.common import MOST_RECEIVERS, Separated
 from pinchlab.calibration.channel.equation import CEILING
-from pinchlab.calibration.channel.observations import Observations
+from pinchlab.calibration.channel.observations import SHORTEST_SWEEP_M, Observations
 from pinchlab.calibration.channel.parametric import Parametric
-from pinchlab.calibration.channel.residuals import OUTLIER_SDS, serial_correlation
+from pinchlab.calibration.channel.residuals import OUTLIER_SDS, robust_sd, serial_correlation
 from pinchlab.calibration.channel.smoothing import Smoothed
 from pinchlab.calibration.result import Comparison, Model
 from pinchlab.calibration.ripple.periods import in_step, plausible_periods_m
@@ -22,6 +22,7 @@ _TIE_DB = 0.003
 # A standing wave sampled at even steps looks like a slow swell of about this rms. A curve that
 # only follows such a swell is not worth the loss of the geometry.
 _SWELL_DB = 0.7
+_MOST_CENSORED = 0.1
 _LEAST_RIPPLE_DB = 0.1
 
 
@@ -48,7 +49,7 @@ def choose(
         model: np.abs(np.where(seen.censored, np.minimum(error, 0), error))[scored]
         for model, error in errors.items()
     }
-    typical_db = min(1.4826 * float(np.median(size)) for size in sizes.values())
+    typical_db = min(robust_sd(size) for size in sizes.values())
     cap_db = max(OUTLIER_SDS * typical_db, 3.0) if robust else math.inf
     weight = 1 / np.bincount(seen.point)[seen.point][scored]
     group = np.unique(stretch[scored], return_inverse=True)[1]
@@ -65,13 +66,11 @@ def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
     Held-out errors are then mostly ripple, and cannot tell the models apart. Where they favour
     another model all the same, the fit is `rivalled`, and must show that the wave is one.
     """
-    seen, stops_m = guided.seen, np.unique(guided.seen.x_m)
-    suited = guided.loss.robust and CEILING not in guided.free and not seen.censored.any()
-    if not suited or len(seen.names) > MOST_RECEIVERS or len(stops_m) < LEAST_STOPS:
+    if not _separable(guided):
         return None
-    found = Separated.of(guided)
+    found, stops_m = Separated.of(guided), np.unique(guided.seen.x_m)
     before_db, own_db = found.posterior.residual_db, found.contrasts.own_db
-    ripple_db = 1.4826 * np.median(np.abs(before_db - np.median(before_db)))
+    ripple_db = robust_sd(before_db - np.median(before_db))
     periods_m = plausible_periods_m(stops_m, None)
     plain = ripple_db >= max(2 * (own_db or 0), _LEAST_RIPPLE_DB)
     # Even stops can make a strong ripple look like a faint bend and a wrong loss.
@@ -82,7 +81,7 @@ def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
         return None
     loss_sd, found = found.loss.sd, found.with_ripple(periods_m)
     wave = found.posterior
-    if not (plain or wave.has_ripple or found.loss.sd > 1.5 * loss_sd):
+    if not found.settled or not (plain or wave.has_ripple or found.loss.sd > 1.5 * loss_sd):
         return None
     left_db = wave.residual_db.std()
     if own_db is None:
@@ -91,6 +90,21 @@ def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
     explained = wave.period_m or (wave.has_ripple and left_db < 2 * own_db)
     smooth = serial_correlation(before_db)[0] > 0.5
     return None if rivalled and smooth and not explained else found
+
+
+def _separable(guided: Parametric) -> bool:
+    seen, stops = guided.seen, len(np.unique(guided.seen.x_m))
+    return bool(
+        guided.loss.robust
+        and CEILING not in guided.free
+        and len(seen.names) <= MOST_RECEIVERS
+        and stops >= LEAST_STOPS
+        and seen.span_m >= SHORTEST_SWEEP_M
+        and seen.censored.mean() <= _MOST_CENSORED
+        and len(np.unique(seen.x_m[~seen.censored])) == stops
+        # Several receivers must mostly have been read at the same stops.
+        and (len(seen.names) == 1 or len(seen.x_m) > 1.5 * stops)
+    )
 
 
 def _simplest_of_the_best(shares: dict[Model, Floats]) -> tuple[Model, tuple[Comparison, ...]]:

@@ -46,11 +46,11 @@ def summarise(fit: Parametric | Smoothed, rival: Parametric | None, live: Set[st
 def summarise_separated(found: Separated) -> Summary:
     """The ripple still counts in a reading's scatter, but no longer against a client's verdict."""
     fit, seen = rescaled(found.fit), found.fit.seen
-    residual_db = seen.level_db - fit.fitted_db()
+    residual_db = (seen.level_db - fit.fitted_db()) * ~seen.censored
     common_db = found.shared_db()
     errors = Uncertainty.of_covariance(found.covariance, fit.free, float(common_db.std()))
     calm = rescaled(replace(fit, seen=replace(seen, level_db=seen.level_db - common_db)))
-    rms_db = np.sqrt(seen.by_client(residual_db**2) / np.diff(seen.edges))
+    rms_db = np.sqrt(seen.by_client(residual_db**2) / seen.by_client(~seen.censored))
     evidence = [
         replace(each, rms_db=float(rms), flat=False)
         for each, rms in zip(

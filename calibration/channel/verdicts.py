@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.channel.observations import Flags, Observations
+from pinchlab.calibration.channel.observations import SHORTEST_SWEEP_M, Flags, Observations
 from pinchlab.calibration.channel.residuals import (
     HEAVY_SCATTER_DB,
     LEAST_SPARE,
@@ -31,8 +31,8 @@ _LEAST_STRUCTURE_DB = 0.4  # a faint standing wave, sampled at even steps, stays
 _U_SD_OF_SPAN = 0.1
 _R_SD_OF_R = 0.5
 _CURVE_SD_DB = 2.0
-_NEAR_LOUDEST_DB = 10.0
-_SHORTEST_SWEEP_M = 0.1
+_NEAR_LOUDEST_DB = 20.0
+_QUIET_DBM = -80.0
 _LEAST_BEND_DB = 0.3
 _CEILING_SD_DB = 3.0
 
@@ -96,7 +96,8 @@ def surely_live(seen: Observations, level: LevelKind, bandwidth_hz: float | None
         live = median_db > (-10.0 if bandwidth_hz else 6.0)
     else:
         # The floor is unknown, so only the other receivers can show where it is not.
-        live = (median_db > median_db.max() - _NEAR_LOUDEST_DB) | _wobbles_with_others(seen)
+        least_db = max(median_db.max() - _NEAR_LOUDEST_DB, _QUIET_DBM if level == "dbm" else -1e9)
+        live = (median_db > least_db) | _wobbles_with_others(seen)
     return {name for name, sure in zip(seen.names, live, strict=True) if sure}
 
 
@@ -159,11 +160,11 @@ def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
 def other_uses(seen: Observations, clients: Mapping[str, ClientFit]) -> tuple[str, ...]:
     """Levels that show no receiver's place may be a measurement of the guide alone."""
     advice = "`pinchlab guide` gives the guide's loss and its ripple's period and depth."
-    if seen.span_m < _SHORTEST_SWEEP_M:
+    if seen.span_m < SHORTEST_SWEEP_M:
         return (
             f"The stops span only {1e3 * seen.span_m:.0f} mm, which places no client. {advice}",
         )
-    if len(clients) > 2 or all(len(fit.surveyed) == 2 for fit in clients.values()):
+    if len(clients) > 2 or any(fit.verdict == "ok" and not fit.curve for fit in clients.values()):
         return ()
     for index in range(len(seen.names)):
         x_m, level_db = seen.x_m[seen.rows(index)], seen.level_db[seen.rows(index)]

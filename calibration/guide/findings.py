@@ -9,7 +9,8 @@ from scipy import special
 
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
-from pinchlab.calibration.channel.observations import Geometry
+from pinchlab.calibration.channel.contrasts import mean_by_stop
+from pinchlab.calibration.channel.observations import SHORTEST_SWEEP_M, Geometry
 from pinchlab.calibration.channel.residuals import serial_correlation
 from pinchlab.calibration.channel.verdicts import EVEN_STOPS
 from pinchlab.calibration.guide.delay import group_index
@@ -51,7 +52,7 @@ def measure_guide(
     fit = fit_guide(sweep, traces if band_hz else None, geometry, carrier_hz)
     found = _Findings(fit, length_m, notes=[*fit.notes])
     found.loss()
-    found.oddities()
+    found.oddities(fixed=geometry is not None)
     if band_hz and not traces:
         found.notes.append("The levels are means over a band, which hides the ripple.")
         found.steps.append("Give --frequency-hz, to take the levels at one frequency.")
@@ -63,7 +64,8 @@ def measure_guide(
         receivers="riding" if geometry is None else "fixed",
         positions=len(fit.wave.kept),
         carrier_hz=fit.carrier_hz,
-        scatter_db=float(np.sqrt(np.mean(fit.wave.posterior.residual_db**2))),
+        loss_band_hz=None if traces and fit.for_loss is fit.wave else band_hz,
+        scatter_db=found.scatter_db,
         notes=tuple(found.notes),
         next_steps=tuple(dict.fromkeys(found.steps)),
         **found.values,
@@ -84,12 +86,30 @@ class _Findings:
 
     @property
     def rises(self) -> bool:
-        return self.fit.loss.value + 3 * self.fit.loss.sd < 0
+        return self.long_enough and self.fit.loss.value + 3 * self.fit.loss.sd < 0
+
+    @property
+    def long_enough(self) -> bool:
+        return self.fit.wave.posterior.series.span_m >= SHORTEST_SWEEP_M
+
+    @property
+    def scatter_db(self) -> float:
+        """About the wave. Backlash shows only between the readings of one stop."""
+        wave = self.fit.wave
+        seen, residual_db = wave.fit.seen, wave.posterior.residual_db
+        spot = np.unique(wave.contrasts.stop * len(seen.names) + seen.client, return_inverse=True)[
+            1
+        ]
+        apart_db = seen.level_db - mean_by_stop(seen.level_db, spot, np.ones(len(spot)))[spot]
+        return math.sqrt(np.mean(residual_db**2) + np.mean(apart_db**2))
 
     def loss(self) -> None:
         loss, series = self.fit.loss, self.fit.wave.posterior.series
         reach = 1.96 * loss.sd
-        if self.rises:
+        if not self.fit.for_loss.settled:
+            self.notes.append("The receivers' places could not be fitted, so nor could the loss.")
+            self.steps.append("Read every receiver at the same stops, or give --geometry.")
+        elif self.rises:
             self.notes.append(
                 f"The level rises along the guide, by {-loss.value:.3g} dB/m, so x does not run "
                 "from the feed, or a receiver's distance changed."
@@ -97,8 +117,9 @@ class _Findings:
             self.steps.append(
                 "Measure x from the feed. For receivers that stood still, add --fixed."
             )
-        elif reach > max(loss.value, _VAGUE_LOSS_DB_PER_M):
-            self.values["loss_at_most_db_per_m"] = max(loss.value, 0) + reach
+        elif reach > max(loss.value, _VAGUE_LOSS_DB_PER_M) or not self.long_enough:
+            if self.long_enough:
+                self.values["loss_at_most_db_per_m"] = max(loss.value, 0) + reach
             self.notes.append(
                 f"These stops, over {series.span_m:.3g} m, cannot tell the loss from zero."
             )
@@ -108,7 +129,7 @@ class _Findings:
         else:
             self.state("loss", "_db_per_m", loss)
 
-    def oddities(self) -> None:
+    def oddities(self, fixed: bool) -> None:
         wave = self.fit.wave
         if wave.dropped:
             places = [f"{x_m:.4g}" for x_m in np.unique(wave.fit.seen.x_m)[list(wave.dropped)]]
@@ -118,6 +139,12 @@ class _Findings:
                 f"The receivers differ from the model in a pattern of {own_db:.1f} dB rms. "
                 "An antenna's pattern or a wrong survey would do that, and bias the loss."
             )
+        if fixed and (len(wave.fit.seen.names) < 3 or wave.contrasts.own_db is None):
+            self.notes.append(
+                "The loss rests on the receivers' places, and on antennas with no pattern. Either "
+                "can bias it far beyond its interval, and only three receivers can show that."
+            )
+            self.steps.append("Read three receivers at each stop, or let a probe ride along.")
         posterior = self.fit.for_loss.posterior
         if self.fit.for_loss is wave and in_step(posterior.series.x_m, self.fit.periods_m):
             self.notes.append(EVEN_STOPS)
@@ -133,16 +160,19 @@ class _Findings:
 
     def reflection(self) -> None:
         posterior = self.fit.wave.posterior
-        series, residual_db = posterior.series, posterior.residual_db
+        series = posterior.series
         beyond_m = self.length_m - series.x_m[-1]
-        if self.rises:
+        if self.rises or not self.fit.wave.settled:
             return
         if not posterior.has_ripple:
-            if not in_step(series.x_m, self.fit.periods_m):
+            if self.long_enough and not in_step(series.x_m, self.fit.periods_m):
                 self.values["reflection_at_least_db"] = self.weakest_excluded_db()
             return
         self.state("ripple_depth", "_db", Estimate.of(depth_db(posterior.echo)))
         self.values["ripple_depth_at_m"] = series.x_m[-1]
+        if not self.long_enough:
+            self.notes.append("Without the loss, the ripple's depth gives no reflection.")
+            return
         down_db = -FIELD_DB * np.log(posterior.echo) - 2 * posterior.draws[:, LOSS] * beyond_m
         # Without the loss, the echo cannot be carried far.
         vague_db = _VAGUE_REFLECTION_DB / (1 if "loss_db_per_m" in self.values else 3)
@@ -153,23 +183,23 @@ class _Findings:
             self.steps.append(self.scan_advice(None))
             return
         self.state("reflection", "_db", reflection)
-        if residual_db.std() > 0.4 * FIELD_DB * np.median(posterior.echo) / math.sqrt(2):
+        if self.scatter_db > 0.3 * FIELD_DB * np.median(posterior.echo) / math.sqrt(2):
             self.notes.append(
-                "The scatter is large beside the ripple. If errors in the positions cause it, "
-                "the reflection is stronger than it looks."
+                "The scatter is large beside the ripple. If backlash or errors in the positions "
+                "cause it, the reflection is stronger than it looks."
             )
 
     def weakest_excluded_db(self) -> float | None:
         """The reflection whose ripple, blurred by rough positions, would be all the scatter."""
         posterior, loss = self.fit.wave.posterior, self.fit.loss
-        x_m, residual_db = posterior.series.x_m, posterior.residual_db
+        x_m = posterior.series.x_m
         power = (FIELD_DB * fading(loss.value + 1.96 * loss.sd, self.length_m - x_m)) ** 2 / 2
         if not power.any():
             return None
         # Only the stops near the far end count, and the fitted line takes two of them.
         count = power.sum() ** 2 / (power @ power)
         seen_share = special.chdtri(max(count - 2, 1), 0.975) / count
-        ratio = power.sum() * seen_share / max(residual_db @ residual_db, 1e-6)
+        ratio = power.sum() * seen_share / max(len(x_m) * self.scatter_db**2, 1e-6)
         return 10 * math.log10(ratio) if ratio > 1 else None
 
     def period(self, group: Estimate | None) -> None:
@@ -184,9 +214,9 @@ class _Findings:
             else:
                 self.notes.append(
                     f"With no carrier given, periods under {1e3 * self.fit.periods_m[0]:.2g} mm "
-                    "were not tried, and there is no effective index."
+                    "were not tried. Above 100 GHz this one may be an alias of theirs."
                 )
-                self.steps.append("Give --carrier-hz.")
+                self.steps.append("Give --carrier-hz, which also gives the effective index.")
             return
         self.notes.append(self.why_no_period())
         if not carrier_hz:
@@ -200,6 +230,8 @@ class _Findings:
             return f"Under {LEAST_STOPS} positions cannot show a ripple."
         if not posterior.periodogram:
             return "The stops span too much to try every period; give a part of them."
+        if posterior.series.span_m < 2 * self.fit.periods_m[0]:
+            return "The stops span under two periods of any ripple at this carrier."
         if posterior.has_ripple:
             return (
                 "The levels ripple, but several periods fit them alike: stops more than half a "

@@ -37,8 +37,12 @@ class GuideFit:
 
     @property
     def for_loss(self) -> Separated:
-        """A narrow band leaves a ripple that only the fit at one frequency can follow."""
-        return self.band if self.band and self.band.loss.sd < 2 * self.wave.loss.sd else self.wave
+        """A narrow band still ripples, and a wide one has another loss than its carrier."""
+        if not self.band:
+            return self.wave
+        band, wave = self.band.loss, self.wave.loss
+        alike = abs(band.value - wave.value) < 3 * np.hypot(band.sd, wave.sd)
+        return self.band if alike and band.sd < 2 * wave.sd else self.wave
 
     @property
     def loss(self) -> Estimate:
@@ -123,6 +127,6 @@ def _require_riding(wave: Separated) -> None:
             raise InputError(
                 f"the levels of {name} bend away from a straight line by {bend:.1f} dB rms, which "
                 "those of a probe that rides with the pinch do not. If the receiver stood still, "
-                "add --fixed. If it rode, even stops may have turned the ripple into a swell: add "
-                "stops at uneven places"
+                "add --fixed. If it rode, it may have reached the noise floor, or even stops may "
+                "have turned the ripple into a swell"
             )

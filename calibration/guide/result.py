@@ -15,6 +15,8 @@ class Guide(JsonDocument):
     loss_db_per_m: float | None = None
     loss_sd_db_per_m: NonNegative | None = None
     loss_at_most_db_per_m: NonNegative | None = None
+    loss_band_hz: tuple[float, float] | None = None
+    """The band over which the loss is a mean, if it is one."""
     ripple_period_m: Positive | None = None
     ripple_period_sd_m: NonNegative | None = None
     ripple_depth_db: NonNegative | None = None

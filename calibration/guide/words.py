@@ -20,6 +20,8 @@ def in_words(guide: Guide) -> dict[str, str]:
     }
     if guide.effective_index and guide.carrier_hz:
         words["effective index"] += f" at {guide.carrier_hz / 1e9:g} GHz"
+    if guide.loss_band_hz and guide.loss_db_per_m is not None:
+        words["loss"] += " over {:g} to {:g} GHz".format(*(hz / 1e9 for hz in guide.loss_band_hz))
     if guide.group_index:
         words["group index"] = _interval("", guide.group_index, guide.group_index_sd)
     if guide.loss_at_most_db_per_m is not None:
@@ -33,4 +35,4 @@ def _interval(unit: str, value: float | None, sd: float | None) -> str:
     if value is None or sd is None:
         return UNKNOWN
     digits = min(max(1 - math.floor(math.log10(max(1.96 * sd, 1e-9))), 0), 7)
-    return f"{value:.{digits}f} ± {1.96 * sd:.{digits}f}{unit}"
+    return f"{value:z.{digits}f} ± {1.96 * sd:.{digits}f}{unit}"

@@ -195,6 +195,62 @@ def test_a_weak_flat_receiver_is_live_if_it_shares_the_ripple_and_dead_if_not():
     assert found.loss_db_per_m == pytest.approx(1.3, abs=0.05)
 
 
+def test_pure_noise_in_dbm_has_no_signal():
+    sweep = measured(19, scans=0)
+    noise = replace(sweep, snr_db=np.random.default_rng(0).normal(-90, 0.3, 19))
+    assert fit_channel(noise).heard == []
+
+
+def test_one_reading_under_the_floor_does_not_hide_the_ripple():
+    sweep = measured(19, scans=0, horns=HORNS)
+    status = np.where(np.arange(len(sweep)) == 18, "no_signal", "ok")
+    fit = fit_channel(replace(sweep, status=status, snr_db=sweep.snr_db + (status != "ok")))
+    assert abs(fit.loss_db_per_m - 1.3) < 3 * fit.loss_sd_db_per_m < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_horns_read_at_different_stops_claim_no_precise_wrong_loss(seed):
+    parts = (measured(19, 0.05, 0, 3 * seed + i, horns={n: HORNS[n]}) for i, n in enumerate(HORNS))
+    sweep = Sweep.merge(parts)
+    for found in (fit_channel(sweep, model="guided"), guide_of(sweep, geometry={})):
+        assert (
+            not found.loss_db_per_m or abs(found.loss_db_per_m - 1.3) < 3 * found.loss_sd_db_per_m
+        )
+    assert says(found, "only three receivers")
+
+
+def test_a_slope_within_one_scan_is_no_loss():
+    sweep = TRUTH.sweep(np.random.default_rng(0), 3.0 + 5e-4 * np.arange(40))
+    sweep = replace(sweep, snr_db=sweep.snr_db - 30 * (sweep.x_m - 3))
+    found = guide_of(sweep)
+    assert found.loss_db_per_m is found.loss_at_most_db_per_m is found.reflection_db is None
+    assert fit_channel(sweep).loss_sd_db_per_m is None
+
+
+@pytest.mark.parametrize("backlash_m", [0.001, 0.0018])
+def test_backlash_between_there_and_back_does_not_pass_for_a_weak_reflection(backlash_m):
+    there = measured()
+    back = TRUTH.sweep(np.random.default_rng(1), there.x_m + backlash_m)
+    found = guide_of(Sweep.merge([there, replace(back, x_m=there.x_m)]))
+    assert says(found, "backlash") if found.reflection_db else found.reflection_at_least_db < 14
+
+
+def test_a_wide_band_s_loss_is_not_given_as_the_carrier_s():
+    rng, hertz = np.random.default_rng(0), np.linspace(27e9, 40e9, 131)
+    sweep, traces = TRUTH.traces(rng, TRUTH.stops(rng, 19, 0.02, 1), hertz)
+    options = {"traces": traces, "band_hz": (27e9, 40e9), "carrier_hz": 28e9}
+    assert guide_of(sweep, **options).loss_band_hz == (27e9, 40e9)
+    traces.transmission[:] *= 10 ** (-1.3 * (hertz / 28e9 - 1) * traces.x_m[:, None] / 20)
+    found = guide_of(sweep, **options)
+    assert (found.loss_db_per_m, found.loss_band_hz) == (pytest.approx(1.3, abs=0.03), None)
+
+
+def test_two_well_placed_horns_are_not_taken_for_a_probe():
+    two = {name: HORNS[name] for name in "ac"}
+    fits = [fit_channel(measured(10, scans=0, seed=seed, horns=two)) for seed in range(4)]
+    assert not any(says(fit, "straight line") for fit in fits)
+
+
 def test_the_periodogram_is_least_squares():
     rng = np.random.default_rng(0)
     x_m, level_db = np.sort(rng.uniform(0, 0.3, 15)), rng.normal(0, 1, 15)
