@@ -82,6 +82,19 @@ def test_even_stops_give_the_loss_and_the_reflection_but_never_a_period(digits, 
     assert says(found, "alias") and says(found, "evenly spaced")
 
 
+def test_the_rounding_of_even_stops_does_not_pick_a_period():
+    sweep = measured(23, dither_m=0, scans=0, noise_db=0.005)
+    assert guide_of(replace(sweep, x_m=sweep.x_m.round(3))).ripple_period_m is None
+
+
+def test_a_fit_that_has_not_settled_states_no_loss(monkeypatch):
+    monkeypatch.setattr("pinchlab.calibration.channel.common._MOST_PASSES", 1)
+    parts = (measured(19, 0.05, 0, i, horns={name: HORNS[name]}) for i, name in enumerate(HORNS))
+    found = guide_of(Sweep.merge(parts), geometry={})
+    assert found.loss_db_per_m is found.reflection_db is None
+    assert says(found, "could not be fitted")
+
+
 def test_a_scan_alone_gives_the_period_and_the_depth_but_no_loss():
     sweep = TRUTH.sweep(np.random.default_rng(0), 3.0 + 5e-4 * np.arange(40))
     found = guide_of(sweep)
