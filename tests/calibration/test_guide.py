@@ -88,7 +88,7 @@ def test_the_rounding_of_even_stops_does_not_pick_a_period():
 
 
 def test_a_fit_that_has_not_settled_states_no_loss(monkeypatch):
-    monkeypatch.setattr("pinchlab.calibration.channel.common._MOST_PASSES", 1)
+    monkeypatch.setattr("pinchlab.calibration.channel.common._SMALL_STRIDE", 0)
     parts = (measured(19, 0.05, 0, i, horns={name: HORNS[name]}) for i, name in enumerate(HORNS))
     found = guide_of(Sweep.merge(parts), geometry={})
     assert found.loss_db_per_m is found.reflection_db is None
