@@ -31,7 +31,8 @@ _OCCASION = re.compile(
     rf"|\(\d+\)$|{_START}(?:copy|repeat|again){_END}",
     re.IGNORECASE,
 )
-_GAP = "\0"
+_MINUS = re.compile(r"(?:^|(?<=[ /_=,-]))-(?=\d)")
+_GAP, _SIGN = "\0", "\1"
 _INDEX = "or list the files in a table with the columns file, x_mm and client, and pass that"
 _LEAST_COUNTED = 3
 
@@ -76,6 +77,7 @@ def places_of(paths: Sequence[Path], notes: list[str]) -> list[Place]:
     rests = [
         f"{length.string[: length.start()]}\n{length.string[length.end() :]}" for length in lengths
     ]
+    _check_chosen(paths, lengths, rests, notes)
     rests = _without_counters(rests, x_m)
     _check_numbered(paths, rests)
     clients = [_tidy(rest) or root.name or "client" for rest in rests]
@@ -165,8 +167,28 @@ def _check_numbered(paths: Sequence[Path], rests: list[str]) -> None:
 
 
 def _tidy(rest: str) -> str:
-    pieces = (piece.strip(" _-.,=@") for piece in re.split(rf"[{_GAP}\n/]", rest))
-    return "_".join(dict.fromkeys(filter(None, pieces)))
+    """A minus is kept, or -30deg and 30deg would be one receiver."""
+    pieces = re.split(rf"[{_GAP}\n/]", _MINUS.sub(_SIGN, rest))
+    words = dict.fromkeys(filter(None, (piece.strip(" _-.,=@") for piece in pieces)))
+    return "_".join(words).replace(_SIGN, "-")
+
+
+def _check_chosen(
+    paths: Sequence[Path], lengths: list[re.Match[str]], rests: list[str], notes: list[str]
+) -> None:
+    """In rx_pos_1m/125mm the label marks the receiver's position, and not the pinch's."""
+    taken = list(dict.fromkeys(length[0] for length in lengths))
+    others = dict.fromkeys(" ".join(n[0] for n in _LENGTH.finditer(rest)) for rest in rests)
+    if len(varying := list(filter(None, others))) > 1:
+        choice = f"the pinch at {name_list(taken)}, and the receivers at {name_list(varying)}"
+        if len(taken) < _LEAST_COUNTED <= len(varying):
+            raise InputError(
+                f"{paths[0]}: the names put {choice}. Write x= before the pinch's position only, "
+                f"{_INDEX}"
+            )
+        notes.append(f"The files' names are taken to put {choice}.")
+    if len(taken) > 1 and all(length["minus"] for length in lengths):
+        notes.append("Every position in the files' names has a dash, which is taken as a minus.")
 
 
 def _check_receivers(

@@ -66,6 +66,9 @@ def test_a_name_gives_the_position_and_the_receiver(name, x_m, client):
         ("001_rx1_1.0m 002_rx1_2.0m 003_rx2_1.0m 004_rx1_3.0m", "rx1 rx1 rx2 rx1"),
         ("a_1m_14-30-05 a_2m_14-30-55 a_1m_14-31-40 a_3m_14-32-05", "a a a a"),
         ("a_1m_28GHz a_2m_28GHz a_1m_60GHz a_3m_60GHz", "a_28GHz a_28GHz a_60GHz a_60GHz"),
+        ("1m_-30deg 2m_-30deg 1m_30deg 3m_30deg", "-30deg -30deg 30deg 30deg"),
+        ("-5dBm/1m -5dBm/2m 5dBm/1m 5dBm/3m", "-5dBm -5dBm 5dBm 5dBm"),
+        ("1m--30deg 2m--30deg 1m-30deg 3m-30deg", "-30deg -30deg 30deg 30deg"),
     ],
 )
 def test_names_are_read_together(names, clients):
@@ -74,6 +77,13 @@ def test_names_are_read_together(names, clients):
 
 def test_one_numbers_decimal_comma_explains_anothers():
     assert places("1,250m", "1,5m") == [(1.25, "guide"), (1.5, "guide")]
+
+
+def test_a_choice_between_lengths_and_a_dash_everywhere_are_pointed_out():
+    places(*(f"x={x}m_y={y}m" for x in "123" for y in "45"), notes=(notes := []))
+    assert "the pinch at x=1m, x=2m and x=3m, and the receivers at 4m and 5m" in notes[0]
+    assert places("a -1m", "a -2m", notes=(notes := [])) == [(-1, "a"), (-2, "a")]
+    assert "taken as a minus" in notes[0]
 
 
 def test_repeats_and_lone_receivers_are_pointed_out():
@@ -103,6 +113,8 @@ def test_repeats_and_lone_receivers_are_pointed_out():
         ("1.2.5m", "expected a number"),
         ("a_1m_1 a_1m_2 a_2m_1 a_2m_2", "a repeat or a receiver"),
         ("a_1m b_2m c_3m", "each at one position"),
+        ("rx_pos_1m_pinch_0mm rx_pos_1m_pinch_5mm rx_pos_1m_pinch_9mm", "the pinch at pos_1m,"),
+        ("x=1m_z=0mm x=2m_z=5mm x=1m_z=9mm", "the receivers at z=0mm"),
     ],
 )
 def test_an_ambiguous_name_is_refused(names, message):
