@@ -10,7 +10,8 @@ METRES = {"m": 1.0, "cm": 100.0, "mm": 1000.0}
 SECONDS = {"s": 1.0, "ms": 1e3, "us": 1e6}
 HERTZ = {"hz": 1.0, "khz": 1e-3, "mhz": 1e-6, "ghz": 1e-9}
 BITS_A_SECOND = {"bps": 1.0, "kbps": 1e-3, "mbps": 1e-6, "gbps": 1e-9}
-UNITS = {*METRES, *SECONDS, *HERTZ, *BITS_A_SECOND, "db", "dbm", "dbfs"}
+DECIBELS = {"db", "dbm", "dbfs"}
+UNITS = {*METRES, *SECONDS, *HERTZ, *BITS_A_SECOND, *DECIBELS}
 BLANKS = {"", "-", "--", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 _SPELLED = {

@@ -11,7 +11,7 @@ import numpy as np
 from pinchlab._files import csv_text, write_atomically
 from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS, Column, is_number
-from pinchlab.calibration.files.headings import meanings_of
+from pinchlab.calibration.files.headings import Meaning, meanings_of
 from pinchlab.calibration.files.levels import (
     LEVELS,
     Options,
@@ -135,7 +135,7 @@ def _level_columns(
     used = {source.column for source in sources} | {s.partner[0] for s in sources if s.partner}
     left = [column for column in others if column not in used]
     for column in left:
-        _refuse_mixed_rows(table, column)
+        _check_rows(table, column, sources[0].meaning)
     unused = ", ".join(column.heading for column in left[:8])
     if unused and not client:
         options.notes.append(
@@ -152,15 +152,20 @@ def _level_columns(
     return sources
 
 
-def _refuse_mixed_rows(table: Table, column: Column) -> None:
+def _check_rows(table: Table, column: Column, level: Meaning) -> None:
     """A column may say that some rows are S21, and others a phase or another port."""
     texts = sorted(set(table.texts(column)) - {""})
-    if len(texts) > _MOST_QUANTITIES:
+    if len(texts) > _MOST_QUANTITIES or level.kind == "snr":
         return
     meanings = meanings_of([Column.of(0, text) for text in texts]).values()
     if all(m.marked for m in meanings) and len({(m.form, m.parameter) for m in meanings}) > 1:
         cause = f"the rows mix {name_list(texts)}; keep only those of the level"
         raise table.error(cause, column)
+    if len(texts) == 1 and not (said := next(iter(meanings))).client:
+        reflection = said.parameter and said.parameter[1] == said.parameter[2]
+        if (reflection and not level.parameter) or said.form in {"loss", "phase"} - {level.form}:
+            cause = f"the rows hold {texts[0]}; say so in the levels' heading, or remove this"
+            raise table.error(cause, column)
 
 
 def _counts(table: Table, column: Column) -> bool:

@@ -17,6 +17,7 @@ from pinchlab._words import name_list
 from pinchlab.calibration.files import workbook
 from pinchlab.calibration.files.cells import (
     BLANKS,
+    DECIBELS,
     UNITS,
     Column,
     decimal_marks,
@@ -67,6 +68,8 @@ class Table:
         given = [column for column in self.columns if column.renamed and column.name in names]
         for name in names:
             found = [column for column in given or self.columns if column.name == name]
+            if name in CLIENT:  # rx_dbm holds levels
+                found = [column for column in found if column.unit not in DECIBELS]
             if len(found) > 1:
                 raise self.error(f"repeats column {found[0].heading}; remove one", found[1])
             if found:

@@ -43,6 +43,7 @@ def test_a_labs_file_holds_one_client_where_it_stood(name, u_m):
         *("pathloss_db", "PathLoss", "PATHLOSSDB", "pathlossdB", "Path Loss [dB]", "PL (dB)"),
         *("PLdB", "loss", "Loss/dB", "Insertion loss (dB)", "insertionLoss", "IL_dB", "FSPL"),
         *("Attenuation (dB)", "att_db", "Dämpfung (dB)", "Streckendaempfung", "S21 loss (dB)"),
+        *("-S21 (dB)", "-|S21| (dB)", "Isolation (dB)"),
     ],
 )
 def test_a_loss_is_negated(read, heading):
@@ -87,6 +88,14 @@ def test_only_the_transmission_is_a_level(read, headings, cells):
         ("s10,s11,s21", "5,6,7", {"s10": 5, "s11": 6, "s21": 7}),
         ("s11_snr_db,il_snr_db,re_snr_db", "5,6,7", {"s11": 5, "il": 6, "re": 7}),
         ("blossom,radio,realm", "5,6,7", {"blossom": 5, "radio": 6, "realm": 7}),
+        ("alpha,beta,gamma", "5,6,7", {"alpha": 5, "beta": 6, "gamma": 7}),
+        ("Lin (dBm),Wang (dBm)", "-5,-6", {"Lin": -5, "Wang": -6}),
+        ("loss1_db,PL2 (dB),att3_db", "60,70,80", {"1": -60, "2": -70, "3": -80}),
+        ("pl1,pl2", "5,6", {"pl1": 5, "pl2": 6}),
+        ("rx_dbm,tx_dbm", "-40,10", {"rx": -40}),
+        ("Pin (dBm),Pout (dBm),Noise floor (dBm)", "10,-40,-90", {"Pout": -40}),
+        ("tx1_dbm,tx2_dbm", "-40,-50", {"tx1": -40, "tx2": -50}),
+        ("y_cm,a,node_m", "30,5,6", {"a": 5, "node_m": 6}),
         ("client,pathloss", "a,60", {"a": -60}),
         ("client,S11dB,S21deg,S21dB", "a,-9,5,-20", {"a": -20}),
     ],
@@ -107,6 +116,10 @@ def test_clients_keep_their_names(read, headings, cells, wanted):
         ("Loss (dB/m)", "1.3", "names no received level"),
         ("S21 real", "0.1", "needs one column with its imaginary part"),
         ("power_mw", "0.1", "in dB, not linear"),
+        ("a (\N{MICRO SIGN}W)", "12", "in dB, not linear"),
+        ("a [mV]", "12", "in dB, not linear"),
+        ("level_db,parameter", "-9,S11", "the rows hold S11"),
+        ("level_db,quantity", "60,path loss", "the rows hold path loss"),
         ("S21 mag", "3", "may be linear or in dB"),
         ("Insertion loss (dB)", "-20", "their sign is ambiguous"),
         ("loss_db", "<20", "expected a number"),
@@ -133,3 +146,7 @@ def test_a_loss_above_a_bound_is_no_signal_and_a_negative_one_is_warned_of(read)
     sweep = read("loss_db", "60", ">90")
     assert (sweep.snr_db.tolist(), sweep.status.tolist()) == ([-60, -90], ["ok", "no_signal"])
     assert "losses are negative" in read("path_loss_db", "-60").notes[0]
+
+
+def test_remarks_beside_an_snr_are_only_remarks(read):
+    assert read("snr_db,remark", "5,temp high", "6,power low").snr_db.tolist() == [5, 6]
