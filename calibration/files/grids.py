@@ -9,6 +9,7 @@ import numpy as np
 from pinchlab._errors import InputError
 from pinchlab.calibration.files.cells import HERTZ, METRES, Column, is_number
 from pinchlab.calibration.files.exports import is_frequency
+from pinchlab.calibration.files.headings import meanings_of
 from pinchlab.calibration.files.names import length_in, metres_of
 from pinchlab.calibration.files.sweeps import POSITION
 from pinchlab.calibration.files.table import CLIENT, Table
@@ -63,6 +64,9 @@ def upright(table: Table) -> Table:
     rests = [(n.string[: n.start()] + n.string[n.end() :]).strip(" _@") for n in lengths]
     corner = Column.of(0, re.split(r"\s*[\\/]\s*", table.columns[0].heading)[0])
     labels = [corner if column.index == 0 and is_frequency(corner) else column for column in labels]
+    # The corner may say what the cells hold.
+    if stops[0].index and not is_frequency(corner) and meanings_of([corner])[corner].marked:
+        rests = [f"{rest} {corner.heading}".strip() for rest in rests]
     if any(map(is_frequency, labels)) or len(set(rests)) > 1:
         return _stacked(table, labels, stops, Column.of(0, "x_m"), x_m, rests)
     return _turned(table, labels, stops, x_m, rests[0])
@@ -76,6 +80,13 @@ def _labels(table: Table, stops: list[Column]) -> list[Column]:
         stray = label.index > stops[0].index and not (is_frequency(label) or label.name in CLIENT)
         if (stray or is_number(label.heading)) and any(map(is_number, table.texts(label))):
             raise table.error(_NO_POSITION, label)
+        placed = label.unit in METRES and label.name not in CLIENT and not _corner_unit(label)
+        if placed and not table.find(CLIENT) and all(map(is_number, table.texts(label))):
+            raise table.error(
+                "both the rows and the columns are positions. If the rows are the pinch's, pass "
+                f"--column 'x_{label.unit}={label.heading}'; otherwise name this column client",
+                label,
+            )
     return labels
 
 
@@ -144,7 +155,9 @@ def _stacked(
         [cell for column in source for cell in table.cells[column.index]] for source in sources
     ]
     cells[0] = [value for value, _ in blocks for _ in range(count)]
-    columns = [axis, *labels, *(Column.of(0, rest or "dB") for rest in kinds)]
+    # An analyser's bare numbers may as well be magnitudes or losses.
+    bare = "level" if any(map(is_frequency, [axis, *labels])) else "dB"
+    columns = [axis, *labels, *(Column.of(0, rest or bare) for rest in kinds)]
     return _rearranged(
         table,
         [replace(column, index=index) for index, column in enumerate(columns)],
