@@ -65,8 +65,12 @@ def upright(table: Table) -> Table:
     corner = Column.of(0, re.split(r"\s*[\\/]\s*", table.columns[0].heading)[0])
     labels = [corner if column.index == 0 and is_frequency(corner) else column for column in labels]
     # The corner may say what the cells hold.
-    if stops[0].index and not is_frequency(corner) and meanings_of([corner])[corner].marked:
-        rests = [f"{rest} {corner.heading}".strip() for rest in rests]
+    if (
+        stops[0].index
+        and not is_frequency(corner)
+        and (said := meanings_of([corner])[corner]).marked
+    ):
+        rests = [f"{rest} {corner.heading.replace(said.client, '', 1)}".strip() for rest in rests]
     if any(map(is_frequency, labels)) or len(set(rests)) > 1:
         return _stacked(table, labels, stops, Column.of(0, "x_m"), x_m, rests)
     return _turned(table, labels, stops, x_m, rests[0])

@@ -22,8 +22,8 @@ _LOSS = (
 _FORMS: dict[Form, str] = {
     "other": r"return[ _-]?loss|reflect\w*|refl|v?swr|gamma|rl|[yz][1-9]{2}|s[dc]{2}[1-9]{2}"
     r"|impedance|ohms?|(?:group)?delay|freq\d*|frequency|temp|temperature|mem\d+"
-    r"|db ?(?:/|per) ?[cmk]?m|db_per_[cmk]?m|stdev|std|uncertainty|noise"
-    r"|(?:tx|transmit|source|input)[ _-]?(?:power|level)|^(?:tx|p_?tx|p_?in)(?=[ _(\[]+dbm)",
+    r"|db ?(?:/|per) ?[cmk]?m|db_per_[cmk]?m|stdev|std|uncertainty|^noise"
+    r"|(?:tx|transmit|source)[ _-]?(?:power|level)|(?:noise|^tx|^p_?tx|^p_?in)(?=[ _(\[]+dbm)",
     "phase": r"phases?\d*|angle|ang|arg|phi|deg|degs|degrees?|rad|radians?",
     "real": r"real\d*|re",
     "imaginary": r"imag\d*|imaginary|im",

@@ -133,6 +133,7 @@ def test_a_bad_table_is_refused_with_its_place(read, text, message):
         "rx,Loss at 0 m (dB),Loss at 0.125 m (dB)\n007,30,31\nb,40,41\n",
         "Path loss (dB),0mm,125mm\n007,30,31\nb,40,41\n",
         "Loss \\ x (mm),0,125\n007,30,31\nb,40,41\n",
+        "Rx gain (dB),0mm,125mm\n007,-30,-31\nb,-40,-41\n",
         "125mm,0mm,client\n-31,-30,007\n-41,-40,b\n",
         ",0m,0.125m\n007,-30,-31\nb,-40,-41\n",
         "client \\ x (mm),0,125\n007,-30,-31\nb,-40,-41\n",
