@@ -62,6 +62,8 @@ def sweep_rig(
 ) -> tuple[Sweep, Calibration]:
     _check_sweepable(rig.settings)
     meter = Meter(rig, emit)
+    for note in rig.settings.instrument_notes:
+        meter.warn(note)
     # A position that is merely remembered would hide a slip in the sweep that was interrupted.
     if rig.settings.carriage and (rig.position_m is None or earlier):
         meter.begin("home")
@@ -104,14 +106,15 @@ def sweep_to_folder(
     _check_sweepable(rig)
     with lock_folder(folder):
         earlier, asked = _earlier_part(rig, folder, resume), folder / _ASKED
-        if resume and asked.exists():
-            began = load_json(asked, _Asked)
-            settings = settings or began.sweep
-            if earlier:
-                _check_same_scales(began.scales or {}, _scales(rig), folder)
-        settings = settings or sweep_settings(None, None)
-        write_json(asked, _Asked(sweep=settings, scales=_scales(rig)))
+        began = load_json(asked, _Asked) if resume and asked.exists() else None
+        settings = settings or (began.sweep if began else sweep_settings(None, None))
+        if not earlier:
+            write_json(asked, _Asked(sweep=settings))
         with open_rig(rig, cancel=cancel, serial_log=folder / SERIAL_LOG, ask=ask) as opened:
+            scales = _scales(opened)
+            if earlier and began:
+                _check_same_scales(began.scales or {}, scales, folder)
+            write_json(asked, _Asked(sweep=settings, scales=scales))
             sweep, calibration = sweep_rig(opened, settings, folder / SWEEP, emit, earlier)
         calibration.save(folder / CALIBRATION)
     return sweep, calibration
@@ -132,14 +135,19 @@ def _save(path: Path | None, sweep: Sweep) -> None:
         path.unlink(missing_ok=True)
 
 
-def _scales(rig: RigSettings) -> dict[str, dict[str, Any]]:
+def _scales(opened: Rig) -> dict[str, dict[str, Any]]:
     """A sweep by hand has no second visit that would show a change in these."""
-    scales = {}
+    rig, facts, scales = opened.settings, opened.describe()["instruments"], {}
     for client in rig.clients:
         instrument = rig.instruments[client.instrument] if client.instrument else None
-        scale = client.model_dump(include={"uplink_offset_db", "parameter"})
+        scale = client.model_dump(include={"uplink_offset_db"})
         if instrument:
-            scale |= instrument.model_dump(mode="json", include={"band_hz", "frequency_hz"})
+            asked = "parameter" if instrument.is_vna else "query"
+            scale[asked] = instrument.question(client.parameter, client.query)
+            scale["unit"] = "dBm" if instrument.scale == "dbm" else "dB"
+            scale["frequency_hz"] = instrument.frequency_hz
+            # As the analyser has it, since the rig file may leave the band to its front panel.
+            scale["band_hz"] = facts.get(client.instrument, {}).get("band_hz")
             scale["noise_db"] = rig.noise_db(instrument)
         if instrument or (client.radio and rig.attended):
             scales[client.name] = scale

@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 import yaml
+from skrf.vi.vna.rohde_schwarz import ZNA
 
 import pinchlab
 from pinchlab.calibration.files.sweeps import read_sweep
@@ -19,7 +20,8 @@ from pinchlab.controller.settings.rig import load_rig
 from pinchlab.drivers.instruments.person import Eye, Hand, Person
 from pinchlab.mocks.running import mock_rig_up
 from pinchlab.mocks.settings import MockSettings
-from tests.instruments.support import QUIET_BENCH, saved, typing
+from tests.instruments.support import QUIET_BENCH, saved, scripted, typing
+from tests.instruments.test_vna import mock_vna
 from tests.support import PINCHLAB, blocks, complete_rig
 
 BY_EYE = {
@@ -102,6 +104,9 @@ def test_back_walks_through_the_entries_and_a_resume_asks_only_for_what_is_missi
         sweep(
             BY_EYE | {"link": {"bandwidth_hz": 1e6, "noise_db": -90}}, tmp_path, None, resume=True
         )
+    relative = BY_EYE | {"instruments": {"meter": {"driver": "eye", "unit": "dB"}}}
+    with pytest.raises(pinchlab.InputError, match="a's unit was dBm when the sweep"):
+        sweep(relative, tmp_path, saying(), resume=True)
     ask = saying(
         *["-48", "1", "-45", "-44", "1.5", "-48", "-41", "2", "-52", "-34", "back", "-43", ""]
     )
@@ -200,3 +205,25 @@ def test_a_curve_of_levels_takes_the_rig_s_noise_reference(tmp_path):
     keys["clients"] = [{"name": "a", "curve": "curves.json"}]
     room = room_of(load_rig(saved(tmp_path / "rig.yaml", keys)))
     assert room.channel.snr_db(1.0)[0, 0] == pytest.approx(-50 + 6.02 + 174 - 60 - 4, abs=0.05)
+
+
+def test_a_band_changed_at_the_front_panel_is_not_resumed(tmp_path):
+    with mock_vna("zna") as bench:
+        keys = BY_EYE | {"instruments": {"meter": {"driver": "zna", "address": bench.address}}}
+        with pytest.raises(pinchlab.Interrupted):
+            sweep(keys, tmp_path, saying("0.1"))
+        ZNA(bench.address).freq_start = 27e9
+        with pytest.raises(pinchlab.InputError, match=r"a's band_hz was \[26600000000"):
+            sweep(keys, tmp_path, saying("0.5"), resume=True)
+    assert [x_m for x_m, *_ in rows(tmp_path)] == [0.1, 0.1]
+
+
+def test_a_sweep_warns_of_a_stale_or_shared_query_and_keeps_to_it(tmp_path):
+    with scripted(lambda _: "-40") as address:
+        meter = {"driver": "scpi", "address": address, "unit": "dBm", "query": "FETC?"}
+        rig = saved(tmp_path / "rig.yaml", BY_EYE | {"instruments": {"meter": meter}})
+        command = ("sweep", "--rig", rig, "--out", tmp_path / "swept")
+        said = " ".join(typing("\n", *command, status=130).stderr.split())
+        assert "FETC? starts no measurement" in said and "a and b share" in said
+        other = ("--resume", "--set", "instruments.meter.query=READ2?")
+        assert "a's query was FETC?" in typing("\n", *command, *other, status=2).stderr
