@@ -121,7 +121,9 @@ class LiveInstrument:
         try:
             with blamed_on(self._label):
                 while not wait([job], _POLL_S).done:
-                    check_cancel(cancel)
+                    # Let a short sweep end, or the analyser could not be handed back.
+                    if cancel and cancel.is_set() and not wait([job], _GRACE_S).done:
+                        check_cancel(cancel)
                     if time.monotonic() > deadline:
                         raise HardwareError(
                             f"no answer within {timeout_s:g} s. Check that it is on, is the kind "

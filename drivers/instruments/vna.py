@@ -129,6 +129,8 @@ class Vna:
         traces = zip(self._parameters, self._make.traces(self._parameters), strict=True)
         levels = {parameter: self._level(parameter, trace) for parameter, trace in traces}
         self._check_errors("sweeping")
+        if (band := self._make.sweeper.frequency) != self._band:
+            raise HardwareError(f"its band was changed from {self._band} to {band}; put it back")
         return levels
 
     def describe(self) -> dict[str, Any]:

@@ -3,15 +3,16 @@
 import os
 import pty
 import struct
+import time
 from contextlib import closing, contextmanager, suppress
-from threading import Thread
+from threading import Event, Thread
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from skrf.vi.vna.rohde_schwarz import ZNA
 
-from pinchlab import HardwareError
+from pinchlab import HardwareError, Interrupted
 from pinchlab.mocks.instrument import MockInstrument
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.scene import Scene
@@ -87,6 +88,28 @@ def test_the_analyser_is_handed_back_as_it_was_found():
         after.freq_start = after.freq_stop - 1000
         with pytest.raises(HardwareError, match="no band to average"):
             opened(bench.address, bench.asked, driver="zna").__enter__()
+
+
+def test_ctrl_c_in_a_short_sweep_still_hands_it_back(monkeypatch):
+    with mock_vna("zna") as bench:
+        with opened(bench.address, bench.asked, driver="zna", frequency_hz=28e9) as vna:
+            cancel = Event()
+            monkeypatch.setattr(bench.scene, "loss_db", lambda: cancel.set() or time.sleep(0.2) or 0)
+            with pytest.raises(Interrupted):
+                for _ in range(2):
+                    vna.read(cancel)
+        after = ZNA(bench.address)
+        assert (after.freq_start, after.sweep_mode.value) == (26.6e9, "1")
+
+
+def test_a_band_changed_between_readings_is_refused():
+    with mock_vna("zna") as bench, opened(bench.address, bench.asked, driver="zna") as vna:
+        vna.read()
+        panel = ZNA(bench.address)
+        panel.freq_start = 27e9
+        assert panel.freq_start == 27e9
+        with pytest.raises(HardwareError, match=r"band was changed from 26.*to 27"):
+            vna.read()
 
 
 def test_a_port_that_it_lacks():
