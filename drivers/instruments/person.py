@@ -19,7 +19,7 @@ _UNITS: dict[str, Unit] = {unit: unit for unit in get_args(Unit)}
 _UNITS |= {"dbm": "dBm", "db": "dB", "w": "W", "mw": "mW", "uw": "uW"}
 _LOOKALIKES = str.maketrans("\N{MINUS SIGN}\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}", "-uu")
 _QUANTITY = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,2})?) *([a-zA-Z]*)")
-_LOST_MINUS_DB = 20.0
+_JUMP_DB = 20.0
 _T = TypeVar("_T")
 
 
@@ -108,14 +108,19 @@ class Eye:
                     f"{text!r:.40} is not a level in {unit}; type a number, `none` for no signal, "
                     "or `over` for an overload"
                 )
-            last_db = self._last_db.get(client, -_LOST_MINUS_DB if unit == "dBm" else 0.0)
-            jumps = last_db < 0 < number and number - last_db > _LOST_MINUS_DB
+            last_db = self._last_db.get(client, -_JUMP_DB if unit == "dBm" else 0.0)
+            jumps = last_db < 0 < number and number - last_db > _JUMP_DB
             if jumps and shown not in MILLIWATTS and text[0] != "+":
                 raise ValueError(f"is a minus missing? Type -{number:g}, or +{number:g}")
             return level_of(number, shown)
 
         reading = self.person.answer(f"Level of {client} at {x_m:g} m, in {unit}", level)
         if reading.status == "ok":
+            if (
+                abs(jump_db := reading.snr_db - self._last_db.get(client, reading.snr_db))
+                > _JUMP_DB
+            ):
+                self.person.tell(f"  That is {jump_db:+.0f} dB from the last. If mistyped: `back`.")
             self._last_db[client] = reading.snr_db
         return reading
 

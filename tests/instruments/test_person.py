@@ -93,6 +93,12 @@ def test_a_level_as_people_write_it(answers, level_db):
     assert not ask.left
 
 
+def test_a_slipped_decimal_point_is_pointed_out():
+    eye = Eye(Person(ask := saying("-43.2", "-41", "-4.1", "-41")))
+    assert [eye.read("a", "dBm", 0).snr_db for _ in range(4)] == [-43.2, -41, -4.1, -41]
+    assert ["+37 dB from the last" in prompt for prompt in ask.prompts] == [0, 0, 0, 1]
+
+
 def test_back_walks_through_the_entries_and_a_resume_asks_only_for_what_is_missing(tmp_path):
     script = ["back", "0.1", "-40", "-50", "back", "-51", "0.9", "back", "0.6", "-41", "b", "-42"]
     with pytest.raises(pinchlab.Interrupted, match="input ended"):

@@ -94,7 +94,9 @@ def test_ctrl_c_in_a_short_sweep_still_hands_it_back(monkeypatch):
     with mock_vna("zna") as bench:
         with opened(bench.address, bench.asked, driver="zna", frequency_hz=28e9) as vna:
             cancel = Event()
-            monkeypatch.setattr(bench.scene, "loss_db", lambda: cancel.set() or time.sleep(0.2) or 0)
+            monkeypatch.setattr(
+                bench.scene, "loss_db", lambda: cancel.set() or time.sleep(0.2) or 0
+            )
             with pytest.raises(Interrupted):
                 for _ in range(2):
                     vna.read(cancel)
