@@ -25,7 +25,7 @@ from pinchlab.calibration.files.sweeps import (
     lookalikes,
     sweep_in,
 )
-from pinchlab.calibration.files.table import NAME_RULE, Table, is_name, read_table
+from pinchlab.calibration.files.table import CLIENT, NAME_RULE, Table, is_name, read_table
 from pinchlab.calibration.files.touchstone import is_touchstone, read_touchstone
 from pinchlab.calibration.files.trace import SAME_FREQUENCY, Trace, hertz_text
 from pinchlab.calibration.sweep import LevelKind, Reading, Sweep
@@ -129,14 +129,21 @@ class _Reader:
         as_saved, table = table, upright(table)
         if self._holds_traces(table, rearranged=table is not as_saved):
             traces = read_export(table, self.options)
+            if any(trace.x_m is not None and not trace.client for trace in traces):
+                self._note_namesake(table)
             return [
                 t if t.x_m is None else replace(t, client=t.client or table.name) for t in traces
             ]
         self.sweeps.append(sweep := sweep_in(table, self.options))
-        first = self._named_after.setdefault(table.name, path)
-        if sweep.clients == (table.name,) and first.resolve() != path.resolve():
-            self.options.notes.append(f"{first} and {path} are taken as one client, {table.name}.")
+        if sweep.clients == (table.name,):
+            self._note_namesake(table)
         return []
+
+    def _note_namesake(self, table: Table) -> None:
+        """For a table whose client is named after it."""
+        path, name = table.path, table.name
+        if (first := self._named_after.setdefault(name, path)).resolve() != path.resolve():
+            self.options.notes.append(f"{first} and {path} are taken as one client, {name}.")
 
     def _holds_traces(self, table: Table, rearranged: bool) -> bool:
         axis = next(filter(is_frequency, table.columns), None)
@@ -155,6 +162,8 @@ class _Reader:
         return False
 
     def _index(self, table: Table) -> None:
+        if not table.find(CLIENT):
+            self._note_namesake(table)
         for file, place in read_index(table, self.options.notes).items():
             if (key := file.resolve()) == table.path.resolve() or key in self._listed:
                 if self._listed.get(key) == place:

@@ -11,6 +11,7 @@ from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import METRES, decimal_marks, parse_number
 from pinchlab.calibration.files.table import is_name
+from pinchlab.calibration.files.workbook import split_sheet
 
 _START, _END = r"(?<![^\W_])", r"(?![^\W_])"
 _LENGTH = re.compile(
@@ -66,7 +67,7 @@ def places_of(paths: Sequence[Path], notes: list[str]) -> list[Place]:
     """Folders below the one that all the files share count as part of a name."""
     whole = [Path(os.path.abspath(path)) for path in paths]
     root = Path(os.path.commonpath([path.parent for path in whole]))
-    names = [path.relative_to(root).with_suffix("").as_posix() for path in whole]
+    names = [_name(path.relative_to(root)) for path in whole]
     occasions = [" ".join(match[0] for match in _OCCASION.finditer(name)) for name in names]
     names = [_OCCASION.sub(_GAP, name) for name in names]
     if len({tuple(_FREQUENCY.findall(name)) for name in names}) == 1:
@@ -87,6 +88,11 @@ def places_of(paths: Sequence[Path], notes: list[str]) -> list[Place]:
     return list(map(Place, x_m, clients))
 
 
+def _name(path: Path) -> str:
+    file, sheet = split_sheet(path)
+    return "/".join(filter(None, [file.with_suffix("").as_posix(), sheet]))
+
+
 def _positions(paths: Sequence[Path], names: list[str]) -> list[re.Match[str]]:
     choices = []
     for path, name in zip(paths, names, strict=True):
@@ -98,7 +104,7 @@ def _positions(paths: Sequence[Path], names: list[str]) -> list[re.Match[str]]:
         if not found:
             raise InputError(
                 f"{path}: the name holds no position with a unit (m, cm or mm). Name it like "
-                f"hornA_125mm{path.suffix}, {_INDEX}"
+                f"hornA_125mm{split_sheet(path)[0].suffix}, {_INDEX}"
             )
         # A lone capital M may be megahertz.
         found = [length for length in found if length["unit"] != "M"] or found

@@ -208,3 +208,13 @@ def test_damage_gives_levels_or_a_message(tmp_path_factory, text, at, cut, damag
         assert len(read_measurements([path]).sweep)
     except InputError as error:
         assert str(error).startswith(str(path))
+
+
+@pytest.mark.parametrize("text", ["freq_ghz,0mm,5mm\n59,-30,-31\n", "file,x_mm\npna.csv,5\n"])
+def test_namesakes_in_two_folders_are_pointed_out(tmp_path, text):
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        folder.mkdir()
+        (folder / "pna.csv").write_text(PNA)
+        (folder / "day.csv").write_text(text)
+    sweep = read_measurements(sorted(tmp_path.glob("*/day.csv"))).sweep
+    assert "are taken as one client, day" in " ".join(sweep.notes)

@@ -75,6 +75,12 @@ def test_names_are_read_together(names, clients):
     assert places(*names.split()) == list(zip([1, 2, 1, 3], clients.split(), strict=True))
 
 
+def test_a_sheet_is_part_of_the_name():
+    names = ["0mm.xlsx#a", "0mm.xlsx#b", "c.xlsx#1.25m"]
+    found = places_of([Path("/lab", name) for name in names], [])
+    assert [(p.x_m, p.client) for p in found] == [(0, "a"), (0, "b"), (1.25, "c")]
+
+
 def test_one_numbers_decimal_comma_explains_anothers():
     assert places("1,250m", "1,5m") == [(1.25, "guide"), (1.5, "guide")]
 
