@@ -48,6 +48,11 @@ class Manifest(Document):
         return self.uplink in ("native", "radio")
 
     @property
+    def live_clients(self) -> list[str]:
+        """Those whose SNR this run measured, by a radio or an instrument."""
+        return [name for name, link in self.links.items() if link in ("radio", "instrument")]
+
+    @property
     def opened_nothing(self) -> bool:
         return bool(self.devices.get("carriage") == {"driver": "notional"})
 

@@ -30,8 +30,7 @@ class Badge(NamedTuple):
 
 
 def badges(manifest: Manifest) -> list[Badge]:
-    radios = sum(link == "radio" for link in manifest.links.values())
-    clients = len(manifest.links)
+    live, clients = len(manifest.live_clients), len(manifest.links)
     rig = "offline" if manifest.opened_nothing else f"{manifest.rig} rig"
     return [
         Badge(manifest.strategy),
@@ -39,8 +38,8 @@ def badges(manifest: Manifest) -> list[Badge]:
         Badge(rig, "" if rig == "real rig" else "emulated"),
         Badge(f"{manifest.uplink} uplink", "" if manifest.measured else "emulated"),
         Badge(f"{clients} clients")
-        if radios == clients
-        else Badge(f"{radios} of {clients} clients on a radio", "emulated"),
+        if live == clients
+        else Badge(f"{live} of {clients} clients measured live", "emulated"),
     ]
 
 
@@ -85,8 +84,10 @@ def emulation(manifest: Manifest, path: str, crossed_modem: bool) -> list[str]:
     for name, kind in manifest.links.items():
         by_link[kind].append(name)
     others = [
-        f"Not a live radio: the link of {name_list(by_link[link])} came from {source}."
+        f"Not measured live: the link of {name_list(by_link[link])} came from {source}."
         for link, source in _LINKS.items()
         if link in by_link
     ]
+    if read := by_link.get("instrument"):
+        others.insert(0, f"The link of {name_list(read)} was measured by an instrument.")
     return sentences + (others or ([] if mock else ["Every client's link is a live radio."]))

@@ -77,7 +77,7 @@ class Story:
         """On a mock, the virtual clock charges true upload times, timed by the run or not."""
         manifest = self.manifest
         link = self.calibration.latency if self.calibration else None
-        on_mock = manifest.rig == "mock" and "radio" in manifest.links.values()
+        on_mock = manifest.rig == "mock" and bool(manifest.live_clients)
         return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
 
     @property

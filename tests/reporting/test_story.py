@@ -8,6 +8,7 @@ from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.run import draw_rounds
+from pinchlab.controller.reporting.provenance import badges
 from pinchlab.controller.reporting.report import write_report
 from tests.reporting.runs import Script, words
 
@@ -113,3 +114,13 @@ def test_long_names_get_labels_of_their_own(names):
     labels = short_names([*names, "c01"])
     assert len(set(labels.values())) == len(names) + 1
     assert labels["c01"] == "c01" and max(map(len, labels.values())) <= 19
+
+
+def test_an_instrument_s_link_is_measured_but_is_no_radio(tmp_path):
+    links = {"a": "instrument", "b": "radio"}
+    real = evidence_of(Script(tmp_path / "real", rig="real", links=links))
+    assert "The link of a was measured by an instrument." in real.what_was_real
+    assert "live radio" not in real.what_was_real
+    assert badges(real.run.manifest)[-1] == ("2 clients", "")
+    mock = Script(tmp_path / "mock", uplink="virtual", links={"a": "instrument"})
+    assert evidence_of(mock).story.clock_outknows_model

@@ -19,17 +19,19 @@ const FILTERS = {
   rare: (client) => client.rare,
 };
 
+const isLive = ({ link }) => ["radio", "instrument"].includes(link);
+
 const details = byId("details");
 const part = (id) => details.querySelector(`#details-${id}`);
 
 function described(run, client) {
   const fit = run.fit?.clients.find((each) => each.name === client.name);
   const stop = fit && run.x_m !== null ? Math.round((run.x_m / run.length_m) * (fit.snr_db.length - 1)) : -1;
-  return { ...client, fit, snr_db: client.link === "radio" ? client.snr_db : (fit?.snr_db[stop] ?? null) };
+  return { ...client, fit, snr_db: isLive(client) ? client.snr_db : (fit?.snr_db[stop] ?? null) };
 }
 
 function snrInWords(client) {
-  if (client.snr_db !== null) return `${client.link === "radio" ? "" : "≈ "}${client.snr_db.toFixed(1)} dB`;
+  if (client.snr_db !== null) return `${isLive(client) ? "" : "≈ "}${client.snr_db.toFixed(1)} dB`;
   return client.silent ? "no signal" : client.link === "curve" ? "saved curve" : "–";
 }
 
