@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from pinchlab._files import plain
-from pinchlab._words import count, distance, number
+from pinchlab._words import count, distance
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.evidence import Evidence
@@ -113,9 +113,7 @@ def _channel(evidence: Evidence) -> Section | None:
         return Section("The channel", plots=[plot])
     clients = count(len(calibration.clients), "client")
     text = f"The {calibration.model} model was fitted to {clients}."
-    if calibration.loss_sd_db_per_m is not None:
-        loss = number(calibration.loss_db_per_m, ".3f")
-        text += f" The guide loses {loss} ± {calibration.loss_sd_db_per_m:.3f} dB/m."
+    text += f" The guide's loss is {calibration.loss_in_words}."
     if (link := calibration.latency) and link.uploads:
         text += (
             f" From {count(link.uploads, 'timed upload')}, the link runs at {link.in_words}, "

@@ -1,5 +1,7 @@
 """The account of a run, on logs whose sums can be done by hand."""
 
+import re
+
 import pytest
 
 from pinchlab.controller.records.events import read_events
@@ -10,7 +12,7 @@ from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.run import draw_rounds
 from pinchlab.controller.reporting.provenance import badges
 from pinchlab.controller.reporting.report import write_report
-from tests.reporting.runs import Script, words
+from tests.reporting.runs import Script, channel, words
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -124,3 +126,11 @@ def test_an_instrument_s_link_is_measured_but_is_no_radio(tmp_path):
     assert badges(real.run.manifest)[-1] == ("2 clients", "")
     mock = Script(tmp_path / "mock", uplink="virtual", links={"a": "instrument"})
     assert evidence_of(mock).story.clock_outknows_model
+
+
+def test_an_assumed_loss_does_not_read_as_measured(tmp_path, no_drawing):
+    script = Script(tmp_path).ready()
+    assert re.search(r"loss is 0\.\d+ ± 0\.\d+ dB/m", words(write_report(tmp_path)))
+    assumed = {"model": "friis", "loss_db_per_m": 0.0, "loss_sd_db_per_m": 0.0}
+    script.writer.revise("calibration", channel(10)[2].model_copy(update=assumed))
+    assert "loss is not measured, and assumed to be 0" in words(write_report(tmp_path))
