@@ -8,6 +8,7 @@ from pinchlab.controller.records.events import read_events
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures.calibration import draw_calibration
 from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.run import draw_rounds
 from pinchlab.controller.reporting.provenance import badges
@@ -134,3 +135,11 @@ def test_an_assumed_loss_does_not_read_as_measured(tmp_path, no_drawing):
     assumed = {"model": "friis", "loss_db_per_m": 0.0, "loss_sd_db_per_m": 0.0}
     script.writer.revise("calibration", channel(10)[2].model_copy(update=assumed))
     assert "loss is not measured, and assumed to be 0" in words(write_report(tmp_path))
+
+
+def test_the_channel_s_figure_tells_long_names_apart():
+    fit = channel(10)[2]
+    clients = {f"north-lab-pi-{i}-on-the-bench": own for i, own in enumerate(fit.clients.values())}
+    curves, room = draw_calibration(fit.model_copy(update={"clients": clients}), None).axes
+    for texts in (curves.get_legend().texts, room.texts):
+        assert len({text.get_text() for text in texts}) == 10

@@ -4,12 +4,12 @@ from xml.etree import ElementTree
 import pytest
 
 from pinchlab._errors import InputError
+from pinchlab.controller.reporting.figures.labels import short_name
 from pinchlab.controller.reporting.figures.style import (
     client_colours,
     inline_svg,
     new_figure,
     save_figure,
-    short_name,
 )
 from tests.reporting.runs import AWKWARD
 

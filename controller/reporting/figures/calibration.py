@@ -10,12 +10,12 @@ from matplotlib.lines import Line2D
 from pinchlab._arrays import Floats
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import LEVEL_LABELS, Sweep
+from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.style import (
     INK,
     MUTED,
     client_colours,
     new_figure,
-    short_name,
 )
 
 _MOST_CURVES = 12
@@ -73,9 +73,10 @@ def _draw_curves(axes: Axes, calibration: Calibration, x_m: Floats, shown: dict[
     lines = [np.column_stack([x_m, level]) for level in level_db]
     axes.add_collection(LineCollection(lines, colors=colours, linewidths=1.3))
     axes.autoscale_view()
+    short = short_names(calibration.clients)
     verdicts = [calibration.clients[name].verdict for name in names]
     labels = [
-        short_name(name) + ("" if verdict == "ok" else f" ({verdict.replace('_', ' ')})")
+        short[name] + ("" if verdict == "ok" else f" ({verdict.replace('_', ' ')})")
         for name, verdict in zip(names, verdicts, strict=True)
     ]
     handles = [Line2D([], [], color=colour) for colour in colours]
@@ -142,9 +143,10 @@ def _draw_plan(
     axes.scatter(centres[:, 0], centres[:, 1], s=9, c=paint)
     axes.plot([first, last], [0, 0], color=INK, linewidth=3, solid_capstyle="butt")
     if len(fits) <= _MOST_LABELS:
+        short = short_names(calibration.clients)
         for name, (u_m, r_m) in zip(colours, centres, strict=True):
             label = axes.annotate(
-                short_name(name), (u_m, r_m), (3, 4), textcoords="offset points", fontsize=7
+                short[name], (u_m, r_m), (3, 4), textcoords="offset points", fontsize=7
             )
             label.set(color=INK, in_layout=False)
     top = 1.25 * centres[:, 1].max()

@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pinchlab.controller.optimizer.gains import Variation
+from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
     GREEN,
     MUTED,
     VERMILION,
     new_figure,
-    short_names,
 )
 
 _CURVES = {

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from pinchlab._arrays import Floats
 from pinchlab._words import times
 from pinchlab.controller.optimizer.plan import Plan, Profile
+from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
     FAINT,
@@ -20,7 +21,6 @@ from pinchlab.controller.reporting.figures.style import (
     PALETTE,
     VERMILION,
     new_figure,
-    short_names,
 )
 from pinchlab.controller.reporting.gain import SAME_PLACE_M
 

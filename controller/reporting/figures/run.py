@@ -13,6 +13,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.marks import FEW, bars, dot_size, group_starts, thinned
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
@@ -28,7 +29,6 @@ from pinchlab.controller.reporting.figures.style import (
     legend_above,
     legend_over,
     new_figure,
-    short_names,
 )
 from pinchlab.controller.settings.goal import SHARES, Goal
 

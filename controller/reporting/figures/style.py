@@ -22,8 +22,6 @@ from matplotlib.ticker import LogFormatterMathtext, MaxNLocator, NullFormatter
 
 from pinchlab._errors import InputError
 from pinchlab._files import write_atomically
-from pinchlab.controller.reporting.figures.labels import short_name as short_name
-from pinchlab.controller.reporting.figures.labels import short_names as short_names
 
 INK = "#1f2933"
 MUTED = "#66727f"
