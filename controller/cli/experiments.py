@@ -25,7 +25,6 @@ from pinchlab.controller.cli.output import (
 
 if TYPE_CHECKING:
     from pinchlab.controller.experiment.dry_run import Forecast
-    from pinchlab.controller.records.events import Event
     from pinchlab.controller.records.run import Run
     from pinchlab.controller.settings.experiment import ExperimentSettings
 
@@ -109,19 +108,12 @@ def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     from pinchlab.controller.cli.progress import RunProgress
     from pinchlab.controller.cli.summary import print_next_step, print_summary
     from pinchlab.controller.records.run import load_run
-    from pinchlab.controller.reporting.tables import withdraw_write_up
 
     progress = RunProgress()
-
-    def observe(event: "Event") -> None:
-        if event["event"] == "resume":
-            withdraw_write_up(folder)
-        progress(event)
-
     try:
         # The user's own code may print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr), progress:
-            finished = work(observer=observe)
+            finished = work(observer=progress)
     except (PinchlabError, OSError):
         if progress.started:
             stopped = load_run(folder)

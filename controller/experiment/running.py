@@ -19,7 +19,7 @@ from pinchlab.controller.records import folder as files
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.run import Run, load_run
-from pinchlab.controller.reporting.tables import write_tables
+from pinchlab.controller.reporting.tables import withdraw_write_up, write_tables
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.checkpoint import read_extra
@@ -82,6 +82,7 @@ def resume_experiment(
         checkpoint = folder / files.CHECKPOINT
         from_seq = read_extra(checkpoint)["seq"] if checkpoint.exists() else None
         writer = RunWriter(folder, run.manifest, observer)
+        withdraw_write_up(folder)
         writer.update(outcome="running", error=None, settings=settings.model_dump(mode="json"))
         checkpoint_s = next((e["t_s"] for e in run.events if e["seq"] == from_seq), 0.0)
         stopped_s = run.events[-1]["t_s"] if run.events else 0.0
