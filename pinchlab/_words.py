@@ -29,6 +29,14 @@ def seconds(time_s: float | None) -> str:
     return number(time_s, ",.0f" if time_s is not None and time_s >= 100 else "#.3g", "s")
 
 
+def size(amount: float) -> str:
+    """Of so many bytes."""
+    for unit, each in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if amount >= 0.9995 * each:
+            return f"{amount / each:.3g} {unit}"
+    return f"{amount:.0f} bytes"
+
+
 def times(factor: float) -> str:
     return f"{factor:.2f}\N{MULTIPLICATION SIGN}"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from pinchlab._errors import InputError
+from pinchlab._words import size
 from pinchlab.controller.records.folder import CHECKPOINT
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.codecs.trial import Trial
@@ -58,17 +59,17 @@ class Needs:
     @property
     def in_words(self) -> str:
         return (
-            f"An update is {_amount(self.upload_bytes)}. Models take up to about "
-            f"{_amount(self.memory_bytes)} of memory, and a checkpoint "
-            f"{_amount(self.checkpoint_bytes)}"
+            f"An update is {size(self.upload_bytes)}. Models take up to about "
+            f"{size(self.memory_bytes)} of memory, and a checkpoint "
+            f"{size(self.checkpoint_bytes)}"
         )
 
     def check(self, folder: Path) -> None:
         """Refuses a run that cannot fit on this host, or in this folder."""
         if self.memory_bytes > (memory := host_memory_bytes()):
             raise InputError(
-                f"the run's models need about {_amount(self.memory_bytes)} of memory, and this "
-                f"host has {_amount(memory)}; {_REMEDY}"
+                f"the run's models need about {size(self.memory_bytes)} of memory, and this "
+                f"host has {size(memory)}; {_REMEDY}"
             )
         place = next(each for each in (folder, *folder.absolute().parents) if each.exists())
         free = shutil.disk_usage(place).free
@@ -77,8 +78,8 @@ class Needs:
         # The last checkpoint stays until the next is whole.
         if 2 * self.checkpoint_bytes > free:
             raise InputError(
-                f"{folder}: checkpoints need about {_amount(2 * self.checkpoint_bytes)}, and "
-                f"{_amount(free)} is free there; choose another --out, or {_REMEDY}"
+                f"{folder}: checkpoints need about {size(2 * self.checkpoint_bytes)}, and "
+                f"{size(free)} is free there; choose another --out, or {_REMEDY}"
             )
 
 
@@ -111,10 +112,3 @@ def host_memory_bytes() -> float:
         with suppress(ValueError, OSError):
             limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
     return min(limits)
-
-
-def _amount(count: float) -> str:
-    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= 0.9995 * size:
-            return f"{count / size:.3g} {unit}"
-    return f"{count:g} bytes"

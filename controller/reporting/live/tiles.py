@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pinchlab._words import NOTHING, count, metres, percent, seconds
+from pinchlab._words import NOTHING, count, metres, percent, seconds, size
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.live.traffic import Traffic
 from pinchlab.controller.reporting.story import Story
@@ -51,18 +51,11 @@ def _clients(run: dict[str, Any]) -> Tile:
 def traffic_tiles(traffic: Traffic, run: dict[str, Any]) -> Iterator[Tile]:
     totals, emulated = traffic.totals, ", emulated" * run["emulated"]
     if updates := int(totals["sized"]):
-        note = f"{count(updates, 'update')}, {_size(totals['bytes'] / updates)} on average"
-        yield f"Uploaded{emulated}", _size(totals["bytes"]), note
+        note = f"{count(updates, 'update')}, {size(totals['bytes'] / updates)} on average"
+        yield f"Uploaded{emulated}", size(totals["bytes"]), note
     if run["shared"] and totals["upload_s"]:
         waited = percent(totals["wait_s"] / totals["upload_s"])
         yield f"Waiting for a turn{emulated}", waited, "of the uploads' time"
     if packets := int(totals["packets"]):
         note = f"of {count(packets, 'packet')} sent"
         yield "Lost on the radio", percent(totals["retries"] / packets), note
-
-
-def _size(amount: float) -> str:
-    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if amount >= 0.9995 * size:
-            return f"{amount / size:.3g} {unit}"
-    return f"{amount:.0f} bytes"

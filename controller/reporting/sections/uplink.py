@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from pinchlab._words import count, percent, seconds
+from pinchlab._words import count, percent, seconds, size
 from pinchlab.calibration.link.model import Link
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.reporting.evidence import Evidence
@@ -20,7 +20,7 @@ def bytes_and_queue(evidence: Evidence) -> str:
     total = sum(each["bytes"] for each in uploads)
     text = (
         f"{count(len(uploads), 'update')} arrived, {_packed(evidence.run.manifest)}: "
-        f"{_size(total / len(uploads))} each on average, and {_size(total)} in all."
+        f"{size(total / len(uploads))} each on average, and {size(total)} in all."
     )
     wait_s, air_s = _mean_times_s(evidence)
     text += f" An upload spent {seconds(air_s)} in the air on average ({evidence.story.timed})"
@@ -66,14 +66,6 @@ def _packed(manifest: Manifest) -> str:
         case "top_k":
             return f"cut to their largest {100 * codec['fraction']:g}% of values"
     return f"packed by {PurePath(codec['name']).name}"
-
-
-def _size(size: float) -> str:
-    for unit in ("bytes", "kB", "MB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.2f} GB"
 
 
 def radio_section(evidence: Evidence) -> Section | None:
