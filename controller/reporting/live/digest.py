@@ -9,7 +9,7 @@ from typing import Any
 from pinchlab._words import count, distance, metres, sentence
 from pinchlab.controller.records.events import Event, undoes
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.records.run import metrics_of
+from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.live.traffic import Traffic
 from pinchlab.controller.reporting.provenance import plan_notes
@@ -47,10 +47,6 @@ class Digest:
     def _step_kind(self) -> str:
         return "arrival" if self.account.asynchronous else "round"
 
-    @property
-    def position_lost(self) -> bool:
-        return "position_lost" in self._newest
-
     def take(self, event: Event) -> None:
         self._seq = event["seq"]
         if any(undoes(resume, event) for resume in self.resumes):
@@ -80,7 +76,7 @@ class Digest:
         """Its successor goes through the stages again, and homes."""
         self._stages, self._steps_undone = {}, 0
         self._seen_s, self._x_m = -math.inf, None
-        for kind in ("stage", "listen", "position_lost"):
+        for kind in ("stage", "listen"):
             self._newest.pop(kind, None)
         # Simulated clients come back with the checkpoint. Real ones must join again.
         if not self._simulated:

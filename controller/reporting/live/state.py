@@ -90,13 +90,13 @@ class _FollowedRun:
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
             "subject": story.subject._asdict(),
+            "position_refuted": story.position_refuted,
             "gains": story.gains,
             "alerts": story.alerts[:NOTICES_SHOWN],
             "cautions": story.cautions[len(story.alerts) :][-NOTICES_SHOWN:],
             **self._digest.view(manifest),
         }
-        run["position_refuted"] = story.position_refuted or self._digest.position_lost
-        if run["position_refuted"]:
+        if story.position_refuted:
             run |= {"x_m": None, "planned_x_m": None, "read_at_m": None}
         return run | {
             "banner": None if run["catching_up"] else banner(story, run),

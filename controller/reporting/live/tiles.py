@@ -21,8 +21,8 @@ def result_tiles(story: Story, run: dict[str, Any]) -> list[Tile]:
 
 def _antenna(story: Story, run: dict[str, Any]) -> Tile:
     """Where it is now. The story has where it trained, and any doubt."""
-    if run["position_refuted"]:
-        doubted = story.antenna if story.position_refuted and not run["travelled"] else None
+    if story.position_refuted:
+        doubted = None if run["travelled"] else story.antenna
         return doubted or ("Antenna", "in doubt", "its last place was not proved")
     label = "Antenna" if run["status"] in ("running", "completed") else "Antenna, last seen"
     note = "no plan yet" if run["planned_x_m"] is None else f"planned: {metres(run['planned_x_m'])}"
