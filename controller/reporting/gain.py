@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pinchlab._words import NOTHING, change, count, name_list, percent, seconds, times
 from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.pace import Replay
 
@@ -27,9 +28,9 @@ class Claim(NamedTuple):
     text: str
 
 
-def claims(account: Account, plan: Plan | None, policy: str | None) -> list[Claim]:
+def claims(account: Account, plan: Plan | None, manifest: Manifest) -> list[Claim]:
     """A plan's predictions are for its own choices, so none is made for the user's policy."""
-    replay, followed = account.replay, None if policy else plan
+    replay, followed = account.replay, None if manifest.policy else plan
     if account.slipped:
         text = "No gain is claimed, since the antenna's place is in doubt."
         return [Claim("Gain over the centre", NOTHING, "not known: its place is in doubt", text)]
@@ -44,7 +45,7 @@ def claims(account: Account, plan: Plan | None, policy: str | None) -> list[Clai
         found += _predicted_arrivals(followed)
     elif followed:
         found += [*(() if found else _predicted_rounds(followed)), *_convergence(followed)]
-    if replay and not doubt and account.measured_s:
+    if replay and not doubt and account.measured_s and manifest.live_clients:
         found.append(_payback(replay, account.measured_s, account.swept))
     return found
 

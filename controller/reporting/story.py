@@ -87,7 +87,7 @@ class Story:
 
     @cached_property
     def gains(self) -> list[Claim]:
-        return claims(self.account, self.plan, self.manifest.policy)
+        return claims(self.account, self.plan, self.manifest)
 
     @cached_property
     def alerts(self) -> list[str]:

@@ -10,7 +10,7 @@ from pinchlab.controller.reporting.comparison import write_comparison
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.live.state import Follower
 from pinchlab.controller.reporting.report import write_report
-from tests.reporting.runs import Script, words
+from tests.reporting.runs import Script, client_names, words
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
@@ -103,6 +103,12 @@ def test_time_between_the_rounds_is_charged(tmp_path):
 def test_measuring_may_never_pay(tmp_path, centre_s):
     script = Script(tmp_path).ready(measured_s=100).replayed(centre_s, 10, 10)
     assert claimed(script)["Measuring pays off"] == "never"
+
+
+def test_a_run_that_measured_nothing_has_nothing_to_pay_off(tmp_path):
+    script = Script(tmp_path, links=dict.fromkeys(client_names(10), "curve"))
+    tiles = claimed(script.ready(measured_s=0.007).replayed(15, 10, 10))
+    assert (tiles["Round speed"], "Measuring pays off" in tiles) == ("1.50x", False)
 
 
 def test_what_a_resume_undid_does_not_count(tmp_path):
