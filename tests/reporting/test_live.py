@@ -237,6 +237,17 @@ def test_the_server_gives_only_its_page_and_only_to_loopback_names(tmp_path, ser
     assert fetch(port, "/state", "POST")[0] == 501
 
 
+def test_no_link_leads_out_of_the_watched_folder(tmp_path, serve):
+    for place in ("runs/own", "elsewhere/run"):
+        Script(tmp_path / place).end()
+    for link, target in (("runs/a", "elsewhere/run"), ("runs/b", "elsewhere"), ("watched", "runs")):
+        (tmp_path / link).symlink_to(tmp_path / target)
+    port = serve(tmp_path / "watched").server_address[1]
+    assert [run["path"] for run in json.loads(fetch(port, "/state")[2])["runs"]] == ["own"]
+    statuses = [fetch(port, f"/state?run={run}")[0] for run in ("own", "a", "b", "b/run")]
+    assert statuses == [200, 404, 404, 404]
+
+
 def test_watch_prints_its_address_and_leaves_the_folder_alone(tmp_path):
     def contents():
         return {p.name: (p.stat().st_mtime_ns, p.read_bytes()) for p in tmp_path.iterdir()}

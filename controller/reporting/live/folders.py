@@ -97,16 +97,16 @@ def _record(folder: Path) -> Path | None:
 
 
 def _below(folder: Path) -> Iterator[Path]:
-    """The nearest first."""
+    """The nearest first. No link is followed, since it may lead out of the folder."""
     level = [folder]
     for _ in range(_DEEPEST):
         parents, level = level, []
         for parent in parents:
             with suppress(OSError), os.scandir(parent) as entries:
                 for entry in entries:
-                    if entry.is_dir() and not entry.name.startswith("."):
+                    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
                         yield (path := Path(entry.path))
-                        if not (entry.is_symlink() or os.path.exists(path / names.MANIFEST)):
+                        if not os.path.exists(path / names.MANIFEST):
                             level.append(path)
 
 

@@ -56,6 +56,13 @@ class LiveServer(ThreadingHTTPServer):
         # HTTPServer's own version looks up the host's name, which can hang offline.
         TCPServer.server_bind(self)
 
+    def holds(self, run: str) -> bool:
+        """Whether the path `run` stays below the watched folder, also once links are followed."""
+        if Path(run).anchor or os.pardir in Path(run).parts or "\0" in run:
+            return False
+        place = Path(os.path.realpath(self._folder / run))
+        return place.is_relative_to(os.path.realpath(self._folder))
+
     def state(self, run: str = "") -> bytes:
         """Of the watched folder, or of the one at the path `run` below it."""
         with self._lock:
@@ -64,10 +71,6 @@ class LiveServer(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a tab closed in mid-answer
             super().handle_error(request, client_address)
-
-
-def _stays_below(path: str) -> bool:
-    return not (Path(path).anchor or os.pardir in Path(path).parts or "\0" in path)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -80,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
         # Another site can point a name of its own at 127.0.0.1. Any port passes, for SSH tunnels.
         if self.headers.get("Host", "").partition(":")[0].lower() not in _LOOPBACK_NAMES:
             self._answer(HTTPStatus.FORBIDDEN, "text/plain", f"open {self.server.url}".encode())
-        elif path == "/state" and _stays_below(run):
+        elif path == "/state" and self.server.holds(run):
             self._answer(HTTPStatus.OK, "application/json", self.server.state(run))
         elif path in _ASSETS:
             name, kind = _ASSETS[path]
