@@ -29,7 +29,7 @@ def _lines(story: Story) -> Iterator[tuple[str, str]]:
     yield "Trained", story.subject.brief
     steps = count(account.steps, "arrival" if account.asynchronous else "round")
     yield "Trained", f"for {steps} and {seconds(account.train_s)}"
-    yield "Rig", f"{manifest.rig}, with a {manifest.uplink} uplink ({story.timed})"
+    yield "Rig", f"{manifest.rig_label}, with a {manifest.uplink} uplink ({story.timed})"
     if manifest.policy:
         yield "Policy", manifest.policy
     results = {"Antenna": story.antenna, "Round": story.round_time}

@@ -57,6 +57,10 @@ class Manifest(Document):
         return bool(self.devices.get("carriage") == {"driver": "notional"})
 
     @property
+    def rig_label(self) -> str:
+        return "offline" if self.opened_nothing else self.rig
+
+    @property
     def padded(self) -> bool:
         """Whether real clients stretched their training to a set time."""
         return "server" in self.devices and bool(self.settings["local"]["compute_s"])

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from pinchlab._errors import InputError
+from pinchlab.controller.cli.summary import print_summary
 from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import report
@@ -130,12 +131,14 @@ def test_what_was_emulated_is_never_called_measured(tmp_path, no_drawing):
     assert "mock" not in text
 
 
-def test_an_offline_run_does_not_claim_a_rig(tmp_path):
+def test_an_offline_run_does_not_claim_a_rig(tmp_path, capsys):
     devices = {"carriage": {"driver": "notional"}}
     Script(tmp_path, rig="real", uplink="virtual", links={"a": "geometry"}, devices=devices).end()
     text = words(write_report(tmp_path))
     assert "no device was opened, and no carriage moved" in text
     assert "real rig" not in text
+    print_summary(load_run(tmp_path))
+    assert "Rig      offline, with" in capsys.readouterr().out
 
 
 def test_everything_doubtful_is_listed_once(tmp_path, no_drawing):
