@@ -34,8 +34,8 @@ Reaches = dict[str, Reach | None]
 _HOW_TIMED = (
     "A run's time is the training time that it spent short of the level, relapses included. "
     "Its margin runs from the last test before it first met the level to the test from which it "
-    "stayed there. Runs whose margins overlap are not ranked. Scores are means over the last "
-    "quarter of a run's tests, with their range. "
+    "stayed there, or else to its last. Runs whose margins overlap are not ranked. "
+    "Scores are means over the last quarter of a run's tests, with their range. "
     "A round time is a mean, ± twice its standard error."
 )
 

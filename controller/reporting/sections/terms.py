@@ -7,7 +7,7 @@ _OF_THE_GUIDE = {
     "Feed, centre": "The end of the guide at which it is fed, where x = 0, and the guide's "
     "middle. Gains are quoted against a fixed antenna at the centre.",
     "Ripple": "The standing wave in the guide. It makes the SNR rise and fall as the antenna moves "
-    "by half a wavelength.",
+    "by half a guided wavelength.",
 }
 _SYNCHRONOUS = {
     "K": "How many times a client is drawn for each round. One may be drawn more than once.",
@@ -23,7 +23,8 @@ _ASYNCHRONOUS = {
     "Weight": "A client's or a label's share of all the aggregations. It is not an accuracy.",
     "Lasting weight": "A label's weight without its bursts. FedRAW and FedFa replace the model at "
     "each aggregation, so more than an even share in one is soon forgotten, and is not counted.",
-    "Least influence": "The smallest lasting weight of any label, which the plan makes greatest.",
+    "Least influence": "The smallest lasting weight of any label. The plan raises it, but may "
+    "give up a little of it for quicker arrivals.",
     "Staleness": "How many times the model changed while a client trained and sent its update.",
 }
 
