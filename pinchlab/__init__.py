@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError, RunError
+from pinchlab._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from pinchlab._api import calibrate, open_rig, optimize, sweep, train
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from pinchlab.fl_runtime.codecs.protocol import Codec
     from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, Strategy, Update
 
-__version__ = "0.2.0"
 
 __all__ = [
     "Aggregate",

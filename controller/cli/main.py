@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from pinchlab import __version__
 from pinchlab._errors import Interrupted, PinchlabError
+from pinchlab._version import __version__
 from pinchlab.controller.cli.output import stderr, stdout
 
 # Each module holds a `commands` Typer, and imports what is slow inside its functions.

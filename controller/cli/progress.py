@@ -12,7 +12,7 @@ from rich.progress import (
 )
 
 from pinchlab.controller.cli.output import stderr, warn
-from pinchlab.controller.records.run import metrics_of
+from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.settings.goal import shown
 
 _TITLES = {

@@ -8,9 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from threading import Event
 
-from pinchlab import __version__
 from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError
 from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
+from pinchlab._version import __version__
 from pinchlab.controller.experiment.assembly import Assembly
 from pinchlab.controller.experiment.dry_run import Forecast, forecast
 from pinchlab.controller.experiment.experiment import Experiment

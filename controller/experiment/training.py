@@ -19,7 +19,8 @@ from pinchlab.controller.experiment.stepping import Stepper
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.policies.guard import PolicyError
 from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
-from pinchlab.controller.records.run import load_run, metrics_of
+from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.goal import Goal
 from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step

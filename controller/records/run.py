@@ -14,8 +14,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.records.scores import late_score
-from pinchlab.controller.records.scores import metrics_of as metrics_of
+from pinchlab.controller.records.scores import late_score, metrics_of
 from pinchlab.controller.settings.goal import Goal
 
 

@@ -13,7 +13,8 @@ from pinchlab._errors import HardwareError, InputError, Interrupted
 from pinchlab._files import write_json
 from pinchlab._settings import Document, load_json, validate
 from pinchlab.controller.records.folder import CHECKPOINT, MANIFEST, Observer
-from pinchlab.controller.records.run import load_run, metrics_of
+from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.studies.cells import Cell
 
