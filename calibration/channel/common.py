@@ -90,7 +90,7 @@ class Separated:
         shared_db = mean_by_stop(residual_db, contrasts.stop, contrasts.trust)
         if contrasts.own_db is None:
             shared_db[self.kept] -= self.posterior.residual_db
-            shared_db[list(self.dropped)] = 0
+        shared_db[list(self.dropped)] = 0
         return shared_db[contrasts.stop]
 
     @cached_property

@@ -23,6 +23,7 @@ _TIE_DB = 0.003
 # only follows such a swell is not worth the loss of the geometry.
 _SWELL_DB = 0.7
 _MOST_CENSORED = 0.1
+_MOST_BLURRED_DB = 1.5
 _LEAST_RIPPLE_DB = 0.1
 
 
@@ -74,22 +75,24 @@ def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
     periods_m = plausible_periods_m(stops_m, None)
     plain = ripple_db >= max(2 * (own_db or 0), _LEAST_RIPPLE_DB)
     # Even stops can make a strong ripple look like a faint bend and a wrong loss.
-    if not (plain or (own_db and in_step(stops_m, periods_m))):
+    even = in_step(stops_m, periods_m)
+    if not (plain or (own_db and even)):
         return None
     # Only a wrong model leaves a pattern in the differences between receivers.
     if found.contrasts.own_pattern > 0.5 and (own_db or 0) > _LEAST_RIPPLE_DB:
         return None
     loss_sd, found = found.loss.sd, found.with_ripple(periods_m)
-    wave = found.posterior
+    wave, left_db = found.posterior, found.posterior.residual_db.std()
     if not found.settled or not (plain or wave.has_ripple or found.loss.sd > 1.5 * loss_sd):
         return None
-    left_db = wave.residual_db.std()
     if own_db is None:
         explained = wave.has_ripple and left_db < ripple_db / 2
         return found if explained and (wave.period_m or not rivalled) else None
-    explained = wave.period_m or (wave.has_ripple and left_db < 2 * own_db)
-    smooth = serial_correlation(before_db)[0] > 0.5
-    return None if rivalled and smooth and not explained else found
+    if wave.period_m or (wave.has_ripple and left_db < 2 * own_db):
+        return found
+    # A blockage or a drift is common to the receivers too, but is deeper or slower than a ripple.
+    slow = serial_correlation(before_db)[0] > 0.5 and (rivalled or not even)
+    return None if slow or found.dropped or left_db > _MOST_BLURRED_DB else found
 
 
 def _separable(guided: Parametric) -> bool:

@@ -208,6 +208,14 @@ def test_a_weak_flat_receiver_is_live_if_it_shares_the_ripple_and_dead_if_not():
     assert found.loss_db_per_m == pytest.approx(1.3, abs=0.05)
 
 
+@pytest.mark.parametrize("stops", [[12], range(15, 19)], ids=["one stop", "the far end"])
+def test_a_blockage_of_every_receiver_is_not_taken_for_ripple(stops):
+    sweep = measured(19, scans=0, horns=HORNS)
+    blocked = np.isin(np.arange(len(sweep)) % 19, stops)
+    fit = fit_channel(replace(sweep, snr_db=sweep.snr_db - 10 * blocked))
+    assert fit.model == "measured" or all(each.reasons for each in fit.clients.values())
+
+
 def test_pure_noise_in_dbm_has_no_signal():
     sweep = measured(19, scans=0)
     noise = replace(sweep, snr_db=np.random.default_rng(0).normal(-90, 0.3, 19))

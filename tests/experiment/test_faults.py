@@ -248,7 +248,9 @@ def test_a_sweep_far_short_of_its_precision_still_warns(experiment):
 
 def test_a_blockage_that_a_spline_swallows_is_said():
     passing = {"kind": "blockage", "at_move": 9, "for_s": 51.1, "db": 10.4}
-    end = run_faults.ending(5094, [passing | {"clients": ["c01", "c02", "c03"]}], rounds=3)
+    faults = [passing | {"clients": ["c01", "c02", "c03"]}]
+    assert run_faults.ending(5094, faults, rounds=3).error_db < 1
+    end = run_faults.ending(5094, faults, rounds=3, **{"calibration.model": "measured"})
     assert end.error_db > 5
     assert ["stops disagree about c01, c02 and c03" in each for each in end.warnings] == [True]
 
