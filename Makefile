@@ -16,7 +16,9 @@ setup: .venv/.ready
 demo: setup
 	$(BIN)/pinchlab demo
 
+# The tests start hundreds of processes, and each would compile the source where Python saves none.
 test: setup
+	$(BIN)/python -m compileall -q calibration controller drivers fl_runtime mocks pinchlab
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: setup

@@ -246,11 +246,17 @@ def test_a_sweep_far_short_of_its_precision_still_warns(experiment):
     assert ["short of the precision" in warning for warning in warnings(run)] == [True]
 
 
+def passing_blockage(seed, at_move, for_s):
+    fault = {"kind": "blockage", "at_move": at_move, "for_s": for_s, "db": 10.4}
+    return run_faults.ending(seed, [fault | {"clients": ["c01", "c02", "c03"]}], rounds=3)
+
+
+def test_a_blockage_of_every_client_is_outvoted_and_not_taken_for_ripple():
+    assert passing_blockage(5094, at_move=9, for_s=51.1).error_db < 1
+
+
 def test_a_blockage_that_a_spline_swallows_is_said():
-    passing = {"kind": "blockage", "at_move": 9, "for_s": 51.1, "db": 10.4}
-    faults = [passing | {"clients": ["c01", "c02", "c03"]}]
-    assert run_faults.ending(5094, faults, rounds=3).error_db < 1
-    end = run_faults.ending(5094, faults, rounds=3, **{"calibration.model": "measured"})
+    end = passing_blockage(5083, at_move=8, for_s=62)
     assert end.error_db > 5
     assert ["stops disagree about c01, c02 and c03" in each for each in end.warnings] == [True]
 
