@@ -136,7 +136,7 @@ def _check_unambiguous(paths: Sequence[Path], lengths: list[re.Match[str]]) -> N
             (whole and number.isdigit() and (decimals or unit == "m"))
             or re.search(r"\de[-+]?$", before, re.IGNORECASE)
             or length.string[length.end() :][:1].isdigit()
-            or (glued and unit != "m" and not number.isdigit())
+            or (glued and unit != "m" and not (number.isdigit() and len(number) < 5))
             or (len(dashed) > 1 and re.search(r"(?<![a-z])(?:x|pos)-$", before, re.IGNORECASE))
         ):
             raise InputError(

@@ -114,6 +114,7 @@ def test_repeats_and_lone_receivers_are_pointed_out():
         ("1m25", "ambiguous"),
         ("1e-3m", "ambiguous"),
         ("horn2.125mm", "ambiguous"),
+        ("rx10125mm", "ambiguous"),
         ("x-5mm x5mm", "ambiguous"),
         ("1,250mm", "decimals or thousands"),
         ("1.2.5m", "expected a number"),
