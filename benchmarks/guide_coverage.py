@@ -77,7 +77,7 @@ def outcomes(seed: int, setup: Setup) -> dict[str, bool]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guides", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--only", default="", help="the setups whose names hold this")
     options = parser.parse_args()
     for title, setup in SETUPS.items():

@@ -28,6 +28,7 @@ LEAST_STOPS = 8
 
 _DRAWS = 2000
 _SURE = 0.999
+_SURE_WITHOUT_A_SCAN = 0.99999
 _SAME_PERIOD = 0.1
 _CLOSE_RIVAL = 0.93
 
@@ -108,10 +109,11 @@ class Posterior:
         if not (self.periodogram and self.has_ripple):
             return None
         period_m = 1 / self.best[PER_M]
-        if self.weight @ (np.abs(self.fits.values[:, PER_M] * period_m - 1) < _SAME_PERIOD) < _SURE:
+        scanned = scan_step_m(self.series.x_m) < period_m / 2
+        near = np.abs(self.fits.values[:, PER_M] * period_m - 1) < _SAME_PERIOD
+        if self.weight @ near < (_SURE if scanned else _SURE_WITHOUT_A_SCAN):
             return None
         # Without a scan, a near tie is settled by the last digits of the positions.
-        scanned = scan_step_m(self.series.x_m) < period_m / 2
         if not scanned and self.periodogram.rival_share(period_m, _SAME_PERIOD) > _CLOSE_RIVAL:
             return None
         per_m = Estimate.of(self.draws[:, PER_M])

@@ -82,6 +82,10 @@ def test_even_stops_give_the_loss_and_the_reflection_but_never_a_period(digits, 
     assert says(found, "alias") and says(found, "evenly spaced")
 
 
+def test_a_period_that_rough_stops_fit_by_chance_is_not_stated():
+    assert "period" not in outcomes(1188, SETUPS["probe, by hand"])
+
+
 def test_the_rounding_of_even_stops_does_not_pick_a_period():
     sweep = measured(23, dither_m=0, scans=0, noise_db=0.005)
     assert guide_of(replace(sweep, x_m=sweep.x_m.round(3))).ripple_period_m is None
