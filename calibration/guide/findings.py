@@ -97,9 +97,7 @@ class _Findings:
         """About the wave. Backlash shows only between the readings of one stop."""
         wave = self.fit.wave
         seen, residual_db = wave.fit.seen, wave.posterior.residual_db
-        spot = np.unique(wave.contrasts.stop * len(seen.names) + seen.client, return_inverse=True)[
-            1
-        ]
+        _, spot = np.unique(seen.client * len(seen.x_m) + wave.contrasts.stop, return_inverse=True)
         apart_db = seen.level_db - mean_by_stop(seen.level_db, spot, np.ones(len(spot)))[spot]
         return math.sqrt(np.mean(residual_db**2) + np.mean(apart_db**2))
 
