@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import PackageNotFoundError, requires
+from importlib.metadata import PackageNotFoundError, requires, version
 
 import pytest
 from packaging.requirements import Requirement
@@ -67,8 +67,7 @@ def no_torch(tmp_path, monkeypatch):
 
 def test_the_command_and_the_package_have_one_version():
     assert run_cli("--version").stdout == f"pinchlab {pinchlab.__version__}\n"
-    assert "version" not in PROJECT["project"]
-    assert PROJECT["tool"]["setuptools"]["dynamic"]["version"] == {"attr": "pinchlab.__version__"}
+    assert version("pinchlab") == pinchlab.__version__
 
 
 def test_the_list_without_torch_is_the_project_s_own_and_pulls_in_no_torch():

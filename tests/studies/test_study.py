@@ -152,7 +152,8 @@ NIGHT = (
     SMALLEST | SMALL | {"uplink": "paced", "rounds": 2, "sweep.min_stops": 6, "sweep.readings": 2}
 )
 NIGHT |= {"sweep.max_stops": 6, "sweep.ripple_stops": 0, "placement": "centre"}
-FAULT = {"rig.physics.faults": [{"kind": "limit_switch", "at_move": 14}]}
+# A cell makes a dozen moves, and four more if it repeats its proof: this is in the second.
+FAULT = {"rig.physics.faults": [{"kind": "limit_switch", "at_move": 20}]}
 
 
 @pytest.mark.parametrize(
