@@ -19,7 +19,7 @@ demo: setup
 # The tests start hundreds of processes, and each would compile the source where Python saves none.
 test: setup
 	$(BIN)/python -m compileall -q calibration controller drivers fl_runtime mocks pinchlab
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

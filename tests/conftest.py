@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    # The manual's pages take longest, and would otherwise leave one worker to finish alone.
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+    # What has been imported lives to the end, and the collector need not walk it again.
+    gc.freeze()
 
 
 @pytest.fixture

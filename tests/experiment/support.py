@@ -10,8 +10,9 @@ from tests.support import PINCHLAB
 
 QUICK = {"uplink": "virtual", "rounds": 3, "local.steps": 2, "data.samples_per_client": 64}
 FEDRAW = {"strategy.name": "fedraw", "strategy.sample_size": 4, "data.partition": "rare"}
-# A wide link and four clients keep runs over real sockets short.
-SMALL = {"rig.physics.clients": 4, "rig.physics.bandwidth_hz": 2e7, "calibration.probes": 2}
+# Few readings, a wide link and four clients keep runs over real sockets short.
+BRIEF = {"sweep.readings": 3, "calibration.probes": 2}
+SMALL = BRIEF | {"rig.physics.clients": 4, "rig.physics.bandwidth_hz": 2e7}
 
 
 def run_quick(experiment, name="run", changes=None, **options):

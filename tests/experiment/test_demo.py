@@ -11,6 +11,7 @@ import pytest
 import pinchlab
 from pinchlab import load_run
 from tests.experiment.support import (
+    BRIEF,
     FEDRAW,
     QUICK,
     SMALL,
@@ -63,7 +64,7 @@ def test_the_demo_trains_and_leaves_a_whole_folder_and_no_process(tmp_path):
 @pytest.mark.parametrize(("mode", "uplink"), [({}, "paced"), (FEDRAW, "native")])
 def test_twenty_clients_share_three_radios(experiment, mode, uplink):
     clients = [{"name": f"n{i}", "radio": f"sdr{i % 3 + 1}", "tone_hz": 1e5} for i in range(20)]
-    changes = QUICK | mode | {"uplink": uplink, "arrivals": 60, "calibration.probes": 2}
+    changes = QUICK | BRIEF | mode | {"uplink": uplink, "arrivals": 60}
     changes |= {
         "rig.physics.preset": "bench",
         "rig.physics.bandwidth_hz": 1e7,

@@ -14,10 +14,10 @@ from pinchlab.fl_runtime.network.share import Learners
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from pinchlab.mocks.uplink import Uplink
-from tests.experiment.support import run_quick, start
+from tests.experiment.support import BRIEF, run_quick, start
 from tests.network.support import clients
 
-TINY = {"model.hidden": [1], "local.compute_s": 0.05, "calibration.probes": 4}
+TINY = BRIEF | {"model.hidden": [1], "local.compute_s": 0.05, "calibration.probes": 4}
 TINY_BITS = 32 * (784 + 1 + 2 + 10 + 10)
 NARROW_HZ = 3e4
 TYPED_RIG = {

@@ -11,9 +11,10 @@ from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
-from tests.experiment.support import FEDRAW, QUICK, run_quick, sets, start
+from tests.experiment.support import FEDRAW, QUICK, run_quick, sets
 from tests.experiment.test_link import TINY, TINY_BITS, TYPED_BPS, TYPED_RIG
 from tests.learning.test_medium import last_end_s
+from tests.support import run_cli
 
 SHARED = {"rig.link.access": "shared"}
 NARROW = {"clients": 4, "bandwidth_hz": 1e5, "seed": 1}
@@ -71,8 +72,7 @@ def test_asynchronous_uploads_never_overlap_and_come_as_often_as_planned(experim
 )
 def test_training_over_the_mocks_relay_takes_turns(experiment, strategy):
     changes = TINY | SHARED | strategy | {"rig.physics": NARROW, "uplink": "native"}
-    process = start("run", experiment, "--out", experiment.parent / "run", *sets(changes))
-    assert process.communicate()[0] and process.returncode == 0
+    assert run_cli("run", experiment, "--out", experiment.parent / "run", *sets(changes)).stdout
     run = load_run(experiment.parent / "run")
     lone_s, arrivals = true_lone_s(run), run.table("arrival")
     assert run.summary["train_s"] > 0.9 * sum(lone_s[a["client"]] for a in arrivals[1:])

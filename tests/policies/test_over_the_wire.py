@@ -10,6 +10,7 @@ from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
 from tests.experiment.support import (
+    BRIEF,
     FEDRAW,
     QUICK,
     logged,
@@ -21,9 +22,8 @@ from tests.experiment.support import (
 from tests.policies.support import assert_same_model, by_step, own, warnings
 from tests.support import blocks, run_json
 
-WIRED = {
+WIRED = BRIEF | {
     "uplink": "native",
-    "calibration.probes": 2,
     "rig.link.access": "shared",
     "rig.physics.clients": 4,
     "rig.physics.bandwidth_hz": 3e6,

@@ -197,7 +197,7 @@ def test_the_example_study_compares_both_policies_with_the_plan(tmp_path):
     lab = shutil.copytree(ROOT / "examples" / "policies", tmp_path / "lab")
     study = lab / "study.yaml"
     study.write_text(study.read_text().replace("seeds: 3", "seeds: 1\nset: {rounds: 4}"))
-    run_cli("study", study, "--out", tmp_path / "out")
+    run_cli("study", study, "--out", tmp_path / "out", "--workers", 1)
     runs = [load_run(path.parent) for path in (tmp_path / "out").rglob("run.json")]
     by_policy = {str(run.summary["policy"]).rpartition(":")[2]: run for run in runs}
     turns = [list(each["draws"]) for each in by_policy["RoundRobin"].table("round")]
