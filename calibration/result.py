@@ -171,6 +171,18 @@ class Calibration(JsonDocument):
             words += f"; the data allow up to {self.loss_at_most_db_per_m:.3g} dB/m"
         return words
 
+    def bandwidth_in_words(self, link_hz: float) -> str:
+        """Of a rig's own sweep, whose SNRs would otherwise seem to contradict the link's."""
+        if not (own_hz := self.noise_bandwidth_hz):
+            return ""
+        words = f"The calibration's SNRs are in {own_hz:,.0f} Hz, with each client's uplink offset."
+        if own_hz != link_hz:
+            words += (
+                f" Plans, checks and the console use the link's {link_hz:,.0f} Hz, "
+                f"where they differ by {convert_snr_db(0.0, own_hz, link_hz):+.1f} dB."
+            )
+        return words
+
     def curve(
         self, names: Sequence[str], bandwidth_hz: float | None = None
     ) -> Callable[[ArrayLike], Floats]:

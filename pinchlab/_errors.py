@@ -2,6 +2,9 @@
 
 from threading import Event
 
+# A plain `pip install torch` pulls gigabytes of CUDA.
+INSTALL_TORCH = "pip install torch --index-url https://download.pytorch.org/whl/cpu"
+
 
 class PinchlabError(Exception):
     """A failure whose message is written for the user."""

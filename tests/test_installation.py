@@ -45,7 +45,8 @@ def run_json(*arguments):
 @pytest.mark.mock_rig(preset="bench")
 def test_the_commands(mock_rig):
     findings = run_json("doctor")["findings"]
-    assert [each["level"] for each in findings if each["subject"] == "torch"] == ["warning"]
+    [torch] = [each for each in findings if each["subject"] == "torch"]
+    assert torch["level"] == "warning" and torch["remedy"].endswith("/whl/cpu")
     rig = "--rig", mock_rig.rig_file
     assert run_json("doctor", *rig)["ok"]
     assert run_json("carriage", "move", 1.5, *rig)["x_m"] == pytest.approx(1.5, abs=1e-3)

@@ -109,7 +109,7 @@ def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
     from pinchlab.controller.cli.summary import print_next_step, print_summary
     from pinchlab.controller.records.run import load_run
 
-    progress = RunProgress()
+    progress = RunProgress(folder)
     try:
         # The user's own code may print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr), progress:

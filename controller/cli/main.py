@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pinchlab._errors import Interrupted, PinchlabError
+from pinchlab._errors import INSTALL_TORCH, Interrupted, PinchlabError
 from pinchlab._version import __version__
 from pinchlab.controller.cli.output import stderr, stdout
 
@@ -35,7 +35,7 @@ _MODULES = (
 _TRAINING_COMMANDS = ("demo", "run", "resume", "study", "client")
 _NO_TORCH = (
     "training needs PyTorch, which is not installed. For the CPU alone:\n"
-    "    pip install torch --index-url https://download.pytorch.org/whl/cpu\n"
+    f"    {INSTALL_TORCH}\n"
     "For a GPU: pip install torch. A rig can be checked without it: pinchlab doctor --rig RIG.yaml"
 )
 

@@ -1,5 +1,6 @@
 """Progress bars and remarks on standard error, drawn from a run's events."""
 
+from pathlib import Path
 from typing import Any, Self
 
 from rich.progress import (
@@ -12,7 +13,9 @@ from rich.progress import (
 )
 
 from pinchlab.controller.cli.output import stderr, warn
+from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.records.scores import metrics_of
+from pinchlab.controller.reporting.provenance import plan_notes
 from pinchlab.controller.settings.goal import shown
 
 _TITLES = {
@@ -33,8 +36,9 @@ _COUNTED = {"join": "join", "sweep": "reading", "spot_check": "reading", "park":
 class RunProgress:
     """Call it with each event. Where there is no terminal it prints a line a stage."""
 
-    def __init__(self, bars: bool = True) -> None:
+    def __init__(self, folder: Path, bars: bool = True) -> None:
         """Bars would draw over a question to the user."""
+        self._folder = folder
         self._live = bars and stderr.is_terminal
         self.started = False
         self._bars = Progress(
@@ -68,7 +72,7 @@ class RunProgress:
             case "leave":
                 self._warn_once(f"{event['client']} left: {event['reason']}")
             case "plan":
-                for note in event["notes"]:
+                for note in plan_notes(event["notes"], load_manifest(self._folder).policy):
                     self._warn_once(note, note=True)
             case "listen":
                 stderr.print(f"Waiting for `pinchlab client` at {event['address']}")

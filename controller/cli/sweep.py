@@ -59,7 +59,7 @@ def sweep(
     if precision_db is not None and settings.attended:
         raise InputError("--precision-db: a sweep by hand or by eye makes --stops stops, no more")
     try:
-        with RunProgress(bars=not settings.attended) as progress:
+        with RunProgress(folder, bars=not settings.attended) as progress:
             readings, calibration = sweep_to_folder(
                 settings,
                 wanted,
@@ -85,12 +85,8 @@ def sweep(
         return
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts.values()).items())
     stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")
-    if band_hz := calibration.noise_bandwidth_hz:
-        stdout.print(
-            f"The calibration's SNRs are in {band_hz:,.0f} Hz, with each client's uplink offset."
-        )
-        if band_hz != (link_hz := settings.link.bandwidth_hz):
-            stdout.print(f"Plans, `doctor` and `console` use the link's {link_hz:,.0f} Hz.")
+    if calibration.noise_bandwidth_hz:
+        stdout.print(calibration.bandwidth_in_words(settings.link.bandwidth_hz))
     else:
         stdout.print(
             f"Each reading is a {LEVEL_LABELS[calibration.level]}; a plan needs link.noise_db."

@@ -74,7 +74,10 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
     if rig.measured and settings.sweep.prove_position and not inputs.saved:
         rig_s += proof_time_s(rig, moves[-1])
     train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
-    real_s = rig_s / settings.rig_speed_up
+    real_s = rig_s / (speed_up := settings.rig_speed_up)
+    if rig.carriage and speed_up != 1:
+        pace = f"runs {speed_up:g} times as fast" if np.isfinite(speed_up) else "takes no time"
+        assumptions.append(f"The rig's time is a real carriage's; this mock {pace}.")
     if settings.serves:
         alone = settings.calibration.probes * settings.times_uploads
         probing_s = _probing_s(planner, plan.x_m, alone)

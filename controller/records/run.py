@@ -100,10 +100,13 @@ def time_to(run: Run, goal: Goal) -> float | None:
     return next((test["train_s"] for test in met), None)
 
 
+def load_manifest(folder: Path) -> Manifest:
+    return load_json(folder / names.MANIFEST, Manifest)
+
+
 def load_run(folder: Path | str) -> Run:
     """Read a run folder, also while it is being written."""
     folder = Path(folder)
     if not (folder / names.MANIFEST).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {names.MANIFEST}")
-    manifest = load_json(folder / names.MANIFEST, Manifest)
-    return Run(folder, manifest, counted(read_events(folder / names.EVENTS)[0]))
+    return Run(folder, load_manifest(folder), counted(read_events(folder / names.EVENTS)[0]))

@@ -153,12 +153,15 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
 
 
 def _payback(replay: Replay, measured_s: float, swept: bool) -> Claim:
-    topic, took = "Measuring pays off", f"it took {seconds(measured_s)}"
+    topic, took = "Measuring pays off", f"it took {seconds(measured_s)} of rig time"
     text = f"Before training, measuring took {seconds(measured_s)} at the carriage's stated speed"
     text += ". " if swept else ", without the sweep of any saved calibration. "
     saved_s = replay.centre_s - replay.cost_s
     if saved_s <= 0 or math.isclose(replay.factor, 1):
-        text += "It never pays for itself, since the rounds are no shorter than at the centre."
+        text += (
+            "It never pays for itself: with their travel and readings, the rounds are no shorter "
+            "than at the centre."
+        )
         return Claim(topic, "never", took, text)
     rounds = math.ceil(measured_s / saved_s)
     text += f"At {seconds(saved_s)} saved a round, it "

@@ -119,7 +119,8 @@ def _channel(evidence: Evidence) -> Section | None:
             f" From {count(link.uploads, 'timed upload')}, the link runs at {link.in_words}, "
             f"with an overhead of {1000 * link.overhead_s:.3g} ms."
         )
-    caption = "Measured and fitted SNR along the guide."
+    bandwidths = calibration.bandwidth_in_words(evidence.run.manifest.link.bandwidth_hz)
+    caption = f"Measured and fitted SNR along the guide. {bandwidths}".strip()
     if evidence.shifted_since:
         text += " This is the fit to the sweep. Later plans add the changes found in training."
     plot = Plot(

@@ -11,7 +11,7 @@ from threading import Event
 
 from serial.tools import list_ports
 
-from pinchlab._errors import HardwareError, InputError, check_cancel
+from pinchlab._errors import INSTALL_TORCH, HardwareError, InputError, check_cancel
 from pinchlab._findings import Finding
 from pinchlab._version import __version__
 from pinchlab.controller.rig.levels import in_words, level_kind, require_snrs
@@ -122,7 +122,8 @@ def check_installation() -> list[Finding]:
             findings.append(Finding(module, "ok", importlib.metadata.version(module)))
         else:
             message = f"not installed, so there is no {use} on this host"
-            findings.append(Finding(module, "warning", message, f"pip install {module}"))
+            remedy = INSTALL_TORCH if module == "torch" else f"pip install {module}"
+            findings.append(Finding(module, "warning", message, remedy))
     optional = [
         f"{module} {'found' if importlib.util.find_spec(module) else 'absent'}"
         for module in _OPTIONAL

@@ -64,6 +64,13 @@ def test_a_dry_run_opens_nothing(experiment):
     assert (expected["rig"], len(expected["moves_m"])) == ("real", 11)
     assert expected["duration_s"] == pytest.approx(expected["rig_s"] + expected["train_s"])
     assert not (experiment.parent / "runs").exists()
+    assert not any("mock" in each for each in expected["assumptions"])
+
+
+def test_a_dry_run_says_why_a_mock_is_done_sooner_than_its_rig_time(experiment):
+    wired = forecast(load_experiment(experiment, {"rig.physics.carriage.time_scale": 20}))
+    assert "this mock runs 20 times as fast" in wired.assumptions[-1]
+    assert "this mock takes no time" in forecast(load_experiment(experiment, QUICK)).assumptions[-1]
 
 
 def test_a_dry_run_foretells_the_moves_and_with_a_calibration_the_time(experiment):

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from pinchlab.controller.cli.progress import RunProgress
 from pinchlab.controller.optimizer.plan import Baseline, Following, Plan
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.comparison import write_comparison
@@ -117,6 +118,15 @@ def test_what_a_resume_undid_does_not_count(tmp_path):
     script.replayed(90, 10, 10).visit(script.names[0]).test(0.6).emit("resume", from_seq=checkpoint)
     assert claimed(script)["Round speed"] == "1.20x"
     assert Follower(tmp_path).poll()["run"]["travelled"] is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"), [(POLICY, "Of the plan, not the policy: q starves"), (None, "q starves")]
+)
+def test_the_terminal_tells_a_plan_s_notes_from_a_policy_s(tmp_path, settings, said):
+    progress = RunProgress(Script(tmp_path, settings=settings).folder)
+    progress({"event": "plan", "notes": ["q starves"]})
+    assert progress.said == [said]
 
 
 def test_a_policy_is_named_and_gets_none_of_the_plan_s_claims(tmp_path):

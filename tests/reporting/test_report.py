@@ -1,15 +1,20 @@
 import re
+from dataclasses import replace
 
 import pytest
 
+from pinchlab import train
 from pinchlab._errors import InputError
+from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.cli.summary import print_summary
 from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import report
 from pinchlab.controller.reporting.comparison import write_comparison
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.figures.run import draw_rounds
+from pinchlab.controller.reporting.figures import data
+from pinchlab.controller.reporting.figures.calibration import draw_calibration
+from pinchlab.controller.reporting.figures.run import draw_readings, draw_rounds
 from pinchlab.controller.reporting.figures.style import new_figure
 from pinchlab.controller.reporting.live.state import Follower
 from pinchlab.controller.reporting.report import write_report
@@ -167,6 +172,26 @@ def test_everything_doubtful_is_listed_once(tmp_path, no_drawing):
         "3 fade move 9.000 m 20.0% r",
     ):
         assert expected in text
+
+
+def test_the_channel_says_which_bandwidth_its_snrs_are_in(experiment):
+    changes = {"uplink": "virtual", "rounds": 1, "rig.link.bandwidth_hz": 4e6}
+    folder = train(experiment, experiment.parent / "run", changes=changes).folder
+    text = words(folder / "report.html")
+    assert "SNRs are in 1,000,000 Hz" in text
+    assert "the link's 4,000,000 Hz, where they differ by -6.0 dB" in text
+    evidence = Evidence.of(load_run(folder))
+    top = draw_calibration(evidence.calibration, evidence.sweep).axes[0]
+    assert top.get_ylabel() == "SNR in 1 MHz (dB)"
+
+
+def test_readings_with_no_fit_are_drawn_in_one_bandwidth():
+    sweep = Sweep.of([Reading(0, "a", 10, 1e6), Reading(1, "a", 10, 1e6), Reading(2, "a", 0, 1e7)])
+    [axes] = draw_readings(sweep).axes
+    assert axes.get_ylabel() == "SNR in 1 MHz (dB)"
+    assert axes.lines[0].get_ydata() == pytest.approx([10, 10, 10])
+    assert [row["level_db"] for row in data.readings(sweep)] == pytest.approx([10, 10, 10])
+    assert draw_readings(replace(sweep, level="dbm")).axes[0].get_ylabel() == "level (dBm)"
 
 
 def test_a_sweep_is_shown_with_its_own_fit_and_not_a_shifted_one(tmp_path):

@@ -9,8 +9,8 @@ from matplotlib.lines import Line2D
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.result import Calibration
-from pinchlab.calibration.sweep import LEVEL_LABELS, Sweep
-from pinchlab.controller.reporting.figures.labels import short_names
+from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.reporting.figures.labels import level_label, short_names
 from pinchlab.controller.reporting.figures.style import (
     INK,
     MUTED,
@@ -60,7 +60,7 @@ def _title(axes: Axes, text: str) -> None:
 
 
 def _draw_curves(axes: Axes, calibration: Calibration, x_m: Floats, shown: dict[str, str]) -> None:
-    axes.set_ylabel(LEVEL_LABELS[calibration.level])
+    axes.set_ylabel(level_label(calibration.level, calibration.noise_bandwidth_hz))
     if not shown:
         return
     names, colours = list(shown), list(shown.values())

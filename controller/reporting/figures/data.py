@@ -22,6 +22,7 @@ _RADIO_KEYS = ("client", "heard_db", "bytes", "air_s", "signal_s", "packets", "r
 
 
 def readings(sweep: Sweep, bandwidth_hz: float | None = None) -> Rows:
+    bandwidth_hz = bandwidth_hz or sweep.commonest_bandwidth_hz()
     columns = sweep.client, sweep.x_m, sweep.levels_in(bandwidth_hz), sweep.status
     return [
         {"series": "reading", "client": name, "x_m": x_m, "level_db": level_db, "status": status}

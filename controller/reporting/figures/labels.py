@@ -1,7 +1,15 @@
-"""Users' names, made short enough for an axis and still told apart."""
+"""Words for an axis: a level's scale, and users' names made short and still told apart."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+
+from pinchlab.calibration.sweep import LEVEL_LABELS, LevelKind
+
+
+def level_label(level: LevelKind, bandwidth_hz: float | None) -> str:
+    if level == "snr" and bandwidth_hz:
+        return f"SNR in {bandwidth_hz / 1e6:g} MHz (dB)"
+    return LEVEL_LABELS[level]
 
 
 def short_name(name: str, most: int = 16) -> str:

@@ -13,7 +13,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.figures.labels import short_names
+from pinchlab.controller.reporting.figures.labels import level_label, short_names
 from pinchlab.controller.reporting.figures.marks import FEW, bars, dot_size, group_starts, thinned
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
@@ -43,14 +43,16 @@ _CURVES = {
 def draw_readings(sweep: Sweep) -> Figure:
     """For a run that stopped before its first fit."""
     figure, axes = new_figure()
+    bandwidth_hz = sweep.commonest_bandwidth_hz()
+    level_db = sweep.levels_in(bandwidth_hz)
     for name, colour in zip(sweep.clients, client_colours(len(sweep.clients)), strict=True):
         heard = np.flatnonzero((sweep.client == name) & (sweep.status != "no_signal"))
         heard = heard[np.argsort(sweep.x_m[heard])]
-        axes.plot(sweep.x_m[heard], sweep.snr_db[heard], "o-", color=colour, ms=3, lw=0.7)
+        axes.plot(sweep.x_m[heard], level_db[heard], "o-", color=colour, ms=3, lw=0.7)
     if len(sweep.clients) <= len(PALETTE) + 1:
         labels = list(short_names(sweep.clients).values())
         figure.legend(axes.lines, labels, loc="outside right upper", frameon=False, fontsize=9)
-    axes.set(xlabel="antenna position (m)", ylabel="SNR (dB)")
+    axes.set(xlabel="antenna position (m)", ylabel=level_label(sweep.level, bandwidth_hz))
     return figure
 
 

@@ -12,12 +12,12 @@ from urllib.parse import quote
 import numpy as np
 
 from pinchlab._errors import PinchlabError
-from pinchlab._settings import load_json
 from pinchlab.calibration.files.sweeps import read_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import LEVEL_LABELS
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.reporting.live.fit import curves_view
 from pinchlab.controller.reporting.live.status import status_of
 
@@ -124,4 +124,4 @@ def _entry(folder: Path) -> dict[str, str]:
 
 @lru_cache(maxsize=RUNS_SHOWN)
 def _manifest(folder: Path, _stamp: Stamp) -> Manifest:
-    return load_json(folder / names.MANIFEST, Manifest)
+    return load_manifest(folder)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._errors import PinchlabError
-from pinchlab._settings import load_json
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, read_events
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.reporting.live.digest import NOTICES_SHOWN, Digest
 from pinchlab.controller.reporting.live.fit import fit_view
 from pinchlab.controller.reporting.live.folders import Stamp, listing, stamp, sweep_view
@@ -35,7 +35,7 @@ class Follower:
         state: dict[str, Any] = {"folder": str(folder), "run": None, "problem": None}
         try:
             if (folder / names.MANIFEST).exists():
-                manifest = load_json(folder / names.MANIFEST, Manifest)
+                manifest = load_manifest(folder)
                 if not (self._run and self._run.is_still(manifest)):
                     self._run = _FollowedRun(folder, manifest)
                 state["problem"] = self._run.read_fit_and_plan(manifest)

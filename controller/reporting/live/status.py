@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pinchlab._settings import load_json
 from pinchlab._words import count, name_list, sentence
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.reporting.story import Story
 
 
@@ -21,7 +21,7 @@ def status_of(folder: Path, manifest: Manifest) -> str:
     if manifest.outcome != "running" or (writing := names.is_being_written(folder)):
         return manifest.outcome
     # It may have ended in good order since `manifest` was read.
-    if (outcome := load_json(folder / names.MANIFEST, Manifest).outcome) != "running":
+    if (outcome := load_manifest(folder).outcome) != "running":
         return outcome
     return "unknown" if writing is None else "killed"
 
