@@ -40,7 +40,7 @@ def test_the_tutorial(tmp_path):
     lab = tmp_path / "lab"
     for name in ("runs/first/report.html", "plan.png", "both.html", "studies/placement/scores.pdf"):
         assert (lab / name).stat().st_size > 1000
-    assert pinchlab.load_run(lab / "runs/mine").summary["accuracy"] > 0.6
+    assert pinchlab.load_run(lab / "runs/model").summary["accuracy"] > 0.6
     fitted = pinchlab.calibrate(lab / "bench.csv").clients
     assert [fit.u_m for fit in fitted.values()] == pytest.approx([0.95, 2.2, 3.4], abs=0.15)
 
