@@ -172,10 +172,10 @@ class Calibration(JsonDocument):
         return words
 
     def bandwidth_in_words(self, link_hz: float) -> str:
-        """Of a rig's own sweep, whose SNRs would otherwise seem to contradict the link's."""
+        """Its SNRs would otherwise seem to contradict those in the link's bandwidth."""
         if not (own_hz := self.noise_bandwidth_hz):
             return ""
-        words = f"The calibration's SNRs are in {own_hz:,.0f} Hz, with each client's uplink offset."
+        words = f"The calibration's SNRs are in {own_hz:,.0f} Hz."
         if own_hz != link_hz:
             words += (
                 f" Plans, checks and the console use the link's {link_hz:,.0f} Hz, "

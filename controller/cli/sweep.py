@@ -87,6 +87,7 @@ def sweep(
     stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")
     if calibration.noise_bandwidth_hz:
         stdout.print(calibration.bandwidth_in_words(settings.link.bandwidth_hz))
+        stdout.print("They include each client's uplink offset.")
     else:
         stdout.print(
             f"Each reading is a {LEVEL_LABELS[calibration.level]}; a plan needs link.noise_db."

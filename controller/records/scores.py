@@ -38,4 +38,6 @@ def late_score(tests: Sequence[Event], metric: str) -> Score | None:
         return None
     if None in values:
         return Score(len(values), None, None, None, values[-1])
-    return Score(len(values), fmean(values), min(values), max(values), values[-1])
+    low, high = min(values), max(values)
+    # Rounding can put the mean of equal tests past them, and then none of them would meet it.
+    return Score(len(values), min(max(fmean(values), low), high), low, high, values[-1])

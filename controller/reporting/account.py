@@ -84,6 +84,11 @@ class Account:
         return self._travel[-1][1]
 
     @property
+    def rig_changed(self) -> bool:
+        """The last plan then holds for only part of the run, and its baselines may be older."""
+        return bool(self.decisions)
+
+    @property
     def pace(self) -> Pace | None:
         return pace_of(self.rounds)
 

@@ -112,7 +112,7 @@ def _common_goal(runs: Runs) -> tuple[Goal, str]:
 
 def _race(runs: Runs, reaches: Reaches, goal: Goal, why: str) -> Iterator[str]:
     if goal.level is None or not reaches:
-        yield "No run has a test of a trained model to compare."
+        yield "No run has a test of a trained model that learned anything, so none is ranked."
         return
     yield f"The level is {goal.show(goal.level)} {goal.metric}: {why}."
     met = {name: each for name, each in reaches.items() if each}

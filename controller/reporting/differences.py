@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -25,7 +25,8 @@ def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
     }
     differing = _differing(flat)
     # A key that some run lacks came with a later release, or is an item of a longer list.
-    keys = [key for key, values in differing.items() if NOTHING not in values.values()]
+    # Only options are left out by choice.
+    keys = [k for k, each in differing.items() if NOTHING not in each.values() or ".options." in k]
     keys.sort(key=lambda key: key.startswith("rig."))
     keys = list(dict.fromkeys([*(key for key in _FOREMOST if key in keys), *keys]))
     more = len(keys) > _MOST_KEYS
@@ -71,12 +72,18 @@ def difference_tables(runs: Mapping[str, Manifest]) -> list[Table]:
 
 def _differing(flat: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
     keys = dict.fromkeys(key for values in flat.values() for key in values)
-    rows = {key: {run: values.get(key, NOTHING) for run, values in flat.items()} for key in keys}
+    # What is one word in a run, such as `sampling`, may be a mapping in another.
+    filled = {run: dict.fromkeys(_sections(own), "{…}") | dict(own) for run, own in flat.items()}
+    rows = {key: {run: own.get(key, NOTHING) for run, own in filled.items()} for key in keys}
     return {
         key: values
         for key, values in rows.items()
         if len(set(values.values())) > 1 and not set(values.values()) <= {NOTHING, "null"}
     }
+
+
+def _sections(keys: Iterable[str]) -> set[str]:
+    return {key.rsplit(".", cuts)[0] for key in keys for cuts in range(1, key.count(".") + 1)}
 
 
 def _most_telling(differing: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -41,10 +41,8 @@ def claims(account: Account, plan: Plan | None, manifest: Manifest) -> list[Clai
         return [baseline, *(_convergence(followed) if followed else ())]
     doubt = _doubt(account, replay)
     found = [doubt] if doubt else [_replayed(replay, len(account.rounds))] if replay else []
-    if followed and followed.mode == "async":
-        found += _predicted_arrivals(followed)
-    elif followed:
-        found += [*(() if found else _predicted_rounds(followed)), *_convergence(followed)]
+    if followed:
+        found = [*(found or _predicted(account, followed)), *_convergence(followed)]
     if replay and not doubt and account.measured_s and manifest.live_clients:
         found.append(_payback(replay, account.measured_s, account.swept))
     return found
@@ -67,7 +65,7 @@ def _doubt(account: Account, replay: Replay | None) -> Claim | None:
         text = "Most rounds drew a client that was not heard, for which the model has no time."
     elif not replay or replay.confirmed:
         return None
-    elif pace and not pace.missed and account.decisions:
+    elif pace and not pace.missed and account.rig_changed:
         note = "the rig changed during training"
         text = (
             "The rig changed during training, and until that was noticed the model's times for an "
@@ -94,6 +92,18 @@ def _replayed(replay: Replay, rounds: int) -> Claim:
         "longer of its predicted and its actual time, with all travel and readings."
     )
     return Claim(topic, times(replay.factor), "against the centre, on the same draws", text)
+
+
+def _predicted(account: Account, plan: Plan) -> Iterator[Claim]:
+    if account.rig_changed:
+        note = "not known: the rig changed during training"
+        text = (
+            "No gain is claimed. The rig changed during training, so no one plan's "
+            "prediction holds for the run."
+        )
+        yield Claim("Gain over the centre", NOTHING, note, text)
+    else:
+        yield from _predicted_arrivals(plan) if plan.mode == "async" else _predicted_rounds(plan)
 
 
 def _predicted_rounds(plan: Plan) -> Iterator[Claim]:
@@ -133,13 +143,15 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
         return
     influence: float | None = 1 / plan.objective
     rate = centre.arrivals_per_s and 1 / (plan.step_s * centre.arrivals_per_s)
+    others = [name for name in ("centre", "feed") if name in plan.baselines]
     if (following := plan.following) and following.follows:
         influence, rate = following.least_influence, following.centre_step_s / following.step_s
+    elif "feed" in others and abs(plan.baselines["feed"].x_m - plan.x_m) < SAME_PLACE_M:
+        others.remove("feed")
     if influence:
         against = ", and ".join(
             f"{percent(1 / plan.baselines[name].objective)} with the antenna at the {name}"
-            for name in ("centre", "feed")
-            if name in plan.baselines
+            for name in others
         )
         text = (
             f"By the model, the least-served label gets a lasting weight of {percent(influence)}, "

@@ -48,14 +48,17 @@ def reach(tests: Sequence[Event], goal: Goal) -> Reach | None:
 
 
 def level_of_all(tests: Mapping[str, Sequence[Event]], goal: Goal) -> Goal:
-    """The worst mean at which a run ended, of those that got half as far as the best."""
+    """The worst mean at which a run ended, of those that got half as far as the best.
+
+    There is no level if no run ended better than an untrained model.
+    """
     sign, means, starts = -1 if goal.lower_is_better else 1, [], []
     for own in tests.values():
         score, start = late_score(own, goal.metric), metrics_of(own[0]).get(goal.metric)
         if own[-1]["step"] and score and score.mean is not None:
             means.append(sign * score.mean)
             starts += [sign * start] if not own[0]["step"] and start is not None else []
-    if not means:
+    if not means or (starts and max(means) <= max(starts)):
         return replace(goal, level=None)
     start = min(starts + means)
     enough = start + _LEAST_PROGRESS * (max(means) - start) if starts else start

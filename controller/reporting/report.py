@@ -145,6 +145,8 @@ def _plan(evidence: Evidence) -> Section | None:
     remarks = [f"This is the last of {revisions} plans."] * (revisions > 1)
     if baseline := at_the_centre(evidence.account, plan):
         remarks.append("The antenna stood at the centre, so the table gives no gains.")
+    if changed := evidence.account.rig_changed:
+        remarks.append("The rig changed, and the other designs may date from before that.")
     if evidence.policy:
         remarks.append(f"This is what {evidence.policy} was offered, and not what it chose.")
     elif not evidence.parked_plan:
@@ -153,7 +155,7 @@ def _plan(evidence: Evidence) -> Section | None:
         "The plan",
         text=" ".join(remarks),
         plots=[Plot("plan", lambda: draw_plan(plan), caption, lambda: data.plan(plan))],
-        tables=[tables.baselines(plan, not baseline), tables.clients(evidence)],
+        tables=[tables.baselines(plan, not (baseline or changed)), tables.clients(evidence)],
     )
 
 

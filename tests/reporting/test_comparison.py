@@ -9,6 +9,7 @@ pytestmark = pytest.mark.usefixtures("no_drawing")
 
 RISING = [0.3, 0.5, 0.72, 0.74, 0.76, 0.78, 0.8, 0.82]
 NO_TARGET = {"target_accuracy": None}
+MINE = {"name": "mine.py:Mine"}
 
 
 def trained(folder, accuracies, round_s=1.0, settings=None, **manifest):
@@ -85,3 +86,39 @@ def test_of_many_differences_a_name_keeps_those_that_tell_runs_apart(tmp_path):
     text = compared(tmp_path, run("a", 1, 0.1), run("b", 1, 0.2), run("c", 2, 0.2))
     assert "one=1, alpha=0.2, … b completed" in text
     assert "The runs' data settings differ" in text
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "named"),
+    [
+        ({"sampling": {"c01": 1.0}}, {}, "sampling={…} a completed"),
+        ({"policy": MINE | {"options": {"k": 4}}}, {"policy": MINE}, "k=4 a completed"),
+        ({"of_a_later_release": 1, "rounds": 1}, {"rounds": 2}, "“rounds=1”"),
+    ],
+)
+def test_a_name_has_the_setting_that_one_run_alone_spells_out(tmp_path, one, other, named):
+    first = trained(tmp_path / "a", RISING, settings=one).end()
+    assert named in compared(tmp_path, first, trained(tmp_path / "b", RISING, settings=other).end())
+
+
+def test_the_run_that_sets_the_level_on_a_plateau_reaches_it(tmp_path):
+    flat = trained(tmp_path / "a", [0.3, 0.5] + [0.704] * 10, settings=NO_TARGET).end()
+    late = trained(tmp_path / "b", [0.3] * 8 + [0.9] * 4, settings=NO_TARGET).end()
+    assert "reached soonest by “a” in 3.00 s" in compared(tmp_path, flat, late)
+
+
+def test_runs_that_learned_nothing_are_not_ranked(tmp_path):
+    folders = [trained(tmp_path / name, [0.057] * 8, settings=NO_TARGET).end() for name in "ab"]
+    text = compared(tmp_path, *folders)
+    assert "none is ranked" in text and "The level is" not in text
+
+
+def test_three_last_tests_hold_a_level_that_their_quarter_s_mean_misses(tmp_path):
+    late = trained(tmp_path / "a", [0.1] * 13 + [0.71] * 3).end()
+    text = compared(tmp_path, late, trained(tmp_path / "b", [0.1]).end())
+    assert "It was reached by “a” in 14.0 s" in text
+
+
+def test_a_round_time_s_margin_is_two_standard_errors(tmp_path):
+    uneven = trained(tmp_path / "a", [0.5], 1.0).replayed(1, 3.0, 3.0).test(0.6).end()
+    assert "2.00 s (±100.0%)" in compared(tmp_path, uneven, trained(tmp_path / "b", RISING).end())

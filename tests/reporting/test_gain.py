@@ -166,3 +166,34 @@ def test_a_released_run_has_only_predictions(tmp_path):
     assert not any(
         claim in text for claim in ("same draws", "pays off", "centre, q = p", "travelled")
     )
+
+
+def changed(script):
+    said = {"trigger": "a fell by 12 dB", "action": "stay", "reason": "no better place"}
+    return script.emit("decision", step=script.steps, **said, gain=0.0, x_m=script.x_m)
+
+
+def test_an_asynchronous_run_on_a_rig_that_changed_is_not_held_against_its_last_plan(tmp_path):
+    script = Script(tmp_path, strategy="fedraw").ready().train()
+    predictions = " predicted.", "where the model predicted", "The plan's gain"
+    assert "Arrival rate, predicted" in claimed(script)
+    assert all(each in words(tmp_path / "report.html") for each in predictions)
+
+    assert claimed(changed(script)) == {"Gain over the centre": "\N{EN DASH}"}
+    text = words(tmp_path / "report.html")
+    assert "does not test the model, since the rig changed" in text
+    assert not any(each in text for each in predictions)
+
+
+def test_a_plan_for_rounds_loses_its_predicted_speed_when_the_rig_changes(tmp_path):
+    tiles = claimed(changed(Script(tmp_path).ready().train()))
+    assert list(tiles) == ["Gain over the centre", "Convergence, predicted"]
+    assert "gain in round speed" not in words(tmp_path / "report.html")
+
+
+def test_an_antenna_at_the_feed_is_not_set_against_the_feed(tmp_path):
+    script = Script(tmp_path, strategy="fedraw").ready()
+    assert "with the antenna at the feed" in words(write_report(tmp_path))
+    at_feed = script.planned.model_copy(update={"x_m": script.planned.baselines["feed"].x_m})
+    script.writer.revise("plan", at_feed)
+    assert "with the antenna at the feed" not in words(write_report(tmp_path))

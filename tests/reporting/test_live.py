@@ -269,3 +269,30 @@ def test_watch_prints_its_address_and_leaves_the_folder_alone(tmp_path):
 def test_watch_refuses_a_file(tmp_path):
     (tmp_path / "run.json").touch()
     assert "give the run's folder" in run_cli("watch", tmp_path / "run.json", status=2).stderr
+
+
+def test_a_carriage_that_was_homed_at_the_end_awaits_no_proof(tmp_path):
+    def note():
+        return Follower(tmp_path).poll()["run"]["tiles"][0][2]
+
+    script = Script(tmp_path).ready()
+    script.visit(script.names[0]).emit("move", x_m=0.0)
+    assert note() == "not yet proved to be there"
+    script.end()
+    assert note().endswith("travelled")
+
+
+def test_training_that_every_client_has_left_says_that_it_waits(tmp_path):
+    script = Script(tmp_path, count=2).ready()
+    with lock_folder(tmp_path):
+        script.emit("leave", client=script.names[0], reason="it closed its connection")
+        assert Follower(tmp_path).poll()["run"]["banner"] is None
+        script.emit("leave", client=script.names[1], reason="it closed its connection")
+        assert "waits for 2 clients" in str(Follower(tmp_path).poll()["run"]["banner"])
+
+
+def test_a_second_sweep_replaces_the_stops_of_the_first(tmp_path):
+    script = Script(tmp_path).ready()
+    first = Follower(tmp_path).poll()["run"]["stops"]
+    script.sweep()
+    assert len(Follower(tmp_path).poll()["run"]["stops"]) == len(first) > 0

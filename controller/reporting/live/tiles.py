@@ -26,7 +26,7 @@ def _antenna(story: Story, run: dict[str, Any]) -> Tile:
         return doubted or ("Antenna", "in doubt", "its last place was not proved")
     label = "Antenna" if run["status"] in ("running", "completed") else "Antenna, last seen"
     note = "no plan yet" if run["planned_x_m"] is None else f"planned: {metres(run['planned_x_m'])}"
-    if story.account.unproved_m is not None:
+    if story.account.unproved_m is not None and run["status"] != "completed":
         note = "not yet proved to be there"
     elif run["travelled"]:
         note = f"{run['travelled']} travelled"

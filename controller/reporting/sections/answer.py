@@ -76,9 +76,11 @@ def _prediction(evidence: Evidence) -> str:
     plan, rate = evidence.plan, evidence.arrivals_per_s
     if evidence.policy or not (plan and plan.arrivals_per_s and rate):
         return ""
+    arrived = f"Updates arrived at {rate:.3g} a second ({evidence.story.timed})"
+    if evidence.account.rig_changed:
+        return f"{arrived}. That does not test the model, since the rig changed on the way."
     return (
-        f"Updates arrived at {rate:.3g} a second ({evidence.story.timed}), "
-        f"{change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
+        f"{arrived}, {change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
         f"{1 / plan.step_s:.3g} predicted.{_by_design(evidence)}"
     )
 
@@ -92,7 +94,8 @@ def _influence(evidence: Evidence) -> str:
     weight, lasting = (percent(shares[label]) for shares in influence)
     name = label_name(evidence.run.manifest, label)
     text = f"The least-served label, {name}, got a lasting weight of {lasting}"
-    if (plan := evidence.parked_plan) and plan.least_influence:
+    plan = evidence.parked_plan
+    if plan and plan.least_influence and not evidence.account.rig_changed:
         text += f", where the model predicted {percent(plan.least_influence)}"
     if weight == lasting:
         return f"{text}."
