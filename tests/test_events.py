@@ -1,8 +1,12 @@
+import re
+
 import pytest
 
+from pinchlab import load_run
 from pinchlab._errors import InputError
-from pinchlab.controller.records.events import EventLog, counted, read_events
+from pinchlab.controller.records.events import EVENT_NAMES, EventLog, counted, read_events
 from pinchlab.controller.records.folder import lock_folder
+from tests.support import ROOT
 
 
 def write(path, *events):
@@ -45,3 +49,19 @@ def test_a_resume_undoes_only_training_after_its_checkpoint(tmp_path):
 def test_a_folder_has_one_writer(tmp_path):
     with lock_folder(tmp_path), pytest.raises(InputError, match="another pinchlab process"):
         lock_folder(tmp_path)
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("rounds", "round"), ("Arrival", "arrival")])
+def test_a_misspelt_event_is_refused_and_one_that_did_not_occur_is_empty(typed, meant):
+    run = load_run(ROOT / "tests/released/format-1/fedavg-finished")
+    assert len(run.table("round")) == 12
+    assert run.table("travel") == []
+    with pytest.raises(InputError, match=rf"{typed}.*mean {meant}\?.*evaluate"):
+        run.table(typed)
+
+
+def test_the_events_that_a_table_accepts_are_those_in_the_manual():
+    section = (ROOT / "docs/run-folder.md").read_text().partition("## Events")[2]
+    # An entry starts a line or a sentence, with one or two names and then a colon or a comma.
+    entries = re.findall(r"(?:^- |\. )`(\w+)`(?: and `(\w+)`)?[:,]", section, re.MULTILINE)
+    assert {name for entry in entries for name in entry if name} == set(EVENT_NAMES)

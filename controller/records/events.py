@@ -12,6 +12,14 @@ from pinchlab._files import plain, write_error
 
 Event = dict[str, Any]
 
+EVENT_NAMES = (
+    *("stage", "reading", "calibration", "probe", "plan", "move"),
+    *("listen", "join", "leave", "refused"),
+    *("round", "arrival", "aggregate", "travel", "evaluate", "decision", "watch"),
+    *("warning", "position_lost", "checkpoint", "end", "resume"),
+)
+"""Every kind of event that a run records. docs/run-folder.md describes each."""
+
 TRAINING_EVENTS = frozenset({"round", "arrival", "aggregate", "evaluate", "decision", "travel"})
 """These count no more once a resume has gone back to a checkpoint before them."""
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from pinchlab._errors import InputError
 from pinchlab._settings import load_json
+from pinchlab._words import likely_meant
 from pinchlab.calibration.files.sweeps import read_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
-from pinchlab.controller.records.events import Event, counted, read_events
+from pinchlab.controller.records.events import EVENT_NAMES, Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.scores import late_score, metrics_of
 from pinchlab.controller.settings.goal import Goal
@@ -26,8 +27,18 @@ class Run:
     """Without the training that a resume undid."""
 
     def table(self, event: str) -> list[Event]:
-        """The events of one kind, a dict a row: `pandas.DataFrame(run.table("round"))`."""
-        return [entry for entry in self.events if entry["event"] == event]
+        """The events of one kind, a dict a row: `pandas.DataFrame(run.table("round"))`.
+
+        The list is empty if no such event occurred. A name that no event has is an InputError.
+        """
+        rows = [entry for entry in self.events if entry["event"] == event]
+        if not rows and event not in EVENT_NAMES:
+            meant = likely_meant(str(event), EVENT_NAMES)
+            hint = f" (did you mean {meant}?)" if meant else ""
+            raise InputError(
+                f"no event is called {event!r}{hint}; the events are {', '.join(EVENT_NAMES)}"
+            )
+        return rows
 
     def last(self, event: str) -> Event:
         """The newest event of a kind; empty if there is none."""
