@@ -14,6 +14,7 @@ from pinchlab.calibration.snr import convert_snr_db
 
 Status = Literal["ok", "no_signal", "clipped"]
 LevelKind = Literal["snr", "dbm", "relative"]
+LEVEL_KEYS: dict[LevelKind, str] = {"snr": "snr_db", "dbm": "level_dbm", "relative": "level_db"}
 LEVEL_LABELS = {"snr": "SNR (dB)", "dbm": "level (dBm)", "relative": "relative level (dB)"}
 
 

@@ -10,23 +10,36 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from pinchlab._errors import InputError, RunError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    """Read a text file saved as UTF-8, UTF-16 or Windows-1252, of at most `max_bytes`."""
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB")
-        return content.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from error
+    if len(content) > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB")
+    # Tables are not prose, so the library's scoring of text as a language is turned off.
+    # It then takes UTF-8 whenever the bytes are valid UTF-8.
+    text = from_bytes(
+        content,
+        cp_isolation=_ENCODINGS,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if text is None:
+        raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8")
+    return str(text)
 
 
 def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None:

@@ -8,7 +8,6 @@ from unicodedata import normalize
 
 import numpy as np
 
-from pinchlab._files import csv_text, write_atomically
 from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS, Column, is_number
 from pinchlab.calibration.files.headings import Meaning, meanings_of
@@ -34,23 +33,6 @@ _NOT_CLIENTS = re.compile(
 )
 _MOST_QUANTITIES = 32
 _STATUSES = {"": "ok", "ok": "ok", "nosignal": "no_signal", "clipped": "clipped"}
-_LEVEL_KEYS = {"snr": "snr_db", "dbm": "level_dbm", "relative": "level_db"}
-
-
-def write_sweep(path: Path | str, sweep: Sweep) -> None:
-    header = ["x_m", "client", _LEVEL_KEYS[sweep.level], "noise_bandwidth_hz", "status", "t_s"]
-    rows = (
-        (
-            r.x_m,
-            r.client,
-            None if math.isnan(r.snr_db) else r.snr_db,
-            r.noise_bandwidth_hz,
-            r.status,
-            r.t_s,
-        )
-        for r in sweep.readings()
-    )
-    write_atomically(Path(path), csv_text([header, *rows]))
 
 
 def read_sweep(

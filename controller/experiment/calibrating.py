@@ -7,7 +7,7 @@ from pathlib import Path
 from pinchlab._errors import HardwareError, InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.channel.fit import fit_channel
-from pinchlab.calibration.files.sweeps import read_sweep, write_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep, write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.meter import Meter
@@ -39,7 +39,7 @@ class Calibrator:
         if self.slow and path.exists():
             stages = [stage["name"] for stage in load_run(self.folder).table("stage")]
             if [name for name in stages if name in ("sweep", "spot_check")][-1:] == ["sweep"]:
-                return self.sweep(planner, read_sweep(path))
+                return self.sweep(planner, load_sweep(path))
         if self.saved:
             self.prover.mark()
             readings, surprise = spot_check(

@@ -9,7 +9,7 @@ from typing import Any
 from pinchlab._errors import InputError
 from pinchlab._files import write_json
 from pinchlab._settings import Document, load_json, validate
-from pinchlab.calibration.files.sweeps import read_sweep, write_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep, write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.attended import AttendedSweep
@@ -177,7 +177,7 @@ def _earlier_part(rig: RigSettings, folder: Path, resume: bool) -> Sweep | None:
         return None
     if not path.exists() and (folder / _ASKED).exists():
         return None
-    earlier = read_sweep(path)
+    earlier = load_sweep(path)
     # A person may have stopped in the midst of the first stop.
     unread = set(rig.read_by_eye) if len(set(earlier.x_m.tolist())) == 1 else set()
     if set(earlier.clients) | unread != set(rig.measured):

@@ -9,7 +9,7 @@ from typing import Any
 from pinchlab._errors import InputError
 from pinchlab._settings import load_json
 from pinchlab._words import likely_meant
-from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
@@ -47,7 +47,7 @@ class Run:
     @cached_property
     def sweep(self) -> Sweep | None:
         path = self.folder / names.SWEEP
-        return read_sweep(path) if path.exists() else None
+        return load_sweep(path) if path.exists() else None
 
     @cached_property
     def calibration(self) -> Calibration | None:

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from pinchlab._errors import InputError
 from pinchlab.calibration.channel.fit import fit_channel
-from pinchlab.calibration.files.sweeps import write_sweep
+from pinchlab.calibration.files.saved_sweep import write_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.cli.calibrate import commands

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.sweeps import read_geometry, read_sweep, write_sweep
+from pinchlab.calibration.files.sweeps import read_geometry, read_sweep
 from pinchlab.calibration.files.timings import read_timings
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration, ClientFit
-from pinchlab.calibration.sweep import Reading, Sweep
 
 WANTED = [(0.5, "007", 12.25), (0.5, "b", -3.5), (1.25, "007", 10.0), (1.25, "b", 4.75)]
 ROWS = "0.5,007,12.25\n0.5,b,-3.5\n1.25,007,10\n1.25,b,4.75\n"
@@ -144,26 +143,6 @@ def test_bounds_and_statuses(saved):
 def test_a_bad_sweep_is_refused_with_its_place(saved, text, message):
     with pytest.raises(InputError, match=f"lab.csv.*{message}"):
         read_sweep(saved(text))
-
-
-names = st.text(min_size=1, max_size=8).filter(lambda n: n.isprintable() and n == n.strip())
-numbers = st.floats(-900, 900)
-readings = st.builds(
-    Reading,
-    numbers,
-    names | st.sampled_from(["=1+1", "007", "x_m", "#3", "a;b", "1,5", "NA", "'-x"]),
-    numbers,
-    st.none() | st.floats(1, 1e9),
-    st.sampled_from(["ok", "no_signal", "clipped"]),
-    st.none() | numbers,
-)
-
-
-@given(st.lists(readings, min_size=1, max_size=5), st.sampled_from(["snr", "dbm", "relative"]))
-def test_a_written_sweep_reads_back_exactly(tmp_path_factory, rows, level):
-    write_sweep(path := tmp_path_factory.getbasetemp() / "round.csv", Sweep.of(rows, level))
-    sweep = read_sweep(path)
-    assert (sweep.readings(), sweep.level) == (rows, level)
 
 
 @given(st.integers(0, len(CLEAN)), st.text(',;"#\n\r\0 .-e1x<', max_size=6))

@@ -12,7 +12,7 @@ from benchmarks._guides import TrueGuide
 from benchmarks.guide_coverage import SETUPS, outcomes
 from pinchlab import InputError, load_run
 from pinchlab.calibration.channel.fit import fit_channel
-from pinchlab.calibration.files.sweeps import write_sweep
+from pinchlab.calibration.files.saved_sweep import write_sweep
 from pinchlab.calibration.guide.findings import measure_guide
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.ripple.periods import Periodogram

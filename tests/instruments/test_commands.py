@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import pinchlab
-from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.controller.rig.checks import check_rig
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.rig import load_rig
@@ -35,7 +35,7 @@ def test_a_vna_sweep_outlives_a_hang_and_nonsense(mock_rig, tmp_path):
     ]
     hung = run_cli(*command, "--stops", 8, "--set", "instruments.vna.timeout_s=2", status=1).stderr
     assert re.search(r"error: instrument vna .* no answer within 2 s", hung) and "--resume" in hung
-    before = read_sweep(tmp_path / "sweep.csv")
+    before = load_sweep(tmp_path / "sweep.csv")
     assert len(before) >= 6
 
     mock_rig.clear_faults()
@@ -45,7 +45,7 @@ def test_a_vna_sweep_outlives_a_hang_and_nonsense(mock_rig, tmp_path):
     mock_rig.clear_faults()
     result = run_json(*command, "--resume")
     assert (result["stops"], result["level"]) == (8, "relative")
-    sweep = read_sweep(tmp_path / "sweep.csv")
+    sweep = load_sweep(tmp_path / "sweep.csv")
     assert sweep.snr_db[: len(before)].tolist() == before.snr_db.tolist()
     truth = mock_rig.snr_db(sweep.x_m[::3], ripple=False).ravel() + mock_rig.world.settings.noise_db
     assert sweep.level == "relative" and sweep.snr_db == pytest.approx(truth, abs=0.2)

@@ -12,7 +12,7 @@ import yaml
 from skrf.vi.vna.rohde_schwarz import ZNA
 
 import pinchlab
-from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.controller.experiment.lone_sweep import sweep_settings, sweep_to_folder
 from pinchlab.controller.rig.opening import open_rig_carriage
 from pinchlab.controller.rig.room import room_of
@@ -52,7 +52,7 @@ def sweep(keys, folder, ask, stops=5, resume=False):
 
 
 def rows(folder):
-    return [(r.x_m, r.client, r.snr_db) for r in read_sweep(folder / "sweep.csv").readings()]
+    return [(r.x_m, r.client, r.snr_db) for r in load_sweep(folder / "sweep.csv").readings()]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pinchlab import HardwareError, calibrate, sweep
-from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.experiment.lone_sweep import sweep_rig, sweep_settings
 from pinchlab.controller.measuring.meter import Meter
@@ -56,8 +56,8 @@ def test_the_function_logs_a_stall_and_sets_the_spoiled_rows_aside(tmp_path, cap
     with caplog.at_level(logging.WARNING, "pinchlab"):
         sweep(rig, out=tmp_path / "sweep.csv", stops=10)
     assert "slipped" in caplog.text
-    assert worst_error_db(rig, read_sweep(tmp_path / "sweep.csv")) < 1.3
-    assert worst_error_db(rig, read_sweep(tmp_path / "sweep.1.csv")) > 2
+    assert worst_error_db(rig, load_sweep(tmp_path / "sweep.csv")) < 1.3
+    assert worst_error_db(rig, load_sweep(tmp_path / "sweep.1.csv")) > 2
 
 
 def test_a_rig_that_homes_at_the_far_end_is_swept_from_there():

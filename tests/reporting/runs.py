@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks._optimizer_instances import task_times
 from pinchlab.calibration.channel.fit import fit_channel
-from pinchlab.calibration.files.sweeps import write_sweep
+from pinchlab.calibration.files.saved_sweep import write_sweep
 from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.constants import c_from_labels, default_nu_over_omega

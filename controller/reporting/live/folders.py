@@ -12,7 +12,7 @@ from urllib.parse import quote
 import numpy as np
 
 from pinchlab._errors import PinchlabError
-from pinchlab.calibration.files.sweeps import read_sweep
+from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import LEVEL_LABELS
 from pinchlab.controller.records import folder as names
@@ -49,7 +49,7 @@ def _sweep_status(writing: bool | None, fitted: bool) -> str:
 
 @lru_cache(maxsize=8)
 def _sweep_view(folder: Path, _swept: Stamp, fitted: Stamp) -> dict[str, Any]:
-    sweep = read_sweep(folder / names.SWEEP)
+    sweep = load_sweep(folder / names.SWEEP)
     fit = Calibration.load(folder / names.CALIBRATION) if fitted else None
     bandwidth_hz = fit.noise_bandwidth_hz if fit else sweep.commonest_bandwidth_hz()
     levels = sweep.levels_in(bandwidth_hz)
