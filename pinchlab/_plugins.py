@@ -1,21 +1,26 @@
 """Users' own code, named in a settings file as `package.module:name` or `file.py:name`."""
 
+import ast
 import hashlib
 import importlib
-import importlib.util
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo
 
 from pinchlab._errors import InputError
 from pinchlab._settings import folder_of
+from pinchlab._user_modules import UserFolder, is_installed, locate, locate_local
 
 
 def built_in_or_import_path(*built_in: str) -> AfterValidator:
-    """For `Annotated[str, ...]`. A file or module beside the settings file becomes absolute."""
+    """Return a validator for a key that names a built-in choice or a user's code.
+
+    A file beside the settings file becomes absolute. Reading the settings is also when an edit
+    to that file takes effect, so a run never changes its code halfway.
+    """
 
     def check(value: str, info: ValidationInfo) -> str:
         if value.lower() in built_in:
@@ -25,7 +30,10 @@ def built_in_or_import_path(*built_in: str) -> AfterValidator:
             choices = "".join(f"{choice}, " for choice in built_in)
             raise ValueError(f"{value!r} is not one of: {choices}file.py:name, module:name")
         file = folder_of(info) / f"{module.removesuffix('.py')}.py"
-        return f"{file.resolve()}:{name}" if module.endswith(".py") or file.is_file() else value
+        if module.endswith(".py") or file.is_file():
+            value = f"{file.resolve()}:{name}"
+        forget_if_edited(value)
+        return value
 
     return AfterValidator(check)
 
@@ -34,27 +42,93 @@ ImportPath = Annotated[str, built_in_or_import_path()]
 
 
 def load_object(import_path: str) -> Any:
+    """Return the class or function that an import path names."""
     module, _, name = import_path.rpartition(":")
     try:
-        load = _load_file if module.endswith(".py") else importlib.import_module
-        return getattr(load(module), name)
+        if file := _file_in(import_path):
+            return getattr(UserFolder.at(file.parent).load(file), name)
+        return getattr(importlib.import_module(module), name)
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {import_path}: {type(error).__name__}: {error}") from error
 
 
-def _load_file(file: str) -> ModuleType:
-    # The digest keeps two files called model.py apart.
-    name = f"{Path(file).stem}_{hashlib.sha256(file.encode()).hexdigest()[:8]}"
-    if name in sys.modules:
-        return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader
-    if (folder := str(Path(file).parent)) not in sys.path:
-        sys.path.append(folder)
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+def forget_if_edited(import_path: str) -> None:
+    """Make the next `load_object` see any edit to a user's file, or to the modules beside it."""
+    if file := _file_in(import_path):
+        UserFolder.at(file.parent).forget_if_edited()
+
+
+def source_files(import_path: str) -> list[Path]:
+    """Return a user's file, and then the local modules that it imports, directly or not.
+
+    Nothing is run, so a module whose name is computed is not found. The list is empty for a
+    built-in name, an installed package or a missing file.
+    """
+    if file := _file_in(import_path):
+        root, found = file.parent, [file] if file.is_file() else []
+    else:
+        root, found = _module_on_sys_path(import_path.rpartition(":")[0])
+    # The list grows as it is read.
+    for source in found:
+        for imported in _imported_files(source, root):
+            if imported not in found:
+                found.append(imported)
+    return found[:1] + sorted(found[1:])
+
+
+def source_digest(import_path: str) -> str:
+    """Return a digest of `source_files` that ignores their folder and their line endings."""
+    digest = hashlib.sha256()
+    for file in source_files(import_path):
+        digest.update(b"\n".join(file.read_bytes().rstrip().splitlines()) + b"\0")
+    return digest.hexdigest()[:16]
+
+
+def _file_in(import_path: str) -> Path | None:
+    module = import_path.rpartition(":")[0]
+    return Path(module).resolve() if module.endswith(".py") else None
+
+
+def _module_on_sys_path(module: str) -> tuple[Path, list[Path]]:
+    """Return the folder on `sys.path` that holds a user's module, and that module's files."""
+    for entry in sys.path:
+        root = Path(entry).resolve()
+        if module and not is_installed(root) and (files := _files_of(module, root)):
+            return root, files[::-1]
+    return Path(), []
+
+
+def _imported_files(file: Path, root: Path) -> Iterator[Path]:
+    """Yield the files under `root` that a file imports, wherever in it the import stands."""
     try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        # Loading the file will report this.
+        return
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                modules = [alias.name for alias in names]
+            case ast.ImportFrom(module=module, names=names, level=level):
+                package = file.relative_to(root).parts[:-level] if level else ()
+                modules = [".".join(filter(None, [*package, module, each.name])) for each in names]
+            case ast.Call(
+                func=ast.Name(id="import_module") | ast.Attribute(attr="import_module"),
+                args=[ast.Constant(value=str(name))],
+            ):
+                modules = [name]
+            case _:
+                modules = []
+        for name in modules:
+            yield from _files_of(name, root)
+
+
+def _files_of(module: str, root: Path) -> list[Path]:
+    """Return the files under `root` that importing a dotted name runs, the outermost first."""
+    top, *rest = module.split(".")
+    spec, files = locate_local(top, [root]), []
+    while spec:
+        if spec.origin:
+            files.append(Path(spec.origin))
+        spec = locate(rest.pop(0), spec.submodule_search_locations or ()) if rest else None
+    return files
