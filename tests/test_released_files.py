@@ -1,26 +1,42 @@
 """What a released version stored, and what was written against it, works in this one."""
 
+import csv
 import json
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import pinchlab
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.records.events import counted, read_events
+from pinchlab.controller.reporting.report import write_report
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.rig import load_rig
 from pinchlab.controller.studies.catalogue import find_study
+from pinchlab.drivers.modem.receive import Receiver
 from tests.support import ROOT, run_cli, run_json
 
-RELEASES = sorted((ROOT / "tests" / "released").iterdir())
+RELEASED = ROOT / "tests" / "released"
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+@pytest.fixture
+def stored(tmp_path):
+    """A copy of what release 0.1.0 stored."""
+    return shutil.copytree(RELEASED / "format-1", tmp_path / "stored")
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """A copy of a user's folder from release 0.2.0, which is also the working directory.
+
+    Its `expected/` holds what that release itself reached when it resumed or ran each item.
+    """
+    folder = shutil.copytree(RELEASED / "0.2.0-format-1", tmp_path / "lab")
+    monkeypatch.chdir(folder)
+    return folder
 
 
 def test_settings_files_load(stored):
@@ -124,3 +140,115 @@ clients: [{name: a, radio: desk, tone_hz: 100.0e+3}]
         float(row.split(",")[2]) for row in (stored / "swept/sweep.csv").read_text().split()[1:]
     ]
     assert levels == pytest.approx([20] * 5, abs=0.5)
+
+
+def expected_events(lab, name):
+    lines = (lab / "expected" / f"{name}.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def read_rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_settings_that_init_wrote_load(lab):
+    assert len(load_experiment(lab / "experiment.yaml").rig.clients) == 12
+    assert not load_rig(lab / "real-rig.yaml").mock
+    assert len(find_study("study.yaml", "quick", lab / "out").unfinished()) == 9
+
+
+@pytest.mark.parametrize("name", ["parked", "following", "fedraw-top-k", "own-policy", "mid-sweep"])
+def test_a_stopped_run_resumes_to_the_numbers_of_its_release(lab, name):
+    folder = lab / "runs" / name
+    stopped = pinchlab.load_run(folder)
+    assert stopped.summary["outcome"] == "interrupted"
+    assert write_report(folder).stat().st_size > 1000
+
+    resumed = resume_experiment(folder, report=False)
+    assert resumed.summary["outcome"] == "completed"
+    assert resumed.table("reading")[: len(stopped.table("reading"))] == stopped.table("reading")
+    assert_same_training(resumed.events, expected_events(lab, name))
+
+
+def test_a_finished_run_is_lengthened_to_the_numbers_of_its_release(lab):
+    longer = resume_experiment(lab / "runs/parked-finished", ["rounds=18"], report=False)
+    assert_same_training(longer.events, expected_events(lab, "parked-finished"))
+
+
+@pytest.mark.parametrize("name", ["slipped", "blocked"])
+def test_a_faulted_run_keeps_its_warnings_and_goes_on(lab, name):
+    folder = lab / "runs" / name
+    logged = [json.loads(line) for line in (folder / "events.jsonl").read_text().splitlines()]
+    warned = {event["message"] for event in logged if event["event"] == "warning"}
+    run = pinchlab.load_run(folder)
+    assert warned and set(run.summary["warnings"]) == warned
+    assert len(run.table("decision")) == sum(event["event"] == "decision" for event in logged)
+    assert write_report(folder).stat().st_size > 1000
+
+    rounds = run.summary["steps"] + 2
+    longer = resume_experiment(folder, [f"rounds={rounds}", "rig.physics.faults=[]"], report=False)
+    assert (longer.summary["outcome"], longer.summary["steps"]) == ("completed", rounds)
+    assert longer.table("round")[:-2] == run.table("round")
+
+
+def test_a_run_that_a_hardware_fault_ended_resumes(lab):
+    folder = lab / "runs/failed"
+    assert pinchlab.load_run(folder).summary["outcome"] == "failed"
+    resumed = resume_experiment(folder, ["rig.physics.faults=[]"], report=False)
+    assert (resumed.summary["outcome"], resumed.summary["steps"]) == ("completed", 12)
+
+
+def test_a_stopped_sweep_keeps_its_readings_and_makes_the_rest(lab):
+    begun = read_rows(lab / "sweep-stopped/sweep.csv")
+    run_cli("sweep", "--rig", "small-rig.yaml", "--out", "sweep-stopped", "--resume", cwd=lab)
+    rows = read_rows(lab / "sweep-stopped/sweep.csv")
+    assert [row["snr_db"] for row in rows[: len(begun)]] == [row["snr_db"] for row in begun]
+    whole = read_rows(lab / "sweep-finished/sweep.csv")
+    places_m = [float(row["x_m"]) for row in whole]
+    assert [float(row["x_m"]) for row in rows] == pytest.approx(places_m, abs=1e-4)
+
+
+def test_a_finished_sweep_is_fitted_as_its_release_fitted_it(lab):
+    released = json.loads((lab / "sweep-finished/calibration.json").read_text())
+    refit = pinchlab.calibrate(lab / "sweep-finished/sweep.csv", model=released["model"])
+    assert refit.clients.keys() == released["clients"].keys()
+    for name, fit in released["clients"].items():
+        assert refit.clients[name].u_m == pytest.approx(fit["u_m"], abs=0.05)
+
+
+def test_a_study_runs_only_its_missing_cell_and_has_the_results_of_its_release(lab):
+    assert len(find_study("small-study.yaml", "quick", lab / "small-study").unfinished()) == 1
+    run_cli("study", "small-study.yaml", "--out", "small-study", cwd=lab)
+    rows = read_rows(lab / "small-study/results.csv")
+    for row, released in zip(rows, read_rows(lab / "expected/small-study.csv"), strict=True):
+        for key, within in {"x_m": 1e-6, "train_s": 1e-6, "accuracy": 0.01}.items():
+            assert float(row[key]) == pytest.approx(float(released[key]), abs=within)
+
+
+@pytest.mark.parametrize(
+    ("given", "answer"),
+    [
+        ({"problem": "problem.yaml"}, "problem-plan.json"),
+        ({"calibration": "runs/parked/calibration.json"}, "calibration-plan.json"),
+    ],
+)
+def test_a_problem_and_a_calibration_have_the_plans_of_their_release(lab, given, answer):
+    plan, released = pinchlab.optimize(**given), json.loads((lab / answer).read_text())
+    for key in ("x_m", "q", "objective", "round_time_s"):
+        assert getattr(plan, key) == pytest.approx(released[key], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["policy-codec-loop", "strategy-loader-metric"])
+def test_a_user_s_programs_train_to_the_numbers_of_their_release(lab, name):
+    changes = json.loads((lab / "programs/changes.json").read_text())[name]
+    run = pinchlab.train("small.yaml", "own", changes=changes)
+    assert_same_training(run.events, expected_events(lab, name))
+
+
+def test_an_own_transmitter_is_given_every_burst(lab):
+    tuning = "--sample-rate-hz", 1e6, "--carrier-hz", 1e9, "--gain-db", 0
+    sink = "--transmit", "programs/sink.py:FileSink", "--set", "transmit.options.path=sent.cf32"
+    run_cli("radio", "test", *sink, *tuning, "--passes", 1, cwd=lab)
+    bursts = Receiver().feed(np.pad(np.fromfile(lab / "sent.cf32", np.complex64), (0, 1000)))
+    assert [burst.scheme.index for burst in bursts] == list(range(19))
