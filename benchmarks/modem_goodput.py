@@ -16,8 +16,8 @@ from benchmarks.modem import liquid
 from pinchlab.drivers.modem.frame import Complexes
 from pinchlab.drivers.modem.schemes import LADDER, Scheme, best_scheme
 from pinchlab.drivers.modem.transmit import modulate
-from tests.modem.channel import Channel
-from tests.modem.support import Sized, packets_for, packets_in
+from tests.drivers.modem.channel import Channel
+from tests.drivers.modem.support import Sized, packets_for, packets_in
 
 SNRS_DB = range(20, -1, -1)
 LEAST_SHARE = 0.45

@@ -11,8 +11,8 @@ from pinchlab.drivers.modem.frame import Complexes
 from pinchlab.drivers.modem.receive import Receiver
 from pinchlab.drivers.modem.schemes import LADDER, Scheme
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
-from tests.modem.channel import Channel, noise, tone
-from tests.modem.support import packets_for
+from tests.drivers.modem.channel import Channel, noise, tone
+from tests.drivers.modem.support import packets_for
 
 Rng = np.random.Generator
 Fault = Callable[[Complexes, Rng], Complexes]

@@ -11,8 +11,8 @@ from pinchlab.drivers.modem.frame import Complexes
 from pinchlab.drivers.modem.receive import Receiver
 from pinchlab.drivers.modem.schemes import LADDER, Scheme
 from pinchlab.drivers.modem.transmit import modulate
-from tests.modem.channel import Channel, noise
-from tests.modem.support import packets_for
+from tests.drivers.modem.channel import Channel, noise
+from tests.drivers.modem.support import packets_for
 
 RATE_HZ = 1e6
 BLOCK = 4096

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from pinchlab._errors import InputError
 from pinchlab.controller.cli.modem import modem
 from pinchlab.drivers.radio.sigmf import open_sigmf
-from tests.radio.signals import read_one
+from tests.drivers.radio.signals import read_one
 
 SAMPLES = np.random.default_rng(0).normal(size=2**14).astype("<f4").tobytes()
 

@@ -1,0 +1,168 @@
+"""The real SoapySDR binding, on mock modules with the flaws of the real ones."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.drivers.radio.signals import TUNING
+from tests.support import run_cli, run_json
+
+pytestmark = pytest.mark.usefixtures("soapy")
+
+SESSIONS = """
+import json, sys
+from dataclasses import asdict
+from pinchlab._errors import HardwareError
+from pinchlab.drivers.radio.bank import RadioBank
+from pinchlab.drivers.radio.settings import RadioSettings
+
+def session(readings=1, **keys):
+    keys = dict(sample_rate_hz=1e6, carrier_hz=868e6, gain_db=20, discard=0, timeout_s=60) | keys
+    try:
+        with RadioBank({"r": RadioSettings(**keys)}, {"a": ("r", keys["sample_rate_hz"] / 8)}) as b:
+            return b.describe()["r"], [asdict(b.read()["a"]) for _ in range(readings)]
+    except HardwareError as error:
+        return str(error)
+
+print(json.dumps([session(**keys) for keys in json.loads(sys.argv[1])]))
+"""
+
+
+def sessions(*each):
+    """For each radio's keys, (its description, its readings) or else its error."""
+    command = [sys.executable, "-c", SESSIONS, json.dumps(each)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def assert_sound(reading, snr_db=20):
+    assert (reading["status"], reading["warnings"]) == ("ok", [])
+    assert reading["snr_db"] == pytest.approx(snr_db, abs=0.3)
+
+
+def test_short_reads_time_outs_and_overflows():
+    result = run_json(
+        "snr", "driver=mock,fault=lossy", "--tone-hz", "125e3", *TUNING,
+        "--set", "discard=0", "--set", "timeout_s=60",
+    )  # fmt: skip
+    print(f"set 20 dB, read {result['snr_db']:.3f} dB")
+    assert result["status"] == "ok"
+    assert result["snr_db"] == pytest.approx(20, abs=0.3)
+
+
+def test_long_sweeps():
+    keys = {"source": "driver=mock", "readings": 300, "samples": 512, "antenna": "RX2"}
+    [(description, readings)] = sessions(keys)
+    assert np.mean([reading["snr_db"] for reading in readings]) == pytest.approx(20, abs=0.1)
+    assert description.items() >= {"hardware": "mock", "antenna": "RX2", "gain_db": 20}.items()
+
+
+def test_faults_are_named():
+    cases = [
+        ("mock,fault=silent", {"timeout_s": 0.2}, "no samples came"),
+        ("mock", {"channel": 1}, "there is no channel 1"),
+        ("mock", {"antenna": "TX"}, "must be one of: RX1, RX2"),
+        ("null,type=null", {}, "the device has 0"),
+        ("mock,fault=agc", {}, "automatic gain control will not turn off"),
+        ("mock,fault=gain", {}, "gain_db was set to 20, but the device reports 0"),
+        (
+            "mock,fault=rate",
+            {},
+            "sample_rate_hz was set to 1e+06, but the device reports 2.048e+06",
+        ),
+        ("mock,fault=broken", {}, "STREAM_ERROR"),
+        ("mock,fault=overflows", {}, "samples were lost 21 times"),
+    ]
+    errors = sessions(*({"source": f"driver={driver}"} | keys for driver, keys, _ in cases))
+    for (driver, _, words), error in zip(cases, errors, strict=True):
+        assert error.startswith(f"radio r (driver={driver})")
+        assert words in error
+
+
+def test_a_missing_soapy_module_is_named():
+    done = run_cli("snr", "driver=absent", "--tone-hz", "125e3", *TUNING, status=1)
+    assert "driver=absent: cannot open the device" in done.stderr
+
+
+def test_no_module_gives_a_reading_samples_from_before_it():
+    drivers = ["hackrf", "rtlsdr", "plutosdr", "uhd"]
+    keys = {"sample_rate_hz": 2e6, "readings": 3}
+    for _, readings in sessions(*({"source": f"driver={name}"} | keys for name in drivers)):
+        assert len(readings) == 3
+        for reading in readings:
+            assert_sound(reading)
+
+
+def test_a_usrp_lasts_a_long_sweep():
+    keys = {"sample_rate_hz": 1e7, "samples": 512, "readings": 100}
+    [(_, readings)] = sessions({"source": "driver=uhd"} | keys)
+    assert [reading["status"] for reading in readings] == ["ok"] * 100
+
+
+@pytest.mark.parametrize(
+    ("driver", "gains_db", "worst_db"),
+    [("hackrf", [*range(0, 117, 5), 116], 1), ("rtlsdr", [*range(0, 50, 2), 9, 49.6], 2)],
+)
+def test_the_gain_on_record_is_the_gain_in_force(driver, gains_db, worst_db):
+    keys = {"source": f"driver={driver}", "sample_rate_hz": 2e6, "samples": 4096}
+    *results, too_high, too_low = sessions(*(keys | {"gain_db": db} for db in [*gains_db, 120, -5]))
+    for asked_db, (description, [reading]) in zip(gains_db, results, strict=True):
+        assert description["gain_db"] == pytest.approx(reading["signal_dbfs"] + 40, abs=0.05)
+        assert description["gain_db"] == pytest.approx(asked_db, abs=worst_db)
+    assert "gain_db was set to 120" in too_high
+    assert "gain_db was set to -5" in too_low
+
+
+def test_a_gain_that_cannot_be_known_is_not_put_on_record():
+    [(description, [reading])] = sessions({"source": "driver=rtlsdr,tuner=FC0013"})
+    assert description["gain_db"] is None
+    assert_sound(reading)
+
+
+def test_the_analogue_filter_is_set():
+    cases = [
+        ({"source": "driver=uhd"}, 1e6, 20),
+        ({"source": "driver=uhd", "filter_hz": 2e6}, 2e6, 17),
+        ({"source": "driver=hackrf", "sample_rate_hz": 2e6}, 1.75e6, 20),
+        ({"source": "driver=plutosdr", "sample_rate_hz": 0.5e6}, 1e6, 17),
+        ({"source": "driver=plutosdr", "sample_rate_hz": 4e6}, 4e6, 20),
+        ({"source": "driver=mock"}, None, 20),
+    ]
+    results = sessions(*(keys for keys, _, _ in cases))
+    for (_, filter_hz, snr_db), (description, [reading]) in zip(cases, results, strict=True):
+        assert description["filter_hz"] == filter_hz
+        assert_sound(reading, snr_db)
+
+
+def test_a_tone_outside_the_filter_is_warned_of():
+    done = run_cli("snr", "driver=plutosdr,fault=filter", "--tone-hz", "125e3", *TUNING)
+    assert "outside the receiver's analogue filter" in done.stderr
+
+
+def test_a_plutos_reading_comes_from_one_buffer_or_says_so():
+    pluto = {"source": "driver=plutosdr", "discard": 20_000}
+    *whole, (_, [long]) = sessions(
+        *(pluto | {"samples": count} for count in (16_384, 60_000)),
+        pluto | {"samples": 110_000, "sample_rate_hz": 0.2e6},
+    )
+    for _, [reading] in whole:
+        assert_sound(reading)
+        assert reading["tone_hz"] == pytest.approx(125e3, abs=0.5)  # A splice pulls it aside.
+        assert reading["signal_dbfs"] == pytest.approx(-20, abs=0.02)
+    assert "set samples to 100,000 or fewer" in long["warnings"][-1]
+
+
+def test_a_read_that_never_returns_still_times_out():
+    hasty = ["--set", "timeout_s=0.1", "--set", "discard=0"]
+    done = run_cli(
+        "snr", "driver=plutosdr,fault=hung", "--tone-hz", "125e3", *TUNING, *hasty, status=1
+    )
+    assert "no samples came" in done.stderr
+
+
+def test_a_modules_chatter_is_kept_off_the_terminal():
+    done = run_cli("snr", "driver=rtlsdr", "--tone-hz", "125e3", *TUNING, "--json")
+    assert_sound(json.loads(done.stdout))
+    assert done.stderr == ""

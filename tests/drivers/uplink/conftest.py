@@ -1,0 +1,1 @@
+from tests.drivers.radio.conftest import gnuradio, soapy, soapy_environment  # noqa: F401

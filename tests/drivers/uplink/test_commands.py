@@ -1,0 +1,218 @@
+"""The link test, doctor, and what must be asked for before anything transmits."""
+
+import math
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+from threading import Event
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from pinchlab import HardwareError, InputError
+from pinchlab.controller.experiment.inputs import Inputs
+from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.controller.settings.starter import demo_settings
+from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.uplink import listener as listening
+from pinchlab.drivers.uplink.playhead import Playhead
+from pinchlab.drivers.uplink.settings import TransmitterSettings
+from pinchlab.drivers.uplink.transmitter import Transmitter
+from tests.drivers.radio.signals import radio
+from tests.drivers.uplink.support import RADIO
+from tests.support import ROOT, blocks, run_cli, run_json
+
+PLUGINS = ROOT / "tests" / "drivers" / "uplink" / "plugins.py"
+RATE = ["--sample-rate-hz", "1e6"]
+LINK = ["radio", "test", "--transmit", f"{PLUGINS}:Sink", "--receive", f"{PLUGINS}:Source"]
+LINK += [*RATE, "--carrier-hz", "1e9", "--passes", 1]
+
+
+def test_the_link_test_reads_a_known_channel():
+    result = run_json(*LINK, "--gain-db", -4)
+    snr_db = 10 * math.log10(0.125 / 0.005) - 4
+    assert result["snr_db"] == pytest.approx(snr_db, abs=0.4)
+    assert result["offset_hz"] == pytest.approx(3000, abs=20)
+    assert result["noise_bandwidth_hz"] == 1e6
+    assert 0.4 < result["goodput_bps"] / (1e6 * math.log2(1 + 10 ** (snr_db / 10))) < 1
+    for row in result["schemes"]:
+        if row["working_snr_db"] < snr_db - 0.5:
+            assert row["lost"] == 0
+        elif row["working_snr_db"] > snr_db + 2:
+            assert (row["lost"], row["goodput_bps"]) == (row["sent"], 0)
+
+
+def test_a_link_test_that_hears_nothing_fails():
+    assert "no test packet arrived" in run_cli(*LINK, "--gain-db", -60, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["a", "--transmit", "driver=air", *RATE, "--carrier-hz", 1e9], "without carrier_hz and"),
+        (["a", "--tone-hz", 1e3], "--tone-hz is for a transmitter"),
+        (["a", "b", "--transmit", "tcp://127.0.0.1:1", *RATE], "one command for each name"),
+    ],
+)
+def test_a_client_transmits_only_when_asked_in_full(options, words):
+    assert words in run_cli("client", "tcp://127.0.0.1:1", *options, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"sink": "tcp://rig-pc.invalid:5556"}, "must be on this host"),
+        ({"sink": "tcp://127.0.0.1:5556", "gain_db": 3}, "sets its own frequency and gain"),
+        ({"sink": "serial=1", "gain_db": 3, "carrier_hz": 1e9}, "driver=NAME"),
+        ({"sink": "tcp://127.0.0.1:5556", "tone_hz": 5e5}, "half the sample rate"),
+    ],
+)
+def test_a_transmitter_s_settings(keys, words):
+    with pytest.raises(ValueError, match=words):
+        TransmitterSettings(sample_rate_hz=1e6, **keys)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"rig.link.access": "dedicated"}, "set rig.link.access to shared"),
+        ({"rig.physics.bandwidth_hz": 5e5}, "set rig.link.bandwidth_hz to 1e"),
+        ({"rig.physics.preset": "bench"}, "needs a receiver at the feed"),
+        ({"rig.physics.clients": 30}, "needs every pilot on one radio"),
+        ({"rig.link.receiver": "desk"}, "one of feed"),
+        ({"rig": "real-rig.yaml", "rig.physics.bandwidth_hz": None}, "its own command line"),
+    ],
+)
+def test_a_rig_that_cannot_carry_updates_is_refused(experiment, changes, words):
+    rig = changes.get("rig", "rig.yaml")
+    experiment.write_text(yaml.safe_dump({"rig": rig}))
+    changes = {k: v for k, v in (RADIO | changes).items() if v is not None and k != "rig"}
+    with pytest.raises(InputError, match=words):
+        load_experiment(experiment, changes)
+
+
+def test_the_demo_and_the_manual_s_example_are_radio_runs(tmp_path):
+    [(_, _, example)] = blocks("radio-uplink.md")
+    (path := tmp_path / "experiment.yaml").write_text(example)
+    assert load_experiment(path).over_the_air and demo_settings("radio", 0).over_the_air
+
+
+def test_doctor_checks_the_receiver(tmp_path):
+    def findings(status, **options):
+        feed = {"source": f"{PLUGINS}:Source", "sample_rate_hz": 2e7, "discard": 0}
+        rig = {
+            "waveguide": {"length_m": 2},
+            "link": {"bandwidth_hz": 2e7, "access": "shared", "receiver": "feed"},
+            "radios": {"feed": feed | {"options": options, "timeout_s": 0.5 if status else 60}},
+            "clients": [{"name": "a", "u_m": 1, "r_m": 1, "snr_at_1m_db": 10}],
+        }
+        (path := tmp_path / "rig.yaml").write_text(yaml.safe_dump(rig))
+        found = run_json("doctor", "--rig", path, status=status)["findings"]
+        return "\n".join(f"{each['level']}: {each['message']}" for each in found)
+
+    said = findings(0)
+    assert "not 20,000,000" in said and "warning: decoding 20,000,000 samples" in said
+    assert "no client uses it" not in said
+    assert "no samples came in 0.5 s" in findings(1, dead=True)
+
+
+def transmitter(name):
+    tuning = {"sample_rate_hz": 1e6, "carrier_hz": 1e9, "gain_db": 0, "tone_hz": 1e5}
+    return closing(Transmitter(TransmitterSettings(sink=f"{PLUGINS}:{name}", **tuning)))
+
+
+def test_a_pilot_counts_as_on_only_once_a_radio_s_queue_is_full():
+    with transmitter("Queueing") as voice:
+        voice.pilot(True)
+        assert voice._sink.taken >= 2 * 131_072
+
+
+def test_a_tone_that_failed_to_end_is_ended_on_closing():
+    with transmitter("Sticky") as voice:
+        voice.pilot(True)
+        with pytest.raises(HardwareError, match="the cable moved"):
+            voice.pilot(False)
+    assert voice._sink.amplitude == 0
+
+
+@pytest.mark.parametrize(("sink", "words"), [("Gappy", "had gaps"), ("Stuck", "it hangs")])
+def test_a_faulty_tone_ends_on_ctrl_c_and_says_so(sink, words):
+    command = [sys.executable, "-m", "pinchlab", "radio", "tone", f"{PLUGINS}:{sink}", *RATE]
+    command += ["--tone-hz=1e3", "--carrier-hz=1e9", "--gain-db=0", "--set=transmit.timeout_s=2"]
+    tone = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        assert "Sending a tone" in tone.stdout.readline()
+        time.sleep(0.5)
+        tone.send_signal(signal.SIGINT)
+        assert words in " ".join(tone.communicate(timeout=60)[1].split())
+        assert tone.returncode == 1
+    finally:
+        tone.kill()
+
+
+def test_a_plan_keeps_every_client_in_the_modem_s_range(tmp_path):
+    clients = [{"name": f"near{i}", "u_m": 1, "r_m": 1, "snr_at_1m_db": 14} for i in range(9)]
+    rig = {
+        "waveguide": {"length_m": 8},
+        "link": {"bandwidth_hz": 1e6, "access": "shared"},
+        "radios": {"feed": {"source": f"{PLUGINS}:Source", "sample_rate_hz": 1e6}},
+        "clients": [*clients, {"name": "far", "u_m": 6, "r_m": 1, "snr_at_1m_db": 8}],
+    }
+    keys = {"rig": rig, "uplink": "radio", "server": {"remote_clients": "all"}}
+    (path := tmp_path / "experiment.yaml").write_text(yaml.safe_dump(keys))
+    x_m = Inputs.of(load_experiment(path)).planner.plan(baselines=False).x_m
+    assert 8 - 10 * math.log10(1 + (6 - x_m) ** 2) > -2.3
+
+
+def test_a_transmission_ends_when_told_to():
+    with transmitter("Queueing") as voice:
+        stop = SimpleNamespace(is_set=lambda: voice._sink.taken > 0)
+        voice.send([b"x"] * 20, 0, stop)
+        assert voice._sink.taken == 50_000
+
+
+def carry(source, packets=40):
+    with transmitter("Sink") as voice, listening.open_listener("radio feed", source) as ear:
+        heard = ear.hear(lambda: voice.send([b"x"] * packets, 6, Event()), lambda: True)
+        return [packet for burst in heard for packet in burst.packets], ear
+
+
+def test_a_burst_that_is_still_in_the_radio_s_buffer_is_waited_for():
+    packets, _ = carry(radio(f"{PLUGINS}:Source", options={"buffered": 131_072}, discard=0), 3)
+    assert packets == [b"x"] * 3
+
+
+def test_a_receiver_that_loses_samples_says_so():
+    packets, ear = carry(radio(f"{PLUGINS}:Source", options={"lossy": True}))
+    assert 0 < packets.count(b"x") < 40 and ear.spoiled
+    assert "radio feed: the receiver cannot keep up: it lost" in ear.doubts()["lost"]
+
+
+def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
+    class Slow(Receiver):
+        def feed(self, samples):
+            time.sleep(1.5 * len(samples) / 1e6)
+            return super().feed(samples)
+
+    monkeypatch.setattr(listening, "Receiver", Slow)
+    monkeypatch.setattr(listening, "_JUDGED_S", 0.1)
+    packets, ear = carry(radio(f"{PLUGINS}:Source"))
+    assert packets == [b"x"] * 40 and not ear.spoiled
+    assert "cannot keep up: a second of samples takes" in ear.doubts()["slow"]
+
+
+def test_a_silent_receiver_is_an_error():
+    with pytest.raises(HardwareError, match=r"radio feed: no samples came in 0\.2 s"):
+        carry(radio(f"{PLUGINS}:Source", options={"dead": True}, timeout_s=0.2))
+
+
+def test_samples_that_come_late_are_an_underrun():
+    playhead = Playhead(1e3, lead_s=1e3)
+    playhead.give(1)
+    time.sleep(0.02)
+    playhead.give(100_000)
+    playhead.give(1)
+    assert playhead.underruns == 1
