@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pinchlab.drivers.modem.frame import Complexes
-from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.modem.receive import Demodulator
 from pinchlab.drivers.modem.schemes import LADDER, Scheme
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
 from tests.drivers.modem.channel import Channel, noise, tone
@@ -62,7 +62,7 @@ CASES: dict[str, tuple[int, tuple[float, float], Fault]] = {
 def tally(case: str, schemes: list[Scheme], rng: Rng, packets: int | None = None) -> Counter[str]:
     """A burst of each scheme, in one stream that is split at random."""
     _, margins_db, fault = CASES[case]
-    receiver, heard, fed = Receiver(), [], 0
+    receiver, heard, fed = Demodulator(), [], 0
     sent: dict[bytes, tuple[Scheme, int]] = {}
     for scheme in schemes:
         contents = packets_for(scheme, rng, packets)

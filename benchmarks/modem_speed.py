@@ -1,4 +1,4 @@
-"""The receiver's processor time on one core, and its memory over a long stream."""
+"""The demodulator's processor time on one core, and its memory over a long stream."""
 
 import statistics
 import sys
@@ -8,7 +8,7 @@ import numpy as np
 import psutil  # type: ignore[import-untyped]
 
 from pinchlab.drivers.modem.frame import Complexes
-from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.modem.receive import Demodulator
 from pinchlab.drivers.modem.schemes import LADDER, Scheme
 from pinchlab.drivers.modem.transmit import modulate
 from tests.drivers.modem.channel import Channel, noise
@@ -29,19 +29,19 @@ def stream_of(scheme: Scheme, snr_db: float, packets: int, rng: np.random.Genera
     return np.concatenate(bursts)
 
 
-def feed(receiver: Receiver, stream: Complexes) -> list[bool]:
+def feed(demodulator: Demodulator, stream: Complexes) -> list[bool]:
     """Whether each packet arrived."""
     blocks = (stream[start : start + BLOCK] for start in range(0, len(stream), BLOCK))
-    bursts = (burst for block in blocks for burst in receiver.feed(block))
+    bursts = (burst for block in blocks for burst in demodulator.feed(block))
     return [packet is not None for burst in bursts for packet in burst.packets]
 
 
 def load(title: str, stream: Complexes) -> tuple[float, float]:
     """The share of one core that the stream takes, and the share of its packets that arrive."""
-    receiver, taken_s = Receiver(), []
+    demodulator, taken_s = Demodulator(), []
     for _ in range(REPEATS):
         began = time.process_time()
-        arrived = feed(receiver, stream)
+        arrived = feed(demodulator, stream)
         taken_s.append(time.process_time() - began)
     share = statistics.median(taken_s) / (len(stream) / RATE_HZ)
     print(f"{title}: {share:.2f} of a core, {sum(arrived)} of {len(arrived)} packets", flush=True)
@@ -49,9 +49,9 @@ def load(title: str, stream: Complexes) -> tuple[float, float]:
 
 
 def growth_mb(stream: Complexes) -> float:
-    receiver, resident_mb = Receiver(), []
+    demodulator, resident_mb = Demodulator(), []
     for _ in range(LONG_SAMPLES // len(stream)):
-        feed(receiver, stream)
+        feed(demodulator, stream)
         resident_mb.append(psutil.Process().memory_info().rss / 1e6)
     early, late = max(resident_mb[: len(resident_mb) // 10]), max(resident_mb)
     print(f"resident: {late:.1f} MB in {LONG_SAMPLES:,} samples, {early:.1f} in their first tenth")

@@ -59,15 +59,15 @@ class Simulation:
 
     def travel(self, from_m: float, to_m: float) -> None:
         """One move of the motor, in metres from its switch."""
-        self.set_off()
-        self.go_on(from_m, to_m)
+        self.begin_move()
+        self.continue_move(from_m, to_m)
 
-    def set_off(self) -> None:
+    def begin_move(self) -> None:
         self.progress.moves += 1
         self.progress.stalled = False
         self.scene.begin_move(self.progress.moves)
 
-    def go_on(self, from_m: float, to_m: float) -> None:
+    def continue_move(self, from_m: float, to_m: float) -> None:
         """A part of the move under way. Once it has stalled, it loses half of what is left."""
         progress, mechanics = self.progress, self._physics.carriage
         faults = progress.carriage_faults

@@ -16,7 +16,7 @@ from pinchlab.controller.reporting.report import write_report
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.rig import load_rig
 from pinchlab.controller.studies.catalogue import find_study
-from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.modem.receive import Demodulator
 from tests.support import ROOT, run_cli, run_json
 
 RELEASED = ROOT / "tests" / "released"
@@ -250,5 +250,5 @@ def test_an_own_transmitter_is_given_every_burst(lab):
     tuning = "--sample-rate-hz", 1e6, "--carrier-hz", 1e9, "--gain-db", 0
     sink = "--transmit", "programs/sink.py:FileSink", "--set", "transmit.options.path=sent.cf32"
     run_cli("radio", "test", *sink, *tuning, "--passes", 1, cwd=lab)
-    bursts = Receiver().feed(np.pad(np.fromfile(lab / "sent.cf32", np.complex64), (0, 1000)))
+    bursts = Demodulator().feed(np.pad(np.fromfile(lab / "sent.cf32", np.complex64), (0, 1000)))
     assert [burst.scheme.index for burst in bursts] == list(range(19))

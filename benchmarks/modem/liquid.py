@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from pinchlab.drivers.modem.frame import PILOT_SPACING, Complexes
+from pinchlab.drivers.modem.frame import REFERENCE_SPACING, Complexes
 
 CARRIERS = (1, 64, 256)
 MODULATIONS = ("bpsk", "qpsk", "qam16", "qam32", "qam64", "qam256")
@@ -111,5 +111,5 @@ def _allocation(carriers: int) -> bytes:
     half = carriers * 13 // 32
     used, kinds = np.r_[-half:0, 1 : half + 1], np.zeros(carriers, np.uint8)
     kinds[used] = _DATA
-    kinds[used[PILOT_SPACING // 2 :: PILOT_SPACING]] = _PILOT
+    kinds[used[REFERENCE_SPACING // 2 :: REFERENCE_SPACING]] = _PILOT
     return kinds.tobytes()

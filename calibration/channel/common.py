@@ -17,7 +17,7 @@ from pinchlab.calibration.channel.observations import Ints
 from pinchlab.calibration.channel.parametric import Parametric
 from pinchlab.calibration.channel.residuals import LEAST_SCALE_DB, robust_sd
 from pinchlab.calibration.ripple import trials
-from pinchlab.calibration.ripple.posterior import Estimate, Posterior
+from pinchlab.calibration.ripple.posterior import FittedValue, Posterior
 from pinchlab.calibration.ripple.series import Series
 
 MOST_RECEIVERS = 64
@@ -68,8 +68,8 @@ class Separated:
         return np.delete(np.arange(len(self.contrasts.mean_slopes)), self.dropped)
 
     @property
-    def loss(self) -> Estimate:
-        return Estimate.of(self.posterior.draws[:, trials.LOSS])
+    def loss(self) -> FittedValue:
+        return FittedValue.of(self.posterior.draws[:, trials.LOSS])
 
     @property
     def vector(self) -> Floats:
@@ -81,7 +81,7 @@ class Separated:
         """The loss has heavy tails where stops alias, so it gets the sd of its 95% interval."""
         change = self.loss.sd**2 - self.posterior.draws[:, trials.LOSS].var(ddof=1)
         with_loss = change * np.outer(self._by_loss, self._by_loss)
-        rest = self.loadings[:, self.posterior.series.doubts.shape[1] :]
+        rest = self.loadings[:, self.posterior.series.nuisance.shape[1] :]
         return np.asarray(np.cov(self._draws.T) + with_loss + rest @ rest.T)
 
     def shared_db(self) -> Floats:
@@ -96,7 +96,7 @@ class Separated:
     @cached_property
     def _draws(self) -> Floats:
         """(draw, vector), as far as the series tells of it."""
-        numbers = self.posterior.draws[:, trials.DOUBTS :]
+        numbers = self.posterior.draws[:, trials.NUISANCE :]
         centre = as_vector(self.contrasts.fit.values) + self.contrasts.step
         vectors: Floats = centre + numbers @ self.loadings[:, : numbers.shape[1]].T
         vectors[:, 3 * len(self.fit.seen.names)] = self.posterior.draws[:, trials.LOSS]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from pinchlab.calibration.ripple.posterior import Estimate
+from pinchlab.calibration.ripple.posterior import FittedValue
 from pinchlab.calibration.ripple.wave import LIGHT_M_PER_S
 from pinchlab.calibration.traces import Traces
 
@@ -12,7 +12,7 @@ _SLOWEST_INDEX = 5.0
 _VAGUEST = 0.05
 
 
-def group_index(traces: Traces) -> Estimate | None:
+def group_index(traces: Traces) -> FittedValue | None:
     """For a probe that rides with the pinch. None if the phases cannot tell."""
     own = np.flatnonzero(traces.client == traces.client[0])
     own = own[np.argsort(traces.x_m[own])]
@@ -29,4 +29,4 @@ def group_index(traces: Traces) -> Estimate | None:
     path_m = LIGHT_M_PER_S * np.cumsum([0, *steps_s])
     (index, _), covariance = np.polyfit(x_m, path_m, 1, cov=True)
     sd = np.sqrt(covariance[0, 0]) * special.stdtrit(len(x_m) - 2, 0.975) / 1.96
-    return Estimate(float(index), float(sd)) if sd < _VAGUEST * index else None
+    return FittedValue(float(index), float(sd)) if sd < _VAGUEST * index else None

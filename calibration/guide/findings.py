@@ -17,7 +17,7 @@ from pinchlab.calibration.guide.delay import group_index
 from pinchlab.calibration.guide.fit import GuideFit, fit_guide
 from pinchlab.calibration.guide.result import Guide
 from pinchlab.calibration.ripple.periods import in_step, scan_step_m
-from pinchlab.calibration.ripple.posterior import LEAST_STOPS, Estimate
+from pinchlab.calibration.ripple.posterior import LEAST_STOPS, FittedValue
 from pinchlab.calibration.ripple.trials import LOSS
 from pinchlab.calibration.ripple.wave import FIELD_DB, depth_db, fading, half_wavelength_m
 from pinchlab.calibration.sweep import Sweep
@@ -81,7 +81,7 @@ class _Findings:
     steps: list[str] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
 
-    def state(self, name: str, unit: str, estimate: Estimate) -> None:
+    def state(self, name: str, unit: str, estimate: FittedValue) -> None:
         self.values[f"{name}{unit}"], self.values[f"{name}_sd{unit}"] = estimate.value, estimate.sd
 
     @property
@@ -166,7 +166,7 @@ class _Findings:
             if self.long_enough and not in_step(series.x_m, self.fit.periods_m):
                 self.values["reflection_at_least_db"] = self.weakest_excluded_db()
             return
-        self.state("ripple_depth", "_db", Estimate.of(depth_db(posterior.echo)))
+        self.state("ripple_depth", "_db", FittedValue.of(depth_db(posterior.echo)))
         self.values["ripple_depth_at_m"] = series.x_m[-1]
         if not self.long_enough:
             self.notes.append("Without the loss, the ripple's depth gives no reflection.")
@@ -174,7 +174,7 @@ class _Findings:
         down_db = -FIELD_DB * np.log(posterior.echo) - 2 * posterior.draws[:, LOSS] * beyond_m
         # Without the loss, the echo cannot be carried far.
         vague_db = _VAGUE_REFLECTION_DB / (1 if "loss_db_per_m" in self.values else 3)
-        if (reflection := Estimate.of(down_db)).sd > vague_db:
+        if (reflection := FittedValue.of(down_db)).sd > vague_db:
             self.notes.append(
                 f"The reflection is known only to ±{1.96 * reflection.sd:.0f} dB, so none is given."
             )
@@ -200,7 +200,7 @@ class _Findings:
         ratio = power.sum() * seen_share / max(len(x_m) * self.scatter_db**2, 1e-6)
         return 10 * math.log10(ratio) if ratio > 1 else None
 
-    def period(self, group: Estimate | None) -> None:
+    def period(self, group: FittedValue | None) -> None:
         posterior, carrier_hz = self.fit.wave.posterior, self.fit.carrier_hz
         if group:
             self.state("group_index", "", group)
@@ -208,7 +208,9 @@ class _Findings:
             self.state("ripple_period", "_m", period)
             if carrier_hz:
                 index = half_wavelength_m(carrier_hz, period.value)
-                self.state("effective_index", "", Estimate(index, index * period.sd / period.value))
+                self.state(
+                    "effective_index", "", FittedValue(index, index * period.sd / period.value)
+                )
             else:
                 self.notes.append(
                     f"With no carrier given, periods under {1e3 * self.fit.periods_m[0]:.2g} mm "
@@ -240,7 +242,7 @@ class _Findings:
             "faint, or blurred by errors in the positions."
         )
 
-    def scan_advice(self, group: Estimate | None) -> str:
+    def scan_advice(self, group: FittedValue | None) -> str:
         step_m, carrier_hz = 0.0004, self.fit.carrier_hz
         if carrier_hz:
             step_m = half_wavelength_m(carrier_hz, group.value if group else _USUAL_INDEX) / 8

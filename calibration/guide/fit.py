@@ -13,7 +13,7 @@ from pinchlab.calibration.channel.observations import Geometry, Observations
 from pinchlab.calibration.channel.parametric import fit_parametric
 from pinchlab.calibration.channel.residuals import bend_db
 from pinchlab.calibration.ripple.periods import plausible_periods_m
-from pinchlab.calibration.ripple.posterior import Estimate
+from pinchlab.calibration.ripple.posterior import FittedValue
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.calibration.traces import Traces
 
@@ -45,7 +45,7 @@ class GuideFit:
         return self.band if alike and band.sd < 2 * wave.sd else self.wave
 
     @property
-    def loss(self) -> Estimate:
+    def loss(self) -> FittedValue:
         return self.for_loss.loss
 
 

@@ -105,8 +105,8 @@ def _explained(series: Series, residual_db: Floats, envelope: Floats, per_m: Flo
     if not len(per_m):
         return per_m
     x_m = series.from_middle_m
-    wide = np.linalg.norm(series.doubts, axis=0) > 3 * residual_db.std()
-    smooth = np.linalg.qr(np.column_stack([x_m, series.doubts[:, wide][:, :_MOST_DOUBTS]]))[0]
+    wide = np.linalg.norm(series.nuisance, axis=0) > 3 * residual_db.std()
+    smooth = np.linalg.qr(np.column_stack([x_m, series.nuisance[:, wide][:, :_MOST_DOUBTS]]))[0]
     residual_db = residual_db - smooth @ (smooth.T @ residual_db)
     pull = _spectrum(envelope * residual_db, x_m, per_m)
     # The wave's sums of |w|^2 and of w^2, less what the smooth part takes of them.

@@ -13,7 +13,7 @@ from scipy import special
 
 from pinchlab._arrays import Floats, covariance_root
 from pinchlab.calibration.ripple.periods import Periodogram, scan_step_m
-from pinchlab.calibration.ripple.series import Noise, Series
+from pinchlab.calibration.ripple.series import NoiseModel, Series
 from pinchlab.calibration.ripple.trials import (
     IMAGINARY,
     LOSS,
@@ -34,14 +34,14 @@ _CLOSE_RIVAL = 0.93
 
 
 @dataclass(frozen=True)
-class Estimate:
+class FittedValue:
     """1.96 sds either side of the value make a 95% interval."""
 
     value: float
     sd: float
 
     @classmethod
-    def of(cls, draws: Floats) -> "Estimate":
+    def of(cls, draws: Floats) -> "FittedValue":
         middle = float(np.median(draws))
         return cls(middle, float(np.quantile(np.abs(draws - middle), 0.95)) / 1.96)
 
@@ -58,10 +58,10 @@ class Posterior:
     @classmethod
     def of(cls, series: Series, periods_m: tuple[float, float] | None) -> "Posterior":
         """With no `periods_m` to search, a ripple is allowed for as noise."""
-        steady = Noise.steady(series)
+        steady = NoiseModel.steady(series)
         smooth = Trials.without_ripple(series, steady[0]).values
         loss, periodogram = float(smooth[0, LOSS]), None
-        noises = [*steady, Noise.of_blurred_ripple(series, loss)]
+        noises = [*steady, NoiseModel.of_blurred_ripple(series, loss)]
         parts = [(Trials.without_ripple(series, n), np.ones(1) / len(noises)) for n in noises]
         if periods_m and len(series.x_m) >= LEAST_STOPS:
             periodogram = Periodogram.of(series, residuals_db(series, smooth)[0], loss, periods_m)
@@ -104,7 +104,7 @@ class Posterior:
         return np.hypot(self.draws[:, REAL], self.draws[:, IMAGINARY]).clip(1e-6, 0.999)
 
     @cached_property
-    def period_m(self) -> Estimate | None:
+    def period_m(self) -> FittedValue | None:
         """None unless every other period is ruled out."""
         if not (self.periodogram and self.has_ripple):
             return None
@@ -116,5 +116,5 @@ class Posterior:
         # Without a scan, a near tie is settled by the last digits of the positions.
         if not scanned and self.periodogram.rival_share(period_m, _SAME_PERIOD) > _CLOSE_RIVAL:
             return None
-        per_m = Estimate.of(self.draws[:, PER_M])
-        return Estimate(1 / per_m.value, per_m.sd / per_m.value**2)
+        per_m = FittedValue.of(self.draws[:, PER_M])
+        return FittedValue(1 / per_m.value, per_m.sd / per_m.value**2)

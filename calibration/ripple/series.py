@@ -15,14 +15,14 @@ _STEADY_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """level_db = -loss x + ripple + `doubts` times standard normal numbers + noise.
+    """level_db = -loss x + ripple + `nuisance` times standard normal numbers + noise.
 
-    `doubts` is (stop, number): the unknown gain, and for fixed receivers their unknown places.
+    `nuisance` is (stop, number): the unknown gain, and for fixed receivers their unknown places.
     """
 
     x_m: Floats
     level_db: Floats
-    doubts: Floats
+    nuisance: Floats
     least_noise_db: float
 
     @property
@@ -47,7 +47,7 @@ class Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class NoiseModel:
     """The shape of a series' noise. Its size is left to the fit."""
 
     sd: Floats
@@ -56,14 +56,14 @@ class Noise:
     """Of the part that a group of neighbouring stops shares."""
 
     @classmethod
-    def steady(cls, series: Series) -> list["Noise"]:
+    def steady(cls, series: Series) -> list["NoiseModel"]:
         """White first. The stops of a fine scan may also all be off by one amount."""
         firsts, ones = series.first_neighbours, np.ones_like(series.x_m)
         grouped = 4 <= len(firsts) <= len(ones) - 4
         return [cls(ones, firsts, each) for each in (0.0, *_LOCAL_VARIANCES * grouped)]
 
     @classmethod
-    def of_blurred_ripple(cls, series: Series, loss_db_per_m: float) -> "Noise":
+    def of_blurred_ripple(cls, series: Series, loss_db_per_m: float) -> "NoiseModel":
         """Where positions are too rough to follow it, a ripple is noise that grows to the end."""
         power = fading(loss_db_per_m, series.from_last_m) ** 2
         variance = _STEADY_SHARE + (1 - _STEADY_SHARE) * power / power.mean()

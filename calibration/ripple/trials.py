@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.ripple.series import Noise, Series
+from pinchlab.calibration.ripple.series import NoiseModel, Series
 from pinchlab.calibration.ripple.wave import FIELD_DB, fading, ripple_db
 
-# A fit's values. The echo is the one at the last stop, and the doubts' numbers follow these four.
-LOSS, REAL, IMAGINARY, PER_M, DOUBTS = range(5)
+# A fit's values. The echo is the one at the last stop, and the nuisance' numbers follow these four.
+LOSS, REAL, IMAGINARY, PER_M, NUISANCE = range(5)
 
 _ECHO_SD = 0.2
 _STRONGEST_ECHO = 0.97
@@ -28,13 +28,13 @@ class Trials:
     log_evidence: Floats
 
     @classmethod
-    def without_ripple(cls, series: Series, noise: Noise) -> "Trials":
-        start = np.zeros((1, DOUBTS + series.doubts.shape[1]))
+    def without_ripple(cls, series: Series, noise: NoiseModel) -> "Trials":
+        start = np.zeros((1, NUISANCE + series.nuisance.shape[1]))
         return _fit(series, noise, start, echo_sd=1e-9, per_m_sd=1.0, steps=5)
 
     @classmethod
     def near(
-        cls, series: Series, noise: Noise, smooth: Floats, per_m: Floats, cell_per_m: float
+        cls, series: Series, noise: NoiseModel, smooth: Floats, per_m: Floats, cell_per_m: float
     ) -> "Trials":
         """`smooth` holds the values of a fit without the ripple."""
         start = np.tile(smooth, (len(per_m), 1))
@@ -48,7 +48,7 @@ def residuals_db(series: Series, values: Floats) -> Floats:
 
 def _linearised(series: Series, values: Floats) -> Floats:
     """(fit, row, stop): the level's slope by each value, and last the residuals."""
-    loss, real, imaginary, per_m = values[:, :DOUBTS].T[:, :, None]
+    loss, real, imaginary, per_m = values[:, :NUISANCE].T[:, :, None]
     wave = np.exp(2j * np.pi * per_m * series.from_middle_m) * fading(loss, series.from_last_m)
     echo = (real + 1j * imaginary) * wave
     by_wave, by_echo = FIELD_DB * wave / (1 + echo), FIELD_DB * echo / (1 + echo)
@@ -56,18 +56,18 @@ def _linearised(series: Series, values: Floats) -> Floats:
     rows[:, LOSS] = -series.x_m - by_echo.real * (loss > 0) * 2 * series.from_last_m / FIELD_DB
     rows[:, REAL], rows[:, IMAGINARY] = by_wave.real, -by_wave.imag
     rows[:, PER_M] = -by_echo.imag * 2 * np.pi * series.from_middle_m
-    rows[:, DOUBTS:-1] = series.doubts.T
+    rows[:, NUISANCE:-1] = series.nuisance.T
     rows[:, -1] = series.level_db + loss * series.x_m - ripple_db(echo)
-    rows[:, -1] -= values[:, DOUBTS:] @ series.doubts.T
+    rows[:, -1] -= values[:, NUISANCE:] @ series.nuisance.T
     return rows
 
 
 def _fit(
-    series: Series, noise: Noise, start: Floats, echo_sd: float, per_m_sd: float, steps: int
+    series: Series, noise: NoiseModel, start: Floats, echo_sd: float, per_m_sd: float, steps: int
 ) -> Trials:
     """Gauss-Newton under normal priors, and Laplace's approximation of the evidence."""
     sd = np.ones(start.shape[1])
-    sd[:DOUBTS] = min(40 / series.span_m, 30.0), echo_sd, echo_sd, per_m_sd
+    sd[:NUISANCE] = min(40 / series.span_m, 30.0), echo_sd, echo_sd, per_m_sd
     centre = np.zeros_like(start)
     centre[:, PER_M] = start[:, PER_M]
     values, identity = start, np.eye(len(sd))

@@ -20,7 +20,7 @@ from pinchlab.controller.cli.transmit import (
 )
 
 if TYPE_CHECKING:
-    from pinchlab.drivers.uplink.transmitter import Transmitter
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
     from pinchlab.fl_runtime.codecs.settings import CodecSettings
 
 commands = typer.Typer()
@@ -61,7 +61,7 @@ def client(
 
     from pinchlab._settings import Name, parse_overrides
     from pinchlab._sockets import ConnectKeys, split_address
-    from pinchlab.drivers.uplink.transmitter import Transmitter
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
     from pinchlab.fl_runtime.network.client import Host, run_clients
     from pinchlab.fl_runtime.network.share import Learners
 
@@ -80,7 +80,7 @@ def client(
     if secret_key and server_key:
         keys = ConnectKeys(secret_key=secret_key, server_key=server_key)
 
-    voices: dict[str, Transmitter] = {}
+    voices: dict[str, UplinkTransmitter] = {}
     Thread(target=_exit_when, args=(cancel_on_signals(), voices), daemon=True).start()
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
     of_codec = take_section(changes, "codec")
@@ -99,12 +99,12 @@ def client(
     )
     with ExitStack() as stack:
         if sending:
-            voices[names[0]] = stack.enter_context(closing(Transmitter(sending)))
+            voices[names[0]] = stack.enter_context(closing(UplinkTransmitter(sending)))
         stderr.print(f"waiting for {address}; Ctrl-C stops")
         run_clients(host, dict.fromkeys(names, address))
 
 
-def _exit_when(cancel: Event, voices: "dict[str, Transmitter]") -> None:
+def _exit_when(cancel: Event, voices: "dict[str, UplinkTransmitter]") -> None:
     """A client has nothing to save, so it waits for its transmitter to stop, and no more."""
     cancel.wait()
     for voice in list(voices.values()):

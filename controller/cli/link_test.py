@@ -31,8 +31,8 @@ from pinchlab.controller.cli.transmit import (
 
 if TYPE_CHECKING:
     from pinchlab.drivers.uplink.link_test import LinkResult
-    from pinchlab.drivers.uplink.listener import Listener
-    from pinchlab.drivers.uplink.transmitter import Transmitter
+    from pinchlab.drivers.uplink.receiver import UplinkReceiver
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
 commands = typer.Typer()
 
@@ -60,8 +60,8 @@ def test(
     """
     from pinchlab._settings import parse_overrides, validate, with_changes
     from pinchlab.drivers.radio.settings import RadioSettings, kind_of
-    from pinchlab.drivers.uplink.listener import open_listener
-    from pinchlab.drivers.uplink.transmitter import Transmitter
+    from pinchlab.drivers.uplink.receiver import open_uplink_receiver
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
     if not (transmit or receive):
         raise InputError("give --transmit SINK, --receive SOURCE, or both")
@@ -83,15 +83,17 @@ def test(
     refuse_the_rest(changes, "transmit. or receive")
     cancel = cancel_on_signals()
     with ExitStack() as stack:
-        listener = stack.enter_context(open_listener(str(receive), hearing)) if hearing else None
-        transmitter = stack.enter_context(closing(Transmitter(sending))) if sending else None
-        result = _run(transmitter, listener, passes, wait_s, cancel)
-    _show(result, listener.sample_rate_hz if listener else None, as_json)
+        receiver = (
+            stack.enter_context(open_uplink_receiver(str(receive), hearing)) if hearing else None
+        )
+        transmitter = stack.enter_context(closing(UplinkTransmitter(sending))) if sending else None
+        result = _run(transmitter, receiver, passes, wait_s, cancel)
+    _show(result, receiver.sample_rate_hz if receiver else None, as_json)
 
 
 def _run(
-    transmitter: "Transmitter | None",
-    listener: "Listener | None",
+    transmitter: "UplinkTransmitter | None",
+    receiver: "UplinkReceiver | None",
     passes: int,
     wait_s: float,
     cancel: Event,
@@ -106,23 +108,23 @@ def _run(
             sent.append(thread.submit(link_test.send_passes, transmitter, passes, cancel))
 
         try:
-            if listener is None:
+            if receiver is None:
                 begin()
             elif transmitter:
-                bursts = link_test.hear_while(listener, begin, lambda: sent[0].done())
-                result = link_test.judge(bursts, listener.sample_rate_hz)
+                bursts = link_test.hear_while(receiver, begin, lambda: sent[0].done())
+                result = link_test.judge(bursts, receiver.sample_rate_hz)
             else:
-                listener.listen()
+                receiver.listen()
                 stderr.print(f"Listening; start the transmitter within {wait_s:g} s")
-                bursts = link_test.hear_until_quiet(listener, wait_s, cancel)
-                result = link_test.judge(bursts, listener.sample_rate_hz)
+                bursts = link_test.hear_until_quiet(receiver, wait_s, cancel)
+                result = link_test.judge(bursts, receiver.sample_rate_hz)
             if sent and (underruns := sent[0].result()):
                 warn(f"the transmitter ran out of samples {underruns} time(s): lower the rate")
         finally:
             cancel.set()
-    for doubt in listener.doubts().values() if listener else ():
+    for doubt in receiver.doubts().values() if receiver else ():
         warn(doubt)
-    if listener and result is None:
+    if receiver and result is None:
         raise HardwareError(
             "no test packet arrived. Check that both ends have the same frequency and sample rate, "
             "and that `pinchlab radio tone` reads at least 0 dB with `pinchlab snr`"

@@ -136,12 +136,12 @@ def _check_output(out: Path, source: Path) -> None:
 
 
 def _bursts_in(path: Path, out: Path) -> Iterator["Burst"]:
-    from pinchlab.drivers.modem.receive import Receiver
+    from pinchlab.drivers.modem.receive import Demodulator
     from pinchlab.drivers.radio.recording import open_raw
     from pinchlab.drivers.radio.settings import SIGMF_SUFFIXES
     from pinchlab.drivers.radio.sigmf import open_sigmf
 
-    receiver = Receiver()
+    demodulator = Demodulator()
     try:
         recording = (open_sigmf if path.name.lower().endswith(SIGMF_SUFFIXES) else open_raw)(path)
         _check_output(out, recording.path)
@@ -150,10 +150,10 @@ def _bursts_in(path: Path, out: Path) -> Iterator["Burst"]:
         if recording.size_bytes % recording.sample_bytes:
             warn(f"{path} ends inside a sample: it is cut short, or of another format")
         for start in range(0, len(recording), _READ_SAMPLES):
-            yield from receiver.feed(recording[start : start + _READ_SAMPLES])
+            yield from demodulator.feed(recording[start : start + _READ_SAMPLES])
     except OSError as error:
         raise InputError(error.strerror) from error
-    yield from receiver.flush()
+    yield from demodulator.flush()
 
 
 def _failure(joiner: "Joiner", result: dict[str, Any], out: Path) -> str:

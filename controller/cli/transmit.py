@@ -57,7 +57,7 @@ def tone(
 ) -> None:
     """Send a client's pilot tone until stopped, for a sweep or a check outside a run."""
     from pinchlab._settings import parse_overrides
-    from pinchlab.drivers.uplink.transmitter import Transmitter
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
     changes = parse_overrides(overrides or ())
     tuning = {"sample_rate_hz": sample_rate_hz, "carrier_hz": carrier_hz, "gain_db": gain_db}
@@ -65,7 +65,7 @@ def tone(
     refuse_the_rest(changes, "transmit")
     assert settings
     cancel = cancel_on_signals()
-    with closing(Transmitter(settings)) as transmitter:
+    with closing(UplinkTransmitter(settings)) as transmitter:
         transmitter.pilot(True)
         stdout.print(f"Sending a tone at {tone_hz:,.0f} Hz (Ctrl-C stops it)")
         while not cancel.wait(_CHECK_PILOT_S):

@@ -11,7 +11,7 @@ from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.stops import first_stops, not_yet_made
 from pinchlab.controller.rig.levels import scale_of
-from pinchlab.drivers.instruments.person import Back, Done, InputEnded
+from pinchlab.drivers.instruments.person import FinishRequested, InputEnded, UndoRequested
 
 _RULER_DIGITS = 3
 _UNPROVED = (
@@ -43,9 +43,9 @@ class AttendedSweep:
         while True:
             try:
                 self._next_entry()
-            except Back:
+            except UndoRequested:
                 self._take_back()
-            except Done:
+            except FinishRequested:
                 break
             self._save(self._sweep)
         if not self._by_hand:
@@ -92,7 +92,7 @@ class AttendedSweep:
 
         with suppress(InputEnded):
             self._person.answer("Press Enter to finish, or type `back`", nothing)
-        raise Done
+        raise FinishRequested
 
     def _take_back(self) -> None:
         while self._stops:

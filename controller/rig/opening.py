@@ -17,7 +17,7 @@ from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
 from pinchlab.drivers.carriage.geometry import check_target
 from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.instruments.live import LiveInstrument
-from pinchlab.drivers.instruments.person import Ask, Hand, Person
+from pinchlab.drivers.instruments.person import Ask, ManualPositioner, Person
 from pinchlab.mocks.handle import Curve, MockHandle
 from pinchlab.mocks.process import MockControl, MockProcess
 
@@ -57,7 +57,7 @@ def open_rig(
                 open_carriage(live.carriage, length_m, cancel=cancel, log_path=serial_log)
             )
         elif person:
-            carriage = Hand(person, live.parking, length_m)
+            carriage = ManualPositioner(person, live.parking, length_m)
         radios = mock = None
         if live.tones:
             radios = stack.enter_context(RadioBank(live.radios_in_use, live.tones, cancel))

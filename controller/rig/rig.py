@@ -14,12 +14,12 @@ from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.carriage import Carriage
 from pinchlab.drivers.carriage.geometry import move_time_s
 from pinchlab.drivers.carriage.settings import Motion
-from pinchlab.drivers.instruments.person import Eye, Person
+from pinchlab.drivers.instruments.person import ManualMeter, Person
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
 
 if TYPE_CHECKING:
-    from pinchlab.drivers.uplink.listener import Listener
+    from pinchlab.drivers.uplink.receiver import UplinkReceiver
 
 
 class Positioner(Protocol):
@@ -65,7 +65,7 @@ class Rig:
         self.before_reading: Callable[[], None] | None = None
         self.mock = mock
         self.person = person
-        self._eye = Eye(person) if person else None
+        self._eye = ManualMeter(person) if person else None
         self._instruments = instruments
         self._carriage = carriage
         self._radios = radios
@@ -143,14 +143,14 @@ class Rig:
         with self._working():
             return on_uplink(self.settings, {client: self._eye.read(client, unit, x_m)})
 
-    def open_listener(self, name: str) -> AbstractContextManager["Listener"]:
+    def open_listener(self, name: str) -> AbstractContextManager["UplinkReceiver"]:
         """It must rest whenever SNRs are read."""
         from pinchlab.drivers.radio.bank import RadioBank
-        from pinchlab.drivers.uplink.listener import open_listener
+        from pinchlab.drivers.uplink.receiver import open_uplink_receiver
 
         lent = self._radios.lend(name) if isinstance(self._radios, RadioBank) else None
         radio = self.live.radios[name]
-        return open_listener(f"radio {name} ({radio.source})", radio, lent)
+        return open_uplink_receiver(f"radio {name} ({radio.source})", radio, lent)
 
     def move_time_s(self, from_m: float, to_m: float) -> float:
         """An estimate, from the rig file."""

@@ -71,9 +71,11 @@ class _Glide(Glide):
         progress, legs = self._simulation.progress, self.track.legs
         if legs and self._leg_began_s != legs[0].began_s:
             self._leg_began_s = legs[0].began_s
-            self._simulation.set_off()
+            self._simulation.begin_move()
         if (from_m := progress.believed_m) is not None and from_m != x_m:
-            self._simulation.go_on(*(geometry.to_axis(self._settings, x) for x in (from_m, x_m)))
+            self._simulation.continue_move(
+                *(geometry.to_axis(self._settings, x) for x in (from_m, x_m))
+            )
             progress.believed_m = x_m
 
     @property

@@ -23,11 +23,11 @@ _JUMP_DB = 20.0
 _T = TypeVar("_T")
 
 
-class Back(Exception):
+class UndoRequested(Exception):
     """The person wants to correct the last entry."""
 
 
-class Done(Exception):
+class FinishRequested(Exception):
     """The person wants to finish here."""
 
 
@@ -53,9 +53,9 @@ class Person:
             except EOFError:
                 raise InputEnded("the input ended before the sweep did") from None
             if text.lower() in ("back", "b", "undo"):
-                raise Back
+                raise UndoRequested
             if text.lower() in ("done", "quit", "q"):
-                raise Done
+                raise FinishRequested
             try:
                 return read(text)
             except ValueError as error:
@@ -63,7 +63,7 @@ class Person:
 
 
 @dataclass
-class Hand:
+class ManualPositioner:
     person: Person
     allowed: Intervals
     length_m: float
@@ -93,7 +93,7 @@ class Hand:
 
 
 @dataclass
-class Eye:
+class ManualMeter:
     person: Person
     _last_db: dict[str, float] = field(default_factory=dict)
 

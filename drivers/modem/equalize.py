@@ -14,9 +14,9 @@ from pinchlab.drivers.modem.frame import (
     IS_PILOT,
     KNOWN,
     OCCUPIED,
-    PILOT_SPACING,
     PILOTS,
     PREFIX,
+    REFERENCE_SPACING,
     SYMBOL,
     Complexes,
     Reals,
@@ -123,7 +123,7 @@ def _is_present(grid: Complexes, gains: Complexes, noise: float) -> NDArray[np.b
 
 def _moving_gains(grid: Complexes, known: Complexes, first: Complexes, noise: float) -> Complexes:
     """The gain of every cell, as the antenna moves. Where nothing is known, `first` holds."""
-    firsts = np.arange(max(len(grid) // PILOT_SPACING, 1)) * PILOT_SPACING
+    firsts = np.arange(max(len(grid) // REFERENCE_SPACING, 1)) * REFERENCE_SPACING
     totals, counts = (np.add.reduceat(part, firsts) for part in (grid * known.conj(), power(known)))
     soundings = np.where(counts > 0, totals / np.maximum(counts, 1), first)
     echoes = _smoothed(soundings @ _BASIS.conj(), noise)

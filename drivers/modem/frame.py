@@ -14,8 +14,8 @@ PREFIX = 16
 SYMBOL = PREFIX + FFT_SIZE
 CARRIERS = np.r_[-104:0, 1:105]
 """The centre is left to the transmitter's leakage, and the edges to the radios' filters."""
-PILOT_SPACING = 13
-PILOTS = len(CARRIERS) // PILOT_SPACING
+REFERENCE_SPACING = 13
+PILOTS = len(CARRIERS) // REFERENCE_SPACING
 DATA_CARRIERS = len(CARRIERS) - PILOTS
 OCCUPIED = len(CARRIERS) / FFT_SIZE
 
@@ -61,7 +61,7 @@ _from_middle = np.arange(CHIRP_SAMPLES) - (CHIRP_SAMPLES - 1) / 2
 CHIRP = phasors(OCCUPIED * _from_middle**2 / (2 * CHIRP_SAMPLES))
 
 _symbols, _places = np.ogrid[:MOST_SYMBOLS, : len(CARRIERS)]
-IS_PILOT = (_places - 5 * _symbols) % PILOT_SPACING == 0
+IS_PILOT = (_places - 5 * _symbols) % REFERENCE_SPACING == 0
 """By symbol and carrier. The comb moves, so any 13 symbols in a row sound every carrier."""
 IS_DATA = ~IS_PILOT & (_symbols >= TRAINING_SYMBOLS)
 KNOWN = (signs(fixed_bits("pilots", IS_DATA.size)).reshape(IS_DATA.shape) * ~IS_DATA).astype(

@@ -54,7 +54,7 @@ class _Head:
     packets: int
 
 
-class Receiver:
+class Demodulator:
     """Holds no more than one burst's samples. Those that are not finite count as zeros."""
 
     def __init__(self) -> None:

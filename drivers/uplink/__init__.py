@@ -1,1 +1,1 @@
-"""The modem joined to radios: a client's transmitter, and the listener at the feed."""
+"""The modem joined to radios: a client's transmitter, and the receiver at the feed."""

@@ -6,11 +6,11 @@ import numpy as np
 
 from pinchlab._errors import HardwareError, InputError
 from pinchlab._findings import Finding
-from pinchlab.drivers.modem.receive import Receiver
+from pinchlab.drivers.modem.receive import Demodulator
 from pinchlab.drivers.modem.schemes import LADDER
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
 from pinchlab.drivers.radio.settings import RadioSettings
-from pinchlab.drivers.uplink.listener import Listener, open_listener
+from pinchlab.drivers.uplink.receiver import UplinkReceiver, open_uplink_receiver
 
 _SUBJECT = "radio uplink"
 _LISTENING_S = 1.0
@@ -20,26 +20,26 @@ _COMFORTABLE_LOAD = 0.8
 
 def check_receiver(name: str, settings: RadioSettings) -> list[Finding]:
     try:
-        with open_listener(f"radio {name} ({settings.source})", settings) as listener:
-            return [*_check_stream(name, listener), _check_decoder(listener.sample_rate_hz)]
+        with open_uplink_receiver(f"radio {name} ({settings.source})", settings) as receiver:
+            return [*_check_stream(name, receiver), _check_decoder(receiver.sample_rate_hz)]
     except (HardwareError, InputError) as error:
         return [
             Finding(_SUBJECT, "error", str(error), "mend the radio or its entry under `radios`")
         ]
 
 
-def _check_stream(name: str, listener: Listener) -> list[Finding]:
-    listener.listen()
-    began, before, seen = time.monotonic(), listener.received, [0.0]
+def _check_stream(name: str, receiver: UplinkReceiver) -> list[Finding]:
+    receiver.listen()
+    began, before, seen = time.monotonic(), receiver.received, [0.0]
 
     def is_over() -> bool:
-        seen[0] = (listener.received - before) / (took_s := time.monotonic() - began + 1e-9)
+        seen[0] = (receiver.received - before) / (took_s := time.monotonic() - began + 1e-9)
         return took_s >= _LISTENING_S
 
-    bursts = list(listener.hear(lambda: None, is_over))
-    findings = [Finding(_SUBJECT, "warning", text) for text in listener.doubts().values()]
-    if not 1 / _RATE_TOLERANCE < seen[0] / listener.sample_rate_hz < _RATE_TOLERANCE:
-        message = f"{name} gave {seen[0]:,.0f} samples a second, not {listener.sample_rate_hz:,.0f}"
+    bursts = list(receiver.hear(lambda: None, is_over))
+    findings = [Finding(_SUBJECT, "warning", text) for text in receiver.doubts().values()]
+    if not 1 / _RATE_TOLERANCE < seen[0] / receiver.sample_rate_hz < _RATE_TOLERANCE:
+        message = f"{name} gave {seen[0]:,.0f} samples a second, not {receiver.sample_rate_hz:,.0f}"
         findings.append(Finding(_SUBJECT, "warning", message, "check its sample_rate_hz"))
     if bursts:
         message = f"{name} hears bursts, so another run or a link test is using the band"
@@ -59,9 +59,9 @@ def _check_decoder(sample_rate_hz: float) -> Finding:
         burst = modulate(packets, scheme)
         noise = rng.standard_normal(2 * len(burst), np.float32).view(np.complex64)
         heard = burst + noise * np.float32(np.sqrt(BURST_POWER / 10 ** (scheme.snr_db / 10) / 2))
-        began, receiver = time.thread_time(), Receiver()
-        receiver.feed(heard)
-        receiver.flush()
+        began, demodulator = time.thread_time(), Demodulator()
+        demodulator.feed(heard)
+        demodulator.flush()
         loads.append((time.thread_time() - began) * sample_rate_hz / len(burst))
     message = (
         f"decoding {sample_rate_hz:,.0f} samples a second takes up to {max(loads):.0%} of a core"

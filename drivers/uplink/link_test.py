@@ -12,8 +12,8 @@ from threading import Event
 from pinchlab._errors import check_cancel
 from pinchlab.drivers.modem.receive import Burst
 from pinchlab.drivers.modem.schemes import LADDER, Scheme, burst_samples
-from pinchlab.drivers.uplink.listener import Listener
-from pinchlab.drivers.uplink.transmitter import Transmitter
+from pinchlab.drivers.uplink.receiver import UplinkReceiver
+from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
 _LABEL = struct.Struct("<HHH")
 """The number of passes, this pass, and the packet's place in its burst."""
@@ -47,7 +47,7 @@ def known_packet(scheme: Scheme, passes: int, number: int, place: int) -> bytes:
     return label + filling.digest(scheme.packet_bytes - len(label))
 
 
-def send_passes(transmitter: Transmitter, passes: int, cancel: Event) -> int:
+def send_passes(transmitter: UplinkTransmitter, passes: int, cancel: Event) -> int:
     """One full burst of each scheme in each pass. Returns the underruns."""
     underruns = 0
     for number in range(passes):
@@ -59,24 +59,24 @@ def send_passes(transmitter: Transmitter, passes: int, cancel: Event) -> int:
     return underruns
 
 
-def hear_until_quiet(listener: Listener, wait_s: float, cancel: Event) -> Iterator[Burst]:
+def hear_until_quiet(receiver: UplinkReceiver, wait_s: float, cancel: Event) -> Iterator[Burst]:
     """For a sender on another host, which may begin at any time within `wait_s`."""
     until = time.monotonic() + wait_s
-    longest_s = max(listener.signal_s(scheme.index, scheme.most_packets) for scheme in LADDER)
+    longest_s = max(receiver.signal_s(scheme.index, scheme.most_packets) for scheme in LADDER)
 
     def is_over() -> bool:
         return cancel.is_set() or time.monotonic() > until
 
-    for burst in hear_while(listener, lambda: None, is_over):
+    for burst in hear_while(receiver, lambda: None, is_over):
         until = time.monotonic() + _QUIET_S + 2 * longest_s
         yield burst
     check_cancel(cancel)
 
 
 def hear_while(
-    listener: Listener, begin: Callable[[], object], is_over: Callable[[], bool]
+    receiver: UplinkReceiver, begin: Callable[[], object], is_over: Callable[[], bool]
 ) -> Iterator[Burst]:
-    with closing(listener.hear(begin, is_over)) as bursts:
+    with closing(receiver.hear(begin, is_over)) as bursts:
         yield from (burst for burst in bursts if len(burst.packets) == burst.scheme.most_packets)
 
 

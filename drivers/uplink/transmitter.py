@@ -42,7 +42,7 @@ def signal_samples(scheme: Scheme, packets: int) -> int:
     return sum(burst_samples(scheme, size) for size in burst_sizes(scheme, packets))
 
 
-class Transmitter:
+class UplinkTransmitter:
     """One thread of its own touches the device. Any other may close it."""
 
     ladder = LADDER

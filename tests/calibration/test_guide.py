@@ -16,7 +16,7 @@ from pinchlab.calibration.files.saved_sweep import write_sweep
 from pinchlab.calibration.guide.findings import measure_guide
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.ripple.periods import Periodogram
-from pinchlab.calibration.ripple.series import Noise, Series
+from pinchlab.calibration.ripple.series import NoiseModel, Series
 from pinchlab.calibration.sweep import Sweep
 from tests.support import ROOT, run_cli, run_json
 from tests.test_docs import follow_page
@@ -291,7 +291,7 @@ def test_the_periodogram_is_least_squares():
 
 
 def test_whitening_undoes_the_noise_that_neighbours_share():
-    noise = Noise(np.ones(5), [0, 3, 4], local_variance=8.0)
+    noise = NoiseModel(np.ones(5), [0, 3, 4], local_variance=8.0)
     group = np.array([0, 0, 0, 1, 2])
     covariance, whiten = np.eye(5) + 8 * (group[:, None] == group), noise.whiten(np.eye(5))
     assert whiten @ covariance @ whiten.T == pytest.approx(np.eye(5))

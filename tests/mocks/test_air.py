@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from pinchlab.drivers.radio.bank import RadioBank
-from pinchlab.drivers.uplink.listener import open_listener
+from pinchlab.drivers.uplink.receiver import open_uplink_receiver
 from pinchlab.drivers.uplink.tap import Tap
 from pinchlab.mocks.air import Flight, Path
 from pinchlab.mocks.settings import AirSettings
@@ -60,7 +60,7 @@ def test_samples_arrive_with_the_true_snr_and_no_faster_than_real_time(mock_rig)
     noise = np.random.default_rng(0).normal(0, 0.25, (400_000, 2)) @ [1, 1j]
     mock_rig.inject("blockage", clients=["c01"], db=-7)
     feed = radio(mock_rig.radios["feed"])
-    with transmitter(mock_rig, "c01") as sink, open_listener("feed", feed) as listener:
+    with transmitter(mock_rig, "c01") as sink, open_uplink_receiver("feed", feed) as listener:
         listener.listen()
         tap: Tap = listener._tap
         tap.keep(True)

@@ -9,7 +9,7 @@ from pinchlab.calibration.guide.fit import GuideFit
 from pinchlab.calibration.guide.result import Guide
 from pinchlab.calibration.guide.words import in_words
 from pinchlab.calibration.ripple.posterior import Posterior
-from pinchlab.calibration.ripple.trials import DOUBTS, IMAGINARY, LOSS, PER_M, REAL
+from pinchlab.calibration.ripple.trials import IMAGINARY, LOSS, NUISANCE, PER_M, REAL
 from pinchlab.calibration.ripple.wave import fading, ripple_db
 from pinchlab.controller.reporting.figures.style import BLUE, INK, MUTED, VERMILION, new_figure
 
@@ -41,7 +41,7 @@ def _title(axes: Axes, text: str) -> None:
 
 def _guide_db(wave: Posterior) -> Floats:
     """The levels, less the receivers' own gains and distances."""
-    return np.asarray(wave.series.level_db - wave.series.doubts @ wave.best[DOUBTS:])
+    return np.asarray(wave.series.level_db - wave.series.nuisance @ wave.best[NUISANCE:])
 
 
 def _about_line_db(wave: Posterior) -> Floats:

@@ -17,7 +17,7 @@ from pinchlab.controller.experiment.lone_sweep import sweep_settings, sweep_to_f
 from pinchlab.controller.rig.opening import open_rig_carriage
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.rig import load_rig
-from pinchlab.drivers.instruments.person import Eye, Hand, Person
+from pinchlab.drivers.instruments.person import ManualMeter, ManualPositioner, Person
 from pinchlab.mocks.running import mock_rig_up
 from pinchlab.mocks.settings import MockSettings
 from tests.drivers.instruments.support import QUIET_BENCH, saved, scripted, typing
@@ -67,14 +67,14 @@ def rows(folder):
     ],
 )
 def test_a_position_as_people_write_it(typed, x_m):
-    assert Hand(Person(saying(typed)), ((0, 2),), 2).move_to(0.5) == x_m
+    assert ManualPositioner(Person(saying(typed)), ((0, 2),), 2).move_to(0.5) == x_m
 
 
 @pytest.mark.parametrize(
     "typo", ["1250", "-0.1", "1.2.3", "nan", "1 ft", "1,250 mm", "1e99", "1 2"]
 )
 def test_a_mistyped_position_is_asked_again(typo):
-    assert Hand(Person(saying(typo, "0.7")), ((0, 2),), 2).move_to(0.5) == 0.7
+    assert ManualPositioner(Person(saying(typo, "0.7")), ((0, 2),), 2).move_to(0.5) == 0.7
 
 
 @pytest.mark.parametrize(
@@ -89,12 +89,14 @@ def test_a_mistyped_position_is_asked_again(typo):
 )
 def test_a_level_as_people_write_it(answers, level_db):
     ask = saying(*answers)
-    assert Eye(Person(ask)).read("a", "dBm", 0).snr_db == pytest.approx(level_db, nan_ok=True)
+    assert ManualMeter(Person(ask)).read("a", "dBm", 0).snr_db == pytest.approx(
+        level_db, nan_ok=True
+    )
     assert not ask.left
 
 
 def test_a_slipped_decimal_point_is_pointed_out():
-    eye = Eye(Person(ask := saying("-43.2", "-41", "-4.1", "-41")))
+    eye = ManualMeter(Person(ask := saying("-43.2", "-41", "-4.1", "-41")))
     assert [eye.read("a", "dBm", 0).snr_db for _ in range(4)] == [-43.2, -41, -4.1, -41]
     assert ["+37 dB from the last" in prompt for prompt in ask.prompts] == [0, 0, 0, 1]
 

@@ -3,7 +3,7 @@ from typing import Protocol
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from pinchlab.drivers.modem.receive import Burst, Receiver
+from pinchlab.drivers.modem.receive import Burst, Demodulator
 
 
 class Sized(Protocol):
@@ -19,7 +19,7 @@ def packets_for(scheme: Sized, rng: Generator, count: int | None = None) -> list
 
 
 def receive(*pieces: ArrayLike) -> list[Burst]:
-    receiver = Receiver()
+    receiver = Demodulator()
     return [burst for piece in pieces for burst in receiver.feed(piece)] + receiver.flush()
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.modem_safety import CASES, tally
 from pinchlab._errors import InputError
 from pinchlab.drivers.modem import header
-from pinchlab.drivers.modem.receive import TAIL, Receiver
+from pinchlab.drivers.modem.receive import TAIL, Demodulator
 from pinchlab.drivers.modem.schemes import LADDER, Scheme, best_scheme, burst_samples
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
 from tests.drivers.modem.channel import Channel, noise, tone
@@ -56,7 +56,7 @@ def test_a_stream_split_anywhere_gives_the_same(traffic, shares):
 
 def test_one_sample_at_a_time_through_a_buffer_that_is_used_again(traffic):
     _, stream, bursts = traffic
-    receiver, buffer, heard = Receiver(), np.zeros(1, np.complex64), []
+    receiver, buffer, heard = Demodulator(), np.zeros(1, np.complex64), []
     for buffer[0] in stream[: bursts[0].length + TAIL]:
         heard.append(receiver.feed(buffer))
     assert heard[-1] == bursts[:1]
@@ -65,7 +65,7 @@ def test_one_sample_at_a_time_through_a_buffer_that_is_used_again(traffic):
 
 def test_after_a_flush_the_count_of_samples_goes_on(burst):
     packets, samples = burst
-    receiver = Receiver()
+    receiver = Demodulator()
     assert receiver.flush() == receiver.feed(samples[:9000]) == []
     [cut] = receiver.flush()
     [whole] = receiver.feed(samples)
@@ -146,7 +146,7 @@ def test_a_header_out_of_range_is_not_believed(index, packets):
 
 
 def test_memory_does_not_grow_with_the_stream(burst, rng):
-    piece, receiver, held = np.concatenate([burst[1], noise(rng, 50_000)]), Receiver(), []
+    piece, receiver, held = np.concatenate([burst[1], noise(rng, 50_000)]), Demodulator(), []
     tracemalloc.start()
     try:
         for _ in range(10):
@@ -159,4 +159,4 @@ def test_memory_does_not_grow_with_the_stream(burst, rng):
 
 def test_pairs_of_i_and_q_are_refused():
     with pytest.raises(InputError, match=r"one dimension, not of shape \(5, 2\)"):
-        Receiver().feed(np.zeros((5, 2)))
+        Demodulator().feed(np.zeros((5, 2)))

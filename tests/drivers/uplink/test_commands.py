@@ -16,11 +16,11 @@ from pinchlab import HardwareError, InputError
 from pinchlab.controller.experiment.inputs import Inputs
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.starter import demo_settings
-from pinchlab.drivers.modem.receive import Receiver
-from pinchlab.drivers.uplink import listener as listening
+from pinchlab.drivers.modem.receive import Demodulator
+from pinchlab.drivers.uplink import receiver as listening
 from pinchlab.drivers.uplink.playhead import Playhead
 from pinchlab.drivers.uplink.settings import TransmitterSettings
-from pinchlab.drivers.uplink.transmitter import Transmitter
+from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 from tests.drivers.radio.signals import radio
 from tests.drivers.uplink.support import RADIO
 from tests.support import ROOT, blocks, run_cli, run_json
@@ -121,7 +121,7 @@ def test_doctor_checks_the_receiver(tmp_path):
 
 def transmitter(name):
     tuning = {"sample_rate_hz": 1e6, "carrier_hz": 1e9, "gain_db": 0, "tone_hz": 1e5}
-    return closing(Transmitter(TransmitterSettings(sink=f"{PLUGINS}:{name}", **tuning)))
+    return closing(UplinkTransmitter(TransmitterSettings(sink=f"{PLUGINS}:{name}", **tuning)))
 
 
 def test_a_pilot_counts_as_on_only_once_a_radio_s_queue_is_full():
@@ -175,7 +175,7 @@ def test_a_transmission_ends_when_told_to():
 
 
 def carry(source, packets=40):
-    with transmitter("Sink") as voice, listening.open_listener("radio feed", source) as ear:
+    with transmitter("Sink") as voice, listening.open_uplink_receiver("radio feed", source) as ear:
         heard = ear.hear(lambda: voice.send([b"x"] * packets, 6, Event()), lambda: True)
         return [packet for burst in heard for packet in burst.packets], ear
 
@@ -192,12 +192,12 @@ def test_a_receiver_that_loses_samples_says_so():
 
 
 def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
-    class Slow(Receiver):
+    class Slow(Demodulator):
         def feed(self, samples):
             time.sleep(1.5 * len(samples) / 1e6)
             return super().feed(samples)
 
-    monkeypatch.setattr(listening, "Receiver", Slow)
+    monkeypatch.setattr(listening, "Demodulator", Slow)
     monkeypatch.setattr(listening, "_JUDGED_S", 0.1)
     packets, ear = carry(radio(f"{PLUGINS}:Source"))
     assert packets == [b"x"] * 40 and not ear.spoiled

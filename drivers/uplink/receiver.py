@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from pinchlab._errors import InputError
-from pinchlab.drivers.modem.receive import Burst, Receiver
+from pinchlab.drivers.modem.receive import Burst, Demodulator
 from pinchlab.drivers.modem.schemes import LADDER
 from pinchlab.drivers.radio.faults import blamed_on
 from pinchlab.drivers.radio.protocol import Samples
@@ -25,7 +25,7 @@ _RAIL = 0.99
 _CLIPPED_SHARE = 0.01
 
 
-class Listener:
+class UplinkReceiver:
     ladder = LADDER
 
     def __init__(self, label: str, settings: RadioSettings, radio: LiveRadio, thread: Executor):
@@ -67,7 +67,7 @@ class Listener:
         tap = self._tap
         assert tap
         lag = self._discard + round(_LEAST_LAG_S * self.sample_rate_hz)
-        receiver, received, last, self.spoiled = Receiver(), 0, math.inf, False
+        demodulator, received, last, self.spoiled = Demodulator(), 0, math.inf, False
         tap.keep(True)
         try:
             begin()
@@ -77,8 +77,8 @@ class Listener:
                 with blamed_on(self._label):
                     pieces, received = tap.take()
                 for piece in pieces:
-                    yield from self._decode(receiver, piece)
-            yield from receiver.flush()
+                    yield from self._decode(demodulator, piece)
+            yield from demodulator.flush()
         finally:
             tap.keep(False)
 
@@ -86,19 +86,19 @@ class Listener:
         doubts, self._doubts = self._doubts, {}
         return {topic: f"{self._label}: {text}" for topic, text in doubts.items()}
 
-    def _decode(self, receiver: Receiver, piece: Samples | None) -> list[Burst]:
+    def _decode(self, demodulator: Demodulator, piece: Samples | None) -> list[Burst]:
         if piece is None:
             self.spoiled = True
             self._doubts["lost"] = (
                 "the receiver cannot keep up: it lost samples, and the packets in them. "
                 "Lower the sample rate, or give its host less to do"
             )
-            return receiver.flush()
+            return demodulator.flush()
         rail = _RAIL * (self._settings.full_scale or 1.0)
         if np.mean(np.abs(piece.view(np.float32)) >= rail) > _CLIPPED_SHARE:
             self._doubts["clipped"] = "bursts are clipped, which costs packets; lower the gain"
         began = time.perf_counter()
-        bursts = receiver.feed(piece)
+        bursts = demodulator.feed(piece)
         self._note_pace(len(piece), time.perf_counter() - began)
         return bursts
 
@@ -116,9 +116,9 @@ class Listener:
 
 
 @contextmanager
-def open_listener(
+def open_uplink_receiver(
     label: str, settings: RadioSettings, lent: tuple[LiveRadio, Executor] | None = None
-) -> Generator[Listener, None, None]:
+) -> Generator[UplinkReceiver, None, None]:
     """`lent` is the radio and its thread, if it is already open for readings."""
     with ExitStack() as stack:
         if lent is None:
@@ -130,6 +130,6 @@ def open_listener(
             assert isinstance(radio, LiveRadio)
             stack.callback(thread.submit, radio.close)
             lent = radio, thread
-        listener = Listener(label, settings, *lent)
-        stack.callback(listener.rest)
-        yield listener
+        receiver = UplinkReceiver(label, settings, *lent)
+        stack.callback(receiver.rest)
+        yield receiver
