@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import pinchlab
+from pinchlab.controller.settings.rig import load_rig
+from pinchlab.mocks.physics import World
 from tests.support import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,7 +56,11 @@ def test_planning_a_rig(tmp_path):
 
 def test_bringing_a_rig_up(experiment):
     printed = follow_page("bring-up.md", experiment.parent)
-    assert "1.2" in printed and "c12" in printed
+    assert re.findall(r"^x = (\S+) m$", printed, re.MULTILINE) == ["0.0000", "1.2000"]
+    shown_db = {name: float(db) for name, db in re.findall(r"(?m)^(c\d+) +(\S+) dB SNR", printed)}
+    world = World(load_rig(experiment.parent / "rig.yaml").physics)
+    true_db = dict(zip(world.names, world.snr_db(1.2)[0], strict=True))
+    assert shown_db == pytest.approx(true_db, abs=1.5)
 
 
 def test_using_it_in_ci(tmp_path):

@@ -234,13 +234,11 @@ def test_one_reading_under_the_floor_does_not_hide_the_ripple():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_horns_read_at_different_stops_claim_no_precise_wrong_loss(seed):
+def test_horns_read_at_different_stops_give_a_loss_within_its_interval(seed):
     parts = (measured(19, 0.05, 0, 3 * seed + i, horns={n: HORNS[n]}) for i, n in enumerate(HORNS))
     sweep = Sweep.merge(parts)
     for found in (fit_channel(sweep, model="guided"), guide_of(sweep, geometry={})):
-        assert (
-            not found.loss_db_per_m or abs(found.loss_db_per_m - 1.3) < 3 * found.loss_sd_db_per_m
-        )
+        assert abs(found.loss_db_per_m - 1.3) < 3 * found.loss_sd_db_per_m < 0.75
     assert says(found, "only three receivers")
 
 
