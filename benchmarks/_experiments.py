@@ -36,7 +36,9 @@ def starter_settings(folder: Path, seed: int, changes: Mapping[str, Any]) -> Exp
 def starter_run(seed: int, changes: Mapping[str, Any]) -> Iterator[Run]:
     with tempfile.TemporaryDirectory() as scratch:
         settings = starter_settings(Path(scratch), seed, changes)
-        yield run_experiment(settings, Path(scratch, "run"), report=False)
+        yield run_experiment(
+            settings, Path(scratch, "run"), report=False, warn_of_unused_keys=False
+        )
 
 
 def plan_of(run: Run, revision: int = 1) -> Plan:

@@ -21,6 +21,7 @@ from pinchlab.controller.cli.output import (
     print_json,
     stderr,
     stdout,
+    warn,
 )
 
 if TYPE_CHECKING:
@@ -141,6 +142,8 @@ def _print_forecast(settings: "ExperimentSettings", folder: Path, as_json: bool)
 
     expected = forecast(settings)
     expected.needs.check(folder)
+    for warning in expected.warnings:
+        warn(warning)
     if as_json:
         print_json({"rig": settings.rig_kind, "uplink": settings.uplink_in_use, **asdict(expected)})
         return

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pinchlab._errors import InputError
-from pinchlab._words import number
+from pinchlab._words import NOTHING, number
 from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout, table_of
 
 if TYPE_CHECKING:
-    from pinchlab.controller.optimizer.plan import Baseline, Plan
+    from pinchlab.controller.optimizer.plan import Plan
 
 commands = typer.Typer()
 
@@ -85,6 +85,7 @@ def optimize(
 
 def _explain(plan: "Plan") -> None:
     from pinchlab.controller.optimizer.explain import gap_sentence, reasons
+    from pinchlab.controller.optimizer.plan import Baseline
 
     stdout.print(f"Put the antenna at x = {plan.x_m:.4f} m.", style="bold")
     if plan.x_sd_m is not None:
@@ -102,6 +103,8 @@ def _explain(plan: "Plan") -> None:
     for title, design in rows.items():
         values = design.round_time_s, design.convergence_factor, design.objective
         ratio = f"{design.objective / plan.objective:.3f}"
+        if isinstance(design, Baseline) and not plan.compares_objectives_with(design):
+            ratio = "out of reach" if design.out_of_reach else "late" if design.late else NOTHING
         designs.add_row(
             title, f"{design.x_m:.3f}", *(number(value, ".5g") for value in values), ratio
         )

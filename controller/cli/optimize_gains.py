@@ -88,10 +88,11 @@ def show_gains(gains: Gains) -> None:
         "following the uploads": gains.step_s,
         "following, if travel took no time": gains.no_travel_step_s,
     }.items():
-        table.add_row(title, seconds(step_s), _gain(step_s and gains.centre_step_s / step_s))
+        factor = gains.centre_step_s / step_s if step_s and gains.parking_gain else None
+        table.add_row(title, seconds(step_s), _gain(factor))
     stdout.print(table)
     stdout.print(_verdict(gains), style="bold")
-    if gains.centre_own_q_gain >= _NOTICEABLE:
+    if gains.centre_own_q_gain and gains.centre_own_q_gain >= _NOTICEABLE:
         stdout.print(
             f"With a q of its own, the centre would win back {times(gains.centre_own_q_gain)} in J."
         )
@@ -137,7 +138,7 @@ def _tabulate(variation: Variation) -> None:
     label, best = min(zip(variation.labels, rows, strict=True), key=lambda row: _round_s(row[1]))
     stdout.print(f"Rounds are shortest at {variation.key}={label}: {seconds(_round_s(best))}.")
     stdout.print(_verdict(best), style="bold")
-    if (won_back := max(row.centre_own_q_gain for row in rows)) >= _NOTICEABLE:
+    if (won_back := max(row.centre_own_q_gain or 1 for row in rows)) >= _NOTICEABLE:
         stdout.print(
             f"With a q of its own, the centre would win back up to {times(won_back)} in J."
         )
@@ -146,6 +147,9 @@ def _tabulate(variation: Variation) -> None:
 
 
 def _verdict(gains: Gains) -> str:
+    if gains.parking_gain is None:
+        advice = "Follow the uploads" if gains.follows else f"Park at {gains.x_m:.3g} m"
+        return f"{advice}. No gain is quoted, since a client is out of reach: see the notes."
     parking = f"Parking gains {times(gains.parking_gain)} over the centre"
     if gains.following_gain is None:
         return f"{parking}."

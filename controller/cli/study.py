@@ -48,10 +48,12 @@ def study(
 ) -> None:
     """Run a grid of experiments by seeds. Run it again to go on where it stopped."""
     cancel = cancel_on_signals()
-    from pinchlab.controller.studies.catalogue import find_study
+    from pinchlab.controller.studies.catalogue import BUILT_IN, find_study
     from pinchlab.controller.studies.running import run_study
 
     chosen = find_study(name, size, out, overrides or ())
+    if name not in BUILT_IN:
+        _warn_of_unused_keys(chosen)
     if dry_run:
         _print_forecast(chosen, as_json)
         return
@@ -106,6 +108,15 @@ class _Tally:
         if result := load_result(cell.folder):
             cause = f" ({result.error})" if result.error else ""
             stderr.print(f"[{self.done}/{self.total}] {cell.label}: {result.outcome}{cause}")
+
+
+def _warn_of_unused_keys(chosen: "Study") -> None:
+    from pinchlab.controller.experiment.inputs import keys_unused_by_all
+
+    for cells in chosen.cells.values():
+        conditions = {cell.condition: cell.settings for cell in cells}
+        for unused in keys_unused_by_all(conditions.values()):
+            warn(unused.message)
 
 
 def _show_event(event: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from pinchlab.controller.experiment.needs import Needs
 from pinchlab.controller.measuring.spot_check import spot_stops
 from pinchlab.controller.measuring.stops import first_stops, proof_time_s, tour_time_s
 from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.optimizer.reach_notes import late_notes
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.fl_runtime.network.server import Server
 
@@ -32,6 +33,8 @@ class Forecast:
     """Real time: virtual training and a simulated rig count for nothing."""
     assumptions: list[str]
     needs: Needs
+    warnings: list[str]
+    """Keys with no effect, saved links that disagree, and clients that will miss the deadline."""
 
 
 def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Forecast:
@@ -83,7 +86,10 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
         probing_s = _probing_s(planner, plan.x_m, alone)
         rig_s, real_s = rig_s + probing_s, real_s + probing_s + train_s
     moves = moves if rig.carriage else []
-    return Forecast(moves, rig_s, train_s, real_s, assumptions, inputs.needs)
+    warnings = [key.message for key in inputs.unused_keys] + inputs.link_warnings
+    if inputs.saved or not rig.measured:
+        warnings += late_notes(plan)
+    return Forecast(moves, rig_s, train_s, real_s, assumptions, inputs.needs, warnings)
 
 
 def _probing_s(planner: Planner, x_m: float, alone: int) -> float:
@@ -103,6 +109,8 @@ def check_experiment(settings: ExperimentSettings) -> list[Finding]:
     clients, layout = settings.rig.names, inputs.task.layout
     load = f"{len(clients)} clients. {inputs.needs.in_words}"
     findings = [Finding("experiment", "ok", load)]
+    warnings = [key.message for key in inputs.unused_keys] + inputs.link_warnings
+    findings += [Finding("experiment", "warning", warning) for warning in warnings]
     if settings.serves:
         try:
             server = Server(settings.server, clients, layout.digest, layout.size)

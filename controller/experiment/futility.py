@@ -1,12 +1,12 @@
 """Runs that can learn nothing: refused where that is foreseeable, and otherwise said at the end."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from pinchlab._errors import InputError
-from pinchlab._words import count, name_list, seconds
+from pinchlab._words import count, name_list, percent, seconds
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.run import Run
 from pinchlab.fl_runtime.settings import StrategySettings
@@ -16,6 +16,9 @@ _PLACES = 201
 _CHANCE_MARGIN = 0.05
 _LEAST_UPDATES_TO_JUDGE = 50
 _DIVERGED = 2.0
+_NOTABLE_SHARE = 0.01
+_LARGE_SHARE = 0.2
+_BEYOND_CHANCE = 4
 
 
 def check_buffer(strategy: StrategySettings, arrivals: int) -> None:
@@ -52,8 +55,20 @@ def shortfalls(run: Run) -> Iterator[str]:
             "see strategy.deadline_s and server.task_timeout_s"
         )
     drawn = Counter(name for event in rounds for name in event["draws"])
+    draws = sum((Counter(event["draws"]) for event in rounds), Counter[str]())
     dropped = Counter(name for event in rounds for name in event["dropped"])
-    starved = [name for name, times in dropped.items() if times > max(drawn[name] / 2, 1)]
+    arrived = Counter(event["client"] for event in run.table("arrival"))
+    if untrained := untrained_shares(_data_shares(run), arrived, draws):
+        yield (
+            f"no update came from {name_list(list(untrained))}, so the model never learned from "
+            f"{percent(sum(untrained.values()))} of the data. Check sampling, the policy, "
+            "strategy.deadline_s and those clients' links, or train for longer"
+        )
+    starved = [
+        name
+        for name, times in dropped.items()
+        if times > max(drawn[name] / 2, 1) and name not in untrained
+    ]
     if starved and empty < len(rounds):
         yield (
             f"{name_list(starved)} missed most of the rounds for which they were drawn, "
@@ -61,6 +76,42 @@ def shortfalls(run: Run) -> Iterator[str]:
         )
     if run.summary["steps"] and (cause := _why_nothing_was_learned(run)):
         yield f"nothing was learned: {cause}"
+
+
+def untrained_shares(
+    shares: Mapping[str, float], arrived: Counter[str], drawn: Counter[str]
+) -> dict[str, float]:
+    """The clients from which no update arrived, with their shares of the data, if they matter.
+
+    A short run leaves a few small clients out by chance, and they are not listed.
+    """
+    if not arrived:
+        return {}
+    untrained = {name: share for name, share in shares.items() if name not in arrived}
+    tasks = drawn.total() or arrived.total()
+    by_chance = sum(share * (1 - share) ** tasks for share in shares.values())
+    lost = sum(share for name, share in untrained.items() if name in drawn)
+    matters = (
+        sum(untrained.values()) >= max(_NOTABLE_SHARE, _BEYOND_CHANCE * by_chance)
+        or max(untrained.values(), default=0) >= _LARGE_SHARE
+        or lost >= _NOTABLE_SHARE
+    )
+    return untrained if matters else {}
+
+
+def _data_shares(run: Run) -> dict[str, float]:
+    """Each client's share of the data. Those that never joined divide what the others leave."""
+    samples: dict[str, float] = {
+        join["client"]: sum(join["label_counts"]) for join in run.table("join")
+    }
+    if absent := [name for name in run.manifest.links if name not in samples]:
+        joined = sum(samples.values())
+        left = run.manifest.trained.samples - joined if run.manifest.trained else 0
+        # Clients that bring their own data leave nothing, so the absent are taken to be average.
+        each = left / len(absent) if left > 0 else joined / len(samples)
+        samples |= dict.fromkeys(absent, each)
+    total = sum(samples.values())
+    return {name: samples[name] / total for name in run.manifest.links}
 
 
 def _why_nothing_was_learned(run: Run) -> str:

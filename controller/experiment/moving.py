@@ -35,8 +35,7 @@ class Mover:
         if planner.placement != "optimal":
             return Verdict("the placement is pinned")
         best = planner.plan()
-        # Both on the smooth curves: the crest found here can be found there too.
-        gain = 1 - best.objective / planner.plan_here(here.plan.x_m, {}).objective
+        gain = planner.gain_of_moving(here.plan.x_m, best)
         cost_s = self._time_s(planner, here.levels, best.x_m)
         reason = (
             f"a move to {best.x_m:.2f} m would gain {gain:.1%} of the {left_s:.0f} s left, "

@@ -22,6 +22,7 @@ from pinchlab.controller.records.run import Run, load_run
 from pinchlab.controller.reporting.tables import withdraw_write_up, write_tables
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.unused_keys import UnusedKey
 from pinchlab.fl_runtime.checkpoint import read_extra
 
 _LIBRARIES = ("numpy", "scipy", "torch", "pyzmq", "pyserial")
@@ -41,8 +42,12 @@ def run_experiment(
     announce: Callable[[Forecast], None] | None = None,
     rig: Rig | None = None,
     report: bool = True,
+    warn_of_unused_keys: bool = True,
 ) -> Run:
-    """A failure or an interruption is recorded in the folder, and then raised."""
+    """A failure or an interruption is recorded in the folder, and then raised.
+
+    A study's cell does not warn of unused keys, since another variant may use them.
+    """
     refuse_used(folder)
     with ExitStack() as stack:
         assembly = Assembly(settings, stack, cancel)
@@ -53,6 +58,10 @@ def run_experiment(
         writer = RunWriter(folder, _manifest(settings), observer)
         writer.log.clock = assembly.clock()
         with _recorded(writer, report), assembly.open(writer, rig) as experiment:
+            if warn_of_unused_keys:
+                _warn_of_keys(writer, assembly.inputs.unused_keys)
+            for message in assembly.inputs.link_warnings:
+                writer.emit("warning", {"message": message})
             if announce:
                 announce(forecast(settings, assembly.inputs))
             _run(experiment, writer)
@@ -91,6 +100,8 @@ def resume_experiment(
             if from_seq is None:
                 from_seq = min([e["seq"] - 1 for e in run.table("evaluate")] + [writer.log.seq])
             writer.emit("resume", {"from_seq": from_seq})
+            unused = assembly.inputs.unused_keys
+            _warn_of_keys(writer, [each for each in unused if _is_set_by(overrides, each.key)])
             with assembly.open(writer) as experiment:
                 _run(experiment, writer)
     return load_run(folder)
@@ -104,6 +115,15 @@ def refuse_used(folder: Path) -> None:
                 f"{folder} already holds {name}: choose another --out, "
                 f"or go on with `pinchlab resume {folder}`"
             )
+
+
+def _warn_of_keys(writer: RunWriter, unused: list[UnusedKey]) -> None:
+    for each in unused:
+        writer.emit("warning", {"message": each.message})
+
+
+def _is_set_by(overrides: Overrides, key: str) -> bool:
+    return any(f"{key}.".startswith(f"{changed}.") for changed in parse_overrides(overrides))
 
 
 def _manifest(settings: ExperimentSettings) -> Manifest:

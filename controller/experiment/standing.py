@@ -84,7 +84,10 @@ class Standing:
     def round_s(self, clients: Iterable[str], x_m: float, held_s: float = 0.0) -> float:
         """With the antenna at rest at `x_m`, and no upload begun before `held_s`."""
         compute_s, air_s = self.planner.knowledge.compute_s, self.air_s_at(x_m)
-        times_s = [(max(compute_s[name], held_s), air_s.get(name, 0.0)) for name in clients]
+        limit_s = self.planner.upload_limit_s
+        times_s = [
+            (max(compute_s[name], held_s), min(air_s.get(name, 0.0), limit_s)) for name in clients
+        ]
         return self.planner.link.round_s(*zip(*times_s, strict=True))
 
     def stand_at(self, planner: Planner, x_m: float, levels: Levels) -> None:

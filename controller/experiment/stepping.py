@@ -50,7 +50,7 @@ class Stepper:
         predicted_s = self.steering.round_s(clients)
         step = federation.run_round(drawn)
         fields = {key: getattr(step, key) for key in ("draws", "weights", "duration_s", "dropped")}
-        fields["predicted_s"] = predicted_s
+        fields["predicted_s"] = min(predicted_s, federation.deadline_s)
         fields["centre_s"] = min(
             standing.round_s(clients, standing.centre_m), federation.deadline_s
         )

@@ -11,6 +11,7 @@ from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.following.words import following_notes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.optimizer.reach_notes import reach_notes
 from pinchlab.controller.settings.experiment import SweepSettings
 
 _LEAST_NOTABLE_SWING = 0.04
@@ -35,8 +36,9 @@ def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) 
         meter.move_to(x_m)
         levels = meter.levels("scan", settings.readings, planner.snr_db(x_m, {}))
         # A change in the midst of a scan would pass for the ripple.
-        if not any(difference(each, levels, swing_db) for each in scanned):
+        if not any(difference(each, levels, swing_db) for each in scanned.values()):
             break
+    x_m, levels = _on_time_in_the_ripple(meter, settings, planner, (x_m, levels), scanned)
     meter.emit("move", {"x_m": meter.x_m})
     if levels.snr_db and not levels.heard.keys() & set(planner.names):
         raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
@@ -57,7 +59,7 @@ def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Pl
     # The earlier plan's q is not the one in force, so its warnings about q are dropped.
     q = [*earlier.q.values()]
     outdated = starvation_warnings(planner.names, q, planner.problem.p) if q else []
-    outdated += following_notes(earlier)
+    outdated += following_notes(earlier) + reach_notes(earlier)
     carried = {key: getattr(earlier, key) for key in ("gap", "x_sd_m", "expected_regret")}
     plan = planner.plan_here(x_m, levels.snr_db).model_copy(update=carried)
     return plan.with_notes(*(note for note in earlier.notes if note not in outdated))
@@ -65,18 +67,41 @@ def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Pl
 
 def _scan(
     meter: Meter, planner: Planner, x_m: float, count: int
-) -> tuple[float, float | None, list[Levels]]:
-    """The crest near `x_m`, its gain, and the readings that found it."""
-    period_m, scanned = meter.rig.settings.waveguide.ripple_period_m, []
+) -> tuple[float, float | None, dict[float, Levels]]:
+    """The crest near `x_m`, its gain, and the readings that found it, by position."""
+    period_m, scanned = meter.rig.settings.waveguide.ripple_period_m, {}
     if not (period_m and len(stops := scan_stops(planner.room.allowed, x_m, period_m, count))):
-        return x_m, None, []
+        return x_m, None, {}
 
     def cost_at(stop_m: float) -> float:
         stop_m = meter.move_to(stop_m)
-        scanned.append(meter.levels("scan"))
-        return planner.cost(stop_m, scanned[-1].snr_db)
+        scanned[stop_m] = meter.levels("scan")
+        return planner.cost(stop_m, scanned[stop_m].snr_db)
 
     return *find_crest(stops, period_m, cost_at), scanned
+
+
+def _on_time_in_the_ripple(
+    meter: Meter,
+    settings: SweepSettings,
+    planner: Planner,
+    crest: tuple[float, Levels],
+    scanned: dict[float, Levels],
+) -> tuple[float, Levels]:
+    """Stays on the crest, unless a stop of the scan lets more data meet the deadline."""
+    crest_m, at_crest = crest
+    late_at_crest = planner.late_share(crest_m, at_crest.snr_db)
+    late = {x_m: planner.late_share(x_m, levels.snr_db) for x_m, levels in scanned.items()}
+    better_m = sorted((x_m for x_m in late if late[x_m] < late_at_crest), key=late.__getitem__)
+    for x_m in better_m:
+        meter.move_to(x_m)
+        # The scan took one reading there, which may have been lucky.
+        levels = meter.levels("scan", settings.readings, planner.snr_db(x_m, {}))
+        if planner.late_share(x_m, levels.snr_db) < late_at_crest:
+            return x_m, levels
+    if better_m:
+        meter.move_to(crest_m)
+    return crest
 
 
 def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:

@@ -10,6 +10,7 @@ from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
+from pinchlab.controller.optimizer.deadline import on_time, with_reach
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.plateau import middle_of_plateau
 from pinchlab.controller.optimizer.problem import Problem
@@ -74,14 +75,16 @@ def place_for_influence(
     places = simple_places(problem)
     if x_m is None:
         x_m = _choose(problem, score, rates, min_arrival_share)
-        if score(x_m) < (1 + _TIE) * score(places["centre"]):
+        if not (held := on_time(problem, "optimal")).allows(x_m):
+            x_m = _choose(held, score, rates, min_arrival_share)
+        if held.allows(places["centre"]) and score(x_m) < (1 + _TIE) * score(places["centre"]):
             notes.append(
                 "Moving the antenna is not worth it for the labels: the least-served one gains "
                 f"under {_TIE:.0%} in influence over the centre."
             )
     t = measured[1] if measured else problem.times([x_m])[0]
     least = least_served(t)
-    return Plan(
+    plan = Plan(
         mode="async",
         access=band.access,
         x_m=x_m,
@@ -107,6 +110,7 @@ def place_for_influence(
         sample_size=strategy.sample_size,
         profile=_profile(problem, score, rates),
     )
+    return with_reach(plan, problem, "optimal")
 
 
 def _choose(problem: Problem, score: Score, rates: Rates, min_arrival_share: float) -> float:

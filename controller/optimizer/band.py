@@ -1,6 +1,7 @@
 """All that depends on whether the clients share the band. `band_of` alone chooses."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from pinchlab.controller.optimizer.dedicated import outer
 from pinchlab.controller.optimizer.objective import Design, round_time, straggler_probabilities
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.shared.outer import Search
-from pinchlab.controller.optimizer.shared.round_time import FINE, Rounds
+from pinchlab.controller.optimizer.shared.round_time import FINE, Rounds, share_before_deadline
 from pinchlab.controller.settings.room import Sampling
 from pinchlab.fl_runtime.influence import ARRIVALS, Clients, arrival_order, queued_arrivals
 
@@ -30,14 +31,19 @@ class Dedicated:
     caveats: ClassVar[tuple[str, ...]] = ()
 
     def round_time(self, t: Floats, q: Floats) -> Floats:
-        return round_time(t, q, self.problem.sample_size)
+        """The expected length of a round, which the deadline cuts short."""
+        return round_time(_cut_off(self.problem, t), q, self.problem.sample_size)
+
+    def serving_time(self, t: Floats, q: Floats) -> Floats:
+        """The f of J."""
+        return self.round_time(t, q)
 
     def straggler_probabilities(self, t: Floats, q: Floats) -> Floats:
         return straggler_probabilities(t, q, self.problem.sample_size)
 
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
         """q and J for each row of latencies."""
-        return outer.sample(self.problem, t, sampling)
+        return outer.sample(self.problem, _cut_off(self.problem, t), sampling)
 
     def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
         """J (V, X) for V tables of latencies that differ little."""
@@ -45,12 +51,12 @@ class Dedicated:
 
     def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
         """The best design, and the gap that is proven for it."""
-        return outer.search(self.problem, sampling, gap)
+        return outer.search(_with_cut_off(self.problem), sampling, gap)
 
     def algorithm_1(self) -> Design:
         from pinchlab.controller.optimizer.dedicated.algorithm_1 import algorithm_1
 
-        return algorithm_1(self.problem)
+        return algorithm_1(_with_cut_off(self.problem))
 
     def arrival_order(self, t: Floats, steady_s: ArrayLike, seed: int) -> Clients:
         return arrival_order(t, seed, steady_s=steady_s)
@@ -74,21 +80,33 @@ class Shared:
     )
 
     def round_time(self, t: Floats, q: Floats) -> Floats:
+        """The expected length of a round, which the deadline cuts short. `t` is (N,)."""
+        problem, whole_s = self.problem, self.serving_time(t, q)
+        if math.isinf(problem.deadline_s):
+            return whole_s
+        share = share_before_deadline(
+            self.ready_s, _cut_off(problem, t), q, problem.sample_size, problem.deadline_s
+        )
+        return np.asarray(np.minimum(share * whole_s, problem.deadline_s))
+
+    def serving_time(self, t: Floats, q: Floats) -> Floats:
+        """The f of J: the time to serve the whole queue, so that dropping clients is no gain."""
         rounds = Rounds(self.ready_s, self.problem.sample_size, FINE)
-        return rounds.time(np.atleast_2d(t), q).reshape(t.shape[:-1])
+        return rounds.time(np.atleast_2d(_cut_off(self.problem, t)), q).reshape(t.shape[:-1])
 
     def straggler_probabilities(self, t: Floats, q: Floats) -> Floats:
         """The upload that ends a round is that of the last client to be ready."""
         return straggler_probabilities(self.ready_s, q, self.problem.sample_size)
 
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
-        return Search(self.problem, self.ready_s, sampling).sample(t)
+        return Search(self.problem, self.ready_s, sampling).sample(_cut_off(self.problem, t))
 
     def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
-        return Search(self.problem, self.ready_s, sampling).objectives_of_variants(t)
+        search = Search(self.problem, self.ready_s, sampling)
+        return search.objectives_of_variants(_cut_off(self.problem, t))
 
     def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
-        return Search(self.problem, self.ready_s, sampling).best(), None
+        return Search(_with_cut_off(self.problem), self.ready_s, sampling).best(), None
 
     def algorithm_1(self) -> Design:
         raise InputError(
@@ -120,3 +138,15 @@ class Shared:
 
 def band_of(problem: Problem) -> Dedicated | Shared:
     return Dedicated(problem) if problem.ready_s is None else Shared(problem, problem.ready_s)
+
+
+def _cut_off(problem: Problem, t: Floats) -> Floats:
+    """The latencies as a round feels them: it waits for no client beyond the deadline."""
+    return np.minimum(t, problem.deadline_s)
+
+
+def _with_cut_off(problem: Problem) -> Problem:
+    """The problem whose latencies are cut off at the deadline, for a search to ask."""
+    if math.isinf(problem.deadline_s):
+        return problem
+    return replace(problem, latency=lambda x_m: _cut_off(problem, problem.latency(x_m)))

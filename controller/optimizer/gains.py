@@ -30,8 +30,9 @@ class Gains:
     centre_m: float
     centre_step_s: float
     parked_step_s: float
-    parking_gain: float
-    centre_own_q_gain: float
+    parking_gain: float | None
+    """None, like every gain here, if a client is out of reach. The notes then name it."""
+    centre_own_q_gain: float | None
     """In J: what the centre would win back with the q that is best for it."""
     notes: list[str]
     follows: bool | None = None
@@ -50,16 +51,17 @@ class Gains:
         centre_s, parked_s = (
             float(band.round_time(each, q)) for each in (t[0], np.array([*plan.latency_s.values()]))
         )
-        own_q_gain = 1.0
-        if posed.settings.sampling == "optimal":
-            least = band.sample(t, "optimal")[1][0]
-            own_q_gain = max(float(centre_s * convergence_factor(problem, q) / least), 1.0)
+        centre = plan.baselines["centre"]
+        own_q_gain = 1.0 if plan.compares_objectives_with(centre) else None
+        if own_q_gain and posed.settings.sampling == "optimal":
+            objective = band.serving_time(t[0], q) * convergence_factor(problem, q)
+            own_q_gain = max(float(objective / band.sample(t, "optimal")[1][0]), 1.0)
         return cls(
             x_m=plan.x_m,
             centre_m=centre_m,
             centre_step_s=centre_s,
             parked_step_s=parked_s,
-            parking_gain=centre_s / parked_s,
+            parking_gain=centre_s / parked_s if plan.compares_times_with(centre) else None,
             centre_own_q_gain=own_q_gain,
             notes=[note for note in plan.notes if note not in following_notes(plan)],
             **(plan.following.model_dump(include=_OF_FOLLOWING) if plan.following else {}),

@@ -27,6 +27,10 @@ class Baseline(Settings):
     convergence_factor: float | None = None
     least_influence: float | None = None
     arrivals_per_s: float | None = None
+    late: list[str] = Field(default_factory=list)
+    """The clients that miss the deadline or the time-out from here."""
+    out_of_reach: list[str] = Field(default_factory=list)
+    """The other clients that take over 100 times as long here as from their best place."""
 
 
 class ClientPlan(Settings):
@@ -87,21 +91,25 @@ class Following(Motion):
     best_m: dict[str, float] = Field(default_factory=dict)
     """Where each client's upload is quickest."""
     compute_s: dict[str, float] = Field(default_factory=dict)
+    late: list[str] = Field(default_factory=list)
+    """The clients that never met the deadline in the simulation of following."""
+    comparable: bool = True
+    """False if a client is out of reach, at the centre or parked. The gains are then None."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def parking_gain(self) -> float:
-        return self.centre_step_s / self.parked_step_s
+    def parking_gain(self) -> float | None:
+        return self.centre_step_s / self.parked_step_s if self.comparable else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def following_gain(self) -> float:
-        return self.centre_step_s / self.step_s
+    def following_gain(self) -> float | None:
+        return self.centre_step_s / self.step_s if self.comparable else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def no_travel_gain(self) -> float:
-        return self.centre_step_s / self.no_travel_step_s
+    def no_travel_gain(self) -> float | None:
+        return self.centre_step_s / self.no_travel_step_s if self.comparable else None
 
     @model_validator(mode="before")
     @classmethod
@@ -144,6 +152,12 @@ class Plan(JsonDocument):
     arrivals_per_s: float | None = None
     profile: Profile | None = None
     following: Following | None = None
+    deadline_s: float | None = None
+    late: list[str] = Field(default_factory=list)
+    out_of_reach: list[str] = Field(default_factory=list)
+    """Both are as in a baseline, with the antenna parked at `x_m`."""
+    on_time_m: list[tuple[float, float]] = Field(default_factory=list)
+    """If a client is late here: the stretches from which more of the data arrives in time."""
 
     @property
     def uniform(self) -> bool:
@@ -164,6 +178,19 @@ class Plan(JsonDocument):
     @property
     def latency_s(self) -> dict[str, float]:
         return {name: client.latency_s for name, client in self.clients.items()}
+
+    def compares_times_with(self, baseline: Baseline) -> bool:
+        """Whether a ratio of the two designs' times means anything.
+
+        A deadline caps both alike. A time-out does not, since it ends with the client's loss.
+        """
+        if self.out_of_reach or baseline.out_of_reach:
+            return False
+        return self.deadline_s is not None or not (self.late or baseline.late)
+
+    def compares_objectives_with(self, baseline: Baseline) -> bool:
+        """Whether a ratio of their J, g or influence means anything: every update must arrive."""
+        return self.compares_times_with(baseline) and not (self.late or baseline.late)
 
     def title_of(self, baseline: str) -> str:
         """An asynchronous plan's baselines are places alone."""

@@ -1,5 +1,6 @@
 """Everything that a run has learned about its rig and its data, turned into plans."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer import constants
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.deadline import late_share
 from pinchlab.controller.optimizer.following.arrivals import follow_arrivals
 from pinchlab.controller.optimizer.following.curves import Curves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
@@ -26,6 +28,7 @@ from pinchlab.controller.optimizer.following.words import with_following, with_i
 from pinchlab.controller.optimizer.pinned import can_draw
 from pinchlab.controller.optimizer.plan import Following, Plan
 from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.reach_notes import reach_notes
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
 from pinchlab.controller.settings.experiment import OptimizerSettings
 from pinchlab.controller.settings.room import Placement, Sampling
@@ -59,6 +62,10 @@ class Planner(ABC):
     seed: int
     follower: Motion | None = field(default=None, kw_only=True)
     """The carriage, if it may follow the uploads. Plans then say whether and how it should."""
+    upload_limit_s: float = field(default=math.inf, kw_only=True)
+    """The longest upload that the server waits for."""
+    irregular: bool = field(default=False, kw_only=True)
+    """Whether compute times are exponential about their means."""
 
     @abstractmethod
     def plan(self, *, baselines: bool = True) -> Plan:
@@ -74,6 +81,20 @@ class Planner(ABC):
 
     @abstractmethod
     def _following(self, curves: Curves, motion: Motion) -> Following: ...
+
+    def late_share(self, x_m: float, measured_db: Mapping[str, float]) -> float:
+        """The share of the data whose updates would miss the deadline or the time-out here."""
+        return float(late_share(self.problem, self.latency_s(x_m, measured_db), self._sampling))
+
+    def gain_of_moving(self, from_m: float, to: Plan) -> float:
+        """The share of J that a move to the plan `to` would save.
+
+        No number of rounds makes up for data that never arrives, so regaining some saves all of J.
+        Both places are judged on the smooth curves: a crest found here can be found there too.
+        """
+        if self.late_share(to.x_m, {}) < self.late_share(from_m, {}):
+            return 1.0
+        return 1 - to.objective / self.plan_here(from_m, {}).objective
 
     def with_uncertainty(self, plan: Plan) -> Plan:
         return plan
@@ -102,6 +123,15 @@ class Planner(ABC):
     def link(self) -> Link:
         return replace(self.room.link, law=self.knowledge.link)
 
+    @property
+    def deadline_s(self) -> float:
+        """When a round is closed. An asynchronous run has no deadline."""
+        return math.inf
+
+    @property
+    def _sampling(self) -> Sampling:
+        return "optimal"
+
     @cached_property
     def label_counts(self) -> Floats:
         """A client that has yet to join is taken to be an average one."""
@@ -127,6 +157,9 @@ class Planner(ABC):
             omega=1.0,
             nu=constants.default_nu_over_omega(c) if ratio is None else ratio,
             coverage=self.settings.coverage,
+            deadline_s=self.deadline_s,
+            timeout_s=self._compute_s + self.upload_limit_s,
+            varying_s=self._compute_s if self.irregular else 0.0,
         )
 
     def snr_db(self, x_m: float, measured_db: Mapping[str, float]) -> dict[str, float]:
@@ -165,8 +198,14 @@ class RoundPlanner(Planner):
     """For synchronous rounds: the position and the q with the least J."""
 
     sampling: Sampling
-    irregular: bool = False
-    """Whether compute times are exponential about their means. Only following heeds it."""
+
+    @property
+    def deadline_s(self) -> float:
+        return self.strategy.deadline_s or math.inf
+
+    @property
+    def _sampling(self) -> Sampling:
+        return self.sampling
 
     def plan(self, *, baselines: bool = True) -> Plan:
         plan = solve(
@@ -180,7 +219,8 @@ class RoundPlanner(Planner):
         starved = constants.starvation_warnings(
             self.names, list(plan.q.values()), self.problem.p, self.label_counts
         )
-        return with_its_note(self._with_following(plan)).with_notes(*starved, *self.knowledge.notes)
+        plan = with_its_note(self._with_following(plan))
+        return plan.with_notes(*reach_notes(plan), *starved, *self.knowledge.notes)
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         t = self.latency_s(x_m, measured_db)
@@ -204,16 +244,14 @@ class RoundPlanner(Planner):
 class ArrivalPlanner(Planner):
     """For asynchronous strategies: the position that serves the least-served label best."""
 
-    irregular: bool
-    """Whether compute times are exponential about their means."""
-
     def plan(self, *, baselines: bool = True) -> Plan:
         plan = self._for_influence(None)
         return self._with_following(plan) if baselines else plan
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
         plan = self._for_influence((x_m, self.latency_s(x_m, measured_db)))
-        return with_its_note(self._with_following(plan))
+        plan = with_its_note(self._with_following(plan))
+        return plan.with_notes(*reach_notes(plan))
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         return float(self.latency_s(x_m, measured_db).mean())

@@ -1,7 +1,9 @@
 """What is to be solved: the clients, their latencies and where the antenna may go."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from pinchlab.calibration.room import Room
 Latency = Callable[[Floats], Floats]
 """Positions (X,) to the seconds that each client's task takes there, (X, N)."""
 _NARROW = 0.002
+_BEST_PLACE_POINTS = 201
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +43,16 @@ class Problem:
     """Draws a latency from the calibration's uncertainty, if it rests on one."""
     ready_s: Floats | None = None
     """On a shared band, each client's compute time; the rest of its latency holds the band."""
+    deadline_s: float = math.inf
+    """A round is closed after this long, without its late clients."""
+    timeout_s: Floats | float = math.inf
+    """The latency at which the server gives up on each client's update."""
+    varying_s: Floats | float = 0.0
+    """The part of each latency that is only a mean, and can be near 0 in any one task."""
 
     @classmethod
     def of(cls, room: Room, bits: ArrayLike, compute_s: ArrayLike, **terms: Any) -> Self:
-        """`bits` and `compute_s` are one number, or one a client. `terms` are c to coverage."""
+        """`bits` and `compute_s` are one number, or one a client. `terms` are the other fields."""
 
         def latency(channel: Channel) -> Latency:
             return lambda x_m: np.add(compute_s, room.link.upload_s(bits, channel.snr_db(x_m)))
@@ -103,6 +112,20 @@ class Problem:
     def has_choice(self) -> bool:
         """Whether there is more than one q."""
         return len(self.names) > 1 and self.coverage < 1 - 1e-12
+
+    @property
+    def limit_s(self) -> Floats:
+        """The longest latency with which each client's update still counts."""
+        return np.asarray(np.minimum(self.deadline_s, self.timeout_s))
+
+    @cached_property
+    def least_latency_s(self) -> Floats:
+        """Each client's latency from the allowed position that is best for it."""
+        x_m = np.concatenate(self.knotted_grid(_BEST_PLACE_POINTS))
+        return np.asarray(self.times(x_m).min(0))
+
+    def allows(self, x_m: float) -> bool:
+        return any(low <= x_m <= high for low, high in self.allowed)
 
     def times(self, x_m: Floats | Sequence[float]) -> Floats:
         """The latency model's answer, (X, N), checked."""

@@ -1,5 +1,6 @@
 """From a problem file, a calibration or both to the optimizer's Problem, and on to its plan."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -22,12 +23,12 @@ from pinchlab.controller.optimizer.following.rounds import follow_rounds
 from pinchlab.controller.optimizer.following.words import with_following, with_its_note
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
-from pinchlab.controller.optimizer.problem_room import room_of
+from pinchlab.controller.optimizer.problem_room import UPLOAD_BITS, room_of
+from pinchlab.controller.optimizer.reach_notes import reach_notes
 from pinchlab.controller.optimizer.solve import solve, with_uncertainty
 from pinchlab.controller.settings.problem import MAX_CLIENTS, ProblemClient, ProblemSettings
 from pinchlab.controller.settings.room import check_sampling
 
-_UPLOAD_BITS = 1.6e7
 _COMPUTE_S = 0.1
 _SAMPLE_SIZE = 10
 _SUM_TOLERANCE = 0.02
@@ -57,7 +58,7 @@ def solve_posed(posed: Posed) -> Plan:
         following = follow_rounds(Curves(problem, posed.compute_s, plan), settings.carriage, seed=0)
         plan = with_its_note(with_following(plan, following))
     starved = starvation_warnings(problem.names, [*plan.q.values()], problem.p, posed.label_counts)
-    return plan.with_notes(*starved, *posed.notes)
+    return plan.with_notes(*reach_notes(plan), *starved, *posed.notes)
 
 
 def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> Posed:
@@ -83,8 +84,9 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
             f"{nu / omega:.3g} is used. It is not an estimate."
         )
 
-    fit = settings.link.law(room.link.bandwidth_hz, calibration)
-    bits, compute_s = _tasks(settings, clients, fit, defaults)
+    fit = room.link.law
+    assert isinstance(fit, LatencyFit)
+    bits, compute_s = _tasks(settings, clients, calibration, fit, defaults)
     if carriage := settings.carriage:
         unset = carriage.model_dump(exclude=carriage.model_fields_set)
         defaults += [f"carriage.{key} = {value:g}" for key, value in unset.items()]
@@ -92,8 +94,18 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
     notes += [text for text in fit.warnings if not any(f"link.{key}" in text for key in given)]
     if defaults:
         notes.append(f"Defaults used: {'; '.join(defaults)}.")
-    terms = {"sample_size": settings.sample_size or _SAMPLE_SIZE, "coverage": settings.coverage}
-    problem = Problem.of(room, bits, compute_s, c=c, p=p, omega=omega, nu=nu, **terms)
+    problem = Problem.of(
+        room,
+        bits,
+        compute_s,
+        c=c,
+        p=p,
+        omega=omega,
+        nu=nu,
+        sample_size=settings.sample_size or _SAMPLE_SIZE,
+        coverage=settings.coverage,
+        deadline_s=settings.deadline_s or math.inf,
+    )
     return Posed(settings, problem, notes, counts, compute_s)
 
 
@@ -130,14 +142,18 @@ def _constants(
 
 
 def _tasks(
-    settings: ProblemSettings, clients: list[ProblemClient], fit: LatencyFit, defaults: list[str]
+    settings: ProblemSettings,
+    clients: list[ProblemClient],
+    calibration: Calibration | None,
+    fit: LatencyFit,
+    defaults: list[str],
 ) -> tuple[Floats, Floats]:
     """Each client's bits and compute time: from the file, the calibration's fit or a default."""
     link = settings.link
     bits = [client.upload_bits or link.upload_bits for client in clients]
-    compute_s = [fit.compute_s.get(c.name) if c.compute_s is None else c.compute_s for c in clients]
+    compute_s = [_compute_s(settings, client, calibration) for client in clients]
     for key, values, default in (
-        ("upload_bits", bits, _UPLOAD_BITS),
+        ("upload_bits", bits, UPLOAD_BITS),
         ("compute_s", compute_s, _COMPUTE_S),
     ):
         if missing := [c.name for c, value in zip(clients, values, strict=True) if value is None]:
@@ -147,9 +163,21 @@ def _tasks(
             f"the calibration's timed link, which with this file runs at {fit.in_words}"
         )
     return (
-        np.array([value or _UPLOAD_BITS for value in bits]),
+        np.array([value or UPLOAD_BITS for value in bits]),
         np.array([_COMPUTE_S if value is None else value for value in compute_s]),
     )
+
+
+def _compute_s(
+    settings: ProblemSettings, client: ProblemClient, calibration: Calibration | None
+) -> float | None:
+    """As typed, or else as timed in the calibration that has the client's curve."""
+    if client.compute_s is not None:
+        return client.compute_s
+    saved = settings.curves[client.curve] if client.curve else calibration
+    if not (saved and saved.latency):
+        return None
+    return saved.latency.compute_s.get(client.curve_client or client.name)
 
 
 def _whose(names: Sequence[str], clients: Sequence[ProblemClient]) -> str:

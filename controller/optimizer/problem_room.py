@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
 from pinchlab._arrays import Floats, Intervals
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
-from pinchlab.calibration.channel.model import Channel, Typed
-from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.channel.model import Channel, Saved, Typed
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer.problem import narrow_peaks_m
@@ -19,10 +19,12 @@ from pinchlab.controller.settings.problem import (
     ProblemLink,
     ProblemSettings,
 )
+from pinchlab.controller.settings.saved_link import choose_saved_link
+from pinchlab.controller.settings.unused_keys import unused_in_problem
 
 _BANDWIDTH_HZ = 10e6
 _OUT_OF_REACH_DB = -60.0
-_TYPED_KEYS = {"u_m", "r_m", "position_m", "snr_at_1m_db", "power_dbm", "gain_dbi"}
+UPLOAD_BITS = 1.6e7
 
 
 def room_of(
@@ -33,22 +35,20 @@ def room_of(
     notes: list[str],
 ) -> Room:
     """Adds what it assumed to `defaults`, and what else the user should know to `notes`."""
-    length_m, allowed = _guide(settings.waveguide, calibration, defaults)
-    timed = (calibration.latency if calibration else None) or LatencyFit()
+    files = [saved for saved in (calibration, *settings.curves.values()) if saved]
+    length_m, allowed = _guide(settings.waveguide, files[0] if files else None, defaults)
     bandwidth_hz = settings.link.bandwidth_hz
     if bandwidth_hz is None:
-        bandwidth_hz = (calibration and calibration.noise_bandwidth_hz) or _BANDWIDTH_HZ
-        bandwidth_hz = timed.bandwidth_hz or bandwidth_hz
+        bandwidth_hz = _saved_bandwidth_hz(files) or _BANDWIDTH_HZ
         defaults.append(f"link.bandwidth_hz = {bandwidth_hz:g}")
-    fit = _as_snr(calibration, settings.link, bandwidth_hz)
-    sources: dict[str, Typed | None] = {client.name: None for client in clients}
-    for index, client in enumerate(clients):
-        try:
-            if not (fit and client.name in fit.clients):
-                sources[client.name] = client.typed(settings.waveguide, settings.link, bandwidth_hz)
-        except InputError as error:
-            hint = f", and the calibration has only {name_list(list(fit.clients))}" if fit else ""
-            raise InputError(f"clients.{index}.{error}{hint}") from None
+    scales = {saved.level for saved in files}
+    if settings.link.noise_db is not None and scales <= {"snr"}:
+        raise InputError("link.noise_db: is only for a calibration of levels, not of SNRs")
+    fit = _as_snr(calibration, settings.link, bandwidth_hz) if calibration else None
+    curves = {
+        path: _as_snr(saved, settings.link, bandwidth_hz) for path, saved in settings.curves.items()
+    }
+    sources = _sources(settings, clients, fit, curves, bandwidth_hz)
 
     def keeping(channel: Channel, kept: list[str], cause: str) -> Channel:
         if lost := sorted(channel.sources.keys() - kept, key=list(sources).index):
@@ -61,11 +61,17 @@ def room_of(
 
     channel = Channel(bandwidth_hz, sources, fit)
     channel = keeping(channel, channel.names, "no_signal in the sweep")
-    link = settings.link.link(bandwidth_hz, fit)
-    if calibration and settings.link.access is None:
-        link = replace(link, shared=timed.shared)
+    bits = settings.link.upload_bits or UPLOAD_BITS
+    timed, disagreement = choose_saved_link(fit, curves, settings.link, bandwidth_hz, bits)
+    if disagreement:
+        notes.append(disagreement)
+    link = settings.link.link(bandwidth_hz, timed)
+    if files and settings.link.access is None:
+        link = replace(link, shared=bool(timed and timed.latency and timed.latency.shared))
         defaults.append(f"link.access = {'shared' if link.shared else 'dedicated'}")
     notes += settings.link.doubts(bandwidth_hz)
+    typed = [client for client in clients if isinstance(sources[client.name], Typed)]
+    notes += [f"{key.message}." for key in unused_in_problem(settings, typed, scales, link.shared)]
     room = Room(length_m, allowed, channel, link)
     channel = keeping(
         channel,
@@ -76,6 +82,45 @@ def room_of(
     if fit:
         notes += _about_sources(fit, clients, channel, allowed)
     return replace(room, channel=channel)
+
+
+def _sources(
+    settings: ProblemSettings,
+    clients: list[ProblemClient],
+    fit: Calibration | None,
+    curves: dict[Path, Calibration],
+    bandwidth_hz: float,
+) -> dict[str, Typed | Saved | None]:
+    """Where each client's SNR comes from: its own curve, `fit` (None), or its typed place."""
+    sources: dict[str, Typed | Saved | None] = {client.name: None for client in clients}
+    for index, client in enumerate(clients):
+        if client.curve:
+            sources[client.name] = _curve_of(client, client.curve, curves[client.curve])
+            continue
+        try:
+            if not (fit and client.name in fit.clients):
+                sources[client.name] = client.typed(settings.waveguide, settings.link, bandwidth_hz)
+        except InputError as error:
+            hint = f", and the calibration has only {name_list(list(fit.clients))}" if fit else ""
+            raise InputError(f"clients.{index}.{error}{hint}") from None
+    return sources
+
+
+def _saved_bandwidth_hz(files: list[Calibration]) -> float | None:
+    """That of a timed link if there is one, or else the one that the SNRs were saved in."""
+    timed = [saved.latency.bandwidth_hz for saved in files if saved.latency]
+    of_noise = [saved.noise_bandwidth_hz for saved in files]
+    return next((hz for hz in timed + of_noise if hz), None)
+
+
+def _curve_of(client: ProblemClient, path: Path, saved: Calibration) -> Saved:
+    name = client.curve_client or client.name
+    if name not in saved.heard:
+        raise InputError(
+            f"{path} has no curve of {name!r}; set {client.name}'s curve_client to one of: "
+            f"{name_list(list(saved.heard))}"
+        )
+    return Saved(saved, name)
 
 
 def _guide(
@@ -101,13 +146,11 @@ def _best_db(room: Room) -> Floats:
 def _about_sources(
     fit: Calibration, clients: list[ProblemClient], channel: Channel, allowed: Intervals
 ) -> list[str]:
-    fitted = [c for c in clients if c.name in channel.sources and c.name in fit.clients]
+    fitted = [c for c in clients if c.name in channel.sources and channel.sources[c.name] is None]
     groups = {
-        "The calibration replaces the typed links of {}.": [
-            c.name for c in fitted if c.model_dump(include=_TYPED_KEYS, exclude_none=True)
-        ],
+        "The calibration replaces the typed links of {}.": [c.name for c in fitted if c.is_placed],
         "The calibration lacks {}, whose typed links are used.": [
-            name for name, typed in channel.sources.items() if typed
+            name for name, source in channel.sources.items() if isinstance(source, Typed)
         ],
         "The problem does not list {}, so they are left out.": sorted(
             fit.clients.keys() - {client.name for client in clients}
@@ -123,10 +166,8 @@ def _about_sources(
     return notes
 
 
-def _as_snr(fit: Calibration | None, link: ProblemLink, bandwidth_hz: float) -> Calibration | None:
-    if fit is None or fit.level == "snr":
-        if link.noise_db is not None:
-            raise InputError("link.noise_db: is only for a calibration of levels, not of SNRs")
+def _as_snr(fit: Calibration, link: ProblemLink, bandwidth_hz: float) -> Calibration:
+    if fit.level == "snr":
         return fit
     if (noise_db := link.noise_on(fit.level, bandwidth_hz)) is None:
         scale = "dBm" if fit.level == "dbm" else "relative dB"

@@ -9,6 +9,7 @@ from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
+from pinchlab.controller.optimizer.deadline import on_time, with_reach
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
 from pinchlab.controller.optimizer.objective import Design, convergence_factor
 from pinchlab.controller.optimizer.pinned import as_judged, never_drawn, pinned_notes
@@ -41,7 +42,7 @@ def solve(
     if method == "algorithm_1":
         if x_m is not None or sampling != "optimal":
             raise InputError("method: algorithm_1 needs placement and sampling to be optimal")
-        design, reached = band_of(problem).algorithm_1(), None
+        design, reached = band_of(on_time(problem, sampling)).algorithm_1(), None
     elif x_m is None:
         design, reached = _search(problem, sampling, gap)
     else:
@@ -55,8 +56,8 @@ def solve(
         )
     if baselines:
         plan = _with_baselines(problem, sampling, plan)
-        plan = plan.with_notes(*_worth_moving(problem, plan, sampling))
-    return plan
+    plan = with_reach(plan, problem, sampling)
+    return plan.with_notes(*_worth_moving(problem, plan, sampling)) if baselines else plan
 
 
 def plan_at(
@@ -73,7 +74,9 @@ def plan_at(
         raise InputError("latencies: each client needs one, finite and above 0")
     band = band_of(problem)
     plan = _plan(problem, sampling, x_m, t, band.sample(t[None], sampling)[0][0], band.pinned_gap)
-    return _with_baselines(problem, sampling, plan) if baselines else plan
+    if baselines:
+        plan = _with_baselines(problem, sampling, plan)
+    return with_reach(plan, problem, sampling)
 
 
 def with_profile(problem: Problem, plan: Plan) -> Plan:
@@ -91,7 +94,10 @@ def with_profile(problem: Problem, plan: Plan) -> Plan:
 
 
 def _search(problem: Problem, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
+    """The best design among the positions from which the most data arrives in time."""
     design, reached = band_of(problem).search(sampling, gap)
+    if not (held := on_time(problem, sampling)).allows(design.x_m):
+        design, reached = band_of(held).search(sampling, gap)
     return design._replace(x_m=middle_of_plateau(problem, design.x_m)), reached
 
 
@@ -99,7 +105,8 @@ def _plan(
     problem: Problem, sampling: Sampling, x_m: float, t: Floats, q: Floats, gap: float | None
 ) -> Plan:
     band, biased = band_of(problem), bool(never_drawn(problem, sampling))
-    f, g = float(band.round_time(t, q)), float(convergence_factor(as_judged(problem, sampling), q))
+    f = float(band.serving_time(t, q))
+    g = float(convergence_factor(as_judged(problem, sampling), q))
     straggles = band.straggler_probabilities(t, q)
     # Equal latencies on dedicated bands make f a constant, which leaves g alone to minimise.
     statistical_q = best_sampling(problem, np.ones((1, len(t))))[0][0]
@@ -111,7 +118,7 @@ def _plan(
         sampling=sampling if isinstance(sampling, str) else "typed",
         biased=biased,
         objective=f * g,
-        round_time_s=f,
+        round_time_s=float(band.round_time(t, q)),
         convergence_factor=None if biased else g,
         gap=gap,
         clients={
@@ -149,10 +156,14 @@ def _with_baselines(problem: Problem, sampling: Sampling, plan: Plan) -> Plan:
         designs["centre_data"] = places["centre"], problem.p
 
     def baseline(x_m: float, q: Floats) -> Baseline:
-        f = float(band_of(problem).round_time(problem.times([x_m])[0], q))
+        band, t = band_of(problem), problem.times([x_m])[0]
         g = float(convergence_factor(problem, q))
-        shown = None if plan.biased else g
-        return Baseline(x_m=x_m, objective=f * g, round_time_s=f, convergence_factor=shown)
+        return Baseline(
+            x_m=x_m,
+            objective=float(band.serving_time(t, q)) * g,
+            round_time_s=float(band.round_time(t, q)),
+            convergence_factor=None if plan.biased else g,
+        )
 
     baselines = {name: baseline(*design) for name, design in designs.items()}
     return plan.model_copy(update={"baselines": baselines})
@@ -161,6 +172,8 @@ def _with_baselines(problem: Problem, sampling: Sampling, plan: Plan) -> Plan:
 def _worth_moving(problem: Problem, plan: Plan, sampling: Sampling) -> list[str]:
     """Compares with a fixed antenna that is sampled as well as the plan is."""
     for name in ("centre", "feed"):
+        if set(plan.baselines[name].late) - set(plan.late):
+            continue
         x_m = plan.baselines[name].x_m
         fixed = band_of(problem).sample(problem.times([x_m]), sampling)[1][0]
         if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
@@ -179,7 +192,7 @@ def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int
     if problem.plausible is None:
         return plan
     rng = np.random.default_rng(seed)
-    x_m = _candidates(problem, plan.x_m)
+    x_m = _candidates(on_time(problem, sampling), plan.x_m)
     t = np.array([problem.plausible(rng)(x_m) for _ in range(_DRAWS)])
     cost = band_of(problem).objectives_of_variants(t, sampling)
     regret = cost[:, np.argmin(abs(x_m - plan.x_m))] / cost.min(axis=1) - 1

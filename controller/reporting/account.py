@@ -84,6 +84,12 @@ class Account:
         return self._travel[-1][1]
 
     @property
+    def any_update_arrived(self) -> bool:
+        if self.asynchronous:
+            return self.steps > 0
+        return not all(each.empty for each in self.rounds)
+
+    @property
     def rig_changed(self) -> bool:
         """The last plan then holds for only part of the run, and its baselines may be older."""
         return bool(self.decisions)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pinchlab._words import NOTHING, change, count, name_list, percent, seconds, times
 from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.reach_notes import what_is_lost, why_no_ratio
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.pace import Replay
@@ -34,18 +35,40 @@ def claims(account: Account, plan: Plan | None, manifest: Manifest) -> list[Clai
     if account.slipped:
         text = "No gain is claimed, since the antenna's place is in doubt."
         return [Claim("Gain over the centre", NOTHING, "not known: its place is in doubt", text)]
+    if trained_in_vain(account, manifest):
+        text = "No gain is claimed, since no update arrived."
+        return [Claim("Gain over the centre", NOTHING, "no update arrived", text)]
     if at_the_centre(account, plan):
         # The run has the ripple and the model's centre has none, which would pass for a gain.
         text = "The antenna stood at the centre, so this run is the baseline for a placement."
         baseline = Claim("Gain over the centre", "none", "the antenna stood there", text)
         return [baseline, *(_convergence(followed) if followed else ())]
+    if plan and not _comparable(plan, replay):
+        text = f"No gain is quoted. {why_no_ratio(plan)}"
+        return [Claim("Gain over the centre", NOTHING, "no ratio: a client is out of reach", text)]
     doubt = _doubt(account, replay)
-    found = [doubt] if doubt else [_replayed(replay, len(account.rounds))] if replay else []
+    found = [doubt] if doubt else [_replayed(replay, len(account.rounds), plan)] if replay else []
     if followed:
         found = [*(found or _predicted(account, followed)), *_convergence(followed)]
     if replay and not doubt and account.measured_s and manifest.live_clients:
         found.append(_payback(replay, account.measured_s, account.swept))
     return found
+
+
+def trained_in_vain(account: Account, manifest: Manifest) -> bool:
+    """Whether training has had its chance, and no update has arrived."""
+    had_its_chance = bool(account.rounds) or (account.training and manifest.outcome != "running")
+    return had_its_chance and not account.any_update_arrived
+
+
+def _comparable(plan: Plan, replay: Replay | None) -> bool:
+    """Whether the run's times may be set against the centre's."""
+    centre = plan.baselines.get("centre")
+    if centre is None or plan.compares_times_with(centre):
+        return True
+    # A replay caps both at the time-out, which is fair if they lose the same clients to it.
+    same_losses = plan.late == centre.late and not (plan.out_of_reach or centre.out_of_reach)
+    return replay is not None and same_losses
 
 
 def at_the_centre(account: Account, plan: Plan | None) -> bool:
@@ -81,7 +104,7 @@ def _doubt(account: Account, replay: Replay | None) -> Claim | None:
     return Claim("Round speed", NOTHING, f"not known: {note}", f"No gain is claimed. {text}")
 
 
-def _replayed(replay: Replay, rounds: int) -> Claim:
+def _replayed(replay: Replay, rounds: int, plan: Plan | None) -> Claim:
     topic, which = "Round speed", f"the run's {count(rounds, 'round')}"
     if replay.rounds < rounds:
         which = f"{replay.rounds:,} of {which} (those with no blocked client)"
@@ -91,6 +114,10 @@ def _replayed(replay: Replay, rounds: int) -> Claim:
         f"{seconds(replay.centre_s)} a round. The run is charged {seconds(replay.cost_s)}: the "
         "longer of its predicted and its actual time, with all travel and readings."
     )
+    if plan and plan.deadline_s:
+        text += f" Both end a round at the deadline of {plan.deadline_s:g} s."
+        if (centre := plan.baselines["centre"]).late:
+            text += f" At the centre, {what_is_lost(plan, centre)}."
     return Claim(topic, times(replay.factor), "against the centre, on the same draws", text)
 
 
@@ -111,6 +138,7 @@ def _predicted_rounds(plan: Plan) -> Iterator[Claim]:
         words: time_s
         for name, words in _FIXED_Q.items()
         if name in plan.baselines and (time_s := plan.baselines[name].round_time_s)
+        if plan.compares_times_with(plan.baselines[name])
     }
     if times_s:
         factors = {words: time_s / plan.step_s for words, time_s in times_s.items()}
@@ -126,7 +154,7 @@ def _convergence(plan: Plan) -> Iterator[Claim]:
         words: g / plan.convergence_factor
         for name, words in _FIXED_Q.items()
         if name in plan.baselines and (g := plan.baselines[name].convergence_factor)
-        if plan.convergence_factor
+        if plan.convergence_factor and plan.compares_objectives_with(plan.baselines[name])
     }
     if factors:
         least = min(factors, key=factors.__getitem__)

@@ -24,13 +24,20 @@ class Round(NamedTuple):
     dropped: tuple[str, ...]
     overtaken: bool = False
     """The rig may have changed before it, and the model had not been told."""
+    empty: bool = False
+    """Every client that it drew was dropped."""
 
     @classmethod
     def of(cls, event: Event, silent: Collection[str]) -> "Round":
         blocked = any(name in silent for name in event["draws"])
-        times_s = event["duration_s"], None if blocked else event["predicted_s"]
         return cls(
-            event["seq"], event["round"], *times_s, event.get("centre_s"), tuple(event["dropped"])
+            seq=event["seq"],
+            number=event["round"],
+            taken_s=event["duration_s"],
+            predicted_s=None if blocked else event["predicted_s"],
+            centre_s=event.get("centre_s"),
+            dropped=tuple(event["dropped"]),
+            empty=set(event["dropped"]) >= set(event["draws"]),
         )
 
     @property

@@ -15,7 +15,7 @@ from pinchlab.controller.reporting.figures.influence import draw_arrivals, draw_
 from pinchlab.controller.reporting.figures.plan import draw_plan
 from pinchlab.controller.reporting.figures.run import draw_learning, draw_readings, draw_rounds
 from pinchlab.controller.reporting.figures.track import draw_track
-from pinchlab.controller.reporting.gain import at_the_centre
+from pinchlab.controller.reporting.gain import at_the_centre, trained_in_vain
 from pinchlab.controller.reporting.page import (
     MOST_ROWS,
     Page,
@@ -151,11 +151,15 @@ def _plan(evidence: Evidence) -> Section | None:
         remarks.append(f"This is what {evidence.policy} was offered, and not what it chose.")
     elif not evidence.parked_plan:
         remarks.append("The curves and the table are for a parked antenna, and this one moves.")
+    in_vain = trained_in_vain(evidence.account, evidence.run.manifest)
     return Section(
         "The plan",
         text=" ".join(remarks),
         plots=[Plot("plan", lambda: draw_plan(plan), caption, lambda: data.plan(plan))],
-        tables=[tables.baselines(plan, not (baseline or changed)), tables.clients(evidence)],
+        tables=[
+            tables.baselines(plan, not (baseline or changed or in_vain)),
+            tables.clients(evidence),
+        ],
     )
 
 

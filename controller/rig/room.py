@@ -20,6 +20,12 @@ def load_snrs(rig: RigSettings, path: Path) -> Calibration:
         raise InputError(f"{path} {error}") from None
 
 
+def load_curves(rig: RigSettings) -> dict[Path, Calibration]:
+    """The files that the clients name as their `curve`, as saved, in the clients' order."""
+    paths = dict.fromkeys(client.curve for client in rig.clients if client.curve)
+    return {path: Calibration.load(path) for path in paths}
+
+
 def room_of(rig: RigSettings) -> Room:
     bandwidth_hz, load = rig.link.bandwidth_hz, cache(partial(load_snrs, rig))
     sources: dict[str, Typed | Saved | None] = dict.fromkeys(rig.names)

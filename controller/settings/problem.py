@@ -1,10 +1,13 @@
 """The problem file of `pinchlab optimize`. A key left at None takes a default that is reported."""
 
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from pinchlab._settings import Document, Fraction, Settings
+from pinchlab._settings import Document, Fraction, Name, Settings, SettingsPath
+from pinchlab.calibration.result import Calibration
 from pinchlab.controller.settings import room
 from pinchlab.controller.settings.room import Amount, Seconds
 from pinchlab.drivers.carriage.settings import Motion
@@ -37,16 +40,28 @@ class Convergence(Settings):
 
 
 class ProblemClient(room.PlacedClient):
+    curve: SettingsPath | None = None
+    curve_client: Name | None = None
     upload_bits: Amount | None = None
     compute_s: Seconds | None = None
     p: Annotated[float, Field(gt=0, le=1)] | None = None
     c: Constant | None = None
     label_counts: list[Count] | None = Field(None, max_length=10_000)
 
+    @property
+    def is_placed(self) -> bool:
+        """Whether it has any of a typed client's keys."""
+        keys = room.PlacedClient.model_fields.keys() - {"name"}
+        return any(getattr(self, key) is not None for key in keys)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.label_counts is not None and not any(self.label_counts):
             raise ValueError("label_counts must count at least one sample")
+        if self.curve_client and not self.curve:
+            raise ValueError("curve_client needs a curve, the calibration file that has it")
+        if self.curve and self.is_placed:
+            raise ValueError(f"{self.name} mixes the keys of curve and geometry")
         return self
 
 
@@ -58,12 +73,20 @@ class ProblemSettings(Document):
     sample_size: Annotated[int, Field(ge=1, le=MAX_SAMPLE_SIZE)] | None = None
     convergence: Convergence = Field(default_factory=Convergence)
     coverage: Fraction = 0.0
+    deadline_s: Amount | None = None
+    """As an experiment's `strategy.deadline_s`."""
     clients: list[ProblemClient] | None = Field(None, min_length=1, max_length=MAX_CLIENTS)
     skip_no_signal: bool = False
     placement: room.Placement = "optimal"
     sampling: room.Sampling = "optimal"
     gap: Annotated[float, Field(ge=1e-8, le=1)] = 1e-4
     method: Literal["branch_and_bound", "algorithm_1"] = "branch_and_bound"
+
+    @cached_property
+    def curves(self) -> dict[Path, Calibration]:
+        """The files that the clients name as their `curve`, in the clients' order."""
+        paths = dict.fromkeys(client.curve for client in self.clients or () if client.curve)
+        return {path: Calibration.load(path) for path in paths}
 
     @field_validator("clients")
     @classmethod

@@ -56,7 +56,14 @@ def run_cell(
                 folder, addresses, cancel=cancel, observer=observer, report=False
             )
         else:
-            run = run_experiment(settings, folder, cancel=cancel, observer=observer, report=False)
+            run = run_experiment(
+                settings,
+                folder,
+                cancel=cancel,
+                observer=observer,
+                report=False,
+                warn_of_unused_keys=False,
+            )
     except Interrupted:
         result = CellResult.of(settings, outcome="interrupted")
     except Exception as error:

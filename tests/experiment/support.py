@@ -17,7 +17,9 @@ SMALL = BRIEF | {"rig.physics.clients": 4, "rig.physics.bandwidth_hz": 2e7}
 
 def run_quick(experiment, name="run", changes=None, **options):
     settings = load_experiment(experiment, QUICK | (changes or {}))
-    return run_experiment(settings, experiment.parent / name, **{"report": False, **options})
+    # QUICK itself has keys that some modes do not use.
+    usual = {"report": False, "warn_of_unused_keys": False}
+    return run_experiment(settings, experiment.parent / name, **(usual | options))
 
 
 def sets(changes):

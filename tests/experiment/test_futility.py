@@ -37,7 +37,7 @@ def test_what_can_be_foreseen_is_refused_before_anything_is_written(experiment, 
         (ROOM | {"local.learning_rate": 2, "local.steps": 10}, "training diverged"),
         (ROOM | {"local.learning_rate": 1e-7, "rounds": 20}, "no better than chance. Check"),
         (ROOM | {"rounds": 20}, None),
-        (ROOM | {"rounds": 1, "local.steps": 1}, None),
+        (ROOM | {"rounds": 1, "local.steps": 1, "strategy.sample_size": 50}, None),
     ],
 )
 def test_a_run_that_learned_nothing_says_why(experiment, changes, words):

@@ -49,7 +49,7 @@ def fixed(ready_s, upload_s, c, **changes):
     return make_problem(lambda x_m: np.tile(t, (len(x_m), 1)), c, ready_s=ready_s, **changes), t
 
 
-def planner(kind, strategy, bits, *more):
+def planner(kind, strategy, bits, *more, **options):
     counts = {"a": (50, 10), "b": (30, 30), "c": (0, 40)}
     return kind(
         Room(10.0, ((0.0, 10.0),), CHANNEL, LINK),
@@ -60,6 +60,7 @@ def planner(kind, strategy, bits, *more):
         "optimal",
         0,
         *more,
+        **options,
     )
 
 
@@ -219,7 +220,7 @@ def test_a_planner_expects_the_mean_of_the_links_own_round_times(bits):
 
 @pytest.mark.parametrize("irregular", [False, True])
 def test_on_a_full_band_fedraw_hears_every_client_once_a_cycle(irregular):
-    plan = planner(ArrivalPlanner, "fedraw", 80_000_000, irregular).plan()
+    plan = planner(ArrivalPlanner, "fedraw", 80_000_000, irregular=irregular).plan()
     for design in (plan, *plan.baselines.values()):
         upload_s = LINK.upload_s(80_000_000, CHANNEL.snr_db(design.x_m))
         assert design.arrivals_per_s == pytest.approx(1 / upload_s.mean(), rel=1e-3)

@@ -1,6 +1,8 @@
 """Following in synchronous rounds: each style is tried on the same seeded draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -29,11 +31,17 @@ _MOST_TURNS = 1200
 
 Round = Mapping[str, float]
 """The clients drawn, and when each is ready to send."""
+Cost = tuple[int, float]
+"""What ranks a style: the updates that arrive in time, negated, and then the time taken."""
 
 
 class Tour(NamedTuple):
+    """The totals of a series of simulated rounds."""
+
     time_s: float
     travel_m: float
+    arrived: Counter[str]
+    """How many of each client's updates met the deadline."""
 
 
 def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = False) -> Following:
@@ -49,21 +57,28 @@ def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = F
         {names[i]: each_s for i, each_s in zip(drawn, times_s.tolist(), strict=True)}
         for drawn, times_s in draws
     ]
-    tried = len(rounds) // 3
+    tried, deadline_s = len(rounds) // 3, curves.problem.deadline_s
 
     def tour(style: Style, rounds: Sequence[Round]) -> Tour:
-        return simulate(curves.follower(style), curves.airtimes, motion, rounds)
+        return simulate(curves.follower(style), curves.airtimes, motion, rounds, deadline_s)
+
+    def cost(style: Style) -> Cost:
+        trial = tour(style, rounds[:tried])
+        return -trial.arrived.total(), trial.time_s
 
     shared = plan.access == "shared"
-    style = _best_style(lambda style: tour(style, rounds[:tried]).time_s, shared)
-    time_s, travel_m = tour(style, rounds[tried:])
+    style = _best_style(cost, shared)
+    time_s, travel_m, arrived = tour(style, rounds[tried:])
 
     def expected_s(upload_s: Floats) -> float:
         return float(band.round_time(ready_s + upload_s, q))
 
+    def capped_s(rounds_s: Iterable[float]) -> float:
+        return sum(min(round_s, deadline_s) for round_s in rounds_s)
+
     def total_s(upload_s: Floats) -> float:
         link = Link(1.0, shared=shared)
-        return sum(link.round_s(times_s, upload_s[drawn]) for drawn, times_s in draws[tried:])
+        return capped_s(link.round_s(times_s, upload_s[drawn]) for drawn, times_s in draws[tried:])
 
     # The luck of the draws cancels in a ratio to the parked antenna, whose mean is known.
     still_s = curves.upload_s(plan.x_m)
@@ -72,9 +87,19 @@ def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = F
         limit_s = total_s(curves.best_s)
     else:
         table_s = np.vstack([curves.airtimes.upload_s, still_s])
-        limit_s = sum(least_round_s(times_s, table_s[:, drawn]) for drawn, times_s in draws[tried:])
+        limit_s = capped_s(
+            least_round_s(times_s, table_s[:, drawn]) for drawn, times_s in draws[tried:]
+        )
     parked_s = plan.step_s
     follows = parked_s >= WORTH_FOLLOWING * scale * time_s
+    arrived_parked = _arrivals_when_parked(curves, rounds[tried:])
+    if arrived_parked.keys() - arrived.keys() or arrived.total() < arrived_parked.total():
+        follows = False
+    elif arrived.keys() - arrived_parked.keys():
+        # It brings in a client that the parked antenna never hears in time.
+        follows = True
+    drawn_at_all = set().union(*rounds[tried:])
+    late = [n for n in names if n not in arrived and (n in drawn_at_all or n in plan.late)]
     return Following(
         speed_m_per_s=motion.speed_m_per_s,
         acceleration_m_per_s2=motion.acceleration_m_per_s2,
@@ -87,24 +112,46 @@ def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = F
         style=style,
         best_m=curves.best_m,
         compute_s=dict(curves.airtimes.compute_s),
+        late=late,
     )
 
 
 def simulate(
-    follower: Follower, airtimes: Airtimes, motion: Motion, rounds: Sequence[Round]
+    follower: Follower,
+    airtimes: Airtimes,
+    motion: Motion,
+    rounds: Sequence[Round],
+    deadline_s: float = math.inf,
 ) -> Tour:
     """Each round finds the carriage where the last one left it, moving or not."""
     track, time_s, travel_m = Track(motion, follower.plan.x_m), 0.0, 0.0
+    arrived: Counter[str] = Counter()
 
     def route_s(route: Sequence[Turn]) -> float:
         return airtimes.route_s(route, track.since(0))
 
     for ready_s in rounds:
-        round_s = airtimes.route_s(follower.route(ready_s, route_s), track, ready_s)
+        ends_s = airtimes.ends_s(follower.route(ready_s, route_s), track, ready_s, deadline_s)
+        arrived.update(name for name, end_s in ends_s.items() if end_s <= deadline_s)
+        round_s = min(max(ends_s.values()), deadline_s)
         time_s += round_s
         travel_m += sum(abs(leg.to_m - leg.from_m) for leg in track.take_ended(round_s))
         track = track.since(round_s)
-    return Tour(time_s, travel_m + abs(track.at(0) - track.start_m))
+    return Tour(time_s, travel_m + abs(track.at(0) - track.start_m), arrived)
+
+
+def _arrivals_when_parked(curves: Curves, rounds: Sequence[Round]) -> Counter[str]:
+    """How many of each client's updates meet the deadline with the antenna parked."""
+    plan = curves.plan
+    arrived: Counter[str] = Counter()
+    for ready_s in rounds:
+        free_s = 0.0
+        for name in sorted(ready_s, key=ready_s.__getitem__):
+            start_s = max(ready_s[name], free_s) if plan.access == "shared" else ready_s[name]
+            free_s = start_s + plan.clients[name].latency_s - curves.airtimes.compute_s[name]
+            if free_s <= curves.problem.deadline_s:
+                arrived[name] += 1
+    return arrived
 
 
 def _draws(q: Floats, size: int, rng: np.random.Generator) -> list[list[int]]:
@@ -114,16 +161,16 @@ def _draws(q: Floats, size: int, rng: np.random.Generator) -> list[list[int]]:
     return [np.flatnonzero(times).tolist() for times in drawn]
 
 
-def _best_style(time_s: Callable[[Style], float], shared: bool) -> Style:
+def _best_style(cost: Callable[[Style], Cost], shared: bool) -> Style:
     """The reach, the lead and the reach again are searched in turn."""
 
     @cache
-    def sweep_s(reach: float, lead: float) -> float:
-        return time_s(Style(reach=reach, lead=lead))
+    def sweep_cost(reach: float, lead: float) -> Cost:
+        return cost(Style(reach=reach, lead=lead))
 
-    reach = min(_REACHES, key=lambda reach: sweep_s(reach, 0.25))
-    lead = min(_LEADS, key=lambda lead: sweep_s(reach, lead))
-    reach = min(_REACHES, key=lambda reach: sweep_s(reach, lead))
-    if not shared and time_s(one_place := Style(kind="one_place")) < sweep_s(reach, lead):
+    reach = min(_REACHES, key=lambda reach: sweep_cost(reach, 0.25))
+    lead = min(_LEADS, key=lambda lead: sweep_cost(reach, lead))
+    reach = min(_REACHES, key=lambda reach: sweep_cost(reach, lead))
+    if not shared and cost(one_place := Style(kind="one_place")) < sweep_cost(reach, lead):
         return one_place
     return Style(reach=reach, lead=lead)

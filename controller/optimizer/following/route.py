@@ -1,5 +1,6 @@
 """A route, which is an order of uploads with a place for each, and the time that it takes."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -41,23 +42,37 @@ class Airtimes:
     def route_s(
         self, route: Iterable[Turn], track: Track, ready_s: Mapping[str, float] | None = None
     ) -> float:
-        """For tasks that begin at the track's time 0. It leaves the track as the route would.
+        """When the route's last upload ends. The arguments are those of `ends_s`."""
+        return max(self.ends_s(route, track, ready_s).values(), default=0.0)
 
+    def ends_s(
+        self,
+        route: Iterable[Turn],
+        track: Track,
+        ready_s: Mapping[str, float] | None = None,
+        deadline_s: float = math.inf,
+    ) -> dict[str, float]:
+        """When each client's upload ends, for tasks that begin at the track's time 0.
+
+        It leaves the track as the route would, with no leg begun after `deadline_s`.
         A client that was never heard is left out.
         `ready_s` holds this round's compute times, where they are not the usual ones.
         """
         turn_s, ready_s = 0.0, ready_s or self.compute_s
+        ends_s = {}
         for client, x_m, waits in route:
             if client not in self._rates:
                 continue
             start_s = ready_s[client]
             if waits or self.shared:
                 start_s = max(start_s, turn_s)
-            elif self.sent_s(client, start_s, track) <= turn_s:
+            elif (end_s := self.sent_s(client, start_s, track)) <= turn_s:
+                ends_s[client] = end_s
                 continue
-            track.head_for(x_m, turn_s)
-            turn_s = self.sent_s(client, start_s, track)
-        return turn_s
+            if turn_s < deadline_s:
+                track.head_for(x_m, turn_s)
+            turn_s = ends_s[client] = self.sent_s(client, start_s, track)
+        return ends_s
 
     def sent_s(self, client: str, start_s: float, track: Track) -> float:
         """When an upload ends, at the rate of each place that the antenna passes."""

@@ -9,6 +9,8 @@ _ABOUT_PARKING = "Moving the antenna is not worth it"
 def with_following(plan: Plan, following: Following) -> Plan:
     """That parking gains little is no reason to fix an antenna which gains by following."""
     notes = [n for n in plan.notes if not (following.follows and n.startswith(_ABOUT_PARKING))]
+    comparable = plan.compares_times_with(plan.baselines["centre"])
+    following = following.model_copy(update={"comparable": comparable})
     return plan.model_copy(update={"following": following, "notes": notes})
 
 
@@ -50,7 +52,9 @@ def _follows(plan: Plan, following: Following) -> str:
 
 def _parks(plan: Plan, following: Following) -> str:
     at_speed = f"at {following.speed_m_per_s:g} m/s"
-    if plan.mode == "sync":
+    if plan.mode == "sync" and following.parked_step_s >= WORTH_FOLLOWING * following.step_s:
+        why = f"{at_speed} following the uploads would make more of them miss the deadline"
+    elif plan.mode == "sync":
         why = (
             f"{at_speed} a round that follows the uploads takes {seconds(following.step_s)}, "
             f"against {seconds(following.parked_step_s)} parked, and a gain under "

@@ -22,6 +22,7 @@ _CHUNK_VALUES = 2**20
 # Few clients would otherwise make chunks too wide for the processor's cache.
 _LEAST_CLIENTS = 400
 _NEGLIGIBLE = 1e-4
+_SAMPLED_ROUNDS = (200, 20_000)
 
 
 class Rounds:
@@ -95,6 +96,19 @@ class Rounds:
             np.add.at(chance.ravel(), at, (moved - further).ravel())
             np.add.at(chance.ravel(), at + 1, further.ravel())
         return (weights @ to_come[..., 0]).real, ((weights * means) @ (missed * slope)).real.T
+
+
+def share_before_deadline(
+    ready_s: Floats, t: Floats, q: Floats, sample_size: int, deadline_s: float
+) -> float:
+    """The share of the rounds' time that lies before their deadline, over seeded random draws."""
+    count = int(np.clip(_CHUNK_VALUES // len(q), *_SAMPLED_ROUNDS))
+    last_first = np.argsort(-ready_s)
+    drawn = np.random.default_rng(0).multinomial(sample_size, q[last_first] / q.sum(), count) > 0
+    upload_s = np.maximum(t - ready_s, 0)[last_first]
+    ends_s = ready_s[last_first] + np.cumsum(drawn * upload_s, axis=1)
+    round_s = np.max(ends_s, axis=1, where=drawn, initial=0.0)
+    return float(np.minimum(round_s, deadline_s).sum() / round_s.sum())
 
 
 def _grid(ready_s: Floats, points: int) -> Floats:

@@ -31,10 +31,12 @@ def draw_gains(variation: Variation) -> Figure:
     def column(key: str) -> np.ndarray:
         return np.array([getattr(gains, key) for gains in variation.gains], float)[order]
 
+    # A centre that has a client out of reach gives no ratio.
+    centre_s = np.where(np.isnan(column("parking_gain")), np.nan, column("centre_step_s"))
     for key, (label, colour, line) in _CURVES.items():
         if np.isfinite(step_s := column(key)).any():
             look = {"c": colour, "ls": line if numeric else "", "marker": "o", "ms": 4}
-            sooner.plot(places[order], column("centre_step_s") / step_s, label=label, **look)
+            sooner.plot(places[order], centre_s / step_s, label=label, **look)
             rounds.plot(places[order], step_s, **look)
     if not numeric:
         labels = list(map(short_names(variation.labels).__getitem__, variation.labels))

@@ -105,7 +105,9 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         ratio = shown(baseline.objective) / shown(plan.objective)
         # The plan has the ripple that was read there, and a baseline has none.
         elsewhere = abs(baseline.x_m - plan.x_m) >= SAME_PLACE_M
-        label = plan.title_of(name) + f": {times(float(ratio))}" * elsewhere
+        label = plan.title_of(name)
+        if elsewhere and plan.compares_objectives_with(baseline):
+            label += f": {times(float(ratio))}"
         axes.plot(baseline.x_m, shown(baseline.objective), marker, c=colour, ms=5, label=label)
     label = f"the plan: x* = {plan.x_m:.3g} m"
     axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)

@@ -62,9 +62,12 @@ def baselines(plan: Plan, with_gains: bool) -> Table:
     synchronous = plan.mode == "sync"
     names = [f"At the {plan.title_of(name)}" for name in plan.baselines]
 
-    def gains(cost: Callable[[Plan | Baseline], float | None]) -> list[str]:
-        own, *others = map(cost, designs)
-        own = own if with_gains else None
+    def gains(
+        cost: Callable[[Plan | Baseline], float | None],
+        comparable: Callable[[Baseline], bool] = plan.compares_objectives_with,
+    ) -> list[str]:
+        own = cost(plan) if with_gains else None
+        others = [cost(each) if comparable(each) else None for each in plan.baselines.values()]
         return ["", *(times(other / own) if own and other else NOTHING for other in others)]
 
     columns = {
@@ -74,7 +77,9 @@ def baselines(plan: Plan, with_gains: bool) -> Table:
         "J": [number(design.objective if synchronous else None, "#.4g") for design in designs],
         "Least influence": [percent(design.least_influence) for design in designs],
         "Arrivals a second": [number(design.arrivals_per_s) for design in designs],
-        "The plan's gain in round speed": gains(lambda design: design.round_time_s),
+        "The plan's gain in round speed": gains(
+            lambda design: design.round_time_s, plan.compares_times_with
+        ),
         "In convergence": gains(lambda design: design.convergence_factor),
         "The plan's gain": gains(lambda design: None if synchronous else design.objective),
     }

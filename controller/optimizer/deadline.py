@@ -1,0 +1,120 @@
+"""Where on the guide the clients' updates arrive in time, for a deadline or a time-out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinchlab._arrays import Floats, Intervals
+from pinchlab.controller.optimizer.pinned import pinned_q
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.settings.room import Sampling
+
+MARGIN = 0.1
+"""The share of a time limit that a plan leaves unused, for the fit's error and the ripple."""
+OUT_OF_REACH = 100
+"""A client is out of reach where it takes this many times as long as from its best place."""
+_GRID_POINTS = 1025
+_SAME_SHARE = 1e-12
+
+Penalty = Callable[[Floats], Floats]
+"""Latencies (X, N) to one number for each position, (X,)."""
+
+
+def late_clients(problem: Problem, t: Floats, sampling: Sampling) -> list[str]:
+    """The clients that can be drawn, and whose latency `t` is over their time limit."""
+    late = (t > problem.limit_s) & _can_be_drawn(problem, sampling)
+    return list(compress(problem.names, late))
+
+
+def clients_out_of_reach(problem: Problem, t: Floats, sampling: Sampling) -> list[str]:
+    """The clients that are not late, but whose latency `t` is too long for a ratio to mean much."""
+    far_slower = t > OUT_OF_REACH * problem.least_latency_s
+    unreached = far_slower & (t <= problem.limit_s) & _can_be_drawn(problem, sampling)
+    return list(compress(problem.names, unreached))
+
+
+def late_share(problem: Problem, t: Floats, sampling: Sampling) -> Floats:
+    """The share of the data that the late clients hold, for each row of latencies."""
+    return np.asarray((t > problem.limit_s) @ (problem.p * _can_be_drawn(problem, sampling)))
+
+
+def on_time(problem: Problem, sampling: Sampling) -> Problem:
+    """The problem, held to the positions from which the most data arrives in time.
+
+    It is the same object if no position is ruled out.
+    """
+    if np.isinf(problem.limit_s).all():
+        return problem
+    drawn = _can_be_drawn(problem, sampling)
+
+    def never_in_time(t: Floats) -> Floats:
+        return late_share(problem, t - problem.varying_s, sampling)
+
+    def usually_late(t: Floats) -> Floats:
+        return late_share(problem, t, sampling)
+
+    def share_of_limit_used(t: Floats) -> Floats:
+        used = t / problem.limit_s
+        return np.asarray(np.max(used, axis=1, where=drawn & (used <= 1), initial=0.0))
+
+    def keeping_the_margin(least_used: float) -> float:
+        # Where the whole margin cannot be had, half of the time that is to spare must do.
+        return max(1 - MARGIN, (least_used + 1) / 2)
+
+    held = problem
+    for penalty in (never_in_time, usually_late):
+        held = _held_to(held, penalty, lambda least: least + _SAME_SHARE)
+    return _held_to(held, share_of_limit_used, keeping_the_margin)
+
+
+def with_reach(plan: Plan, problem: Problem, sampling: Sampling) -> Plan:
+    """The plan, with the clients that are late or out of reach in it and in each baseline."""
+
+    def found(t: Floats) -> dict[str, list[str]]:
+        return {
+            "late": late_clients(problem, t, sampling),
+            "out_of_reach": clients_out_of_reach(problem, t, sampling),
+        }
+
+    baselines = {
+        name: baseline.model_copy(update=found(problem.times([baseline.x_m])[0]))
+        for name, baseline in plan.baselines.items()
+    }
+    t = np.array(list(plan.latency_s.values()))
+    on_time_m: Intervals = ()
+    if lost_here := late_share(problem, t, sampling):
+        best = on_time(problem, sampling).allowed
+        lost_there = late_share(problem, problem.times([best[0][0]])[0], sampling)
+        on_time_m = best if lost_there < lost_here - _SAME_SHARE else ()
+    deadline_s = problem.deadline_s if np.isfinite(problem.deadline_s) else None
+    changes = {"baselines": baselines, "deadline_s": deadline_s, "on_time_m": list(on_time_m)}
+    return plan.model_copy(update=changes | found(t))
+
+
+def _can_be_drawn(problem: Problem, sampling: Sampling) -> NDArray[np.bool_]:
+    q = pinned_q(problem, sampling)
+    return np.ones(len(problem.names), bool) if q is None else q > 0
+
+
+def _held_to(problem: Problem, penalty: Penalty, tolerated: Callable[[float], float]) -> Problem:
+    """Keeps the stretches whose penalty is at most `tolerated(the least penalty)`."""
+    grids = problem.knotted_grid(_GRID_POINTS)
+    penalties = [penalty(problem.times(grid)) for grid in grids]
+    most = tolerated(min(float(each.min()) for each in penalties))
+    if all((each <= most).all() for each in penalties):
+        return problem
+    stretches: Intervals = ()
+    for grid, each in zip(grids, penalties, strict=True):
+        stretches += _runs(grid, each <= most)
+    return replace(problem, allowed=stretches)
+
+
+def _runs(x_m: Floats, kept: NDArray[np.bool_]) -> Intervals:
+    """The first and the last position of each unbroken run of kept ones."""
+    padded = np.pad(kept, 1)
+    firsts_m, lasts_m = x_m[kept & ~padded[:-2]], x_m[kept & ~padded[2:]]
+    return tuple(zip(firsts_m.tolist(), lasts_m.tolist(), strict=True))

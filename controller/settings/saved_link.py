@@ -1,0 +1,69 @@
+"""Which saved calibration supplies the link, when several have timed one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pinchlab.calibration.link.model import Link, RateLaw
+from pinchlab.calibration.result import Calibration
+from pinchlab.controller.settings.room import LinkSettings
+
+_TOLERATED_RATIO = 1.05
+_COMPARED_SNRS_DB = (0.0, 10.0, 20.0)
+
+
+class SavedLink(NamedTuple):
+    calibration: Calibration | None
+    """The one whose `latency` holds for every client. None if no file has a link."""
+    disagreement: str | None = None
+    """A warning, if another file's link would give other upload times."""
+
+
+def choose_saved_link(
+    main: Calibration | None,
+    curves: Mapping[Path, Calibration],
+    typed: LinkSettings,
+    bandwidth_hz: float,
+    bits: float,
+) -> SavedLink:
+    """The main calibration's link if it has one, or else that of the best-timed curve file."""
+    timed = {str(path): saved for path, saved in curves.items() if _has_link(saved)}
+    ranked = sorted(timed.items(), key=lambda item: -_uploads(item[1]))
+    if main and _has_link(main):
+        ranked.insert(0, ("the main calibration", main))
+    if not ranked:
+        return SavedLink(main)
+    (source, chosen), *others = ranked
+    link = typed.link(bandwidth_hz, chosen)
+    for path, other in others:
+        other_link = typed.link(bandwidth_hz, other)
+        if (ratio := _largest_ratio(link, other_link, bits)) > _TOLERATED_RATIO:
+            return SavedLink(
+                chosen,
+                f"The saved links disagree by up to {ratio - 1:.0%} in upload time: {source} has "
+                f"{_in_words(link)}, and {path} has {_in_words(other_link)}. All clients are "
+                "given the first. To choose, set link.efficiency and link.overhead_s.",
+            )
+    return SavedLink(chosen)
+
+
+def _has_link(saved: Calibration) -> bool:
+    if saved.latency is None:
+        return False
+    law = saved.latency.model_dump(include=set(RateLaw.model_fields))
+    return saved.latency.uploads > 0 or law != RateLaw().model_dump()
+
+
+def _uploads(saved: Calibration) -> int:
+    return saved.latency.uploads if saved.latency else 0
+
+
+def _largest_ratio(one: Link, other: Link, bits: float) -> float:
+    ratios = one.upload_s(bits, _COMPARED_SNRS_DB) / other.upload_s(bits, _COMPARED_SNRS_DB)
+    return float(np.maximum(ratios, 1 / ratios).max())
+
+
+def _in_words(link: Link) -> str:
+    return f"{link.law.in_words} after {link.law.overhead_s:.3g} s of overhead"
