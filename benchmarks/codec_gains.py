@@ -14,15 +14,17 @@ from threading import Event as Flag
 from typing import Any
 
 from benchmarks._experiments import starter_settings
-from benchmarks.time_to_accuracy import first_round_at_target
 from pinchlab._errors import Interrupted
 from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import time_to_target
+from pinchlab.controller.settings.goal import Goal
 from pinchlab.controller.studies.statistics import estimate
 
 SEEDS = range(10)
 TARGET = 0.78
+GOAL = Goal("accuracy", lower_is_better=False, level=TARGET)
 LAST_ROUNDS = range(81, 101)
 """A run's final accuracy is the mean of their tests."""
 MOST_ROUNDS = 400
@@ -50,13 +52,13 @@ class Result:
 
 
 def trained(seed: int, design: Mapping[str, Any], least_rounds: int = 0) -> Result:
-    accuracies: list[float] = []
+    tests: list[Event] = []
     enough = Flag()
 
     def observe(event: Event) -> None:
         if event["event"] == "evaluate":
-            accuracies.append(event["accuracy"])
-            if event["step"] >= least_rounds and first_round_at_target(accuracies, TARGET):
+            tests.append(event)
+            if event["step"] >= least_rounds and time_to_target(tests, GOAL, 1).time_s is not None:
                 enough.set()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,11 +66,12 @@ def trained(seed: int, design: Mapping[str, Any], least_rounds: int = 0) -> Resu
         folder = Path(scratch, "run")
         with suppress(Interrupted):
             run_experiment(settings, folder, cancel=enough, observer=observe, report=False)
-        run, rounds = load_run(folder), first_round_at_target(accuracies, TARGET)
-    if not rounds:
+        run = load_run(folder)
+    time_s, rounds, _ = time_to_target(tests, GOAL, run.test_every)
+    if time_s is None or rounds is None:
         sys.exit(f"MISSED: seed {seed} of {design} was not at {TARGET:.0%} by round {MOST_ROUNDS}")
     uploaded = sum(each["bytes"] for each in run.table("arrival") if each["step"] <= rounds)
-    time_s = run.table("evaluate")[rounds]["train_s"]
+    accuracies = [test["accuracy"] for test in tests]
     return Result(rounds, uploaded, time_s, bool(run.table("travel")), accuracies)
 
 

@@ -5,27 +5,19 @@ only timed at another place.
 """
 
 import math
-import tempfile
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from statistics import fmean, median
-from threading import Event as Flag
+from statistics import median
 from typing import Any
 
-from benchmarks._experiments import plan_of, starter_run, starter_settings
-from pinchlab._errors import Interrupted
-from pinchlab.controller.experiment.running import run_experiment
+from benchmarks._experiments import plan_of, starter_run
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.records.events import Event
-from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import time_to_target
 from pinchlab.controller.studies.statistics import estimate
 
 SEEDS = range(2000, 2080)
 TARGET = 0.79
-REACH = 2
-"""An accuracy is the mean of a round's test and of this many on each side."""
 MOST_ROUNDS = 200
 
 # A fixed antenna has nothing to adapt, so it is not charged for watching the rig.
@@ -37,38 +29,19 @@ _NO_LEARNING = {"local.steps": 1, "local.batch_size": 1, "evaluate_every": MOST_
 class Result:
     rounds: int
     time_s: float
-    missed: bool
-    """The target was never met, so the rounds and the time are lower bounds."""
     draws: list[dict[str, int]]
     plan: Plan
 
 
-def first_round_at_target(accuracies: Sequence[float], target: float = TARGET) -> int | None:
-    """`accuracies` starts with the untrained model's."""
-    rounds = range(REACH, len(accuracies) - REACH)
-    return next((k for k in rounds if fmean(accuracies[k - REACH : k + REACH + 1]) >= target), None)
-
-
 def trained(seed: int, design: Mapping[str, Any]) -> Result:
-    accuracies: list[float] = []
-    enough = Flag()
-
-    def observe(event: Event) -> None:
-        if event["event"] == "evaluate":
-            accuracies.append(event["accuracy"])
-            if first_round_at_target(accuracies):
-                enough.set()
-
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = starter_settings(Path(scratch), seed, {"rounds": MOST_ROUNDS, **design})
-        folder = Path(scratch, "run")
-        with suppress(Interrupted):
-            run_experiment(settings, folder, cancel=enough, observer=observe, report=False)
-        run, reached = load_run(folder), first_round_at_target(accuracies)
-        rounds = reached or MOST_ROUNDS
-        draws = [each["draws"] for each in run.table("round")[:rounds]]
-        time_s = run.table("evaluate")[rounds]["train_s"]
-        return Result(rounds, time_s, reached is None, draws, plan_of(run))
+    until_target = {"rounds": MOST_ROUNDS, "target_accuracy": TARGET, "stop_at_target": True}
+    with starter_run(seed, until_target | dict(design)) as run:
+        timing = time_to_target(run.table("evaluate"), run.manifest.goal, run.test_every)
+        if timing.step is None or timing.time_s is None:
+            # A run that missed has no time, so no speed-up could be given.
+            sys.exit(f"MISSED: seed {seed} of {design} was not at {TARGET:.0%} by its last round")
+        draws = [each["draws"] for each in run.table("round")]
+        return Result(timing.step, timing.time_s, draws, plan_of(run))
 
 
 def timed(seed: int, design: Mapping[str, Any], learned: Result) -> Result:
@@ -76,7 +49,7 @@ def timed(seed: int, design: Mapping[str, Any], learned: Result) -> Result:
     with starter_run(seed, {"rounds": learned.rounds, **_NO_LEARNING, **design}) as run:
         assert [each["draws"] for each in run.table("round")] == learned.draws
         time_s = run.summary["train_s"]
-        return Result(learned.rounds, time_s, learned.missed, learned.draws, plan_of(run))
+        return Result(learned.rounds, time_s, learned.draws, plan_of(run))
 
 
 def layout(seed: int) -> dict[str, Result]:
@@ -124,8 +97,7 @@ def main() -> None:
         print(
             f"{name}: {_mean([result.time_s for result in results], '.1f')} s; "
             f"{_mean(rounds, '.1f')} rounds, median {median(rounds):g}, "
-            f"{sum(count < 20 for count in rounds)} under 20; "
-            f"{sum(result.missed for result in results)} missed"
+            f"{sum(count < 20 for count in rounds)} under 20"
         )
     compared = [("plan", name) for name in layouts[0] if name != "plan"]
     for design, baseline in [*compared, ("best x, q = p", "centre, q = p")]:

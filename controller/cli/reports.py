@@ -29,17 +29,13 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's report again, or compare several runs."""
-    if out is None and len(folders) > 1:
-        if figures is None:
-            raise InputError("to compare runs, name the page to write: --out comparison.html")
-        out = figures / "comparison.html"
     if out is not None and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out}: the report is a page, so its name must end in .html")
 
     from pinchlab.controller.reporting.comparison import write_comparison
     from pinchlab.controller.reporting.report import write_report
 
-    if out is not None and len(folders) > 1:
+    if len(folders) > 1:
         stdout.print(str(write_comparison(folders, out, figures)))
     else:
         stdout.print(str(write_report(folders[0], out, figures)))

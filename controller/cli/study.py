@@ -1,12 +1,14 @@
 """pinchlab study."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from pinchlab._errors import RunError, check_cancel
 from pinchlab._settings import FORMAT_VERSION
+from pinchlab._words import count
 from pinchlab.controller.cli.output import (
     JsonFlag,
     OutOption,
@@ -21,8 +23,8 @@ from pinchlab.controller.cli.output import (
 if TYPE_CHECKING:
     from pinchlab.controller.studies.cells import Cell
     from pinchlab.controller.studies.findings import Findings
-    from pinchlab.controller.studies.running import Study
-    from pinchlab.controller.studies.statistics import Estimate, Row
+    from pinchlab.controller.studies.running import Study, StudyResult
+    from pinchlab.controller.studies.statistics import Bound, Estimate, SummaryRow
 
 commands = typer.Typer()
 
@@ -41,6 +43,14 @@ def study(
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, help="Local processes; one a core by default.")
     ] = None,
+    rerun_changed: Annotated[
+        bool,
+        typer.Option(
+            "--rerun-changed",
+            help="Run again the cells that ran on other settings, code, data or releases. "
+            "Their old folders are kept in replaced/.",
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check every cell, and total the hours.")
     ] = False,
@@ -51,7 +61,7 @@ def study(
     from pinchlab.controller.studies.catalogue import BUILT_IN, find_study
     from pinchlab.controller.studies.running import run_study
 
-    chosen = find_study(name, size, out, overrides or ())
+    chosen = replace(find_study(name, size, out, overrides or ()), rerun_changed=rerun_changed)
     if name not in BUILT_IN:
         _warn_of_unused_keys(chosen)
     if dry_run:
@@ -75,15 +85,18 @@ def study(
         summary = [
             {"part": part or None, **row}
             for part, findings in ending.findings.items()
-            for row in findings.summary_table()
+            for release in findings.by_release
+            for row in release.summary_table()
         ]
         ended = {"outcome": outcome, "stopped": ending.stopped, "folder": chosen.folder}
         print_json({"format_version": FORMAT_VERSION, **ended, "cells": cells, "summary": summary})
     else:
         for part, findings in ending.findings.items():
-            _print_table(part, findings)
-        counts = ", ".join(f"{count} {kind}" for kind, count in cells.items())
+            for release in findings.by_release:
+                _print_table(part, release)
+        counts = ", ".join(f"{number} {kind}" for kind, number in cells.items())
         stdout.print(f"Cells: {counts}. Tables and figures are in {chosen.folder}")
+    _warn_of_releases(ending)
     if any(part.compares_unlike_losses for part in ending.findings.values()):
         warn("local.loss differs between the conditions, so their losses are not of one kind")
     if ending.stopped and not whole:
@@ -94,7 +107,32 @@ def study(
         raise RunError(f"{cells['failed']} of the cells failed; the same command tries them again")
 
 
+def _warn_of_releases(result: "StudyResult") -> None:
+    """Say which cells were started again, and which ran on another pinchlab than this one."""
+    from pinchlab.controller.studies.fingerprint import this_release
+    from pinchlab.controller.studies.stored_cells import NO_FINGERPRINT, REPLACED
+
+    if result.replaced:
+        warn(
+            f"{count(result.replaced, 'cell')} had run on other settings, code, data or releases, "
+            f"and had to start again. The earlier work is kept in {REPLACED}/."
+        )
+    releases = Counter(each.release for part in result.findings.values() for each in part.scored)
+    for release, cells in releases.items():
+        if release is None or release == this_release():
+            continue
+        text = f"{count(cells, 'cell')} ran on another pinchlab ({release})."
+        if release.endswith(NO_FINGERPRINT):
+            text += " It did not record their code and data, which may have changed since."
+        warn(
+            f"{text} Each release's cells are summarised apart. "
+            "Add --rerun-changed to run them again on this one."
+        )
+
+
 class _Tally:
+    """Prints a line for each cell as it ends."""
+
     total = done = 0
 
     def begun(self, total: int) -> None:
@@ -153,32 +191,42 @@ def _print_table(part: str, findings: "Findings") -> None:
     metrics = dict(list(shown_scores(findings).items())[:3])
     table = Table("condition", "runs", *metrics.values(), box=box.SIMPLE)
     table.columns[0].overflow = "fold"
-    table.title, table.caption = part, f"Means and 95% intervals: {findings.provenance}"
+    table.title = part
+    table.caption = f"Means and 95% intervals: {findings.provenance}. {findings.release_note}"
     for condition, seeds in findings.completed.items():
         scores = (_score(rows.get((condition, metric)), len(seeds)) for metric in metrics)
         table.add_row(Text(condition.label), str(len(seeds)), *map(Text, scores))
     stdout.print(table, soft_wrap=False)
 
 
-def _score(row: "Row | None", runs: int) -> str:
-    from pinchlab.controller.settings.goal import SHARES
-    from pinchlab.controller.studies.statistics import TIME
+def _score(row: "SummaryRow | None", runs: int) -> str:
+    """Word one score of one condition, and its comparison with the baseline."""
+    from pinchlab.controller.studies.figures import is_share
+    from pinchlab.controller.studies.statistics import ROUND_TIME, TIME
 
     if row is None:
         return ""
-    timed = row.metric == TIME
-    form = ".1f" if timed else ".1%" if row.metric in SHARES else ".4g"
+    timed, scored = row.metric == TIME, row.estimate.n
+    usual_form = ".1%" if is_share(row.metric) else ".4g"
+    form = {TIME: ".1f", ROUND_TIME: ".3g"}.get(row.metric, usual_form)
     lines = [_interval(row.estimate, form)]
     if row.missed:
-        lines = [f"at least {lines[0]}", f"{row.missed} missed the target"]
-    if row.estimate.n < runs:
-        lines.append(f"of {row.estimate.n} runs")
-    if row.paired:
-        paired = _interval(row.paired, ".2f" if timed else f"+{form}")
-        lines.append(f"speed-up {paired}" if timed else paired)
+        lines.insert(0, f"{scored - row.missed} of {scored} reached it")
+    elif scored != runs:
+        lines.append(f"of {count(scored, 'run')}")
+    if row.paired and timed:
+        lines.append(f"speed-up {_interval(row.paired, '.2f')}")
+    elif row.paired:
+        lines.append(_interval(row.paired, f"+{form}"))
     return "\n".join(lines)
 
 
-def _interval(value: "Estimate", form: str) -> str:
+def _interval(value: "Estimate | Bound", form: str) -> str:
+    from pinchlab.controller.studies.statistics import Bound
+
+    if isinstance(value, Bound):
+        if value.at_most is not None:
+            return f"at most {value.at_most:{form}}"
+        return f"at least {value.at_least:{form}}"
     ends = "" if value.low is None else f" ({value.low:{form}} to {value.high:{form}})"
     return f"{value.mean:{form}}{ends}"

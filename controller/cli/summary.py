@@ -36,9 +36,11 @@ def _lines(story: Story) -> Iterator[tuple[str, str]]:
     for label, result in (results | {manifest.goal.title: story.learning}).items():
         if result:
             yield label, f"{result.value} ({result.note})"
+    if target := story.target:
+        yield "Target", f"{target.topic}: {target.value} ({target.note})"
     others = {name: account.score(name) for name in manifest.main_metrics[1:]}
     if others:
-        yield "Also", ", ".join(f"{k} {shown(k, v.mean if v else None)}" for k, v in others.items())
+        yield "Also", ", ".join(f"{k} {shown(k, v.last if v else None)}" for k, v in others.items())
     if rare := story.rare:
         yield "Rare", f"{rare.value} accuracy on the rare labels ({rare.note})"
     if story.subject.rare:

@@ -22,10 +22,8 @@ from pinchlab.controller.records.folder import CHECKPOINT, RunWriter
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.records.scores import metrics_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
-from pinchlab.controller.settings.goal import Goal
+from pinchlab.controller.settings.goal import Goal, steps_between_tests
 from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
-
-_ARRIVALS_BETWEEN_TESTS = 25
 
 
 class Checkpoint(Settings):
@@ -58,7 +56,7 @@ class Schedule:
             train_s=settings.time_limit_s or math.inf,
             # A target_accuracy of 0 is no target to report, but it does stop a run.
             goal=replace(goal, level=(goal.level or 0.0) if settings.stop_at_target else None),
-            test_every=settings.evaluate_every or (1 if rounds else _ARRIVALS_BETWEEN_TESTS),
+            test_every=steps_between_tests(settings.evaluate_every, rounds),
             checkpoint_every_s=settings.checkpoint_every_s,
         )
 

@@ -15,8 +15,8 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import EVENT_NAMES, Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.records.scores import late_score, metrics_of
-from pinchlab.controller.settings.goal import Goal
+from pinchlab.controller.records.scores import late_score, metrics_of, time_to_target
+from pinchlab.controller.settings.goal import steps_between_tests
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class Run:
     def last(self, event: str) -> Event:
         """The newest event of a kind; empty if there is none."""
         return next((entry for entry in reversed(self.events) if entry["event"] == event), {})
+
+    @property
+    def test_every(self) -> int:
+        """The number of steps between two scheduled tests."""
+        synchronous = self.last("plan").get("q", {}) is not None
+        return steps_between_tests(self.manifest.settings.get("evaluate_every"), synchronous)
 
     @cached_property
     def sweep(self) -> Sweep | None:
@@ -79,7 +85,7 @@ class Run:
             "mean_metrics": {name: score.mean for name, score in scores.items() if score},
             "steps": last_test.get("step"),
             "train_s": last_test.get("train_s"),
-            "time_to_target_s": time_to(self, self.manifest.goal),
+            "time_to_target_s": time_to_target(tests, self.manifest.goal, self.test_every).time_s,
             "predicted_round_time_s": fmean(predicted_s) if predicted_s else None,
             "measured_round_time_s": fmean(r["duration_s"] for r in rounds) if rounds else None,
             "lost_clients": _lost_clients(self.events),
@@ -104,11 +110,6 @@ def _lost_clients(events: list[Event]) -> dict[str, str]:
             newest[name] = event
             on_trial.discard(name)
     return {name: event["reason"] for name, event in newest.items() if event["event"] == "leave"}
-
-
-def time_to(run: Run, goal: Goal) -> float | None:
-    met = (t for t in run.table("evaluate") if goal.is_met(metrics_of(t).get(goal.metric)))
-    return next((test["train_s"] for test in met), None)
 
 
 def load_manifest(folder: Path) -> Manifest:

@@ -1,16 +1,19 @@
 """One page that sets several runs side by side."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
 from pinchlab._errors import InputError
-from pinchlab._words import NOTHING, name_list, seconds, times
+from pinchlab._words import NOTHING, count, name_list, seconds, times
+from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import Score, TimeToTarget, metrics_of, time_to_target
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.differences import difference_tables, names_by_difference
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figure_files import reserve_files
 from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.run import draw_compared_learning
 from pinchlab.controller.reporting.page import (
@@ -22,25 +25,38 @@ from pinchlab.controller.reporting.page import (
     naming_missing_keys,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges
-from pinchlab.controller.reporting.race import Reach, level_of_all, reach
+from pinchlab.controller.reporting.ranking import (
+    clear_winner,
+    common_level,
+    full_length_runs,
+    quoted,
+    ranking_sentences,
+)
 from pinchlab.controller.settings.goal import Goal, shown
 
 MOST_RUNS = 50
 _MOST_IN_WORDS = 5
+_PAGE = "comparison.html"
 
 Runs = dict[str, Evidence]
-Reaches = dict[str, Reach | None]
+Timings = dict[str, TimeToTarget]
 
 _HOW_TIMED = (
-    "A run's time is the training time that it spent short of the level, relapses included. "
-    "Its margin runs from the last test before it first met the level to the test from which it "
-    "stayed there, or else to its last. Runs whose margins overlap are not ranked. "
-    "Scores are means over the last quarter of a run's tests, with their range. "
+    "A run's time is its training time at the first scheduled test that met the level. "
+    "The model got there at some point since the test before, which gives the range. "
+    "Runs whose ranges overlap are not ranked. "
+    "A score is that of the last test, and a late mean is over the last quarter of the tests. "
     "A round time is a mean, ± twice its standard error."
 )
 
 
-def write_comparison(folders: Sequence[Path], out: Path, figures: Path | None = None) -> Path:
+def write_comparison(
+    folders: Sequence[Path], out: Path | None, figures: Path | None = None
+) -> Path:
+    """Write the page that compares these runs, and return its path.
+
+    Without `out`, the page goes among the `figures`.
+    """
     if len(folders) > MOST_RUNS:
         raise InputError(f"{len(folders)} runs, but a page compares at most {MOST_RUNS}")
     places = [folder.resolve() for folder in folders]
@@ -52,30 +68,40 @@ def write_comparison(folders: Sequence[Path], out: Path, figures: Path | None = 
         for place, folder in zip(places, folders, strict=True)
     }
     with naming_missing_keys(f"one of {name_list(list(loaded))}"):
-        return _page({name: Evidence.of(run) for name, run in loaded.items()}).write(out, figures)
+        page = _page({name: Evidence.of(run) for name, run in loaded.items()})
+        names = page.figure_names if out else [*page.figure_names, _PAGE]
+        files = reserve_files(figures, list(loaded.values()), names) if figures else None
+        if out is None:
+            if files is None:
+                raise InputError("to compare runs, name the page to write: --out comparison.html")
+            out = files.path(_PAGE)
+        return page.write(out, files)
 
 
 def _page(by_folder: Runs) -> Page:
     manifests = {folder: evidence.run.manifest for folder, evidence in by_folder.items()}
     names = names_by_difference(manifests)
     runs = {names[folder]: evidence for folder, evidence in by_folder.items()}
-    goal, why = _common_goal(runs)
-    trained = {name: e.tests for name, e in runs.items() if e.tests and e.tests[-1]["step"]}
-    reaches = {name: reach(tests, goal) for name, tests in trained.items()}
-    caveats = [("In the comparison", list(_caveats(runs, goal)))]
+    tested = {name: e for name, e in runs.items() if e.tests and e.tests[-1]["step"]}
+    trained = {name: evidence.tests for name, evidence in tested.items()}
+    goal, why = _common_goal(runs, tested)
+    timings = {name: time_to_target(e.tests, goal, e.run.test_every) for name, e in tested.items()}
+    caveats = [("In the comparison", [*_relapses(trained, timings, goal), *_caveats(runs, goal)])]
     caveats += [
         (name, [*filter(None, [evidence.story.ending]), *evidence.cautions])
         for name, evidence in runs.items()
     ]
+    speed = Point("Speed", " ".join(_speed(runs, timings, goal, why)))
+    rounds = Point("Rounds", _round_times(runs))
     points = [
         *_grouped(
             "What was trained", {name: e.story.subject.text for name, e in by_folder.items()}
         ),
-        Point("Speed", " ".join(_race(runs, reaches, goal, why))),
-        Point("Rounds", _round_times(runs)),
+        # Where the times to the level name no winner, the round times are what is sure.
+        *([speed, rounds] if clear_winner(timings) else [rounds, speed]),
         *_grouped("What was real", {name: e.what_was_real for name, e in by_folder.items()}),
     ]
-    results = _results(runs, list(by_folder), reaches, goal)
+    results = _results(runs, list(by_folder), timings, goal)
     sections = [
         Section(
             "The answer", points=[p for p in points if p.text], tables=[results], note=_HOW_TIMED
@@ -99,44 +125,43 @@ def _page(by_folder: Runs) -> Page:
     return Page(f"{len(runs)} runs compared", "", sections, list(dict.fromkeys(marks)))
 
 
-def _common_goal(runs: Runs) -> tuple[Goal, str]:
+def _common_goal(runs: Runs, trained: Runs) -> tuple[Goal, str]:
+    """Choose the metric and the level at which the runs are timed, and say why that level."""
     goals = [evidence.goal for evidence in runs.values()]
     if len(set(goals)) == 1 and goals[0].level is not None:
         return goals[0], "the runs' target"
-    tested = {name: evidence for name, evidence in runs.items() if evidence.tests}
-    shared = [goal for goal in goals if all(e.account.score(goal.metric) for e in tested.values())]
+    shared = [goal for goal in goals if all(e.account.score(goal.metric) for e in trained.values())]
     goal = shared[0] if shared else Goal("loss", lower_is_better=True)
-    tests = {name: evidence.tests for name, evidence in tested.items()}
-    return level_of_all(tests, goal), "the worst mean at which a run ended, of those that got far"
+    full_length = full_length_runs({name: e.run.manifest for name, e in trained.items()})
+    chosen = common_level([trained[name].tests for name in full_length], goal)
+    if chosen.level is not None:
+        return chosen, "the worst late mean among the full-length runs that learned well"
+    chosen = common_level([evidence.tests for evidence in trained.values()], goal)
+    return chosen, "the worst late mean among the runs that learned well"
 
 
-def _race(runs: Runs, reaches: Reaches, goal: Goal, why: str) -> Iterator[str]:
-    if goal.level is None or not reaches:
+def _speed(runs: Runs, timings: Timings, goal: Goal, why: str) -> Iterator[str]:
+    if goal.level is None or not timings:
         yield "No run has a test of a trained model that learned anything, so none is ranked."
         return
     yield f"The level is {goal.show(goal.level)} {goal.metric}: {why}."
-    met = {name: each for name, each in reaches.items() if each}
-    held = sorted((name for name in met if met[name].held), key=lambda name: met[name].time_s)
-    if held:
-        best = met[held[0]]
-        later = [name for name in held if best.is_before(met[name])]
-        level = [
-            f"{_quoted([name])} in {_with_margin(met[name])}" for name in held if name not in later
-        ]
-        if level[1:]:
-            yield f"No run is clearly first, since the margins overlap: {name_list(level)}."
-        else:
-            yield f"It was reached{' soonest' * bool(later)} by {level[0]}."
-        if later and best.time_s:
-            factors = [f"{_quoted([n])} took {times(met[n].time_s / best.time_s)}" for n in later]
-            yield f"{name_list(factors)} as long as {_quoted(held[:1])}."
-    for words, names in (
-        ("met it, but too few tests show that it held", [n for n in met if not met[n].held]),
-        ("did not reach it", [name for name in reaches if name not in met]),
-        ("had no trained model to test", [name for name in runs if name not in reaches]),
-    ):
-        if names:
-            yield f"{_quoted(names)} {words}."
+    yield from ranking_sentences(timings)
+    if untrained := [name for name in runs if name not in timings]:
+        yield f"{quoted(untrained)} had no trained model to test."
+
+
+def _relapses(trained: Mapping[str, list[Event]], timings: Timings, goal: Goal) -> Iterator[str]:
+    """Warn of each run that fell back after it met the level, which may then have been luck."""
+    for name, timing in timings.items():
+        if timing.step is None:
+            continue
+        later = [test for test in trained[name] if test["step"] > timing.step]
+        short = [test for test in later if not goal.is_met(metrics_of(test).get(goal.metric))]
+        if short:
+            yield (
+                f"After {quoted([name])} met the level, {len(short):,} of its "
+                f"{count(len(later), 'later test')} fell short of it."
+            )
 
 
 def _round_times(runs: Runs) -> str:
@@ -145,16 +170,11 @@ def _round_times(runs: Runs) -> str:
     quickest, *others = sorted(means_s, key=means_s.__getitem__) or [""]
     if not (0 < len(others) < _MOST_IN_WORDS and means_s[quickest]):
         return ""
-    factors = [f"{times(means_s[n] / means_s[quickest])} with {_quoted([n])}" for n in others]
+    factors = [f"{times(means_s[n] / means_s[quickest])} with {quoted([n])}" for n in others]
     return (
-        f"The mean round took {seconds(means_s[quickest])} with {_quoted([quickest])}. "
+        f"The mean round took {seconds(means_s[quickest])} with {quoted([quickest])}. "
         f"Against that, it took {name_list(factors)}."
     )
-
-
-def _quoted(names: Sequence[str]) -> str:
-    """Names hold commas."""
-    return name_list([f"“{name}”" for name in names])
 
 
 def _round_time(account: Account) -> str:
@@ -163,10 +183,6 @@ def _round_time(account: Account) -> str:
     if not (mean_s := fmean(times_s)) or len(times_s) == 1:
         return seconds(mean_s)
     return f"{seconds(mean_s)} (±{2 * stdev(times_s) / len(times_s) ** 0.5 / mean_s:.1%})"
-
-
-def _with_margin(each: Reach) -> str:
-    return f"{seconds(each.time_s)} ({seconds(each.after_s)} to {seconds(each.by_s)})"
 
 
 def _grouped(topic: str, texts: dict[str, str]) -> list[Point]:
@@ -178,23 +194,46 @@ def _grouped(topic: str, texts: dict[str, str]) -> list[Point]:
     return [Point(topic, f"In {name_list(names)}: {text}") for text, names in groups.items()]
 
 
-def _results(runs: Runs, folders: list[str], reaches: Reaches, goal: Goal) -> Table:
-    def time_to(name: str) -> str:
-        if name not in reaches or goal.level is None:
-            return NOTHING
-        if not (each := reaches[name]):
-            return "not reached"
-        return _with_margin(each) if each.held else f"not held (met at {seconds(each.first_s)})"
+def _time_cell(timing: TimeToTarget | None, goal: Goal) -> str:
+    if timing is None or goal.level is None:
+        return NOTHING
+    if timing.time_s is None:
+        return f"not reached (in {seconds(timing.after_s)})"
+    return f"{seconds(timing.time_s)} ({seconds(timing.after_s)} to {seconds(timing.time_s)})"
 
-    def scores(metric: str) -> Iterator[str]:
-        for name, evidence in runs.items():
-            if not (name in reaches and (score := evidence.account.score(metric))):
-                yield NOTHING
-            elif score.tests == 1 or score.mean is None:
-                yield shown(metric, score.mean) + " (one test)" * (score.mean is not None)
-            else:
-                mean, low, high = (shown(metric, v) for v in (score.mean, score.low, score.high))
-                yield f"{mean} ({low} to {high})"
+
+def _score_cell(score: Score | None, metric: str) -> str:
+    if score is None:
+        return NOTHING
+    last = shown(metric, score.last)
+    if score.tests == 1 or score.mean is None:
+        return last
+    return f"{last} (late mean {shown(metric, score.mean)})"
+
+
+def _scores_at_equal_time(runs: Runs, timings: Timings, goal: Goal) -> dict[str, list[str]]:
+    """Make a column of each run's newest score at the time when the shortest run ended.
+
+    Final scores favour whichever run trained longest. There is no column if all took as long.
+    """
+    ends_s = {runs[name].tests[-1]["train_s"] for name in timings}
+    if len(ends_s) < 2:
+        return {}
+    shortest_s = min(ends_s)
+    cells = []
+    for name, evidence in runs.items():
+        by_then = [test for test in evidence.tests if test["train_s"] <= shortest_s]
+        known = name in timings and by_then
+        cells.append(goal.show(metrics_of(by_then[-1]).get(goal.metric)) if known else NOTHING)
+    return {f"{goal.title} at {seconds(shortest_s)}": cells}
+
+
+def _results(runs: Runs, folders: list[str], timings: Timings, goal: Goal) -> Table:
+    def scores(metric: str) -> list[str]:
+        return [
+            _score_cell(evidence.account.score(metric), metric) if name in timings else NOTHING
+            for name, evidence in runs.items()
+        ]
 
     accounts = [evidence.account for evidence in runs.values()]
     columns: dict[str, list[str]] = {
@@ -203,9 +242,10 @@ def _results(runs: Runs, folders: list[str], reaches: Reaches, goal: Goal) -> Ta
         "Outcome": [evidence.run.manifest.outcome for evidence in runs.values()],
         "Policy": [evidence.policy or NOTHING for evidence in runs.values()],
         "Antenna": [_whereabouts(evidence) for evidence in runs.values()],
-        f"Time to {goal.show(goal.level)}": list(map(time_to, runs)),
-        goal.title: list(scores(goal.metric)),
-        "On rare labels": list(scores("rare_accuracy")),
+        f"Time to {goal.show(goal.level)}": [_time_cell(timings.get(name), goal) for name in runs],
+        goal.title: scores(goal.metric),
+        **_scores_at_equal_time(runs, timings, goal),
+        "On rare labels": scores("rare_accuracy"),
         "Trained for": [seconds(each.train_s or None) for each in accounts],
         "Round time": list(map(_round_time, accounts)),
     }
@@ -226,9 +266,11 @@ def _caveats(runs: Runs, goal: Goal) -> Iterator[str]:
             yield f"The runs' {part} settings differ, so they did not face the same problem."
     if goal.metric == "loss" and len({manifest.loss for manifest in manifests}) > 1:
         yield "The runs' local.loss differs, so their losses are not of one kind."
+    if len({evidence.run.test_every for evidence in runs.values() if evidence.tests}) > 1:
+        yield "The runs were tested at different intervals, and more tests meet a level sooner."
     if len({manifest.seed for manifest in manifests}) > 1:
         yield "The seeds differ, so the runs are not paired: the data split and the draws differ."
     yield (
-        "Each figure is from one run. The margins show how its tests swung, and not how another "
-        "seed would differ. For error bars, use pinchlab study."
+        "Each figure is from one run. The ranges show how far apart its tests were, and not how "
+        "another seed would differ. For error bars, use pinchlab study."
     )

@@ -15,12 +15,13 @@ from matplotlib.figure import Figure
 from pinchlab._errors import InputError, RunError
 from pinchlab._files import plain, write_atomically, write_rows
 from pinchlab._words import NOTHING
-from pinchlab.controller.records.folder import MANIFEST
+from pinchlab.controller.reporting.figure_files import FigureFiles
 from pinchlab.controller.reporting.figures.style import inline_svg, save_pdf_and_png
 from pinchlab.controller.reporting.gain import Claim
 from pinchlab.controller.reporting.provenance import Badge
 
 MOST_ROWS = 2000
+_FILE_KINDS = ("PDF", "PNG", "CSV")
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "assets"),
@@ -101,12 +102,18 @@ class Page:
     """In rows."""
     alerts: Sequence[str] = ()
 
-    def write(self, path: Path, figures: Path | None = None) -> Path:
-        """With a folder for `figures`, each is saved there too, and the page links to it."""
-        plots = [plot for section in self.sections for plot in section.plots]
-        if figures:
-            _check_folder(figures)
-        drawn = {p.name: _exported(p, figures, path) if figures else _drawn(p) for p in plots}
+    @property
+    def plots(self) -> list[Plot]:
+        return [plot for section in self.sections for plot in section.plots]
+
+    @property
+    def figure_names(self) -> list[str]:
+        """The names of the files that saving the plots makes."""
+        return [f"{plot.name}.{kind.lower()}" for plot in self.plots for kind in _FILE_KINDS]
+
+    def write(self, path: Path, figures: FigureFiles | None = None) -> Path:
+        """Write the page. With `figures`, each plot is saved too, and the page links to it."""
+        drawn = {p.name: _exported(p, figures, path) if figures else _drawn(p) for p in self.plots}
         template = _TEMPLATES.get_template("report.html")
         html = template.render(page=self, drawn=drawn, exported=bool(figures))
         # A folder's name need not be valid Unicode.
@@ -121,27 +128,18 @@ def _drawn(plot: Plot) -> Drawn:
         return Drawn(Markup(), f"This plot could not be drawn: {error!r}")
 
 
-def _check_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--figures {folder}: that is a file, not a folder")
-    if (folder / MANIFEST).exists():
-        raise InputError(
-            f"--figures {folder}: that is a run's folder, whose own tables would be overwritten; "
-            f"name another, such as {folder / 'figures'}"
-        )
-
-
-def _exported(plot: Plot, folder: Path, page: Path) -> Drawn:
+def _exported(plot: Plot, files: FigureFiles, page: Path) -> Drawn:
     try:
         figure, rows = plot.draw(), plain(plot.data())
         svg = inline_svg(figure, plot.name, plot.caption)
     except Exception as error:
         raise RunError(f"the figure {plot.name} could not be drawn: {error!r}") from error
-    save_pdf_and_png(figure, folder / plot.name)
-    write_rows(folder / f"{plot.name}.csv", rows)
-    stem = Path(os.path.relpath(folder.resolve() / plot.name, page.parent.resolve()))
-    address = quote(os.fsencode(stem.as_posix()))
-    links = {kind: f"{address}.{kind.lower()}" for kind in ("PDF", "PNG", "CSV")}
+    stem = files.path(plot.name)
+    save_pdf_and_png(figure, stem)
+    write_rows(files.path(f"{plot.name}.csv"), rows)
+    relative = Path(os.path.relpath(stem.parent.resolve() / stem.name, page.parent.resolve()))
+    address = quote(os.fsencode(relative.as_posix()))
+    links = {kind: f"{address}.{kind.lower()}" for kind in _FILE_KINDS}
     return Drawn(Markup(svg), plot.caption, links)
 
 

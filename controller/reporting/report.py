@@ -9,6 +9,7 @@ from pinchlab._words import count, distance
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.figure_files import reserve_files
 from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
 from pinchlab.controller.reporting.figures.influence import draw_arrivals, draw_influence
@@ -40,7 +41,8 @@ def write_report(folder: Path | str, out: Path | None = None, figures: Path | No
     run = load_run(folder)
     with naming_missing_keys(run.folder):
         page = _page(Evidence.of(run))
-    return page.write(out or run.folder / REPORT, figures)
+    files = reserve_files(figures, [run], page.figure_names) if figures else None
+    return page.write(out or run.folder / REPORT, files)
 
 
 def _page(evidence: Evidence) -> Page:

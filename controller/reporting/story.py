@@ -12,12 +12,12 @@ from pinchlab._words import NOTHING, change, count, distance, metres, seconds, s
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.records.scores import Score
+from pinchlab.controller.records.scores import Score, metrics_of, time_to_target
 from pinchlab.controller.reporting import cautions
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.gain import Claim, claims
 from pinchlab.controller.reporting.subject import Subject, subject
-from pinchlab.controller.settings.goal import shown
+from pinchlab.controller.settings.goal import shown, steps_between_tests
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ class Story:
     @property
     def results(self) -> list[Claim]:
         """What happened, as far as the run has got."""
-        return [each for each in (self.antenna, self.round_time, self.learning, self.rare) if each]
+        results = self.antenna, self.round_time, self.learning, self.rare, self.target
+        return [each for each in results if each]
 
     @cached_property
     def gains(self) -> list[Claim]:
@@ -150,7 +151,7 @@ class Story:
 
     @property
     def learning(self) -> Claim | None:
-        """The metric that the run is judged by."""
+        """The metric that the run is judged by, at the last test: that of the saved model."""
         account, goal = self.account, self.manifest.goal
         if not (score := account.score(goal.metric)):
             return None
@@ -164,7 +165,7 @@ class Story:
             f"After {steps} and {seconds(last['train_s'])} of training, test {goal.metric} was "
             f"{_in_full(score, goal.metric)}."
         )
-        return Claim(goal.title, goal.show(score.mean), _briefly(score, goal.metric), text)
+        return Claim(goal.title, goal.show(score.last), _briefly(score, goal.metric), text)
 
     @property
     def rare(self) -> Claim | None:
@@ -173,7 +174,36 @@ class Story:
         if not (score and tests[-1]["step"]) or self.manifest.goal.metric == metric:
             return None
         text = f"On the rare labels, accuracy was {_in_full(score, metric)}."
-        return Claim("On rare labels", shown(metric, score.mean), _briefly(score, metric), text)
+        return Claim("On rare labels", shown(metric, score.last), _briefly(score, metric), text)
+
+    @property
+    def target(self) -> Claim | None:
+        """The time to the run's target, if it has one and a model has been tested."""
+        account, goal = self.account, self.manifest.goal
+        if goal.level is None or not account.tests:
+            return None
+        evaluate_every = self.manifest.settings.get("evaluate_every")
+        test_every = steps_between_tests(evaluate_every, not account.asynchronous)
+        timing = time_to_target(account.tests, goal, test_every)
+        level = goal.show(goal.level)
+        topic, lead = f"Time to {level}", f"The target of {level} was"
+        met = [goal.is_met(metrics_of(test).get(goal.metric)) for test in account.tests]
+        if timing.step is None:
+            trained = seconds(timing.after_s)
+            if not any(met):
+                text = f"{lead} not reached in {trained} of training."
+                return Claim(topic, NOTHING, f"not reached in {trained}", text)
+            text = (
+                f"{lead} met only by the extra test at the end of training. That test is not "
+                "timed, since a longer run would not have made it."
+            )
+            return Claim(topic, NOTHING, "met only after the last scheduled test", text)
+        text = f"{lead} first met at {seconds(timing.time_s)}."
+        later = [ok for ok, t in zip(met, account.tests, strict=True) if t["step"] > timing.step]
+        if short := later.count(False):
+            text += f" Of {count(len(later), 'later test')}, {short:,} fell short of it."
+        steps = count(timing.step, "arrival" if account.asynchronous else "round")
+        return Claim(topic, seconds(timing.time_s), f"first met after {steps}", text)
 
 
 def _parked(places_m: list[float], guide: str) -> str:
@@ -183,23 +213,20 @@ def _parked(places_m: list[float], guide: str) -> str:
 
 
 def _briefly(score: Score, metric: str) -> str:
-    if score.tests == 1:
-        return "at the last test alone"
-    return f"mean of the last {score.tests:,} tests{_spread(score, metric, ', ')}"
+    if score.tests == 1 or score.mean is None:
+        return "at the last test"
+    return f"at the last test; the last {score.tests:,} average {shown(metric, score.mean)}"
 
 
 def _in_full(score: Score, metric: str) -> str:
-    if score.mean is None:
-        return "not a finite number" + " in some of the last tests" * (score.last is not None)
+    if score.last is None:
+        return "not a finite number at the last test"
+    text = f"{shown(metric, score.last)} at the last test"
     if score.tests == 1:
-        return f"{shown(metric, score.last)} at the last test"
-    return (
-        f"{shown(metric, score.mean)} on average over the last {score.tests:,} tests "
-        f"({_spread(score, metric)}; the last was {shown(metric, score.last)})"
-    )
-
-
-def _spread(score: Score, metric: str, lead: str = "") -> str:
+        return text
     if score.mean is None:
-        return ""
-    return f"{lead}{shown(metric, score.low)} to {shown(metric, score.high)}"
+        return f"{text}, and not a finite number in some of those just before"
+    return (
+        f"{text}, and {shown(metric, score.mean)} on average over the last {score.tests:,} "
+        f"({shown(metric, score.low)} to {shown(metric, score.high)})"
+    )

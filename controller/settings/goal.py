@@ -17,6 +17,7 @@ SHARES = (
 )
 """The metrics that run from 0 to 1, and are shown as percentages."""
 ERRORS = ("loss", "rmse", "mae")
+_ARRIVALS_BETWEEN_TESTS = 25
 # These stand beside the metrics in a run's or a study's tables.
 _TAKEN = (
     *(*SHARES, *ERRORS, "r2", "staleness", "rare_staleness", "rho"),
@@ -85,6 +86,11 @@ class Goal:
 
     def show(self, value: float | None) -> str:
         return shown(self.metric, value)
+
+
+def steps_between_tests(evaluate_every: int | None, synchronous: bool) -> int:
+    """Return how many rounds, or arrivals if asynchronous, lie between two scheduled tests."""
+    return evaluate_every or (1 if synchronous else _ARRIVALS_BETWEEN_TESTS)
 
 
 def main_metrics(settings: Mapping[str, Any]) -> list[str]:

@@ -11,10 +11,13 @@ from typing import Any
 from pinchlab._errors import InputError
 from pinchlab.controller.settings.experiment import ExperimentSettings, load_experiment
 from pinchlab.controller.settings.study import StudySettings
+from pinchlab.controller.studies.fingerprint import Fingerprint, fingerprint_of
 
 
 @dataclass(frozen=True)
 class Condition:
+    """One variant at one point of the grid."""
+
     variant: str
     point: tuple[tuple[str, str], ...]
     """The grid's keys, and their values as text."""
@@ -27,10 +30,14 @@ class Condition:
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a study: a condition with a seed."""
+
     condition: Condition
     seed: int
     settings: ExperimentSettings
     folder: Path
+    fingerprint: Fingerprint
+    """Of its files when the study was laid out."""
 
     @property
     def label(self) -> str:
@@ -38,33 +45,27 @@ class Cell:
 
 
 def lay_out(study: StudySettings, folder: Path) -> list[Cell]:
-    """Every cell, checked: condition by condition within each seed."""
-    conditions = {
-        Condition(variant, tuple(zip(study.grid, map(_text, values), strict=True))): {
-            **study.set,
-            **(changes or {}),
-            **dict(zip(study.grid, values, strict=True)),
-        }
-        for values in product(*study.grid.values())
-        for variant, changes in (study.variants or {"": None}).items()
-    }
+    """List every cell, with its settings checked, condition by condition within each seed."""
+    conditions: dict[Condition, dict[str, Any]] = {}
+    for values in product(*study.grid.values()):
+        point = dict(zip(study.grid, values, strict=True))
+        point_as_text = tuple((key, _text(value)) for key, value in point.items())
+        for variant, changes in (study.variants or {"": None}).items():
+            conditions[Condition(variant, point_as_text)] = study.set | (changes or {}) | point
     bases = {each: _load(study, each, changes) for each, changes in conditions.items()}
-    return [
-        Cell(
-            condition,
-            seed,
-            _seeded(
-                base, seed, study.redraw_mock and "rig.physics.seed" not in conditions[condition]
-            ),
-            folder / "cells" / _slug(condition.label) / f"seed-{seed}",
-        )
-        for seed in study.seeds
-        for condition, base in bases.items()
-    ]
+    fingerprints = {condition: fingerprint_of(base) for condition, base in bases.items()}
+    cells = []
+    for seed in study.seeds:
+        for condition, base in bases.items():
+            redraw_mock = study.redraw_mock and "rig.physics.seed" not in conditions[condition]
+            settings = _seeded(base, seed, redraw_mock)
+            own_folder = folder / "cells" / _slug(condition.label) / f"seed-{seed}"
+            cells.append(Cell(condition, seed, settings, own_folder, fingerprints[condition]))
+    return cells
 
 
 def interleaved(cells: list[Cell]) -> list[Cell]:
-    """Whole seeds first, each starting one condition later, so that drift favours no method."""
+    """Order the cells seed by seed, rotating the conditions so that drift favours none of them."""
     by_seed: dict[int, list[Cell]] = {}
     for cell in cells:
         by_seed.setdefault(cell.seed, []).append(cell)
@@ -97,6 +98,6 @@ def _text(value: Any) -> str:
 
 
 def _slug(label: str) -> str:
-    """Readable, safe as a folder's name, and distinct for distinct labels."""
+    """Make a folder's name that is readable, safe, and distinct for distinct labels."""
     words = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:60]
     return f"{words}-{hashlib.sha256(label.encode()).hexdigest()[:6]}".lstrip("-")

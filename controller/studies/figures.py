@@ -26,7 +26,16 @@ from pinchlab.controller.reporting.figures.style import (
 from pinchlab.controller.settings.goal import SHARES
 from pinchlab.controller.studies.cells import Condition
 from pinchlab.controller.studies.findings import Findings
-from pinchlab.controller.studies.statistics import TIME, Row, mean_curve, values_of
+from pinchlab.controller.studies.statistics import (
+    FINAL,
+    ROUND_TIME,
+    TIME,
+    Bound,
+    Estimate,
+    SummaryRow,
+    mean_curve,
+    values_of,
+)
 
 SHOWN = {
     TIME: "time to target (s)",
@@ -44,13 +53,26 @@ _MARKERS = "osDvPX*"
 _MISSED: dict[str, Any] = {"marker": "^", "markersize": 11, "fillstyle": "none", "linestyle": ""}
 
 
-def shown_scores(findings: Findings) -> dict[str, str]:
-    """The main scores that the study has, and their titles."""
+def shown_scores(findings: Findings, prefix: str = FINAL) -> dict[str, str]:
+    """Choose the main scores that the study has, with their titles.
+
+    Metrics are those of the saved models or, with an empty `prefix`, the means over the window.
+    If a run missed the target, the times may rank nothing, so the round time leads.
+    """
+    titles = {ROUND_TIME: "round time (s)"} if any(row.missed for row in findings.rows) else {}
+    titles[TIME] = SHOWN[TIME]
+    for metric in [*findings.main_metrics, *SHOWN]:
+        if metric != TIME:
+            title = SHOWN.get(metric, metric)
+            titles[prefix + metric] = f"final {title}" if prefix else title
     found = {row.metric for row in findings.rows}
-    names = [
-        name for name in dict.fromkeys([TIME, *findings.main_metrics, *SHOWN]) if name in found
-    ]
-    return {name: SHOWN.get(name, name) for name in names[:_MOST_SCORES]}
+    names = [name for name in titles if name in found]
+    return {name: titles[name] for name in names[:_MOST_SCORES]}
+
+
+def is_share(score: str) -> bool:
+    """Whether a score runs from 0 to 1, and is shown as a percentage."""
+    return score.removeprefix(FINAL) in SHARES
 
 
 def save_both(figure: Figure, stem: Path, caption: str) -> None:
@@ -59,11 +81,12 @@ def save_both(figure: Figure, stem: Path, caption: str) -> None:
 
 
 def write_figures(findings: Findings, folder: Path) -> None:
-    if findings.rows:
+    """Save the learning curves and the scores, once some cell has completed."""
+    if any(findings.completed.values()):
         for name, draw in (("accuracy", draw_curves), ("scores", draw_scores)):
             figure = draw(findings)
             caption = f"Means and 95% intervals over seeds. {findings.provenance.capitalize()}."
-            save_both(figure, folder / name, caption)
+            save_both(figure, folder / name, f"{caption} {findings.release_note}".strip())
 
 
 def draw_curves(findings: Findings) -> Figure:
@@ -82,17 +105,17 @@ def draw_curves(findings: Findings) -> Figure:
         axes.set_title(f"the first {len(shown)} of {len(runs)} conditions", loc="left", fontsize=9)
     legend_over(figure, lines, _labels([condition for condition, _ in shown]))
     axes.set(xlabel="training time (s)", ylabel=f"test {SHOWN.get(metric, metric)}")
-    if metric in SHARES:
+    if is_share(metric):
         as_percent(axes.yaxis)
     return figure
 
 
-def draw_scores(findings: Findings) -> Figure:
-    """Against the grid, if that is numeric, and otherwise a row for each condition."""
-    conditions = list(findings.completed)
-    if key := _numeric_key(conditions):
-        return _draw_against(findings, key)
-    metrics, every, conditions = shown_scores(findings), conditions, conditions[:_MOST_CONDITIONS]
+def draw_scores(findings: Findings, prefix: str = FINAL) -> Figure:
+    """Draw each main score against a numeric grid, or else with a row for each condition."""
+    every, metrics = list(findings.completed), shown_scores(findings, prefix)
+    if key := _numeric_key(every):
+        return _draw_against(findings, key, metrics)
+    conditions = every[:_MOST_CONDITIONS]
     labels = [textwrap.fill(label, 40) for label in _labels(conditions)]
     row_in = 0.16 + 0.16 * max(label.count("\n") + 1 for label in labels)
     width_in, height_in = 3 + 2.6 * len(metrics), 1.4 + row_in * len(conditions)
@@ -107,7 +130,7 @@ def draw_scores(findings: Findings) -> Figure:
                 axes.plot(seeds, [place] * len(seeds), "|", color=colour, alpha=0.5)
                 _draw_estimate(axes, row, place, colour)
         axes.set(xlabel=metrics[metric])
-        if metric in SHARES:
+        if is_share(metric):
             as_percent(axes.xaxis)
     figure.axes[0].set_yticks(range(len(conditions)), labels)
     figure.axes[0].set_ylim(len(conditions) - 0.4, -0.7)
@@ -147,14 +170,14 @@ def _is_number(text: str) -> bool:
         return False
 
 
-def _draw_against(findings: Findings, key: str) -> Figure:
-    """A line for each variant and each value of the grid's other keys."""
+def _draw_against(findings: Findings, key: str, metrics: dict[str, str]) -> Figure:
+    """Draw a line for each variant and each value of the grid's other keys."""
     places = {each: float(dict(each.point)[key]) for each in findings.completed}
     line_of = {
         each: Condition(each.variant, tuple(pair for pair in each.point if pair[0] != key))
         for each in places
     }
-    lines, metrics = list(dict.fromkeys(line_of.values())), shown_scores(findings)
+    lines = list(dict.fromkeys(line_of.values()))
     looks: list[dict[str, Any]] = [
         {"color": colour, "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
         for index, colour in enumerate(client_colours(len(lines)))
@@ -169,7 +192,7 @@ def _draw_against(findings: Findings, key: str) -> Figure:
             _draw_line(axes, [places[row.condition] for row in own], own, look)
         _scale(axes, sorted(set(places.values())))
         axes.set(xlabel=key, ylabel=metrics[metric])
-        if metric in SHARES:
+        if is_share(metric):
             as_percent(axes.yaxis)
         elif axes.dataLim.ymax > _WIDE * axes.dataLim.ymin > 0:
             axes.set_yscale("log")
@@ -183,14 +206,22 @@ def _draw_against(findings: Findings, key: str) -> Figure:
     return figure
 
 
-def _draw_line(axes: Axes, places: list[float], rows: list[Row], look: dict[str, Any]) -> None:
-    axes.plot(places, [row.estimate.mean for row in rows], **look)
+def _draw_line(
+    axes: Axes, places: list[float], rows: list[SummaryRow], look: dict[str, Any]
+) -> None:
+    axes.plot(places, [_plotted(row.estimate) for row in rows], **look)
     for place, row in zip(places, rows, strict=True):
-        low, high = row.estimate.low, row.estimate.high
-        if low is not None and high is not None:
-            axes.vlines(place, *_possible(row.metric, [low, high]), color=look["color"], alpha=0.5)
-        if row.missed:
-            axes.plot(place, row.estimate.mean, color=look["color"], **_MISSED)
+        found = row.estimate
+        if isinstance(found, Bound):
+            axes.plot(place, _plotted(found), color=look["color"], **_MISSED)
+        elif found.low is not None and found.high is not None:
+            ends = _possible(row.metric, [found.low, found.high])
+            axes.vlines(place, *ends, color=look["color"], alpha=0.5)
+
+
+def _plotted(found: Estimate | Bound) -> float:
+    """Return the value at which to mark a score: its mean, or the lower bound on that."""
+    return found.mean if isinstance(found, Estimate) else found.at_least or 0.0
 
 
 def _scale(axes: Axes, places: list[float]) -> None:
@@ -204,16 +235,20 @@ def _scale(axes: Axes, places: list[float]) -> None:
 
 
 def _possible(metric: str, ends: ArrayLike) -> Floats:
-    """An interval may reach past what its metric can be."""
+    """Clip an interval to the values that its metric can take."""
     values = np.asarray(ends, float)
-    return values.clip(0, 1) if metric in SHARES else values.clip(0) if metric == TIME else values
+    if is_share(metric):
+        return values.clip(0, 1)
+    return values.clip(0) if metric in (TIME, ROUND_TIME) else values
 
 
-def _draw_estimate(axes: Axes, row: Row, place: int, colour: str) -> None:
-    low, high = row.estimate.low, row.estimate.high
-    if low is not None and high is not None:
-        axes.plot(_possible(row.metric, [low, high]), [place] * 2, c=colour)
-    axes.plot(row.estimate.mean, place, ">" if row.missed else "o", color=colour)
-    if row.missed:
+def _draw_estimate(axes: Axes, row: SummaryRow, place: int, colour: str) -> None:
+    found, value = row.estimate, _plotted(row.estimate)
+    if isinstance(found, Bound):
+        axes.plot(value, place, ">", color=colour)
         remark = f"at least; {row.missed} missed"
-        axes.text(row.estimate.mean, place - 0.2, remark, fontsize="x-small", ha="center")
+        axes.text(value, place - 0.2, remark, fontsize="x-small", ha="center")
+        return
+    if found.low is not None and found.high is not None:
+        axes.plot(_possible(row.metric, [found.low, found.high]), [place] * 2, c=colour)
+    axes.plot(value, place, "o", color=colour)

@@ -1,52 +1,97 @@
 """What a study found so far, read from its cells and written as tables."""
 
 from collections import Counter
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from pinchlab._errors import InputError
 from pinchlab._files import write_rows
+from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import time_to_target
 from pinchlab.controller.settings.goal import loss_of, main_metrics
 from pinchlab.controller.studies.cells import Cell, Condition
+from pinchlab.controller.studies.fingerprint import this_release
 from pinchlab.controller.studies.results import CellResult, load_result
-from pinchlab.controller.studies.statistics import TIME, Row, Scores, scores, summarise
+from pinchlab.controller.studies.statistics import (
+    TIME,
+    CellScores,
+    SummaryRow,
+    scores_of,
+    summarise,
+)
+from pinchlab.controller.studies.stored_cells import release_of
 
-_PAIRED = ("paired_mean", "paired_low", "paired_high", "paired_n")
+
+@dataclass(frozen=True)
+class ScoredCell:
+    """A cell with what its folder holds. `release` is None unless it has scores."""
+
+    cell: Cell
+    result: CellResult | None
+    scores: CellScores | None
+    release: str | None
+
+    @property
+    def outcome(self) -> str:
+        return self.result.outcome if self.result else "pending"
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The results of one grid of cells. Its statistics are over the cells of one release."""
+
     cells: list[Cell]
     score_window: float
+    chosen_release: str | None = None
+    """By default, the release that most of the cells ran on."""
 
     @cached_property
-    def results(self) -> list[tuple[Cell, CellResult | None]]:
-        return [(cell, load_result(cell.folder)) for cell in self.cells]
+    def scored(self) -> list[ScoredCell]:
+        return [_scored(cell, self.score_window) for cell in self.cells]
+
+    @cached_property
+    def releases(self) -> list[str]:
+        """The releases that the cells ran on, the commonest first, and this one on a tie."""
+        cells = Counter(each.release for each in self.scored if each.release)
+        return sorted(cells, key=lambda release: (-cells[release], release != this_release()))
+
+    @property
+    def release(self) -> str:
+        return self.chosen_release or next(iter(self.releases), this_release())
+
+    @cached_property
+    def by_release(self) -> list["Findings"]:
+        """These findings, and then those of each other release that some cell ran on."""
+        others = [release for release in self.releases if release != self.release]
+        return [self, *(replace(self, chosen_release=release) for release in others)]
 
     @cached_property
     def completed(self) -> dict[Condition, dict[int, CellResult]]:
+        """The completed cells' results, by condition and seed."""
         runs: dict[Condition, dict[int, CellResult]] = {cell.condition: {} for cell in self.cells}
-        for cell, result in self.results:
-            if result and result.outcome == "completed":
-                runs[cell.condition][cell.seed] = result
+        for each in self.scored:
+            if each.result and each.outcome == "completed" and each.release == self.release:
+                runs[each.cell.condition][each.cell.seed] = each.result
         return runs
 
     @cached_property
-    def scores(self) -> dict[Condition, dict[int, Scores]]:
-        return {
-            condition: {seed: scores(run, self.score_window) for seed, run in seeds.items()}
-            for condition, seeds in self.completed.items()
-        }
+    def scores(self) -> dict[Condition, dict[int, CellScores]]:
+        """The cells' scores, by condition and seed."""
+        runs: dict[Condition, dict[int, CellScores]] = {cell.condition: {} for cell in self.cells}
+        for each in self.scored:
+            if each.scores and each.release == self.release:
+                runs[each.cell.condition][each.cell.seed] = each.scores
+        return runs
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[SummaryRow]:
         return summarise(self.scores)
 
     @cached_property
     def main_metrics(self) -> list[str]:
-        """The first is the baseline's goal."""
+        """The metrics to show where there is little room. The first is the baseline's goal."""
         return list(dict.fromkeys(m for each in self._settings for m in main_metrics(each)))
 
     @property
@@ -60,48 +105,86 @@ class Findings:
 
     @property
     def outcomes(self) -> Counter[str]:
-        return Counter(result.outcome if result else "pending" for _, result in self.results)
+        """How many cells ended in each way, on whichever release."""
+        return Counter(each.outcome for each in self.scored)
 
     @property
     def provenance(self) -> str:
+        """The kinds of rig and uplink in words, for a caption."""
         kinds = ("{rig} rig, {uplink} uplink".format(**_kind(cell)) for cell in self.cells)
         return "; ".join(dict.fromkeys(kinds))
 
+    @property
+    def release_note(self) -> str:
+        """A sentence for a caption. It is empty if all the cells ran on one release."""
+        return f"Only the cells of pinchlab {self.release}." if len(self.releases) > 1 else ""
+
     def summary_table(self) -> list[dict[str, Any]]:
+        """Return this release's rows of summary.csv."""
         kinds = {cell.condition: _kind(cell) for cell in self.cells}
-        planned = Counter(cell.condition for cell in self.cells)
-        return [
-            {
-                **_columns(row.condition),
-                **kinds[row.condition],
-                "metric": row.metric,
-                **vars(row.estimate),
-                "unfinished": planned[row.condition] - len(self.completed[row.condition]),
-                "missed_target": row.missed,
-                "baseline": row.baseline.label if row.baseline else None,
-                "paired_as": row.paired and ("speed_up" if row.metric == TIME else "difference"),
-                **dict(zip_longest(_PAIRED, astuple(row.paired) if row.paired else ())),
-            }
-            for row in self.rows
-        ]
+        unfinished = Counter(e.cell.condition for e in self.scored if e.outcome != "completed")
+        table = []
+        for row in self.rows:
+            own, paired = asdict(row.estimate), asdict(row.paired) if row.paired else {}
+            table.append(
+                {
+                    **_columns(row.condition),
+                    **kinds[row.condition],
+                    "metric": row.metric,
+                    **{key: own.get(key) for key in ("mean", "low", "high", "n")},
+                    "unfinished": unfinished[row.condition],
+                    "missed_target": row.missed,
+                    "baseline": row.baseline.label if row.baseline else None,
+                    "paired_as": row.paired
+                    and ("speed_up" if row.metric == TIME else "difference"),
+                    **{f"paired_{key}": paired.get(key) for key in ("mean", "low", "high", "n")},
+                    "at_least": own.get("at_least"),
+                    **{f"paired_{key}": paired.get(key) for key in ("at_least", "at_most")},
+                    "pinchlab_release": self.release,
+                }
+            )
+        return table
 
     def write_tables(self, folder: Path) -> None:
-        runs = [self._run_row(cell, result, folder) for cell, result in self.results]
-        write_rows(folder / "results.csv", runs)
-        write_rows(folder / "summary.csv", self.summary_table())
+        """Write results.csv and summary.csv, with the cells of every release."""
+        write_rows(folder / "results.csv", [_result_row(each, folder) for each in self.scored])
+        summary = [row for findings in self.by_release for row in findings.summary_table()]
+        write_rows(folder / "summary.csv", summary)
 
-    def _run_row(self, cell: Cell, result: CellResult | None, folder: Path) -> dict[str, Any]:
-        run = self.scores[cell.condition].get(cell.seed)
-        return {
-            **_columns(cell.condition),
-            "seed": cell.seed,
-            **_kind(cell),
-            "outcome": result.outcome if result else "pending",
-            "error": result.error if result else None,
-            "folder": cell.folder.relative_to(folder).as_posix(),
-            "missed_target": run.missed if run else None,
-            **(run.values if run else {}),
-        }
+
+def _scored(cell: Cell, window: float) -> ScoredCell:
+    result = load_result(cell.folder)
+    completed = result is not None and result.outcome == "completed"
+    scores = scores_of(result, window) if result and completed else _time_so_far(cell)
+    return ScoredCell(cell, result, scores, release_of(cell.folder) if scores else None)
+
+
+def _time_so_far(cell: Cell) -> CellScores | None:
+    """Time an unfinished cell that has trained, so that losing its slow seeds helps no variant."""
+    try:
+        run = load_run(cell.folder)
+    except InputError:
+        return None
+    goal, tests = run.manifest.goal, run.table("evaluate")
+    if goal.level is None or not any(test["step"] for test in tests):
+        return None
+    return CellScores({}, goal, time_to_target(tests, goal, run.test_every))
+
+
+def _result_row(scored: ScoredCell, folder: Path) -> dict[str, Any]:
+    cell, scores = scored.cell, scored.scores
+    return {
+        **_columns(cell.condition),
+        "seed": cell.seed,
+        **_kind(cell),
+        "outcome": scored.outcome,
+        "error": scored.result.error if scored.result else None,
+        "folder": cell.folder.relative_to(folder).as_posix(),
+        "missed_target": scores.missed if scores else None,
+        **({TIME: scores.timing.time_s} if scores and scores.timing else {}),
+        **(scores.values if scores else {}),
+        "pinchlab_release": scored.release,
+    }
 
 
 def _kind(cell: Cell) -> dict[str, str]:
@@ -115,6 +198,6 @@ def _columns(condition: Condition) -> dict[str, Any]:
 
 
 def _number_or_text(text: str) -> float | str:
-    """A negative number must not be taken for a formula, and guarded as text."""
+    """Turn a negative number's text into a number, which a CSV would not escape as a formula."""
     negative = text.startswith("-") and text[1:].replace(".", "", 1).isdecimal()
     return float(text) if negative else text

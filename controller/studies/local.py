@@ -20,6 +20,7 @@ Worker = subprocess.Popen[bytes]
 def run_locally(
     cells: Sequence[Cell], workers: int, cancel: Event, ended: Callable[[Cell], None]
 ) -> None:
+    """Run the cells in up to `workers` processes, and call `ended` as each one ends."""
     waiting = list(reversed(cells))
     busy: dict[Future[bytes], tuple[Worker, Cell]] = {}
     idle: list[Worker] = []
@@ -46,9 +47,13 @@ def run_locally(
 
 
 def _hand_over(worker: Worker, cell: Cell) -> Callable[[], bytes]:
-    """Returns the wait for the worker's reply, which is empty if it has died."""
+    """Send a cell to a worker. Returns a function that waits for its reply: empty if it died."""
     assert worker.stdin and worker.stdout
-    order = [cell.settings.model_dump(mode="json"), str(cell.folder)]
+    order = {
+        "settings": cell.settings.model_dump(mode="json"),
+        "fingerprint": cell.fingerprint.model_dump(mode="json"),
+        "folder": str(cell.folder),
+    }
     with suppress(OSError):
         worker.stdin.write(json.dumps(order).encode() + b"\n")
         worker.stdin.flush()

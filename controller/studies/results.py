@@ -1,29 +1,27 @@
-"""Running one cell, and cell.json: the record that lets a study skip it."""
+"""Running one cell, and cell.json: the record of how it ended and what it scored."""
 
-import os
-from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 from threading import Event
 from typing import Any, Literal
 
 from pydantic import Field
 
-from pinchlab._errors import HardwareError, InputError, Interrupted
+from pinchlab._errors import HardwareError, Interrupted, RunError
 from pinchlab._files import write_json
-from pinchlab._settings import Document, load_json, validate
-from pinchlab.controller.records.folder import CHECKPOINT, MANIFEST, Observer
-from pinchlab.controller.records.run import load_run
-from pinchlab.controller.records.scores import metrics_of
+from pinchlab._settings import Document, load_json
+from pinchlab.controller.records.folder import CHECKPOINT, MANIFEST, Observer, lock_folder
+from pinchlab.controller.records.run import Run, load_manifest
+from pinchlab.controller.records.scores import TimeToTarget, metrics_of, time_to_target
 from pinchlab.controller.settings.experiment import ExperimentSettings
-from pinchlab.controller.studies.cells import Cell
+from pinchlab.controller.settings.goal import Goal, steps_between_tests
+from pinchlab.controller.studies.fingerprint import FINGERPRINT, Fingerprint, fingerprint_of
 
 CELL = "cell.json"
-_FORMER_PRECISION_DB = 0.5
-_ADDRESSES = ("server.", "rig.carriage.port", "rig.mock_address", "rig.radios.")
 
 
 class CellResult(Document):
+    """How a cell ended and, if it completed, its run's summary and tests."""
+
     settings: dict[str, Any]
     outcome: Literal["completed", "interrupted", "failed"]
     error: str | None = None
@@ -39,37 +37,45 @@ class CellResult(Document):
     def save(self, folder: Path) -> None:
         write_json(folder / CELL, self)
 
+    def time_to(self, goal: Goal) -> TimeToTarget:
+        """Time a completed cell as its run is timed."""
+        synchronous = self.summary["q"] is not None
+        test_every = steps_between_tests(self.settings.get("evaluate_every"), synchronous)
+        # Tests are stored without their steps. Only the last can lie off the schedule.
+        tests = [
+            {
+                "step": min(index * test_every, self.summary["steps"]),
+                "train_s": test["train_s"],
+                "metrics": test,
+            }
+            for index, test in enumerate(self.tests)
+        ]
+        return time_to_target(tests, goal, test_every)
+
 
 def run_cell(
     settings: ExperimentSettings,
+    fingerprint: Fingerprint,
     folder: Path,
     cancel: Event | None = None,
     observer: Observer | None = None,
 ) -> CellResult:
-    """Takes up what an earlier try left. No failure gets past it, so none costs another cell."""
-    from pinchlab.controller.experiment.running import resume_experiment, run_experiment
+    """Run a cell, or go on with it, and save the result. A failure is recorded and not raised.
 
+    `fingerprint` is the one that the study began with. The cell runs only if it still holds.
+    """
     try:
-        if (folder / MANIFEST).exists():
-            addresses = settings.model_dump(mode="json", include={"rig", "server"})
-            run = resume_experiment(
-                folder, addresses, cancel=cancel, observer=observer, report=False
-            )
-        else:
-            run = run_experiment(
-                settings,
-                folder,
-                cancel=cancel,
-                observer=observer,
-                report=False,
-                warn_of_unused_keys=False,
-            )
+        _check_unchanged(fingerprint, fingerprint_of(settings))
+        fingerprint.save(folder / FINGERPRINT)
+        run = _run_or_resume(settings, folder, cancel, observer)
     except Interrupted:
         result = CellResult.of(settings, outcome="interrupted")
     except Exception as error:
-        hardware_fault, cause = isinstance(error, HardwareError), str(error) or repr(error)
         result = CellResult.of(
-            settings, outcome="failed", error=cause, hardware_fault=hardware_fault
+            settings,
+            outcome="failed",
+            error=str(error) or repr(error),
+            hardware_fault=isinstance(error, HardwareError),
         )
     else:
         tests = [{"train_s": test["train_s"], **metrics_of(test)} for test in run.table("evaluate")]
@@ -82,65 +88,35 @@ def run_cell(
 
 
 def load_result(folder: Path) -> CellResult | None:
+    """Read a cell's result. There is none if it has not run, or was killed on its first try."""
     return load_json(folder / CELL, CellResult) if (folder / CELL).exists() else None
 
 
-def with_sweep_as_begun(cells: list[Cell]) -> list[Cell]:
-    """Version 0.1 swept to 0.5 dB by default. A study that began so must end so, to stay fair."""
-    unasked = [cell for cell in cells if "precision_db" not in cell.settings.sweep.model_fields_set]
-    begun = next(filter(None, (_begun_with(cell.folder) for cell in unasked)), {})
-    if begun.get("sweep", {}).get("precision_db") != _FORMER_PRECISION_DB:
-        return cells
-
-    def as_begun(cell: Cell) -> Cell:
-        sweep = cell.settings.sweep
-        if "precision_db" not in sweep.model_fields_set:
-            sweep = sweep.model_copy(update={"precision_db": _FORMER_PRECISION_DB})
-        return replace(cell, settings=cell.settings.model_copy(update={"sweep": sweep}))
-
-    return [as_begun(cell) for cell in cells]
-
-
-def _begun_with(folder: Path) -> dict[str, Any] | None:
-    if result := load_result(folder):
-        return result.settings
-    return load_run(folder).manifest.settings if (folder / MANIFEST).exists() else None
-
-
-def is_finished(settings: ExperimentSettings, folder: Path) -> bool:
-    """Refuses work that was begun under other settings, which must not be mixed in."""
-    if (earlier := _begun_with(folder)) is None:
-        return False
-    # Read anew, so that keys which came with a later release have their defaults.
-    both = validate(earlier, ExperimentSettings, str(folder)), settings
-    then, now = (dict(_leaves(each.model_dump(mode="json"))) for each in both)
-    changed = [key for key in now | then if _meaning(key, then) != _meaning(key, now)]
-    if changed := [key for key in changed if not key.startswith(_ADDRESSES)]:
-        key = changed[0]
-        raise InputError(
-            f"{folder} was run with {key} = {then.get(key)!r:.80}, and the study now has "
-            f"{now.get(key)!r:.80}; choose another --out, or delete that cell's folder"
+def _check_unchanged(expected: Fingerprint, found: Fingerprint) -> None:
+    if found.release != expected.release:
+        raise RunError(
+            f"the study runs on pinchlab {expected.release}, but this worker has {found.release}"
         )
-    return bool((result := load_result(folder)) and result.outcome == "completed")
+    if changed := expected.changed_inputs(found):
+        raise RunError(f"the files of {changed[0]} are not those that the study was started with")
 
 
-def _meaning(key: str, leaves: dict[str, Any]) -> Any:
-    """Leaving one of these keys out is the same as stating its default."""
-    defaults = {"loss_db_per_m": 0.0} if key.startswith("rig.clients.") else {"access": "dedicated"}
-    value = leaves.get(key)
-    return defaults.get(key.rpartition(".")[2]) if value is None else value
+def _run_or_resume(
+    settings: ExperimentSettings, folder: Path, cancel: Event | None, observer: Observer | None
+) -> Run:
+    from pinchlab.controller.experiment.running import resume_experiment, run_experiment
 
-
-def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted keys and values. A file is known by its name, so that the study's folder may move."""
-    if isinstance(node, list):
-        yield f"{key}length", len(node)
-        node = dict(enumerate(node))
-    if isinstance(node, dict):
-        if key.endswith((".options.", ".misreport.")):
-            yield f"{key}keys", sorted(node)
-        for name, value in node.items():
-            yield from _leaves(value, f"{key}{name}.")
-    else:
-        is_path = isinstance(node, str) and os.path.isabs(node)
-        yield key[:-1], PurePath(node).name if is_path else node
+    if not (folder / MANIFEST).exists():
+        return run_experiment(
+            settings,
+            folder,
+            cancel=cancel,
+            observer=observer,
+            report=False,
+            warn_of_unused_keys=False,
+        )
+    # The stored settings differ only in addresses and in where files lie, as after a move.
+    with lock_folder(folder):
+        located = {"settings": settings.model_dump(mode="json")}
+        write_json(folder / MANIFEST, load_manifest(folder).model_copy(update=located))
+    return resume_experiment(folder, cancel=cancel, observer=observer, report=False)

@@ -14,7 +14,7 @@ from pinchlab.controller.records.folder import Observer, lock_folder
 from pinchlab.controller.settings.study import StudySettings
 from pinchlab.controller.studies.cells import Cell, interleaved, lay_out
 from pinchlab.controller.studies.findings import Findings
-from pinchlab.controller.studies.results import is_finished, with_sweep_as_begun
+from pinchlab.controller.studies.stored_cells import set_aside, status_of, with_sweep_as_begun
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Study:
     """By subfolder. A study file is one part, named by the empty text."""
     draw: Callable[[dict[str, Findings], Path], None] | None = None
     """Adds a built-in study's own figures."""
+    rerun_changed: bool = False
+    """Whether cells that ran on other settings, code, data or releases are to run again."""
 
     @cached_property
     def cells(self) -> dict[str, list[Cell]]:
@@ -35,19 +37,24 @@ class Study:
         }
 
     def unfinished(self) -> list[Cell]:
+        """List the cells that have yet to run, in the order in which they will."""
         cells = [cell for part in self.cells.values() for cell in interleaved(part)]
-        return [cell for cell in cells if not is_finished(cell.settings, cell.folder)]
+        return [cell for cell in cells if status_of(cell, self.rerun_changed) != "finished"]
 
 
 @dataclass(frozen=True)
-class Ending:
+class StudyResult:
+    """What a study has found by the time that it stops, for each of its parts."""
+
     findings: dict[str, Findings]
     stopped: str | None
     """Why cells were left unrun, unless the user interrupted."""
+    replaced: int
+    """How many cells' earlier work was set aside, so that they could start again."""
 
 
 def forecast_s(cells: Sequence[Cell]) -> dict[Path, float]:
-    """Checks every cell's files, data and model, and gives the real time that each needs."""
+    """Check every cell's files, data and model, and return the real time that each needs."""
     from pinchlab.controller.experiment.dry_run import forecast
 
     seconds = {}
@@ -71,8 +78,8 @@ def run_study(
     begun: Callable[[int], None] = lambda _: None,
     ended: Callable[[Cell], None] = lambda _: None,
     observer: Observer = lambda _: None,
-) -> Ending:
-    """A cell that fails is recorded, and the others go on."""
+) -> StudyResult:
+    """Run the unfinished cells, and write the tables and figures. A failed cell stops no other."""
     cells = study.unfinished()
     on_rig = [cell for cell in cells if cell.settings.needs_rig]
     virtual = [cell for cell in cells if not cell.settings.needs_rig]
@@ -85,12 +92,21 @@ def run_study(
     stop_at = next_stop(first.stop_at, datetime.now().astimezone())
     stopped = None
     with lock_folder(study.folder), _until(stop_at, cancel) as halt:
+        outdated = [cell for cell in cells if status_of(cell, study.rerun_changed) == "outdated"]
+        for cell in outdated:
+            set_aside(cell)
         begun(len(cells))
         if on_rig:
-            from pinchlab.controller.studies.night import Night
+            from pinchlab.controller.studies.rig_queue import RigQueue
 
-            night = Night(lambda cell: seconds[cell.folder], stop_at, first.rehome, halt, observer)
-            stopped = night.run(on_rig, ended)
+            queue = RigQueue(
+                duration_s=lambda cell: seconds[cell.folder],
+                stop_at=stop_at,
+                rehomes_left=first.rehome,
+                cancel=halt,
+                observer=observer,
+            )
+            stopped = queue.run(on_rig, ended)
         if virtual and scheduler:
             from pinchlab.controller.studies.cluster import run_on_cluster
 
@@ -101,11 +117,11 @@ def run_study(
             run_locally(virtual, workers or os.cpu_count() or 1, halt, ended)
         if halt.is_set() and not cancel.is_set():
             stopped = "the stop time came"
-        return Ending(_write_findings(study), stopped)
+        return StudyResult(_write_findings(study), stopped, len(outdated))
 
 
 def next_stop(stop_at: datetime | time | None, now: datetime) -> datetime | None:
-    """A time of day means its next occurrence. Both are local unless they name a zone."""
+    """Resolve `stop_at`. A time of day is its next occurrence, and local unless it has a zone."""
     if isinstance(stop_at, time):
         today = datetime.combine(now.date(), stop_at)
         tomorrow = today + timedelta(days=1)
@@ -115,7 +131,7 @@ def next_stop(stop_at: datetime | time | None, now: datetime) -> datetime | None
 
 @contextmanager
 def _until(stop_at: datetime | None, cancel: Event) -> Iterator[Event]:
-    """A flag that is set by `cancel`, or at the stop time."""
+    """Provide a flag that is set when `cancel` is, or at the stop time."""
     halt = Event()
 
     def watch() -> None:

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean, geometric_mean, stdev
 
 import numpy as np
 from scipy.stats import t as student
 
 from pinchlab._arrays import Floats
+from pinchlab.controller.records.scores import TimeToTarget
 from pinchlab.controller.settings.goal import Goal
 from pinchlab.controller.studies.cells import Condition
 from pinchlab.controller.studies.results import CellResult
 
 TIME = "time_to_target_s"
-_FROM_SUMMARY = ("x_m", "steps", "train_s", "measured_round_time_s")
+ROUND_TIME = "measured_round_time_s"
+FINAL = "final."
+"""Before a metric's name, this marks the score of the saved model. No metric's name has a dot."""
+
+_FROM_SUMMARY = ("x_m", "steps", "train_s", ROUND_TIME)
 
 
 @dataclass(frozen=True)
@@ -28,26 +33,42 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Scores:
-    values: dict[str, float]
-    missed: bool
-    """The run never reached its target, so its time is its whole length: a lower bound."""
+class Bound:
+    """What is sure of a mean over `n` seeds, where some run missed the target."""
+
+    n: int
+    at_least: float | None = None
+    at_most: float | None = None
 
 
 @dataclass(frozen=True)
-class Row:
+class CellScores:
+    """One cell's scores by name, and its time to its goal if that has a level."""
+
+    values: dict[str, float]
+    goal: Goal | None = None
+    timing: TimeToTarget | None = None
+
+    @property
+    def missed(self) -> bool:
+        return self.timing is not None and self.timing.time_s is None
+
+
+@dataclass(frozen=True)
+class SummaryRow:
     """One score of one condition. Times use geometric means, and pair as speed-ups."""
 
     condition: Condition
     metric: str
-    estimate: Estimate
+    estimate: Estimate | Bound
     missed: int
     baseline: Condition | None
-    paired: Estimate | None
+    paired: Estimate | Bound | None
     """This minus the baseline or, for times, the baseline's over this."""
 
 
 def estimate(values: Sequence[float], geometric: bool = False) -> Estimate:
+    """Return the mean of the values, with Student's 95% interval."""
     if geometric:
         logs = estimate([math.log(value) for value in values])
         low, high = (None if end is None else math.exp(end) for end in (logs.low, logs.high))
@@ -59,56 +80,113 @@ def estimate(values: Sequence[float], geometric: bool = False) -> Estimate:
     return Estimate(mean, mean - half, mean + half, count)
 
 
-def scores(result: CellResult, window: float) -> Scores:
-    summary = result.summary
-    late = [
-        test for test in result.tests if (test["train_s"] or 0) >= (1 - window) * summary["train_s"]
-    ]
-    values = {
-        name: fmean(known)
-        for name in late[-1]
-        if name != "train_s"
-        and (known := [v for test in late if (v := test.get(name)) is not None])
-    }
+def mean_time(timings: Sequence[TimeToTarget]) -> Estimate | Bound:
+    """Return the geometric mean of times to a target, or a lower bound on it if a run missed."""
+    times_s = [_least_s(timing) for timing in timings]
+    # A target met before any training gives a time of 0, which has no logarithm.
+    found = estimate(times_s, geometric=all(times_s))
+    if all(timing.time_s is not None for timing in timings):
+        return found
+    return Bound(found.n, at_least=found.mean)
+
+
+def speed_up(
+    own: Sequence[TimeToTarget], baseline: Sequence[TimeToTarget]
+) -> Estimate | Bound | None:
+    """Return the geometric mean of the baseline's times over its own, paired in order.
+
+    A run that missed has only a lower bound for a time. Misses on one side give a bound on the
+    speed-up, which is returned if it shows which side is faster. Otherwise nothing is sure.
+    """
+    if not own or not all(map(_least_s, [*own, *baseline])):
+        return None
+    ratios = [_least_s(base) / _least_s(each) for each, base in zip(own, baseline, strict=True)]
+    own_missed = any(timing.time_s is None for timing in own)
+    baseline_missed = any(timing.time_s is None for timing in baseline)
+    if not (own_missed or baseline_missed):
+        return estimate(ratios, geometric=True)
+    ratio = geometric_mean(ratios)
+    if not own_missed and ratio > 1:
+        return Bound(len(ratios), at_least=ratio)
+    if not baseline_missed and ratio < 1:
+        return Bound(len(ratios), at_most=ratio)
+    return None
+
+
+def _least_s(timing: TimeToTarget) -> float:
+    return timing.after_s if timing.time_s is None else timing.time_s
+
+
+def scores_of(result: CellResult, window: float) -> CellScores:
+    """Score a completed cell: each metric at its last test, and as a mean over the last `window`.
+
+    A score is left out if any test that it rests on was not finite.
+    """
+    summary, last = result.summary, result.tests[-1]
+    if result.settings.get("stop_at_target"):
+        # Such a run ends on its first good test, so a mean would be of the tests that fell short.
+        window = 0.0
+    start_s = (1 - window) * summary["train_s"]
+    late = [test for test in result.tests if (test["train_s"] or 0) >= start_s]
+    finals = {name: value for name, value in last.items() if value is not None}
+    del finals["train_s"]
+    values = {}
+    for name in finals:
+        tested = [test[name] for test in late if name in test]
+        if None not in tested:
+            values[name] = fmean(value for value in tested if value is not None)
     values |= {key: summary[key] for key in _FROM_SUMMARY if summary[key] is not None}
-    if Goal.of(result.settings).level is None:
-        return Scores(values, False)
-    missed = summary[TIME] is None
-    return Scores({TIME: summary["train_s"] if missed else summary[TIME]} | values, missed)
+    values |= {FINAL + name: value for name, value in finals.items()}
+    goal = Goal.of(result.settings)
+    return CellScores(values, goal, None if goal.level is None else result.time_to(goal))
 
 
-def summarise(runs: Mapping[Condition, Mapping[int, Scores]]) -> list[Row]:
-    """`runs` holds each condition's completed seeds, conditions in the study's order."""
+def summarise(runs: Mapping[Condition, Mapping[int, CellScores]]) -> list[SummaryRow]:
+    """Make a row for each condition and score. `runs` has the conditions in the study's order."""
     has_variants = len({condition.variant for condition in runs}) > 1
     rows = []
     for condition, seeds in runs.items():
         baseline = next(c for c in runs if not has_variants or c.point == condition.point)
+        partners = {} if condition == baseline else runs[baseline]
+        timings = [run.timing for run in seeds.values() if run.timing]
+        if timings:
+            missed = sum(run.missed for run in seeds.values())
+            faster = _paired_speed_up(seeds, partners)
+            against = baseline if faster else None
+            rows.append(SummaryRow(condition, TIME, mean_time(timings), missed, against, faster))
         for metric in dict.fromkeys(name for run in seeds.values() for name in run.values):
-            own, base = values_of(seeds, metric), values_of(runs[baseline], metric)
-            # A target met before any training gives a time of 0, which has no ratio.
-            timed = metric == TIME and all([*own.values(), *base.values()])
-            shared = own.keys() & base.keys() if condition != baseline else set()
-            pairs = [base[s] / own[s] if timed else own[s] - base[s] for s in sorted(shared)]
-            compared = bool(pairs) and timed == (metric == TIME)
-            rows.append(
-                Row(
-                    condition,
-                    metric,
-                    estimate(list(own.values()), timed),
-                    sum(run.missed for run in seeds.values()) if metric == TIME else 0,
-                    baseline if compared else None,
-                    estimate(pairs, timed) if compared else None,
-                )
-            )
+            own, base = values_of(seeds, metric), values_of(partners, metric)
+            differences = [own[seed] - base[seed] for seed in sorted(own.keys() & base.keys())]
+            paired = estimate(differences) if differences else None
+            against = baseline if paired else None
+            mean = estimate(list(own.values()))
+            rows.append(SummaryRow(condition, metric, mean, 0, against, paired))
     return rows
 
 
-def values_of(seeds: Mapping[int, Scores], metric: str) -> dict[int, float]:
+def _paired_speed_up(
+    seeds: Mapping[int, CellScores], baseline: Mapping[int, CellScores]
+) -> Estimate | Bound | None:
+    """Pair the times by seed. Times to different targets are not compared."""
+    own_timings, base_timings = [], []
+    for seed in sorted(seeds.keys() & baseline.keys()):
+        own, base = seeds[seed], baseline[seed]
+        if own.timing and base.timing and own.goal == base.goal:
+            own_timings.append(own.timing)
+            base_timings.append(base.timing)
+    return speed_up(own_timings, base_timings)
+
+
+def values_of(seeds: Mapping[int, CellScores], metric: str) -> dict[int, float]:
+    """Return one score by seed, for the seeds that have it. A run that missed has no time."""
+    if metric == TIME:
+        times_s = {seed: run.timing.time_s for seed, run in seeds.items() if run.timing}
+        return {seed: time_s for seed, time_s in times_s.items() if time_s is not None}
     return {seed: run.values[metric] for seed, run in seeds.items() if metric in run.values}
 
 
 def mean_curve(runs: Iterable[CellResult], metric: str, times_s: Floats) -> list[Estimate]:
-    """At each time, over the runs' learning curves. It is NaN where a run has no value."""
+    """Average the runs' learning curves at each time. The mean is NaN where a run has no value."""
     curves = (np.array([(t["train_s"], t.get(metric)) for t in run.tests], float) for run in runs)
     at_times = np.array([np.interp(times_s, *curve.T) for curve in curves])
     gap = Estimate(math.nan, None, None, 0)

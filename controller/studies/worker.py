@@ -8,10 +8,12 @@ from queue import SimpleQueue
 from threading import Event, Thread
 
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.studies.fingerprint import Fingerprint
 from pinchlab.controller.studies.results import run_cell
 
 
 def main() -> None:
+    """Run a cell for each line of standard input, and answer each with an empty line."""
     # A user's model may print, and standard output is the channel to the parent.
     done = os.dup(1)
     os.dup2(2, 1)
@@ -26,8 +28,10 @@ def main() -> None:
 
     Thread(target=listen, daemon=True).start()
     for line in iter(lines.get, ""):
-        settings, folder = json.loads(line)
-        run_cell(ExperimentSettings.model_validate(settings), Path(folder), cancel)
+        order = json.loads(line)
+        settings = ExperimentSettings.model_validate(order["settings"])
+        fingerprint = Fingerprint.model_validate(order["fingerprint"])
+        run_cell(settings, fingerprint, Path(order["folder"]), cancel)
         if not cancel.is_set():
             os.write(done, b"\n")
 

@@ -23,6 +23,7 @@ _IDX_NAME = re.compile(
     r"(?P<set>.*?)(?P<split>train|t10k|test)-(?P<part>images|labels)[-.]idx\d-ubyte(\.gz)?", re.I
 )
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_CIFAR_FILES = {"train": "data_batch_*.bin", "test": "test_batch.bin"}
 _CIFAR_RECORD = 1 + 3 * 32 * 32
 
 
@@ -41,6 +42,16 @@ def read_arrays(path: Path) -> dict[str, Array]:
         f"{path}: expected an .npz file, or a folder of IDX files (train-images-idx3-ubyte.gz and "
         "so on) or of CIFAR-10's binary version (data_batch_1.bin and so on; not the Python one)"
     )
+
+
+def data_files(path: Path) -> list[Path]:
+    """List the files that `read_arrays` would read for this path."""
+    if path.is_dir():
+        idx = [file for files in _idx_sets(path).values() for file in files.values()]
+        return idx or [file for each in _CIFAR_FILES.values() for file in sorted(path.glob(each))]
+    if path.is_file() and (match := _IDX_NAME.fullmatch(path.name)):
+        return list(_idx_sets(path.parent)[match["set"]].values())
+    return [path]
 
 
 @contextmanager
@@ -68,7 +79,7 @@ def _read_folder(folder: Path) -> dict[str, Array]:
     if sets:
         return _read_idx_set(*sets.values())
     arrays = {}
-    for split, pattern in {"train": "data_batch_*.bin", "test": "test_batch.bin"}.items():
+    for split, pattern in _CIFAR_FILES.items():
         if files := sorted(folder.glob(pattern)):
             _check_size(folder, sum(file.stat().st_size for file in files))
             records = np.concatenate([_read_cifar(file) for file in files])

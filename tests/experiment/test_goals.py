@@ -40,10 +40,9 @@ def test_the_regression_example_stops_at_its_target_and_is_reported(tmp_path, ca
     assert summary["time_to_target_s"] == summary["train_s"]
 
     print_summary(run)
-    mean = summary["mean_metrics"]["miss_m"]
-    assert f"miss_m   {mean:.4g} (" in capsys.readouterr().out
+    assert f"miss_m   {last:.4g} (" in capsys.readouterr().out
     page = (run.folder / "report.html").read_text()
-    assert f"test miss_m was {mean:.4g}" in page and "target of 0.35 was first met" in page
+    assert f"test miss_m was {last:.4g}" in page and "target of 0.35 was first met" in page
     live = Follower(run.folder).poll()["run"]
     assert [value for _, value in live["tests"]] == misses(run) and not live["goal"]["is_share"]
 
@@ -87,7 +86,7 @@ def test_a_study_and_a_comparison_take_the_lower_error_for_the_better(tmp_path):
     }
     (tmp_path / "study.yaml").write_text(json.dumps(study))
     shown = run_cli("study", tmp_path / "study.yaml", "--out", tmp_path, "--workers", 1).stdout
-    assert "miss_m" in shown and "2 missed" in shown and "accuracy" not in shown
+    assert "miss_m" in shown and "0 of 2 reached" in shown and "accuracy" not in shown
     with (tmp_path / "summary.csv").open() as file:
         rows = {(row["variant"], row["metric"]): row for row in csv.DictReader(file)}
     assert [rows[name, "time_to_target_s"]["missed_target"] for name in study["variants"]] == [
@@ -100,7 +99,7 @@ def test_a_study_and_a_comparison_take_the_lower_error_for_the_better(tmp_path):
     resume_experiment(slow[0], {"target.at_most": 0.5}, report=False)
     level = pinchlab.load_run(quick[0]).summary["mean_metrics"]["miss_m"]
     page = write_comparison([slow[0], quick[0]], tmp_path / "both.html").read_text()
-    assert f"The level is {level:.4g} miss_m: the worst mean" in page
+    assert f"The level is {level:.4g} miss_m: the worst late mean" in page
 
 
 def test_a_study_warns_when_it_times_unlike_losses(tmp_path):

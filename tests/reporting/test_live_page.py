@@ -277,7 +277,7 @@ def test_fedraw_shows_its_buffer_its_weights_and_the_rare_labels(tmp_path, tab, 
     for rare_accuracy in (0.1,) * 6 + (0.0, 0.8):
         script.arrival([common, rare], [0.25, 0.75]).test(0.5, rare_accuracy=rare_accuracy)
     tab.goto(serve(script.end()).url)
-    expect(tile(tab, "On rare labels").locator("b")).to_have_text("40.0%")
+    expect(tile(tab, "On rare labels").locator("b")).to_have_text("80.0%")
     assert re.search(
         rf"Fashion-MNIST.*FedRAW.*5 \(sandal\).*{rare}", tab.locator("#subject").inner_text()
     )

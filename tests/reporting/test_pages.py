@@ -141,12 +141,13 @@ def test_the_bytes_and_the_queue_are_told(blocked, fedraw):
 
 def test_rare_labels_and_clients_are_named_and_marked(tab, fedraw):
     rare = [join["client"] for join in fedraw.table("join") if sum(join["label_counts"][5::3])]
-    mean = fmean(test["metrics"]["rare_accuracy"] for test in fedraw.table("evaluate")[-3:])
+    late = [test["metrics"]["rare_accuracy"] for test in fedraw.table("evaluate")[-3:]]
     visit(tab, fedraw.folder)
     screen = first_screen(tab)
     assert "The rare labels are 5 (sandal) and 8 (bag)." in screen
     assert f"The rare clients are {rare[0]} and {rare[1]}." in screen
-    assert f"On rare labels {mean:.1%} mean of the last 3 tests" in screen
+    tile = f"On rare labels {late[-1]:.1%} at the last test; the last 3 average {fmean(late):.1%}"
+    assert tile in screen
     marked = tab.locator("tr:has(td:text-is('rare')) td:first-child").all_text_contents()
     assert marked == rare
     assert "of a rare client" in tab.locator("#arrivals").text_content()

@@ -33,7 +33,7 @@ def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     assert "This is a prediction" in answer
     assert f"{script.train_s / 30:.3f} s on average over 30 rounds" in answer
     assert "(measured on the mock), 5.0% more than" in answer
-    assert "over the last 8 tests (68.4% to 75.0%; the last was 75.0%)" in answer
+    assert re.search(r"75.0% at the last test, .* the last 8 \(68.4% to 75.0%\)", answer)
     assert "Nothing here was measured on hardware" in answer
     for caution in ("cautious default", "global minimum", "whole bandwidth", "one seed"):
         assert caution in text
@@ -76,7 +76,7 @@ def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, stra
     run = run_experiment(ExperimentSettings.model_validate(given), tmp_path)
     text = words(tmp_path / "report.html")
     assert f"It parked {run.summary['x_m']:.3f} m" in text
-    assert f"test accuracy was {run.summary['mean_metrics']['accuracy']:.1%}" in text
+    assert f"test accuracy was {run.summary['accuracy']:.1%}" in text
     assert "with the antenna at the centre" in text
     assert ("They differ by design" in text) == (strategy == "fedraw")
     assert all(name in text for name in AWKWARD)

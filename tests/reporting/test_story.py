@@ -46,13 +46,13 @@ def test_a_change_excuses_only_the_rounds_since_the_look_before(tmp_path):
     assert "From round 2 on, a round took 9.00 s on average, 3.00" in story.alerts[0]
 
 
-def test_the_headline_is_a_mean_and_not_one_lucky_test(tmp_path):
+def test_the_headline_is_the_saved_model_s_score_with_the_late_mean_beside_it(tmp_path):
     script = Script(tmp_path, strategy="fedraw").ready().test(0.05, rare_accuracy=0.0)
     for rare in [0.9] * 12 + [0.5, 0.0, 0.0, 0.802]:
         script.arrival(["=1+1"], [1.0]).test(0.6, rare_accuracy=rare)
     assert evidence_of(script).story.rare[1:3] == (
-        "32.6%",
-        "mean of the last 4 tests, 0.0% to 80.2%",
+        "80.2%",
+        "at the last test; the last 4 average 32.6%",
     )
     summary = load_run(tmp_path).summary
     assert summary["metrics"]["rare_accuracy"] == 0.802

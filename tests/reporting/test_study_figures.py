@@ -21,7 +21,7 @@ def findings(folder, grid):
         accuracy = cell.settings.strategy.sample_size / 100
         accuracy += VARIANTS.index(cell.condition.variant) / 10
         tests = [{"train_s": 0, "accuracy": 0}, {"train_s": 9, "accuracy": accuracy}]
-        summary = dict.fromkeys(("x_m", "steps", "measured_round_time_s", "time_to_target_s"))
+        summary = dict.fromkeys(("x_m", "measured_round_time_s")) | {"steps": 1, "q": {}}
         ended = {"outcome": "completed", "summary": summary | {"train_s": 9}, "tests": tests}
         CellResult.of(cell.settings, **ended).save(cell.folder)
     return Findings(cells, 0.25)
@@ -39,7 +39,7 @@ def legend_off_the_data(figure):
 def test_a_numeric_grid_is_the_x_axis_and_no_legend_hides_data(tmp_path):
     found = findings(tmp_path, {"strategy.sample_size": [20, 5, 10]})
     figure = draw_scores(found)
-    axes = next(axes for axes in figure.axes if axes.get_ylabel() == "accuracy")
+    axes = next(axes for axes in figure.axes if axes.get_ylabel() == "final accuracy")
     assert axes.get_xlabel() == "strategy.sample_size"
     assert list(axes.lines[1].get_xdata()) == [5, 10, 20]
     assert axes.lines[1].get_ydata() == pytest.approx([0.15, 0.2, 0.3])

@@ -37,7 +37,7 @@ def first_seed(study):
 def run_and_draw(study, parts, wanted):
     for name, cells in parts.items():
         for cell in filter(partial(wanted, name), cells):
-            result = run_cell(cell.settings, cell.folder)
+            result = run_cell(cell.settings, cell.fingerprint, cell.folder)
             assert result.outcome == "completed", result.error
     findings = {name: Findings(cells, 0.25) for name, cells in parts.items()}
     study.draw(findings, study.folder)

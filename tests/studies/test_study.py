@@ -71,7 +71,7 @@ def test_failed_cells_lose_no_other_and_finished_ones_are_skipped(write):
     assert [row["condition"] for row in rows] == ["'=1+1", "../<script>", "dies", "raises"]
     assert "died" in rows[2]["error"]
     assert "no such layer" in rows[3]["error"]
-    assert (rows[1]["missed_target"], rows[1]["time_to_target_s"]) == ("True", rows[1]["train_s"])
+    assert (rows[1]["missed_target"], rows[1]["time_to_target_s"]) == ("True", "")
     assert all((out / row["folder"]).resolve().is_relative_to(out / "cells") for row in rows)
     for name in ("accuracy", "scores"):
         assert (out / f"{name}.pdf").read_bytes().startswith(b"%PDF")

@@ -15,7 +15,8 @@ Tile = tuple[str, ...]
 def result_tiles(story: Story, run: dict[str, Any]) -> list[Tile]:
     learning = story.learning or (story.manifest.goal.title, NOTHING, "no test yet")
     steps = _steps(story.account)
-    found = _antenna(story, run), learning, story.rare, steps, story.round_time, _clients(run)
+    scores = learning, story.rare, story.target
+    found = _antenna(story, run), *scores, steps, story.round_time, _clients(run)
     return [tile for tile in found if tile]
 
 

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from pinchlab._words import change, count, distance, metres, percent, seconds
-from pinchlab.controller.records.scores import metrics_of
+from pinchlab._words import change, count, distance, metres, percent
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Point
-from pinchlab.controller.reporting.race import reach
 from pinchlab.controller.reporting.sections.uplink import bytes_and_queue
 from pinchlab.controller.reporting.subject import label_name
 
@@ -115,19 +113,5 @@ def _by_design(evidence: Evidence) -> str:
 
 
 def _learning(evidence: Evidence) -> str:
-    story, goal = evidence.story, evidence.goal
-    sentences = [each.text for each in (story.learning, story.rare) if each]
-    if sentences and goal.level is not None:
-        sentences.append(f"The target of {goal.show(goal.level)} was {_reached(evidence)}.")
-    return " ".join(sentences)
-
-
-def _reached(evidence: Evidence) -> str:
-    if not (met := reach(evidence.tests, evidence.goal)):
-        return "not reached"
-    text = f"first met at {seconds(met.first_s)}"
-    if not met.held:
-        return f"{text}, but too few tests show that it held"
-    if not evidence.goal.is_met(metrics_of(evidence.tests[-1]).get(evidence.goal.metric)):
-        return f"{text}, and is met by the mean, but not by the last test"
-    return f"{text}, and held from {'then' if met.by_s == met.first_s else seconds(met.by_s)} on"
+    story = evidence.story
+    return " ".join(each.text for each in (story.learning, story.rare, story.target) if each)

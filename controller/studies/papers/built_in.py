@@ -49,7 +49,8 @@ def trained_on(findings: Findings) -> str:
     settings = findings.cells[0].settings
     source = settings.data.path or settings.data.loader
     data = Path(source).name if source else "the Fashion-MNIST subset"
-    return f"The model is {Path(settings.model.name).name}, trained on {data}, with emulated times."
+    text = f"The model is {Path(settings.model.name).name}, trained on {data}, with emulated times."
+    return f"{text} {findings.release_note}".strip()
 
 
 def publish(figure: Figure, table: Table, stem: Path, title: str, caption: str) -> None:

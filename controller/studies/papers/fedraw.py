@@ -53,8 +53,9 @@ def draw(findings: dict[str, Findings], folder: Path) -> None:
                 table += _usual_point(findings["comparison"], key)
             figure = _draw_ablation(table, key)
         else:
-            figure = draw_scores(part)
-        caption = f"Means and 95% intervals, at equal numbers of updates. {trained_on(part)}"
+            # Single tests of these rules swing widely, so the figures show the late means.
+            figure = draw_scores(part, prefix="")
+        caption = f"Late means and 95% intervals, at equal numbers of updates. {trained_on(part)}"
         publish(figure, table, folder / name, _TITLES[name], caption)
 
 

@@ -14,7 +14,9 @@ from pinchlab.controller.studies.results import run_cell
 
 
 @dataclass
-class Night:
+class RigQueue:
+    """Runs cells on the rig one after another, and homes again after a hardware fault."""
+
     duration_s: Callable[[Cell], float]
     stop_at: datetime | None
     rehomes_left: int
@@ -22,7 +24,7 @@ class Night:
     observer: Observer
 
     def run(self, cells: Sequence[Cell], ended: Callable[[Cell], None]) -> str | None:
-        """Returns why it stopped early, if it did."""
+        """Run the cells in order. Returns the reason if it had to stop before the last."""
         with ExitStack() as mock:
             rig: RigSettings | None = None
             for cell in cells:
@@ -34,7 +36,8 @@ class Night:
                 if cell.settings.rig != rig:
                     # Like a rig, a mock keeps its position and faults from cell to cell.
                     mock.close()
-                    rig, live = cell.settings.rig, mock.enter_context(started(cell.settings.rig))
+                    rig = cell.settings.rig
+                    live = mock.enter_context(started(rig))
                 fault = self._run(cell, live)
                 ended(cell)
                 if fault:
@@ -42,10 +45,14 @@ class Night:
         return None
 
     def _run(self, cell: Cell, rig: RigSettings) -> str | None:
-        """Every run homes first, so going on after a fault, here or in the next cell, re-homes."""
+        """Run a cell, and try it once more after a hardware fault.
+
+        Every run homes first, so each fault that is passed over uses up one re-homing.
+        Returns the fault for which none was left, if any.
+        """
         settings = cell.settings.model_copy(update={"rig": rig})
         for _ in range(2):
-            result = run_cell(settings, cell.folder, self.cancel, self.observer)
+            result = run_cell(settings, cell.fingerprint, cell.folder, self.cancel, self.observer)
             if not result.hardware_fault:
                 break
             if not self.rehomes_left:
