@@ -1,1 +1,1 @@
-"""Talk to hardware: carriages and radios."""
+"""Drivers for the hardware: carriages, radios, bench instruments, and the modem on its radios."""

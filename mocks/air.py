@@ -1,4 +1,4 @@
-"""What the air and two oscillators do to transmitted samples. Nothing here knows a modem."""
+"""Applies an echo and oscillator errors to transmitted samples. It knows nothing of the modem."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,50 +10,61 @@ Samples = NDArray[np.complex64]
 
 BLOCK = 4096
 _GUARD = 256
+"""Extra samples on each side of a block, so that filtering by FFT does not wrap around."""
 _CYCLES = np.fft.fftfreq(BLOCK + 2 * _GUARD).astype(np.float32)
 _STEPS = np.arange(BLOCK, dtype=np.float32)
 
 
-def _turned(radians: NDArray[np.floating]) -> Samples:
+def _phasors(radians: NDArray[np.floating]) -> Samples:
     angle = radians.astype(np.float32)
     return np.asarray(np.cos(angle) + 1j * np.sin(angle))
 
 
-class Path:
-    """One client's way to the feed, at unit gain. Its offsets and echo are drawn once."""
+class RadioPath:
+    """One client's path to the feed, at unit gain, with offsets and an echo that are drawn once.
+
+    `offset_rad` is the carrier offset and `phase_noise_rad` the phase noise's sd, both for one
+    sample. `stretch` is the sample clock's relative error, and `response` the echo's frequency
+    response.
+    """
 
     def __init__(self, air: AirSettings, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.turn = 2 * np.pi * air.offset_hz * rng.uniform(-1, 1) / SAMPLE_RATE_HZ
+        self.offset_rad = 2 * np.pi * air.offset_hz * rng.uniform(-1, 1) / SAMPLE_RATE_HZ
         self.stretch = 1e-6 * air.clock_ppm * rng.uniform(-1, 1)
-        self.wander = np.sqrt(2 * np.pi * air.linewidth_hz / SAMPLE_RATE_HZ)
+        self.phase_noise_rad = np.sqrt(2 * np.pi * air.linewidth_hz / SAMPLE_RATE_HZ)
         echo = 0.0 if air.echo_db is None else 10 ** (-air.echo_db / 20)
         delay = air.echo_samples * _CYCLES + rng.random()
-        self.response = (1 + echo * _turned(-2 * np.pi * delay)) / np.float32(np.hypot(1, echo))
+        self.response = (1 + echo * _phasors(-2 * np.pi * delay)) / np.float32(np.hypot(1, echo))
 
 
-class Flight:
-    """One transmission, a block at a time on the receiver's clock."""
+class Transmission:
+    """Samples on their way over a `RadioPath`."""
 
-    def __init__(self, path: Path, samples: Samples) -> None:
+    def __init__(self, path: RadioPath, samples: Samples) -> None:
         self._path, self._samples = path, samples
-        self._at = -_GUARD * path.rng.random()
+        self._position = -_GUARD * path.rng.random()
         self._phase = 2 * np.pi * path.rng.random()
 
     @property
     def is_over(self) -> bool:
-        return self._at > len(self._samples) + _GUARD
+        return self._position > len(self._samples) + _GUARD
 
     def block(self) -> Samples:
-        path, first = self._path, int(np.floor(self._at)) - _GUARD
+        """Return the next `BLOCK` samples, as the receiver's clock samples them."""
+        path, first = self._path, int(np.floor(self._position)) - _GUARD
         window = np.zeros(len(_CYCLES), np.complex64)
         part = self._samples[max(first, 0) : max(first + len(window), 0)]
-        window[max(-first, 0) :][: len(part)] = part
+        silence = max(-first, 0)
+        window[silence : silence + len(part)] = part
         # The delay of the block's middle is exact, and its drift within the block is first-order.
-        advance = self._at % 1 + path.stretch * BLOCK / 2
-        spectrum = np.fft.fft(window) * path.response * _turned(2 * np.pi * _CYCLES * advance)
+        advance = self._position % 1 + path.stretch * BLOCK / 2
+        spectrum = np.fft.fft(window) * path.response * _phasors(2 * np.pi * _CYCLES * advance)
         value, slope = np.fft.ifft([spectrum, 2j * np.pi * _CYCLES * spectrum])[:, _GUARD:-_GUARD]
-        heard = value + slope * (path.stretch * (_STEPS - BLOCK / 2))
-        phase = self._phase + np.cumsum(path.rng.normal(path.turn, path.wander, BLOCK))
-        self._at, self._phase = self._at + BLOCK * (1 + path.stretch), phase[-1] % (2 * np.pi)
-        return np.asarray(heard * _turned(phase), np.complex64)
+        received = value + slope * (path.stretch * (_STEPS - BLOCK / 2))
+        phase = self._phase + np.cumsum(
+            path.rng.normal(path.offset_rad, path.phase_noise_rad, BLOCK)
+        )
+        self._position += BLOCK * (1 + path.stretch)
+        self._phase = phase[-1] % (2 * np.pi)
+        return np.asarray(received * _phasors(phase), np.complex64)

@@ -1,4 +1,4 @@
-"""What a VNA or a power meter would read on the mock rig, with no wire in between."""
+"""Computes what a VNA or a power meter would read on the mock rig."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,12 @@ _HALF_BAND = 0.05
 
 
 def preset_band_hz(carrier_hz: float) -> tuple[float, float]:
-    """The band that the mock VNA is found with."""
+    """Return the band that the mock VNA sweeps until it is told otherwise."""
     return carrier_hz * (1 - _HALF_BAND), carrier_hz * (1 + _HALF_BAND)
 
 
 def traces(scene: Scene, x_m: float, frequency_hz: Floats, rng: np.random.Generator) -> Traces:
-    """One sweep, as (frequencies, clients). Its square is the level on the instrument's scale."""
+    """Return one VNA sweep as (frequencies, clients). Squared, it is the instrument's level."""
     world, physics = scene.world, scene.world.settings
     level_db = physics.noise_db - scene.loss_db()
     level_db += rng.normal(0, physics.scatter_db, len(world.names))

@@ -1,4 +1,4 @@
-"""What may be asked of a mock rig, in this process or over its control socket."""
+"""The commands that a mock rig takes, in this process or over its control socket."""
 
 from functools import partial
 from typing import Any, Protocol
@@ -10,10 +10,12 @@ from pinchlab._settings import validate
 from pinchlab._sockets import is_loopback, split_address
 from pinchlab.mocks.scene import Scene
 from pinchlab.mocks.settings import Fault
-from pinchlab.mocks.uplink import Uplink
+from pinchlab.mocks.uplink import UplinkRelay
 
 
-class Carriage(Protocol):
+class ControlledCarriage(Protocol):
+    """What `Control` needs of a carriage. `MockCarriage` and `Simulation` both provide it."""
+
     @property
     def true_position_m(self) -> float: ...
 
@@ -23,18 +25,26 @@ class Carriage(Protocol):
 
 
 class Control:
-    """Each method named in COMMANDS answers the request of that name."""
+    """Carries out commands on a mock rig. Each name in `COMMANDS` is one of its methods."""
 
     COMMANDS = (
-        *("physics", "now", "inject", "clear_faults"),
-        *("set_clock", "keep_real_time", "open_uplink", "ether"),
+        "physics",
+        "now",
+        "inject",
+        "clear_faults",
+        "set_clock",
+        "keep_real_time",
+        "open_uplink",
+        "transmitter_port",
     )
 
-    def __init__(self, scene: Scene, carriage: Carriage, ether_port: int | None = None) -> None:
-        self._ether_port = ether_port
+    def __init__(
+        self, scene: Scene, carriage: ControlledCarriage, transmitter_port: int | None = None
+    ) -> None:
+        self._transmitter_port = transmitter_port
         self._scene = scene
         self._carriage = carriage
-        self._uplink: Uplink | None = None
+        self._uplink: UplinkRelay | None = None
 
     def ask(self, command: str, **arguments: Any) -> Any:
         if command not in self.COMMANDS:
@@ -45,6 +55,7 @@ class Control:
         return self._scene.world.settings.model_dump(mode="json")
 
     def now(self) -> tuple[float, list[float]]:
+        """Return the carriage's true position, and each client's present loss from faults."""
         return self._carriage.true_position_m, self._scene.loss_db().tolist()
 
     def inject(self, fault: dict[str, Any]) -> None:
@@ -60,12 +71,15 @@ class Control:
     def keep_real_time(self, real: bool) -> None:
         self._carriage.keep_real_time(bool(real))
 
-    def ether(self) -> int | None:
-        """The port for transmitters."""
-        return self._ether_port
+    def transmitter_port(self) -> int | None:
+        """Return the port that mock transmitters connect to."""
+        return self._transmitter_port
 
     def open_uplink(self, server: str, links: dict[str, Any], shared: bool) -> dict[str, str]:
-        """A link is the name of one of the mock's clients, or a table [x_m, snr_db]."""
+        """Start a relay to `server` for each client, and return the relays' addresses.
+
+        Each of `links` is the name of one of the mock's clients, or a table [x_m, snr_db].
+        """
         host, port = split_address(server)
         if host not in ("*", "0.0.0.0") and not is_loopback(server):
             raise InputError(f"the mock uplink relays to this host's loopback only, not {server}")
@@ -78,7 +92,7 @@ class Control:
             for client, link in links.items()
         }
         self.close_uplink()
-        self._uplink = Uplink((host, int(port)), rates, self._scene.world.overhead_s, shared)
+        self._uplink = UplinkRelay((host, int(port)), rates, self._scene.world.overhead_s, shared)
         return self._uplink.addresses
 
     def close_uplink(self) -> None:

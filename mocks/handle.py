@@ -1,4 +1,4 @@
-"""What a test, or the virtual clock, may do with a mock rig: read its truth, and break it."""
+"""Lets a test, or the virtual clock, read a mock rig's true state and inject faults."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -22,7 +22,10 @@ _TABLE_POINTS = 1001
 
 
 class MockHandle:
-    """Each of `links` is heard as one of the mock's own clients, or follows a stated curve."""
+    """The true SNRs and position of a mock rig, and its faults.
+
+    `links` maps each client of the rig to one of the mock's own clients, or to a stated curve.
+    """
 
     def __init__(self, physics: MockSettings, ask: Ask, links: Mapping[str, str | Curve]) -> None:
         self._physics = physics
@@ -38,23 +41,26 @@ class MockHandle:
         return float(self._ask("now")[0])
 
     def true_snr_db(self) -> dict[str, float]:
-        """Each client's uplink SNR in the link's bandwidth, here and now."""
+        """Return each client's uplink SNR in the link's bandwidth, where the antenna is now."""
         return dict(zip(self._links, self.snr_db(self.true_position_m)[0].tolist(), strict=True))
 
     def snr_db(
         self, x_m: ArrayLike, clients: Sequence[str] | None = None, ripple: bool = True
     ) -> Floats:
-        """The truth anywhere on the guide under today's faults, as (positions, clients)."""
+        """Return the true SNRs under the present faults, as (positions, clients)."""
         return self._snr_db(x_m, self._ask("now")[1], clients or list(self._links), ripple)
 
     def upload_s(self, client: str, bits: int, x_m: float | None = None) -> float:
-        """From where the antenna truly is, or would be if it were at `x_m`."""
+        """Return an upload's true duration from `x_m`, or else from where the antenna is."""
         true_m, loss_db = self._ask("now")
         snr_db = self._snr_db(true_m if x_m is None else x_m, loss_db, [client], ripple=True)[0, 0]
         return self.world.upload_s(bits, snr_db)
 
     def inject(self, kind: str, **options: Any) -> None:
-        """Takes the keys of a fault in a physics file. Clients that share a link share its fate."""
+        """Add a fault, given the keys that it has in a physics file.
+
+        Clients that share one of the mock's links are all affected.
+        """
         fault = validate({"kind": kind, **options}, Fault, "inject")
         if fault.clients:
             links = {name: self._links.get(name, name) for name in fault.clients}
@@ -68,27 +74,30 @@ class MockHandle:
         self._ask("inject", fault=fault.model_dump(mode="json"))
 
     def clear_faults(self) -> None:
-        """Ends every fault, and forgets those still to come."""
+        """End every fault, and cancel those still to come."""
         self._ask("clear_faults")
 
     def set_clock(self, t_s: float) -> float:
-        """From now on, faults follow this clock. Returns when one next changes a link."""
+        """Set the time that faults follow, and return when one next changes a link."""
         return float(self._ask("set_clock", t_s=float(t_s)))
 
     def keep_real_time(self, real: bool) -> None:
-        """Hold the carriage to a real one's pace, or let it run at its `time_scale` again."""
+        """Move the carriage at a real one's speed, or at its `time_scale` again."""
         self._ask("keep_real_time", real=real)
 
     def open_uplink(
         self, server_address: str, clients: Sequence[str], shared: bool = False
     ) -> dict[str, str]:
-        """An address for each client that leads to the server. It replaces any earlier uplink."""
+        """Return for each client an address that relays to the server at its link's rate.
+
+        It replaces any earlier uplink.
+        """
         shared = shared or self._physics.access == "shared"
         links = {client: self.link_of(client) for client in clients}
         return dict(self._ask("open_uplink", server=server_address, links=links, shared=shared))
 
     def link_of(self, client: str) -> str | list[list[float]]:
-        """As the mock's process takes it: one of its own clients, or a table [x_m, snr_db]."""
+        """Return a client's link as JSON: a mock client's name, or a table [x_m, snr_db]."""
         link, x_m = self._link(client), np.linspace(0, self.world.length_m, _TABLE_POINTS)
         return link if isinstance(link, str) else [x_m.tolist(), link(x_m).ravel().tolist()]
 

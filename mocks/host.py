@@ -35,6 +35,7 @@ def _answer(control: Control, request: bytes) -> dict[str, Any]:
 
 
 def serve(settings: MockSettings, closing_down: Event) -> None:
+    """Start every mock device, print where they are, and answer commands until told to stop."""
     with ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
         world = World(settings)
@@ -45,7 +46,7 @@ def serve(settings: MockSettings, closing_down: Event) -> None:
         radios = stack.enter_context(
             closing(MockRadios(context, scene, lambda: carriage.true_position_m))
         )
-        control = Control(scene, carriage, radios.ether.port)
+        control = Control(scene, carriage, radios.transmitters.port)
         stack.callback(control.close_uplink)
         socket = stack.enter_context(context.socket(zmq.REP))
         socket.linger, socket.maxmsgsize = 0, _MAX_REQUEST_BYTES
@@ -64,7 +65,7 @@ def serve(settings: MockSettings, closing_down: Event) -> None:
 
 
 def _allow_many_files() -> None:
-    """A relay holds three for each client, and many systems start a process with 1,024."""
+    """Raise the limit on open files. The relay needs three a client, and it is often 1,024."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 
@@ -73,7 +74,8 @@ def _allow_many_files() -> None:
 
 
 def main() -> None:
-    if not (line := sys.stdin.buffer.readline()):
+    line = sys.stdin.buffer.readline()
+    if not line:
         return
     _allow_many_files()
     closing_down = Event()

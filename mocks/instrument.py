@@ -1,4 +1,4 @@
-"""The mock instrument's socket, on loopback."""
+"""Serves the mock VNA or power meter on a loopback socket."""
 
 import socket
 from collections.abc import Callable
@@ -14,17 +14,21 @@ _POLL_S = 0.05
 
 
 class MockInstrument:
+    """A TCP server that passes each line to `Scpi`. `address` is its VISA address."""
+
     def __init__(self, scene: Scene, position_m: Callable[[], float]) -> None:
         scpi, lock = Scpi(scene, position_m), Lock()
 
         class Handler(StreamRequestHandler):
+            """Answers the lines of one connection."""
+
             disable_nagle_algorithm = True
 
             def handle(self) -> None:
                 with suppress(OSError):
                     while line := self.rfile.readline(_MAX_LINE):
                         if quick := getattr(socket, "TCP_QUICKACK", None):
-                            # Or a command with no answer would hold up the next for 40 ms.
+                            # Otherwise a command with no answer delays the next by 40 ms.
                             self.connection.setsockopt(socket.IPPROTO_TCP, quick, 1)
                         with lock:
                             answer = scpi.answer(line.decode(errors="replace"))

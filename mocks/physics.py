@@ -1,4 +1,4 @@
-"""The truth behind a mock rig, drawn from its seed. It holds more than any fitted model does."""
+"""The true physics of a mock rig, drawn from its seed. It has effects that no fitted model has."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,10 @@ _BITS_A_SYMBOL = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2, 3, 4, 4.5, 5, 6)
 
 
 class World:
-    """Arrays hold one value a client, in the order of `names`."""
+    """The parts of a mock rig that never change: the guide, the clients' places and the rates.
+
+    Arrays hold one value for each client, in the order of `names`. Faults are in `Scene`.
+    """
 
     def __init__(self, settings: MockSettings) -> None:
         preset = PRESETS[settings.preset]
@@ -24,16 +27,16 @@ class World:
         self.length_m = settings.guide_length_m
         self.bandwidth_hz = settings.bandwidth_hz
         count = len(self.names)
-        # Everything is drawn before any typed value replaces it, so typing one changes no other.
+        # Everything is drawn before any given value replaces it, so giving one changes no other.
         guide, places, multipath, modem = np.random.default_rng(settings.seed).spawn(4)
 
-        def typed_or_drawn(typed: float | None, low: float, high: float) -> float:
+        def given_or_drawn(given: float | None, low: float, high: float) -> float:
             drawn = guide.uniform(low, high)
-            return drawn if typed is None else typed
+            return drawn if given is None else given
 
-        self.loss_db_per_m = typed_or_drawn(settings.loss_db_per_m, 0.4, 0.6)
-        self.efficiency = typed_or_drawn(settings.efficiency, 0.55, 0.85)
-        self.overhead_s = typed_or_drawn(settings.overhead_s, 0.005, 0.015)
+        self.loss_db_per_m = given_or_drawn(settings.loss_db_per_m, 0.4, 0.6)
+        self.efficiency = given_or_drawn(settings.efficiency, 0.55, 0.85)
+        self.overhead_s = given_or_drawn(settings.overhead_s, 0.005, 0.015)
         rates = settings.rates or ()
         self.steps = _staircase(modem, self.bandwidth_hz) if isinstance(rates, str) else rates
         if rates and rates == self.steps:
@@ -58,9 +61,9 @@ class World:
         self._multipath_knots_db = multipath.normal(0, settings.multipath_db, (knots, count))
 
     def snr_db(self, x_m: ArrayLike, ripple: bool = True) -> Floats:
-        """The uplink's SNR in the link's bandwidth, as (positions, clients).
+        """Return the uplink's SNR in the link's bandwidth, as (positions, clients).
 
-        The standing wave's mean in dB is exactly 0, so leaving it out averages over its period.
+        The standing wave's mean in dB is exactly 0, so `ripple=False` averages over its period.
         """
         x = np.asarray(x_m, dtype=np.float64).reshape(-1, 1)
         spreading_db = 10 * np.log10((x - self.u_m) ** 2 + self.r_m**2)
@@ -72,7 +75,10 @@ class World:
         return snr_db
 
     def field(self, x_m: float, frequency_hz: Floats) -> NDArray[np.complex128]:
-        """As (frequencies, clients). At the carrier, its square is the SNR."""
+        """Return the complex field as (frequencies, clients).
+
+        At the carrier, its square is the SNR.
+        """
         share = frequency_hz[:, None] / self.settings.carrier_hz
         in_air = np.hypot(x_m - self.u_m, self.r_m) * self.settings.carrier_hz / LIGHT_M_PER_S
         turns = share * (x_m / (2 * self.ripple_period_m) + in_air)
@@ -81,6 +87,7 @@ class World:
         return np.asarray(amplitude * np.exp(-2j * np.pi * turns) * self._standing_wave(x_m, share))
 
     def rate_bps(self, snr_db: float) -> float:
+        """Return the link's true rate at an SNR, by Shannon's formula or the table of rates."""
         if not self.steps:
             bits = np.log2(1 + _ratio(snr_db - (self.settings.gap_db or 0)))
             rate_bps = self.efficiency * self.bandwidth_hz * bits
@@ -106,7 +113,7 @@ class World:
         return np.asarray(1 + echo * fading * np.exp(1j * phase))
 
     def _multipath_db(self, x: Floats) -> Floats:
-        """Cosine and sine weights between knots keep the variance the same everywhere."""
+        """Interpolate random values between knots, keeping the same variance everywhere."""
         knot, part = np.divmod(np.clip(x, 0, self.length_m) / _MULTIPATH_KNOTS_M, 1)
         left = knot[:, 0].astype(int)
         angle = np.pi / 2 * part**2 * (3 - 2 * part)
@@ -115,7 +122,7 @@ class World:
 
 
 def _staircase(rng: np.random.Generator, bandwidth_hz: float) -> tuple[Step, ...]:
-    """Each scheme needs some dB more than Shannon's limit, and the denser ones need most."""
+    """Draw a table of rates. Each needs a few dB over Shannon's limit, and faster ones more."""
     bits = np.array(_BITS_A_SYMBOL)
     gaps_db = rng.uniform(2, 4) + 0.6 * bits + rng.uniform(-0.5, 0.5, len(bits))
     least_db = 10 * np.log10(2**bits - 1) + gaps_db

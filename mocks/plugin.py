@@ -1,4 +1,4 @@
-"""The `mock_rig` fixture. Every pytest run beside pinchlab loads this, so it imports little."""
+"""The `mock_rig` pytest fixture. Every pytest run loads this module, so it imports little."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,4 +1,7 @@
-"""The two mock rigs, and which radio hears whom on each. Nothing here depends on the seed."""
+"""The two preset layouts of a mock rig, and each client's radio and tone.
+
+None depends on the seed.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +19,8 @@ _UPLINK_OFFSETS_DB = (-2.0, 1.5, -3.5)
 
 @dataclass(frozen=True)
 class Preset:
+    """A layout's defaults. `r_m` is the range of the clients' distances from the guide."""
+
     length_m: float
     clients: int
     r_m: tuple[float, float]
@@ -31,14 +36,15 @@ PRESETS = {
 
 @dataclass(frozen=True)
 class Tone:
-    """Where a client's link is heard. The uplink's SNR is the radio's plus the offset."""
+    """The radio and the tone on which a client is measured. Its uplink SNR adds the offset."""
 
     radio: str
     tone_hz: float
     uplink_offset_db: float = 0.0
 
 
-def wire_up(preset: Preset, names: Sequence[str]) -> dict[str, Tone]:
+def assign_tones(preset: Preset, names: Sequence[str]) -> dict[str, Tone]:
+    """Give each client a radio and a tone."""
     if preset.radios_at_clients:
         return {
             name: Tone(f"sdr{i + 1}", _FEED_TONE_HZ, _UPLINK_OFFSETS_DB[i % 3])
@@ -58,5 +64,5 @@ def wire_up(preset: Preset, names: Sequence[str]) -> dict[str, Tone]:
 
 
 def nominal_ripple_period_m(carrier_hz: float) -> float:
-    """Half a guided wavelength, from the data sheet. The mock's true period differs a little."""
+    """Return half a guided wavelength, as a data sheet would. The true period differs a little."""
     return LIGHT_M_PER_S / (2 * GUIDE_INDEX * carrier_hz)

@@ -1,4 +1,4 @@
-"""Starting the mock rig's process, and talking to one that is up."""
+"""Starts the mock rig's process, and sends commands to one that is running."""
 
 import json
 from threading import Lock
@@ -16,7 +16,7 @@ _REPLY_TIMEOUT_MS = 20_000
 
 
 class MockProcess:
-    """Ready once made. The process ends with `close`, or with its parent."""
+    """A running mock rig's process. It ends on `close`, or when its parent does."""
 
     def __init__(self, settings: MockSettings) -> None:
         self._child = start_child("pinchlab.mocks.host")
@@ -41,7 +41,7 @@ class MockProcess:
 
 
 class MockControl:
-    """The other end of the mock's control socket. Thread-safe."""
+    """A connection to a mock rig's control socket. It is thread-safe."""
 
     def __init__(self, address: str) -> None:
         self._address = address
@@ -54,6 +54,7 @@ class MockControl:
         connect(self._socket, address)
 
     def check_physics(self, physics: MockSettings) -> None:
+        """Raise if the running mock was started with other physics than these."""
         running, stated = self.ask("physics"), physics.model_dump(mode="json")
         if changed := [key for key in stated if stated[key] != running.get(key)]:
             raise InputError(
@@ -66,6 +67,7 @@ class MockControl:
         self._context.term()
 
     def ask(self, command: str, **arguments: Any) -> Any:
+        """Send one of `Control`'s commands, and return its result."""
         with self._lock:
             self._socket.send_json([command, arguments])
             if not self._socket.poll(_REPLY_TIMEOUT_MS):

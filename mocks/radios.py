@@ -1,4 +1,4 @@
-"""Receivers that publish IQ samples as GNU Radio's ZeroMQ PUB sink does, flaws included."""
+"""Mock receivers, which publish IQ samples as GNU Radio's ZMQ PUB Sink does, flaws included."""
 
 import time
 from collections.abc import Callable
@@ -11,23 +11,23 @@ from pinchlab._arrays import Floats
 from pinchlab._sockets import Context
 from pinchlab.mocks.air import BLOCK as _BLOCK
 from pinchlab.mocks.air import Samples
-from pinchlab.mocks.ether import Ether
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ
 from pinchlab.mocks.scene import Scene
 from pinchlab.mocks.settings import Fault
+from pinchlab.mocks.transmitter_server import TransmitterServer
 
 _BLOCK_S = _BLOCK / SAMPLE_RATE_HZ
 _IDLE_POLL_MS = 100
-_MOST_DEBT_S = 0.25
-_MOST_OFFSET_HZ = 1000.0
+_MAX_BACKLOG_S = 0.25
+_MAX_OFFSET_HZ = 1000.0
 _NOISE_RMS = 10 ** (-50 / 20)
 _DC_OVER_NOISE = 3.0
 _IMAGE = 10 ** (-40 / 20)
 _OVERDRIVEN_RMS = 3.0
 
 
-class Receiver:
-    """One radio's samples: a tone for each client it hears, noise, a DC spike and IQ images."""
+class MockReceiver:
+    """Makes one radio's samples: its clients' tones, noise, a DC spike and IQ images."""
 
     def __init__(self, scene: Scene, name: str) -> None:
         world = scene.world
@@ -42,7 +42,7 @@ class Receiver:
             [tone.uplink_offset_db for tone in heard.values()]
         )
         tones_hz = np.array([tone.tone_hz for tone in heard.values()])
-        tones_hz += self._rng.uniform(-_MOST_OFFSET_HZ, _MOST_OFFSET_HZ, len(heard))
+        tones_hz += self._rng.uniform(-_MAX_OFFSET_HZ, _MAX_OFFSET_HZ, len(heard))
         self._step = 2 * np.pi * tones_hz / SAMPLE_RATE_HZ
         self._waves = np.exp(1j * np.outer(self._step, np.arange(_BLOCK))).astype(np.complex64)
         self._phase = self._rng.uniform(0, 2 * np.pi, len(heard))
@@ -55,7 +55,7 @@ class Receiver:
         self.begin_reading()
 
     def begin_reading(self) -> None:
-        """Levels scatter from one reading to the next, and hold still within one."""
+        """Draw new scatter. Levels vary between readings, and are steady within one."""
         sd_db = self._scene.world.settings.scatter_db
         self._scatter_db = self._rng.normal(0, sd_db, len(self._columns))
 
@@ -66,13 +66,19 @@ class Receiver:
         tone_levels: Floats | None = None,
         sent: Samples | None = None,
     ) -> Samples:
+        """Return the next block of samples, with the antenna at `x_m`.
+
+        `tone_levels` scales each client's tone, and `sent` adds transmitted samples.
+        """
         snr_db = self._scene.snr_db(x_m)[self._columns] + self._link_to_radio_db + self._scatter_db
         phasors = 10 ** (np.minimum(snr_db, 200) / 20) * np.exp(1j * self._phase)
         self._phase = (self._phase + _BLOCK * self._step) % (2 * np.pi)
-        phasors *= 1 if tone_levels is None else tone_levels[self._columns]
+        if tone_levels is not None:
+            phasors *= tone_levels[self._columns]
         on = phasors != 0
         tones = (phasors[on].astype(np.complex64)[:, None] * self._waves[on]).sum(axis=0)
-        tones += 0 if sent is None else sent
+        if sent is not None:
+            tones += sent
         noise = self._rng.standard_normal(2 * _BLOCK, np.float32).view(np.complex64) * 0.5**0.5
         samples = tones + _IMAGE * tones.conj() + noise + self._dc
         gain = _OVERDRIVEN_RMS / float(samples.std()) if overdriven else self._noise_rms
@@ -80,7 +86,7 @@ class Receiver:
 
 
 class _Publisher:
-    """XPUB looks like PUB to a subscriber, but tells us whether anyone is listening."""
+    """Publishes one radio's samples. Its XPUB socket acts as a PUB, but reports subscribers."""
 
     def __init__(self, context: Context, scene: Scene, name: str, x_m: float) -> None:
         self.socket = context.socket(zmq.XPUB)
@@ -89,11 +95,11 @@ class _Publisher:
         self.topics: set[bytes] = set()
         self._name = name
         self._scene = scene
-        self._receiver = Receiver(scene, name)
+        self._receiver = MockReceiver(scene, name)
         self._last_x_m = x_m
         self._since_drop = self._to_drop = 0
 
-    def hear_subscription(self) -> None:
+    def handle_subscription(self) -> None:
         message = self.socket.recv()
         if message[:1] != b"\x01":
             self.topics.discard(message[1:])
@@ -102,7 +108,8 @@ class _Publisher:
             self._receiver.begin_reading()
         self.topics.add(message[1:])
         faults = self._scene.radio_faults(self._name)
-        if (stale := faults.get("stale_samples")) and "dead_radio" not in faults:
+        stale = faults.get("stale_samples")
+        if stale and "dead_radio" not in faults:
             # The radio's own buffer still holds what it heard where it was last read.
             blocks = [self._receiver.block(self._last_x_m) for _ in range(0, stale.samples, _BLOCK)]
             self.socket.send(np.concatenate(blocks)[-stale.samples :].tobytes())
@@ -112,24 +119,29 @@ class _Publisher:
         if self.topics and "dead_radio" not in faults:
             self._last_x_m = x_m
             block = self._receiver.block(x_m, "clipping" in faults, tone_levels, sent)
-            if len(block := self._less_drops(block, faults.get("dropped_samples"))):
+            block = self._drop_samples(block, faults.get("dropped_samples"))
+            if len(block):
                 self.socket.send(block.tobytes())
 
-    def _less_drops(self, block: Samples, fault: Fault | None) -> Samples:
-        """Like an overflow inside a flowgraph, they leave no mark."""
+    def _drop_samples(self, block: Samples, fault: Fault | None) -> Samples:
+        """Remove the samples that a fault drops.
+
+        As in a flowgraph's overflow, nothing marks them.
+        """
         self._since_drop += len(block)
         if fault and self._since_drop >= fault.every_s * SAMPLE_RATE_HZ:
             self._since_drop, self._to_drop = 0, fault.samples
-        kept, self._to_drop = block[self._to_drop :], max(self._to_drop - len(block), 0)
+        kept = block[self._to_drop :]
+        self._to_drop = max(self._to_drop - len(block), 0)
         return kept
 
 
 class MockRadios:
-    """Every radio of a rig, on one thread that makes samples only while someone subscribes."""
+    """All of a rig's radios, on one thread that makes samples only while someone subscribes."""
 
     def __init__(self, context: Context, scene: Scene, position_m: Callable[[], float]) -> None:
         self._position_m = position_m
-        self.ether = Ether(scene)
+        self.transmitters = TransmitterServer(scene)
         self._publishers = {
             name: _Publisher(context, scene, name, position_m())
             for name in scene.world.settings.radios
@@ -142,7 +154,7 @@ class MockRadios:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-        self.ether.close()
+        self.transmitters.close()
 
     def _run(self) -> None:
         by_socket = {each.socket: each for each in self._publishers.values()}
@@ -151,19 +163,20 @@ class MockRadios:
             poller.register(socket, zmq.POLLIN)
         due = 0.0
         while not self._closing.is_set():
-            listening = self.ether.is_busy or any(each.topics for each in by_socket.values())
+            listening = self.transmitters.is_busy or any(each.topics for each in by_socket.values())
             wait_ms = max(0, round(1000 * (due - time.monotonic()))) if listening else _IDLE_POLL_MS
             for socket, _ in poller.poll(wait_ms):
-                by_socket[socket].hear_subscription()
+                by_socket[socket].handle_subscription()
             now = time.monotonic()
             due = due if listening else now
             if now >= due - 0.001:
                 # A block holds only what was sent before it began, so nothing beats real time.
                 x_m = self._position_m()
-                sent, tone_levels = self.ether.block(x_m, due - _BLOCK_S), self.ether.tone_levels()
+                sent = self.transmitters.block(x_m, due - _BLOCK_S)
+                tone_levels = self.transmitters.tone_levels()
                 for publisher in by_socket.values():
                     publisher.publish(x_m, tone_levels, sent)
                 # After a busy moment, only a transmission catches up, as from a radio's buffer.
-                due = max(due + _BLOCK_S, now - (0 if sent is None else _MOST_DEBT_S))
+                due = max(due + _BLOCK_S, now - (0 if sent is None else _MAX_BACKLOG_S))
         for socket in by_socket:
             socket.close(linger=0)

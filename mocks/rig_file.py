@@ -1,4 +1,4 @@
-"""What a lab would know of a mock rig, in the keys of a rig file."""
+"""Writes the rig file of a mock rig, which holds only what a lab would know of it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from pinchlab.mocks.settings import MockSettings
 UNSTARTED_PORT = "mock"
 UNSTARTED_SOURCE = "tcp://mock.invalid:1"
 UNSTARTED_ADDRESS = "TCPIP::mock.invalid::1::SOCKET"
-"""These are replaced when the mock starts, and never opened."""
+"""These three are placeholders. They are replaced when the mock starts, and never opened."""
 DISCARD = 4096
 
 _HEADER = "# Written for a running mock rig, and removed when it stops. Make changes in a copy.\n"
@@ -35,7 +35,7 @@ class Endpoints:
 
 
 def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, Any]:
-    """None of these depends on the seed, so none gives the hidden physics away."""
+    """Return a rig file's keys for this mock. None depends on the seed, so none reveals physics."""
     length_m = physics.guide_length_m
     period_m = float(f"{nominal_ripple_period_m(physics.carrier_hz):.3g}")
     sources = live.radios if live else dict.fromkeys(physics.radios, UNSTARTED_SOURCE)
@@ -56,12 +56,11 @@ def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, 
         ],
     }
     if physics.instrument:
-        name, asked_by = (
-            ("meter", "query") if physics.instrument == "meter" else ("vna", "parameter")
-        )
-        kind = (
-            {"driver": "scpi", "unit": "dBm"} if name == "meter" else {"driver": physics.instrument}
-        )
+        kind: dict[str, Any]
+        if physics.instrument == "meter":
+            name, asked_by, kind = "meter", "query", {"driver": "scpi", "unit": "dBm"}
+        else:
+            name, asked_by, kind = "vna", "parameter", {"driver": physics.instrument}
         keys["instruments"] = {
             name: kind | {"address": live.instrument if live else UNSTARTED_ADDRESS}
         }
@@ -74,7 +73,7 @@ def rig_keys(physics: MockSettings, live: Endpoints | None = None) -> dict[str, 
 
 
 def write_rig_file(folder: Path, physics: MockSettings, live: Endpoints) -> Path:
-    """The rig file comes last and whole, so whoever waits for it finds the mock ready."""
+    """Write the physics file and then the rig file, whose appearing says that the mock is up."""
     rig_file, physics_file = (folder.resolve() / name for name in _FILES)
     hidden = physics.model_dump(mode="json", exclude_unset=True)
     keys: dict[str, Any] = {
@@ -91,7 +90,7 @@ def write_rig_file(folder: Path, physics: MockSettings, live: Endpoints) -> Path
 
 
 def remove_rig_file(folder: Path) -> None:
-    """Clear away what an earlier mock left, and refuse to touch anyone else's files."""
+    """Remove the files that an earlier mock left, and raise if they are somebody else's."""
     present = [folder / name for name in _FILES if (folder / name).exists()]
     for path in present:
         if not read_text(path, MAX_YAML_BYTES).startswith(_HEADER):

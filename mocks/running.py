@@ -1,4 +1,4 @@
-"""A mock rig that is up, with a rig file that points at it."""
+"""Runs a mock rig in its own process, with a rig file that points at it."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,7 +11,7 @@ from pinchlab.mocks.settings import MockSettings
 
 
 class MockRig(MockHandle):
-    """What the `mock_rig` fixture gives. Its carriage and radios are free for anyone to open."""
+    """A running mock rig, as the `mock_rig` fixture gives it. Any driver may open its devices."""
 
     def __init__(
         self, physics: MockSettings, process: MockProcess, control: MockControl, rig_file: Path
@@ -31,7 +31,7 @@ class MockRig(MockHandle):
 
 @contextmanager
 def mock_rig_up(physics: MockSettings, folder: Path) -> Iterator[MockRig]:
-    """The folder holds a rig.yaml for exactly as long as the mock is up."""
+    """Start a mock rig. `folder` holds its rig.yaml for exactly as long as it runs."""
     remove_rig_file(folder)
     with (
         closing(MockProcess(physics)) as process,

@@ -1,4 +1,4 @@
-"""A mock rig at this moment: its clock, and the faults that are waiting or in force."""
+"""The part of a mock rig that changes with time: its clock and its faults."""
 
 import time
 from collections.abc import Callable
@@ -19,89 +19,106 @@ _DRIFT_STEPS = np.linspace(0, 1, 101)
 
 
 @dataclass
-class _Armed:
+class _ScheduledFault:
+    """A fault that is waiting or in force."""
+
     fault: Fault
     start_s: float | None
-    """None while it waits for its move."""
+    """When it starts, or None while it waits for its move."""
 
 
 class Scene:
-    """Thread-safe. The clock runs in real time from the start, until someone sets it."""
+    """A mock rig's `World`, with the faults that are waiting or in force. It is thread-safe.
 
-    def __init__(self, world: World, break_carriage: Callable[[str], None]) -> None:
+    Its clock runs in real time from the start, until `set_clock` is called.
+    """
+
+    def __init__(self, world: World, inject_into_carriage: Callable[[str], None]) -> None:
         self.world = world
-        self._break_carriage = break_carriage
+        self._inject_into_carriage = inject_into_carriage
         self._lock = RLock()
         self._began = time.monotonic()
         self._set_s: float | None = None
-        self._armed = [_arm(fault, 0.0) for fault in world.settings.faults]
+        self._scheduled = [_schedule(fault, 0.0) for fault in world.settings.faults]
 
     @property
     def now_s(self) -> float:
         return time.monotonic() - self._began if self._set_s is None else self._set_s
 
     def set_clock(self, t_s: float) -> float:
-        """Returns when a fault next changes some link; infinity if none will."""
+        """Set the time, and return when a fault next changes a link, or infinity if none will."""
         self._set_s = t_s
         self.tick()
         changes_s = [np.inf]
-        for armed in self._armed:
-            if armed.start_s is not None and (fault := armed.fault).kind in _FADES:
-                changes_s += [armed.start_s, armed.start_s + (fault.for_s or np.inf)]
+        for scheduled in self._scheduled:
+            fault = scheduled.fault
+            if scheduled.start_s is not None and fault.kind in _FADES:
+                changes_s += [scheduled.start_s, scheduled.start_s + (fault.for_s or np.inf)]
                 if fault.kind == "drift":
-                    changes_s += (armed.start_s + fault.over_s * _DRIFT_STEPS).tolist()
+                    changes_s += (scheduled.start_s + fault.over_s * _DRIFT_STEPS).tolist()
         return min(at_s for at_s in changes_s if at_s > t_s)
 
     def pass_time(self, seconds: float) -> None:
-        """A simulated rig has worked for so long. A clock at 0 waits for training to start it."""
+        """Let time pass while a simulated rig moves or measures.
+
+        The clock stays at 0 until training starts. Until then, the faults in force are aged
+        instead.
+        """
         if self.now_s > 0:
             self._set_s = self.now_s + seconds
             return
-        for armed, age_s in self._in_force():
-            armed.start_s = -age_s - seconds
+        for scheduled, age_s in self._in_force():
+            scheduled.start_s = -age_s - seconds
 
     def inject(self, fault: Fault) -> None:
         with self._lock:
-            if len(self._armed) >= MAX_FAULTS:
+            if len(self._scheduled) >= MAX_FAULTS:
                 raise InputError(f"the mock holds its limit of {MAX_FAULTS} faults; clear them")
-            self._armed.append(_arm(fault, self.now_s))
+            self._scheduled.append(_schedule(fault, self.now_s))
         self.tick()
 
     def clear(self) -> None:
         with self._lock:
-            self._armed = []
+            self._scheduled = []
 
     def begin_move(self, number: int) -> None:
+        """Start the faults that were waiting for the move with this number."""
         with self._lock:
-            for armed in self._armed:
-                if armed.start_s is None and number >= (armed.fault.at_move or 0):
-                    armed.start_s = self.now_s
+            for scheduled in self._scheduled:
+                if scheduled.start_s is None and number >= (scheduled.fault.at_move or 0):
+                    scheduled.start_s = self.now_s
         self.tick()
 
     def tick(self) -> None:
-        """Hand the carriage those of its faults that are due. Each happens once."""
+        """Pass any carriage faults that are due to the carriage. Each happens once."""
         with self._lock:
-            due = [armed for armed, _ in self._in_force() if armed.fault.kind in CARRIAGE_FAULTS]
-            for armed in due:
-                self._armed.remove(armed)
-        for armed in due:
-            self._break_carriage(armed.fault.kind)
+            due = [
+                scheduled
+                for scheduled, _ in self._in_force()
+                if scheduled.fault.kind in CARRIAGE_FAULTS
+            ]
+            for scheduled in due:
+                self._scheduled.remove(scheduled)
+        for scheduled in due:
+            self._inject_into_carriage(scheduled.fault.kind)
 
     def radio_faults(self, radio: str) -> dict[str, Fault]:
+        """Return the faults in force that apply to this radio, by kind."""
         return {
-            armed.fault.kind: armed.fault
-            for armed, _ in self._in_force()
-            if armed.fault.radio in (None, radio)
+            scheduled.fault.kind: scheduled.fault
+            for scheduled, _ in self._in_force()
+            if scheduled.fault.radio in (None, radio)
         }
 
     def fault(self, kind: str) -> Fault | None:
+        """Return a fault of this kind that is in force, if there is one."""
         return next((a.fault for a, _ in self._in_force() if a.fault.kind == kind), None)
 
     def loss_db(self) -> Floats:
-        """What drift and blockage take from each client now."""
+        """Return each client's present loss from drift and blockage."""
         loss_db = np.zeros(len(self.world.names))
-        for armed, age_s in self._in_force():
-            fault = armed.fault
+        for scheduled, age_s in self._in_force():
+            fault = scheduled.fault
             if fault.kind in _FADES:
                 share = min(1.0, age_s / fault.over_s) if fault.kind == "drift" else 1.0
                 columns = [self.world.columns[name] for name in fault.clients or self.world.names]
@@ -109,29 +126,36 @@ class Scene:
         return loss_db
 
     def snr_db(self, x_m: float) -> Floats:
+        """Return each client's true SNR at a position, under the present faults."""
         return np.asarray(self.world.snr_db(x_m)[0] - self.loss_db())
 
     @property
     def state(self) -> dict[str, Any]:
-        faults = [[armed.fault.model_dump(mode="json"), armed.start_s] for armed in self._armed]
+        faults = [
+            [scheduled.fault.model_dump(mode="json"), scheduled.start_s]
+            for scheduled in self._scheduled
+        ]
         return {"clock_s": self.now_s, "faults": faults}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._set_s = state["clock_s"]
-        self._armed = [_Armed(Fault(**fault), start_s) for fault, start_s in state["faults"]]
+        self._scheduled = [
+            _ScheduledFault(Fault(**fault), start_s) for fault, start_s in state["faults"]
+        ]
 
-    def _in_force(self) -> list[tuple[_Armed, float]]:
+    def _in_force(self) -> list[tuple[_ScheduledFault, float]]:
+        """Return each fault that is in force, with its age."""
         with self._lock:
             now_s = self.now_s
             return [
                 (each, now_s - each.start_s)
-                for each in self._armed
+                for each in self._scheduled
                 if each.start_s is not None
                 and each.start_s <= now_s < each.start_s + (each.fault.for_s or np.inf)
             ]
 
 
-def _arm(fault: Fault, now_s: float) -> _Armed:
+def _schedule(fault: Fault, now_s: float) -> _ScheduledFault:
     if fault.at_move is not None:
-        return _Armed(fault, None)
-    return _Armed(fault, now_s if fault.at_s is None else fault.at_s)
+        return _ScheduledFault(fault, None)
+    return _ScheduledFault(fault, now_s if fault.at_s is None else fault.at_s)

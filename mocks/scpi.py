@@ -1,7 +1,7 @@
-"""A VNA or a power meter that speaks SCPI, with the habits that spoil a careless reading.
+"""A mock VNA or power meter that speaks SCPI, with the behaviour that spoils a careless reading.
 
 A trace is old until a sweep has been triggered and waited for. Averaging is on, and mixes in
-earlier sweeps until it is cleared. A frequency out of range is drawn in without a word.
+earlier sweeps until it is cleared. A frequency out of range is silently clamped.
 """
 
 import re
@@ -14,6 +14,7 @@ from pinchlab.mocks.bench import POINTS, Traces, preset_band_hz, traces
 from pinchlab.mocks.scene import Scene
 
 _Rule = tuple[str, Callable[..., object]]
+"""A command's regular expression, and the function that its groups are passed to."""
 
 _NAMES = {
     "fieldfox": "Keysight Technologies,N9952A",
@@ -38,12 +39,12 @@ _PRESETS = {
     "meter": {"UNIT:POW": "DBM"},
 }
 _RANGE = 0.5, 1.5
-"""Of the carrier."""
-_MOST_POINTS = 10_001
+"""The instrument's frequency range, as multiples of the carrier."""
+_MAX_POINTS = 10_001
 
 
 class Scpi:
-    """An unknown command goes to the error queue, and an unknown query gets no answer."""
+    """An instrument's state, and its answers to commands. It does no I/O."""
 
     def __init__(self, scene: Scene, position_m: Callable[[], float]) -> None:
         physics = scene.world.settings
@@ -51,7 +52,7 @@ class Scpi:
         self._scene, self._position_m, self._kind = scene, position_m, physics.instrument
         self._rng = np.random.default_rng([physics.seed, *b"scpi"])
         self._errors: list[str] = []
-        self._kept = _PRESETS[self._kind] | {"FORM": "REAL,32"}
+        self._settings = _PRESETS[self._kind] | {"FORM": "REAL,32"}
         self._band = dict(zip(("STAR", "STOP"), preset_band_hz(physics.carrier_hz), strict=True))
         self._points, self._triggered = POINTS, False
         self._defined, self._selected = {"1": "S11"}, "1"
@@ -60,6 +61,10 @@ class Scpi:
         self._rules = self._common() + (self._meter() if self._kind == "meter" else self._vna())
 
     def answer(self, line: str) -> str | None:
+        """Carry out one line, and return its answer or None.
+
+        An unknown command goes to the error queue, and an unknown query gets no answer.
+        """
         if self._scene.fault("hung_instrument"):
             return None
         # Everything is on the first channel.
@@ -75,14 +80,14 @@ class Scpi:
         return None
 
     def _common(self) -> list[_Rule]:
-        kept = "|".join(self._kept)
+        kept = "|".join(self._settings)
         return [
             (r"\*IDN\?", lambda: f"{_NAMES[self._kind]},mock,1"),
-            (r"\*OPC\?", self._finish),
+            (r"\*OPC\?", self._finish_sweep),
             (r"\*CLS", self._errors.clear),
             (r"SYST:ERR\?", lambda: self._errors.pop(0) if self._errors else '+0,"No error"'),
-            (rf"({kept})\?", self._kept.get),
-            (rf"({kept}) (\S+)", self._keep),
+            (rf"({kept})\?", self._settings.get),
+            (rf"({kept}) (\S+)", self._set),
         ]
 
     def _meter(self) -> list[_Rule]:
@@ -115,33 +120,33 @@ class Scpi:
         if self._kind == "pna":
             return [
                 *rules,
-                (r"CALC:PAR:CAT:EXT\?", lambda: f'"{self._catalogue()}"'),
+                (r"CALC:PAR:CAT:EXT\?", lambda: f'"{self._list_traces()}"'),
                 (r"CALC:PAR:EXT '(\w+)',(S\d\d)", self._define),
                 (r"DISP:WIND:CAT\?", lambda: '"1"'),
                 (r"DISP:WIND:TRAC\d+:FEED '(\w+)'", self._defined.__getitem__),
             ]
         return [
             *rules,
-            (r"CALC:PAR:CAT\?", lambda: f"'{self._catalogue()}'"),
+            (r"CALC:PAR:CAT\?", lambda: f"'{self._list_traces()}'"),
             (r"CALC:PAR:SDEF '(\w+)','(S\d\d)'", self._define),
             (r"DISP:TRAC:EFE '(\w+)'", self._defined.__getitem__),
         ]
 
-    def _keep(self, key: str, value: str) -> None:
+    def _set(self, key: str, value: str) -> None:
         if key == "SENS:SWE:MODE" and value in ("SING", "GRO"):
             self._triggered, value = True, "HOLD"
         elif (key, value) in (("INIT:CONT", "1"), ("SENS:SWE:MODE", "CONT")):
             self._triggered = False
-        self._kept[key] = value
+        self._settings[key] = value
 
     def _tune(self, end: str, hertz: str) -> None:
         low, high = (share * self._scene.world.settings.carrier_hz for share in _RANGE)
         self._band[end] = min(max(float(hertz), low), high)
 
     def _set_points(self, points: str) -> None:
-        self._points = min(max(int(points), 2), _MOST_POINTS)
+        self._points = min(max(int(points), 2), _MAX_POINTS)
 
-    def _catalogue(self) -> str:
+    def _list_traces(self) -> str:
         return ",".join(f"{name},{parameter}" for name, parameter in self._defined.items())
 
     def _define(self, name: str, parameter: str) -> None:
@@ -158,7 +163,7 @@ class Scpi:
         frequency_hz = np.linspace(self._band["STAR"], self._band["STOP"], self._points)
         return traces(self._scene, self._position_m(), frequency_hz, self._rng)
 
-    def _finish(self) -> int:
+    def _finish_sweep(self) -> int:
         if self._triggered:
             swept = self._swept()
             mixes = self._averaging and swept.shape == self._shown.shape
@@ -169,7 +174,7 @@ class Scpi:
     def _trace(self) -> str:
         if fault := self._scene.fault("confused_instrument"):
             return fault.answer
-        if self._kept["FORM"] != "ASC,0":
+        if self._settings["FORM"] != "ASC,0":
             raise ValueError
         # The feed is port 1, and each client's horn is one of the others.
         first, other = sorted(map(int, self._defined[self._selected][1:]))
@@ -184,6 +189,5 @@ class Scpi:
         carrier_hz = np.array([self._scene.world.settings.carrier_hz])
         swept = traces(self._scene, self._position_m(), carrier_hz, self._rng)
         power_mw = abs(swept[0, int(channel) - 1]) ** 2
-        return (
-            f"{power_mw / 1e3 if self._kept['UNIT:POW'] == 'W' else 10 * np.log10(power_mw):+.8E}"
-        )
+        level = power_mw / 1e3 if self._settings["UNIT:POW"] == "W" else 10 * np.log10(power_mw)
+        return f"{level:+.8E}"

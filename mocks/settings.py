@@ -1,4 +1,4 @@
-"""A mock rig's physics file: what is hidden from the controller, and what goes wrong when."""
+"""The settings in a mock rig's physics file: its hidden physics, and its scripted faults."""
 
 import math
 from typing import Annotated, Literal, Self
@@ -9,7 +9,7 @@ from pinchlab._radio_link import Access, Rates
 from pinchlab._settings import Document, Name, NonNegative, Positive, Seed, Settings
 from pinchlab._words import name_list
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS, MockCarriageSettings
-from pinchlab.mocks.presets import PRESETS, Tone, wire_up
+from pinchlab.mocks.presets import PRESETS, Tone, assign_tones
 
 MAX_CLIENTS = 1000
 MAX_FAULTS = 1000
@@ -25,7 +25,8 @@ FAULT_OPTIONS: dict[str, tuple[str, ...]] = {
     "hung_instrument": ("for_s",),
     "confused_instrument": ("for_s", "answer"),
 }
-_MOST_CLIENTS = {"fieldfox": 1, "pna": 8, "zna": 8}
+"""The keys that each kind of fault takes, besides `at_move` and `at_s`."""
+_MAX_CLIENTS_BY_INSTRUMENT = {"fieldfox": 1, "pna": 8, "zna": 8}
 _NOISE_DBM_PER_HZ = -166.0
 _FEED_DBM = -40.0
 
@@ -33,7 +34,7 @@ Decibels = Annotated[float, Field(ge=-200, le=200)]
 
 
 class Fault(Settings):
-    """Starts at `at_move` or `at_s`, or else at once."""
+    """One scripted fault. It starts at `at_move` or `at_s`, or else at once."""
 
     kind: str
     at_move: int | None = Field(None, ge=1)
@@ -66,6 +67,8 @@ class Fault(Settings):
 
 
 class MockClient(Settings):
+    """A client's true place: `u_m` along the guide, and `r_m` away from it."""
+
     name: Name
     u_m: float = Field(ge=-1000, le=1000)
     r_m: float = Field(ge=1e-3, le=1000)
@@ -73,7 +76,7 @@ class MockClient(Settings):
 
 
 class AirSettings(Settings):
-    """What transmitted samples meet. Each client draws its two offsets within these."""
+    """The impairments of transmitted samples. Each client draws its offsets within these limits."""
 
     offset_hz: float = Field(10e3, ge=0, le=5e5)
     clock_ppm: float = Field(20.0, ge=0, le=100)
@@ -83,7 +86,7 @@ class AirSettings(Settings):
 
 
 class MockSettings(Document):
-    """A value left out is the preset's, or is drawn from the seed."""
+    """A whole physics file. A value left out is the preset's, or is drawn from the seed."""
 
     preset: Literal["default", "bench"] = "default"
     seed: Seed = 0
@@ -106,9 +109,9 @@ class MockSettings(Document):
     max_rate_bps: float | None = Field(None, ge=1, le=1e18)
     rates: Literal["staircase"] | Rates | None = None
     access: Access | None = None
-    """Left out, it is what the rig file says."""
+    """If it is left out, the rig file's is used."""
     instrument: Literal["fieldfox", "pna", "zna", "meter"] | None = None
-    """It reads the clients in place of the radios."""
+    """An instrument that reads the clients in place of the radios."""
     air: AirSettings = Field(default_factory=AirSettings)
     carriage: MockCarriageSettings = Field(default_factory=MockCarriageSettings)
     faults: tuple[Fault, ...] = Field((), max_length=MAX_FAULTS)
@@ -116,10 +119,10 @@ class MockSettings(Document):
     @field_validator("reflection_db")
     @classmethod
     def _weaker_than_the_wave(cls, level_db: float | None) -> float | None:
-        """People write 20 dB down as 20 and as -20."""
+        """Accept both 20 and -20 for 20 dB down."""
         if level_db is not None and abs(level_db) < 1:
             raise ValueError("should be at least 1 dB down; write null for no reflection")
-        return level_db and abs(level_db)
+        return None if level_db is None else abs(level_db)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -128,7 +131,8 @@ class MockSettings(Document):
         names = self.names
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"clients: the name {repeated[0]!r} appears twice")
-        if len(names) > (most := _MOST_CLIENTS.get(self.instrument or "", MAX_CLIENTS)):
+        most = _MAX_CLIENTS_BY_INSTRUMENT.get(self.instrument or "", MAX_CLIENTS)
+        if len(names) > most:
             raise ValueError(
                 f"instrument: the mock {self.instrument} has ports for at most {most} of the "
                 f"{len(names)} clients; set clients, or use the meter"
@@ -138,6 +142,7 @@ class MockSettings(Document):
         return self
 
     def check_targets(self, fault: Fault) -> None:
+        """Raise ValueError if a fault names a radio, client or instrument that is not there."""
         if fault.kind.endswith("_instrument") and not self.instrument:
             raise ValueError(f"the fault {fault.kind} needs a mock with an `instrument`")
         for what, named, known in (
@@ -163,18 +168,18 @@ class MockSettings(Document):
 
     @property
     def tones(self) -> dict[str, Tone]:
-        return wire_up(PRESETS[self.preset], self.names)
+        return assign_tones(PRESETS[self.preset], self.names)
 
     @property
     def questions(self) -> dict[str, str]:
-        """What its instrument is asked for each client."""
+        """The query or S-parameter with which the instrument reads each client."""
         numbered = enumerate(self.names if self.instrument else (), 1)
         meter = self.instrument == "meter"
         return {name: f"READ{n}?" if meter else f"S{n + 1}1" for n, name in numbered}
 
     @property
     def noise_db(self) -> float:
-        """In the link's bandwidth: in dBm for the meter, and below the feed's power for a VNA."""
+        """The noise in the link's bandwidth: in dBm for a meter, or relative to a VNA's source."""
         noise_dbm = round(_NOISE_DBM_PER_HZ + 10 * math.log10(self.bandwidth_hz), 2)
         return noise_dbm if self.instrument == "meter" else round(noise_dbm - _FEED_DBM, 2)
 

@@ -1,4 +1,4 @@
-"""The mock rig with no sockets, threads or sleeps, whose results follow from its seed alone."""
+"""The mock rig with no sockets, threads or sleeps. Its results depend only on its seed."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from pinchlab.mocks.presets import SAMPLE_RATE_HZ
 from pinchlab.mocks.scene import Scene
 from pinchlab.mocks.settings import MockSettings
 
-Estimate = tuple[float, float, Literal["ok", "no_signal", "clipped"], float | None]
+SimulatedReading = tuple[float, float, Literal["ok", "no_signal", "clipped"], float | None]
 """An SNR, its noise bandwidth, its status and its sd."""
 
 _FALSE_ALARMS = 1e-5
@@ -29,10 +29,14 @@ _SWITCHES_BEYOND_M = 0.005
 
 
 @dataclass
-class _Progress:
+class SimulationState:
+    """The simulated carriage and counters, which a checkpoint stores."""
+
     believed_m: float | None = None
+    """Where the driver thinks that the carriage is, or None if it is not homed."""
     true_m: float = 0.0
     slip_m: float = 0.0
+    """How far stalls have put the carriage from where its motor's steps say."""
     last_read_m: float | None = None
     moves: int = 0
     stalled: bool = False
@@ -42,37 +46,41 @@ class _Progress:
 
 
 class Simulation:
-    """Where the carriage truly is, which faults are in force, and what the radios hear."""
+    """Simulates the carriage's true position, the faults in force and the radios' readings."""
 
     def __init__(self, physics: MockSettings) -> None:
         self._physics = physics
-        self.progress = _Progress(true_m=min(physics.carriage.start_m, physics.guide_length_m))
+        self.progress = SimulationState(
+            true_m=min(physics.carriage.start_m, physics.guide_length_m)
+        )
         self.scene = Scene(World(physics), lambda kind: self.progress.carriage_faults.append(kind))
         self.scene.set_clock(0.0)
 
     def home(self) -> float:
-        """Returns where on the guide the switch is."""
+        """Home the carriage, which ends any slip, and return the switch's place on the guide."""
         if "unplug" in self.progress.carriage_faults:
             self._fail("unplug")
         self.progress.true_m, self.progress.slip_m = self._on_guide(0.0), 0.0
         return self.progress.true_m
 
     def travel(self, from_m: float, to_m: float) -> None:
-        """One move of the motor, in metres from its switch."""
+        """Make one whole move, between two distances from the home switch."""
         self.begin_move()
         self.continue_move(from_m, to_m)
 
     def begin_move(self) -> None:
+        """Count a new move, which may start a fault."""
         self.progress.moves += 1
         self.progress.stalled = False
         self.scene.begin_move(self.progress.moves)
 
     def continue_move(self, from_m: float, to_m: float) -> None:
-        """A part of the move under way. Once it has stalled, it loses half of what is left."""
+        """Make a part of the move under way. After a stall, half of the distance is lost."""
         progress, mechanics = self.progress, self._physics.carriage
         faults = progress.carriage_faults
         progress.carriage_faults = [kind for kind in faults if kind == "unplug"]
-        progress.stalled |= bool(faults)
+        if faults:
+            progress.stalled = True
         if progress.stalled:
             progress.slip_m -= (to_m - from_m) / 2
         reached_m = min(max(to_m + progress.slip_m, 0), self._physics.guide_length_m)
@@ -87,11 +95,12 @@ class Simulation:
             self._fail(noticed[0])
 
     def spend(self, seconds: float) -> None:
+        """Let time pass on the rig."""
         self.progress.elapsed_s += seconds
         self.scene.pass_time(seconds)
 
-    def read(self, captures: Mapping[str, tuple[int, int]]) -> dict[str, Estimate]:
-        """Each of the mock's clients, from a radio that drops so many samples and keeps so many."""
+    def read(self, captures: Mapping[str, tuple[int, int]]) -> dict[str, SimulatedReading]:
+        """Return a reading of each client. `captures` has each radio's dropped and kept samples."""
         physics, x_m = self._physics, self.progress.true_m
         faults = {radio: self.scene.radio_faults(radio) for radio in captures}
         if dead := [radio for radio, kinds in faults.items() if "dead_radio" in kinds]:
@@ -102,19 +111,23 @@ class Simulation:
         last_m = x_m if self.progress.last_read_m is None else self.progress.last_read_m
         self.progress.last_read_m = x_m
         fresh, old = (self._tone_powers(x, scatter_db) for x in (x_m, last_m))
-        radios, heard = np.array([tone.radio for tone in physics.tones.values()]), {}
+        radios = np.array([tone.radio for tone in physics.tones.values()])
+        readings_by_client = {}
         for radio, (dropped, kept) in captures.items():
             stale, clipped = faults[radio].get("stale_samples"), "clipping" in faults[radio]
             share = np.clip((stale.samples - dropped) / kept, 0, 1) if stale else 0.0
-            powers = (share * old + (1 - share) * fresh) * (radios == radio)
-            powers /= 1 + clipped * _CLIPPING_NOISE * (1 + powers.sum())
+            powers = np.where(radios == radio, share * old + (1 - share) * fresh, 0.0)
+            if clipped:
+                powers /= 1 + _CLIPPING_NOISE * (1 + powers.sum())
             for i in np.flatnonzero(radios == radio):
                 name = self.scene.world.names[i]
-                heard[name] = _estimate(powers[i], kept / _WINDOW_BINS, noises[i], clipped)
-        return heard
+                readings_by_client[name] = _estimate(
+                    powers[i], kept / _WINDOW_BINS, noises[i], clipped
+                )
+        return readings_by_client
 
     def measure(self, band_hz: tuple[float, float] | None, points: int | None) -> dict[str, float]:
-        """Each of the mock's clients' levels on its instrument, which may be given a band."""
+        """Return each client's level on the instrument. A VNA may be given a band."""
         physics = self._physics
         if self.scene.fault("hung_instrument") or self.scene.fault("confused_instrument"):
             raise HardwareError("the simulated instrument gave no usable answer")
@@ -132,7 +145,7 @@ class Simulation:
         self.progress.carriage_faults.clear()
 
     def keep_real_time(self, real: bool) -> None:
-        """It takes the time of a real carriage in any case."""
+        """Do nothing: a simulated carriage always takes a real one's time."""
 
     @property
     def state(self) -> dict[str, Any]:
@@ -141,15 +154,16 @@ class Simulation:
     def restore(self, state: dict[str, Any]) -> None:
         progress = deepcopy(state)
         self.scene.restore(progress.pop("scene"))
-        self.progress = _Progress(**progress)
+        self.progress = SimulationState(**progress)
 
     def _next_reading(self) -> np.random.Generator:
+        """Return the random generator for the next reading."""
         self.progress.readings += 1
         place = abs(round(self.progress.true_m * 1e9))
         return np.random.default_rng([self._physics.seed, self.progress.readings, place])
 
     def _tone_powers(self, x_m: float, scatter_db: Floats) -> Floats:
-        """Over the noise in a radio's whole band."""
+        """Return each tone's power over the noise in a radio's whole band."""
         physics = self._physics
         offsets_db = [tone.uplink_offset_db for tone in physics.tones.values()]
         levels_db = np.minimum(self.scene.snr_db(x_m) + scatter_db - offsets_db, 200)
@@ -164,8 +178,8 @@ class Simulation:
         raise HardwareError(f"the simulated carriage has the fault {kind}; home it again")
 
 
-def _estimate(power: float, samples: float, noise: Floats, clipped: bool) -> Estimate:
-    """What an estimator makes of a tone: its FFT bin, over the noise in the other bins."""
+def _estimate(power: float, samples: float, noise: Floats, clipped: bool) -> SimulatedReading:
+    """Simulate the SNR estimator on one tone: its FFT bin over the noise in the other bins."""
     amplitude = math.sqrt(samples * power)
     in_bin = abs(amplitude + complex(noise[0], noise[1]) / math.sqrt(2)) ** 2
     in_bin /= math.exp(noise[2] / math.sqrt(samples))

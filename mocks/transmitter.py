@@ -1,4 +1,4 @@
-"""A transmitter plug-in whose antenna is in a mock rig's room."""
+"""A transmitter plug-in that sends its samples into a mock rig."""
 
 import json
 import socket
@@ -20,6 +20,8 @@ _NOMINAL_POWER = 0.125
 
 
 class MockTransmitter:
+    """An `IqSink` that connects to a mock rig's `TransmitterServer`."""
+
     def __init__(
         self, sample_rate_hz: float, carrier_hz: float, gain_db: float, mock: str, link: Any
     ) -> None:
@@ -29,7 +31,7 @@ class MockTransmitter:
         if not is_loopback(mock):
             raise InputError("a mock rig listens on this host's loopback only")
         with closing(MockControl(mock)) as control:
-            port = control.ask("ether")
+            port = control.ask("transmitter_port")
         self._socket = socket.create_connection(("127.0.0.1", port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._answers = self._socket.makefile("rb")
@@ -41,7 +43,7 @@ class MockTransmitter:
         return 0
 
     def hold_tone(self, tone_hz: float, amplitude: float) -> None:
-        """The mock makes the tone, at the frequency that it has for this client."""
+        """Have the mock make the pilot tone, at the frequency that it has for this client."""
         self._ask({"tone": amplitude})
 
     def close(self) -> None:
@@ -50,7 +52,8 @@ class MockTransmitter:
 
     def _ask(self, request: dict[str, Any], samples: bytes = b"") -> None:
         self._socket.sendall(json.dumps(request).encode() + b"\n" + samples)
-        if not (answer := self._answers.readline()):
+        answer = self._answers.readline()
+        if not answer:
             raise HardwareError("the mock rig has stopped")
         if error := json.loads(answer).get("error"):
             raise InputError(error)

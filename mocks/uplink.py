@@ -1,4 +1,4 @@
-"""The mock uplink: a TCP relay for each client, which holds its bytes to the link's true rate."""
+"""The mock uplink: a TCP relay for each client, which limits its bytes to the link's true rate."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Rate = Callable[[], float]
-"""Bits a second, as of now."""
+"""Returns a link's present rate, in bits a second."""
 
 _CHUNK_BYTES = 2**16
 _SLICE_S = 0.1
@@ -22,8 +22,12 @@ _PAUSE_S = 0.002
 
 
 @dataclass
-class _Band:
-    """An upload holds it for `hold_s` before its first byte, and each byte takes `delay_s`."""
+class _Airtime:
+    """The bookings of one band, which one client or all of them use.
+
+    An upload holds the band for `hold_s` before its first byte, and each byte arrives `delay_s`
+    after it was sent.
+    """
 
     hold_s: float
     delay_s: float
@@ -32,26 +36,28 @@ class _Band:
 
 
 class _Link:
-    def __init__(self, rate_bps: Rate, band: _Band, server: tuple[str, int]) -> None:
+    """Relays one client's connections: paced towards the server, and at full speed back."""
+
+    def __init__(self, rate_bps: Rate, band: _Airtime, server: tuple[str, int]) -> None:
         self._rate_bps, self._band, self._server = rate_bps, band, server
 
     async def relay(self, from_client: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         with contextlib.closing(client), contextlib.suppress(OSError, asyncio.CancelledError):
             from_server, server = await asyncio.open_connection(*self._server, limit=_CHUNK_BYTES)
-            ways = [
+            directions = [
                 asyncio.create_task(self._send_paced(from_client, server)),
                 asyncio.create_task(_send_freely(from_server, client)),
             ]
             try:
-                await asyncio.wait(ways, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 server.close()
-                for task in ways:
+                for task in directions:
                     task.cancel()
-                await asyncio.gather(*ways, return_exceptions=True)
+                await asyncio.gather(*directions, return_exceptions=True)
 
     async def _send_paced(self, reader: asyncio.StreamReader, server: asyncio.StreamWriter) -> None:
-        """Each slice is delivered at an absolute deadline, so lateness never adds up."""
+        """Forward bytes at the link's rate. Deadlines are absolute, so lateness never adds up."""
         loop, band = asyncio.get_running_loop(), self._band
         in_flight: deque[bytes] = deque()
 
@@ -96,8 +102,11 @@ async def _send_freely(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
         await writer.drain()
 
 
-class Uplink:
-    """Relays from loopback ports to one server, on a thread of their own."""
+class UplinkRelay:
+    """Relays from a loopback port for each client to one server, on a thread of its own.
+
+    On a client's own band, the overhead is a delay. On a shared band, the others also wait for it.
+    """
 
     def __init__(
         self,
@@ -106,8 +115,7 @@ class Uplink:
         overhead_s: float,
         shared: bool = False,
     ) -> None:
-        """On a band of its own the overhead is a delay; on a shared one, others wait for it."""
-        common = _Band(hold_s=overhead_s, delay_s=0.0)
+        common = _Airtime(hold_s=overhead_s, delay_s=0.0)
         self.addresses: dict[str, str] = {}
         self._listeners: list[asyncio.Server] = []
         self._loop = asyncio.new_event_loop()
@@ -115,19 +123,19 @@ class Uplink:
         self._thread.start()
         try:
             for client, rate_bps in rates.items():
-                band = common if shared else _Band(hold_s=0.0, delay_s=overhead_s)
-                self.addresses[client] = self._do(self._listen(_Link(rate_bps, band, server)))
+                band = common if shared else _Airtime(hold_s=0.0, delay_s=overhead_s)
+                self.addresses[client] = self._run(self._listen(_Link(rate_bps, band, server)))
         except OSError:
             self.close()
             raise
 
     def close(self) -> None:
-        self._do(self._hang_up())
+        self._run(self._close_connections())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
-    def _do(self, work: Coroutine[Any, Any, T]) -> T:
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _listen(self, link: _Link) -> str:
@@ -135,7 +143,7 @@ class Uplink:
         self._listeners.append(listener)
         return f"tcp://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
 
-    async def _hang_up(self) -> None:
+    async def _close_connections(self) -> None:
         for listener in self._listeners:
             listener.close()
         tasks = asyncio.all_tasks() - {asyncio.current_task()}

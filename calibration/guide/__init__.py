@@ -1,1 +1,1 @@
-"""The guide itself: its loss, and the standing wave that its far end reflects."""
+"""Measures the guide itself: its loss, and the standing wave from its far end's reflection."""

@@ -1,4 +1,4 @@
-"""What a guide's fit allows one to state, why the rest cannot be, and what to measure next."""
+"""Decides which of a guide's fitted values can be stated, and what to measure for the others."""
 
 import math
 from dataclasses import dataclass, field
@@ -23,8 +23,8 @@ from pinchlab.calibration.ripple.wave import FIELD_DB, depth_db, fading, half_wa
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.calibration.traces import Traces
 
-_VAGUE_LOSS_DB_PER_M = 0.5
-_VAGUE_REFLECTION_DB = 3.0
+_MAX_LOSS_MARGIN_DB_PER_M = 0.5
+_MAX_REFLECTION_SD_DB = 3.0
 _USUAL_INDEX = 1.5
 
 
@@ -37,9 +37,11 @@ def measure_guide(
     carrier_hz: float | None = None,
     band_hz: tuple[float, float] | None = None,
 ) -> tuple[Guide, GuideFit]:
-    """`geometry`, even an empty one, says that the receivers stood still.
+    """Fit a guide's loss and ripple to a sweep, and return the findings and the fit.
 
-    With a `band_hz`, each level is a mean over that band. The `traces` then show the ripple.
+    A `geometry`, even an empty one, says that the receivers stood still. Without one, the receiver
+    is a probe that moved with the pinch. With `band_hz`, each level is a mean over that band, and
+    only the `traces` can show the ripple.
     """
     if len(sweep) and not -0.01 * length_m <= sweep.x_m.min() <= sweep.x_m.max() <= 1.01 * length_m:
         raise InputError(
@@ -51,14 +53,14 @@ def measure_guide(
         raise InputError(f"the carrier of {carrier_hz / 1e9:g} GHz is not in the band of {band}")
     fit = fit_guide(sweep, traces if band_hz else None, geometry, carrier_hz)
     found = _Findings(fit, length_m, notes=[*fit.notes])
-    found.loss()
-    found.oddities(fixed=geometry is not None)
+    found.state_loss()
+    found.note_anomalies(fixed=geometry is not None)
     if band_hz and not traces:
         found.notes.append("The levels are means over a band, which hides the ripple.")
-        found.steps.append("Give --frequency-hz, to take the levels at one frequency.")
+        found.next_steps.append("Give --frequency-hz, to take the levels at one frequency.")
     else:
-        found.reflection()
-        found.period(group_index(traces) if traces and geometry is None else None)
+        found.state_reflection()
+        found.state_period(group_index(traces) if traces and geometry is None else None)
     guide = Guide(
         length_m=length_m,
         receivers="riding" if geometry is None else "fixed",
@@ -67,7 +69,7 @@ def measure_guide(
         loss_band_hz=None if traces and fit.for_loss is fit.wave else band_hz,
         scatter_db=found.scatter_db,
         notes=tuple(found.notes),
-        next_steps=tuple(dict.fromkeys(found.steps)),
+        next_steps=tuple(dict.fromkeys(found.next_steps)),
         **found.values,
     )
     return guide, fit
@@ -75,17 +77,21 @@ def measure_guide(
 
 @dataclass(frozen=True)
 class _Findings:
+    """Collects the values that a fit supports, notes on those it does not, and next steps."""
+
     fit: GuideFit
     length_m: float
     notes: list[str]
-    steps: list[str] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
 
     def state(self, name: str, unit: str, estimate: FittedValue) -> None:
+        """Record a value and its sd under their keys in `Guide`."""
         self.values[f"{name}{unit}"], self.values[f"{name}_sd{unit}"] = estimate.value, estimate.sd
 
     @property
-    def rises(self) -> bool:
+    def level_rises(self) -> bool:
+        """Whether the level clearly rises away from the feed, which a real guide's cannot."""
         return self.long_enough and self.fit.loss.value + 3 * self.fit.loss.sd < 0
 
     @property
@@ -94,45 +100,50 @@ class _Findings:
 
     @property
     def scatter_db(self) -> float:
-        """About the wave. Backlash shows only between the readings of one stop."""
+        """The rms scatter about the fitted wave, including that between readings of one stop."""
         wave = self.fit.wave
         seen, residual_db = wave.fit.seen, wave.posterior.residual_db
         _, spot = np.unique(seen.client * len(seen.x_m) + wave.contrasts.stop, return_inverse=True)
         apart_db = seen.level_db - mean_by_stop(seen.level_db, spot, np.ones(len(spot)))[spot]
         return math.sqrt(np.mean(residual_db**2) + np.mean(apart_db**2))
 
-    def loss(self) -> None:
+    def state_loss(self) -> None:
+        """State the loss, or an upper bound on it, or why there is neither."""
         loss, series = self.fit.loss, self.fit.wave.posterior.series
-        reach = 1.96 * loss.sd
+        margin = 1.96 * loss.sd
         if not self.fit.for_loss.settled:
             self.notes.append("The receivers' places could not be fitted, so nor could the loss.")
-            self.steps.append("Read every receiver at the same stops, or give --geometry.")
-        elif self.rises:
+            self.next_steps.append("Read every receiver at the same stops, or give --geometry.")
+        elif self.level_rises:
             self.notes.append(
                 f"The level rises along the guide, by {-loss.value:.3g} dB/m, so x does not run "
                 "from the feed, or a receiver's distance changed."
             )
-            self.steps.append(
+            self.next_steps.append(
                 "Measure x from the feed. For receivers that stood still, add --fixed."
             )
-        elif reach > max(loss.value, _VAGUE_LOSS_DB_PER_M) or not self.long_enough:
+        elif margin > max(loss.value, _MAX_LOSS_MARGIN_DB_PER_M) or not self.long_enough:
             if self.long_enough:
-                self.values["loss_at_most_db_per_m"] = max(loss.value, 0) + reach
+                self.values["loss_at_most_db_per_m"] = max(loss.value, 0) + margin
             self.notes.append(
                 f"These stops, over {series.span_m:.3g} m, cannot tell the loss from zero."
             )
-            self.steps.append("Measure at 20 or more uneven stops over the whole guide.")
+            self.next_steps.append("Measure at 20 or more uneven stops over the whole guide.")
             if np.isnan(self.fit.wave.fit.seen.surveyed).any():
-                self.steps.append("Survey the receivers' places, and give them with --geometry.")
+                self.next_steps.append(
+                    "Survey the receivers' places, and give them with --geometry."
+                )
         else:
             self.state("loss", "_db_per_m", loss)
 
-    def oddities(self, fixed: bool) -> None:
+    def note_anomalies(self, fixed: bool) -> None:
+        """Note anything in the data that could bias the loss or its interval."""
         wave = self.fit.wave
         if wave.dropped:
             places = [f"{x_m:.4g}" for x_m in np.unique(wave.fit.seen.x_m)[list(wave.dropped)]]
             self.notes.append(f"Left out as far off the curve: the stops at {name_list(places)} m.")
-        if wave.contrasts.own_pattern > 0.5 and (own_db := wave.contrasts.own_db or 0) > 0.1:
+        own_db = wave.contrasts.own_db or 0
+        if wave.contrasts.own_pattern > 0.5 and own_db > 0.1:
             self.notes.append(
                 f"The receivers differ from the model in a pattern of {own_db:.1f} dB rms. "
                 "An antenna's pattern or a wrong survey would do that, and bias the loss."
@@ -142,11 +153,11 @@ class _Findings:
                 "The loss rests on the receivers' places, and on antennas with no pattern. Either "
                 "can bias it far beyond its interval, and only three receivers can show that."
             )
-            self.steps.append("Read three receivers at each stop, or let a probe ride along.")
+            self.next_steps.append("Read three receivers at each stop, or let a probe ride along.")
         posterior = self.fit.for_loss.posterior
         if self.fit.for_loss is wave and in_step(posterior.series.x_m, self.fit.periods_m):
             self.notes.append(EVEN_STOPS)
-            self.steps.append("Add 8 or more stops at uneven places.")
+            self.next_steps.append("Add 8 or more stops at uneven places.")
         spread = posterior.series.first_neighbours
         residual_db = posterior.residual_db[spread]
         pattern_sds = serial_correlation(residual_db)[0] * math.sqrt(len(spread))
@@ -156,11 +167,12 @@ class _Findings:
                 "intervals are too narrow. A joint, a bend or a changing gap would do that."
             )
 
-    def reflection(self) -> None:
+    def state_reflection(self) -> None:
+        """State the ripple's depth and the far end's reflection, as far as they are known."""
         posterior = self.fit.wave.posterior
         series = posterior.series
         beyond_m = self.length_m - series.x_m[-1]
-        if self.rises or not self.fit.wave.settled:
+        if self.level_rises or not self.fit.wave.settled:
             return
         if not posterior.has_ripple:
             if self.long_enough and not in_step(series.x_m, self.fit.periods_m):
@@ -172,13 +184,14 @@ class _Findings:
             self.notes.append("Without the loss, the ripple's depth gives no reflection.")
             return
         down_db = -FIELD_DB * np.log(posterior.echo) - 2 * posterior.draws[:, LOSS] * beyond_m
-        # Without the loss, the echo cannot be carried far.
-        vague_db = _VAGUE_REFLECTION_DB / (1 if "loss_db_per_m" in self.values else 3)
-        if (reflection := FittedValue.of(down_db)).sd > vague_db:
+        # The loss is needed to extrapolate to the far end, so without it the bar is higher.
+        max_sd_db = _MAX_REFLECTION_SD_DB / (1 if "loss_db_per_m" in self.values else 3)
+        reflection = FittedValue.of(down_db)
+        if reflection.sd > max_sd_db:
             self.notes.append(
                 f"The reflection is known only to ±{1.96 * reflection.sd:.0f} dB, so none is given."
             )
-            self.steps.append(self.scan_advice(None))
+            self.next_steps.append(self.scan_advice(None))
             return
         self.state("reflection", "_db", reflection)
         if self.scatter_db > 0.3 * FIELD_DB * np.median(posterior.echo) / math.sqrt(2):
@@ -188,7 +201,10 @@ class _Findings:
             )
 
     def weakest_excluded_db(self) -> float | None:
-        """The reflection whose ripple, blurred by rough positions, would be all the scatter."""
+        """Return how many dB down the reflection must be, given that no ripple was found.
+
+        A stronger one would cause more scatter than was seen, even if rough positions blurred it.
+        """
         posterior, loss = self.fit.wave.posterior, self.fit.loss
         x_m = posterior.series.x_m
         power = (FIELD_DB * fading(loss.value + 1.96 * loss.sd, self.length_m - x_m)) ** 2 / 2
@@ -200,7 +216,8 @@ class _Findings:
         ratio = power.sum() * seen_share / max(len(x_m) * self.scatter_db**2, 1e-6)
         return 10 * math.log10(ratio) if ratio > 1 else None
 
-    def period(self, group: FittedValue | None) -> None:
+    def state_period(self, group: FittedValue | None) -> None:
+        """State the ripple's period and the guide's indices, or why they are unknown."""
         posterior, carrier_hz = self.fit.wave.posterior, self.fit.carrier_hz
         if group:
             self.state("group_index", "", group)
@@ -216,12 +233,12 @@ class _Findings:
                     f"With no carrier given, periods under {1e3 * self.fit.periods_m[0]:.2g} mm "
                     "were not tried. Above 100 GHz this one may be an alias of theirs."
                 )
-                self.steps.append("Give --carrier-hz, which also gives the effective index.")
+                self.next_steps.append("Give --carrier-hz, which also gives the effective index.")
             return
         self.notes.append(self.why_no_period())
         if not carrier_hz:
-            self.steps.append("Give --carrier-hz, which rules out most periods.")
-        self.steps.append(self.scan_advice(group))
+            self.next_steps.append("Give --carrier-hz, which rules out most periods.")
+        self.next_steps.append(self.scan_advice(group))
 
     def why_no_period(self) -> str:
         posterior = self.fit.wave.posterior

@@ -1,4 +1,4 @@
-"""From levels along a guide to the wave that they show."""
+"""Fits a guide's loss and standing wave to levels measured along it."""
 
 from dataclasses import dataclass, replace
 
@@ -17,27 +17,32 @@ from pinchlab.calibration.ripple.posterior import FittedValue
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.calibration.traces import Traces
 
-MOST_POSITIONS = 20_000
+MAX_POSITIONS = 20_000
 
-_LEAST_POSITIONS = 4
-_RIDING = (0.0, 1e7)
-"""A probe that rides with the pinch keeps its distance, as a receiver very far away does."""
+_MIN_POSITIONS = 4
+_RIDING_PLACE = (0.0, 1e7)
+"""The (u, r) given to a probe that moves with the pinch. So far away, its distance is constant."""
 _FIXED_BEND_DB = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class GuideFit:
+    """The fits of one sweep, and the range of ripple periods that was searched."""
+
     wave: Separated
-    """At one frequency."""
+    """The fit at one frequency."""
     band: Separated | None
-    """The mean over a VNA's band, which has less ripple and less multipath."""
+    """The fit to the mean over a VNA's band, which has less ripple and less multipath."""
     periods_m: tuple[float, float]
     carrier_hz: float | None
     notes: tuple[str, ...]
 
     @property
     def for_loss(self) -> Separated:
-        """A narrow band still ripples, and a wide one has another loss than its carrier."""
+        """The fit to take the loss from: the band's, if it agrees and is about as precise.
+
+        A narrow band still ripples, and a wide one has a different loss from its carrier.
+        """
         if not self.band:
             return self.wave
         band, wave = self.band.loss, self.wave.loss
@@ -52,30 +57,35 @@ class GuideFit:
 def fit_guide(
     sweep: Sweep, traces: Traces | None, geometry: Geometry | None, carrier_hz: float | None
 ) -> GuideFit:
-    """`geometry` is None for a riding probe. Any `traces` replace the levels of `sweep`."""
+    """Fit a sweep. `geometry` is None for a probe that moves with the pinch.
+
+    If there are `traces`, their levels replace those of `sweep`.
+    """
     notes = [*sweep.notes]
-    heard = _heard(sweep, geometry, notes)
+    heard = _usable_readings(sweep, geometry, notes)
     band = None
     if traces:
         traces_db = 20 * np.log10(np.maximum(np.abs(traces.transmission), 1e-15))
         # In dB the ripple averages to exactly 0, where in power it would lift the far end.
-        means = _observed(replace(sweep, snr_db=traces_db.mean(axis=1)), heard, geometry)
+        means = _observations(replace(sweep, snr_db=traces_db.mean(axis=1)), heard, geometry)
         band = Separated.of(fit_parametric(means, (LOSS,), robust=True))
         middle = np.abs(traces.frequency_hz - (carrier_hz or traces.frequency_hz.mean())).argmin()
         carrier_hz = float(traces.frequency_hz[middle])
         sweep = replace(sweep, snr_db=traces_db[:, middle])
-    seen = _observed(sweep, heard, geometry)
+    seen = _observations(sweep, heard, geometry)
     periods_m = plausible_periods_m(np.unique(seen.x_m), carrier_hz)
     wave = Separated.of(fit_parametric(seen, (LOSS,), robust=True)).with_ripple(periods_m)
     if geometry is None:
         _require_riding(wave)
-    return GuideFit(wave, band and band.with_ripple(periods_m), periods_m, carrier_hz, tuple(notes))
+    if band:
+        band = band.with_ripple(periods_m)
+    return GuideFit(wave, band, periods_m, carrier_hz, tuple(notes))
 
 
-def _heard(
+def _usable_readings(
     sweep: Sweep, geometry: Geometry | None, notes: list[str]
 ) -> np.typing.NDArray[np.bool_]:
-    """The readings to use."""
+    """Return which readings to fit, and add a note on those that are left out."""
     heard = sweep.status == "ok"
     if not heard.all():
         notes.append(
@@ -88,21 +98,22 @@ def _heard(
             notes.append(f"Left out: {name_list(silent)} ({fits[silent[0]].reasons[0]}).")
             heard &= ~np.isin(sweep.client, silent)
     for name in dict.fromkeys(sweep.client[heard].tolist()):
-        if (count := len(np.unique(sweep.x_m[heard & (sweep.client == name)]))) < _LEAST_POSITIONS:
+        count = len(np.unique(sweep.x_m[heard & (sweep.client == name)]))
+        if count < _MIN_POSITIONS:
             raise InputError(
                 f"receiver {name} was read at {count} positions, and the guide's fit needs "
-                f"{_LEAST_POSITIONS}; measure at 12 or more along the guide"
+                f"{_MIN_POSITIONS}; measure at 12 or more along the guide"
             )
     if not heard.any():
         raise InputError("no receiver heard a signal")
     return np.asarray(heard)
 
 
-def _observed(
+def _observations(
     sweep: Sweep, heard: np.typing.NDArray[np.bool_], geometry: Geometry | None
 ) -> Observations:
     level_db = sweep.levels_in(sweep.commonest_bandwidth_hz())
-    places = dict.fromkeys(sweep.clients, _RIDING) if geometry is None else geometry
+    places = dict.fromkeys(sweep.clients, _RIDING_PLACE) if geometry is None else geometry
     # Observations leave out what is clipped.
     seen = Observations.of(
         replace(sweep, status=np.where(heard, "ok", "clipped")), level_db, places
@@ -110,7 +121,7 @@ def _observed(
     seen = seen.of_clients(np.diff(seen.edges) > 0)
     for what, count, most in (
         ("receivers", len(seen.names), MOST_RECEIVERS),
-        ("positions", len(np.unique(seen.x_m)), MOST_POSITIONS),
+        ("positions", len(np.unique(seen.x_m)), MAX_POSITIONS),
     ):
         if count > most:
             raise InputError(f"{count:,} {what} are more than the limit of {most:,}")
@@ -118,7 +129,7 @@ def _observed(
 
 
 def _require_riding(wave: Separated) -> None:
-    """A fixed receiver's rise and fall would otherwise pass for the guide's loss."""
+    """Raise if the levels curve as a fixed receiver's do, which would be mistaken for loss."""
     seen = wave.fit.seen
     for index, name in enumerate(seen.names):
         rows = seen.rows(index)

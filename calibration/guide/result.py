@@ -1,4 +1,4 @@
-"""What `pinchlab guide` finds. What the data cannot tell is None, and `notes` says why."""
+"""The result of `pinchlab guide`."""
 
 from typing import Literal
 
@@ -6,7 +6,10 @@ from pinchlab._settings import JsonDocument, NonNegative, Positive
 
 
 class Guide(JsonDocument):
-    """1.96 of a value's sd either side of it make a 95% interval."""
+    """A guide's measured properties. One that the data cannot give is None, and `notes` says why.
+
+    A value plus or minus 1.96 times its sd is a 95% interval.
+    """
 
     length_m: Positive
     receivers: Literal["riding", "fixed"]

@@ -1,1 +1,1 @@
-"""The standing wave in a series of levels: which periods it may have, and what it hides."""
+"""Fits the standing wave (the ripple) in levels measured along a guide, and the loss beneath it."""

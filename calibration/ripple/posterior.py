@@ -1,8 +1,8 @@
-"""Every account of a series that the data leave open, each weighted by its evidence.
+"""Averages all the fits of a series that the data allow, each weighted by its evidence.
 
 Stops that are far apart fit many periods equally well, and one of those may look like a slope.
-Averaging over all of them, and over there being no ripple to follow, keeps the intervals honest
-without having to know the period.
+Averaging over all of them, and over there being no ripple, keeps the intervals right without having
+to know the period.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from pinchlab.calibration.ripple.trials import (
 )
 
 LEAST_STOPS = 8
-"""With fewer, some period always fits."""
+"""The fewest stops in which a ripple is looked for. With fewer, some period always fits."""
 
 _DRAWS = 2000
 _SURE = 0.999
@@ -35,29 +35,35 @@ _CLOSE_RIVAL = 0.93
 
 @dataclass(frozen=True)
 class FittedValue:
-    """1.96 sds either side of the value make a 95% interval."""
+    """A fitted value and its sd. The value plus or minus 1.96 sds is a 95% interval."""
 
     value: float
     sd: float
 
     @classmethod
     def of(cls, draws: Floats) -> "FittedValue":
+        """Summarise posterior draws by their median, and an sd that covers 95% of them."""
         middle = float(np.median(draws))
         return cls(middle, float(np.quantile(np.abs(draws - middle), 0.95)) / 1.96)
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
+    """All the fits of one series, with the probability of each as its `weight`."""
+
     series: Series
     fits: Trials
     weight: Floats
     has_ripple: bool
-    """Whether the stops follow a wave, though perhaps only an alias of the true one."""
+    """Whether the levels follow a wave, though perhaps only an alias of the true one."""
     periodogram: Periodogram | None
 
     @classmethod
     def of(cls, series: Series, periods_m: tuple[float, float] | None) -> "Posterior":
-        """With no `periods_m` to search, a ripple is allowed for as noise."""
+        """Fit a series.
+
+        If `periods_m` is None, no period is searched, and a ripple counts as noise.
+        """
         steady = NoiseModel.steady(series)
         smooth = Trials.without_ripple(series, steady[0]).values
         loss, periodogram = float(smooth[0, LOSS]), None
@@ -65,22 +71,21 @@ class Posterior:
         parts = [(Trials.without_ripple(series, n), np.ones(1) / len(noises)) for n in noises]
         if periods_m and len(series.x_m) >= LEAST_STOPS:
             periodogram = Periodogram.of(series, residuals_db(series, smooth)[0], loss, periods_m)
-        if periodogram and not periodogram.is_a_swell:
+        if periodogram and not periodogram.is_slow_variation:
             per_m, cells = periodogram.trials()
-            # As likely between 1 and 2 mm as between 10 and 20.
+            # The prior is flat in log period: 1 to 2 mm is as likely as 10 to 20 mm.
             prior = cells / per_m / np.sum(1 / periodogram.per_m) / len(steady)
             for noise in steady:
                 near = Trials.near(series, noise, smooth[0], per_m, periodogram.cell_per_m)
                 parts.append((near, prior))
-        columns = zip(*(vars(trials).values() for trials, _ in parts), strict=True)
-        fits = Trials(*map(np.concatenate, columns))
+        fits = Trials.concatenate([trials for trials, _ in parts])
         log_prior = np.log(np.concatenate([prior for _, prior in parts]))
         weight = special.softmax(fits.log_evidence + log_prior)
         return cls(series, fits, weight, bool(weight[len(noises) :].sum() > _SURE), periodogram)
 
     @property
     def best(self) -> Floats:
-        """A wave that may be chance is left out: the first fit is the plain one."""
+        """The parameters of the best fit, or of the plain fit if the ripple may be chance."""
         return np.asarray(self.fits.values[self.weight.argmax() if self.has_ripple else 0])
 
     @property
@@ -89,23 +94,27 @@ class Posterior:
 
     @cached_property
     def draws(self) -> Floats:
-        """(draw, value). They come in opposite pairs, so that a lone fit is their median."""
+        """Random draws, as (draw, parameter).
+
+        They come in opposite pairs, so that a lone fit is exactly their median.
+        """
         rng = np.random.default_rng(0)
         which = np.searchsorted(np.cumsum(self.weight), (np.arange(_DRAWS) + 0.5) / _DRAWS)
         used, index = np.unique(which, return_inverse=True)
-        roots, spare = covariance_root(self.fits.covariance[used])[index], self.fits.spare[which]
+        roots = covariance_root(self.fits.covariance[used])[index]
+        degrees_of_freedom = self.fits.degrees_of_freedom[which]
         steps = (roots @ rng.standard_normal((*roots.shape[:2], 1)))[:, :, 0]
-        steps *= np.sqrt(spare / rng.chisquare(spare))[:, None]
+        steps *= np.sqrt(degrees_of_freedom / rng.chisquare(degrees_of_freedom))[:, None]
         return np.concatenate([self.fits.values[which] + steps, self.fits.values[which] - steps])
 
     @property
     def echo(self) -> Floats:
-        """Draws of the echo's size at the last stop."""
+        """Draws of the echo's size at the last stop, relative to the direct wave."""
         return np.hypot(self.draws[:, REAL], self.draws[:, IMAGINARY]).clip(1e-6, 0.999)
 
     @cached_property
     def period_m(self) -> FittedValue | None:
-        """None unless every other period is ruled out."""
+        """The ripple's period, or None unless every other period is ruled out."""
         if not (self.periodogram and self.has_ripple):
             return None
         period_m = 1 / self.best[PER_M]

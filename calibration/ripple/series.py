@@ -1,4 +1,4 @@
-"""One level a stop, as a probe that rides with the pinch would read it, and its likely noises."""
+"""The data that the ripple is fitted to, and the models of its noise."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +15,12 @@ _STEADY_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """level_db = -loss x + ripple + `nuisance` times standard normal numbers + noise.
+    """One level for each stop, as a probe that moves with the pinch would read it.
 
-    `nuisance` is (stop, number): the unknown gain, and for fixed receivers their unknown places.
+        level_db = -loss * x_m + ripple + nuisance @ z + noise
+
+    `z` holds unknown standard normal numbers, and `nuisance` has a column for each. They stand for
+    the unknown gain and, with fixed receivers, for the errors in their places.
     """
 
     x_m: Floats
@@ -39,7 +42,7 @@ class Series:
 
     @cached_property
     def first_neighbours(self) -> list[int]:
-        """The first stop of each group that is close enough to share its multipath."""
+        """The first stop of each group of stops that are close enough to share multipath."""
         firsts, x_m = [0], self.x_m
         while (after := np.searchsorted(x_m, x_m[firsts[-1]] + _NEIGHBOURHOOD_M)) < len(x_m):
             firsts.append(int(after))
@@ -48,29 +51,31 @@ class Series:
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """The shape of a series' noise. Its size is left to the fit."""
+    """How a series' noise varies and correlates between stops. Its size is left to the fit."""
 
     sd: Floats
     firsts: list[int]
     local_variance: float = 0.0
-    """Of the part that a group of neighbouring stops shares."""
+    """The variance of the part that each group of neighbouring stops shares."""
 
     @classmethod
     def steady(cls, series: Series) -> list["NoiseModel"]:
-        """White first. The stops of a fine scan may also all be off by one amount."""
+        """Return white noise, and then any models in which a fine scan's stops share an error."""
         firsts, ones = series.first_neighbours, np.ones_like(series.x_m)
-        grouped = 4 <= len(firsts) <= len(ones) - 4
-        return [cls(ones, firsts, each) for each in (0.0, *_LOCAL_VARIANCES * grouped)]
+        variances = [0.0]
+        if 4 <= len(firsts) <= len(ones) - 4:
+            variances += _LOCAL_VARIANCES
+        return [cls(ones, firsts, variance) for variance in variances]
 
     @classmethod
     def of_blurred_ripple(cls, series: Series, loss_db_per_m: float) -> "NoiseModel":
-        """Where positions are too rough to follow it, a ripple is noise that grows to the end."""
+        """Model a ripple that the positions are too rough to follow, as noise that grows with x."""
         power = fading(loss_db_per_m, series.from_last_m) ** 2
         variance = _STEADY_SHARE + (1 - _STEADY_SHARE) * power / power.mean()
         return cls(np.sqrt(variance), series.first_neighbours)
 
     def whiten(self, values: Floats) -> Floats:
-        """The stops run along the last axis."""
+        """Transform values, with stops on the last axis, so that this noise becomes white."""
         values = values / self.sd
         if not self.local_variance:
             return values

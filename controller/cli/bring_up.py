@@ -1,4 +1,4 @@
-"""`pinchlab doctor` and `pinchlab console`: the first day on a rig."""
+"""The commands `pinchlab doctor` and `pinchlab console`, for setting a rig up."""
 
 import os
 import sys
@@ -43,12 +43,12 @@ def doctor(
     if not (experiment or rig) and Path("experiment.yaml").exists():
         experiment = Path("experiment.yaml")
     findings = _examine(experiment, rig)
-    errors = sum(finding.level == "error" for finding in findings)
+    levels = [finding.level for finding in findings]
+    errors, warnings = levels.count("error"), levels.count("warning")
     if as_json:
         print_json({"ok": not errors, "findings": [asdict(finding) for finding in findings]})
     else:
         _show(findings)
-        warnings = sum(finding.level == "warning" for finding in findings)
         checked = experiment or rig or "No experiment or --rig was given. This installation"
         stdout.print(f"\n{checked}: {errors} error(s), {warnings} warning(s). Nothing was moved.")
     raise typer.Exit(1 if errors else 0)
@@ -84,6 +84,7 @@ def _is_a_rig_file(path: Path) -> bool:
 
 
 def _examine(experiment: Path | None, rig: Path | None) -> list[Finding]:
+    """Check the rig, or else the experiment, or else only the installation."""
     from pinchlab.controller.rig.checks import check_installation, check_rig
     from pinchlab.controller.settings.rig import load_rig
 

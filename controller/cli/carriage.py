@@ -1,4 +1,4 @@
-"""pinchlab carriage: drive the carriage alone."""
+"""The `pinchlab carriage` commands, which drive the carriage alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -104,7 +104,10 @@ def zero(
 
 @contextmanager
 def _opened(rig: Path | None, port: str | None, x_m: float | None = None) -> Iterator["Carriage"]:
-    """A target that the rig file rules out is refused first, since opening reboots many boards."""
+    """Open the carriage that --rig or --port names.
+
+    A target `x_m` that the rig file rules out is refused first, since opening reboots many boards.
+    """
     if (rig is None) == (port is None):
         raise InputError("give either --rig RIG.yaml or --port PORT")
     cancel = cancel_on_signals()

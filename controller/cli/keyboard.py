@@ -1,4 +1,4 @@
-"""Standard input, read so that Ctrl-C ends the wait."""
+"""Reads standard input in such a way that Ctrl-C ends the wait."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,11 +10,11 @@ from pinchlab._errors import InputError, check_cancel
 from pinchlab.controller.cli.output import stderr
 
 MAX_LINE = 200
-_MOMENT_S = 0.1
+_POLL_S = 0.1
 
 
 def typed(cancel: Event) -> Iterator[str]:
-    """Text as it arrives, and "" whenever none has for a moment."""
+    """Yield text as it is typed, and "" every `_POLL_S` while nothing is."""
     chunks: Queue[bytes] = Queue(16)
 
     def read() -> None:
@@ -27,7 +27,8 @@ def typed(cancel: Event) -> Iterator[str]:
     while True:
         check_cancel(cancel)
         try:
-            if not (chunk := chunks.get(timeout=_MOMENT_S)):
+            chunk = chunks.get(timeout=_POLL_S)
+            if not chunk:
                 return
             yield chunk.decode(errors="replace")
         except Empty:
@@ -35,6 +36,7 @@ def typed(cancel: Event) -> Iterator[str]:
 
 
 def lines(cancel: Event) -> Iterator[str]:
+    """Yield each line of input, without its ending."""
     rest = ""
     for text in typed(cancel):
         *whole, rest = (rest + text).split("\n")
@@ -46,14 +48,15 @@ def lines(cancel: Event) -> Iterator[str]:
 
 
 def asker(cancel: Event) -> Callable[[str], str]:
-    """Like `input`, with its prompts on standard error."""
+    """Return a function like `input`, which prints its prompts on standard error."""
     answers = lines(cancel)
 
     def ask(prompt: str) -> str:
         stderr.print(prompt, end="")
         answer = None
         try:
-            if (answer := next(answers, None)) is None:
+            answer = next(answers, None)
+            if answer is None:
                 raise EOFError
             return answer
         finally:

@@ -1,4 +1,4 @@
-"""`pinchlab radio test`: known packets from one radio to another."""
+"""The command `pinchlab radio test`, which sends known packets from one radio to another."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -65,14 +65,15 @@ def test(
 
     if not (transmit or receive):
         raise InputError("give --transmit SINK, --receive SOURCE, or both")
-    changes, hearing = parse_overrides(overrides or ()), None
+    changes, receiving = parse_overrides(overrides or ()), None
     tunes_receiver = bool(receive) and kind_of(receive or "") == "soapy"
     if receive:
         given = {"source": receive, "sample_rate_hz": sample_rate_hz, "gain_db": receive_gain_db}
         given["carrier_hz"] = carrier_hz if tunes_receiver else None
         keys = with_changes({"receive": given}, take_section(changes, "receive"))["receive"]
-        hearing = validate(keys, RadioSettings, "command line: receive")
-    only_receiver = tunes_receiver and kind_of(transmit or "tcp://") == "gnuradio"
+        receiving = validate(keys, RadioSettings, "command line: receive")
+    # A flowgraph sets its own frequency, so --carrier-hz is then meant for the receiver alone.
+    only_receiver = tunes_receiver and (not transmit or kind_of(transmit) == "gnuradio")
     sending = transmitter_settings(
         changes,
         sink=transmit,
@@ -83,10 +84,11 @@ def test(
     refuse_the_rest(changes, "transmit. or receive")
     cancel = cancel_on_signals()
     with ExitStack() as stack:
-        receiver = (
-            stack.enter_context(open_uplink_receiver(str(receive), hearing)) if hearing else None
-        )
-        transmitter = stack.enter_context(closing(UplinkTransmitter(sending))) if sending else None
+        receiver = transmitter = None
+        if receiving:
+            receiver = stack.enter_context(open_uplink_receiver(str(receive), receiving))
+        if sending:
+            transmitter = stack.enter_context(closing(UplinkTransmitter(sending)))
         result = _run(transmitter, receiver, passes, wait_s, cancel)
     _show(result, receiver.sample_rate_hz if receiver else None, as_json)
 
@@ -98,9 +100,11 @@ def _run(
     wait_s: float,
     cancel: Event,
 ) -> "LinkResult | None":
+    """Send, receive or both. Return the result, or None if this host only sent."""
     from pinchlab.drivers.uplink import link_test
 
-    result, sent = None, list[Future[int]]()
+    result = None
+    sent: list[Future[int]] = []
     with ThreadPoolExecutor(1, "link-test") as thread:
 
         def begin() -> None:
@@ -122,8 +126,8 @@ def _run(
                 warn(f"the transmitter ran out of samples {underruns} time(s): lower the rate")
         finally:
             cancel.set()
-    for doubt in receiver.doubts().values() if receiver else ():
-        warn(doubt)
+    for warning in receiver.doubts().values() if receiver else ():
+        warn(warning)
     if receiver and result is None:
         raise HardwareError(
             "no test packet arrived. Check that both ends have the same frequency and sample rate, "
@@ -134,7 +138,10 @@ def _run(
 
 def _show(result: "LinkResult | None", band_hz: float | None, as_json: bool) -> None:
     if result is None:
-        print_json({"format_version": 1}) if as_json else stdout.print("Every burst was sent.")
+        if as_json:
+            print_json({"format_version": 1})
+        else:
+            stdout.print("Every burst was sent.")
         return
     best = result.best
     if as_json:
@@ -149,8 +156,13 @@ def _show(result: "LinkResult | None", band_hz: float | None, as_json: bool) -> 
         return
     table = table_of("Scheme", numbers=("Needs (dB)", "Sent", "Lost", "Goodput (kbit/s)"))
     for row in result.schemes:
-        counts = str(row.sent), f"{row.lost / row.sent:.0%}", f"{row.goodput_bps / 1e3:,.0f}"
-        table.add_row(row.scheme, f"{row.working_snr_db:.1f}", *counts)
+        table.add_row(
+            row.scheme,
+            f"{row.working_snr_db:.1f}",
+            str(row.sent),
+            f"{row.lost / row.sent:.0%}",
+            f"{row.goodput_bps / 1e3:,.0f}",
+        )
     stdout.print(table)
     stdout.print(
         f"SNR {result.snr_db:.1f} dB in {band_hz:,.0f} Hz, with no uplink offset; "

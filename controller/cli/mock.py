@@ -1,4 +1,4 @@
-"""`pinchlab mock up`."""
+"""The command `pinchlab mock up`, which keeps a mock rig running."""
 
 from pathlib import Path
 from typing import Annotated

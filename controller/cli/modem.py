@@ -1,4 +1,7 @@
-"""The modem on files, to try a pair of radios with whatever plays and records samples."""
+"""The `pinchlab modem` commands, which turn a file into samples and back.
+
+They let a user try a pair of radios with any program that plays and records samples.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +16,7 @@ from pinchlab._words import count, name_list
 from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
 
 if TYPE_CHECKING:
-    from pinchlab.drivers.modem.pieces import Joiner
+    from pinchlab.drivers.modem.file_packets import FileAssembler
     from pinchlab.drivers.modem.receive import Burst
 
 commands = typer.Typer()
@@ -33,11 +36,12 @@ def encode(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a file as samples, in the fastest scheme that works at an SNR."""
-    from pinchlab.drivers.modem.pieces import split
+    from pinchlab.drivers.modem.file_packets import split
     from pinchlab.drivers.modem.schemes import LADDER, best_scheme, burst_samples
     from pinchlab.drivers.modem.transmit import modulate
 
-    if (scheme := best_scheme(snr_db)) is None:
+    scheme = best_scheme(snr_db)
+    if scheme is None:
         raise InputError(f"--snr-db is {snr_db:g}; the modem needs {LADDER[0].snr_db:g} dB or more")
     content = _read(file)
     _check_output(out, file)
@@ -74,57 +78,61 @@ def decode(
     as_json: JsonFlag = False,
 ) -> None:
     """Get a file back from samples. A lost packet's bytes are zeros, and the status is then 1."""
-    from pinchlab.drivers.modem.pieces import Joiner
+    from pinchlab.drivers.modem.file_packets import FileAssembler
 
     _check_output(out, recording)
-    joiner, heard = Joiner(), []
+    assembler = FileAssembler()
+    schemes, snrs_db, offsets = [], [], []
     try:
         for burst in _bursts_in(recording, out):
-            heard.append((burst.scheme, burst.snr_db, burst.offset))
+            schemes.append(burst.scheme)
+            snrs_db.append(burst.snr_db)
+            offsets.append(burst.offset)
             for packet in burst.packets:
                 if packet is not None:
-                    joiner.add(packet)
+                    assembler.add(packet)
     except InputError as error:
         raise InputError(f"{recording}: {error}") from error
-    schemes, snrs_db, offsets = zip(*heard, strict=True) if heard else ((), (), ())
     result: dict[str, Any] = {
         "format_version": 1,
-        "scheme": schemes[0].name if heard else None,
-        "working_snr_db": schemes[0].snr_db if heard else None,
-        "snr_db": fmean(snrs_db) if heard else None,
-        "offset": fmean(offsets) if heard else None,
-        "bursts": len(heard),
-        "bytes": len(joiner.content) if joiner.arrived else None,
-        "packets": len(joiner.arrived) or None,
-        "lost_packets": joiner.arrived.count(False) if joiner.arrived else None,
-        "lost_ranges": joiner.gaps(),
+        "scheme": schemes[0].name if schemes else None,
+        "working_snr_db": schemes[0].snr_db if schemes else None,
+        "snr_db": fmean(snrs_db) if schemes else None,
+        "offset": fmean(offsets) if schemes else None,
+        "bursts": len(schemes),
+        "bytes": len(assembler.content) if assembler.arrived else None,
+        "packets": len(assembler.arrived) or None,
+        "lost_packets": assembler.arrived.count(False) if assembler.arrived else None,
+        "lost_ranges": assembler.gaps(),
     }
-    if joiner.arrived:
-        write_atomically(out, bytes(joiner.content))
-        if joiner.strangers:
-            warn(f"left out {count(joiner.strangers, 'packet')} not of the first file heard")
+    if assembler.arrived:
+        write_atomically(out, bytes(assembler.content))
+        if assembler.foreign_packets:
+            warn(
+                f"left out {count(assembler.foreign_packets, 'packet')} not of the first file heard"
+            )
     if as_json:
         print_json(result)
-    elif joiner.arrived:
+    elif assembler.arrived:
         stdout.print(
             f"{out}: {count(result['bytes'], 'byte')} in {count(result['packets'], 'packet')} of "
             f"{result['scheme']}, {result['lost_packets']:,} lost\n"
             f"SNR {result['snr_db']:.1f} dB, offset {result['offset']:+.3%} of the sample rate"
         )
-    if not joiner.is_whole():
-        raise RunError(f"{recording}: {_failure(joiner, result, out)}")
+    if not assembler.is_whole():
+        raise RunError(f"{recording}: {_failure(assembler, result, out)}")
 
 
 def _read(file: Path) -> bytes:
-    from pinchlab.drivers.modem.pieces import MOST_FILE_BYTES
+    from pinchlab.drivers.modem.file_packets import MAX_FILE_BYTES
 
     try:
         with file.open("rb") as opened:
-            content = opened.read(MOST_FILE_BYTES + 1)
+            content = opened.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
-    if len(content) > MOST_FILE_BYTES:
-        raise InputError(f"{file}: larger than the limit of {MOST_FILE_BYTES // 2**20} MiB")
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{file}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     return content
 
 
@@ -136,6 +144,7 @@ def _check_output(out: Path, source: Path) -> None:
 
 
 def _bursts_in(path: Path, out: Path) -> Iterator["Burst"]:
+    """Yield the bursts in a recording. `out` is checked against the recording's data file."""
     from pinchlab.drivers.modem.receive import Demodulator
     from pinchlab.drivers.radio.recording import open_raw
     from pinchlab.drivers.radio.settings import SIGMF_SUFFIXES
@@ -156,7 +165,8 @@ def _bursts_in(path: Path, out: Path) -> Iterator["Burst"]:
     yield from demodulator.flush()
 
 
-def _failure(joiner: "Joiner", result: dict[str, Any], out: Path) -> str:
+def _failure(assembler: "FileAssembler", result: dict[str, Any], out: Path) -> str:
+    """Say why the file did not arrive whole."""
     if not result["bursts"]:
         return (
             f"no burst found, and {out} not written. Check that the samples are complex64, at the "
@@ -166,8 +176,12 @@ def _failure(joiner: "Joiner", result: dict[str, Any], out: Path) -> str:
         f"The SNR was {result['snr_db']:.1f} dB, and {result['scheme']} needs "
         f"{result['working_snr_db']:g} dB in white noise"
     )
-    if not joiner.arrived:
-        cause = "Its packets are not from `pinchlab modem encode`" if joiner.strangers else levels
+    if not assembler.arrived:
+        cause = (
+            "Its packets are not from `pinchlab modem encode`"
+            if assembler.foreign_packets
+            else levels
+        )
         return f"no piece of a file arrived, and {out} not written. {cause}"
     if not result["lost_packets"]:
         return f"every packet arrived, but {out} fails the file's checksum"

@@ -37,22 +37,25 @@ def warn(message: str) -> None:
 
 
 def table_of(*words: str, numbers: Sequence[str] = ()) -> Table:
+    """Return a plain table with columns of text, followed by right-aligned columns of numbers."""
     columns = [Column(title, overflow="fold") for title in words]
     columns += [Column(title, justify="right", no_wrap=True) for title in numbers]
     return Table(*columns, box=None, pad_edge=False)
 
 
 def new_folder(name: str) -> Path:
+    """Return an unused path under runs/, named with the date and time. It is not created."""
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     folders = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
     return next(folder for folder in folders if not folder.exists())
 
 
 def cancel_on_signals() -> Event:
-    """A flag that Ctrl-C, SIGTERM and SIGHUP set, for commands that must stop in good order."""
+    """Return a flag that Ctrl-C, SIGTERM and SIGHUP set, so that a command can stop cleanly."""
     cancel = Event()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) is None:
+        number = getattr(signal, name, None)
+        if number is None:
             continue
         # Under nohup the user has asked that a closed terminal not end the run.
         if name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:

@@ -1,4 +1,7 @@
-"""Commands for radios. They must run on a host that has no torch, SciPy or matplotlib."""
+"""The commands `snr`, `keys` and `radio serve`.
+
+They must run without torch, SciPy or matplotlib.
+"""
 
 from contextlib import closing
 from dataclasses import asdict
@@ -163,6 +166,7 @@ def keys(
 
 
 def _given(**options: Any) -> dict[str, Any]:
+    """Return the options that the user gave."""
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""`pinchlab radio tone`, and the options of whatever transmits."""
+"""The command `pinchlab radio tone`, and the options of every command that transmits."""
 
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,12 +22,15 @@ _CHECK_PILOT_S = 0.5
 
 
 def take_section(changes: dict[str, Any], section: str) -> dict[str, Any]:
-    """Removes the keys under `section` from what --set gave."""
+    """Remove the keys under `section` from the --set changes, and return them."""
     return {key: changes.pop(key) for key in list(changes) if key.split(".")[0] == section}
 
 
 def transmitter_settings(changes: dict[str, Any], **options: Any) -> "TransmitterSettings | None":
-    """None if no sink is named. It takes the keys under `transmit` out of `changes`."""
+    """Return a transmitter's settings from a command's options, or None if no sink is named.
+
+    It removes the keys under `transmit` from `changes`.
+    """
     from pinchlab._settings import validate, with_changes
     from pinchlab.drivers.uplink.settings import TransmitterSettings
 
@@ -42,6 +45,7 @@ def transmitter_settings(changes: dict[str, Any], **options: Any) -> "Transmitte
 
 
 def refuse_the_rest(changes: dict[str, Any], sections: str) -> None:
+    """Raise if any --set key is left that no section has taken."""
     if changes:
         raise InputError(f"--set {next(iter(changes))}: the keys here begin with {sections}.")
 
@@ -60,8 +64,14 @@ def tone(
     from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
     changes = parse_overrides(overrides or ())
-    tuning = {"sample_rate_hz": sample_rate_hz, "carrier_hz": carrier_hz, "gain_db": gain_db}
-    settings = transmitter_settings(changes, sink=sink, tone_hz=tone_hz, **tuning)
+    settings = transmitter_settings(
+        changes,
+        sink=sink,
+        tone_hz=tone_hz,
+        sample_rate_hz=sample_rate_hz,
+        carrier_hz=carrier_hz,
+        gain_db=gain_db,
+    )
     refuse_the_rest(changes, "transmit")
     assert settings
     cancel = cancel_on_signals()

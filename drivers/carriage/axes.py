@@ -1,4 +1,4 @@
-"""From a `driver:` setting to a connected axis."""
+"""Opens the axis that a rig file's `driver:` names: Grbl, Zaber or a plug-in."""
 
 from contextlib import suppress
 from threading import Event
@@ -15,6 +15,7 @@ _MEMBERS = [*Axis.__annotations__, *(name for name in vars(Axis) if not name.sta
 
 
 def open_axis(port: str, settings: CarriageSettings, log: SerialLog, cancel: Event) -> Axis:
+    """Connect to the axis without moving it. A plug-in is checked against `Axis`."""
     if settings.driver == "grbl":
         return GrblAxis(port, settings, log, cancel)
     if settings.driver == "zaber":
@@ -24,14 +25,15 @@ def open_axis(port: str, settings: CarriageSettings, log: SerialLog, cancel: Eve
         axis: Axis = factory(port, **settings.options)
     except Exception as error:
         raise HardwareError(f"{settings.driver} cannot open {port}: {error!r}") from error
-    if flaw := _flaw(axis, settings):
+    if problem := _plug_in_problem(axis, settings):
         with suppress(Exception):
             axis.close()
-        raise InputError(f"{settings.driver} is not a carriage plug-in: {flaw}")
+        raise InputError(f"{settings.driver} is not a carriage plug-in: {problem}")
     return axis
 
 
-def _flaw(axis: Axis, settings: CarriageSettings) -> str | None:
+def _plug_in_problem(axis: Axis, settings: CarriageSettings) -> str | None:
+    """Say what keeps a plug-in from serving as an axis, or return None if nothing does."""
     needed = [*_MEMBERS, "zero"] if settings.homing == "by_hand" else _MEMBERS
     if missing := [name for name in needed if not hasattr(axis, name)]:
         return f"it lacks {', '.join(missing)}"

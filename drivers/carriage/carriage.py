@@ -1,4 +1,8 @@
-"""The carriage on its guide: any axis, held to the rig's geometry and latched after a fault."""
+"""The carriage: an axis, plus the rig's limits and the safeguards around every move.
+
+Positions here are metres along the guide. A position is confirmed once the device reports it at
+rest. After a fault the carriage is latched: it refuses to move until it has been homed.
+"""
 
 import math
 import time
@@ -20,6 +24,7 @@ from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.carriage.zaber import ZaberAxis
 
 MAX_BLIND_JOG_M = 0.05
+"""The longest jog of a rig that has not been zeroed, and so has no limits yet."""
 _POLL_S = 0.02
 
 
@@ -35,8 +40,8 @@ def open_carriage(
     return Carriage(settings, length_m, cancel or Event(), SerialLog(log_path))
 
 
-class _Either(Event):
-    """Set while one of two flags is. Setting it sets the second."""
+class _EitherEvent(Event):
+    """An event that reads as set while either of two events is. `set` sets the second."""
 
     def __init__(self, first: Event, second: Event) -> None:
         self._first, self._second = first, second
@@ -55,24 +60,27 @@ class _Either(Event):
 
 
 class Carriage:
-    """Belongs to one thread at a time. Others stop it through the cancel flag."""
+    """Moves the pinch along the guide, within the rig's limits and keep-out zones.
+
+    One thread at a time may use it. Other threads stop it by setting the cancel flag.
+    """
 
     def __init__(
         self, settings: CarriageSettings, length_m: float, cancel: Event, log: SerialLog
     ) -> None:
         self.settings = settings
         self.position_m: float | None = None
-        """Along the guide; None unless homed."""
+        """The confirmed position along the guide; None if not homed, moving or latched."""
         self.fault: str | None = None
         """Why nothing may move until the carriage is homed again."""
         self._length_m, self._cancel, self._log = length_m, cancel, log
         self._by_hand = settings.homing == "by_hand"
-        self._last_seen_m = settings.offset_m
+        self._last_known_m = settings.offset_m
         self._slack_taken_up = self._closed = False
         self._connection: ExitStack | None = None
         try:
             self._connect()
-            self._take_over(self._record.load())
+            self._adopt_last_position(self._record.load())
         except BaseException:
             self.close()
             raise
@@ -89,18 +97,19 @@ class Carriage:
                 self._record = PositionRecord(port, self.settings.homing)
                 self._connection = stack.pop_all()
 
-    def _take_over(self, last: LastPosition | None) -> None:
+    def _adopt_last_position(self, last: LastPosition | None) -> None:
+        """Keep the position that the previous process left, if it can be trusted."""
         if self._by_hand:
-            if last and last.proved:
+            if last and last.confirmed:
                 # If the rig file has since ruled that place out, the user must zero again.
                 with suppress(InputError):
                     self.set_position(last.position_m)
             return
         if last:
-            self._last_seen_m = geometry.to_guide(self.settings, last.position_m)
-        if self.axis.homed and (last is None or last.proved):
-            with self._guard():
-                self._note_proved(self._read_position_m())
+            self._last_known_m = geometry.to_guide(self.settings, last.position_m)
+        if self.axis.homed and (last is None or last.confirmed):
+            with self._stop_on_error():
+                self._record_confirmed(self._read_position_m())
 
     @property
     def homed(self) -> bool:
@@ -108,13 +117,13 @@ class Carriage:
 
     @property
     def device_range_m(self) -> tuple[float, float]:
-        """The farthest and the nearest to home that the device will go."""
+        """The farthest and the nearest distance from home that the device can reach."""
         nearest_m = self.axis.nearest_m if isinstance(self.axis, ZaberAxis) else 0.0
         return self.axis.travel_m[1], nearest_m
 
     @property
     def allowed(self) -> Intervals:
-        """Where it can park: the rig's limits and zones, within the device's own travel."""
+        """The stretches where it can park: inside the rig's limits and the device's travel."""
         return geometry.allowed_intervals(self.settings, self._length_m, *self.device_range_m)
 
     def home(self, moved_by_hand: bool = False, on_home_switch: bool = False) -> None:
@@ -127,20 +136,20 @@ class Carriage:
         if self._by_hand:
             self._require_position()
             return
-        from_m = self.settings.offset_m if moved_by_hand else self._last_seen_m
+        from_m = self.settings.offset_m if moved_by_hand else self._last_known_m
         self._check_path("homing", from_m, geometry.to_guide(self.settings, self.axis.travel_m[0]))
         self._connect()
-        self._note_unproved(from_m)
-        with self._guard():
+        self._record_unconfirmed(from_m)
+        with self._stop_on_error():
             if isinstance(self.axis, GrblAxis):
                 self.axis.home(self._cancel, on_home_switch)
             else:
                 self.axis.home(self._cancel)
             check_cancel(self._cancel)
-            self._note_proved(self._proved_at(self.settings.offset_m))
+            self._record_confirmed(self._confirm_at(self.settings.offset_m))
 
     def move_to(self, x_m: float) -> float:
-        """Returns the position that the device reports once the carriage has settled there."""
+        """Move to `x_m`, wait to settle, and return the position that the device reports."""
         # A position that the device reported, a fraction of a step outside, is a fair target.
         x_m = geometry.check_target(self.settings, self.allowed, x_m, self.axis.tolerance_m)
         from_m = self._require_position()
@@ -148,45 +157,52 @@ class Carriage:
         start_m = x_m if abs(x_m - from_m) <= self.axis.tolerance_m else from_m
         stops = geometry.route(self.settings, start_m, x_m, self._slack_taken_up)
         check_cancel(self._cancel)
-        with self._guard(keep_position=True):
-            self._note_unproved(max(from_m, *stops, key=lambda x: self.settings.direction * x))
-            self._proved_at(from_m)
+        with self._stop_on_error(keep_position=True):
+            self._record_unconfirmed(self._farthest_from_home(from_m, *stops))
+            self._confirm_at(from_m)
             for stop_m in stops:
                 self._drive_to(geometry.to_axis(self.settings, stop_m))
             self._settle()
-            self._note_proved(arrived_m := self._proved_at(x_m))
+            arrived_m = self._confirm_at(x_m)
+            self._record_confirmed(arrived_m)
         self._slack_taken_up = True
         return arrived_m
 
     def glide_to(self, x_m: float, divert: Event) -> None:
-        """A move with no run-up and no settling, which `divert` cuts short."""
+        """Move to `x_m` with no run-up and no settling. Setting `divert` stops it early."""
         x_m = geometry.check_target(self.settings, self.allowed, x_m, self.axis.tolerance_m)
         from_m = self._require_position()
         self._check_path("the move", from_m, x_m)
         check_cancel(self._cancel)
-        with self._guard(keep_position=True):
-            self._note_unproved(max(from_m, x_m, key=lambda x: self.settings.direction * x))
-            self._proved_at(from_m)
+        with self._stop_on_error(keep_position=True):
+            self._record_unconfirmed(self._farthest_from_home(from_m, x_m))
+            self._confirm_at(from_m)
             try:
-                self._drive_to(geometry.to_axis(self.settings, x_m), _Either(divert, self._cancel))
+                self._drive_to(
+                    geometry.to_axis(self.settings, x_m), _EitherEvent(divert, self._cancel)
+                )
             except Exception as error:
                 # An axis may answer its cancel flag with any error but a fault.
                 if isinstance(error, HardwareError) or self._cancel.is_set() or not divert.is_set():
                     raise
             if divert.is_set():
                 self.axis.stop()
-                x_m = sorted((from_m, self._read_position_m(), x_m))[1]
-            self._note_proved(self._proved_at(x_m))
+                low_m, high_m = sorted((from_m, x_m))
+                x_m = min(max(self._read_position_m(), low_m), high_m)
+            self._record_confirmed(self._confirm_at(x_m))
 
     def jog(self, distance_m: float) -> float | None:
-        """Move by a distance. A rig not yet zeroed by hand takes short steps, under no limits."""
+        """Move by a distance, and return the new position if it is known.
+
+        A rig that is zeroed by hand has no limits until then, so it may only take short steps.
+        """
         if self.homed or self.fault or not self._by_hand:
             return self.move_to(self._require_position() + distance_m)
         if not abs(distance_m) <= MAX_BLIND_JOG_M:
             raise InputError(f"before it is zeroed, a jog is at most {MAX_BLIND_JOG_M:g} m")
         check_cancel(self._cancel)
         self._zero_axis()
-        with self._guard():
+        with self._stop_on_error():
             self._drive_to(self.settings.direction * distance_m)
         return None
 
@@ -205,23 +221,24 @@ class Carriage:
         if self._by_hand:
             self._zero_axis()
         self.settings = settings
-        self._note_proved(x_m)
+        self._record_confirmed(x_m)
         return settings.offset_m
 
     def stop(self) -> None:
         """Bring the axis to rest and empty its queue."""
         self._connect()
-        with self._guard():
+        with self._stop_on_error():
             self.axis.stop()
             if self.homed:
-                self._note_proved(self._read_position_m())
+                self._record_confirmed(self._read_position_m())
 
     def latch(self, fault: str) -> None:
-        """For a fault that only others can see, such as a stall: nothing moves until homed."""
-        self._note_unproved(self._last_seen_m)
+        """Refuse to move until homed, after a fault that the device cannot see, such as a stall."""
+        self._record_unconfirmed(self._last_known_m)
         self.fault = fault
 
     def describe(self) -> dict[str, Any]:
+        """Return facts about the device and its state, for `doctor` and a run's record."""
         try:
             device = dict(self.axis.describe())
         except Exception as error:
@@ -249,6 +266,7 @@ class Carriage:
         self.close()
 
     def _check_path(self, motion: str, from_m: float, to_m: float) -> None:
+        """Refuse a motion that would enter a keep-out zone."""
         if zone := geometry.zone_on_path(self.settings, from_m, to_m, self.axis.tolerance_m):
             remedy = "push the carriage to the home side of it, then run `pinchlab carriage home "
             remedy += "--moved-by-hand`"
@@ -258,6 +276,9 @@ class Carriage:
                 f"{motion} from x = {from_m:g} m to {to_m:g} m would enter the keep-out zone "
                 f"{geometry.spans_text((zone,))}; {remedy}"
             )
+
+    def _farthest_from_home(self, *positions_m: float) -> float:
+        return max(positions_m, key=lambda x_m: self.settings.direction * x_m)
 
     def _drive_to(self, position_m: float, cancel: Event | None = None) -> None:
         self.axis.move_to(position_m, self.settings.speed_m_per_s, cancel or self._cancel)
@@ -271,31 +292,33 @@ class Carriage:
 
     def _zero_axis(self) -> None:
         self._connect()
-        self._note_unproved(self._last_seen_m)
-        with self._guard():
+        self._record_unconfirmed(self._last_known_m)
+        with self._stop_on_error():
             cast(ZeroableAxis, self.axis).zero()
 
     def _read_position_m(self) -> float:
         return geometry.to_guide(self.settings, self.axis.position_m())
 
-    def _proved_at(self, x_m: float) -> float:
+    def _confirm_at(self, x_m: float) -> float:
+        """Return the device's position, or raise if it is not within tolerance of `x_m`."""
         reported_m = self._read_position_m()
         if not abs(reported_m - x_m) <= self.axis.tolerance_m:
             raise HardwareError(f"the device reports x = {reported_m:.5f} m, not {x_m:.5f} m")
         return reported_m
 
-    def _note_proved(self, x_m: float) -> None:
+    def _record_confirmed(self, x_m: float) -> None:
         self.fault = None
-        self._note(x_m, proved=True)
+        self._record_position(x_m, confirmed=True)
 
-    def _note_unproved(self, farthest_from_home_m: float) -> None:
-        self._note(farthest_from_home_m, proved=False)
+    def _record_unconfirmed(self, farthest_from_home_m: float) -> None:
+        """Mark the position as unknown, and note how far from home the carriage may be."""
+        self._record_position(farthest_from_home_m, confirmed=False)
 
-    def _note(self, x_m: float, proved: bool) -> None:
-        self.position_m = x_m if proved else None
-        self._last_seen_m, self._slack_taken_up = x_m, False
+    def _record_position(self, x_m: float, confirmed: bool) -> None:
+        self.position_m = x_m if confirmed else None
+        self._last_known_m, self._slack_taken_up = x_m, False
         kept_m = x_m if self._by_hand else geometry.to_axis(self.settings, x_m)
-        self._record.save(LastPosition(kept_m, proved))
+        self._record.save(LastPosition(kept_m, confirmed))
 
     def _require_position(self) -> float:
         if self.position_m is not None:
@@ -313,30 +336,38 @@ class Carriage:
                 connection.close()
 
     @contextmanager
-    def _guard(self, keep_position: bool = False) -> Iterator[None]:
-        """Whatever goes wrong inside, stop. Only a clean stop on request is no fault."""
+    def _stop_on_error(self, keep_position: bool = False) -> Iterator[None]:
+        """Stop the axis if anything inside raises, and latch the fault.
+
+        A requested stop that succeeds is not a fault. With `keep_position`, the carriage stays
+        homed after one.
+        """
         try:
             yield
         except BaseException as error:
-            trouble = self._halt()
+            stopped = self._emergency_stop()
             requested = self._cancel.is_set() or not isinstance(error, Exception)
-            if requested and not trouble and not isinstance(error, HardwareError):
+            if requested and stopped and not isinstance(error, HardwareError):
                 if keep_position:
                     with suppress(Exception):
-                        self._note_proved(self._read_position_m())
+                        self._record_confirmed(self._read_position_m())
                 check_cancel(self._cancel)
                 raise
-            self.fault = f"{error if isinstance(error, PinchlabError) else repr(error)}{trouble}"
+            self.fault = str(error) if isinstance(error, PinchlabError) else repr(error)
+            if not stopped:
+                self.fault += (
+                    ". No stop was confirmed: if the carriage still moves, cut the motor's power"
+                )
             raise HardwareError(f"{self.settings.port}: {self.fault}") from error
 
-    def _halt(self) -> str:
-        """Returns what to add to the error if the stop fails too."""
+    def _emergency_stop(self) -> bool:
+        """Stop the axis, and return whether that worked. If it did not, disconnect."""
         try:
             try:
                 self.axis.stop()
             finally:
-                self._note_unproved(self._last_seen_m)
+                self._record_unconfirmed(self._last_known_m)
         except Exception:
             self._disconnect()
-            return ". No stop was confirmed: if the carriage still moves, cut the motor's power"
-        return ""
+            return False
+        return True

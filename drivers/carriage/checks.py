@@ -1,4 +1,4 @@
-"""What `pinchlab doctor` asks of a carriage. Nothing here moves it."""
+"""The checks that `pinchlab doctor` makes of a carriage. None of them moves it."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ _NOTABLE_SHORTFALL_M = 0.01
 
 
 def check_carriage(settings: CarriageSettings, length_m: float) -> list[Finding]:
+    """Connect to the carriage and report on its geometry and its controller's settings."""
     try:
         with open_carriage(settings, length_m) as carriage:
             facts = carriage.describe()
@@ -29,6 +30,7 @@ def check_carriage(settings: CarriageSettings, length_m: float) -> list[Finding]
 
 
 def geometry_findings(carriage: Carriage, length_m: float) -> Iterator[Finding]:
+    """Report where the rig file's limits and zones disagree with the device."""
     settings = carriage.settings
     low, high = geometry.reach(settings, length_m)
     can_low, can_high = geometry.reach(settings, length_m, *carriage.device_range_m)

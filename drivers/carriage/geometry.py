@@ -1,4 +1,7 @@
-"""Where the carriage may go and by which route, in guide coordinates. No I/O."""
+"""Computes where the carriage may go, and by which route. It does no I/O.
+
+A position is in metres along the guide from the feed, unless its name says that it is from home.
+"""
 
 import math
 from itertools import pairwise
@@ -13,28 +16,34 @@ _APPROACH_SIGN = {"either": 0, "increasing": 1, "decreasing": -1}
 
 
 def to_guide(settings: CarriageSettings, from_home_m: float) -> float:
+    """Convert a distance from home into a position along the guide."""
+    # Adding 0.0 turns -0.0 into 0.0.
     return round(settings.offset_m + settings.direction * from_home_m, 9) + 0.0
 
 
 def to_axis(settings: CarriageSettings, x_m: float) -> float:
+    """Convert a position along the guide into a distance from home."""
     return settings.direction * (x_m - settings.offset_m)
 
 
 def zone_on_path(
     settings: CarriageSettings, from_m: float, to_m: float, slack_m: float = _ROUNDING_M
 ) -> tuple[float, float] | None:
-    """A keep-out zone that this travel would enter by more than `slack_m`."""
+    """Return a keep-out zone that this move would enter by more than `slack_m`, if any."""
     low, high = sorted((from_m, to_m))
-    zones = settings.keep_out_m
-    return next((z for z in zones if z[0] + slack_m < high and low < z[1] - slack_m), None)
+    for zone_low, zone_high in settings.keep_out_m:
+        if zone_low + slack_m < high and low < zone_high - slack_m:
+            return zone_low, zone_high
+    return None
 
 
 def reach(
     settings: CarriageSettings, length_m: float, travel_m: float = math.inf, nearest_m: float = 0.0
 ) -> tuple[float, float]:
-    """The one stretch within the limits that is joined to home.
+    """Return the ends of the stretch that the carriage can reach from home.
 
-    The axis's own travel runs from `nearest_m` to `travel_m` away from home.
+    It lies inside the limits and crosses no keep-out zone. The axis's own travel runs from
+    `nearest_m` to `travel_m` away from home.
     """
     home_m = settings.offset_m
     if zone := zone_on_path(settings, home_m, home_m):
@@ -54,7 +63,10 @@ def reach(
 def allowed_intervals(
     settings: CarriageSettings, length_m: float, travel_m: float = math.inf, nearest_m: float = 0.0
 ) -> Intervals:
-    """Where the carriage can park. A one-sided approach needs room for its run-up."""
+    """Return the stretches where the carriage can park.
+
+    They are its reach, less the no-parking zones and the room for a one-sided approach's run-up.
+    """
     low, high = reach(settings, length_m, travel_m, nearest_m)
     if settings.approach == "increasing":
         low = round(low + settings.overshoot_m, 9)
@@ -78,7 +90,10 @@ def allowed_intervals(
 def check_target(
     settings: CarriageSettings, allowed: Intervals, x_m: float, slack_m: float = _ROUNDING_M
 ) -> float:
-    """Returns the target, drawn inside if it is out by no more than `slack_m`."""
+    """Return the target if the carriage can park there, or else raise with the reason.
+
+    A target that is outside by no more than `slack_m` is moved to the nearest allowed position.
+    """
     for low, high in allowed:
         if low - slack_m <= x_m <= high + slack_m:
             return float(min(max(x_m, low), high))
@@ -97,7 +112,11 @@ def check_target(
 def route(
     settings: CarriageSettings, from_m: float, to_m: float, slack_taken_up: bool = True
 ) -> list[float]:
-    """The stops of a move: a run-up point first, if the approach needs one."""
+    """Return the positions that a move drives to, in order.
+
+    A one-sided approach always arrives from the same side, to cancel backlash, so it may need a
+    run-up point before the target. `slack_taken_up` says that the last move ended that way.
+    """
     sign = _APPROACH_SIGN[settings.approach]
     run_up_m = 0.0 if slack_taken_up else settings.overshoot_m
     if sign == 0 or sign * (to_m - from_m) >= run_up_m - _ROUNDING_M:
@@ -106,10 +125,11 @@ def route(
 
 
 def move_time_s(settings: CarriageSettings, from_m: float, to_m: float) -> float:
-    """An estimate, with acceleration, the run-up and settling."""
+    """Estimate a move's duration, including acceleration, the run-up and settling."""
     legs = pairwise([from_m, *route(settings, from_m, to_m)])
     return sum((travel_s(settings, abs(end - start)) for start, end in legs), settings.settle_s)
 
 
 def spans_text(spans: Intervals) -> str:
+    """Write intervals for a message, as in "0 to 1.5 m, 2 to 3 m"."""
     return ", ".join(f"{low:g} to {high:g} m" for low, high in spans)

@@ -1,4 +1,4 @@
-"""The X axis of a Grbl 1.1, grblHAL or FluidNC controller. Its settings are never written."""
+"""Drives the X axis of a Grbl 1.1, grblHAL or FluidNC controller, and never writes its settings."""
 
 import itertools
 import time
@@ -11,7 +11,7 @@ from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
 from pinchlab.drivers.carriage.grbl_origin import GO_TO_ORIGIN, WorkOrigin
 from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, RestartedError
 from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
-from pinchlab.drivers.carriage.grbl_survey import survey
+from pinchlab.drivers.carriage.grbl_survey import read_setup
 from pinchlab.drivers.carriage.ports import SerialLog, SerialPort
 from pinchlab.drivers.carriage.settings import CarriageSettings
 
@@ -25,6 +25,11 @@ _ON_A_SWITCH = (
 
 
 class GrblAxis:
+    """An `Axis` on a Grbl controller.
+
+    Grbl counts in millimetres of machine X. This class converts them to metres from home.
+    """
+
     # No status field says that Grbl was homed, as opposed to unlocked with $X.
     homed = False
 
@@ -37,7 +42,7 @@ class GrblAxis:
         self._sign = 1
         self._homing = False
         try:
-            self._session.greet(cancel)
+            self._session.connect(cancel)
             try:
                 self._read_firmware()
             except RestartedError:
@@ -54,12 +59,12 @@ class GrblAxis:
 
     def _read_firmware(self) -> None:
         self._require_state(self._session.status(), "Idle", "Alarm")
-        self.setup = survey(self._session)
+        self.setup = read_setup(self._session)
         self._origin = WorkOrigin(self._session, self.setup)
-        self._look()
+        self._refresh_status()
 
     def obstacles(self, *, homing: bool) -> list[HardwareError]:
-        """What rules out taking a reference, with or without homing off a switch."""
+        """Return the errors that forbid homing or, if `homing` is false, zeroing by hand."""
         found = [start_up_move(line) for line in self.setup.start_up_lines if moves_x(line)]
         if homing and self._switch_pressed:
             found.append(HardwareError(_ON_A_SWITCH))
@@ -71,7 +76,7 @@ class GrblAxis:
             raise HardwareError(f"cannot home: {explain_error(5)}")
         # A restart or an alarm since the last command is no obstacle to homing.
         try:
-            self._look()
+            self._refresh_status()
         except HardwareError:
             self.stop()
         if obstacles := self.obstacles(homing=not on_home_switch):
@@ -89,7 +94,10 @@ class GrblAxis:
         self._switch_pressed = False
 
     def _run_homing_cycle(self, cancel: Event) -> bool:
-        """Returns whether a report showed it. Only FluidNC reports throughout by default."""
+        """Send `$H`, wait for its end, and return whether a report showed the Home state.
+
+        By default only FluidNC sends reports while it homes.
+        """
         timeout_s = self._session.timeout_s
         limit_s = self.setup.longest_homing_s + 2 * timeout_s
         started = time.monotonic()
@@ -98,8 +106,12 @@ class GrblAxis:
         for report in self._session.watch("$H", cancel, limit_s, _HOMING_POLL_S):
             now = time.monotonic()
             seen_homing |= report.state == "Home"
-            at_rest_since = None if report.state == "Home" else at_rest_since or now
-            if now - started > limit_s or now - (at_rest_since or now) > timeout_s:
+            if report.state == "Home":
+                at_rest_since = None
+            elif at_rest_since is None:
+                at_rest_since = now
+            at_rest_s = 0.0 if at_rest_since is None else now - at_rest_since
+            if now - started > limit_s or at_rest_s > timeout_s:
                 raise HardwareError(
                     f"homing was never confirmed (state {report.state}); check the cable"
                 )
@@ -127,14 +139,15 @@ class GrblAxis:
         check_cancel(cancel)
         self._drive(start_mm, target_mm, feed, cancel)
         # `ok` is also sent for a move cut short, so only the report proves arrival.
-        if abs((end_mm := self._resting_mm()) - target_mm) > self.setup.tolerance_mm:
+        end_mm = self._resting_mm()
+        if abs(end_mm - target_mm) > self.setup.tolerance_mm:
             raise HardwareError(
                 f"the move ended at machine X {end_mm:.3f} mm, not {target_mm:.3f}; a command or "
                 "reply was probably damaged, so check the cable"
             )
 
     def _drive(self, start_mm: float, target_mm: float, feed: float, cancel: Event) -> None:
-        """Go to the origin, and watch that the move made is the one asked for."""
+        """Move to the work origin, and raise if the carriage strays from its path or stalls."""
         slack_mm = self.setup.tolerance_mm
         low, high = min(start_mm, target_mm) - slack_mm, max(start_mm, target_mm) + slack_mm
         patience_s = self._session.timeout_s + 2 * slack_mm / (feed / 60)
@@ -165,26 +178,35 @@ class GrblAxis:
         return self._sign * (self._resting_mm() - self._reference_mm()) / 1000
 
     def _reference_mm(self) -> float:
+        """Return the machine X of home, or raise if it is not known."""
         if self._home_mm is None:
             raise HardwareError("the controller has lost its position")
         return self._home_mm
 
     def _resting_mm(self) -> float:
+        """Return the machine X of the carriage, which must be at rest."""
         report = self._steady_report()
         self._require_state(report, "Idle")
-        self._seen_mm = self._machine_mm(report)
-        return self._seen_mm
+        self._last_machine_mm = self._machine_mm(report)
+        return self._last_machine_mm
 
-    def _look(self) -> None:
-        """Note the state, the position and the switch of a controller that may be locked."""
+    def _refresh_status(self) -> None:
+        """Read the state, the position and the limit switch. It also works in an alarm."""
         report = self._steady_report()
-        self._state, self._seen_mm, pins = report.state, self._machine_mm(report), report.pins
+        self._state, self._last_machine_mm, pins = (
+            report.state,
+            self._machine_mm(report),
+            report.pins,
+        )
         if not self.setup.reports_switches:
             pins += self._session.ask_if_known("$LIM").get("LIMITS", "")
         self._switch_pressed = "X" in pins
 
     def _steady_report(self) -> Status:
-        """A damaged report can still be well formed, so two in a row must agree."""
+        """Return a status report at rest that agrees with the one before it.
+
+        One report is not enough, since a damaged report can still be well formed.
+        """
         deadline = time.monotonic() + self._session.timeout_s
         last, attempts = None, 0
         while attempts <= READ_ATTEMPTS or time.monotonic() < deadline:
@@ -222,7 +244,7 @@ class GrblAxis:
         kept = self._session.stop(self.setup.longest_braking_s, self._homing)
         self._homing = False
         self._origin.forget()
-        self._look()
+        self._refresh_status()
         self._home_mm = home_mm if kept else None
 
     def describe(self) -> dict[str, object]:
@@ -230,7 +252,7 @@ class GrblAxis:
             "firmware": f"{self.setup.firmware} {self._session.banner.version}",
             "build": self.setup.build,
             "state": self._state,
-            "machine_x_m": round(self._seen_mm / 1000, 9),
+            "machine_x_m": round(self._last_machine_mm / 1000, 9),
             "switch_pressed": self._switch_pressed,
             "firmware_settings": {f"${number}": v for number, v in self.setup.values.items()},
         }
@@ -239,6 +261,6 @@ class GrblAxis:
         try:
             if self._home_mm is not None:
                 with suppress(HardwareError):
-                    self._origin.put_back()
+                    self._origin.clear_offset()
         finally:
             self._port.close()

@@ -1,4 +1,4 @@
-"""What `pinchlab doctor` makes of a Grbl controller's settings."""
+"""The checks that `pinchlab doctor` makes of a Grbl controller's settings."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ _FACTORY_STEPS_PER_MM = 250
 
 
 def setup_findings(setup: GrblSetup, settings: CarriageSettings) -> Iterator[Finding]:
+    """Report every firmware setting that is unsafe or disagrees with the rig file."""
     if setup.settings_were_lost:
         yield _warning("the controller has fallen back to factory settings", "enter yours again")
     yield from scale_findings(setup)
@@ -19,6 +20,7 @@ def setup_findings(setup: GrblSetup, settings: CarriageSettings) -> Iterator[Fin
 
 
 def scale_findings(setup: GrblSetup) -> Iterator[Finding]:
+    """Warn if the steps per millimetre were never changed from the factory's value."""
     if setup.values[100] == _FACTORY_STEPS_PER_MM and setup.firmware != "FluidNC":
         yield _warning(
             "$100 is the factory's 250 steps/mm, so every distance may be wrong",
@@ -72,10 +74,12 @@ def _motion_findings(setup: GrblSetup, settings: CarriageSettings) -> Iterator[F
 
 
 def _name(setup: GrblSetup, number: int) -> str:
+    """Return a setting's name in this firmware."""
     return FLUIDNC_KEYS[number] if setup.firmware == "FluidNC" else f"${number}"
 
 
 def _change(setup: GrblSetup, number: int, value: int) -> str:
+    """Return what the user types to give a setting this value."""
     if setup.firmware == "FluidNC":
         return f"`{_name(setup, number)}: {str(value).lower()}` in its config file"
     return f"${number}={value:d}"

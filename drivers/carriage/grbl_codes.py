@@ -1,4 +1,4 @@
-"""Grbl's alarm and error numbers in words, each with its remedy."""
+"""Explains Grbl's alarm and error numbers, each with its remedy."""
 
 _RESEND = "the line was probably damaged on its way: check the cable and its shielding"
 _FOREIGN = "pinchlab sends no such command: check the cable, and the start-up lines with $N"
@@ -108,7 +108,7 @@ _UNKNOWN = ("a code particular to this firmware", "look it up in the firmware's 
 
 
 def explain_alarm(code: int, firmware: str) -> str:
-    """The firmwares agree on alarms 1 to 9 only."""
+    """Return an alarm's cause and remedy. From 10 up, a number depends on the firmware."""
     own = {"Grbl": _ALARMS, "GrblHAL": _GRBLHAL_ALARMS, "FluidNC": _FLUIDNC_ALARMS}[firmware]
     cause, remedy = (_ALARMS if code < 10 else own).get(code, _UNKNOWN)
     return f"ALARM:{code}, {cause}; {remedy}"

@@ -1,43 +1,50 @@
-"""The work origin, which carries each move's target.
+"""Sets each move's target by placing Grbl's work origin on it.
 
-G-code has no checksum, and one changed digit makes another valid move. So no line that moves holds
-a target: the origin is put there and read back, and then the carriage is sent to zero.
+G-code has no checksum, and one changed digit makes another valid move. So no line that starts a
+move holds a target. The origin is placed on the target and read back, and then the carriage is sent
+to zero.
 """
 
 from pinchlab._errors import HardwareError
 from pinchlab.drivers.carriage.grbl_codec import first_axis
-from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, confirmed
+from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, read_confirmed
 from pinchlab.drivers.carriage.grbl_setup import GrblSetup
 
 GO_TO_ORIGIN = "X.0"
-"""A changed digit is at most 0.9 mm."""
+"""The line that starts every move. If its digit is damaged, it is off by at most 0.9 mm."""
 _DISARM = "G21 G90 G93 G1 F1"
 """Under G93 a move needs an F of its own, so a line that is damaged into a move is refused."""
 _ARMED_MODES = {"G1", "G21", "G90", "G94"}
 
 
 class WorkOrigin:
+    """Places the controller's work origin, and checks it by reading it back."""
+
     def __init__(self, session: GrblSession, setup: GrblSetup) -> None:
         self._session, self._setup = session, setup
         self._displaced = False
         self.forget()
 
     def forget(self) -> None:
-        """A reset or homing may change the offsets."""
+        """Drop the remembered offsets, since a reset or homing may change them."""
         self._placed_mm: float | None = None
         self._found_mm: float | None = None
         self._frame_mm: float | None = None
 
     @property
     def machine_mm(self) -> float:
+        """The machine X of the work origin."""
         if self._placed_mm is not None:
             return self._placed_mm
         if self._found_mm is None:
-            self._found_mm = confirmed(self._read_mm, "the work offset")
+            self._found_mm = read_confirmed(self._read_mm, "the work offset")
         return self._found_mm
 
     def place(self, target_mm: float, from_mm: float, feed: float) -> None:
-        """Prepare for `GO_TO_ORIGIN`, without moving. The feed is in mm/min."""
+        """Put the origin at the target and set the feed rate, in mm/min, without moving.
+
+        It raises unless both read back correctly. `GO_TO_ORIGIN` then starts the move.
+        """
         # Numbers come first: after a G, lost bytes could join them into G28 or G30, which move.
         lines = (_DISARM, self._offset_line(target_mm, from_mm), f"F{feed:.3f} G94")
         self._displaced = True
@@ -53,8 +60,8 @@ class WorkOrigin:
             "command was probably damaged, so check the cable"
         )
 
-    def put_back(self) -> None:
-        """Leave no offset behind for the next program."""
+    def clear_offset(self) -> None:
+        """Remove the offset that `place` set, so that the next program does not inherit it."""
         if self._displaced:
             self._session.command("G49" if self._setup.has_x_tool_offset else "G92.1")
 
@@ -62,13 +69,14 @@ class WorkOrigin:
         # grblHAL would write every G92 to its flash, and wear it out.
         if self._setup.has_x_tool_offset:
             if self._frame_mm is None:
-                self._frame_mm = confirmed(lambda: self._listed_mm()[0], "the work offset")
+                self._frame_mm = read_confirmed(lambda: self._listed_mm()[0], "the work offset")
             return f"X{target_mm - self._frame_mm:z.4f} G43.1"
         # G92 counts from the last target, which may lie between two steps.
         last_mm = from_mm if self._placed_mm is None else self._placed_mm
         return f"X{last_mm - target_mm:z.4f} G92"
 
     def _armed(self, feed: float) -> bool:
+        """Return whether the controller reads back the modes and the feed rate of the move."""
         modes = self._modes()
         shown = next((first_axis(mode[1:]) or 0.0 for mode in modes if mode[0] == "F"), 0.0)
         # It is shown in whole units, which on FluidNC stay millimetres under $13=1.
@@ -79,13 +87,13 @@ class WorkOrigin:
         return self._session.ask("$G").get("GC", "").split()
 
     def _read_mm(self) -> float:
-        """The first report after a change holds the offset, unless that is turned off."""
+        """Read the work offset from a status report or, if that lacks it, from `$#`."""
         if (offset := self._session.status().work_offset_x) is not None:
             return offset * self._setup.report_unit_mm
         return sum(self._listed_mm())
 
     def _listed_mm(self) -> tuple[float, float]:
-        """The frame's offset with G92's, and the tool's."""
+        """Read two offsets from `$#`: the coordinate system's plus G92's, and the tool's."""
         frame = next((mode for mode in self._modes() if "G54" <= mode <= "G59.3"), "G54")
         listed = self._session.ask("$#")
 

@@ -1,4 +1,4 @@
-"""A conversation with a Grbl controller: greeting, one command at a time, and stopping."""
+"""Exchanges lines with a Grbl controller: connecting, one command at a time, and stopping."""
 
 import time
 from collections import deque
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.drivers.carriage import grbl_codec as codec
-from pinchlab.drivers.carriage.grbl_codec import Alarm, Banner, Error, Feedback, Ok, Status
+from pinchlab.drivers.carriage.grbl_codec import Alarm, Error, Feedback, Ok, Status, WelcomeMessage
 from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
 from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
 from pinchlab.drivers.carriage.ports import SerialPort
@@ -25,45 +25,47 @@ _LOCKED_UP = Feedback("MSG", "Reset to continue")
 
 
 class RestartedError(HardwareError):
-    """The controller sent a banner that nobody asked for."""
+    """The controller restarted by itself, as its unexpected welcome message shows."""
 
 
 class _RefusedError(HardwareError):
     """The controller answered with an error number."""
 
 
-class _FlawedReplyError(HardwareError):
+class _DamagedReplyError(HardwareError):
     """A reply was damaged or cut short, and may be whole the next time."""
 
 
 class GrblSession:
+    """One connection to a controller, which pairs each command with its reply."""
+
     def __init__(self, port: SerialPort, timeout_s: float) -> None:
         self.timeout_s = timeout_s
-        self.banner = Banner("Grbl", "1.1")
+        self.banner = WelcomeMessage("Grbl", "1.1")
         self.firmware = "Grbl"
-        """Which it truly is, whatever its banner says."""
+        """The real firmware. grblHAL and FluidNC can both claim to be Grbl in their banner."""
         self.settings_were_lost = False
         self._port = port
         self._status_byte, self._hold_byte = codec.STATUS, codec.HOLD
         self._decoder = codec.Decoder()
-        self._pending: deque[codec.Event] = deque()
+        self._pending: deque[codec.Message] = deque()
 
-    def greet(self, cancel: Event | None) -> None:
-        """Leave the controller freshly started and at rest.
+    def connect(self, cancel: Event | None) -> None:
+        """Find the controller, and leave it freshly reset and at rest.
 
-        Until it has shown itself to be Grbl, a device is sent `?` and a reset byte, and no line.
+        Until a device has answered as Grbl, it is sent only `?` and the reset byte, never a line.
         """
         heard = b""
         # A homing or locked-up Grbl heeds only a reset. After that, a bootloader is left in peace.
-        for nudge, wait_s in [
+        for request, wait_s in [
             (codec.STATUS, _FIRST_ASK_S),
             (codec.RESET, _BOOT_S),
             (codec.STATUS, self.timeout_s / 5),
             (codec.RESET, self.timeout_s / 2),
         ]:
-            self._port.write(nudge)
+            self._port.write(request)
             for event in self._listen(wait_s, cancel=cancel):
-                if isinstance(event, Banner):
+                if isinstance(event, WelcomeMessage):
                     self._check_version()
                     self._status_after_restart()
                     return
@@ -82,34 +84,41 @@ class GrblSession:
             raise HardwareError(f"Grbl {self.banner.version} is too old; flash Grbl 1.1 or grblHAL")
 
     def use_unprintable_commands(self) -> None:
-        """Under $39=0, grblHAL takes `?` and `!` for text while it works on a `$` line."""
+        """Switch to grblHAL's unprintable bytes for status and hold.
+
+        Under $39=0, grblHAL reads `?` and `!` as text while it works on a `$` line.
+        """
         self._status_byte, self._hold_byte = codec.UNPRINTABLE_STATUS, codec.UNPRINTABLE_HOLD
 
-    def command(self, line: str) -> list[codec.Event]:
+    def command(self, line: str) -> list[codec.Message]:
         """Send a line, and return what came before its `ok`."""
         self.send(line)
-        replies: list[codec.Event] = []
-        flaw = None
+        replies: list[codec.Message] = []
+        damage = None
         for event in self._listen(self.timeout_s):
             if isinstance(event, Ok):
-                if flaw:
-                    raise flaw
+                if damage:
+                    raise damage
                 return replies
             try:
                 replies.append(self._checked(event, line))
-            except _FlawedReplyError as error:
+            except _DamagedReplyError as error:
                 # Reading on to the `ok` keeps later replies paired with their commands.
-                flaw = error
-        raise flaw or self._silence(line)
+                damage = error
+        raise damage or self._timeout_error(line)
 
     def ask(self, query: str) -> dict[str, str]:
-        """The keys and values of the answer. A query changes nothing, so it may be repeated."""
+        """Send a query, and return its answer's keys and values.
+
+        A query changes nothing, so it is sent again if the reply is damaged.
+        """
         for _ in range(READ_ATTEMPTS - 1):
-            with suppress(_FlawedReplyError):
+            with suppress(_DamagedReplyError):
                 return _by_key(self.command(query))
         return _by_key(self.command(query))
 
     def ask_if_known(self, query: str) -> dict[str, str]:
+        """Like `ask`, but return no keys if this firmware refuses the query."""
         try:
             return self.ask(query)
         except _RefusedError:
@@ -133,18 +142,18 @@ class GrblSession:
                     yield event
                     break
             else:
-                raise self._silence(line)
+                raise self._timeout_error(line)
 
     def status(self) -> Status:
-        """A report made after this call began. Anything amiss since the last one is raised."""
+        """Return a fresh status report. First raise any alarm or restart that is still unread."""
         deadline = time.monotonic() + self.timeout_s
         while (self._pending or self._port.waiting) and time.monotonic() < deadline:
             if event := self._next():
-                self._unasked(event)
+                self._checked_unsolicited(event)
         for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
-            if isinstance(report := self._unasked(event), Status):
+            if isinstance(report := self._checked_unsolicited(event), Status):
                 return report
-        raise self._silence("?")
+        raise self._timeout_error("?")
 
     def stop(self, braking_s: float = 60.0, homing: bool = False) -> bool:
         """Brake, then reset to empty the queue. Returns whether the position survived."""
@@ -157,18 +166,22 @@ class GrblSession:
                 kept = kept and not isinstance(event, Alarm)
                 if event == _LOCKED_UP:
                     break
-                if isinstance(event, Banner):
+                if isinstance(event, WelcomeMessage):
                     return self._status_after_restart().state == "Idle" and kept
-        raise self._silence("a reset")
+        raise self._timeout_error("a reset")
 
     def _brake(self, braking_s: float) -> bool:
-        """Returns whether the axis is known to have come to rest under control."""
+        """Send a feed hold, and return whether the axis came to rest without losing steps."""
         deadline = time.monotonic() + braking_s + self.timeout_s
         idle_reports = 0
         hold_and_ask, ask_now = self._hold_byte + self._status_byte, True
         while time.monotonic() < deadline:
             events = self._listen(self.timeout_s, hold_and_ask, ask_now=ask_now)
-            news = (e for e in events if isinstance(e, Status | Alarm | Banner) or e == _LOCKED_UP)
+            news = (
+                e
+                for e in events
+                if isinstance(e, Status | Alarm | WelcomeMessage) or e == _LOCKED_UP
+            )
             event = next(news, None)
             if not isinstance(event, Status) or event.state in ("Alarm", "Home", "Sleep", "Check"):
                 break
@@ -184,10 +197,14 @@ class GrblSession:
         for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
             if isinstance(event, Status):
                 return self.await_start_up(event)
-        raise self._silence("?")
+        raise self._timeout_error("?")
 
     def await_start_up(self, first: Status) -> Status:
-        """Stored lines may move another axis. They may also call a file, unread, that moves X."""
+        """Wait for the stored start-up lines to finish, and return the report at rest.
+
+        They may move another axis. If X moves, as it can from a file that they call, the motion is
+        held and an error is raised.
+        """
         report, deadline = first, time.monotonic() + self.timeout_s
         while report.state == "Run" and time.monotonic() < deadline:
             time.sleep(POLL_S)
@@ -205,11 +222,13 @@ class GrblSession:
         every_s: float = POLL_S,
         cancel: Event | None = None,
         ask_now: bool = True,
-    ) -> Iterator[codec.Event]:
-        """Events until time is up, while `ask` is sent at intervals."""
+    ) -> Iterator[codec.Message]:
+        """Yield messages for `wait_s`, and meanwhile send the bytes `ask` every `every_s`."""
         started = time.monotonic()
         next_ask = started if ask_now else started + every_s
-        while (now := time.monotonic()) < started + wait_s or self._overdue(now - started - wait_s):
+        while (now := time.monotonic()) < started + wait_s or self._has_unread_reply(
+            now - started - wait_s
+        ):
             check_cancel(cancel)
             if ask and now >= next_ask:
                 self._port.write(ask)
@@ -217,15 +236,15 @@ class GrblSession:
             if event := self._next():
                 yield event
 
-    def _overdue(self, late_s: float) -> bool:
-        """Whether a reply is here but unread, as when this process was the slow one."""
+    def _has_unread_reply(self, late_s: float) -> bool:
+        """Whether a reply has arrived but is unread, as when this process was the slow one."""
         return late_s < self.timeout_s and bool(self._pending or self._port.waiting)
 
-    def _next(self) -> codec.Event | None:
+    def _next(self) -> codec.Message | None:
         if not self._pending:
             self._pending.extend(self._decoder.feed(self._port.read()))
         event = self._pending.popleft() if self._pending else None
-        if isinstance(event, Banner):
+        if isinstance(event, WelcomeMessage):
             self.banner = event
             if event.firmware != "Grbl":
                 self.firmware = event.firmware
@@ -236,34 +255,35 @@ class GrblSession:
         return event
 
     def _hold_start_up_move(self, line: str | None = None) -> HardwareError:
-        """Another reset would only begin the move again."""
+        """Hold a start-up line's move, and return its error. A reset would restart it."""
         self._port.write(self._hold_byte)
         return start_up_move(line)
 
-    def _checked(self, event: codec.Event, line: str) -> codec.Event:
+    def _checked(self, event: codec.Message, line: str) -> codec.Message:
+        """Return a message that came in reply to `line`, or raise the fault that it shows."""
         match event:
             case Error(7) if line.startswith("$"):
                 # The listing ends early, its bad entry is replaced, and an `ok` still follows.
-                raise _FlawedReplyError(f"`{line}` was cut short by {explain_error(7)}")
+                raise _DamagedReplyError(f"`{line}` was cut short by {explain_error(7)}")
             case Error(code):
                 raise _RefusedError(f"`{line}` was refused with {explain_error(code)}")
             case Alarm(code):
                 raise HardwareError(explain_alarm(code, self.firmware))
             case Feedback("MSG", text) if line == "$H" and "Unlocked" in text:
                 raise HardwareError("`$H` arrived as `$X`, so nothing was homed; check the cable")
-            case Banner():
+            case WelcomeMessage():
                 raise RestartedError(
                     "the controller restarted, so the position is lost; check its power supply "
                     "and USB cable"
                 )
             case codec.Garbage(text) if not event.is_damaged_report:
-                raise _FlawedReplyError(
+                raise _DamagedReplyError(
                     f"the reply {text[:80]!r} to `{line}` is garbled; check the cable, and keep "
                     "it away from the motor's wires"
                 )
         return event
 
-    def _unasked(self, event: codec.Event) -> codec.Event:
+    def _checked_unsolicited(self, event: codec.Message) -> codec.Message:
         if isinstance(self._checked(event, "?"), Ok):
             raise HardwareError(
                 "an `ok` came that no command was waiting for; check the cable, and that no other "
@@ -271,19 +291,20 @@ class GrblSession:
             )
         return event
 
-    def _silence(self, line: str) -> HardwareError:
+    def _timeout_error(self, line: str) -> HardwareError:
         return HardwareError(f"no reply to `{line}` in time; check the cable and the power")
 
 
-def confirmed(read: Callable[[], T], subject: str) -> T:
-    """A damaged reply can still be well formed, so two readings must agree."""
+def read_confirmed(read: Callable[[], T], subject: str) -> T:
+    """Call `read` until two results agree, since a damaged reply can still be well formed."""
     seen = [read()]
     for _ in range(READ_ATTEMPTS):
-        if (value := read()) in seen:
+        value = read()
+        if value in seen:
             return value
         seen.append(value)
     raise HardwareError(f"the reading of {subject} differs each time; check the cable")
 
 
-def _by_key(replies: list[codec.Event]) -> dict[str, str]:
+def _by_key(replies: list[codec.Message]) -> dict[str, str]:
     return {reply.key: reply.value for reply in replies if isinstance(reply, Feedback)}

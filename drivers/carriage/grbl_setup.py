@@ -1,4 +1,4 @@
-"""What a controller's settings mean for its X axis. No I/O."""
+"""Interprets a Grbl controller's settings for its X axis. It does no I/O."""
 
 import math
 from collections.abc import Mapping
@@ -18,11 +18,14 @@ FLUIDNC_KEYS = {
     110: "axes/x/max_rate_mm_per_min",
     130: "axes/x/max_travel_mm",
 }
-"""Where FluidNC's config file keeps what Grbl numbers."""
+"""The key in FluidNC's config file for each of Grbl's numbered settings."""
 
 
 def numbers_in(listing: Mapping[int, str]) -> dict[int, float]:
-    """Leaves out the host names and passwords that grblHAL lists, from $70 up."""
+    """Return the numeric settings of a `$$` listing.
+
+    The host names and passwords that grblHAL lists, from $70 up, are left out.
+    """
     return {
         number: float(text)
         for number, text in listing.items()
@@ -33,7 +36,10 @@ def numbers_in(listing: Mapping[int, str]) -> dict[int, float]:
 
 @dataclass(frozen=True)
 class GrblSetup:
+    """A controller's firmware and settings, with the limits and times that follow from them."""
+
     values: Mapping[int, float]
+    """The numeric settings, by their `$` number."""
     firmware: str
     build: str
     settings_were_lost: bool
@@ -51,12 +57,15 @@ class GrblSetup:
             )
 
     def _bit(self, number: int, bit: int = 0) -> bool:
-        """grblHAL turns several of Grbl's switches into masks."""
+        """Read one bit of a setting. grblHAL uses bit masks where Grbl has plain switches."""
         return bool(int(self.values.get(number, 0)) >> bit & 1)
 
     @property
     def report_unit_mm(self) -> float:
-        """The firmware's own inch, which is 5 micrometres short over 10 m."""
+        """The millimetres in one unit of a report.
+
+        An inch is the firmware's own, which is 5 micrometres short over 10 m.
+        """
         return 1 / 0.0393701 if self._bit(13) else 1.0
 
     @property
@@ -94,7 +103,7 @@ class GrblSetup:
 
     @property
     def tolerance_mm(self) -> float:
-        """A step, plus the rounding of an inch report and of single precision."""
+        """How far a good move may end from its target: one step, plus rounding in reports."""
         return 1 / self.values[100] + 0.008 + 1e-6 * self.travel_mm
 
     @property
@@ -124,7 +133,10 @@ class GrblSetup:
         return min(self.home_mm, far_mm), max(self.home_mm, far_mm)
 
     def clear_of_soft_limits(self, target_mm: float) -> float:
-        """A target on the very end of the travel must not be rounded past it."""
+        """Move a target at the very end of the travel slightly inwards.
+
+        Rounding could otherwise take it past a soft limit, and raise an alarm.
+        """
         low, high = self._soft_limits_mm
         if (
             not self.soft_limits
@@ -140,7 +152,7 @@ class GrblSetup:
 
     @property
     def longest_homing_s(self) -> float:
-        """Twice the firmware's own longest search, approach and pauses."""
+        """A time limit for homing: twice the firmware's longest search, approach and pauses."""
         seek = min(self.values.get(25) or 500.0, self.top_speed_mm_per_min) / 60
         approach = (self.values.get(24) or 25.0) / 60
         pauses_s = 4 * (self.values.get(26, 250) / 1000 + seek / self.values[120])

@@ -1,4 +1,4 @@
-"""Stored lines that a controller runs by itself, after homing and after a reset."""
+"""Finds moves in the stored lines that a controller runs by itself after homing or a reset."""
 
 import re
 
@@ -9,6 +9,7 @@ _MOVES_WITH_NO_X_WORD = {2, 3, 28, 30}
 
 
 def moves_x(line: str) -> bool:
+    """Return whether this line of G-code could move the X axis."""
     text = re.sub(r"\([^)]*\)?|\s", "", line.upper())
     # grblHAL joins blocks with |, and FluidNC with &.
     for block in re.split(r"[|&]", text):
@@ -21,6 +22,7 @@ def moves_x(line: str) -> bool:
 
 
 def start_up_move(line: str | None = None) -> HardwareError:
+    """Return the error that tells the user to remove a start-up line's move."""
     which = f"the start-up line `{line}`" if line else "a start-up line"
     return HardwareError(
         f"{which} moves the carriage, which shifts the zero and heeds no limit; in a serial "

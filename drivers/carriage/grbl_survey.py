@@ -1,26 +1,29 @@
-"""Asking a controller which firmware it runs, and how that is set up."""
+"""Reads from a controller which firmware it runs, and that firmware's settings."""
 
-from pinchlab.drivers.carriage.grbl_codec import Setting, first_axis
-from pinchlab.drivers.carriage.grbl_session import GrblSession, confirmed
+from pinchlab.drivers.carriage.grbl_codec import SettingLine, first_axis
+from pinchlab.drivers.carriage.grbl_session import GrblSession, read_confirmed
 from pinchlab.drivers.carriage.grbl_setup import FLUIDNC_KEYS, GrblSetup, numbers_in
 
 _FLUIDNC_MACROS = ("startup_line0", "startup_line1", "after_homing", "after_reset", "after_unlock")
 _UNLISTED_BY_FLUIDNC = (1, 24, 25, 26, 27)
 
 
-def survey(session: GrblSession) -> GrblSetup:
-    """One changed digit in `$23` would send every move the wrong way."""
+def read_setup(session: GrblSession) -> GrblSetup:
+    """Read the settings until two readings agree.
+
+    One damaged digit in `$23` would send every move the wrong way.
+    """
     settings_were_lost = session.settings_were_lost
-    return confirmed(lambda: _read_setup(session, settings_were_lost), "the settings")
+    return read_confirmed(lambda: _read_once(session, settings_were_lost), "the settings")
 
 
-def _read_setup(session: GrblSession, settings_were_lost: bool) -> GrblSetup:
+def _read_once(session: GrblSession, settings_were_lost: bool) -> GrblSetup:
     build = session.ask("$I")
     firmware = session.firmware = _true_firmware(session, build)
     # A grblHAL that passes for Grbl leaves its own settings out of `$$`.
     disguised = firmware == "GrblHAL" and session.banner.firmware == "Grbl"
     replies = session.command("$+" if disguised else "$$")
-    listing = {reply.number: reply.value for reply in replies if isinstance(reply, Setting)}
+    listing = {reply.number: reply.value for reply in replies if isinstance(reply, SettingLine)}
     if firmware == "GrblHAL" and listing.get(39) == "0":
         session.use_unprintable_commands()
     if firmware == "FluidNC":
@@ -42,7 +45,10 @@ def _read_setup(session: GrblSession, settings_were_lost: bool) -> GrblSetup:
 
 
 def _true_firmware(session: GrblSession, build: dict[str, str]) -> str:
-    """The others can be set to greet as Grbl. grblHAL then claims 1.1f, and owns up to `$I+`."""
+    """Identify the firmware, since grblHAL and FluidNC can both claim to be Grbl.
+
+    grblHAL then gives version 1.1f, and shows its real name only in its answer to `$I+`.
+    """
     if "FluidNC" in build.get("VER", ""):
         return "FluidNC"
     if (session.banner.firmware, session.banner.version) == ("Grbl", "1.1f"):
@@ -51,4 +57,5 @@ def _true_firmware(session: GrblSession, build: dict[str, str]) -> str:
 
 
 def _configured(session: GrblSession, key: str) -> str:
+    """Read one value from FluidNC's config file."""
     return session.ask_if_known(f"$/{key}").get(f"/{key}", "")

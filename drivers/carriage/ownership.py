@@ -1,4 +1,4 @@
-"""One owner per rig, and what one owner leaves for the next."""
+"""The lock that gives a carriage to one process, and the notes that it leaves for the next."""
 
 import getpass
 import hashlib
@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from pinchlab._errors import HardwareError
 
 _HANDOVER_S = 0.5
-"""An unplugged port's name can be given out again just before its owner lets go."""
+"""How long to wait for the lock. A replugged port can reappear just before its owner lets go."""
 
 
 def _state_file(key: str, suffix: str) -> Path:
@@ -26,7 +26,11 @@ def _state_file(key: str, suffix: str) -> Path:
 
 @contextmanager
 def rig_lock(port: str) -> Iterator[None]:
-    """Taken before the port is opened, since opening reboots many boards. The OS frees it."""
+    """Hold a port's lock, or raise an error that names the process that has it.
+
+    Take it before opening the port, since opening reboots many boards. The operating system
+    releases it if the process dies.
+    """
     lock = FileLock(_state_file(port, "lock"), timeout=_HANDOVER_S, thread_local=False)
     owner = _state_file(port, "owner")
     try:
@@ -49,14 +53,16 @@ def rig_lock(port: str) -> Iterator[None]:
 
 
 class LastPosition(NamedTuple):
+    """Where a process left the carriage."""
+
     position_m: float
     """From the home switch's zero, or along the guide on a rig that is zeroed by hand."""
-    proved: bool
-    """False from the start of a motion until it is proved to have ended well."""
+    confirmed: bool
+    """False from the start of a motion until the device confirms that it ended well."""
 
 
 class PositionRecord:
-    """Where the last owner left the carriage. Plugging the device in again voids it."""
+    """A file that holds a carriage's `LastPosition`. Replugging the device invalidates it."""
 
     def __init__(self, port: str, homing: str) -> None:
         self._file = _state_file(port, "position")
@@ -65,24 +71,26 @@ class PositionRecord:
 
     def load(self) -> LastPosition | None:
         with suppress(OSError, ValueError):
-            subject, position_m, proved = self._file.read_text().split()
+            subject, position_m, confirmed = self._file.read_text().split()
             if subject == self._subject:
-                return LastPosition(float(position_m), proved == "True")
+                return LastPosition(float(position_m), confirmed == "True")
         return None
 
     def save(self, last: LastPosition) -> None:
         # Opening empties the file, so a full disk leaves no record rather than a wrong one.
         with suppress(OSError):
-            self._file.write_text(f"{self._subject} {float(last.position_m)} {last.proved}")
+            self._file.write_text(f"{self._subject} {float(last.position_m)} {last.confirmed}")
 
 
 class LoweredSpeed(NamedTuple):
+    """A Zaber stage's own top speed and the one that pinchlab set, in the device's units."""
+
     own: int
     lowered: int
 
 
 class SpeedRecord:
-    """A device's own top speed, kept while it is lowered in case its owner is killed."""
+    """A file that holds a `LoweredSpeed`, so that the speed is restored even after a kill."""
 
     def __init__(self, device: str) -> None:
         self._file = _state_file(device, "speed")

@@ -1,4 +1,4 @@
-"""Finding, opening and logging a serial port."""
+"""Finds, opens and logs a serial port."""
 
 import os
 import time
@@ -15,7 +15,7 @@ _READ_WAIT_S = 0.01
 
 
 def find_port(port: str) -> str:
-    """The one true name of a port, whichever alias was given."""
+    """Return a port's canonical name, given a path, a link, `usb:SERIAL` or a socket address."""
     if port.startswith("socket://"):
         return port.lower().replace("//localhost:", "//127.0.0.1:")
     if not port.startswith("usb:"):
@@ -39,6 +39,7 @@ def _usb_ports() -> str:
 
 
 def cannot_open(port: str, cause: object) -> HardwareError:
+    """Return the error for a port that would not open, with its most likely cause."""
     if port.startswith("socket://"):
         why = f"nothing accepts a connection there ({cause})"
     elif os.name == "posix" and not os.path.exists(port):
@@ -51,7 +52,7 @@ def cannot_open(port: str, cause: object) -> HardwareError:
 
 
 class SerialLog:
-    """Lines of `> ms sent`, `< ms received` and `# ms remark`. With no path it keeps nothing."""
+    """A file of `> ms sent`, `< ms received` and `# ms remark` lines. With no path it is off."""
 
     def __init__(self, path: Path | None) -> None:
         self._start_s = time.monotonic()
@@ -77,6 +78,8 @@ class SerialLog:
 
 
 class SerialPort:
+    """An open serial port or socket, which logs its traffic and raises `HardwareError`."""
+
     def __init__(self, name: str, settings: CarriageSettings, log: SerialLog) -> None:
         self._log = log
         self._unlogged = b""
@@ -107,13 +110,14 @@ class SerialPort:
 
     @property
     def waiting(self) -> int:
+        """The number of bytes that have arrived and are unread."""
         try:
             return self._serial.in_waiting
         except OSError as error:
             raise _lost(error) from error
 
     def read(self) -> bytes:
-        """What has arrived, after at most a short wait."""
+        """Return the bytes that have arrived, waiting only briefly if there are none."""
         try:
             data = self._serial.read(self.waiting or 1)
         except OSError as error:

@@ -38,7 +38,7 @@ class Axis(Protocol):
 
 
 class ZeroableAxis(Axis, Protocol):
-    """An axis that also serves `homing: by_hand`."""
+    """An axis that also supports `homing: by_hand`."""
 
     def zero(self) -> None:
         """Call the present position 0 and accept moves to either side, without moving."""

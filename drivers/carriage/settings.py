@@ -31,19 +31,26 @@ Zones = Annotated[tuple[Span, ...], Field(max_length=MAX_ZONES)]
 
 
 class ZaberSettings(Settings):
+    """The step size and the address of a Zaber stage."""
+
     microstep_m: float = Field(ge=1e-12, le=1e-3)
     device: int = Field(1, ge=1, le=99)
     axis: int = Field(1, ge=1, le=9)
 
 
 class Motion(Settings):
-    """What a carriage is said to do. Its controller has an acceleration of its own."""
+    """The carriage's speed and acceleration, as the rig file states them.
+
+    The acceleration is used only for estimates. The controller applies its own.
+    """
 
     speed_m_per_s: float = Field(0.1, ge=1e-5, le=10)
     acceleration_m_per_s2: float = Field(0.5, ge=1e-5, le=1000)
 
 
 class CarriageSettings(Motion):
+    """How to reach the carriage, where it sits on the guide, and where it may go."""
+
     driver: Annotated[str, built_in_or_import_path("grbl", "zaber")] = "grbl"
     port: Annotated[str, Field(max_length=1000), AfterValidator(_known_port_form)]
     baud: int = Field(115200, ge=300, le=4_000_000)
@@ -60,12 +67,14 @@ class CarriageSettings(Motion):
     """1 if x grows as the carriage leaves home."""
     limits_m: Span | None = None
     keep_out_m: Zones = ()
-    """Never entered, so never crossed."""
+    """Stretches that the carriage never enters, and so never crosses."""
     no_parking_m: Zones = ()
-    """Crossed, but never a target."""
+    """Stretches that the carriage may cross, but not stop in."""
     settle_s: float = Field(0.2, ge=0, le=600)
     approach: Literal["either", "increasing", "decreasing"] = "either"
+    """The direction in which every move ends, to cancel backlash."""
     overshoot_m: float = Field(0.002, ge=1e-6, le=1)
+    """The length of the run-up for a one-sided approach."""
 
     @model_validator(mode="after")
     def _keys_suit_the_driver(self) -> Self:

@@ -1,4 +1,7 @@
-"""A Zaber stage through the maker's zaber-motion, in native units so that nothing goes online."""
+"""Drives a Zaber stage through the zaber-motion library.
+
+It works in microsteps, because converting units would make the library look the device up online.
+"""
 
 import re
 import time
@@ -39,6 +42,8 @@ class _RefusedError(HardwareError):
 
 
 class ZaberAxis:
+    """An `Axis` on a Zaber stage."""
+
     def __init__(self, port: str, settings: CarriageSettings, log: SerialLog) -> None:
         assert settings.zaber
         try:
@@ -85,7 +90,7 @@ class ZaberAxis:
                 "limit.min and limit.max leave the stage no travel beyond its home; set them to "
                 "the rail's"
             )
-        self.homed = not self._problems()
+        self.homed = not self._fault_flags()
 
     def _version(self) -> tuple[int, ...]:
         with suppress(_RefusedError):
@@ -97,7 +102,10 @@ class ZaberAxis:
         return (microsteps - self._home_microsteps) * self._zaber.microstep_m
 
     def _ask(self, command: str, whole_device: bool = False) -> "Response":
-        """The library's own waiting clears a stall flag, so commands are sent one by one."""
+        """Send one command, and return its reply.
+
+        The library's own waiting calls are not used, because they clear the stall flag.
+        """
         device, axis = self._zaber.device, 0 if whole_device else self._zaber.axis
         self._log.write(">", f"/{device} {axis} {command}".encode())
         try:
@@ -120,12 +128,12 @@ class ZaberAxis:
         except ValueError:
             raise HardwareError(f"{setting} is {data!r}, not a whole number") from None
 
-    def _problems(self) -> list[str]:
+    def _fault_flags(self) -> list[str]:
         flags = self._ask("warnings").data.split()[1:]
         return [flag for flag in flags if flag in _FLAGS or flag.startswith("F")]
 
     def _check_flags(self) -> None:
-        if flags := self._problems():
+        if flags := self._fault_flags():
             cause = _FLAGS.get(flags[0], "a fault; look it up in Zaber's ASCII protocol manual")
             raise HardwareError(f"flag {flags[0]}, {cause}")
 
@@ -142,20 +150,21 @@ class ZaberAxis:
             time.sleep(_POLL_S)
 
     def _speed_within(self, speed_m_per_s: float) -> int:
+        """Convert a speed to the device's units, capped at its own top speed."""
         return max(1, min(self._own_speed, int(speed_m_per_s * self._speed_units_per_m)))
 
     def _crossing_s(self, speed: int) -> float:
         return self.travel_m[1] * self._speed_units_per_m / speed
 
     def _store_speed(self, speed: int) -> None:
-        """The device keeps `maxspeed` for good, so its own value is put on record first."""
+        """Set `maxspeed`. The device keeps it for good, so its own value is saved first."""
         if speed != self._get("maxspeed"):
             self._lowered = LoweredSpeed(self._own_speed, speed)
             self._speed_record.save(self._lowered)
             self._ask(f"set maxspeed {speed}")
 
     def _restore_speed(self) -> None:
-        """Unless somebody has set another since."""
+        """Put back the device's own `maxspeed`, unless somebody has since set another."""
         if self._lowered:
             if self._get("maxspeed") == self._lowered.lowered:
                 self._ask(f"set maxspeed {self._lowered.own}")
@@ -164,7 +173,8 @@ class ZaberAxis:
 
     def home(self, cancel: Event) -> None:
         self._ask("warnings clear")
-        self._store_speed(speed := self._speed_within(self._speed_m_per_s))
+        speed = self._speed_within(self._speed_m_per_s)
+        self._store_speed(speed)
         self._ask("home")
         # Homing runs at its own approach speed, often a fraction of the top speed.
         self._wait_until_idle(cancel, 20 * self._crossing_s(speed))

@@ -1,1 +1,1 @@
-"""Bench instruments as a source of levels: VNAs and SCPI meters."""
+"""Reads signal levels from bench instruments: network analysers (VNAs), SCPI meters or a person."""

@@ -1,4 +1,4 @@
-"""One instrument on its cable: every exchange has a deadline, and Ctrl-C ends the wait."""
+"""Reads one connected instrument. Every exchange has a deadline, and Ctrl-C ends the wait."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,24 +21,28 @@ _T = TypeVar("_T")
 
 
 class _Device(Protocol):
+    """What `Vna` and `ScpiMeter` both provide."""
+
     def identity(self) -> str: ...
 
     def read(self) -> dict[str, SnrReading]:
-        """By question, measured after this call."""
+        """Take a fresh reading for each S-parameter or query."""
 
     def describe(self) -> dict[str, Any]: ...
 
-    def hand_back(self) -> None: ...
+    def restore_settings(self) -> None:
+        """Put back the instrument's settings as they were found."""
 
 
 _Opener = Callable[[InstrumentSettings, Sequence[str], Callable[[Any], None]], _Device]
 
 
 class LiveInstrument:
-    """`questions` gives each client's S-parameter or query. Clients may share one.
+    """A VNA or a meter, read over VISA.
 
-    After any failure it hangs up, so that a late answer is never taken for the next question's.
-    The next reading connects anew.
+    `questions` gives each client's S-parameter or query, and clients may share one. After any
+    failure it disconnects, so that a late answer is never taken for the next question's. The next
+    reading connects again.
     """
 
     def __init__(
@@ -53,40 +57,43 @@ class LiveInstrument:
         self._opener = _opener(settings, self._label)
         self._resources: list[Any] = []
         self._device: _Device | None = None
-        self._facts: dict[str, Any] = {}
+        self._description: dict[str, Any] = {}
         self._connected(cancel)
 
     def read(self, cancel: Event | None = None) -> dict[str, SnrReading]:
-        """By client, on the instrument's own scale."""
-        device, identity = self._connected(cancel), self._facts["identity"]
+        """Return a fresh level for each client, on the instrument's own scale."""
+        device, identity = self._connected(cancel), self._description["identity"]
 
         def read() -> dict[str, SnrReading]:
             levels = device.read()
-            if (answer := device.identity()) != identity:
+            # A stray or missing answer would shift every later one, including this one.
+            answer = device.identity()
+            if answer != identity:
                 raise HardwareError(
                     f"its answers are out of step with the questions: it gave {answer!r:.60} "
                     "for its name"
                 )
             return levels
 
-        levels = self._in_time(read, cancel)
+        levels = self._call_with_deadline(read, cancel)
         return {client: levels[question] for client, question in self._questions.items()}
 
     def describe(self) -> dict[str, Any]:
-        return {self._name: self._facts}
+        return {self._name: self._description}
 
     def close(self) -> None:
         if self._device:
             with suppress(PinchlabError):
-                self._in_time(self._device.hand_back, None)
-        self._hang_up()
+                self._call_with_deadline(self._device.restore_settings, None)
+        self._disconnect()
 
     def _connected(self, cancel: Event | None) -> _Device:
+        """Return the open device, connecting first if need be."""
         settings, resources = self._settings, self._resources
 
         def opened(resource: Any) -> None:
             resources.append(resource)
-            # The deadline comes first. This only ends a call that has been left behind.
+            # Our own deadline expires first. This time-out only ends an abandoned call.
             resource.timeout = 1000 * (settings.timeout_s + _GRACE_S)
             if "::INSTR" in resource.resource_name and "ASRL" not in resource.resource_name:
                 # These buses keep an unread answer from one connection to the next.
@@ -94,18 +101,22 @@ class LiveInstrument:
 
         def connect() -> tuple[_Device, str]:
             device = self._opener(settings, list(dict.fromkeys(self._questions.values())), opened)
-            if (identity := device.identity()) != device.identity():
+            identity = device.identity()
+            if device.identity() != identity:
                 raise HardwareError("its answers are out of step with the questions")
             return device, identity
 
         if not self._device:
-            self._device, identity = self._in_time(connect, cancel)
+            self._device, identity = self._call_with_deadline(connect, cancel)
             given = {"driver": settings.driver, "address": settings.address}
-            self._facts = given | {"identity": identity} | self._device.describe()
+            self._description = given | {"identity": identity} | self._device.describe()
         return self._device
 
-    def _in_time(self, work: Callable[[], _T], cancel: Event | None) -> _T:
-        """On a thread that can be left behind: VISA's own time-out starts again at every byte."""
+    def _call_with_deadline(self, work: Callable[[], _T], cancel: Event | None) -> _T:
+        """Run `work` on a thread, and abandon it after `timeout_s` or on Ctrl-C.
+
+        VISA's own time-out would not do, since it starts again at every byte.
+        """
         check_cancel(cancel)
         job: Future[_T] = Future()
 
@@ -113,7 +124,7 @@ class LiveInstrument:
             try:
                 job.set_result(work())
             except Exception as error:
-                job.set_exception(_explained(error))
+                job.set_exception(_as_hardware_error(error))
 
         Thread(target=run, name=f"instrument-{self._name}", daemon=True).start()
         timeout_s = self._settings.timeout_s
@@ -121,7 +132,7 @@ class LiveInstrument:
         try:
             with blamed_on(self._label):
                 while not wait([job], _POLL_S).done:
-                    # Let a short sweep end, or the analyser could not be handed back.
+                    # Let a short sweep end, or the analyser's settings could not be restored.
                     if cancel and cancel.is_set() and not wait([job], _GRACE_S).done:
                         check_cancel(cancel)
                     if time.monotonic() > deadline:
@@ -132,10 +143,10 @@ class LiveInstrument:
                         )
                 return job.result()
         except BaseException:
-            self._hang_up()
+            self._disconnect()
             raise
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         resources, self._resources, self._device = self._resources, [], None
         for resource in resources:
             # Closing may itself talk to an instrument that no longer answers.
@@ -149,7 +160,7 @@ def _close(resource: Any) -> None:
         resource.close()
 
 
-def _explained(error: Exception) -> Exception:
+def _as_hardware_error(error: Exception) -> Exception:
     from pyvisa.errors import VisaIOError
 
     if isinstance(error, PinchlabError):
@@ -161,7 +172,10 @@ def _explained(error: Exception) -> Exception:
 
 
 def _opener(settings: InstrumentSettings, label: str) -> _Opener:
-    """Imports come before the first deadline, of which they could take most."""
+    """Import and return the driver's class.
+
+    This is done before the first deadline, as it is slow.
+    """
     if not (find_spec("pyvisa") and (settings.backend != "py" or find_spec("pyvisa_py"))):
         raise InputError(f"{label}: this needs pyvisa: pip install 'pinchlab[instruments]'")
     if settings.backend == "py":

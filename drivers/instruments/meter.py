@@ -1,4 +1,4 @@
-"""Any SCPI meter that answers a query with one number."""
+"""Reads any SCPI meter that answers a query with one number."""
 
 import math
 import re
@@ -8,16 +8,19 @@ from typing import Any, cast
 
 from pinchlab._errors import HardwareError
 from pinchlab.drivers.instruments.settings import InstrumentSettings
-from pinchlab.drivers.instruments.units import MILLIWATTS, OVERLOADED, UNHEARD, level_of
+from pinchlab.drivers.instruments.units import MILLIWATTS, NO_SIGNAL, OVERLOADED, level_of
 from pinchlab.drivers.radio.reading import SnrReading
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _SCPI_INFINITY = 9.9e37
 _SCPI_NAN = 9.91e37
 _LIKE_WATTS = 1e-4
+"""A positive level under this, from a meter said to be in dB or dBm, is probably in watts."""
 
 
 class ScpiMeter:
+    """An open meter. It calls `opened` with its VISA resource before it sends anything."""
+
     def __init__(
         self, settings: InstrumentSettings, queries: Sequence[str], opened: Callable[[Any], None]
     ) -> None:
@@ -33,7 +36,8 @@ class ScpiMeter:
             self._resource.write("*CLS")
         for command in settings.setup:
             self._resource.write(command)
-            if not re.match(r"[-+]?0\b", error := self._resource.query("SYST:ERR?").strip()):
+            error = self._resource.query("SYST:ERR?").strip()
+            if not re.match(r"[-+]?0\b", error):
                 raise HardwareError(f"it refuses the setup command {command!r}: {error!r:.100}")
 
     def identity(self) -> str:
@@ -45,8 +49,8 @@ class ScpiMeter:
     def describe(self) -> dict[str, Any]:
         return {"unit": self._unit}
 
-    def hand_back(self) -> None:
-        """Its setup is the user's own, and stays."""
+    def restore_settings(self) -> None:
+        """Do nothing: the user asked for the setup commands, so they stay in force."""
 
     def _level(self, query: str) -> SnrReading:
         answer = self._resource.query(query).strip()
@@ -57,12 +61,12 @@ class ScpiMeter:
         if math.isclose(value, _SCPI_NAN, rel_tol=1e-4):
             raise HardwareError(f"{said}, SCPI's `not a number`; check its sensor and trigger")
         if math.isclose(abs(value), _SCPI_INFINITY, rel_tol=1e-4):
-            return OVERLOADED if value > 0 else UNHEARD
+            return OVERLOADED if value > 0 else NO_SIGNAL
         try:
             reading = level_of(value, self._unit)
         except ValueError as error:
             raise HardwareError(f"{said}: {error}") from None
         if self._unit not in MILLIWATTS and 0 < value < _LIKE_WATTS:
-            doubt = f"the meter answers {value:g}, which looks like watts, not {self._unit}"
-            return replace(reading, warnings=(doubt,))
+            warning = f"the meter answers {value:g}, which looks like watts, not {self._unit}"
+            return replace(reading, warnings=(warning,))
         return reading

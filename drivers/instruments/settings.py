@@ -1,4 +1,4 @@
-"""One instrument of a rig file, and what a client asks of it."""
+"""The settings of one instrument in a rig file, and the query that each client sends to it."""
 
 import re
 from collections.abc import Mapping
@@ -15,15 +15,16 @@ Scale = Literal["dbm", "relative"]
 
 _VNAS = ("fieldfox", "pna", "zna", "zva", "nanovna")
 _LIVE = (*_VNAS, "scpi")
-_OWNERS: Mapping[str, tuple[str, ...]] = {
+_DRIVERS_BY_KEY: Mapping[str, tuple[str, ...]] = {
     **dict.fromkeys(("address", "backend", "timeout_s"), _LIVE),
     **dict.fromkeys(("band_hz", "frequency_hz", "points"), _VNAS),
     **dict.fromkeys(("setup", "query"), ("scpi",)),
     "unit": ("scpi", "eye"),
 }
+"""The drivers that each optional key applies to."""
 _PARAMETERS = {"fieldfox": ("S11", "S21", "S12", "S22"), "nanovna": ("S11", "S21")}
 _ONE_FREQUENCY_SPAN_HZ = 1000.0
-"""Some analysers refuse a span of 0. Over this one the standing wave stands still."""
+"""The span that stands for one frequency, since some analysers refuse a span of 0."""
 
 
 def _one_device(address: str) -> str:
@@ -66,11 +67,13 @@ Parameter = Annotated[str, AfterValidator(_s_parameter)]
 
 
 class InstrumentSettings(Settings):
+    """One entry under `instruments:` in a rig file."""
+
     driver: Driver
     address: Annotated[str, Field(max_length=1000), AfterValidator(_one_device)] | None = None
     backend: Literal["py", "ivi"] = "py"
     timeout_s: Timeout = 10.0
-    """For a whole reading, with its sweep."""
+    """The time allowed for a whole reading, including a VNA's sweep."""
     noise_db: Annotated[float, Field(ge=-1000, le=1000)] | None = None
     """The noise power in the link's bandwidth, on this instrument's scale."""
     band_hz: tuple[Hertz, Hertz] | None = None
@@ -92,24 +95,29 @@ class InstrumentSettings(Settings):
 
     @property
     def scale(self) -> Scale:
+        """Whether levels are in dBm, or in dB relative to the instrument's source."""
         return "relative" if self.is_vna or self.unit == "dB" else "dbm"
 
     @property
     def swept_hz(self) -> tuple[float, float] | None:
-        """None leaves the analyser's band as it is."""
+        """The band to set on a VNA, or None to leave its band as it is."""
         if self.frequency_hz:
             return self.frequency_hz, self.frequency_hz + _ONE_FREQUENCY_SPAN_HZ
         return self.band_hz
 
     def question(self, parameter: str | None, query: str | None) -> str:
-        """What is asked for a client that has these keys. An eye is asked nothing."""
+        """Return the S-parameter or the query for a client that has these keys.
+
+        It is empty for the driver `eye`, where a person reads the meter.
+        """
         if parameter and not self.is_vna:
             raise ValueError(f"parameter is for a VNA, not for the driver {self.driver}")
         if query and self.driver != "scpi":
             raise ValueError(f"query is for the driver scpi, not for {self.driver}")
         if self.is_vna:
             parameter = parameter or "S21"
-            if parameter not in (known := _PARAMETERS.get(self.driver, (parameter,))):
+            known = _PARAMETERS.get(self.driver)
+            if known and parameter not in known:
                 raise ValueError(f"a {self.driver} measures {', '.join(known)}, not {parameter}")
             return parameter
         if self.driver == "scpi" and not (query or self.query):
@@ -119,10 +127,11 @@ class InstrumentSettings(Settings):
     @model_validator(mode="after")
     def _keys_suit_the_driver(self) -> Self:
         for key in self.model_dump(exclude_defaults=True):
-            if self.driver not in (owners := _OWNERS.get(key, (self.driver,))):
-                raise ValueError(f"{key} applies only to the drivers {', '.join(owners)}")
+            drivers = _DRIVERS_BY_KEY.get(key)
+            if drivers and self.driver not in drivers:
+                raise ValueError(f"{key} applies only to the drivers {', '.join(drivers)}")
         for key in ("address", "unit"):
-            if self.driver in _OWNERS[key] and getattr(self, key) is None:
+            if self.driver in _DRIVERS_BY_KEY[key] and getattr(self, key) is None:
                 raise ValueError(f"the driver {self.driver} needs {key}")
         if self.band_hz and self.frequency_hz:
             raise ValueError("give band_hz or frequency_hz, not both")

@@ -1,4 +1,4 @@
-"""From the number that a meter shows to a level in dB."""
+"""Converts the number that a meter shows into a level in dB."""
 
 import math
 
@@ -6,24 +6,24 @@ from pinchlab.drivers.instruments.settings import Unit
 from pinchlab.drivers.radio.reading import SnrReading
 
 MILLIWATTS = {"W": 1e3, "mW": 1.0, "uW": 1e-3}
-UNHEARD = SnrReading(math.nan, None, "no_signal", warnings=("it is under the meter's range",))
+NO_SIGNAL = SnrReading(math.nan, None, "no_signal", warnings=("it is under the meter's range",))
 OVERLOADED = SnrReading(math.nan, None, "clipped")
-_MOST_DB = 250.0
-_MOST_NOISE_MW = 1e-3
+_MAX_DB = 250.0
+_MAX_NOISE_MW = 1e-3
 
 
 def level_of(value: float, unit: Unit) -> SnrReading:
-    """In dBm, or in dB for that unit. Raises ValueError for what cannot be a level."""
+    """Return a reading in dBm, or in dB if that is the unit. Raise ValueError if it is absurd."""
     if unit in MILLIWATTS:
         power_mw = value * MILLIWATTS[unit]
-        if power_mw < -_MOST_NOISE_MW:
+        if power_mw < -_MAX_NOISE_MW:
             raise ValueError(f"{value:g} {unit} is a negative power; is the meter showing dBm?")
         if power_mw <= 0:
             # A zeroed sensor's noise has either sign.
-            return UNHEARD
+            return NO_SIGNAL
         level_db = 10 * math.log10(power_mw)
     else:
         level_db = value
-    if not abs(level_db) <= _MOST_DB:
+    if not abs(level_db) <= _MAX_DB:
         raise ValueError(f"{value:g} {unit} cannot be a level")
     return SnrReading(level_db, None)

@@ -1,4 +1,4 @@
-"""What the channel did to a burst: its echoes, its phase, the two clocks and the noise."""
+"""Estimates and undoes what the channel did to a burst: echoes, phase, clock errors and noise."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from pinchlab.drivers.modem import ofdm
-from pinchlab.drivers.modem.detect import peak_of
+from pinchlab.drivers.modem.detect import interpolated_peak
 from pinchlab.drivers.modem.frame import (
     CARRIERS,
     FFT_SIZE,
-    IS_PILOT,
+    IS_REFERENCE,
     KNOWN,
     OCCUPIED,
-    PILOTS,
     PREFIX,
     REFERENCE_SPACING,
+    REFERENCES,
     SYMBOL,
     Complexes,
     Reals,
@@ -24,12 +24,13 @@ from pinchlab.drivers.modem.frame import (
     power,
 )
 
-MOST_STRETCH = 100e-6
-_STRETCHES, _STRETCH_STEP = np.linspace(-MOST_STRETCH, MOST_STRETCH, 81, retstep=True)
-_STIFFNESSES = np.logspace(-2, 5, 15)
+MAX_STRETCH = 100e-6
+"""The largest relative difference between the two sample clocks that is corrected."""
+_STRETCHES, _STRETCH_STEP = np.linspace(-MAX_STRETCH, MAX_STRETCH, 81, retstep=True)
+_SMOOTHING_STRENGTHS = np.logspace(-2, 5, 15)
 _OUTLIER = 2.5
 """A symbol or a carrier with this many times the usual noise is trusted less."""
-_LEAST_LIKENESS = 0.35
+_MIN_COHERENCE = 0.35
 _TINY = 1e-12
 
 
@@ -42,45 +43,49 @@ def _echo_basis() -> Complexes:
 
 
 _BASIS = _echo_basis()
-_PILOT_PLACES = np.nonzero(IS_PILOT)[1].reshape(-1, PILOTS)
+_REFERENCE_PLACES = np.nonzero(IS_REFERENCE)[1].reshape(-1, REFERENCES)
 
 
 @dataclass(frozen=True)
 class Equalized:
-    """Each array is by symbol and carrier."""
+    """A burst's cells with the channel undone, and the SNR of each, by symbol and carrier."""
 
     cells: Complexes
     snrs: Reals
     signal: Reals
-    """By symbol alone, as is the noise: the power in the whole band."""
+    """The signal's power in the whole band, by symbol. `noise` is the same for the noise."""
     noise: Reals
     offset: float
 
     def snr_db(self, symbols: int) -> float:
-        """Over the first `symbols`."""
+        """Return the mean SNR of the first `symbols` symbols."""
         signal, noise = (part[:symbols].mean() + _TINY for part in (self.signal, self.noise))
         return float(10 * np.log10(signal / noise))
 
 
-def sound(grid: Complexes, sent: Complexes) -> tuple[Complexes, float]:
-    """Each carrier's gain, and the noise power, from the first symbols, which were `sent`."""
-    heard = grid[: len(sent)] * sent.conj()
-    gains = heard.mean(axis=0) @ _BASIS.conj() @ _BASIS.T
-    turned = np.exp(1j * np.angle(heard @ gains.conj()))
+def estimate_channel(grid: Complexes, sent: Complexes) -> tuple[Complexes, float]:
+    """Estimate each carrier's gain, and the noise power, from the known symbols `sent`."""
+    received = grid[: len(sent)] * sent.conj()
+    gains = received.mean(axis=0) @ _BASIS.conj() @ _BASIS.T
+    turned = np.exp(1j * np.angle(received @ gains.conj()))
     # The median leaves out the carriers that a tone has hit.
-    return gains, float(np.median(power(heard - np.outer(turned, gains))) / np.log(2)) + _TINY
+    return gains, float(np.median(power(received - np.outer(turned, gains))) / np.log(2)) + _TINY
 
 
 def equalize(samples: Complexes, symbols: int, offset: float, head: Complexes) -> Equalized:
-    """`samples` start at the training symbols, and `head` is the grid to the header's end."""
+    """Demodulate a burst's `symbols` symbols, and undo the channel.
+
+    `samples` start at the training symbols. `head` is the grid that was sent up to the header's
+    end, and `offset` is a first estimate of the carrier offset.
+    """
     grid = ofdm.to_grid(samples, symbols, offset)
-    stretch, offset_error = _clocks(_pilots(grid, sound(grid, head)[0]))
+    stretch, offset_error = _clock_errors(_reference_errors(grid, estimate_channel(grid, head)[0]))
     offset += offset_error
     grid = ofdm.to_grid(samples, symbols, offset, stretch)
 
-    gains, noise = sound(grid, head)
-    common = _pilots(grid, gains).sum(axis=1, keepdims=True)
-    common = _smoothed(common, noise * PILOTS * float(power(gains).mean()))
+    gains, noise = estimate_channel(grid, head)
+    common = _reference_errors(grid, gains).sum(axis=1, keepdims=True)
+    common = _smoothed(common, noise * REFERENCES * float(power(gains).mean()))
     grid *= phasors(-np.angle(common) / (2 * np.pi))
 
     known = np.concatenate([head, KNOWN[len(head) : symbols]])
@@ -91,59 +96,69 @@ def equalize(samples: Complexes, symbols: int, offset: float, head: Complexes) -
     return Equalized(cells, strengths / by_cell, OCCUPIED * strengths.mean(1), by_symbol, offset)
 
 
-def _pilots(grid: Complexes, gains: Complexes) -> Complexes:
-    """By symbol and pilot: what was heard, against what `gains` foretell."""
-    mask = IS_PILOT[: len(grid)]
-    expected = KNOWN[: len(grid)][mask].reshape(-1, PILOTS) * gains[_PILOT_PLACES[: len(grid)]]
-    return np.asarray(grid[mask].reshape(-1, PILOTS) * expected.conj())
+def _reference_errors(grid: Complexes, gains: Complexes) -> Complexes:
+    """Return each reference cell times the conjugate of what `gains` predict for it.
+
+    The result is by symbol and reference, and its phase is the error of the prediction.
+    """
+    mask = IS_REFERENCE[: len(grid)]
+    expected = (
+        KNOWN[: len(grid)][mask].reshape(-1, REFERENCES) * gains[_REFERENCE_PLACES[: len(grid)]]
+    )
+    return np.asarray(grid[mask].reshape(-1, REFERENCES) * expected.conj())
 
 
-def _clocks(pilots: Complexes) -> tuple[float, float]:
-    """The stretch of the sample clock, and what is left of the carrier offset."""
-    times = np.arange(len(pilots))[:, None] * SYMBOL
-    turns = (times * CARRIERS[_PILOT_PLACES[: len(pilots)]] / FFT_SIZE).astype(np.float32)
-    trial, step = pilots * phasors(_STRETCHES[0] * turns), phasors(_STRETCH_STEP * turns)
+def _clock_errors(references: Complexes) -> tuple[float, float]:
+    """Return the sample clock's relative error, and what is left of the carrier offset."""
+    times = np.arange(len(references))[:, None] * SYMBOL
+    turns = (times * CARRIERS[_REFERENCE_PLACES[: len(references)]] / FFT_SIZE).astype(np.float32)
+    trial, step = references * phasors(_STRETCHES[0] * turns), phasors(_STRETCH_STEP * turns)
     fits = np.zeros(len(_STRETCHES), np.float32)
     for place in range(len(fits)):
         fits[place] = power(np.einsum("sp->s", trial)).sum()
         trial *= step
-    stretch = peak_of(fits, _STRETCHES)
-    common = (pilots * phasors(stretch * turns)).sum(axis=1)
+    stretch = interpolated_peak(fits, _STRETCHES)
+    common = (references * phasors(stretch * turns)).sum(axis=1)
     size = fft.next_fast_len(8 * len(common))
     spectrum = fft.fftshift(np.abs(fft.fft(common, size)))
-    return stretch, peak_of(spectrum, fft.fftshift(fft.fftfreq(size, SYMBOL)))
+    return stretch, interpolated_peak(spectrum, fft.fftshift(fft.fftfreq(size, SYMBOL)))
 
 
 def _is_present(grid: Complexes, gains: Complexes, noise: float) -> NDArray[np.bool_]:
-    """Whether each symbol's pilots look like the burst's, as those after a break do not."""
-    pilots, strength = _pilots(grid, gains), float(power(gains).mean())
-    likeness = power(pilots.sum(axis=1)) / (PILOTS * power(pilots).sum(axis=1) + _TINY**2)
-    return np.asarray(likeness > _LEAST_LIKENESS * strength / (strength + noise))
+    """Return whether each symbol belongs to the burst. Those after lost samples do not."""
+    references, strength = _reference_errors(grid, gains), float(power(gains).mean())
+    coherence = power(references.sum(axis=1)) / (
+        REFERENCES * power(references).sum(axis=1) + _TINY**2
+    )
+    return np.asarray(coherence > _MIN_COHERENCE * strength / (strength + noise))
 
 
 def _moving_gains(grid: Complexes, known: Complexes, first: Complexes, noise: float) -> Complexes:
-    """The gain of every cell, as the antenna moves. Where nothing is known, `first` holds."""
+    """Estimate the gain of every cell, since the channel changes as the antenna moves.
+
+    Where no cell is known, the gains `first` are used.
+    """
     firsts = np.arange(max(len(grid) // REFERENCE_SPACING, 1)) * REFERENCE_SPACING
     totals, counts = (np.add.reduceat(part, firsts) for part in (grid * known.conj(), power(known)))
-    soundings = np.where(counts > 0, totals / np.maximum(counts, 1), first)
-    echoes = _smoothed(soundings @ _BASIS.conj(), noise)
+    estimates = np.where(counts > 0, totals / np.maximum(counts, 1), first)
+    echoes = _smoothed(estimates @ _BASIS.conj(), noise)
     middles = (firsts + np.append(firsts[1:], len(grid)) - 1) / 2
     between = [np.interp(np.arange(len(grid)), middles, echo) for echo in echoes.T]
     return np.array(between, np.complex64).T @ _BASIS.T
 
 
 def _smoothed(series: Complexes, noise: float) -> Complexes:
-    """Each column, smoothed as much as is best against this noise, by Mallows's Cp."""
+    """Smooth each column, with the strength that Mallows's Cp finds best for this noise."""
     spectrum = fft.dct(series, axis=0, norm="ortho")
     roughness = 2 - 2 * np.cos(np.pi * np.arange(len(series)) / len(series))
-    filters = 1 / (1 + np.outer(_STIFFNESSES, roughness))
+    filters = 1 / (1 + np.outer(_SMOOTHING_STRENGTHS, roughness))
     risks = (1 - filters) ** 2 @ power(spectrum) + 2 * noise * filters.sum(axis=1, keepdims=True)
     best = filters[risks.argmin(axis=0)].T
     return np.asarray(fft.idct(spectrum * best, axis=0, norm="ortho"), np.complex64)
 
 
 def _noise(errors: Reals, is_known: NDArray[np.bool_], usual: float) -> tuple[Reals, Reals]:
-    """The noise measured in each symbol, and the noise to expect in each cell."""
+    """Return the noise measured in each symbol, and the noise to expect in each cell."""
     errors = errors * is_known
     by_symbol = errors.sum(axis=1) / is_known.sum(axis=1, dtype=np.float32)
     level = np.where(by_symbol > _OUTLIER * usual, by_symbol, np.float32(usual))[:, None]

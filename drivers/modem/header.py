@@ -1,4 +1,7 @@
-"""A burst's scheme and number of packets, coded to outlast the sturdiest payload."""
+"""Codes a burst's header: its scheme and its number of packets.
+
+The header survives at a lower SNR than any payload does.
+"""
 
 from binascii import crc_hqx
 
@@ -10,25 +13,29 @@ from pinchlab.drivers.modem.schemes import LADDER, Scheme
 _BYTES = 4
 _CHIPS = 2 * HEADER_SYMBOLS * DATA_CARRIERS // _BYTES
 _PATTERNS = signs(fixed_bits("header", _BYTES * 256 * _CHIPS)).reshape(_BYTES, 256, _CHIPS)
-"""By byte and value. So few can all be tried, which is the best that a decoder can do."""
+"""The signs sent for each byte and value. The decoder tries all 256, which is optimal."""
 
 
 def encode(scheme: Scheme, packets: int) -> Complexes:
-    chips = _PATTERNS[range(_BYTES), list(_sealed(scheme.index, packets))]
+    """Return the header's cells."""
+    chips = _PATTERNS[range(_BYTES), list(_with_checksum(scheme.index, packets))]
     cells: Complexes = (chips.T.ravel() * 0.5**0.5).view(np.complex64)
     return cells
 
 
 def decode(cells: Complexes) -> tuple[Scheme, int] | None:
-    """`cells` are in phase, and each is weighted by its carrier's strength."""
+    """Return the scheme and the number of packets, or None if the header is not valid.
+
+    `cells` must be in phase, and each weighted by its carrier's strength.
+    """
     chips = cells.view(np.float32).reshape(_CHIPS, _BYTES)
     fields = bytes(np.einsum("bvc,cb->bv", _PATTERNS, chips).argmax(axis=1).tolist())
     index, packets = fields[:2]
-    if fields != _sealed(index, packets) or index >= len(LADDER):
+    if fields != _with_checksum(index, packets) or index >= len(LADDER):
         return None
     return (LADDER[index], packets) if 1 <= packets <= LADDER[index].most_packets else None
 
 
-def _sealed(index: int, packets: int) -> bytes:
+def _with_checksum(index: int, packets: int) -> bytes:
     fields = bytes([index, packets])
     return fields + crc_hqx(fields, 0xFFFF).to_bytes(2)

@@ -1,4 +1,4 @@
-"""The LDPC code of 3GPP TS 38.212: base graph 1, lifted by 384, for many words at once."""
+"""Encodes and decodes the LDPC code of 3GPP TS 38.212: base graph 1, lifted by 384."""
 
 from functools import cache
 from importlib.resources import files
@@ -17,20 +17,20 @@ MESSAGE_BITS = _MESSAGE_COLUMNS * LIFT
 
 _Integer = TypeVar("_Integer", np.uint8, np.int16)
 _Row = list[tuple[int, int]]
-"""Columns and shifts: check i of the row covers bit (i + shift) mod 384 of each column."""
+"""A row of the base graph, as (column, shift). Its check i covers bit (i + shift) mod 384."""
 _Beliefs = NDArray[np.int16]
 """Log-likelihood ratios in fixed point, positive for a 0."""
 
 _UNIT = 16
 _OFFSET = 8
-_MOST_INPUT = 30 * _UNIT
-_MOST_MESSAGE = 1023
-"""Leaves five bits for an edge's number, and 30 messages to one bit still fit in 16."""
+_MAX_INPUT = 30 * _UNIT
+_MAX_MESSAGE = 1023
+"""The largest message. It leaves 5 bits for an edge's number, and 30 still sum within 16 bits."""
 _EDGES = np.arange(32, dtype=np.int16)[:, None, None]
-_MOST_ITERATIONS = 30
-_PATIENCE = 5
-_LEAST_GROWTH = 1.03
-"""A word is given up once its unsent bits gain less certainty than this in so many iterations."""
+_MAX_ITERATIONS = 30
+_STALL_ITERATIONS = 5
+_MIN_GROWTH = 1.03
+"""A word is given up if its certainty grows by less than this over `_STALL_ITERATIONS`."""
 
 
 def _read_graph() -> list[_Row]:
@@ -43,7 +43,7 @@ _GRAPH = _read_graph()
 
 
 def encode(messages: Bits, coded_bits: int) -> Bits:
-    """A row of `coded_bits`, a multiple of 384, for each row of 8,448 bits."""
+    """Return a code word of `coded_bits`, a multiple of 384, for each row of 8,448 bits."""
     rows = _rows_for(coded_bits)
     words = np.zeros((_MESSAGE_COLUMNS + len(rows), LIFT, len(messages)), np.uint8)
     words[:_MESSAGE_COLUMNS] = messages.T.reshape(_MESSAGE_COLUMNS, LIFT, -1)
@@ -62,22 +62,23 @@ def encode(messages: Bits, coded_bits: int) -> Bits:
 
 
 def decode(ratios: Reals) -> Bits:
-    """The likeliest message of each row of log-likelihood ratios, by layered offset min-sum.
+    """Return the likeliest message for each row of log-likelihood ratios.
 
-    A word that does not decode gives wrong bits, so the message needs a checksum.
+    The method is layered offset min-sum. A word that does not decode gives wrong bits, so the
+    message needs a checksum.
     """
     rows = _rows_for(ratios.shape[1])
     beliefs = _first_beliefs(ratios, _MESSAGE_COLUMNS + len(rows))
     replies = [np.zeros((len(row), *beliefs.shape[1:]), np.int16) for row in rows]
     messages = np.zeros((len(ratios), MESSAGE_BITS), np.uint8)
     active, done = np.arange(len(ratios)), np.zeros(len(ratios), bool)
-    certainty = np.zeros((_MOST_ITERATIONS + 1, len(ratios)))
-    for iteration in range(1, _MOST_ITERATIONS + 1):
+    certainty = np.zeros((_MAX_ITERATIONS + 1, len(ratios)))
+    for iteration in range(1, _MAX_ITERATIONS + 1):
         for row, reply in zip(rows, replies, strict=True):
             _update(beliefs, row, reply)
         certainty[iteration, active] = np.abs(beliefs[:_UNSENT_COLUMNS]).sum(axis=(0, 1))
-        now, before = certainty[[iteration, max(iteration - _PATIENCE, 0)]][:, active]
-        hopeless = (now < _LEAST_GROWTH * before) | (iteration == _MOST_ITERATIONS)
+        now, before = certainty[[iteration, max(iteration - _STALL_ITERATIONS, 0)]][:, active]
+        hopeless = (now < _MIN_GROWTH * before) | (iteration == _MAX_ITERATIONS)
         ended = ~done & (hopeless | _passes(beliefs, rows[:_CORE_ROWS]))
         decided = beliefs.reshape(-1, len(active))[:MESSAGE_BITS, ended] < 0
         messages[active[ended]] = decided.T
@@ -96,8 +97,8 @@ def _rows_for(coded_bits: int) -> list[_Row]:
 
 
 def _first_beliefs(ratios: Reals, columns: int) -> _Beliefs:
-    """By column, bit and word. With the words last, a shift moves two unbroken runs."""
-    fixed = np.rint(np.clip(ratios * _UNIT, -_MOST_INPUT, _MOST_INPUT)).astype(np.int16)
+    """Arrange the ratios by column, bit and word, and add up those of repeated bits."""
+    fixed = np.rint(np.clip(ratios * _UNIT, -_MAX_INPUT, _MAX_INPUT)).astype(np.int16)
     received = fixed.T.reshape(-1, LIFT, len(ratios))
     beliefs = np.zeros((columns, LIFT, len(ratios)), np.int16)
     sent = beliefs[_UNSENT_COLUMNS:]
@@ -108,13 +109,13 @@ def _first_beliefs(ratios: Reals, columns: int) -> _Beliefs:
 
 
 def _gather(words: NDArray[_Integer], row: _Row) -> NDArray[_Integer]:
-    """By edge, check and word."""
+    """Return the bits that a row's checks cover, by edge, check and word."""
     runs = [run for column, shift in row for run in (words[column, shift:], words[column, :shift])]
     return np.concatenate(runs).reshape(len(row), LIFT, -1)
 
 
 def _update(beliefs: _Beliefs, row: _Row, reply: _Beliefs) -> None:
-    """Each check tells each of its bits what the other bits make of it."""
+    """Run one layer of min-sum: update the beliefs of a row's bits from its parity checks."""
     heard = _gather(beliefs, row)
     heard -= reply
     # NumPy's minimum and maximum are several times faster with a row than with a scalar.
@@ -144,9 +145,10 @@ def _update(beliefs: _Beliefs, row: _Row, reply: _Beliefs) -> None:
 
 @cache
 def _limits(shape: tuple[int, ...]) -> tuple[_Beliefs, _Beliefs]:
-    return np.full(shape, _MOST_MESSAGE, np.int16), np.full(shape, _OFFSET, np.int16)
+    return np.full(shape, _MAX_MESSAGE, np.int16), np.full(shape, _OFFSET, np.int16)
 
 
 def _passes(beliefs: _Beliefs, rows: list[_Row]) -> NDArray[np.bool_]:
+    """Return whether each word satisfies every parity check of these rows."""
     parities = [np.bitwise_xor.reduce(_gather(beliefs, row)) for row in rows]
     return np.asarray(np.bitwise_or.reduce(parities).min(axis=0) >= 0)

@@ -1,4 +1,4 @@
-"""Grids of symbols by carriers, to samples and back."""
+"""Converts a grid of OFDM symbols by carriers into samples, and back."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,11 +15,11 @@ from pinchlab.drivers.modem.frame import (
 )
 
 EARLY = 5
-"""How far into the prefix a symbol is read: the room for paths ahead of the strongest."""
+"""How many samples early a symbol is read, to allow for paths ahead of the strongest."""
 
 
 def to_samples(grid: Complexes) -> Complexes:
-    """Cells of unit mean power give samples of unit mean power."""
+    """Return a grid's samples, with cyclic prefixes. The mean power stays the same."""
     spectra = np.zeros((len(grid), FFT_SIZE), np.complex64)
     spectra[:, CARRIERS] = grid / OCCUPIED**0.5
     symbols = fft.ifft(spectra, norm="ortho")
@@ -27,7 +27,10 @@ def to_samples(grid: Complexes) -> Complexes:
 
 
 def to_grid(samples: Complexes, symbols: int, offset: float, stretch: float = 0.0) -> Complexes:
-    """Undoes a carrier offset, and a clock that makes each symbol `1 + stretch` times as long."""
+    """Return the grid in these samples, corrected for a carrier offset and a clock error.
+
+    `stretch` says that each symbol arrives `1 + stretch` times as long as it was sent.
+    """
     ideal = np.arange(symbols) * SYMBOL * (1 + stretch) + PREFIX - EARLY
     starts = np.rint(ideal).astype(np.intp)
     windows = sliding_window_view(samples, FFT_SIZE)[starts]

@@ -1,4 +1,8 @@
-"""Gray-coded square QAM of unit mean power. Bits go by rank, cell and axis (I, Q)."""
+"""Maps bits to Gray-coded square QAM of unit mean power, and cells back to soft bits.
+
+Bits are indexed by rank, cell and axis (I or Q). Rank 0 is an axis's sign, and each later rank is
+less well protected against noise.
+"""
 
 from functools import cache
 
@@ -11,12 +15,12 @@ _TABLE_REACH = 4.0
 
 
 def to_cells(bits: Bits) -> Complexes:
-    """The first rank is the sign, and each later one is less well protected."""
+    """Return the cell for each group of bits."""
     return _levels(bits).view(np.complex64)[..., 0]
 
 
 def to_ratios(cells: Complexes, snrs: Reals, ranks: int) -> Reals:
-    """The log-likelihood ratio of each bit, from equalized cells and the SNR of each."""
+    """Return each bit's log-likelihood ratio, given equalized cells and the SNR of each."""
     axes = cells.view(np.float32).reshape(*cells.shape, 2)
     places = (axes + _TABLE_REACH) * (_TABLE_SIZE / (2 * _TABLE_REACH))
     ratios = _table(ranks).take(np.clip(places, 0, _TABLE_SIZE - 1).astype(np.intp), axis=1)
@@ -34,7 +38,10 @@ def _levels(bits: Bits) -> Reals:
 
 @cache
 def _table(ranks: int) -> Reals:
-    """By rank and place: how much farther, squared, the nearest 1 is than the nearest 0."""
+    """Tabulate the log-likelihood ratio at unit SNR, by rank and by place on an axis.
+
+    It is the squared distance to the nearest level that means 1, less that to the nearest 0.
+    """
     labels = (np.arange(2**ranks) >> np.arange(ranks)[:, None] & 1).astype(np.uint8)
     places = ((np.arange(_TABLE_SIZE) + 0.5) * 2 / _TABLE_SIZE - 1) * _TABLE_REACH
     distances = (places - _levels(labels)[:, None]) ** 2

@@ -1,4 +1,4 @@
-"""The ladder of modulations and code rates."""
+"""The modem's modulation and coding schemes, from the most robust to the fastest."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ _MODULATIONS = {2: "QPSK", 4: "16QAM", 6: "64QAM", 8: "256QAM"}
 
 @dataclass(frozen=True)
 class Scheme:
+    """One modulation and code rate."""
+
     index: int
     """Its place in the ladder, and its number in a header."""
     cell_bits: int
@@ -34,8 +36,8 @@ class Scheme:
 
     @property
     def most_packets(self) -> int:
-        """In one burst."""
-        return (frame.MOST_SYMBOLS - frame.HEAD_SYMBOLS) // self.symbols
+        """The most packets that one burst can hold."""
+        return (frame.MAX_SYMBOLS - frame.HEAD_SYMBOLS) // self.symbols
 
     @property
     def bits_per_sample(self) -> float:
@@ -43,7 +45,7 @@ class Scheme:
         return 8 * self.packet_bytes * self.most_packets / burst_samples(self, self.most_packets)
 
 
-_RUNGS = (
+_SCHEME_TABLE = (
     (2, 79, -2.2),
     (2, 66, -1.5),
     (2, 53, -0.4),
@@ -64,14 +66,18 @@ _RUNGS = (
     (8, 7, 21.3),
     (8, 6, 25.0),
 )
-LADDER = tuple(Scheme(index, *rung) for index, rung in enumerate(_RUNGS))
-"""From the sturdiest to the fastest."""
+LADDER = tuple(
+    Scheme(index, cell_bits, symbols, snr_db)
+    for index, (cell_bits, symbols, snr_db) in enumerate(_SCHEME_TABLE)
+)
+"""Every scheme, from the most robust to the fastest."""
 
 
 def best_scheme(snr_db: float) -> Scheme | None:
-    """The fastest that works at this SNR, or None if it is out of the modem's range."""
+    """Return the fastest scheme that works at this SNR, or None if none does."""
     return next((scheme for scheme in reversed(LADDER) if scheme.snr_db <= snr_db), None)
 
 
 def burst_samples(scheme: Scheme, packets: int) -> int:
+    """Return the length of a burst of so many packets."""
     return frame.samples_in(frame.HEAD_SYMBOLS + packets * scheme.symbols)

@@ -1,4 +1,4 @@
-"""Packets to the samples of one burst."""
+"""Modulates packets into the samples of one burst."""
 
 from collections.abc import Sequence
 
@@ -15,12 +15,13 @@ _PEAK = 0.999
 
 
 def modulate(packets: Sequence[bytes], scheme: Scheme) -> Complexes:
-    """One burst, of mean power `BURST_POWER`, with no sample past full scale at 1."""
+    """Return one burst, of mean power `BURST_POWER`, with no sample past full scale at 1."""
     if not 1 <= len(packets) <= scheme.most_packets:
         raise InputError(
             f"a burst in {scheme.name} holds 1 to {scheme.most_packets} packets, not {len(packets)}"
         )
-    if (longest := max(map(len, packets))) > scheme.packet_bytes:
+    longest = max(map(len, packets))
+    if longest > scheme.packet_bytes:
         raise InputError(f"a packet holds at most {scheme.packet_bytes:,} bytes, not {longest:,}")
     cells = [header.encode(scheme, len(packets)), coding.encode(packets, scheme).ravel()]
     samples = np.concatenate([CHIRP, ofdm.to_samples(grid_of(np.concatenate(cells)))])

@@ -1,1 +1,1 @@
-"""IQ sources and the pilot-tone SNR estimator."""
+"""Reads IQ samples from radios and recordings, and estimates the SNR of pilot tones in them."""

@@ -1,4 +1,4 @@
-"""Keeps time-outs and Ctrl-C working while a vendor's call blocks."""
+"""Reads a radio on a thread, so that time-outs and Ctrl-C work while a vendor's call blocks."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -14,13 +14,16 @@ _GRACE_S = 1.0
 
 
 class BackgroundReader:
-    """Runs one device's streams, one after another, on threads that can be left behind."""
+    """Runs one device's streams, one at a time, on threads that are abandoned if they hang."""
 
     def __init__(self) -> None:
         self._device_in_use = Lock()
 
     def relay(self, endless: Pieces) -> Pieces:
-        """What `endless` yields or raises, and an empty piece whenever it takes long."""
+        """Run a stream on a thread, and yield or raise whatever it does.
+
+        While the stream has nothing to give, an empty piece is yielded every `_POLL_S`.
+        """
         results: SimpleQueue[Samples | Exception | None] = SimpleQueue()
         stop = Event()
 
@@ -48,7 +51,10 @@ class BackgroundReader:
             thread.join(_GRACE_S)
 
     def unless_stuck(self, action: Callable[[], None]) -> None:
-        """Touching a device that is still inside a call would hang, or crash the process."""
+        """Run `action`, unless the device is still inside a call.
+
+        Touching it then would hang or crash the process.
+        """
         if self._device_in_use.acquire(timeout=_GRACE_S):
             try:
                 action()

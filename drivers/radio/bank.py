@@ -1,4 +1,4 @@
-"""Every radio of a rig, read at once."""
+"""Opens all of a rig's radios, and reads them at the same time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 
 class Radio:
-    """One radio, open, with the tones that it listens for."""
+    """One open radio of any kind, with the tones that it measures."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Radio:
             on_failure.pop_all()
 
     def read(self, cancel: Event | None = None) -> dict[float, SnrReading]:
-        """By tone, from samples taken after this call."""
+        """Return a reading for each tone, from samples taken after this call."""
         tones_hz = self.plan.tones_hz
         with blamed_on(self._label):
             readings = self._device.read(self._settings, tones_hz, cancel)
@@ -64,7 +64,7 @@ class Radio:
 def tones_by_radio(
     radios: Mapping[str, RadioSettings], tones: Mapping[str, tuple[str, float]]
 ) -> dict[str, list[float]]:
-    """Only the radios that some client uses."""
+    """Return the tones on each radio that some client uses."""
     used: dict[str, list[float]] = {}
     for client, (radio, tone_hz) in tones.items():
         if radio not in radios:
@@ -74,7 +74,10 @@ def tones_by_radio(
 
 
 class RadioBank:
-    """`tones` maps each client to (radio, tone_hz). Clients may share a radio, and a tone."""
+    """All the radios that a rig's clients use.
+
+    `tones` maps each client to (radio, tone_hz). Clients may share a radio, and a tone.
+    """
 
     def __init__(
         self,
@@ -104,12 +107,17 @@ class RadioBank:
             raise
 
     def read(self, cancel: Event | None = None) -> dict[str, SnrReading]:
-        """By client, from samples taken after this call."""
-        heard = self._on_every_radio(lambda name, stop: self._radios[name].read(stop), cancel)
-        return {client: heard[radio][tone_hz] for client, (radio, tone_hz) in self._tones.items()}
+        """Return a reading for each client, from samples taken after this call."""
+        by_radio = self._on_every_radio(lambda name, stop: self._radios[name].read(stop), cancel)
+        return {
+            client: by_radio[radio][tone_hz] for client, (radio, tone_hz) in self._tones.items()
+        }
 
     def lend(self, name: str) -> tuple[LiveRadio, Executor] | None:
-        """An open radio and its thread. A reading waits for whatever is running there."""
+        """Return an open live radio and its thread, so that the uplink can share the device.
+
+        A reading waits for whatever is running on that thread.
+        """
         device = self._radios[name].live if name in self._radios else None
         return (device, self._threads[name]) if device else None
 
@@ -128,7 +136,7 @@ class RadioBank:
     def _on_every_radio(
         self, work: Callable[[str, Event], _T], cancel: Event | None
     ) -> dict[str, _T]:
-        """Reports every radio that fails, not only the first."""
+        """Run `work` on each radio's thread, and raise one error that names every failure."""
         check_cancel(cancel)
         stop = Event()
         jobs = {name: thread.submit(work, name, stop) for name, thread in self._threads.items()}
@@ -138,7 +146,8 @@ class RadioBank:
         finally:
             stop.set()
             wait(jobs.values())
-        errors = [error for job in jobs.values() if (error := job.exception())]
+        outcomes = [job.exception() for job in jobs.values()]
+        errors = [error for error in outcomes if error]
         if errors:
             wrong_input = all(isinstance(error, InputError) for error in errors)
             kind = InputError if wrong_input else HardwareError

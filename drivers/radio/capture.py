@@ -1,4 +1,4 @@
-"""From a live stream to one unbroken run of fresh samples."""
+"""Takes one unbroken run of fresh samples from a live stream."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ MAX_RESTARTS = 5
 
 
 class StreamBroken(HardwareError):
-    """The sender went away or began anew, so nothing that it sends next follows on."""
+    """The sender disconnected or restarted, so its next samples do not follow the last."""
 
 
 def capture(
@@ -26,7 +26,10 @@ def capture(
     hint: str,
     cancel: Event | None,
 ) -> Samples:
-    """Drop `discard` samples and keep the next `count`, from a new stream if one breaks."""
+    """Drop `discard` samples, and return the next `count`.
+
+    If the stream breaks, it starts a new one. `hint` is the advice given if no samples come.
+    """
     deadline = time.monotonic() + within_s
 
     def check_time(received: int) -> None:
@@ -53,12 +56,14 @@ def capture(
 def _unbroken_run(
     pieces: Pieces, discard: int, count: int, check_time: Callable[[int], None]
 ) -> Samples:
-    """Starts again after any gap."""
+    """Collect `count` samples in a row, starting again after each gap."""
     samples = np.empty(count, np.complex64)
     received = filled = gaps = 0
     for piece in pieces:
         if piece is None:
-            filled, gaps = 0, gaps + (filled > 0)
+            if filled:
+                gaps += 1
+            filled = 0
             if gaps > MAX_GAPS:
                 raise HardwareError(
                     f"samples were lost {gaps} times in one reading; lower the sample rate, "
@@ -67,9 +72,11 @@ def _unbroken_run(
         else:
             if np.ndim(piece) != 1 or not np.iscomplexobj(piece):
                 raise HardwareError("stream() must yield one-dimensional complex arrays")
-            kept = piece[max(discard - received, 0) :][: count - filled]
+            start = max(discard - received, 0)
+            kept = piece[start : start + count - filled]
             samples[filled : filled + len(kept)] = kept
-            received, filled = received + len(piece), filled + len(kept)
+            received += len(piece)
+            filled += len(kept)
             if filled == count:
                 return samples
         check_time(received)

@@ -1,4 +1,4 @@
-"""What `pinchlab doctor` asks of the radios."""
+"""The checks that `pinchlab doctor` makes of the radios."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -16,11 +16,12 @@ from pinchlab.drivers.radio.tones import TonePlan
 
 _HEADROOM_DB = 6.0
 _USABLE_BAND = 0.9
-_SAFE_OFFSET = 0.75  # Of the range searched.
+_SAFE_OFFSET = 0.75
+"""The share of the searched range within which a tone is safe from drifting out of it."""
 
 
-Words = Callable[[str, SnrReading], str]
-"""How to show a client's reading."""
+DescribeReading = Callable[[str, SnrReading], str]
+"""Takes a client's name and reading, and returns the text to show."""
 
 
 def _as_read(client: str, reading: SnrReading) -> str:
@@ -30,9 +31,9 @@ def _as_read(client: str, reading: SnrReading) -> str:
 def check_radios(
     radios: Mapping[str, RadioSettings],
     tones: Mapping[str, tuple[str, float]],
-    in_words: Words = _as_read,
+    in_words: DescribeReading = _as_read,
 ) -> list[Finding]:
-    """Takes one reading from each radio, all at once."""
+    """Take one reading from every radio at once, and report on each radio and client."""
     used, stop = tones_by_radio(radios, tones), Event()
 
     def check(name: str) -> list[Finding]:
@@ -53,7 +54,7 @@ def _check_radio(
     settings: RadioSettings,
     clients: Mapping[str, float],
     stop: Event,
-    in_words: Words,
+    in_words: DescribeReading,
 ) -> Iterator[Finding]:
     try:
         with closing(Radio(settings.source, settings, list(clients.values()), stop)) as radio:

@@ -1,4 +1,4 @@
-"""The SNR of pilot tones in one capture. README.md here gives the method."""
+"""Estimates the SNR of pilot tones in one capture. README.md in this folder gives the method."""
 
 import math
 from collections.abc import Sequence
@@ -17,23 +17,24 @@ from pinchlab.drivers.radio.lines import (
     signed,
     threshold,
 )
-from pinchlab.drivers.radio.noise import HARMLESS_LEAKAGE, Noise
+from pinchlab.drivers.radio.noise import HARMLESS_LEAKAGE, NoiseFloor
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.drivers.radio.settings import MIN_SAMPLES
 from pinchlab.drivers.radio.spectrum import (
     LOBE_BINS,
+    FftWindow,
     SampleStore,
     Spectrum,
-    Window,
+    average_spectra,
     repeat_period,
-    survey,
 )
 from pinchlab.drivers.radio.tones import DC_BINS, TonePlan
 
 _DB = 10 / math.log(10)
-_MIN_FREEDOM = 5.0
+_MIN_DEGREES_OF_FREEDOM = 5.0
 _SPILL_MARGIN = 3.0
-_WORTH_A_WARNING = 4.0  # Times the detection threshold.
+_WORTH_A_WARNING = 4.0
+"""How many times the detection threshold a stray line must be, to be warned about."""
 _LEVEL_STEP_DB = 0.5
 
 
@@ -49,9 +50,9 @@ def estimate_snr(
     false_alarm: float = 1e-5,
     cancel: Event | None = None,
 ) -> list[SnrReading]:
-    """One reading for each tone. Raises BadSamples for samples that are NaN or absurd.
+    """Return one reading for each tone. Raise BadSamples if a sample is NaN or absurd.
 
-    `stretches` are the unbroken runs of samples, where there are gaps between them.
+    If the samples have gaps, `stretches` lists the unbroken runs between them.
     """
     warnings: tuple[str, ...] = ()
     if (period := repeat_period(samples)) >= MIN_SAMPLES:
@@ -60,28 +61,28 @@ def estimate_snr(
         warnings += (f"the same {period:,} samples come over and over, and were counted once",)
     stretches = stretches or [range(len(samples))]
     plan = TonePlan(tones_hz, sample_rate_hz, min(map(len, stretches)), max_offset_hz)
-    seen = survey(
+    spectra = average_spectra(
         samples, stretches, full_scale or 1.0, remove_dc=not plan.on_dc.any(), cancel=cancel
     )
-    spectrum = seen.selective
+    spectrum = spectra.selective
     floor = rough_floor(spectrum)
     lines = find_lines(spectrum, floor, plan.searches, plan.borders)
-    if _stay_apart(lines, seen.efficient.window):
-        spectrum = seen.efficient
+    if _lines_stay_apart(lines, spectra.efficient.window):
+        spectrum = spectra.efficient
         lines = find_lines(spectrum, floor, plan.searches, plan.borders)
 
     measured = _Measurement(spectrum, lines, plan, false_alarm)
-    warnings += _level_warnings(*seen.halves, len(samples))
+    warnings += _level_warnings(*spectra.halves, len(samples))
     readings = {}
     for index, tone_hz in enumerate(plan.tones_hz):
         reading = measured.reading(index, noise_bandwidth_hz or sample_rate_hz)
-        status = "clipped" if seen.clipped else reading.status
+        status = "clipped" if spectra.clipped else reading.status
         readings[tone_hz] = replace(reading, status=status, warnings=reading.warnings + warnings)
     return [readings[tone_hz] for tone_hz in tones_hz]
 
 
-def _stay_apart(lines: Lines, window: Window) -> bool:
-    """Whether, under this window, the lines would leave each other and most of the band alone."""
+def _lines_stay_apart(lines: Lines, window: FftWindow) -> bool:
+    """Return whether this window's leakage stays clear of other lines and most of the band."""
     size = len(window.leakage)
     harmless = HARMLESS_LEAKAGE * lines.rough_floor[lines.peak]
     allowed = harmless / np.maximum(lines.power, harmless / size)
@@ -92,6 +93,7 @@ def _stay_apart(lines: Lines, window: Window) -> bool:
 
 
 def _level_warnings(first: float, second: float, count: int) -> tuple[str, ...]:
+    """Warn if the mean power differs between the capture's first and second halves."""
     if first == second == 0:
         return ("every sample is zero",)
     step_db = _DB * math.log(max(second, first * 1e-12) / max(first, second * 1e-12))
@@ -104,12 +106,12 @@ def _level_warnings(first: float, second: float, count: int) -> tuple[str, ...]:
 
 
 class _Measurement:
-    """Every line's power and floor, and which lines are tones."""
+    """Works out each spectral line's power and noise floor, and which tone it belongs to."""
 
     def __init__(self, spectrum: Spectrum, lines: Lines, plan: TonePlan, false_alarm: float):
         self._plan, self._spectrum, self._lines = plan, spectrum, lines
         size, count = plan.size, len(lines.peak)
-        noise = Noise(spectrum, lines)
+        noise = NoiseFloor(spectrum, lines)
         nominal = plan.nominal.round().astype(np.intp) % size
         # Entries past the lines' are for the tones' own places, where a silent tone is reported.
         places = np.concatenate([lines.peak, nominal])
@@ -121,7 +123,9 @@ class _Measurement:
 
         # An uncertain floor raises the threshold, and so does a higher floor close by.
         known = threshold(spectrum.averages, false_alarm / max(map(len, plan.searches)))
-        freedom = ((self._floor / self._floor_sd) ** 2 / spectrum.averages).clip(min=_MIN_FREEDOM)
+        freedom = ((self._floor / self._floor_sd) ** 2 / spectrum.averages).clip(
+            min=_MIN_DEGREES_OF_FREEDOM
+        )
         multiple = freedom * np.expm1(known / freedom)
         beside = [noise.floor_at(places + shift)[0] for shift in (-size // CELLS, size // CELLS)]
         spill = np.append(skirts + lines.from_others(spectrum.window.leakage), noise.spill[nominal])
@@ -136,6 +140,7 @@ class _Measurement:
         self._owner = plan.owners(lines.peak)
 
     def reading(self, tone: int, bandwidth_hz: float) -> SnrReading:
+        """Return the reading of the plan's tone with this index."""
         plan, spectrum = self._plan, self._spectrum
         found = self._strongest_first(self._genuine & (self._owner == tone))
         place = found[0] if found else len(self._signal) + tone
@@ -169,6 +174,7 @@ class _Measurement:
         )
 
     def _warnings(self, tone: int, found: list[int]) -> tuple[str, ...]:
+        """Explain what is odd about a tone, given the lines that were `found` for it."""
         plan, clear = self._plan, self._height > _WORTH_A_WARNING
         warnings = []
         if plan.on_dc[tone]:

@@ -1,4 +1,4 @@
-"""Errors that name the radio at fault."""
+"""Puts the name of the device at fault into an error's message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,10 @@ from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabErr
 
 @contextmanager
 def blamed_on(label: str) -> Iterator[None]:
-    """Plug-ins and vendors' bindings raise what they like; the user gets one kind of message."""
+    """Raise any error inside as a `HardwareError` or `InputError` that starts with `label`.
+
+    Plug-ins and vendors' bindings may raise any type, and the user gets one kind of message.
+    """
     try:
         yield
     except Interrupted:

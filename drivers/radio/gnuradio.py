@@ -1,4 +1,4 @@
-"""GNU Radio's ZMQ PUB Sink, with or without a key and stream tags."""
+"""Receives samples from GNU Radio's ZMQ PUB Sink, with or without a key and stream tags."""
 
 import struct
 from contextlib import closing
@@ -23,13 +23,13 @@ _PACKED_ITEM_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 8, 16)
 
 
 class MalformedMessage(ValueError):
-    pass
+    """A ZeroMQ message is not in the format of GNU Radio's sink."""
 
 
 def decode(frame: bytes, pass_tags: bool | None = None) -> tuple[int | None, Samples]:
-    """(the first sample's index in the stream, if it is given; the samples).
+    """Return the index of a message's first sample in the stream, if given, and its samples.
 
-    With pass_tags None, a frame has tags if it opens with a header that can be walked to its end.
+    If `pass_tags` is None, a message is taken to have tags if it starts with a valid tag header.
     """
     index, start = None, 0
     try:
@@ -48,6 +48,7 @@ def decode(frame: bytes, pass_tags: bool | None = None) -> tuple[int | None, Sam
 
 
 def _read_header(frame: bytes) -> tuple[int, int]:
+    """Return the first sample's index, and the byte offset at which the samples start."""
     if not frame.startswith(_MAGIC):
         raise MalformedMessage("it has no tag header, but pass_tags is true")
     try:
@@ -63,9 +64,15 @@ def _read_header(frame: bytes) -> tuple[int, int]:
 
 
 def _skip_values(frame: bytes, at: int, pending: int) -> int:
-    """Values carry no length, so each is walked. Counting, not recursion, follows the nesting."""
+    """Return the offset just past `pending` tag values that start at `at`.
+
+    A value does not state its length, so each is parsed. A nested value adds to `pending`, which
+    avoids recursion.
+    """
     while pending:
-        kind, at, pending = frame[at], at + 1, pending - 1
+        kind = frame[at]
+        at += 1
+        pending -= 1
         if kind in _FIXED_BYTES:
             at += _FIXED_BYTES[kind]
         elif kind == _SYMBOL:
@@ -84,6 +91,8 @@ def _skip_values(frame: bytes, at: int, pending: int) -> int:
 
 
 class GnuRadioSource:
+    """An `IqSource` that subscribes to a running flowgraph."""
+
     def __init__(self, settings: RadioSettings) -> None:
         self._settings = settings
         self._key = (settings.key or "").encode()
@@ -95,7 +104,8 @@ class GnuRadioSource:
             for frames in received:
                 index, samples = self._unpack(frames)
                 if index is not None:
-                    if expected is not None and index < expected:  # Seen through a proxy, too.
+                    # Behind a proxy the connection stays up, so only the index shows a restart.
+                    if expected is not None and index < expected:
                         raise StreamBroken("the sample index went back: the flowgraph restarted")
                     if expected is not None and index > expected:
                         yield None

@@ -1,4 +1,4 @@
-"""Lines: the runs of bins that stand above the noise, whether or not anyone asked for them."""
+"""Finds spectral lines: runs of FFT bins above the noise, whether they are our tones or not."""
 
 import math
 from collections.abc import Sequence
@@ -15,11 +15,13 @@ Bins = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 IMAGE_RATIO = 100.0
+"""A line is an IQ image if the line that mirrors it is this many times stronger."""
 CELLS = 32
+"""The number of equal parts of the band in which the noise floor is judged."""
 
 _MAX_LINES = 2000
 _MIN_CELL_BINS = 64
-_NOISE_BINS_TAKEN_FOR_LINES = 1e-4
+_FALSE_LINE_CHANCE = 1e-4
 # However long the average, a real receiver's floor is not flat enough to trust less.
 _MIN_THRESHOLD = 2.0
 _MAX_AVERAGES = 64
@@ -28,21 +30,26 @@ _LOBE = np.arange(-LOBE_BINS, LOBE_BINS + 1)
 
 @dataclass(frozen=True)
 class Lines:
+    """The lines of one spectrum. Each array has one entry a line, unless it says otherwise."""
+
     peak: Bins
+    """The line's highest bin."""
     centre: Floats
-    """In bins, to a fraction of one."""
+    """The line's centre of power, in fractional bins."""
     width: Bins
     total: Floats
     """The spectrum summed over the line, noise included."""
     power: Floats
-    """A first figure for the line's power, above `rough_floor`."""
+    """A first estimate of the line's power above `rough_floor`."""
     image: Mask
     """Whether it mirrors a much stronger line about 0 Hz, as an IQ imbalance makes it."""
     occupied: Mask
+    """For each bin, whether a line covers it."""
     rough_floor: Floats
+    """For each bin, the floor that the lines were found against."""
 
     def spread(self, shape: Floats) -> Floats:
-        """What all the lines put in each bin, if each has this shape about its peak."""
+        """Return the power that all the lines put in each bin, if each has this shape."""
         size, twice = len(shape), np.tile(shape, 2)
         total = np.zeros(size)
         for peak, power in zip(self.peak, self.power, strict=True):
@@ -50,7 +57,7 @@ class Lines:
         return total
 
     def from_others(self, shape: Floats) -> Floats:
-        """The same at each line's peak, without that line's own share."""
+        """Return the power that the other lines put at each line's peak, given their shape."""
         shares = shape[self.peak[:, None] - self.peak]
         np.fill_diagonal(shares, 0)
         total: Floats = shares @ self.power
@@ -58,9 +65,13 @@ class Lines:
 
 
 def find_lines(spectrum: Spectrum, floor: Floats, searches: Sequence[Bins], borders: Bins) -> Lines:
-    """The highest bin of each search is a line too, however low. No line crosses a border."""
+    """Find the lines above `floor`, and split any that crosses one of the `borders`.
+
+    `searches` holds the bins in which each tone may lie. The highest bin of each counts as a line,
+    however low it is.
+    """
     power, size = spectrum.power, len(spectrum.power)
-    high = power > floor * threshold(spectrum.averages, _NOISE_BINS_TAKEN_FOR_LINES)
+    high = power > floor * threshold(spectrum.averages, _FALSE_LINE_CHANCE)
     occupied = _widen(high)
     images, image_borders = _find_images(power, high)
     borders = np.append(borders, image_borders)
@@ -86,13 +97,13 @@ def find_lines(spectrum: Spectrum, floor: Floats, searches: Sequence[Bins], bord
 
 
 def signed(bins: Floats | Bins, size: int) -> Floats:
-    """Bins, or distances between them, wrapped into -size/2 to size/2."""
+    """Wrap bins, or distances between them, into the range -size/2 to size/2."""
     return (bins + size / 2) % size - size / 2
 
 
 @lru_cache(maxsize=256)
 def threshold(averages: int, chance: float) -> float:
-    """The multiple of a known floor that a bin of noise exceeds with this chance."""
+    """Return the multiple of a known floor that a bin of noise exceeds with this chance."""
     averages = min(averages, _MAX_AVERAGES)
     level = -math.log(chance)
     for _ in range(50):  # The gamma distribution's tail, inverted by iteration.
@@ -101,20 +112,20 @@ def threshold(averages: int, chance: float) -> float:
 
 
 def rough_floor(spectrum: Spectrum) -> Floats:
-    """A floor for every bin, from medians, before anything is known of the lines."""
+    """Estimate the noise floor of every bin from medians, before the lines are known."""
     size = len(spectrum.power)
     cells = max(min(CELLS, size // _MIN_CELL_BINS), 1)
     cell_bins = size // cells
     medians = np.median(spectrum.power[: cells * cell_bins].reshape(cells, -1), axis=1)
     means = medians / (1 - 1 / (9 * spectrum.averages)) ** 3
-    # The highest of three cells, or the edge of a filter would pass for a line.
+    # Take the highest of three neighbouring cells, so that a filter's edge is not seen as a line.
     highest = np.max([np.roll(means, shift) for shift in (-1, 0, 1)], axis=0)
     floor: Floats = highest[np.minimum(np.arange(size) // cell_bins, cells - 1)]
     return floor
 
 
 def _find_images(power: Floats, high: Mask) -> tuple[Mask, Bins]:
-    """The peaks that are IQ images, and borders that part them from the peaks beside them."""
+    """Return the peaks that are IQ images, and borders that separate them from nearby peaks."""
     bins = np.flatnonzero(high)
     peaks = bins[power[bins] >= power.take(bins[:, None] + _LOBE, mode="wrap").max(axis=1)]
     heights = np.zeros_like(power)
@@ -127,6 +138,7 @@ def _find_images(power: Floats, high: Mask) -> tuple[Mask, Bins]:
 
 
 def _widen(mask: Mask) -> Mask:
+    """Extend a mask by the width of a tone's main lobe on each side."""
     wide = np.zeros_like(mask)
     wide[(np.flatnonzero(mask)[:, None] + _LOBE) % len(mask)] = True
     return wide

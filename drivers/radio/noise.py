@@ -1,4 +1,4 @@
-"""The noise floor under the lines, apart from their leakage and their phase noise."""
+"""Estimates the noise floor, leaving out the lines, their leakage and their phase noise."""
 
 import numpy as np
 
@@ -8,13 +8,16 @@ from pinchlab.drivers.radio.skirts import MISFIT, SIGMAS, fit_skirt
 from pinchlab.drivers.radio.spectrum import LOBE_BINS, Spectrum
 
 HARMLESS_LEAKAGE = 0.1
-"""Of the floor."""
+"""The share of the floor under which a line's leakage is ignored."""
 
 _MIN_BINS = 16
-_RADII = 2.0 ** np.arange(-5, -0.9, 0.5)  # As shares of the band.
+_RADII = 2.0 ** np.arange(-5, -0.9, 0.5)
+"""The half-widths of the stretches that the floor is averaged over, as shares of the band."""
 
 
-class Noise:
+class NoiseFloor:
+    """The noise floor of one spectrum, measured in the bins that hold no line."""
+
     def __init__(self, spectrum: Spectrum, lines: Lines) -> None:
         power = spectrum.power
         self._size = len(power)
@@ -29,15 +32,18 @@ class Noise:
         self.skirt = fit_skirt(power, lines, empty, self._bin_variance)
         skirts = self.skirt.per_bin
         self.spill = leakage + skirts
-        """What the lines put in each bin."""
+        """The power that the lines' leakage and phase noise put in each bin."""
         weight = empty / (1 + skirts / self.skirt.floor) ** 2
         self._sums = np.zeros((5, self._size + 1))
         terms = [empty, weight, weight**2, weight * power, weight * skirts]
         np.cumsum(terms, axis=1, out=self._sums[:, 1:])
 
     def floor_at(self, bins: Bins) -> tuple[Floats, Floats]:
-        """The floor and its standard deviation, from the widest stretch about each bin that
-        agrees with every narrower one: the whole band, unless a filter or a signal shapes it."""
+        """Return the floor at each of these bins, and its standard deviation.
+
+        Each comes from the widest stretch around its bin that agrees with every narrower one. That
+        is the whole band, unless a filter or a signal shapes it.
+        """
         radii = np.maximum(_RADII * self._size, 2 * _MIN_BINS).astype(int)
         lengths = np.minimum(2 * radii + 1, self._size)
         starts = bins[:, None] - lengths // 2
@@ -61,5 +67,6 @@ class Noise:
         return np.maximum(floor[best], sd), sd
 
     def _sum(self, stop: Bins) -> Floats:
+        """Return the running sums up to these bins, which may wrap around the band."""
         turns, rest = np.divmod(stop, self._size)
         return self._sums[:, rest] + turns * self._sums[:, -1, None, None]

@@ -1,4 +1,4 @@
-"""What a radio plug-in provides. The built-in live sources provide the same."""
+"""The interface of a radio plug-in, which the built-in live sources also follow."""
 
 from collections.abc import Generator
 from typing import Any, Protocol, runtime_checkable
@@ -8,11 +8,15 @@ from numpy.typing import NDArray
 
 Samples = NDArray[np.complexfloating[Any, Any]]
 Pieces = Generator[Samples | None, None, None]
+"""A stream of blocks of samples, in which None marks lost samples."""
 
 
 @runtime_checkable
 class IqSource(Protocol):
-    """A plug-in's `name` is called as `name(sample_rate_hz=..., **options)` and returns one."""
+    """A live source of complex samples.
+
+    A plug-in's `name` is called as `name(sample_rate_hz=..., **options)` and returns one.
+    """
 
     def stream(self) -> Pieces:
         """Start afresh and yield samples, in pieces of any size, until the generator is closed.
@@ -23,6 +27,6 @@ class IqSource(Protocol):
         """
 
     def describe(self) -> dict[str, Any]:
-        """JSON values that identify the device, for the run's record."""
+        """Return JSON values that identify the device, for the run's record."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Radios that estimate on this host: a live source or a recording, and the estimator."""
+"""Radios whose SNR is estimated on this host, from a live source or from a recording."""
 
 import math
 from collections.abc import Sequence
@@ -23,6 +23,11 @@ from pinchlab.drivers.radio.spectrum import BadSamples, SampleStore
 
 
 class LiveRadio:
+    """Captures fresh samples from a live source for each reading.
+
+    `hint` is the advice given if no samples come.
+    """
+
     def __init__(self, settings: RadioSettings, source: IqSource, hint: str) -> None:
         assert settings.sample_rate_hz
         self.sample_rate_hz = settings.sample_rate_hz
@@ -40,6 +45,7 @@ class LiveRadio:
             raise HardwareError(f"{error}; does the source send complex64?") from error
 
     def samples(self, settings: RadioSettings) -> int:
+        """Return the number of samples in one reading."""
         return settings.capture_size(self.sample_rate_hz)[1]
 
     def describe(self) -> dict[str, Any]:
@@ -53,7 +59,7 @@ class LiveRadio:
 
 
 class SoapyRadio(LiveRadio):
-    """Unlike a plug-in, its source is told what a reading needs, and may doubt the result."""
+    """A SoapySDR device, whose source is told each reading's length and may add warnings."""
 
     source: SoapySource
 
@@ -65,7 +71,7 @@ class SoapyRadio(LiveRadio):
     ) -> list[SnrReading]:
         readings = super().read(settings, tones_hz, cancel)
         return [
-            _warned(reading, *self.source.doubts(self.samples(settings), tone_hz))
+            _with_warnings(reading, *self.source.warnings_for(self.samples(settings), tone_hz))
             for reading, tone_hz in zip(readings, tones_hz, strict=True)
         ]
 
@@ -74,6 +80,8 @@ class SoapyRadio(LiveRadio):
 
 
 class RecordedRadio:
+    """Reads a file of samples as if it were a radio."""
+
     def __init__(self, settings: RadioSettings) -> None:
         opener = open_sigmf if settings.kind == "sigmf" else open_raw
         self._recording = opener(Path(settings.source))
@@ -97,10 +105,10 @@ class RecordedRadio:
             f"the recording has gaps, so {sum(map(len, stretches)):,} of its {len(samples):,} "
             "samples were measured, each unbroken stretch apart"
         )
-        return [_warned(reading, warning) for reading in readings]
+        return [_with_warnings(reading, warning) for reading in readings]
 
     def samples(self, settings: RadioSettings) -> int:
-        """The fewest in a row, which set how close two tones may be."""
+        """Return the length of the shortest unbroken run, which limits how close tones may be."""
         samples = self._recording.excerpt(settings.discard or 0, settings.samples)
         return min(map(len, samples.stretches()))
 
@@ -108,10 +116,11 @@ class RecordedRadio:
         return {}
 
     def close(self) -> None:
-        """The file is open only while a slice is read."""
+        """Do nothing: the file is open only while a slice of it is read."""
 
 
 def open_local_radio(settings: RadioSettings) -> LiveRadio | RecordedRadio:
+    """Open the flowgraph, SoapySDR device, plug-in or recording that the settings name."""
     if settings.kind == "gnuradio":
         key = f" with the key {settings.key!r}" if settings.key else ""
         hint = (
@@ -131,14 +140,16 @@ def open_local_radio(settings: RadioSettings) -> LiveRadio | RecordedRadio:
 
 
 def agreed_rate(given_hz: float | None, stated_hz: float | None) -> float:
+    """Return the sample rate, and raise if the user's differs from the source's own."""
     if given_hz and stated_hz and not math.isclose(given_hz, stated_hz, rel_tol=1e-6):
         raise InputError(f"sample_rate_hz is {given_hz:,.0f}, but the source has {stated_hz:,.0f}")
-    if not (rate_hz := stated_hz or given_hz):
+    rate_hz = stated_hz or given_hz
+    if not rate_hz:
         raise InputError("sample_rate_hz is required: this source does not state its own")
     return rate_hz
 
 
-def _warned(reading: SnrReading, *warnings: str) -> SnrReading:
+def _with_warnings(reading: SnrReading, *warnings: str) -> SnrReading:
     return replace(reading, warnings=reading.warnings + warnings)
 
 

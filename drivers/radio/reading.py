@@ -1,4 +1,4 @@
-"""What one measurement of one tone gives."""
+"""The result of measuring one client's signal once."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class SnrReading:
+    """One reading of one tone by a radio, or of one level by an instrument."""
+
     snr_db: float
     """Tone power over the noise in `noise_bandwidth_hz`. For no_signal, the detection floor."""
     noise_bandwidth_hz: float | None

@@ -1,4 +1,7 @@
-"""`pinchlab radio serve` and its client: readings cross the LAN as JSON, in place of IQ."""
+"""The server of `pinchlab radio serve`, and its client.
+
+The radio's host estimates the SNR, so only readings cross the network, as JSON.
+"""
 
 import json
 import time
@@ -37,10 +40,14 @@ MAX_CAPTURE_S = 600.0
 
 _POLL_MS = 50
 _PEER_KEYS = {"samples", "discard", "timeout_s", "max_offset_hz", "noise_bandwidth_hz"}
+"""The settings that a client may choose. The source, gain and frequency are the host's alone."""
 
 
 class _Request(Document):
-    """With no tones, a hello. A peer never chooses the source, its gain or its frequency."""
+    """Asks for a reading of these tones.
+
+    With no tones, it asks only for the radio's description.
+    """
 
     tones_hz: list[float] = Field([], max_length=MAX_TONES)
     samples: SampleCount | None = None
@@ -51,6 +58,8 @@ class _Request(Document):
 
 
 class _Reply(Document):
+    """The radio's description and any readings, or else an error."""
+
     error: str | None = None
     exit_status: Literal[1, 2] = 1
     sample_rate_hz: Hertz | None = None
@@ -127,6 +136,8 @@ def _answer(
 
 
 class ServedRadio:
+    """A radio on another host, read through `pinchlab radio serve`."""
+
     def __init__(self, settings: RadioSettings, cancel: Event | None = None) -> None:
         self._hello = _ask(settings, [], settings.timeout_s, cancel)
         self.sample_rate_hz = agreed_rate(settings.sample_rate_hz, self._hello.sample_rate_hz)
@@ -148,7 +159,7 @@ class ServedRadio:
         return {"device": self._hello.device}
 
     def close(self) -> None:
-        """Each request has a socket of its own, so that no late reply is taken for a new one."""
+        """Do nothing: each request has its own socket, so a late reply is never misread."""
 
 
 def _ask(
@@ -162,7 +173,8 @@ def _ask(
         _wait(socket, within_s, cancel)
         reply = _parse(socket.recv_multipart(), _Reply, "the reply")
     if reply.error:
-        raise (InputError if reply.exit_status == 2 else HardwareError)(reply.error)
+        kind = InputError if reply.exit_status == InputError.exit_status else HardwareError
+        raise kind(reply.error)
     return reply
 
 

@@ -1,4 +1,4 @@
-"""One radio of a rig file, and what its `source` text names."""
+"""The settings of one radio in a rig file, and the kinds of source that it can name."""
 
 import re
 from collections.abc import Mapping
@@ -14,13 +14,18 @@ from pinchlab._sockets import ConnectKeys, split_address
 Kind = Literal["gnuradio", "served", "soapy", "plugin", "sigmf", "raw"]
 
 LIVE_KINDS = ("gnuradio", "soapy", "plugin")
-"""Those whose samples reach this host as they are taken."""
+"""The kinds of source whose samples reach this host as they are taken."""
 MIN_SAMPLES = 64
 MAX_SAMPLES = 2**24
 MAX_TONES = 1000
 SIGMF_SUFFIXES = (
-    *(".sigmf-meta", ".sigmf-data", ".sigmf"),
-    *(".sigmf.gz", ".sigmf.xz", ".sigmf.zip", ".sigmf-collection"),
+    ".sigmf-meta",
+    ".sigmf-data",
+    ".sigmf",
+    ".sigmf.gz",
+    ".sigmf.xz",
+    ".sigmf.zip",
+    ".sigmf-collection",
 )
 _DEFAULT_SAMPLES = 16_384
 _DEFAULT_DISCARD_S = 0.2
@@ -30,7 +35,7 @@ SampleCount = Annotated[int, Field(ge=MIN_SAMPLES, le=MAX_SAMPLES)]
 DiscardCount = Annotated[int, Field(ge=0, le=2**40)]
 Timeout = Annotated[float, Field(gt=0, le=3600)]
 
-_OWNERS: Mapping[str, tuple[Kind, str]] = {
+_KIND_BY_KEY: Mapping[str, tuple[Kind, str]] = {
     "pass_tags": ("gnuradio", "a GNU Radio address (tcp://HOST:PORT)"),
     "key": ("gnuradio", "a GNU Radio address (tcp://HOST:PORT)"),
     "keys": ("served", "a `radio serve` address (radio://HOST:PORT)"),
@@ -41,9 +46,12 @@ _OWNERS: Mapping[str, tuple[Kind, str]] = {
     "antenna": ("soapy", "a SoapySDR device (driver=NAME)"),
     "options": ("plugin", "a plug-in (file.py:name)"),
 }
+"""For each key that suits only one kind of source: that kind, and its name in a message."""
 
 
 class RadioSettings(Settings):
+    """One entry under `radios:` in a rig file."""
+
     source: str = Field(min_length=1, max_length=4096)
     sample_rate_hz: Hertz | None = None
     samples: SampleCount | None = None
@@ -67,11 +75,14 @@ class RadioSettings(Settings):
         return kind_of(self.source)
 
     def capture_size(self, sample_rate_hz: float) -> tuple[int, int]:
-        """How many samples a live reading drops, and how many it then keeps."""
-        default = round(_DEFAULT_DISCARD_S * sample_rate_hz)
-        return default if self.discard is None else self.discard, self.samples or _DEFAULT_SAMPLES
+        """Return how many samples a live reading drops, and how many it then keeps."""
+        discard = self.discard
+        if discard is None:
+            discard = round(_DEFAULT_DISCARD_S * sample_rate_hz)
+        return discard, self.samples or _DEFAULT_SAMPLES
 
     def longest_capture_s(self, sample_rate_hz: float) -> float:
+        """Return the time limit of one live reading."""
         return self.timeout_s + 2 * sum(self.capture_size(sample_rate_hz)) / sample_rate_hz
 
     @field_validator("source")
@@ -79,7 +90,7 @@ class RadioSettings(Settings):
     def _check_source(cls, source: str, info: ValidationInfo) -> str:
         if not source.isprintable():
             raise ValueError("cannot hold control characters")
-        if isfile(folder_of(info) / source):  # Whatever its name looks like: gain=20.cf32
+        if isfile(folder_of(info) / source):  # A file wins, even if named like gain=20.cf32.
             return str((folder_of(info) / source).resolve())
         kind = kind_of(source)
         if kind in ("gnuradio", "served"):
@@ -107,8 +118,8 @@ class RadioSettings(Settings):
 
     @model_validator(mode="after")
     def _check_keys_suit_source(self) -> Self:
-        for key, (owner, words) in _OWNERS.items():
-            if getattr(self, key) is not None and self.kind != owner:
+        for key, (kind, words) in _KIND_BY_KEY.items():
+            if getattr(self, key) is not None and self.kind != kind:
                 raise ValueError(f"{key} applies only when the source is {words}")
         if self.sample_rate_hz is None and self.kind not in ("sigmf", "served"):
             raise ValueError("sample_rate_hz is required: this source does not state its own")
@@ -120,15 +131,18 @@ class RadioSettings(Settings):
 
 
 def tcp_address(source: str) -> str:
+    """Return the ZeroMQ address of a `tcp://` or `radio://` source."""
     return "tcp://" + source.partition("://")[2]
 
 
 def soapy_arguments(source: str) -> dict[str, str]:
+    """Parse SoapySDR's device arguments, such as "driver=uhd,serial=123"."""
     pairs = (part.partition("=") for part in source.split(","))
     return {key.strip(): value.strip() for key, _, value in pairs if key.strip()}
 
 
 def kind_of(source: str) -> Kind:
+    """Tell the kind of a source from its text alone."""
     if source.lower().startswith("tcp://"):
         return "gnuradio"
     if source.lower().startswith("radio://"):

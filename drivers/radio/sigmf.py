@@ -1,4 +1,7 @@
-"""SigMF. Only the keys that bear on the samples are read: real files fail strict checks."""
+"""Opens SigMF recordings.
+
+Only the keys that affect the samples are read, because real files often fail strict checks.
+"""
 
 import json
 import re
@@ -13,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pinchlab._errors import InputError
 from pinchlab._files import read_text
 from pinchlab._settings import validate
-from pinchlab.drivers.radio.recording import Recording, refuse_containers, size_of
+from pinchlab.drivers.radio.recording import Recording, refuse_packed_files, size_of
 from pinchlab.drivers.radio.settings import Hertz
 
 MAX_METADATA_BYTES = 64 * 2**20
@@ -24,15 +27,21 @@ _Count = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class _Section(BaseModel):
+    """A part of the metadata. Keys that are not listed are ignored."""
+
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
 
 class _Extension(_Section):
+    """An entry of `core:extensions`."""
+
     name: str
     optional: bool = True
 
 
 class _Global(_Section):
+    """The metadata's `global` object."""
+
     datatype: str = Field(alias="core:datatype")
     sample_rate: Hertz | None = Field(None, alias="core:sample_rate")
     channels: int = Field(1, alias="core:num_channels")
@@ -45,13 +54,15 @@ class _Global(_Section):
     @field_validator("extensions", mode="before")
     @classmethod
     def _as_list(cls, given: Any) -> Any:
-        """Before SigMF 1.0, each name was mapped to the version required, or to "optional"."""
+        """Accept the form before SigMF 1.0, which maps a name to a version or "optional"."""
         if not isinstance(given, dict):
             return given
         return [{"name": name, "optional": need == "optional"} for name, need in given.items()]
 
 
 class _Capture(_Section):
+    """An entry of `captures`, which describes the samples from `start` on."""
+
     start: _Count = Field(0, alias="core:sample_start")
     global_index: _Count | None = Field(None, alias="core:global_index")
     datetime: Any = Field(None, alias="core:datetime")
@@ -65,24 +76,28 @@ class _Capture(_Section):
         return 0 if self.global_index is None else self.global_index - self.start
 
     def follows(self, earlier: "_Capture") -> bool:
+        """Return whether this capture continues the earlier one without a gap."""
         # Recorders that count no samples mark a pause or an overflow with a new time.
         restamped = self.global_index is None and self.datetime not in (None, earlier.datetime)
         return self.unrecorded == earlier.unrecorded and not restamped
 
 
 class _Metadata(_Section):
+    """A whole .sigmf-meta file."""
+
     top: _Global = Field(alias="global")
     captures: list[_Capture] = []
 
 
 def open_sigmf(path: Path) -> Recording:
-    refuse_containers(path)
+    """Open a recording, given its metadata file, its data file or a .sigmf archive."""
+    refuse_packed_files(path)
     if path.suffix.lower() == ".sigmf":
         return _open_archive(path)
     meta_path = path.with_suffix(".sigmf-meta")
     metadata = _parse(read_text(meta_path, MAX_METADATA_BYTES), meta_path)
     data = path.with_name(metadata.top.dataset or path.with_suffix(".sigmf-data").name)
-    return _described(Recording(data, size_of(data)), metadata)
+    return _with_metadata(Recording(data, size_of(data)), metadata)
 
 
 def _open_archive(path: Path) -> Recording:
@@ -100,7 +115,7 @@ def _open_archive(path: Path) -> Recording:
             metadata = _parse(file.read(MAX_METADATA_BYTES), Path(metas[0].name))
     except tarfile.TarError as error:
         raise InputError(f"not a whole, uncompressed SigMF archive ({error})") from error
-    return _described(Recording(path, datas[0].size, datas[0].offset_data), metadata)
+    return _with_metadata(Recording(path, datas[0].size, datas[0].offset_data), metadata)
 
 
 def _parse(text: str | bytes, path: Path) -> _Metadata:
@@ -111,10 +126,11 @@ def _parse(text: str | bytes, path: Path) -> _Metadata:
     return validate(given, _Metadata, path.name)
 
 
-def _described(data: Recording, metadata: _Metadata) -> Recording:
+def _with_metadata(data: Recording, metadata: _Metadata) -> Recording:
+    """Apply the metadata's sample format, rate, start and gaps to the raw data."""
     top, captures = metadata.top, metadata.captures or [_Capture()]
     _check_readable(top, captures)
-    data = _typed(data, top)
+    data = _with_datatype(data, top)
     first = captures[0]
     # Indices count from core:offset, unless the writer plainly counted from the file's start.
     undescribed = first.start - top.offset if first.start >= top.offset else first.start
@@ -160,7 +176,7 @@ def _check_readable(top: _Global, captures: list[_Capture]) -> None:
             )
 
 
-def _typed(data: Recording, top: _Global) -> Recording:
+def _with_datatype(data: Recording, top: _Global) -> Recording:
     # One byte has no order, so an 8-bit type may state one or not.
     match = re.fullmatch(
         r"c([iu]8(?=$|_)|(?:[iu]16|[iuf]32|f64)(?=_))(?:_([lb])e)?", top.datatype.lower()

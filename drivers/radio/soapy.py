@@ -1,4 +1,4 @@
-"""Fresh, unbroken samples from any SoapySDR receiver: USRP, Pluto, HackRF, RTL-SDR."""
+"""Receives fresh, unbroken samples from a SoapySDR device: USRP, Pluto, HackRF or RTL-SDR."""
 
 import os
 from collections.abc import Iterator
@@ -18,11 +18,11 @@ _READ_TIMEOUT_US = 100_000
 _READ_SAMPLES = 16_384
 # A Pluto's buffer: long enough to keep up, and short enough to fill before libiio gives up.
 _PLUTO_SHORTEST_S, _PLUTO_LONGEST_S = 1 / 60, 0.5
-_PLUTO_MOST_SAMPLES = 2**22
+_PLUTO_MAX_SAMPLES = 2**22
 
 
 def open_device(text: str) -> tuple[Any, Any, str]:
-    """The binding, the device, and the name of the module that drives it."""
+    """Open a device, and return the SoapySDR module, the device and its driver's name."""
     try:
         import SoapySDR
     except ImportError as error:
@@ -44,6 +44,8 @@ def open_device(text: str) -> tuple[Any, Any, str]:
 
 
 class SoapySource:
+    """An `IqSource` on a SoapySDR receiver. README.md here lists the flaws that it works around."""
+
     def __init__(self, settings: RadioSettings) -> None:
         self._soapy, self._device, self._driver = open_device(settings.source)
         self._channel = self._soapy.SOAPY_SDR_RX, settings.channel or 0
@@ -56,17 +58,22 @@ class SoapySource:
             self._opened = opened.pop_all()
 
     def stream(self, unbroken: int = 0) -> Pieces:
-        """`unbroken` is how many samples in a row the reading needs."""
+        """Start a fresh stream.
+
+        `unbroken` is how many samples in a row the reading needs.
+        """
         return self._reader.relay(self._pieces(unbroken))
 
-    def doubts(self, unbroken: int, tone_hz: float) -> Iterator[str]:
-        """What may be wrong with such a reading, though its samples would not show it."""
-        if (filter_hz := self._actual["filter_hz"]) and abs(tone_hz) > filter_hz / 2:
+    def warnings_for(self, unbroken: int, tone_hz: float) -> Iterator[str]:
+        """Yield the problems of such a reading that its samples would not show."""
+        filter_hz = self._actual["filter_hz"]
+        if filter_hz and abs(tone_hz) > filter_hz / 2:
             yield (
                 f"the tone is outside the receiver's analogue filter, which is {filter_hz:,.0f} Hz "
                 "wide; move the tone inwards, or raise filter_hz"
             )
-        if (buffer := self._pluto_buffer(unbroken)) and buffer < unbroken:
+        buffer = self._pluto_buffer(unbroken)
+        if buffer and buffer < unbroken:
             yield (
                 "a Pluto does not report samples lost between its buffers, and this reading took "
                 f"several; set samples to {buffer:,} or fewer"
@@ -81,7 +88,8 @@ class SoapySource:
     def _pieces(self, unbroken: int) -> Pieces:
         buffer = self._pluto_buffer(unbroken)
         with ExitStack() as reading:
-            if (stream := self._kept_stream) is None:
+            stream = self._kept_stream
+            if stream is None:
                 # Only closing a stream makes a HackRF forget a buffer that was half read.
                 stream = self._set_up(reading, {"bufflen": str(buffer)} if buffer else {})
             else:
@@ -92,19 +100,23 @@ class SoapySource:
             reading.callback(self._device.deactivateStream, stream)
             received = 0
             while True:
-                yield (piece := self._read(stream))
+                piece = self._read(stream)
+                yield piece
                 if buffer and buffer >= unbroken and piece is not None:
                     received += len(piece)
                     if received % buffer == 0:
                         yield None
 
     def _pluto_buffer(self, unbroken: int) -> int | None:
-        """A Pluto reports no overflow, so only the samples of one buffer surely follow on."""
+        """Return the buffer length to ask of a Pluto, or None for any other device.
+
+        A Pluto reports no overflow, so only the samples of one buffer are sure to be unbroken.
+        """
         if self._driver != "plutosdr":
             return None
         rate_hz = self._actual["sample_rate_hz"]
         wanted = max(unbroken, round(_PLUTO_SHORTEST_S * rate_hz))
-        return int(min(wanted, round(_PLUTO_LONGEST_S * rate_hz), _PLUTO_MOST_SAMPLES))
+        return int(min(wanted, round(_PLUTO_LONGEST_S * rate_hz), _PLUTO_MAX_SAMPLES))
 
     def _set_up(self, owner: ExitStack, options: dict[str, str]) -> Any:
         direction, number = self._channel
@@ -113,6 +125,7 @@ class SoapySource:
         return stream
 
     def _read(self, stream: Any) -> Samples | None:
+        """Read one block. It is empty after a time-out, and None if samples were lost."""
         piece = np.empty(_READ_SAMPLES, np.complex64)  # The binding does not check the type.
         count = self._device.readStream(stream, [piece], len(piece), timeoutUs=_READ_TIMEOUT_US).ret
         if count in (_CORRUPTION, _OVERFLOW):

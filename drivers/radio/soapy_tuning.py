@@ -1,4 +1,4 @@
-"""Sets a SoapySDR radio up, and finds out what its hardware then really does."""
+"""Tunes a SoapySDR device, and reads back the values that its hardware really took."""
 
 import math
 from typing import Any, Protocol
@@ -18,8 +18,8 @@ _R82XX_GAINS_DB = (
 )  # fmt: skip
 
 
-class Tuning(Protocol):
-    """What the settings of a receiver and of a transmitter share."""
+class TuningSettings(Protocol):
+    """The settings that a receiver and a transmitter have in common."""
 
     @property
     def sample_rate_hz(self) -> float | None: ...
@@ -37,8 +37,11 @@ class Tuning(Protocol):
     def antenna(self) -> str | None: ...
 
 
-def tune(device: Any, channel: Channel, driver: str, settings: Tuning) -> dict[str, Any]:
-    """Returns the values in force. A setter can do nothing without complaint, so each is read."""
+def tune(device: Any, channel: Channel, driver: str, settings: TuningSettings) -> dict[str, Any]:
+    """Set the antenna, rate, frequency, filter and gain, and return the values in force.
+
+    A setter can fail silently, so each value is read back.
+    """
     rate, carrier, gain = settings.sample_rate_hz, settings.carrier_hz, settings.gain_db
     assert rate and carrier and gain is not None
     _select_input(device, channel, settings.antenna)
@@ -47,10 +50,10 @@ def tune(device: Any, channel: Channel, driver: str, settings: Tuning) -> dict[s
     return {
         "hardware": device.getHardwareKey(),
         "antenna": device.getAntenna(*channel),
-        "sample_rate_hz": _taken(
+        "sample_rate_hz": _require_close(
             "sample_rate_hz", rate, device.getSampleRate(*channel), _RATE_TOLERANCE * rate
         ),
-        "carrier_hz": _taken(
+        "carrier_hz": _require_close(
             "carrier_hz", carrier, device.getFrequency(*channel), 10 * _RATE_TOLERANCE * rate
         ),
         "filter_hz": _set_filter(device, channel, settings.filter_hz or rate),
@@ -58,7 +61,7 @@ def tune(device: Any, channel: Channel, driver: str, settings: Tuning) -> dict[s
     }
 
 
-def _taken(key: str, wanted: float, got: float, tolerance: float) -> float:
+def _require_close(key: str, wanted: float, got: float, tolerance: float) -> float:
     if not abs(got - wanted) <= tolerance:
         raise HardwareError(f"{key} was set to {wanted:g}, but the device reports {got:g}")
     return got
@@ -74,7 +77,7 @@ def _select_input(device: Any, channel: Channel, antenna: str | None) -> None:
 
 
 def _set_filter(device: Any, channel: Channel, wanted_hz: float) -> float | None:
-    """Left alone, the analogue filter is wide open, or as the last program left it."""
+    """Set the analogue filter, which is otherwise wide open or as the last program left it."""
     offered = [
         min(max(wanted_hz, span.minimum()), span.maximum())
         for span in device.getBandwidthRange(*channel)
@@ -89,7 +92,10 @@ def _set_filter(device: Any, channel: Channel, wanted_hz: float) -> float | None
 
 
 def _set_gain(device: Any, channel: Channel, driver: str, wanted_db: float) -> float | None:
-    """HackRF and RTL-SDR report whatever was asked, so they are asked only for real steps."""
+    """Turn automatic gain off, set the gain, and return the gain in force if it is known.
+
+    The HackRF and the RTL-SDR report whatever was asked, so they are asked only for real steps.
+    """
     if device.hasGainMode(*channel):
         device.setGainMode(*channel, False)
         if device.getGainMode(*channel):
@@ -101,15 +107,18 @@ def _set_gain(device: Any, channel: Channel, driver: str, wanted_db: float) -> f
         step_db = min(_R82XX_GAINS_DB, key=lambda db: abs(db - wanted_db))
         # The module drops the fraction, and the tuner goes up to its next step.
         device.setGain(*channel, math.floor(step_db))
-        return _taken("gain_db", wanted_db, step_db, _GAIN_TOLERANCE_DB)
+        return _require_close("gain_db", wanted_db, step_db, _GAIN_TOLERANCE_DB)
     else:
         device.setGain(*channel, wanted_db)
-    reported_db = _taken("gain_db", wanted_db, device.getGain(*channel), _GAIN_TOLERANCE_DB)
+    reported_db = _require_close("gain_db", wanted_db, device.getGain(*channel), _GAIN_TOLERANCE_DB)
     return None if driver == "rtlsdr" else reported_db  # Other tuners' steps are not known.
 
 
 def _hackrf_stages(gain_db: float) -> dict[str, float]:
-    """As the module shares the gain out, but on the steps: 8 dB for the LNA, 2 dB for the VGA."""
+    """Split a gain among a HackRF's stages as its module does, but on their real steps.
+
+    Those are 8 dB for the LNA, and 2 dB for the VGA.
+    """
     amplifier = 14 if gain_db > 51 else 0
     rest = max(gain_db - amplifier, 0)
     lna = min(8 * (rest * 2 / 3 // 8), 40)

@@ -1,4 +1,4 @@
-"""Averaged power spectra of any number of samples, in bounded memory."""
+"""Computes averaged power spectra of any number of samples, in bounded memory."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,10 +14,11 @@ from pinchlab._errors import check_cancel
 from pinchlab.drivers.radio.protocol import Samples
 
 LOBE_BINS = 4
-"""Half the width of a steady tone, under either window."""
+"""Half the width of a steady tone's main lobe, under either window."""
 SEGMENT = 65_536
+"""The FFT's length for a long capture, whose segments are averaged."""
 
-_RAIL = 0.99  # An 8-bit converter's top code is 0.992 of full scale.
+_CLIP_LEVEL = 0.99  # An 8-bit converter's top code is 0.992 of full scale.
 _CLIPPED_SHARE = 1e-3
 _ABSURD = 1e10
 _DYNAMIC_RANGE = 1e12
@@ -35,21 +36,24 @@ class SampleStore(Protocol):
 
 
 class BadSamples(ValueError):
-    """The caller knows whether a file or a radio is at fault."""
+    """A sample is NaN or absurd. The caller says whether a file or a radio is at fault."""
 
 
 @dataclass(frozen=True)
-class Window:
+class FftWindow:
+    """A window function, with the properties of it that the estimator needs."""
+
     values: Floats
     variance_factor: float
     """How many bins hold one independent sample of the noise."""
     leakage: Floats
-    """The most that a tone of unit power puts in the bin this far (circularly) from its peak."""
+    """The most that a tone of unit power puts in a bin, by circular distance from its peak."""
     least_peak: float
     """The peak of a tone of unit power that falls between two bins."""
 
     @classmethod
-    def of(cls, shape: Floats) -> "Window":
+    def of(cls, shape: Floats) -> "FftWindow":
+        """Scale a window's shape to unit energy, and compute its properties."""
         size = len(shape)
         values = shape / math.sqrt(np.sum(shape**2))
         response = np.abs(np.fft.rfft(values, 4 * size)) ** 2
@@ -61,29 +65,37 @@ class Window:
 
 @dataclass(frozen=True)
 class Spectrum:
+    """A power spectrum, averaged over `averages` segments."""
+
     power: Floats
     """In FFT order, scaled so that its mean is the power of the samples."""
-    window: Window
+    window: FftWindow
     averages: int
 
 
 @dataclass(frozen=True)
-class Survey:
+class Spectra:
+    """One capture's spectrum under each of two windows, and what its samples showed."""
+
     efficient: Spectrum
-    """Under a window that wastes few samples, but leaks."""
+    """Under a Tukey window, which wastes few samples but leaks."""
     selective: Spectrum
-    """Under a window that keeps close tones apart, but is noisier."""
+    """Under a Nuttall window, which keeps close tones apart but is noisier."""
     clipped: bool
     halves: tuple[float, float]
     """The mean power of the first and the second half of the samples."""
 
 
 def segment_size(count: int) -> int:
+    """Return the FFT's length for an unbroken run of `count` samples."""
     return count if count < 2 * SEGMENT else SEGMENT
 
 
 def repeat_period(samples: SampleStore) -> int:
-    """The period of a looped file or a stuck buffer, if it is short enough to matter; else 0."""
+    """Return the period with which the samples repeat exactly, or 0 if there is no short one.
+
+    A looped file or a stuck buffer repeats in this way.
+    """
     head = samples[: 2 * SEGMENT]
     if len(head) <= _REPEAT_PREFIX:
         return 0
@@ -97,14 +109,15 @@ def repeat_period(samples: SampleStore) -> int:
     return period if all(np.array_equal(x[period:], x[:-period]) for x in pieces) else 0
 
 
-def survey(
+def average_spectra(
     samples: SampleStore,
     stretches: Sequence[range],
     full_scale: float,
     *,
     remove_dc: bool,
     cancel: Event | None,
-) -> Survey:
+) -> Spectra:
+    """Average the spectra of all segments under both windows, and check for clipping."""
     size = segment_size(min(map(len, stretches)))
     windows = _windows(size)
     totals = np.zeros((len(windows), size))
@@ -126,11 +139,11 @@ def survey(
     efficient, selective = (
         Spectrum(total, window, averages) for total, window in zip(totals, windows, strict=True)
     )
-    return Survey(efficient, selective, clipped, (float(first), float(second)))
+    return Spectra(efficient, selective, clipped, (float(first), float(second)))
 
 
 def _segments(stretches: Sequence[range], size: int) -> Iterator[tuple[int, float]]:
-    """Each segment's first sample, and its share of the average. None spans two stretches."""
+    """Yield each segment's first sample and its weight in the average. None spans a gap."""
     count = sum(map(len, stretches))
     for stretch in stretches:
         # Segments overlap a little where they must, so that every sample is seen.
@@ -150,12 +163,12 @@ def _is_clipped(segment: Samples, start: int) -> bool:
         index = int(np.argmin(extent < _ABSURD))
         fault = "far beyond full scale" if np.isfinite(extent[index]) else "NaN or infinite"
         raise BadSamples(f"sample {start + index:,} is {fault}")
-    return bool(np.count_nonzero(extent >= _RAIL) > _CLIPPED_SHARE * len(segment))
+    return bool(np.count_nonzero(extent >= _CLIP_LEVEL) > _CLIPPED_SHARE * len(segment))
 
 
 @lru_cache(maxsize=4)
-def _windows(size: int) -> tuple[Window, Window]:
+def _windows(size: int) -> tuple[FftWindow, FftWindow]:
     time = (np.arange(size) + 0.5) / size
     edge = np.minimum(np.minimum(time, 1 - time) / _TUKEY_TAPER, 0.5)
     nuttall = np.dot(_NUTTALL, np.cos(2 * np.pi * np.outer(range(4), time)))
-    return Window.of(np.sin(np.pi * edge) ** 2), Window.of(nuttall)
+    return FftWindow.of(np.sin(np.pi * edge) ** 2), FftWindow.of(nuttall)

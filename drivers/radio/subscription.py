@@ -1,4 +1,4 @@
-"""The messages of one ZeroMQ publisher, for as long as one connection to it lasts."""
+"""Receives the messages of one ZeroMQ publisher, for as long as one connection lasts."""
 
 import uuid
 from collections.abc import Generator
@@ -15,10 +15,11 @@ _POLL_MS = 50
 
 
 def messages(context: Context, address: str, key: bytes) -> Generator[list[bytes], None, None]:
-    """Yields each message's frames, or no frames while it waits.
+    """Yield each message's frames, or an empty list while waiting.
 
-    Left to itself, ZeroMQ joins a restarted publisher's messages to the old one's, and after an
-    oversize message it hangs up for good. It tells only a monitor of either.
+    It raises StreamBroken if the connection drops. ZeroMQ would otherwise join a restarted
+    publisher's messages to the old ones, and stay disconnected after an oversize message. Only a
+    socket monitor shows either event.
     """
     # Only a new socket is sure to hold nothing old: draining one or shortening its queue fails.
     with context.socket(zmq.SUB) as socket:

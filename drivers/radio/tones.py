@@ -1,4 +1,4 @@
-"""The tones that one radio listens for."""
+"""Works out where in the spectrum to search for each of one radio's tones."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,11 @@ DC_BINS = 3
 
 
 class TonePlan:
-    """Where in the spectrum each tone may be. Refuses tones that could not be measured."""
+    """The FFT bins in which each tone may be found. It refuses tones that cannot be measured.
+
+    `nominal` is each tone's own bin, `reach` how far from it the search goes, and `searches` the
+    bins searched. `borders` lie halfway between tones, and `on_dc` marks the tones at about 0 Hz.
+    """
 
     def __init__(
         self,
@@ -40,7 +44,7 @@ class TonePlan:
                 f"{samples:,} samples they must be {MIN_SPACING_BINS * self.bin_hz:,.0f} Hz apart"
             )
         self.max_offset = (max_offset_hz or MAX_OFFSET_SHARE * sample_rate_hz) / self.bin_hz
-        # A little more, for a wide tone right at the limit; never past halfway to a neighbour.
+        # Search a little past the limit, for a wide tone, but never past halfway to a neighbour.
         self.reach = np.minimum(1.1 * self.max_offset + 1, np.minimum(gaps, np.roll(gaps, 1)) / 2)
         self.searches = [
             np.arange(math.ceil(tone - reach), math.ceil(tone + reach)) % size
@@ -51,7 +55,7 @@ class TonePlan:
         self.on_dc = np.abs(self.nominal) < DC_BINS
 
     def owners(self, bins: Bins) -> Bins:
-        """The tone whose search holds each bin, or -1."""
+        """Return the index of the tone whose search covers each bin, or -1."""
         owner = np.full(self.size, -1, np.intp)
         for index, search in enumerate(self.searches):
             owner[search] = index

@@ -1,1 +1,1 @@
-"""The modem joined to radios: a client's transmitter, and the receiver at the feed."""
+"""Runs the modem on radios: a client's transmitter, and the receiver at the feed."""

@@ -1,4 +1,4 @@
-"""What `pinchlab doctor` asks of the radio that is to receive updates. Nothing is transmitted."""
+"""The checks that `pinchlab doctor` makes of the uplink's receiver. Nothing is transmitted."""
 
 import time
 
@@ -19,6 +19,7 @@ _COMFORTABLE_LOAD = 0.8
 
 
 def check_receiver(name: str, settings: RadioSettings) -> list[Finding]:
+    """Report whether the radio streams at its rate, and whether this host can decode it."""
     try:
         with open_uplink_receiver(f"radio {name} ({settings.source})", settings) as receiver:
             return [*_check_stream(name, receiver), _check_decoder(receiver.sample_rate_hz)]
@@ -30,37 +31,42 @@ def check_receiver(name: str, settings: RadioSettings) -> list[Finding]:
 
 def _check_stream(name: str, receiver: UplinkReceiver) -> list[Finding]:
     receiver.listen()
-    began, before, seen = time.monotonic(), receiver.received, [0.0]
+    began, received_before = time.monotonic(), receiver.received
+    measured_hz = 0.0
 
     def is_over() -> bool:
-        seen[0] = (receiver.received - before) / (took_s := time.monotonic() - began + 1e-9)
+        nonlocal measured_hz
+        took_s = time.monotonic() - began + 1e-9
+        measured_hz = (receiver.received - received_before) / took_s
         return took_s >= _LISTENING_S
 
     bursts = list(receiver.hear(lambda: None, is_over))
     findings = [Finding(_SUBJECT, "warning", text) for text in receiver.doubts().values()]
-    if not 1 / _RATE_TOLERANCE < seen[0] / receiver.sample_rate_hz < _RATE_TOLERANCE:
-        message = f"{name} gave {seen[0]:,.0f} samples a second, not {receiver.sample_rate_hz:,.0f}"
+    if not 1 / _RATE_TOLERANCE < measured_hz / receiver.sample_rate_hz < _RATE_TOLERANCE:
+        message = (
+            f"{name} gave {measured_hz:,.0f} samples a second, not {receiver.sample_rate_hz:,.0f}"
+        )
         findings.append(Finding(_SUBJECT, "warning", message, "check its sample_rate_hz"))
     if bursts:
         message = f"{name} hears bursts, so another run or a link test is using the band"
         findings.append(Finding(_SUBJECT, "warning", message, "stop it, or change frequency"))
-    said = (
+    summary = (
         f"{name} will receive the updates, and its stream flows. Clients' pilots are on only in "
         "a run, or with `pinchlab radio tone`; `pinchlab radio test` tries a transmitter"
     )
-    return [Finding(_SUBJECT, "ok", said), *findings]
+    return [Finding(_SUBJECT, "ok", summary), *findings]
 
 
 def _check_decoder(sample_rate_hz: float) -> Finding:
-    """Each of a few schemes at its working SNR, where decoding is slowest."""
+    """Time the decoder on a few schemes, each at its working SNR, where it is slowest."""
     rng, loads = np.random.default_rng(0), []
     for scheme in LADDER[:: len(LADDER) // 3]:
         packets = [rng.bytes(scheme.packet_bytes) for _ in range(scheme.most_packets)]
         burst = modulate(packets, scheme)
         noise = rng.standard_normal(2 * len(burst), np.float32).view(np.complex64)
-        heard = burst + noise * np.float32(np.sqrt(BURST_POWER / 10 ** (scheme.snr_db / 10) / 2))
+        received = burst + noise * np.float32(np.sqrt(BURST_POWER / 10 ** (scheme.snr_db / 10) / 2))
         began, demodulator = time.thread_time(), Demodulator()
-        demodulator.feed(heard)
+        demodulator.feed(received)
         demodulator.flush()
         loads.append((time.thread_time() - began) * sample_rate_hz / len(burst))
     message = (

@@ -1,4 +1,4 @@
-"""The one thread that touches a transmitter."""
+"""The one thread that is allowed to touch a transmitter."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,17 +10,23 @@ _T = TypeVar("_T")
 
 
 class DeviceThread:
-    """A daemon, unlike a ThreadPoolExecutor's: a device that hangs must not outlive Ctrl-C."""
+    """Runs jobs in order on a daemon thread.
+
+    A ThreadPoolExecutor would not do: Python waits for its thread at exit, so a device that hangs
+    would outlive Ctrl-C.
+    """
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         Thread(target=self._work, name="transmitter", daemon=True).start()
 
     def submit(self, job: Callable[[], _T]) -> Future[_T]:
-        self._jobs.put((job, future := Future[_T]()))
+        future: Future[_T] = Future()
+        self._jobs.put((job, future))
         return future
 
     def finish(self) -> None:
+        """End the thread once the jobs already submitted are done."""
         self._jobs.put(None)
 
     def _work(self) -> None:

@@ -1,4 +1,4 @@
-"""Samples to a GNU Radio flowgraph on this host, whose ZMQ PULL Source connects to us."""
+"""Transmits through a GNU Radio flowgraph on this host, whose ZMQ PULL Source connects to us."""
 
 from contextlib import ExitStack
 
@@ -7,7 +7,7 @@ import zmq
 
 from pinchlab._errors import HardwareError
 from pinchlab._sockets import Context, Listener, ListenKeys
-from pinchlab.drivers.uplink.playhead import Playhead
+from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.protocol import Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 
@@ -16,7 +16,7 @@ _PAD_SAMPLES = 4096
 
 
 class GnuRadioSink:
-    """A flowgraph tells nothing of its radio, so this host's clock stands in."""
+    """An `IqSink` on a flowgraph. It is paced by this host's clock, as the radio is not visible."""
 
     def __init__(self, settings: TransmitterSettings) -> None:
         self._settings = settings
@@ -30,21 +30,22 @@ class GnuRadioSink:
             # A socket that binds keeps nothing for a flowgraph that is started later.
             Listener(self._context, ListenKeys()).bind(self._socket, settings.sink)
             if not self._socket.poll(round(1000 * settings.timeout_s), zmq.POLLOUT):
-                raise self._silence()
+                raise self._timeout_error()
             on_failure.pop_all()
 
     def send(self, pieces: Outgoing) -> int:
-        playhead = Playhead(self._settings.sample_rate_hz, _LEAD_S)
+        pacer = TransmitPacer(self._settings.sample_rate_hz, _LEAD_S)
         for piece in pieces:
             self._push(piece.astype("<c8").tobytes())
-            playhead.give(len(piece))
-            playhead.await_room()
-        underruns, pad = playhead.underruns, self._settings.pad_samples
+            pacer.add(len(piece))
+            pacer.wait_for_room()
+        underruns, pad = pacer.underruns, self._settings.pad_samples
         # Filters and radios keep the last samples until others push them out.
-        if len(zeros := np.zeros(_PAD_SAMPLES if pad is None else pad, "<c8")):
+        zeros = np.zeros(_PAD_SAMPLES if pad is None else pad, "<c8")
+        if len(zeros):
             self._push(zeros.tobytes())
-            playhead.give(len(zeros))
-        playhead.await_end()
+            pacer.add(len(zeros))
+        pacer.wait_until_sent()
         return underruns
 
     def close(self) -> None:
@@ -55,9 +56,9 @@ class GnuRadioSink:
         try:
             self._socket.send(frame)
         except zmq.Again:
-            raise self._silence() from None
+            raise self._timeout_error() from None
 
-    def _silence(self) -> HardwareError:
+    def _timeout_error(self) -> HardwareError:
         return HardwareError(
             f"no samples were taken in {self._settings.timeout_s:g} s; is a flowgraph running "
             "whose ZMQ PULL Source has this address?"

@@ -1,4 +1,4 @@
-"""Known packets in every scheme, sent by one radio and counted at another."""
+"""Tests a radio link: one end sends known packets in every scheme, and the other counts them."""
 
 import hashlib
 import struct
@@ -16,22 +16,26 @@ from pinchlab.drivers.uplink.receiver import UplinkReceiver
 from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
 _LABEL = struct.Struct("<HHH")
-"""The number of passes, this pass, and the packet's place in its burst."""
+"""Starts each packet: the number of passes, this pass, and the packet's place in its burst."""
 _QUIET_S = 3.0
 
 
 @dataclass(frozen=True)
 class SchemeResult:
+    """How many packets of one scheme were sent and lost."""
+
     scheme: str
     working_snr_db: float
     sent: int
     lost: int
     goodput_bps: float
-    """Of whole bursts, with no time between them."""
+    """The rate of good data, if full bursts were sent with no pause."""
 
 
 @dataclass(frozen=True)
 class LinkResult:
+    """The link's SNR and carrier offset, and the result of each scheme."""
+
     snr_db: float
     offset_hz: float
     schemes: list[SchemeResult]
@@ -42,13 +46,14 @@ class LinkResult:
 
 
 def known_packet(scheme: Scheme, passes: int, number: int, place: int) -> bytes:
+    """Return the test packet for this place, which the receiver can also compute."""
     label = _LABEL.pack(passes, number, place)
     filling = hashlib.shake_128(label + bytes([scheme.index]))
     return label + filling.digest(scheme.packet_bytes - len(label))
 
 
 def send_passes(transmitter: UplinkTransmitter, passes: int, cancel: Event) -> int:
-    """One full burst of each scheme in each pass. Returns the underruns."""
+    """Send one full burst of each scheme in each pass, and return the number of underruns."""
     underruns = 0
     for number in range(passes):
         for scheme in LADDER:
@@ -60,7 +65,10 @@ def send_passes(transmitter: UplinkTransmitter, passes: int, cancel: Event) -> i
 
 
 def hear_until_quiet(receiver: UplinkReceiver, wait_s: float, cancel: Event) -> Iterator[Burst]:
-    """For a sender on another host, which may begin at any time within `wait_s`."""
+    """Yield the bursts of a sender on another host, until it has been quiet for a while.
+
+    The sender may start at any time within `wait_s`.
+    """
     until = time.monotonic() + wait_s
     longest_s = max(receiver.signal_s(scheme.index, scheme.most_packets) for scheme in LADDER)
 
@@ -76,19 +84,24 @@ def hear_until_quiet(receiver: UplinkReceiver, wait_s: float, cancel: Event) -> 
 def hear_while(
     receiver: UplinkReceiver, begin: Callable[[], object], is_over: Callable[[], bool]
 ) -> Iterator[Burst]:
+    """Call `begin`, and yield the full bursts that arrive until `is_over` returns true."""
     with closing(receiver.hear(begin, is_over)) as bursts:
         yield from (burst for burst in bursts if len(burst.packets) == burst.scheme.most_packets)
 
 
 def judge(bursts: Iterable[Burst], sample_rate_hz: float) -> LinkResult | None:
-    """None if no test packet arrived. Bursts that were missed altogether count as lost."""
+    """Count the test packets in these bursts, or return None if there are none.
+
+    Bursts that were missed altogether count as lost.
+    """
     arrived: dict[int, set[tuple[int, int]]] = {scheme.index: set() for scheme in LADDER}
     passes, snrs_db, offsets = 0, [], []
     for burst in bursts:
-        labels = [label for packet in burst.packets if (label := _label_of(packet, burst.scheme))]
-        if labels:
-            passes = max(passes, labels[0][0])
-            arrived[burst.scheme.index].update(label[1:] for label in labels)
+        labels = [_label_of(packet, burst.scheme) for packet in burst.packets]
+        for total_passes, number, place in filter(None, labels):
+            passes = max(passes, total_passes)
+            arrived[burst.scheme.index].add((number, place))
+        if any(labels):
             snrs_db.append(burst.snr_db)
             offsets.append(burst.offset)
     if not passes:
@@ -103,6 +116,7 @@ def judge(bursts: Iterable[Burst], sample_rate_hz: float) -> LinkResult | None:
 
 
 def _label_of(packet: bytes | None, scheme: Scheme) -> tuple[int, int, int] | None:
+    """Return a packet's label, or None unless it is an intact test packet."""
     if packet is None or len(packet) < _LABEL.size:
         return None
     label = _LABEL.unpack_from(packet)

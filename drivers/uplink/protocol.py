@@ -1,4 +1,4 @@
-"""What a transmitter plug-in provides. The built-in transmitters provide the same."""
+"""The interface of a transmitter plug-in, which the built-in transmitters also follow."""
 
 from collections.abc import Iterator
 from typing import Protocol, runtime_checkable
@@ -11,7 +11,9 @@ Outgoing = Iterator[NDArray[np.complex64]]
 
 @runtime_checkable
 class IqSink(Protocol):
-    """A plug-in's `name` is called with `sample_rate_hz`, `carrier_hz`, `gain_db` and its options.
+    """A radio that transmits complex samples.
+
+    A plug-in's `name` is called with `sample_rate_hz`, `carrier_hz`, `gain_db` and its options.
 
     One that has a tone generator may add `hold_tone(tone_hz, amplitude)`. An amplitude of 0 ends
     the tone. Without it, the pilot comes through `send`.

@@ -1,4 +1,7 @@
-"""A transmitter, as the user of its own host asks for it. No server or rig file has a say."""
+"""The settings of a transmitter.
+
+They come only from the user of its own host, never from a server or a rig file.
+"""
 
 from typing import Annotated, Self
 
@@ -9,7 +12,7 @@ from pinchlab._settings import Settings
 from pinchlab._sockets import is_loopback, split_address
 from pinchlab.drivers.radio.settings import Hertz, Kind, Timeout, kind_of, soapy_arguments
 
-_OWNERS: dict[str, tuple[Kind, ...]] = {
+_KINDS_BY_KEY: dict[str, tuple[Kind, ...]] = {
     "carrier_hz": ("soapy", "plugin"),
     "gain_db": ("soapy", "plugin"),
     "filter_hz": ("soapy",),
@@ -18,7 +21,7 @@ _OWNERS: dict[str, tuple[Kind, ...]] = {
     "pad_samples": ("gnuradio",),
     "options": ("plugin",),
 }
-_WORDS = {
+_KIND_NAMES = {
     "soapy": "a SoapySDR device",
     "plugin": "a plug-in",
     "gnuradio": "a flowgraph, which sets its own frequency and gain",
@@ -26,6 +29,8 @@ _WORDS = {
 
 
 class TransmitterSettings(Settings):
+    """The device to transmit through, its tuning, and the client's pilot tone."""
+
     sink: str = Field(min_length=1, max_length=4096)
     sample_rate_hz: Annotated[float, Field(ge=1e4, le=1e8)]
     carrier_hz: Hertz | None = None
@@ -59,10 +64,10 @@ class TransmitterSettings(Settings):
         return sink
 
     @model_validator(mode="after")
-    def _asked_for_in_full(self) -> Self:
-        for key, kinds in _OWNERS.items():
+    def _check_keys_suit_sink(self) -> Self:
+        for key, kinds in _KINDS_BY_KEY.items():
             if getattr(self, key) is not None and self.kind not in kinds:
-                raise ValueError(f"{key} does not apply to {_WORDS[self.kind]}")
+                raise ValueError(f"{key} does not apply to {_KIND_NAMES[self.kind]}")
         if self.kind != "gnuradio" and None in (self.carrier_hz, self.gain_db):
             raise ValueError(
                 "nothing is transmitted without carrier_hz and gain_db: "

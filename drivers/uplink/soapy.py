@@ -1,4 +1,4 @@
-"""Samples to any SoapySDR transmitter: USRP, Pluto, HackRF."""
+"""Transmits through a SoapySDR device: USRP, Pluto or HackRF."""
 
 import time
 from contextlib import ExitStack
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pinchlab._errors import HardwareError
 from pinchlab.drivers.radio.soapy import open_device
 from pinchlab.drivers.radio.soapy_tuning import tune
-from pinchlab.drivers.uplink.playhead import Playhead
+from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.protocol import Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 
@@ -19,12 +19,12 @@ _WRITE_TIMEOUT_US = 100_000
 _LEAD_S = 0.2
 _LATENCY_S = 0.01
 _HACKRF_BUFFERS_IN_FLIGHT = 4
-_MOST_STATUSES = 100
+_MAX_STATUSES = 100
 _GAIN_EXCESS_DB = 0.5
 
 
 class SoapySink:
-    """Its stream is active only within `send`."""
+    """An `IqSink` on a SoapySDR transmitter. Its stream is active only during `send`."""
 
     def __init__(self, settings: TransmitterSettings) -> None:
         self._settings = settings
@@ -51,22 +51,24 @@ class SoapySink:
             buffer = self._device.getStreamMTU(stream)
             self._check(self._device.activateStream(stream))
             sending.callback(self._device.deactivateStream, stream)
-            playhead = Playhead(rate_hz, max(_LEAD_S, 2 * buffer / rate_hz))
+            pacer = TransmitPacer(rate_hz, max(_LEAD_S, 2 * buffer / rate_hz))
             written = reported = 0
             for piece in pieces:
-                playhead.give(len(piece))
+                pacer.add(len(piece))
                 self._write(stream, piece)
                 # A HackRF reports an underflow for as long as its first buffer is not full.
-                reported += self._underflows(stream) * (written >= buffer)
+                underflows = self._count_underflows(stream)
+                if written >= buffer:
+                    reported += underflows
                 written += len(piece)
-                playhead.await_room()
-            underruns = max(reported, playhead.underruns)
-            # It also sends only whole buffers, and drops what is queued when it is stopped.
+                pacer.wait_for_room()
+            underruns = max(reported, pacer.underruns)
+            # A HackRF sends only whole buffers, and drops what is queued when it is stopped.
             zeros = np.zeros(buffer - written % buffer, np.complex64)
-            playhead.give(len(zeros))
+            pacer.add(len(zeros))
             self._write(stream, zeros, self._soapy.SOAPY_SDR_END_BURST)
             queued = _HACKRF_BUFFERS_IN_FLIGHT + 1 if self._driver == "hackrf" else 1
-            playhead.await_end(_LATENCY_S + queued * buffer / rate_hz)
+            pacer.wait_until_sent(_LATENCY_S + queued * buffer / rate_hz)
         return underruns
 
     def close(self) -> None:
@@ -86,20 +88,22 @@ class SoapySink:
                 stream, [rest], len(rest), flags, timeoutUs=_WRITE_TIMEOUT_US
             ).ret
             if count not in (0, _TIMEOUT, _UNDERFLOW):
-                rest, taken_at = rest[self._check(count) :], time.monotonic()
+                rest = rest[self._check(count) :]
+                taken_at = time.monotonic()
             elif time.monotonic() - taken_at > self._settings.timeout_s:
                 raise HardwareError(
                     f"no samples were taken in {self._settings.timeout_s:g} s; "
                     "check the device's cable and power"
                 )
 
-    def _underflows(self, stream: Any) -> int:
+    def _count_underflows(self, stream: Any) -> int:
         count = 0
-        for _ in range(_MOST_STATUSES):
+        for _ in range(_MAX_STATUSES):
             status = self._device.readStreamStatus(stream, timeoutUs=0).ret
             if status not in (0, _UNDERFLOW):
                 break
-            count += status == _UNDERFLOW
+            if status == _UNDERFLOW:
+                count += 1
         return count
 
     def _check(self, code: int) -> int:

@@ -1,4 +1,4 @@
-"""A client's transmitter: bursts and the pilot tone, until it is told to stop or is closed."""
+"""A client's transmitter, which sends bursts of packets and the pilot tone."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,30 +20,38 @@ from pinchlab.drivers.uplink.protocol import IqSink, Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 from pinchlab.drivers.uplink.soapy import SoapySink
 
-MOST_SAMPLES = 2**22
-"""In one transmission."""
+MAX_SAMPLES = 2**22
+"""The most samples in one transmission."""
 _PILOT_AMPLITUDE = math.sqrt(BURST_POWER)
-"""So that the SNR of the pilot is that of the bursts."""
+"""Gives the pilot tone the bursts' power, so that its SNR is theirs."""
 _PIECE_S = 0.05
 _WARM_UP_S = 0.001
 _TONE_UNDER_WAY_S = 0.5
-"""More than a radio queues, so a tone of which this much was taken is in the air."""
+"""A tone is on the air once a radio has taken this much, which is more than it queues."""
 _CLOSING_S = 3.0
 
 _T = TypeVar("_T")
 
 
 def burst_sizes(scheme: Scheme, packets: int) -> list[int]:
+    """Split a number of packets into bursts, and return the packets in each."""
     whole, rest = divmod(packets, scheme.most_packets)
-    return [scheme.most_packets] * whole + [rest] * bool(rest)
+    sizes = [scheme.most_packets] * whole
+    if rest:
+        sizes.append(rest)
+    return sizes
 
 
 def signal_samples(scheme: Scheme, packets: int) -> int:
+    """Return the total length of the bursts that carry so many packets."""
     return sum(burst_samples(scheme, size) for size in burst_sizes(scheme, packets))
 
 
 class UplinkTransmitter:
-    """One thread of its own touches the device. Any other may close it."""
+    """Modulates packets, and sends them through a device, flowgraph or plug-in.
+
+    Only its own thread touches the device. Any other thread may close it.
+    """
 
     ladder = LADDER
 
@@ -53,7 +61,7 @@ class UplinkTransmitter:
         self._piece = round(_PIECE_S * self.sample_rate_hz)
         self._thread = DeviceThread()
         self._closed, self._pilot_over, self._closing = Event(), Event(), Lock()
-        self._piloting: Future[int] | None = None
+        self._pilot_job: Future[int] | None = None
         self._holds_tone = False
         opening = self._thread.submit(lambda: _open_sink(settings))
         with blamed_on(self._label):
@@ -62,58 +70,81 @@ class UplinkTransmitter:
             self._sink = opening.result()
 
     def send(self, packets: Sequence[bytes], scheme: int, stop: Event) -> int:
-        """Returns its underruns, once the last sample has left."""
+        """Transmit packets in a scheme, and return the underruns once the last sample has left."""
         chosen = LADDER[scheme]
-        if (length := signal_samples(chosen, len(packets))) > MOST_SAMPLES:
-            raise InputError(f"a transmission holds at most {MOST_SAMPLES:,} samples")
-        # All is modulated first: a radio's queue can be shorter than the making of one burst.
+        length = signal_samples(chosen, len(packets))
+        if length > MAX_SAMPLES:
+            raise InputError(f"a transmission holds at most {MAX_SAMPLES:,} samples")
+        # Modulate everything first: making one burst can take longer than a radio's queue lasts.
         parts = [np.zeros(round(_WARM_UP_S * self.sample_rate_hz), np.complex64)]
         for first in range(0, len(packets), chosen.most_packets):
             parts.append(modulate(packets[first : first + chosen.most_packets], chosen))
         samples = np.concatenate(parts)
         pieces = (samples[at : at + self._piece] for at in range(0, len(samples), self._piece))
-        sending = self._begin(lambda: self._sink.send(self._until(stop, pieces)))
+        sending = self._submit(lambda: self._sink.send(self._until(stop, pieces)))
         return self._result(sending, 2 * length / self.sample_rate_hz) or 0
 
     def pilot(self, on: bool) -> None:
-        if (tone_hz := self.tone_hz) is None:
+        """Turn the pilot tone on or off, and return once that has happened.
+
+        Calling it while the tone is on raises any error that has ended the tone.
+        """
+        if self.tone_hz is None:
             return
-        if hold_tone := getattr(self._sink, "hold_tone", None):
-            if on != self._holds_tone and not self._closed.is_set():
-                # After a failure either way, the tone may be on.
-                self._holds_tone = True
-                self._result(self._begin(lambda: hold_tone(tone_hz, on * _PILOT_AMPLITUDE)))
-                self._holds_tone = on
-        elif self._piloting and (self._piloting.done() or not on):
-            self._pilot_over.set()
-            piloting, self._piloting = self._piloting, None
-            if self._result(piloting):
-                raise HardwareError(f"{self._label}: the pilot tone had gaps (underruns)")
-        elif on and not self._piloting:
-            over, flowing = Event(), Event()
-            self._pilot_over, tone = over, self._tone(tone_hz, flowing)
-            self._piloting = self._begin(lambda: self._sink.send(self._until(over, tone)))
-            self._piloting.add_done_callback(lambda _: flowing.set())
-            flowing.wait(self._timeout_s)
-            if self._piloting.done():
-                self.pilot(False)
+        hold_tone = getattr(self._sink, "hold_tone", None)
+        if hold_tone:
+            self._switch_tone_generator(hold_tone, self.tone_hz, on)
+        elif self._pilot_job and (self._pilot_job.done() or not on):
+            self._end_streamed_tone()
+        elif on and not self._pilot_job:
+            self._start_streamed_tone(self.tone_hz)
+
+    def _switch_tone_generator(
+        self, hold_tone: Callable[[float, float], object], tone_hz: float, on: bool
+    ) -> None:
+        if on == self._holds_tone or self._closed.is_set():
+            return
+        amplitude = _PILOT_AMPLITUDE if on else 0.0
+        # If the call fails, the tone may be on, and `close` must try to end it.
+        self._holds_tone = True
+        self._result(self._submit(lambda: hold_tone(tone_hz, amplitude)))
+        self._holds_tone = on
+
+    def _start_streamed_tone(self, tone_hz: float) -> None:
+        over, flowing = Event(), Event()
+        self._pilot_over = over
+        tone = self._tone(tone_hz, flowing)
+        self._pilot_job = self._submit(lambda: self._sink.send(self._until(over, tone)))
+        self._pilot_job.add_done_callback(lambda _: flowing.set())
+        flowing.wait(self._timeout_s)
+        if self._pilot_job.done():
+            self._end_streamed_tone()
+
+    def _end_streamed_tone(self) -> None:
+        self._pilot_over.set()
+        job, self._pilot_job = self._pilot_job, None
+        if job and self._result(job):
+            raise HardwareError(f"{self._label}: the pilot tone had gaps (underruns)")
 
     def close(self) -> None:
-        """Whatever is being sent ends with its next piece. A device that hangs is left behind."""
+        """Stop sending after the current piece, and close the device.
+
+        One that hangs is abandoned.
+        """
         with self._closing:
             if not self._closed.is_set():
                 self._closed.set()
-                wait([self._thread.submit(self._shut)], _CLOSING_S)
+                wait([self._thread.submit(self._close_sink)], _CLOSING_S)
                 self._thread.finish()
 
-    def _shut(self) -> None:
+    def _close_sink(self) -> None:
         try:
             if self._holds_tone:
                 self._sink.hold_tone(self.tone_hz, 0.0)  # type: ignore[attr-defined]
         finally:
             self._sink.close()
 
-    def _begin(self, work: Callable[[], _T]) -> Future[_T]:
+    def _submit(self, work: Callable[[], _T]) -> Future[_T]:
         with self._closing:
             if self._closed.is_set():
                 raise HardwareError(f"{self._label}: it is closed")
@@ -121,18 +152,20 @@ class UplinkTransmitter:
 
     def _result(self, work: Future[_T], expected_s: float = 0.0) -> _T:
         with blamed_on(self._label):
-            # Twice, so that a device's own account of a time-out comes first.
+            # Wait twice the time-out, so that the device's own, clearer error comes first.
             if wait([work], expected_s + 2 * self._timeout_s).not_done:
                 raise HardwareError("it hangs; check the device's cable and power")
             return work.result()
 
     def _until(self, stop: Event, pieces: Outgoing) -> Outgoing:
+        """Yield the pieces until `stop` is set or the transmitter is closed."""
         for piece in pieces:
             if stop.is_set() or self._closed.is_set():
                 return
             yield piece
 
     def _tone(self, tone_hz: float, flowing: Event) -> Outgoing:
+        """Yield an endless tone, and set `flowing` once it must be on the air."""
         turns = tone_hz / self.sample_rate_hz
         wave = _PILOT_AMPLITUDE * np.exp(2j * np.pi * turns * np.arange(self._piece))
         for first in count(0, self._piece):

@@ -1,1 +1,1 @@
-"""Carriage firmware behind a pseudo-terminal or a socket, driving a simulated rail."""
+"""A mock carriage: firmware behind a pseudo-terminal or a socket, which drives a simulated rail."""

@@ -1,4 +1,4 @@
-"""A mock carriage behind a port: firmware, rail and faults, run by one thread."""
+"""Runs a mock carriage's firmware, rail and faults on one thread, behind a port."""
 
 import math
 import random
@@ -29,10 +29,11 @@ from pinchlab.mocks.carriage.zaber import ZaberFirmware
 
 _LOOK_FOR_OPEN_S = 0.025
 _FAR_SWITCH_MM = 10.0
-"""Beyond the guide's far end."""
+"""How far the far switch is beyond the guide's end."""
 
 
 def build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware:
+    """Build a controller's firmware, with its motor and a rail for a guide of this length."""
     length_mm = length_m * 1000
     feed = SPEED_M_PER_S * 60_000
     stored = {1: 255, 20: 1, 21: 1, 22: 1, 23: 1, 24: 600, 25: feed, 26: 25, 27: 2, 100: 80}
@@ -54,6 +55,8 @@ def build_firmware(settings: MockCarriageSettings, length_m: float) -> Firmware:
 
 
 class MockCarriage:
+    """A carriage that the real drivers can open, at the port in `driver_settings`."""
+
     def __init__(
         self,
         settings: MockCarriageSettings,
@@ -69,14 +72,14 @@ class MockCarriage:
         self._firmware = build_firmware(settings, length_m)
         self._firmware.on_move = self._move_began
         self._motor = self._firmware.motor
-        self._armed: list[str] = []
+        self._pending_faults: list[str] = []
         self._due_in_s: float | None = None
         self._noise = LineNoise(self._random)
         self._lock = threading.RLock()
         self._busy = self._closed = False
         self._clock_s = time.monotonic()
         self._wire: Wire = PtyWire() if settings.transport == "pty" else SocketWire()
-        self._bell, self._bell_push = socket.socketpair()
+        self._wake_reader, self._wake_writer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="mock-carriage", daemon=True)
         self._thread.start()
 
@@ -96,7 +99,7 @@ class MockCarriage:
             return self._motor.moving
 
     def take_visited_m(self) -> tuple[float, float]:
-        """The lowest and highest true position since the last call."""
+        """Return the lowest and the highest true position since the last call."""
         with self._lock:
             self._catch_up()
             rail = self._motor.rail
@@ -104,7 +107,7 @@ class MockCarriage:
             return low / 1000, high / 1000
 
     def inject(self, kind: str) -> None:
-        """The fault strikes the move under way, or else the next, at a seeded point."""
+        """Schedule a fault for the move under way, or else for a seeded point of the next."""
         if kind not in CARRIAGE_FAULTS:
             raise InputError(f"{kind!r} is no carriage fault: {', '.join(CARRIAGE_FAULTS)}")
         with self._lock:
@@ -112,32 +115,32 @@ class MockCarriage:
             if kind == "damaged_command":
                 self._noise.faults.add(kind)
             else:
-                self._armed.append(kind)
+                self._pending_faults.append(kind)
                 if self._motor.moving:
                     self._due_in_s = 0.0
-        self._bell_push.send(b".")
+        self._wake_writer.send(b".")
 
     def clear_faults(self) -> None:
-        """Disarm what has not struck, and plug the cable back in."""
+        """Cancel the faults that have not happened yet, and plug the cable back in."""
         with self._lock:
-            self._armed, self._due_in_s = [], None
+            self._pending_faults, self._due_in_s = [], None
             self._noise.clear()
             self._wire.plug_in()
-        self._bell_push.send(b".")
+        self._wake_writer.send(b".")
 
     def keep_real_time(self, real: bool) -> None:
         """Move no faster than a real carriage, or at `time_scale` again."""
         with self._lock:
             self._catch_up()
             self._time_scale = 1.0 if real else self._settings.time_scale
-        self._bell_push.send(b".")
+        self._wake_writer.send(b".")
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self._bell_push.send(b".")
+            self._wake_writer.send(b".")
             self._thread.join()
-            for resource in (self._wire, self._bell, self._bell_push):
+            for resource in (self._wire, self._wake_reader, self._wake_writer):
                 resource.close()
 
     def __enter__(self) -> Self:
@@ -150,20 +153,20 @@ class MockCarriage:
         while not self._closed:
             with self._lock:
                 self._catch_up()
-                self._exchange()
+                self._exchange_bytes()
                 watched = self._wire.watched()
                 next_s = min(self._firmware.next_event_s, self._until_fault_s)
             wait_s = min(next_s / self._time_scale, 60 if watched else _LOOK_FOR_OPEN_S)
-            bell = self._bell.fileno()
-            if bell in select.select([bell, *watched], [], [], wait_s)[0]:
-                self._bell.recv(4096)
+            wake = self._wake_reader.fileno()
+            if wake in select.select([wake, *watched], [], [], wait_s)[0]:
+                self._wake_reader.recv(4096)
 
     @property
     def _until_fault_s(self) -> float:
         return math.inf if self._due_in_s is None else self._due_in_s
 
     def _catch_up(self) -> None:
-        """Any thread may advance the motion. Only the serving one lets a fault strike."""
+        """Advance the simulation to the present. Only the serving thread applies faults."""
         if self._busy:
             return
         self._busy = True
@@ -173,7 +176,7 @@ class MockCarriage:
             if self._due_in_s == 0:
                 if threading.current_thread() is not self._thread:
                     break
-                self._strike()
+                self._apply_faults()
             step_s = min(left_s, self._until_fault_s)
             if self._due_in_s is not None:
                 self._due_in_s -= step_s
@@ -182,7 +185,7 @@ class MockCarriage:
             left_s -= step_s
         self._busy = False
 
-    def _exchange(self) -> None:
+    def _exchange_bytes(self) -> None:
         was_connected = self._wire.connected
         data = self._wire.read()
         if self._wire.connected and not was_connected:
@@ -201,11 +204,11 @@ class MockCarriage:
         self.moves += 1
         if self._on_move:
             self._on_move(self.moves)
-        if self._armed:
+        if self._pending_faults:
             self._due_in_s = self._random.uniform(0.1, 0.7) * self._motor.remaining_s
 
-    def _strike(self) -> None:
-        kinds, self._armed, self._due_in_s = self._armed, [], None
+    def _apply_faults(self) -> None:
+        kinds, self._pending_faults, self._due_in_s = self._pending_faults, [], None
         for kind in kinds:
             if kind == "stall":
                 self._firmware.stall()

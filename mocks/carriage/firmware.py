@@ -1,4 +1,4 @@
-"""What every mock controller shares: a motor, a clock and an output buffer. No I/O."""
+"""The base of every mock controller: a motor, a clock and an output buffer. It does no I/O."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,6 +8,8 @@ from pinchlab.mocks.carriage.mechanics import Motor
 
 
 class Firmware(ABC):
+    """A controller that takes bytes, drives a `Motor` in simulated time, and gives bytes back."""
+
     def __init__(self, motor: Motor) -> None:
         self.motor = motor
         self.on_move: Callable[[], None] = lambda: None
@@ -33,21 +35,24 @@ class Firmware(ABC):
 
     @property
     def next_event_s(self) -> float:
-        """How long nothing will happen unprompted."""
+        """The time until the next thing that happens without any input."""
         return min(self.motor.next_event_s, self._sleep_s or math.inf)
 
     def advance(self, seconds: float) -> None:
+        """Let simulated time pass, stopping at each event on the way."""
         while True:
             step_s = min(seconds, self.next_event_s)
             self.motor.advance(step_s)
             self._sleep_s = max(0.0, self._sleep_s - step_s)
             self._work()
-            if (seconds := seconds - step_s) <= 0:
+            seconds -= step_s
+            if seconds <= 0:
                 return
 
     def take_output(self) -> bytes:
+        """Return the bytes sent since the last call."""
         output, self._output = bytes(self._output), bytearray()
         return output
 
-    def _say(self, *lines: str) -> None:
+    def _send_lines(self, *lines: str) -> None:
         self._output += "".join(f"{line}\r\n" for line in lines).encode("latin-1")

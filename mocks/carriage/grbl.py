@@ -1,4 +1,8 @@
-"""Mock Grbl 1.1h, grblHAL and FluidNC, with only the X axis wired."""
+"""Mock firmware for Grbl 1.1h, grblHAL and FluidNC, with only the X axis connected.
+
+The numbers in `memory[110]` and `memory.bit(22)` are Grbl's own `$` settings. README.md in the
+folder above lists those that matter.
+"""
 
 import re
 from collections import deque
@@ -21,11 +25,14 @@ _MAX_LINE_CHARACTERS = 79
 _HAL_UNPRINTABLES = {0x80: ord("?"), 0x81: ord("~"), 0x82: ord("!"), 0x87: ord("?")}
 
 
-def _significant(line: str) -> str:
+def _strip_line(line: str) -> str:
+    """Remove comments and spaces from a line, and put it in upper case."""
     return re.sub(r"\([^)]*\)?|;.*|[\x00- ]", "", line).upper()
 
 
 class GrblFirmware(Firmware):
+    """Grbl's states, real-time commands, line parser and motion queue. `dialect` picks the kind."""
+
     def __init__(self, motor: Motor, dialect: Dialect, memory: Memory, boot_s: float) -> None:
         super().__init__(motor)
         self._dialect, self._memory, self._boot_s = dialect, memory, boot_s
@@ -35,12 +42,12 @@ class GrblFirmware(Firmware):
         self.motor.halt()
         self.motor.position_mm = self._z_mm = self._g92_mm = self._tool_mm = 0.0
         self._state = "Alarm" if self._memory.bit(22) else "Idle"
-        self._forget()
-        self._hears: Literal["all", "reset", "nothing"] = "nothing"
+        self._clear_volatile_state()
+        self._accepts: Literal["all", "reset", "nothing"] = "nothing"
         self._task: Task | None = self._restart()
         self._sleep_s = self._boot_s
 
-    def _forget(self) -> None:
+    def _clear_volatile_state(self) -> None:
         self._input = b""
         self._queue: deque[tuple[float, float]] = deque()
         self._reporter = Reporter(self._dialect, self._memory)
@@ -53,14 +60,16 @@ class GrblFirmware(Firmware):
 
     def _restart(self) -> Task:
         # The command that a reset cut short is still answered, and with `ok`.
-        self._say(*["ok"] * (self._owes_ok and not self._dialect.is_hal), "", self._dialect.banner)
-        self._forget()
-        self._hears = "all"
+        if self._owes_ok and not self._dialect.is_hal:
+            self._send_lines("ok")
+        self._send_lines("", self._dialect.banner)
+        self._clear_volatile_state()
+        self._accepts = "all"
         if self._memory.bit(21) and self.motor.rail.switch_pressed:
             self._state = "Alarm"
-            self._say("[MSG:Check Limits]")
+            self._send_lines("[MSG:Check Limits]")
         if self._state == "Alarm":
-            self._say("[MSG:'$H'|'$X' to unlock]")
+            self._send_lines("[MSG:'$H'|'$X' to unlock]")
         else:
             self._state = "Idle"
             yield from self._run_start_up_lines()
@@ -69,24 +78,24 @@ class GrblFirmware(Firmware):
         for line in filter(None, self._memory.start_up_lines):
             result = "ok"
             try:
-                yield from self._run_block(parse(_significant(line), self._modes))
+                yield from self._run_block(parse(_strip_line(line), self._modes))
             except RefusedError as refusal:
                 result = f"error:{refusal.code}"
             if not self._dialect.is_fluidnc:
-                self._say(f">{line}:{result}")
+                self._send_lines(f">{line}:{result}")
 
     def _alarm(self, code: int) -> None:
         self.motor.halt()
         self.motor.tripped = False
         self._queue.clear()
-        self._state, self._hears = "Alarm", "nothing"
-        self._say(f"ALARM:{code}")
+        self._state, self._accepts = "Alarm", "nothing"
+        self._send_lines(f"ALARM:{code}")
         self._task = self._await_reset() if code in (1, 2) else self._restart()
         self._sleep_s = _ALARM_PAUSE_S
 
     def _await_reset(self) -> Task:
-        self._say("[MSG:Reset to continue]")
-        self._hears = "reset"
+        self._send_lines("[MSG:Reset to continue]")
+        self._accepts = "reset"
         yield from ()
 
     def trip_limit_switch(self) -> None:
@@ -98,12 +107,12 @@ class GrblFirmware(Firmware):
 
     def receive(self, data: bytes) -> None:
         for byte in data:
-            if byte == 0x18 and self._hears != "nothing":
+            if byte == 0x18 and self._accepts != "nothing":
                 self._reset()
-            elif self._hears != "all":
+            elif self._accepts != "all":
                 continue
-            elif byte >= 0x80 or (byte in b"?!~" and not self._takes_all_for_text):
-                self._act_at_once(byte)
+            elif byte >= 0x80 or (byte in b"?!~" and not self._ignores_realtime_characters):
+                self._run_realtime_command(byte)
             elif len(self._input) < self._dialect.receive_bytes:
                 self._input += bytes([byte])
         # A status request overtakes the text that came with it.
@@ -111,8 +120,8 @@ class GrblFirmware(Firmware):
         self._work()
 
     @property
-    def _takes_all_for_text(self) -> bool:
-        """Homing is the one `$` line that lasts."""
+    def _ignores_realtime_characters(self) -> bool:
+        """Whether `?!~` count as text, as in grblHAL under $39=0 while `$H` runs."""
         return self._homing and self._dialect.is_hal and not self._memory.bit(39)
 
     def _reset(self) -> None:
@@ -122,9 +131,9 @@ class GrblFirmware(Firmware):
             self._alarm(3)
         else:
             self._queue.clear()
-            self._hears, self._task, self._sleep_s = "nothing", self._restart(), 0.0
+            self._accepts, self._task, self._sleep_s = "nothing", self._restart(), 0.0
 
-    def _act_at_once(self, byte: int) -> None:
+    def _run_realtime_command(self, byte: int) -> None:
         if self._dialect.is_hal:
             byte = _HAL_UNPRINTABLES.get(byte, byte)
         if byte == ord("?"):
@@ -145,13 +154,14 @@ class GrblFirmware(Firmware):
         return self._memory.work_offset_mm + self._g92_mm + self._tool_mm
 
     def _report(self) -> None:
+        """Send a status report, if one was asked for and can be sent now."""
         dialect = self._dialect
         reports_homing = dialect.is_fluidnc or (dialect.is_hal and self._memory.bit(10, 12))
-        silent = self._hears != "all" or (self._homing and not reports_homing)
+        silent = self._accepts != "all" or (self._homing and not reports_homing)
         if self._wants_status and not silent:
             self._wants_status = False
             motor = self.motor
-            self._say(
+            self._send_lines(
                 self._reporter.status(
                     self._state,
                     motor.position_mm,
@@ -170,13 +180,16 @@ class GrblFirmware(Firmware):
             try:
                 pause_s = next(task)
             except StopIteration:
-                self._task = None if self._task is task else self._task
+                # The task may have put another in its place, as an alarm does.
+                if self._task is task:
+                    self._task = None
             else:
                 if pause_s is None:
                     return
                 self._sleep_s = pause_s
 
     def _run_queue(self) -> None:
+        """Once the motor is at rest, start the next queued move or become idle."""
         if self.motor.tripped and not self._homing:
             self._alarm(1)
         if self.motor.moving:
@@ -202,13 +215,14 @@ class GrblFirmware(Firmware):
         self.motor.start(target_mm, speed, self._memory[120], self._memory.bit(21))
 
     def _next_line(self) -> Task | None:
+        """Return the task for the next whole line of input, if one may start now."""
         ending = rb"\r\n|\r|\n" if self._dialect.is_hal else rb"\r|\n"
         parts = re.split(ending, self._input, maxsplit=1)
         held = self._state.startswith("Hold") or self._cancelling_jog
-        if len(parts) == 1 or held or self._hears != "all":
+        if len(parts) == 1 or held or self._accepts != "all":
             return None
         self._input = parts[1]
-        return self._execute(_significant(parts[0].decode("ascii")))
+        return self._execute(_strip_line(parts[0].decode("ascii")))
 
     def _execute(self, line: str) -> Task:
         self._owes_ok = True
@@ -216,30 +230,32 @@ class GrblFirmware(Firmware):
             if len(line) > _MAX_LINE_CHARACTERS:
                 raise RefusedError(11)
             if line.startswith("$"):
-                yield from self._system(line[1:])
+                yield from self._run_system_command(line[1:])
             elif line and (self._sticky_error or self._state in ("Alarm", "Jog")):
                 raise RefusedError(self._sticky_error or 9)
             elif line:
                 yield from self._run_block(parse(line, self._modes))
         except RefusedError as refusal:
-            self._say(f"error:{refusal.code}")
+            self._send_lines(f"error:{refusal.code}")
             self._sticky_error = refusal.code if self._dialect.is_hal else 0
         else:
-            if self._hears != "all":
+            if self._accepts != "all":
                 return
-            self._say("ok")
+            self._send_lines("ok")
             self._sticky_error = 0
         self._owes_ok = False
 
-    def _system(self, command: str) -> Task:
+    def _run_system_command(self, command: str) -> Task:
         if command == "":
-            self._say("[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]")
+            self._send_lines(
+                "[HLP:$$ $# $G $I $N $x=val $Nx=line $J=line $SLP $C $X $H ~ ! ? ctrl-x]"
+            )
         elif command == "G":
-            self._say(self._reporter.modes(self._modes))
+            self._send_lines(self._reporter.modes(self._modes))
         elif command == "X":
             if self._state == "Alarm":
                 self._state = "Idle"
-                self._say("[MSG:Caution: Unlocked]")
+                self._send_lines("[MSG:Caution: Unlocked]")
         elif self._state not in (("Idle", "Jog") if command[0] == "J" else ("Idle", "Alarm")):
             raise RefusedError(8)
         elif command[0] == "J":
@@ -253,9 +269,10 @@ class GrblFirmware(Firmware):
         answers = stored_answers(self._dialect, self._memory)
         answers["#"] = self._reporter.offsets(self._g92_mm, self._tool_mm)
         if self._dialect.is_hal:
-            answers["LIM"] = [f"[LIMITS:{'X' * self.motor.rail.switch_pressed},,,]"]
+            pressed = "X" if self.motor.rail.switch_pressed else ""
+            answers["LIM"] = [f"[LIMITS:{pressed},,,]"]
         if command in answers:
-            self._say(*answers[command])
+            self._send_lines(*answers[command])
         elif self._dialect.is_fluidnc or (self._dialect.is_hal and command[0] not in "0123456789N"):
             raise RefusedError(3)
         else:
@@ -267,7 +284,8 @@ class GrblFirmware(Firmware):
         if not command.startswith("J="):
             raise RefusedError(3)
         block = parse(command[2:], self._modes, jog=True)
-        if self._memory.beyond_soft_limits(target_mm := self._target_mm(block)):
+        target_mm = self._target_mm(block)
+        if self._memory.beyond_soft_limits(target_mm):
             raise RefusedError(15)
         yield from self._enqueue(target_mm, block.modes.feed, "Jog")
 
@@ -308,7 +326,8 @@ class GrblFirmware(Firmware):
             self._tool_mm = block.x_mm
         elif block.once == 92:
             self._g92_mm += self._commanded_mm - self._offset_mm - block.x_mm
-            self._memory.g92_writes += self._dialect.is_hal and not self._memory.bit(384)
+            if self._dialect.is_hal and not self._memory.bit(384):
+                self._memory.g92_writes += 1
         elif block.words["L"] == 20:
             self._memory.work_offset_mm += self._commanded_mm - self._offset_mm - block.x_mm
         else:
@@ -321,7 +340,7 @@ class GrblFirmware(Firmware):
 
     @property
     def _commanded_mm(self) -> float:
-        """The parser counts from the last target as it was given, not as it was stepped to."""
+        """The last target as it was given, before rounding to a step. The parser counts from it."""
         return self._planned_mm + self._rounding_mm
 
     def _target_mm(self, block: Block) -> float:

@@ -1,4 +1,4 @@
-"""What Grbl 1.1h, grblHAL and FluidNC say about themselves, as recorded from each."""
+"""The differences between Grbl 1.1h, grblHAL and FluidNC, as recorded from each."""
 
 from dataclasses import dataclass, replace
 
@@ -8,12 +8,14 @@ MUST_BE_POSITIVE = (24, 25, 100, 110, 112, 120)
 
 @dataclass(frozen=True)
 class Dialect:
+    """One firmware's banner, buffer sizes, factory settings and quirks."""
+
     banner: str
     build_info: tuple[str, ...]
     planner_blocks: int
     receive_bytes: int
     factory_text: str
-    """Each value is written with as many decimals as the firmware prints."""
+    """The factory settings, each with as many decimals as the firmware prints."""
     is_hal: bool = False
     is_fluidnc: bool = False
     unlisted: tuple[int, ...] = ()
@@ -23,6 +25,7 @@ class Dialect:
 
     @property
     def passes_for_grbl(self) -> bool:
+        """Whether this is a grblHAL that was built to call itself Grbl."""
         return self.is_hal and not self.banner.startswith("GrblHAL")
 
     @property

@@ -1,4 +1,4 @@
-"""The G-code that a one-axis rail has use for, refused with Grbl's own error numbers."""
+"""Parses the G-code that a one-axis rail needs, and refuses the rest with Grbl's error numbers."""
 
 import re
 from dataclasses import dataclass, replace
@@ -19,12 +19,16 @@ _WANT_AXIS_WORDS = {0, 1, 10, 28, 30, 43.1, 49, 92}
 
 
 class RefusedError(Exception):
+    """A line was refused, and the firmware answers `error:` with this code."""
+
     def __init__(self, code: int) -> None:
         self.code = code
 
 
 @dataclass(frozen=True)
 class Modes:
+    """The G-code modes that last from one line to the next, each by its G number."""
+
     motion: int = 0
     units: int = 21
     distance: int = 90
@@ -35,8 +39,10 @@ class Modes:
 
 @dataclass(frozen=True)
 class Block:
+    """One parsed line of G-code."""
+
     modes: Modes
-    """As they stand after the line."""
+    """The modes in force after the line."""
     once: float | None
     """The code that acts on this line alone, or that sets the tool offset."""
     x_mm: float | None
@@ -44,6 +50,7 @@ class Block:
 
 
 def parse(line: str, modes: Modes, jog: bool = False) -> Block:
+    """Parse a line that has no spaces or comments, given the modes in force before it."""
     codes, words = _split(line)
     once = codes.get("once", codes.get("tool_offset"))
     if jog and (codes.keys() - {"units", "distance", "once"} or once not in (None, 53)):
@@ -52,13 +59,19 @@ def parse(line: str, modes: Modes, jog: bool = False) -> Block:
     scale = 25.4 if units == 20 else 1.0
     feed_mode = int(codes.get("feed_mode", modes.feed_mode))
     keeps_feed = feed_mode == modes.feed_mode == 94 and not jog
+    if "F" in words:
+        feed = words["F"] * scale
+    elif keeps_feed:
+        feed = modes.feed
+    else:
+        feed = 0.0
     modes = replace(
         modes,
         motion=1 if jog else int(codes.get("motion", modes.motion)),
         units=units,
         distance=int(codes.get("distance", modes.distance)),
         feed_mode=feed_mode,
-        feed=words["F"] * scale if "F" in words else modes.feed if keeps_feed else 0.0,
+        feed=feed,
     )
     if (once in (4, 10) and "P" not in words) or (once == 10 and "L" not in words):
         raise RefusedError(28)
@@ -71,10 +84,12 @@ def parse(line: str, modes: Modes, jog: bool = False) -> Block:
 
 
 def _split(line: str) -> tuple[dict[str, float], dict[str, float]]:
+    """Return a line's G codes by group, and its other words by letter."""
     codes: dict[str, float] = {}
     words: dict[str, float] = {}
     while line:
-        if not (match := re.match(rf"([A-Z])({NUMBER})", line)):
+        match = re.match(rf"([A-Z])({NUMBER})", line)
+        if not match:
             raise RefusedError(2 if "A" <= line[0] <= "Z" else 1)
         letter, value, line = match[1], float(match[2]), line[match.end() :]
         if letter == "G":

@@ -1,4 +1,4 @@
-"""A mock Grbl's stored settings, and the machine space that follows from them."""
+"""A mock Grbl's stored settings, and the machine coordinates that follow from them."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from pinchlab.mocks.carriage.grbl_gcode import NUMBER, RefusedError
 
 
 class Memory:
-    """What survives a power cut."""
+    """The settings that survive a power cut. `memory[n]` is the value of `$n`."""
 
     def __init__(
         self,
@@ -24,7 +24,7 @@ class Memory:
         self.work_offset_mm = work_offset_mm
         self.start_up_lines = [*start_up_lines, "", ""][:2]
         self.g92_writes = 0
-        """How often G92 has worn the flash memory."""
+        """How many times a G92 has been written to the flash memory."""
 
     def __getitem__(self, number: int) -> float:
         return self._values[number]
@@ -33,12 +33,16 @@ class Memory:
         return bool(int(self[number]) >> bit & 1)
 
     def text(self, number: int) -> str:
-        return f"{self[number]:.{len(self._factory[number].partition('.')[2])}f}"
+        """Return a setting's value as the firmware prints it."""
+        _, _, decimals = self._factory[number].partition(".")
+        return f"{self[number]:.{len(decimals)}f}"
 
     def on_a_step(self, x_mm: float) -> float:
+        """Round a position to the nearest motor step."""
         return math.copysign(math.floor(abs(x_mm) * self[100] + 0.5), x_mm) / self[100]
 
     def store(self, assignment: str) -> None:
+        """Carry out a line such as `$100=80`, given without its `$`."""
         name, equals, text = assignment.partition("=")
         if equals and name in ("N0", "N1"):
             self.start_up_lines[int(name[1])] = text

@@ -1,4 +1,4 @@
-"""What a mock controller answers to the `$` lines that read its stored settings."""
+"""A mock controller's answers to the `$` lines that read its stored settings."""
 
 from pinchlab.mocks.carriage.grbl_dialects import Dialect
 from pinchlab.mocks.carriage.grbl_memory import Memory
@@ -21,7 +21,7 @@ _FLUIDNC_NAMES_WITH_AN_N = {
 
 
 def stored_answers(dialect: Dialect, memory: Memory) -> dict[str, list[str]]:
-    """By query, in upper case and without its `$`."""
+    """Return the lines that answer each query, which is in upper case and has no `$`."""
     every = {number: f"${number}={memory.text(number)}" for number in dialect.factory_settings}
     build = list(dialect.build_info)
     if dialect.is_hal and memory.home_is_zero:

@@ -1,4 +1,4 @@
-"""A mock Grbl's reports of its state."""
+"""Formats a mock Grbl's reports of its status, modes and offsets."""
 
 from pinchlab.mocks.carriage.grbl_dialects import Dialect
 from pinchlab.mocks.carriage.grbl_gcode import Modes
@@ -9,6 +9,8 @@ _BUSY = ("Run", "Jog", "Home", "Hold:0", "Hold:1")
 
 
 class Reporter:
+    """Formats reports as the settings `$10` (which fields) and `$13` (inches) ask."""
+
     def __init__(self, dialect: Dialect, memory: Memory) -> None:
         self._dialect, self._memory = dialect, memory
         self.reports_until_offset = 0
@@ -24,6 +26,7 @@ class Reporter:
         queued: int,
         pressed: bool,
     ) -> str:
+        """Return the answer to `?`."""
         memory, hal = self._memory, self._dialect.is_hal
         x_mm = memory.on_a_step(x_mm)
         kind, x_mm = ("MPos", x_mm) if memory.bit(10) else ("WPos", x_mm - offset_mm)
@@ -43,16 +46,20 @@ class Reporter:
         return f"<{'|'.join(fields)}>"
 
     def _count_report(self, busy: bool) -> tuple[bool, bool]:
-        if offset_due := self.reports_until_offset == 0:
+        """Count a report, and return whether it includes the work offset and the overrides."""
+        offset_due = self.reports_until_offset == 0
+        if offset_due:
             self.reports_until_offset = 30 if busy else 10
             self._reports_until_overrides = max(1, self._reports_until_overrides)
-        if overrides_due := self._reports_until_overrides == 0:
+        overrides_due = self._reports_until_overrides == 0
+        if overrides_due:
             self._reports_until_overrides = 20 if busy else 10
         self.reports_until_offset -= 1
         self._reports_until_overrides -= 1
         return offset_due, overrides_due
 
     def modes(self, modes: Modes) -> str:
+        """Return the answer to `$G`."""
         extra, dot = (" G40 G49 G98 G50", ".") if self._dialect.is_hal else ("", "")
         codes = (
             f"G{modes.motion} G54 G17 G{modes.units} G{modes.distance} G{modes.feed_mode}{extra}"
@@ -60,6 +67,7 @@ class Reporter:
         return f"[GC:{codes} M5 M9 T0 F{self._rate(modes.feed)} S0{dot}]"
 
     def offsets(self, g92_mm: float, tool_mm: float) -> list[str]:
+        """Return the lines that answer `$#`."""
         zero = self._axes(0.0)
         tool = self._axes(tool_mm) if self._dialect.has_x_tool_offset else zero.partition(",")[0]
         return [

@@ -1,4 +1,4 @@
-"""Faults of the serial line: each damages one message, except a hang, which swallows them all."""
+"""Simulates faults of the serial line."""
 
 import random
 import re
@@ -7,6 +7,8 @@ _LINES_OF_A_PREPARED_MOVE = 6
 
 
 class LineNoise:
+    """Damages the bytes that pass. Each of `faults` hits one message, but a hang drops them all."""
+
     def __init__(self, rng: random.Random) -> None:
         self.faults: set[str] = set()
         self._random = rng
@@ -31,9 +33,13 @@ class LineNoise:
         return b"" if "hang" in self.faults else data
 
     def _is_due(self, data: bytes) -> bool:
-        """A G1 with no target begins a move of several lines, any of which may be hit."""
+        """Return whether to damage this command.
+
+        A G1 with no target starts a move of several lines, and one of those is picked at random.
+        """
         if self._lines_to_spare is not None:
-            self._lines_to_spare -= b"\n" in data
+            if b"\n" in data:
+                self._lines_to_spare -= 1
         elif b"move" in data or (b"G1" in data and b"X" in data):
             return True
         elif b"G1" in data:
@@ -50,7 +56,8 @@ class LineNoise:
         return bytes(damaged)
 
     def _change_digit(self, data: bytes) -> bytes:
-        if not (digits := [match.start() for match in re.finditer(rb"\d", data)]):
+        digits = [match.start() for match in re.finditer(rb"\d", data)]
+        if not digits:
             return self._garble(data)
         at = self._random.choice(digits)
         other = self._random.choice([digit for digit in b"0123456789" if digit != data[at]])

@@ -1,4 +1,4 @@
-"""The rail and its open-loop motor, in millimetres and simulated seconds."""
+"""Simulates the rail and its open-loop motor, in millimetres and simulated seconds."""
 
 import math
 
@@ -7,7 +7,7 @@ _CONTACT_MM = 1e-6
 
 
 class Rail:
-    """The truth, along the guide. No controller can see it except through the switches."""
+    """The true position of the belt and the carriage. A controller sees only its switches."""
 
     def __init__(self, switches_mm: tuple[float, float], start_mm: float, backlash_mm: float):
         self.switches_mm = switches_mm
@@ -23,11 +23,12 @@ class Rail:
         return self.room_mm(-1) <= _CONTACT_MM or self.room_mm(1) <= _CONTACT_MM
 
     def room_mm(self, direction: float) -> float:
-        """The distance to command, to reach the switch on that side."""
+        """Return the commanded distance to the switch in this direction."""
         low, high = self.switches_mm
         return (high - self.belt_mm if direction > 0 else self.belt_mm - low) / self.gain
 
     def drive(self, distance_mm: float) -> None:
+        """Move the belt, unless the motor has stalled. The carriage follows, less the backlash."""
         if self.stalled:
             return
         low, high = self.switches_mm
@@ -39,7 +40,7 @@ class Rail:
 
 
 class Motor:
-    """Follows trapezoidal speed profiles, and counts steps whether or not the rail follows."""
+    """A stepper motor with trapezoidal speed profiles. It counts steps even when it has stalled."""
 
     def __init__(self, rail: Rail) -> None:
         self.rail = rail
@@ -62,7 +63,7 @@ class Motor:
 
     @property
     def next_event_s(self) -> float:
-        """Until the motion ends, or could first meet a switch."""
+        """The time until the motion ends, or could first reach a switch."""
         if not self.moving:
             return math.inf
         if not self._heeds_switches or self.rail.stalled:
@@ -70,6 +71,7 @@ class Motor:
         return min(self.remaining_s, max(0.005, self.rail.room_mm(self._direction) / self._peak))
 
     def start(self, target_mm: float, speed: float, acceleration: float, switches: bool) -> None:
+        """Start a move from rest. With `switches`, a limit switch ends it."""
         self.tripped, self.speed = False, 0.0
         distance_mm = abs(target_mm - self.position_mm)
         if distance_mm < _CONTACT_MM:
@@ -83,11 +85,13 @@ class Motor:
         self._heeds_switches, self._peak = switches, peak
 
     def brake(self) -> None:
+        """Slow down to rest."""
         if len(self._phases) > 1:
             self._phases = [(self.speed / self._acceleration, -self._acceleration)]
             self._target_mm = None
 
     def halt(self) -> None:
+        """Stop at once."""
         self._phases, self.speed = [], 0.0
         self.rail.stalled = False
 
@@ -98,7 +102,8 @@ class Motor:
             distance_mm = (self.speed + acceleration * step_s / 2) * step_s
             self.speed += acceleration * step_s
             seconds -= step_s
-            if unfinished := duration_s - step_s > 1e-9:
+            unfinished = duration_s - step_s > 1e-9
+            if unfinished:
                 self._phases.insert(0, (duration_s - step_s, acceleration))
             elif not self._phases and self._target_mm is not None:
                 distance_mm = self._direction * (self._target_mm - self.position_mm)

@@ -27,15 +27,18 @@ MICROSTEP_M = 1e-6
 
 
 class MockCarriageSettings(Settings):
+    """A mock carriage's firmware, its stored settings and its mechanics."""
+
     firmware: Literal["grbl", "grblhal", "grblhal_as_grbl", "fluidnc", "zaber"] = "grbl"
     transport: Literal["pty", "socket"] = "pty"
     time_scale: float = Field(50.0, ge=0.01, le=1e6)
+    """How many times faster than a real carriage it runs."""
     backlash_m: float = Field(1e-4, ge=0, le=1e-3)
     start_m: float = Field(0.25, ge=0)
     """Where the carriage stands at power-on; at most the guide's far end."""
     reboot_on_open: bool = True
     homes_z_first: bool = False
-    """As the stock build does, which fails on a one-axis rail."""
+    """Home Z before X, as Grbl's stock build does. That fails on a one-axis rail."""
     grbl_settings: dict[int, Annotated[float, Field(ge=0, le=1e9)]] = Field(default_factory=dict)
     """Changes to the `$$` list, such as {13: 1} for reports in inches."""
     work_offset_m: float = Field(0.0, ge=-1e4, le=1e4)
@@ -43,7 +46,7 @@ class MockCarriageSettings(Settings):
         (), max_length=2
     )
     steps_per_mm: float | None = Field(None, ge=0.001, le=1e9)
-    """The rail's true figure, where `$100` has it wrong."""
+    """The rail's true steps per millimetre, if `$100` is to be wrong."""
     zaber_version: str = Field("7.38", pattern=r"^\d\.\d\d$")
     zaber_settings: dict[ZaberSetting, Annotated[int, Field(ge=-(10**9), le=10**9)]] = Field(
         default_factory=dict
@@ -67,7 +70,7 @@ class MockCarriageSettings(Settings):
 
 
 def driver_settings(settings: MockCarriageSettings, length_m: float, port: str) -> dict[str, Any]:
-    """The `carriage:` section of a rig file that suits this mock."""
+    """Return the `carriage:` section of a rig file that suits this mock."""
     given: dict[str, Any] = {"driver": "grbl", "port": port}
     if settings.firmware == "zaber":
         given |= {"driver": "zaber", "zaber": {"microstep_m": MICROSTEP_M}}

@@ -1,4 +1,4 @@
-"""The device's end of a cable: a pseudo-terminal, or a TCP socket on loopback."""
+"""The device's end of a serial cable: a pseudo-terminal, or a TCP socket on loopback."""
 
 import os
 import socket
@@ -9,17 +9,19 @@ from typing import Protocol
 
 
 class Wire(Protocol):
+    """A connection that a driver opens at `port`, and that can be unplugged."""
+
     port: str
     connected: bool
 
     def watched(self) -> list[int]:
-        """Descriptors that become readable when there is news. With none, look again shortly."""
+        """Return the descriptors to wait on. If there are none, the caller must poll."""
 
     def read(self) -> bytes:
-        """Never blocks, and brings `connected` up to date."""
+        """Return the bytes that have arrived, without blocking, and update `connected`."""
 
     def write(self, data: bytes) -> None:
-        """Bytes that nobody is there to take are lost, as on a serial line."""
+        """Send bytes. They are lost if nobody is connected, as on a serial line."""
 
     def unplug(self) -> None: ...
 
@@ -29,7 +31,7 @@ class Wire(Protocol):
 
 
 class PtyWire:
-    """Named by a symbolic link, as in /dev/serial/by-id, so that it survives being unplugged."""
+    """A pseudo-terminal. Its name is a link, as in /dev/serial/by-id, so it survives replugging."""
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="pinchlab-mock-")
@@ -80,6 +82,8 @@ class PtyWire:
 
 
 class SocketWire:
+    """A TCP port that takes one connection at a time, as a serial-to-Ethernet bridge does."""
+
     def __init__(self) -> None:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.setblocking(False)
@@ -105,7 +109,7 @@ class SocketWire:
         except OSError:
             data = b""
         if not data:
-            self._hang_up()
+            self._disconnect()
         return data
 
     def _accept(self) -> None:
@@ -115,22 +119,22 @@ class SocketWire:
             self._peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.connected = True
         if not self._plugged_in:
-            self._hang_up()
+            self._disconnect()
 
     def write(self, data: bytes) -> None:
         if self._peer:
             with suppress(OSError):
                 self._peer.send(data)
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._peer:
             self._peer.close()
         self._peer, self.connected = None, False
 
     def unplug(self) -> None:
         self._plugged_in = False
-        self._hang_up()
+        self._disconnect()
 
     def close(self) -> None:
-        self._hang_up()
+        self._disconnect()
         self._listener.close()

@@ -14,7 +14,7 @@ from pinchlab.mocks.carriage.settings import (
 
 _MICROSTEP_MM = MICROSTEP_M * 1000
 _SPEED_UNIT_MM_PER_S = _MICROSTEP_MM / 1.6384
-_MOST_URGENT_FIRST = ("FS", "WL", "WR", "NI")
+_FLAGS_BY_URGENCY = ("FS", "WL", "WR", "NI")
 _PACKET_BYTES = 80
 
 
@@ -23,6 +23,8 @@ def _checksum(text: str) -> str:
 
 
 class ZaberFirmware(Firmware):
+    """A Zaber stage's commands, settings and warning flags."""
+
     def __init__(
         self, motor: Motor, travel_mm: float, version: str, changes: Mapping[ZaberSetting, int]
     ) -> None:
@@ -79,23 +81,23 @@ class ZaberFirmware(Firmware):
         device, axis = [*address, 0, 0][:2]
         if device > 1:
             return
-        verdict, data = ("RJ", "BADAXIS") if axis > 1 else self._obey(words)
+        reply_flag, data = ("RJ", "BADAXIS") if axis > 1 else self._run_command(words)
         if words == ["get", "version"]:
-            verdict, data = ("RJ", "DEVICEONLY") if axis else ("OK", self._version)
+            reply_flag, data = ("RJ", "DEVICEONLY") if axis else ("OK", self._version)
         message_id = f" {address[2]:02}" if len(address) == 3 else ""
         status = "BUSY" if self.motor.moving else "IDLE"
-        flag = next((flag for flag in _MOST_URGENT_FIRST if flag in self._flags), "--")
-        body = f"01 {axis}{message_id} {verdict} {status} {flag} {data}"
-        self._say(f"@{body}:{_checksum(body)}" if with_checksum else f"@{body}")
+        flag = next((flag for flag in _FLAGS_BY_URGENCY if flag in self._flags), "--")
+        body = f"01 {axis}{message_id} {reply_flag} {status} {flag} {data}"
+        self._send_lines(f"@{body}:{_checksum(body)}" if with_checksum else f"@{body}")
 
-    def _obey(self, words: list[str]) -> tuple[str, object]:
+    def _run_command(self, words: list[str]) -> tuple[str, object]:
         match words:
             case ["get", "pos"]:
                 return "OK", round(self.motor.position_mm / _MICROSTEP_MM)
             case ["get", name] if name in self._settings:
                 return "OK", self._settings[name]
             case ["warnings"] | ["warnings", "clear"]:
-                flags = [flag for flag in _MOST_URGENT_FIRST if flag in self._flags]
+                flags = [flag for flag in _FLAGS_BY_URGENCY if flag in self._flags]
                 if words[1:]:
                     self._flags -= {"FS", "WL"}
                 return "OK", " ".join([f"{len(flags):02}", *flags])
@@ -104,9 +106,9 @@ class ZaberFirmware(Firmware):
                     return "RJ", "BADDATA"
                 self._settings["maxspeed"] = int(text)
                 return "OK", 0
-        return self._obey_motion(words)
+        return self._run_motion_command(words)
 
-    def _obey_motion(self, words: list[str]) -> tuple[str, object]:
+    def _run_motion_command(self, words: list[str]) -> tuple[str, object]:
         match words:
             case []:
                 pass
@@ -115,7 +117,7 @@ class ZaberFirmware(Firmware):
                 self._homing = True
                 self._work()
             case ["move", "abs", text, *speed]:
-                if "WR" in self._flags or not self._takes(text, speed):
+                if "WR" in self._flags or not self._accepts_move(text, speed):
                     return "RJ", "BADDATA"
                 self._drive(int(text) * _MICROSTEP_MM, *map(int, speed))
                 if self.motor.moving:
@@ -127,7 +129,7 @@ class ZaberFirmware(Firmware):
                 return "RJ", "BADCOMMAND"
         return "OK", 0
 
-    def _takes(self, target: str, speed: list[str]) -> bool:
+    def _accepts_move(self, target: str, speed: list[str]) -> bool:
         if speed and (self._version < "7.25" or not re.fullmatch(r"[1-9]\d*", " ".join(speed))):
             return False
         low, high = self._settings["limit.min"], self._settings["limit.max"]

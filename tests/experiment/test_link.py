@@ -13,7 +13,7 @@ from pinchlab.controller.reporting.report import write_report
 from pinchlab.fl_runtime.network.share import Learners
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
-from pinchlab.mocks.uplink import Uplink
+from pinchlab.mocks.uplink import UplinkRelay
 from tests.experiment.support import BRIEF, run_quick, start
 from tests.network.support import clients
 
@@ -49,7 +49,9 @@ def run_remote(experiment, rates_bps, changes=None, observer=lambda event: None)
             if rates_bps:
                 host, port = split_address(address)
                 rates = {name: lambda name=name: rates_bps[name] for name in rates_bps}
-                routes = stack.enter_context(closing(Uplink((host, int(port)), rates, 0))).addresses
+                routes = stack.enter_context(
+                    closing(UplinkRelay((host, int(port)), rates, 0))
+                ).addresses
             stack.enter_context(clients(address, TYPED_BPS, routes, learner_for=Learners()))
 
         remote = {"rig": TYPED_RIG, "uplink": "native", "server.remote_clients": "all"}

@@ -9,8 +9,8 @@ import yaml
 
 from pinchlab.drivers.radio.bank import RadioBank
 from pinchlab.drivers.uplink.receiver import open_uplink_receiver
-from pinchlab.drivers.uplink.tap import Tap
-from pinchlab.mocks.air import Flight, Path
+from pinchlab.drivers.uplink.stream_buffer import StreamBuffer
+from pinchlab.mocks.air import RadioPath, Transmission
 from pinchlab.mocks.settings import AirSettings
 from pinchlab.mocks.transmitter import MockTransmitter
 from tests.drivers.radio.signals import radio
@@ -20,18 +20,18 @@ TIME = np.arange(200_000)
 
 
 def fly(cycles, **air):
-    path = Path(AirSettings(**CLEAN | air), np.random.default_rng(3))
-    flight = Flight(path, np.exp(2j * np.pi * cycles * TIME).astype(np.complex64))
+    path = RadioPath(AirSettings(**CLEAN | air), np.random.default_rng(3))
+    transmission = Transmission(path, np.exp(2j * np.pi * cycles * TIME).astype(np.complex64))
     blocks = []
-    while not flight.is_over:
-        blocks.append(flight.block())
+    while not transmission.is_over:
+        blocks.append(transmission.block())
     return path, np.concatenate(blocks)[2000:198_000]
 
 
 def test_the_carrier_and_the_clock_shift_a_tone_and_leave_it_pure():
     path, heard = fly(0.37, offset_hz=20e3, clock_ppm=30)
-    assert abs(path.stretch) > 5e-6 and abs(path.turn) > 0.01
-    radians = 2 * np.pi * 0.37 * (1 + path.stretch) + path.turn
+    assert abs(path.stretch) > 5e-6 and abs(path.offset_rad) > 0.01
+    radians = 2 * np.pi * 0.37 * (1 + path.stretch) + path.offset_rad
     rest = heard * np.exp(-1j * radians * np.arange(len(heard)))
     assert abs(rest.mean()) == pytest.approx(1, abs=0.01)
     assert 10 * np.log10(rest.var()) < -40
@@ -62,15 +62,15 @@ def test_samples_arrive_with_the_true_snr_and_no_faster_than_real_time(mock_rig)
     feed = radio(mock_rig.radios["feed"])
     with transmitter(mock_rig, "c01") as sink, open_uplink_receiver("feed", feed) as listener:
         listener.listen()
-        tap: Tap = listener._tap
-        tap.keep(True)
+        buffer: StreamBuffer = listener._buffer
+        buffer.set_queueing(True)
         heard = []
         while sum(map(len, heard)) < 50_000:
-            heard += tap.take()[0]
+            heard += buffer.take()[0]
         quiet, began = np.concatenate(heard), time.monotonic()
         sink.send(iter([noise.astype(np.complex64)]))
         assert time.monotonic() - began >= 0.4
-        loud = np.concatenate(tap.take()[0])[-300_000:-50_000]
+        loud = np.concatenate(buffer.take()[0])[-300_000:-50_000]
     snr_db = 10 * np.log10(loud.var() / quiet.var() - 1)
     assert snr_db == pytest.approx(mock_rig.true_snr_db()["c01"], abs=0.2)
 

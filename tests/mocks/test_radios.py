@@ -5,7 +5,7 @@ import pytest
 import zmq
 
 from pinchlab.mocks.physics import World
-from pinchlab.mocks.radios import MockRadios, Receiver
+from pinchlab.mocks.radios import MockRadios, MockReceiver
 from pinchlab.mocks.scene import Scene
 from pinchlab.mocks.settings import Fault, MockSettings
 
@@ -32,7 +32,7 @@ def test_each_tone_stands_at_the_true_snr_off_its_nominal_frequency(preset):
     for (_, tone), link_db in zip(
         scene.world.settings.tones.items(), scene.snr_db(1.3), strict=True
     ):
-        receiver = Receiver(scene, tone.radio)
+        receiver = MockReceiver(scene, tone.radio)
         samples = np.concatenate([receiver.block(1.3) for _ in range(16)])
         snr_db, found_hz = measure(samples, tone.tone_hz)
         assert snr_db + tone.uplink_offset_db == pytest.approx(link_db + 3.01, abs=0.2)
@@ -42,7 +42,7 @@ def test_each_tone_stands_at_the_true_snr_off_its_nominal_frequency(preset):
 
 
 def test_levels_scatter_between_readings_by_the_stated_amount():
-    receiver = Receiver(scene_of(preset="bench", snr_at_1m_db=30, scatter_db=1), "sdr1")
+    receiver = MockReceiver(scene_of(preset="bench", snr_at_1m_db=30, scatter_db=1), "sdr1")
     levels_db = []
     for _ in range(300):
         receiver.begin_reading()
@@ -52,7 +52,7 @@ def test_levels_scatter_between_readings_by_the_stated_amount():
 
 def test_only_the_clipping_fault_reaches_the_rails_however_strong_the_link():
     scene = scene_of(snr_at_1m_db=70, clients=24)
-    receiver = Receiver(scene, "feed")
+    receiver = MockReceiver(scene, "feed")
     assert max(abs(receiver.block(x_m).view("f4")).max() for x_m in scene.world.u_m) < 0.9
     assert np.mean(abs(receiver.block(5, overdriven=True).view("f4")) == 1) > 0.1
 

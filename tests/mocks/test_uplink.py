@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from pinchlab._errors import InputError
-from pinchlab.mocks.uplink import Uplink
+from pinchlab.mocks.uplink import UplinkRelay
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def link(server):
     with ExitStack() as stack:
 
         def connect(rate_bps, overhead_s=0.0):
-            uplink = Uplink(server.getsockname(), {"a": rate_bps}, overhead_s)
+            uplink = UplinkRelay(server.getsockname(), {"a": rate_bps}, overhead_s)
             stack.callback(uplink.close)
             return [stack.enter_context(end) for end in ends(uplink.addresses["a"], server)]
 
@@ -73,7 +73,7 @@ def test_the_overhead_takes_no_air_time_so_an_upload_pays_it_once(link):
 def test_on_a_shared_band_each_upload_waits_for_the_others_and_their_overhead(server):
     rates = dict.fromkeys("abc", lambda: 8e6)
     with (
-        closing(Uplink(server.getsockname(), rates, 0.1, shared=True)) as uplink,
+        closing(UplinkRelay(server.getsockname(), rates, 0.1, shared=True)) as uplink,
         ExitStack() as stack,
     ):
         pairs = [

@@ -36,7 +36,12 @@ def test_a_recording_is_read_whole_at_any_split(path):
         elif re.match(r"\$\d", line):
             assert f"${event.number}={event.value}" == line
         else:
-            kinds = {"o": codec.Ok, "G": codec.Banner, "[": codec.Feedback, "$": codec.Feedback}
+            kinds = {
+                "o": codec.Ok,
+                "G": codec.WelcomeMessage,
+                "[": codec.Feedback,
+                "$": codec.Feedback,
+            }
             kinds[">"] = codec.StartUpLine
             assert isinstance(event, kinds[line[0]])
     # The decoder's only state is the unfinished line, so cuts within each pair of lines are all.
@@ -76,8 +81,8 @@ def test_a_damaged_line_is_garbage(line):
 @pytest.mark.parametrize(
     ("line", "event"),
     [
-        (b"<Run|MP\xffGrbl 1.1h ['$' for help]", codec.Banner("Grbl", "1.1h")),
-        (b"Grbl 3.7 [FluidNC v3.7.8 (wifi) '$' for help]", codec.Banner("FluidNC", "3.7")),
+        (b"<Run|MP\xffGrbl 1.1h ['$' for help]", codec.WelcomeMessage("Grbl", "1.1h")),
+        (b"Grbl 3.7 [FluidNC v3.7.8 (wifi) '$' for help]", codec.WelcomeMessage("FluidNC", "3.7")),
         (b"$Grbl/Resolution/X=80.000", codec.Feedback("Grbl/Resolution/X", "80.000")),
         (b">G54G20:ok", codec.StartUpLine("G54G20")),
         (b"<Alarm:11|MPos:1.5|F:0|Pn:XP|New:1>", codec.Status("Alarm", 11, 1.5, None, None, "XP")),

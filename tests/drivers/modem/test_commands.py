@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab._errors import InputError
-from pinchlab.drivers.modem.pieces import PIECE_BYTES, Joiner, split
+from pinchlab.drivers.modem.file_packets import PIECE_BYTES, FileAssembler, split
 from pinchlab.drivers.modem.schemes import best_scheme, burst_samples
 from pinchlab.drivers.modem.transmit import modulate
 from tests.drivers.modem.channel import Channel, noise
@@ -30,10 +30,10 @@ def samples(tmp_path_factory):
 
 
 def joined(packets):
-    joiner = Joiner()
+    assembler = FileAssembler()
     for packet in packets:
-        joiner.add(packet)
-    return joiner
+        assembler.add(packet)
+    return assembler
 
 
 def test_a_file_crosses_a_channel(samples, tmp_path, rng):
@@ -95,12 +95,12 @@ def test_a_failure_says_why_and_overwrites_nothing(arguments, status, message, t
 @given(st.sampled_from([0, 1, PIECE_BYTES, PIECE_BYTES + 1, 5000]), st.randoms())
 def test_pieces_join_in_any_order_and_another_file_s_are_left_out(size, shuffler):
     first, *rest = split(CONTENT[:size])
-    strangers = [*split(CONTENT[1 : size + 2]), b"", first + b"longer"]
-    rest = rest * 2 + strangers
+    foreign_packets = [*split(CONTENT[1 : size + 2]), b"", first + b"longer"]
+    rest = rest * 2 + foreign_packets
     shuffler.shuffle(rest)
-    joiner = joined([first, *rest])
-    assert joiner.is_whole()
-    assert (joiner.content, joiner.strangers) == (CONTENT[:size], len(strangers))
+    assembler = joined([first, *rest])
+    assert assembler.is_whole()
+    assert (assembler.content, assembler.foreign_packets) == (CONTENT[:size], len(foreign_packets))
 
 
 def test_the_file_s_own_checksum_and_version_are_checked():

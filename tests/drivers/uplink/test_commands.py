@@ -18,7 +18,7 @@ from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.starter import demo_settings
 from pinchlab.drivers.modem.receive import Demodulator
 from pinchlab.drivers.uplink import receiver as listening
-from pinchlab.drivers.uplink.playhead import Playhead
+from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 from tests.drivers.radio.signals import radio
@@ -210,9 +210,9 @@ def test_a_silent_receiver_is_an_error():
 
 
 def test_samples_that_come_late_are_an_underrun():
-    playhead = Playhead(1e3, lead_s=1e3)
-    playhead.give(1)
+    pacer = TransmitPacer(1e3, lead_s=1e3)
+    pacer.add(1)
     time.sleep(0.02)
-    playhead.give(100_000)
-    playhead.give(1)
-    assert playhead.underruns == 1
+    pacer.add(100_000)
+    pacer.add(1)
+    assert pacer.underruns == 1

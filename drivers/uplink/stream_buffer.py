@@ -1,4 +1,4 @@
-"""A receiver's stream, kept flowing on its own thread, and queued while someone wants it."""
+"""Keeps a receiver's stream flowing on a thread, and queues its samples while they are wanted."""
 
 import time
 from collections import deque
@@ -12,12 +12,12 @@ from pinchlab._errors import HardwareError
 from pinchlab.drivers.radio.capture import MAX_RESTARTS, StreamBroken
 from pinchlab.drivers.radio.protocol import IqSource, Samples
 
-_MOST_QUEUED = 2**24
+_MAX_QUEUED = 2**24
 _POLL_S = 0.02
 
 
-class Tap:
-    """One stream, from its making until `close`. `thread` is the one that may touch the device."""
+class StreamBuffer:
+    """Reads a source from now until `close`, on the one `thread` that may touch the device."""
 
     def __init__(self, source: IqSource, thread: Executor, timeout_s: float, hint: str) -> None:
         self._source, self._timeout_s, self._hint = source, timeout_s, hint
@@ -26,20 +26,25 @@ class Tap:
         self._queued = 0
         self.received = 0
         self._pumping: Future[None] = thread.submit(self._pump)
-        self._looked = self.received, 0
+        self._last_received = self.received
+        self._silent_polls = 0
 
-    def keep(self, wanted: bool) -> None:
-        """Forgets what is queued, and from now on queues samples or drops them."""
+    def set_queueing(self, wanted: bool) -> None:
+        """Empty the queue, and from now on either queue samples or drop them."""
         with self._changed:
-            self._queue, self._queued = deque() if wanted else None, 0
+            self._queue = deque() if wanted else None
+            self._queued = 0
 
     def take(self) -> tuple[list[Samples | None], int]:
-        """What is queued, with None for a loss, and the count received. It waits only briefly."""
+        """Return the queued blocks and the total of samples received, after a brief wait at most.
+
+        None in the list marks lost samples.
+        """
         with self._changed:
             if not self._queue:
                 self._changed.wait(_POLL_S)
             pieces, received = list(self._queue or ()), self.received
-            self.keep(self._queue is not None)
+            self.set_queueing(self._queue is not None)
         self._check(received)
         return pieces, received
 
@@ -48,26 +53,31 @@ class Tap:
         wait([self._pumping], self._timeout_s)
 
     def _check(self, received: int) -> None:
-        """Silence is counted in looks, so that a pause of this host is not taken for one."""
+        """Raise if the stream has failed or has been silent for too long.
+
+        Silence is counted in polls, not seconds, so that a pause of this host is not mistaken for
+        it.
+        """
         if self._pumping.done():
             self._pumping.result()
-        before, looks = self._looked
-        self._looked = received, (looks + 1 if received == before else 0)
-        if looks * _POLL_S > self._timeout_s:
+        if self._silent_polls * _POLL_S > self._timeout_s:
             raise HardwareError(f"no samples came in {self._timeout_s:g} s; {self._hint}")
+        self._silent_polls = self._silent_polls + 1 if received == self._last_received else 0
+        self._last_received = received
 
     def _pump(self) -> None:
         breaks_at: deque[float] = deque(maxlen=MAX_RESTARTS + 1)
         while not self._stop.is_set():
             try:
-                self._follow_a_stream()
+                self._read_one_stream()
             except StreamBroken:
-                breaks_at.append(now := time.monotonic())
+                now = time.monotonic()
+                breaks_at.append(now)
                 if len(breaks_at) > MAX_RESTARTS and now - breaks_at[0] < self._timeout_s:
                     raise
                 self._add(None)
 
-    def _follow_a_stream(self) -> None:
+    def _read_one_stream(self) -> None:
         with closing(self._source.stream()) as pieces:
             for piece in pieces:
                 if self._stop.is_set():
@@ -84,7 +94,7 @@ class Tap:
             self.received += size
             if self._queue is None:
                 return
-            if piece is not None and self._queued + size <= _MOST_QUEUED:
+            if piece is not None and self._queued + size <= _MAX_QUEUED:
                 self._queue.append(piece.astype(np.complex64))
                 self._queued += size
             elif not self._queue or self._queue[-1] is not None:
