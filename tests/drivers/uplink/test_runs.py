@@ -7,16 +7,15 @@ import numpy as np
 import psutil
 import pytest
 
-from pinchlab import load_run
 from pinchlab.calibration.link.model import Link
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.drivers.uplink.receiver import UplinkReceiver
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from tests.drivers.uplink.support import RADIO
-from tests.experiment.support import FEDRAW, QUICK, run_quick, sets
+from tests.experiment.support import FEDRAW, QUICK, run_quick
 from tests.policies.support import assert_same_model, own
-from tests.support import run_json
 
 SMALL = QUICK | RADIO
 SMALL |= {"rig.physics.clients": 3, "calibration.probes": 2, "rig.radios.feed.timeout_s": 60}
@@ -34,16 +33,32 @@ def true_db(run, event):
     return world.snr_db(event["x_m"])[0, world.columns[event["client"]]]
 
 
-def test_a_run_with_dropped_samples_learns_what_the_virtual_clock_does(experiment):
-    drops = {"kind": "dropped_samples", "samples": 300, "every_s": 0.7}
-    changes = SMALL | {"sampling": "uniform", "rig.physics.faults": [drops]}
-    summary = run_json("run", experiment, "--out", experiment.parent / "run", *sets(changes))
-    assert (summary["outcome"], summary["uplink"]) == ("completed", "radio")
-    run = load_run(summary["folder"])
+def test_a_run_with_dropped_samples_learns_what_the_virtual_clock_does(experiment, monkeypatch):
+    changes = SMALL | {"sampling": "uniform"}
+    drop_every_s, hear = 0.008, UplinkReceiver.hear
+
+    def hear_one_grant_with_drops(receiver, begin, is_over):
+        """The drops come several times a burst, so they cannot all miss it."""
+        monkeypatch.setattr(UplinkReceiver, "hear", hear)
+        rig.mock.inject("dropped_samples", samples=300, every_s=drop_every_s)
+        try:
+            yield from hear(receiver, begin, is_over)
+        finally:
+            rig.mock.clear_faults()
+
+    def drop_once_training_starts(event):
+        if event["event"] == "stage" and event["name"] == "train":
+            monkeypatch.setattr(UplinkReceiver, "hear", hear_one_grant_with_drops)
+
+    with open_rig(load_experiment(experiment, changes).rig) as rig:
+        options = {"observer": drop_once_training_starts, "rig": rig, "report": True}
+        run = run_quick(experiment, changes=changes, **options)
+    assert (run.summary["outcome"], run.summary["uplink"]) == ("completed", "radio")
     assert_same_model(run, run_quick(experiment, "virtual", changes | {"uplink": "virtual"}))
 
     uploads = run.table("arrival")
-    assert sum(each["retries"] for each in uploads + run.table("probe")) > 0
+    assert min(each["signal_s"] for each in uploads) > 2 * drop_every_s
+    assert sum(each["retries"] for each in uploads if each["step"] == uploads[0]["step"]) > 0
     errors_db = [each["heard_db"] - true_db(run, each) for each in uploads]
     assert np.median(errors_db) == pytest.approx(0, abs=1)
     for each in uploads:
