@@ -8,7 +8,8 @@ import pytest
 
 from pinchlab.controller.settings.rig import load_rig
 from pinchlab.mocks.physics import World
-from tests.support import PINCHLAB, run_cli, run_json
+from tests.drivers.commands import json_here, run_here
+from tests.support import PINCHLAB
 
 
 @contextmanager
@@ -31,9 +32,9 @@ def test_other_commands_work_on_its_rig_file_which_goes_when_it_does(tmp_path):
         assert (rig.mock, rig.physics.seed, len(rig.clients)) == (True, 7, 5)
         assert rig.carriage.port == ready["port"] and ready["port"].startswith("socket://")
 
-        assert run_json("carriage", "move", 4, "--rig", ready["rig"])["x_m"] == pytest.approx(4)
+        assert json_here("carriage", "move", 4, "--rig", ready["rig"])["x_m"] == pytest.approx(4)
         tone = ["--sample-rate-hz", 1e6, "--tone-hz", rig.clients[2].tone_hz]
-        reading = run_json("snr", ready["radios"]["feed"], *tone)
+        reading = json_here("snr", ready["radios"]["feed"], *tone)
         true_db = World(rig.physics).snr_db(4.0)[0, 2]
         assert reading["snr_db"] == pytest.approx(true_db + 3.01, abs=0.3)
 
@@ -55,5 +56,5 @@ def test_the_mock_dies_with_a_killed_parent_and_the_next_one_takes_over(tmp_path
 
 def test_it_never_overwrites_a_labs_own_rig_file(tmp_path):
     (tmp_path / "rig.yaml").write_text("mock: true\n")
-    assert "left as it is" in run_cli("mock", "up", "--out", tmp_path, status=2).stderr
+    assert "left as it is" in run_here("mock", "up", "--out", tmp_path, status=2).stderr
     assert (tmp_path / "rig.yaml").read_text() == "mock: true\n"

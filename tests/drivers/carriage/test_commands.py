@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tests.drivers.carriage.support import wait_until
-from tests.support import PINCHLAB, run_cli, run_json
+from tests.drivers.commands import json_here, run_here
+from tests.support import PINCHLAB, run_json
 
 
 def write_rig(tmp_path, mock, **keys):
@@ -33,22 +34,22 @@ def start_slow_move(stack, tmp_path, mock):
 def test_first_contact(start_mock):
     mock = start_mock(grbl_settings={10: 0, 13: 1, 23: 0}, work_offset_m=0.2)
     port = mock.driver_settings()["port"]
-    done = run_cli("carriage", "status", "--port", port)
+    done = run_here("carriage", "status", "--port", port)
     assert "Grbl 1.1h" in done.stdout and "not homed" in done.stdout
     assert "no keep-out zone applies" in done.stderr
-    assert "0 to 1.002 m" in run_cli("carriage", "move", "-0.1", "--port", port, status=2).stderr
+    assert "0 to 1.002 m" in run_here("carriage", "move", "-0.1", "--port", port, status=2).stderr
     assert mock.take_visited_m() == (0.25, 0.25)
-    assert run_json("carriage", "move", 0.3, "--port", port)["x_m"] == pytest.approx(0.3, abs=2e-5)
+    assert json_here("carriage", "move", 0.3, "--port", port)["x_m"] == pytest.approx(0.3, abs=2e-5)
     assert mock.true_position_m == pytest.approx(0.7, abs=2e-5)
 
 
 def test_the_factory_s_steps_per_mm_are_pointed_out(start_mock, tmp_path):
     mock = start_mock(grbl_settings={100: 250}, steps_per_mm=80, start_m=0)
-    assert "ruler" in run_cli("doctor", "--rig", write_rig(tmp_path, mock)).stdout
+    assert "ruler" in run_here("doctor", "--rig", write_rig(tmp_path, mock)).stdout
     port = mock.driver_settings()["port"]
-    assert "ruler" in run_cli("carriage", "home", "--port", port).stderr
+    assert "ruler" in run_here("carriage", "home", "--port", port).stderr
     home_m = mock.true_position_m
-    run_cli("carriage", "move", 0.02, "--port", port)
+    run_here("carriage", "move", 0.02, "--port", port)
     assert mock.true_position_m - home_m == pytest.approx(0.0625)
 
 
@@ -56,9 +57,9 @@ def test_homing_from_a_pressed_switch_must_be_asked_for(start_mock, tmp_path):
     mock = start_mock(start_m=0)
     mock._motor.rail.drive(-2.5)
     rig = write_rig(tmp_path, mock)
-    assert "--on-home-switch" in run_cli("carriage", "move", 0.1, "--rig", rig, status=1).stderr
+    assert "--on-home-switch" in run_here("carriage", "move", 0.1, "--rig", rig, status=1).stderr
     assert mock.true_position_m == pytest.approx(-0.0025)
-    assert run_json("carriage", "home", "--on-home-switch", "--rig", rig)["homed"]
+    assert json_here("carriage", "home", "--on-home-switch", "--rig", rig)["homed"]
     assert mock.true_position_m == pytest.approx(0, abs=1e-6)
 
 
@@ -66,7 +67,7 @@ def test_zeroing_by_hand_carries_over_to_the_next_command(start_mock, tmp_path):
     mock = start_mock(grbl_settings={20: 0, 22: 0})
     rig = write_rig(tmp_path, mock, homing="by_hand")
     assert run_json("carriage", "zero", 0.25, "--rig", rig)["homed"]
-    assert run_json("carriage", "move", 0.1, "--rig", rig)["x_m"] == 0.1
+    assert json_here("carriage", "move", 0.1, "--rig", rig)["x_m"] == 0.1
     assert mock.true_position_m == pytest.approx(0.1)
 
 
@@ -93,11 +94,11 @@ def test_a_signal_in_mid_move_brakes(stack, start_mock, tmp_path, monkeypatch, n
 def test_the_lock_dies_with_its_process_and_stop_ends_the_move(stack, start_mock, tmp_path):
     mock = start_mock(time_scale=5, start_m=0, reboot_on_open=False)
     process, rig = start_slow_move(stack, tmp_path, mock)
-    assert f"process {process.pid}" in run_cli("carriage", "home", "--rig", rig, status=1).stderr
+    assert f"process {process.pid}" in run_here("carriage", "home", "--rig", rig, status=1).stderr
     process.kill()
     process.wait()
     assert mock.moving
-    assert run_json("carriage", "stop", "--rig", rig)["state"] == "Idle"
+    assert json_here("carriage", "stop", "--rig", rig)["state"] == "Idle"
     assert not mock.moving and mock.true_position_m < 0.9
 
 
@@ -110,7 +111,7 @@ def test_the_lock_dies_with_its_process_and_stop_ends_the_move(stack, start_mock
     ],
 )
 def test_bad_arguments(arguments, status, words):
-    assert words in run_cli("carriage", *arguments, status=status).stderr
+    assert words in run_here("carriage", *arguments, status=status).stderr
 
 
 def test_a_forbidden_target_is_refused_with_no_heavy_import(start_mock, tmp_path):

@@ -1,13 +1,14 @@
-import subprocess
 from contextlib import contextmanager, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from threading import Thread
+from unittest import mock
 
 import yaml
 
+from pinchlab.controller.cli import keyboard
 from pinchlab.drivers.instruments.live import LiveInstrument
 from pinchlab.drivers.instruments.settings import InstrumentSettings
-from tests.support import PINCHLAB
+from tests.drivers.commands import run_here
 
 QUIET_BENCH = {"preset": "bench", "scatter_db": 0.02, "carriage": {"time_scale": 1000}}
 
@@ -48,7 +49,6 @@ def saved(path, keys):
 
 
 def typing(text, *arguments, status=0):
-    command = [*PINCHLAB, *map(str, arguments)]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=240)
-    assert "Traceback" not in done.stderr and done.returncode == status, done.stderr
-    return done
+    """Run a command whose user types `text`, and then closes the input."""
+    with mock.patch.object(keyboard, "typed", return_value=iter([text])):
+        return run_here(*arguments, status=status)

@@ -11,8 +11,9 @@ from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.controller.rig.checks import check_rig
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.rig import load_rig
+from tests.drivers.commands import json_here, run_here
 from tests.drivers.instruments.support import QUIET_BENCH, saved, typing
-from tests.support import blocks, complete_rig, run_cli, run_json
+from tests.support import blocks, complete_rig
 
 SHORT = {"rounds": 2, "strategy.sample_size": 2, "uplink": "virtual", "local.compute_s": None}
 
@@ -33,17 +34,17 @@ def test_a_vna_sweep_outlives_a_hang_and_nonsense(mock_rig, tmp_path):
         "--set",
         "link.noise_db=null",
     ]
-    hung = run_cli(*command, "--stops", 8, "--set", "instruments.vna.timeout_s=2", status=1).stderr
+    hung = run_here(*command, "--stops", 8, "--set", "instruments.vna.timeout_s=2", status=1).stderr
     assert re.search(r"error: instrument vna .* no answer within 2 s", hung) and "--resume" in hung
     before = load_sweep(tmp_path / "sweep.csv")
     assert len(before) >= 6
 
     mock_rig.clear_faults()
     mock_rig.inject("confused_instrument")
-    assert "makes no sense" in run_cli(*command, "--resume", status=1).stderr
+    assert "makes no sense" in run_here(*command, "--resume", status=1).stderr
 
     mock_rig.clear_faults()
-    result = run_json(*command, "--resume")
+    result = json_here(*command, "--resume")
     assert (result["stops"], result["level"]) == (8, "relative")
     sweep = load_sweep(tmp_path / "sweep.csv")
     assert sweep.snr_db[: len(before)].tolist() == before.snr_db.tolist()

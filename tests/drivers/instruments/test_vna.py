@@ -90,7 +90,9 @@ def test_the_analyser_is_handed_back_as_it_was_found():
             opened(bench.address, bench.asked, driver="zna").__enter__()
 
 
-def test_ctrl_c_in_a_short_sweep_still_hands_it_back(monkeypatch):
+def test_ctrl_c_in_a_short_sweep_still_restores_its_settings(monkeypatch):
+    # However busy the host is, the sweep counts as short.
+    monkeypatch.setattr("pinchlab.drivers.instruments.live._GRACE_S", 60)
     with mock_vna("zna") as bench:
         with opened(bench.address, bench.asked, driver="zna", frequency_hz=28e9) as vna:
             cancel = Event()

@@ -12,8 +12,8 @@ from pinchlab._errors import InputError
 from pinchlab.drivers.modem.file_packets import PIECE_BYTES, FileAssembler, split
 from pinchlab.drivers.modem.schemes import best_scheme, burst_samples
 from pinchlab.drivers.modem.transmit import modulate
+from tests.drivers.commands import json_here, run_here
 from tests.drivers.modem.channel import Channel, noise
-from tests.support import run_cli, run_json
 
 CONTENT = random.Random(0).randbytes(30_000)
 SCHEME = best_scheme(7)
@@ -23,7 +23,7 @@ SCHEME = best_scheme(7)
 def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("modem")
     (folder / "file").write_bytes(CONTENT)
-    result = run_json("modem", "encode", "file", "sent.cf32", "--snr-db", 7, cwd=folder)
+    result = json_here("modem", "encode", "file", "sent.cf32", "--snr-db", 7, cwd=folder)
     samples = np.fromfile(folder / "sent.cf32", "<c8")
     assert (result["scheme"], result["samples"], result["bursts"]) == (SCHEME.name, len(samples), 2)
     return samples
@@ -38,7 +38,7 @@ def joined(packets):
 
 def test_a_file_crosses_a_channel(samples, tmp_path, rng):
     Channel(7, 1234.5, -0.02, 20).carry(samples, rng).tofile(tmp_path / "heard.cf32")
-    result = run_json("modem", "decode", "heard.cf32", "back", cwd=tmp_path)
+    result = json_here("modem", "decode", "heard.cf32", "back", cwd=tmp_path)
     assert (tmp_path / "back").read_bytes() == CONTENT
     assert (result["bytes"], result["lost_packets"]) == (len(CONTENT), 0)
     assert result["snr_db"] == pytest.approx(7, abs=0.3)
@@ -48,7 +48,7 @@ def test_a_file_crosses_a_channel(samples, tmp_path, rng):
 def test_a_sigmf_recording_of_bytes(samples, tmp_path):
     np.rint(127 * samples.view(np.float32) + 127.5).astype("u1").tofile(tmp_path / "a.sigmf-data")
     (tmp_path / "a.sigmf-meta").write_text(json.dumps({"global": {"core:datatype": "cu8"}}))
-    assert "0 lost" in run_cli("modem", "decode", "a.sigmf-meta", "back", cwd=tmp_path).stdout
+    assert "0 lost" in run_here("modem", "decode", "a.sigmf-meta", "back", cwd=tmp_path).stdout
     assert (tmp_path / "back").read_bytes() == CONTENT
 
 
@@ -56,7 +56,7 @@ def test_lost_packets_are_zeros_in_a_file_of_the_right_size(samples, tmp_path):
     damaged = samples[:-4000].copy()
     damaged[burst_samples(SCHEME, 0) : burst_samples(SCHEME, 2)] = 0
     (tmp_path / "heard.cf32").write_bytes(damaged.tobytes()[:-3])
-    done = run_cli("modem", "decode", "heard.cf32", "back", "--json", cwd=tmp_path, status=1)
+    done = run_here("modem", "decode", "heard.cf32", "back", "--json", cwd=tmp_path, status=1)
     first, last = 2 * PIECE_BYTES, len(CONTENT) // PIECE_BYTES * PIECE_BYTES
     expected = (bytes(first) + CONTENT[first:last]).ljust(len(CONTENT), b"\0")
     assert (tmp_path / "back").read_bytes() == expected
@@ -88,7 +88,7 @@ def test_a_failure_says_why_and_overwrites_nothing(arguments, status, message, t
     Channel(0).carry(modulate(split(b"weak"), SCHEME), rng).tofile(tmp_path / "weak.cf32")
     noise(rng, 10_000).tofile(tmp_path / "noise.cf32")
     modulate([b"a packet of some other sender"], SCHEME).tofile(tmp_path / "other.cf32")
-    assert message in run_cli("modem", *arguments.split(), cwd=tmp_path, status=status).stderr
+    assert message in run_here("modem", *arguments.split(), cwd=tmp_path, status=status).stderr
     assert (tmp_path / "kept").read_text() == "precious"
 
 

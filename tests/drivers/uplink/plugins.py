@@ -1,5 +1,6 @@
 """A transmitter and a receiver that are joined by a queue, written from the manual."""
 
+import itertools
 import queue
 import time
 
@@ -78,5 +79,6 @@ class Gappy(Queueing):
 
 class Stuck(Sink):
     def send(self, pieces):
-        for count, _ in enumerate(pieces):
-            time.sleep(1000 * (count > 12))
+        for _ in itertools.islice(pieces, 13):
+            pass
+        time.sleep(1000)

@@ -21,9 +21,10 @@ from pinchlab.drivers.uplink import receiver as listening
 from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
+from tests.drivers.commands import json_here, run_here
 from tests.drivers.radio.signals import radio
 from tests.drivers.uplink.support import RADIO
-from tests.support import ROOT, blocks, run_cli, run_json
+from tests.support import ROOT, blocks
 
 PLUGINS = ROOT / "tests" / "drivers" / "uplink" / "plugins.py"
 RATE = ["--sample-rate-hz", "1e6"]
@@ -32,7 +33,7 @@ LINK += [*RATE, "--carrier-hz", "1e9", "--passes", 1]
 
 
 def test_the_link_test_reads_a_known_channel():
-    result = run_json(*LINK, "--gain-db", -4)
+    result = json_here(*LINK, "--gain-db", -4)
     snr_db = 10 * math.log10(0.125 / 0.005) - 4
     assert result["snr_db"] == pytest.approx(snr_db, abs=0.4)
     assert result["offset_hz"] == pytest.approx(3000, abs=20)
@@ -46,7 +47,7 @@ def test_the_link_test_reads_a_known_channel():
 
 
 def test_a_link_test_that_hears_nothing_fails():
-    assert "no test packet arrived" in run_cli(*LINK, "--gain-db", -60, status=1).stderr
+    assert "no test packet arrived" in run_here(*LINK, "--gain-db", -60, status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_a_link_test_that_hears_nothing_fails():
     ],
 )
 def test_a_client_transmits_only_when_asked_in_full(options, words):
-    assert words in run_cli("client", "tcp://127.0.0.1:1", *options, status=2).stderr
+    assert words in run_here("client", "tcp://127.0.0.1:1", *options, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -100,21 +101,25 @@ def test_the_demo_and_the_manual_s_example_are_radio_runs(tmp_path):
     assert load_experiment(path).over_the_air and demo_settings("radio", 0).over_the_air
 
 
-def test_doctor_checks_the_receiver(tmp_path):
+def test_doctor_checks_the_receiver(tmp_path, monkeypatch):
+    # No host could decode at this rate, and the source never gives 0.3 s of such samples.
+    rate_hz = 1e10
+    monkeypatch.setattr(listening, "_MIN_LAG_S", 0)
+
     def findings(status, **options):
-        feed = {"source": f"{PLUGINS}:Source", "sample_rate_hz": 2e7, "discard": 0}
+        feed = {"source": f"{PLUGINS}:Source", "sample_rate_hz": rate_hz, "discard": 0}
         rig = {
             "waveguide": {"length_m": 2},
-            "link": {"bandwidth_hz": 2e7, "access": "shared", "receiver": "feed"},
+            "link": {"bandwidth_hz": rate_hz, "access": "shared", "receiver": "feed"},
             "radios": {"feed": feed | {"options": options, "timeout_s": 0.5 if status else 60}},
             "clients": [{"name": "a", "u_m": 1, "r_m": 1, "snr_at_1m_db": 10}],
         }
         (path := tmp_path / "rig.yaml").write_text(yaml.safe_dump(rig))
-        found = run_json("doctor", "--rig", path, status=status)["findings"]
+        found = json_here("doctor", "--rig", path, status=status)["findings"]
         return "\n".join(f"{each['level']}: {each['message']}" for each in found)
 
     said = findings(0)
-    assert "not 20,000,000" in said and "warning: decoding 20,000,000 samples" in said
+    assert "not 10,000,000,000" in said and "warning: decoding 10,000,000,000 samples" in said
     assert "no client uses it" not in said
     assert "no samples came in 0.5 s" in findings(1, dead=True)
 
@@ -138,14 +143,16 @@ def test_a_tone_that_failed_to_end_is_ended_on_closing():
     assert voice._sink.amplitude == 0
 
 
-@pytest.mark.parametrize(("sink", "words"), [("Gappy", "had gaps"), ("Stuck", "it hangs")])
-def test_a_faulty_tone_ends_on_ctrl_c_and_says_so(sink, words):
+@pytest.mark.parametrize(
+    ("sink", "timeout_s", "words"), [("Gappy", 60, "had gaps"), ("Stuck", 0.1, "it hangs")]
+)
+def test_a_faulty_tone_ends_on_ctrl_c_and_says_so(sink, timeout_s, words):
     command = [sys.executable, "-m", "pinchlab", "radio", "tone", f"{PLUGINS}:{sink}", *RATE]
-    command += ["--tone-hz=1e3", "--carrier-hz=1e9", "--gain-db=0", "--set=transmit.timeout_s=2"]
+    command += ["--tone-hz=1e3", "--carrier-hz=1e9", "--gain-db=0"]
+    command += [f"--set=transmit.timeout_s={timeout_s}"]
     tone = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     try:
         assert "Sending a tone" in tone.stdout.readline()
-        time.sleep(0.5)
         tone.send_signal(signal.SIGINT)
         assert words in " ".join(tone.communicate(timeout=60)[1].split())
         assert tone.returncode == 1
