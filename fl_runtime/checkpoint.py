@@ -39,6 +39,11 @@ def split_arrays(state: State) -> tuple[str, dict[str, NDArray[Any]]]:
 
 
 def write_checkpoint(path: Path, state: State, extra: dict[str, Any]) -> None:
+    write_atomically(path, checkpoint_bytes(state, extra))
+
+
+def checkpoint_bytes(state: State, extra: dict[str, Any]) -> Iterator[bytes]:
+    """Return the content of a checkpoint's file, in pieces."""
     try:
         text, arrays = split_arrays(state)
     except (TypeError, ValueError) as error:
@@ -50,7 +55,7 @@ def write_checkpoint(path: Path, state: State, extra: dict[str, Any]) -> None:
         "state": text,
         "extra": json.dumps(plain(extra)),
     }
-    write_atomically(path, _pieces(arrays, header))
+    return _pieces(arrays, header)
 
 
 def _pieces(arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> Iterator[bytes]:

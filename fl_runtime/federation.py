@@ -359,6 +359,7 @@ class Federation:
             "strategy": strategy,
             "dispatcher": self._dispatcher.state(with_orders=clock is not None),
             "clock": clock,
+            "codec_state": self._transport.codec_state(),
             "exact": exact or {},
         }
         write_checkpoint(path, state, extra)
@@ -382,6 +383,8 @@ class Federation:
             self._strategy.restore(state["strategy"])
             self._dispatcher.restore(state["dispatcher"])
             self._transport.restore(state["clock"])
+            if codec_state := state.get("codec_state"):
+                self._transport.restore_codec_state(codec_state)
         return read_extra(path) | dict(state.get("exact", {}))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pinchlab._errors import PinchlabError
-from pinchlab._plugins import load_object
+from pinchlab._errors import InputError, PinchlabError
+from pinchlab._plugins import load_object, source_files
+from pinchlab._words import name_list
 
 
 @contextmanager
@@ -26,6 +27,16 @@ def fault_text(what: str, error: BaseException, doing: str = "") -> str:
     line = f", line {own[-1].lineno}" if own else ""
     kind = "" if isinstance(error, PinchlabError) else type(error).__name__
     return ": ".join(filter(None, (what + line, doing, kind, str(error))))
+
+
+def check_same_source(key: str, import_path: str, digest: str, servers_digest: str) -> None:
+    """Refuse code whose `source_digest` is not the server's. An installed package has none."""
+    if digest and servers_digest and digest != servers_digest:
+        files = name_list([file.name for file in source_files(import_path)])
+        raise InputError(
+            f"{key} {import_path}: the code in {files} differs from what the server loaded; "
+            "use the same files on both, and do not edit them as a run starts"
+        )
 
 
 def call_own(import_path: str, offered: Mapping[str, Any], options: Mapping[str, Any]) -> Any:

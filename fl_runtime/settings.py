@@ -174,6 +174,16 @@ class TaskSettings(Settings):
     metrics: dict[str, ImportPath] = Field(default_factory=dict)
     """The user's own, which only the server runs."""
 
+    @property
+    def client_code(self) -> dict[str, str]:
+        """The import path of each piece of the user's code that a client runs, by dotted key."""
+        code = {f"local.{key}": name for key, name in self.local.own_code.items()}
+        if self.data.loader:
+            code["data.loader"] = self.data.loader
+        if not self.model.built_in:
+            code["model.name"] = self.model.name
+        return code
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_loss(self.local, self.data)

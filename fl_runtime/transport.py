@@ -175,3 +175,11 @@ class Transport(Protocol):
     def restore(self, state: dict[str, Any]) -> None:
         """Takes what `state` gave."""
         return
+
+    def codec_state(self) -> dict[str, Any] | None:
+        """Return what a checkpoint needs of the clients' codecs, unless `state` holds that."""
+        return None
+
+    def restore_codec_state(self, state: dict[str, Any]) -> None:
+        """Takes what `codec_state` gave."""
+        return

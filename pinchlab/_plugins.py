@@ -77,11 +77,14 @@ def source_files(import_path: str) -> list[Path]:
 
 
 def source_digest(import_path: str) -> str:
-    """Return a digest of `source_files` that ignores their folder and their line endings."""
-    digest = hashlib.sha256()
-    for file in source_files(import_path):
+    """Return a digest of `source_files` that ignores their folder and their line endings.
+
+    It is empty where there are no such files.
+    """
+    files, digest = source_files(import_path), hashlib.sha256()
+    for file in files:
         digest.update(b"\n".join(file.read_bytes().rstrip().splitlines()) + b"\0")
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()[:16] if files else ""
 
 
 def _file_in(import_path: str) -> Path | None:

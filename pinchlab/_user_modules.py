@@ -154,7 +154,7 @@ def is_installed(path: Path) -> bool:
 def _has_library(name: str) -> bool:
     if name in sys.stdlib_module_names:
         return True
-    return locate(name, filter(is_installed, map(Path, sys.path))) is not None
+    return locate(name, [entry for entry in sys.path if is_installed(Path(entry))]) is not None
 
 
 def _private_name(path: Path) -> str:

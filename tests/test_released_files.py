@@ -80,7 +80,9 @@ def assert_same_training(events, released):
     assert len(now) == len(then) > 12
     for new, old in zip(now, then, strict=True):
         for key in old.keys() - {"seq"}:
-            assert new[key] == pytest.approx(old[key], abs=kinds[old["event"]]), (key, old)
+            # A client's loss is a float32, whose last digit depends on the order of its sum.
+            tolerance = 1e-5 if key == "loss" else kinds[old["event"]]
+            assert new[key] == pytest.approx(old[key], abs=tolerance), (key, old)
 
 
 def test_a_problem_file_has_the_same_answer(stored):

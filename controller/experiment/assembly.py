@@ -170,7 +170,7 @@ class Assembly:
             shared_band=shared,
             relay=relay,
             band=band,
-            share=share_of(settings.task, names, settings.seed, task.classes, task.band_edges),
+            share=share_of(task),
             recipe=packing.recipe if packing else None,
             cancel=self._cancel,
             tell_time=keeping_informed(band, antenna) if band else antenna.tick,
@@ -182,7 +182,9 @@ class Assembly:
         if self._local:
             given = self._here, server.address, server.local_keys, settings.codec
             transmitters = {name: _mock_transmitter(rig, name) for name in self._here if band}
-            self._local.start(settings.task, names, settings.seed, *given, transmitters)
+            self._local.start(
+                settings.task, names, settings.seed, *given, transmitters, server.memory_folder
+            )
         return server
 
     def _stages(self, stepper: Stepper, writer: RunWriter) -> Experiment:

@@ -59,7 +59,8 @@ class Inputs:
         _check_can_measure(settings)
         room, saved = room_of(settings.rig), _saved_calibration(settings)
         fitter(settings.calibration)
-        task = Task(settings.task, names, seed)
+        here = settings.server.local_clients(names) if settings.serves else names
+        task = Task(settings.task, names, seed, remote=set(names).difference(here))
         task.rehearse(settings.goal.metric)
         rule = make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
         first = Order(names[0], 0, task.initial_weights(), seed=0)
@@ -69,7 +70,7 @@ class Inputs:
         if efficiency := settings.calibration.efficiency:
             link = link.model_copy(update={"efficiency": efficiency})
         notes = [_SAFE_RATIO] * (ratio == "safe" and settings.chooses_q) + settings.rig.link_notes
-        notes += _instrument_notes(settings)
+        notes += _instrument_notes(settings) + task.notes
         bits, curves = 8 * trial.upload_bytes, load_curves(settings.rig)
         saved_link = choose_saved_link(saved, curves, link, link.bandwidth_hz, bits)
         law = link.law(link.bandwidth_hz, saved_link.calibration)

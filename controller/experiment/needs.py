@@ -50,7 +50,8 @@ class Needs:
             here = len(settings.server.local_clients(settings.rig.names))
             memory += min(here, at_work) * (model + trial.upload_bytes)
             memory += min(here, MAX_FORKED) * _WORKING_MODELS * model
-            memory += 2 * min(here, ever) * trial.memory_bytes
+            memory += 3 * min(here, ever) * trial.memory_bytes
+            saved += min(here, ever) * trial.memory_bytes
         else:
             memory += kept + pending
             saved += kept if rounds else kept + pending + under_way

@@ -100,7 +100,7 @@ class RadioRoster(Roster):
             report = replace(report, air_s=outcome.air_s, passage=outcome.passage)
         self._report(report)
 
-    def _drop(self, member: Member, reason: str, for_good: bool = False) -> None:
+    def _drop(self, member: Member, reason: str) -> None:
         self._stations.pop(member.hello.client, None)
         self._band.dismiss(member.hello.client)
-        super()._drop(member, reason, for_good)
+        super()._drop(member, reason)

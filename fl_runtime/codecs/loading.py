@@ -1,12 +1,13 @@
 """From a recipe to its codec. Code runs only if this host's own user named it."""
 
 from pinchlab._errors import InputError
+from pinchlab._plugins import source_digest
 from pinchlab.fl_runtime.codecs.protocol import Codec
 from pinchlab.fl_runtime.codecs.quantize import Quantize
 from pinchlab.fl_runtime.codecs.recipe import Recipe, signature
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.codecs.top_k import TopK
-from pinchlab.fl_runtime.own_code import blaming, call_own
+from pinchlab.fl_runtime.own_code import blaming, call_own, check_same_source
 
 
 def make_codec(recipe: Recipe, here: CodecSettings) -> Codec | None:
@@ -19,6 +20,12 @@ def make_codec(recipe: Recipe, here: CodecSettings) -> Codec | None:
             return TopK(recipe.fraction, recipe.error_feedback)
         case "own":
             return _own(recipe, here)
+
+
+def check_own_codec(recipe: Recipe, here: CodecSettings) -> None:
+    """Refuse a client's copy of a user's codec if its files are not the server's."""
+    if recipe.codec == "own":
+        check_same_source("codec", here.name, source_digest(here.name), recipe.code)
 
 
 def _own(recipe: Recipe, here: CodecSettings) -> Codec:

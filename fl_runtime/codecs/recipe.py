@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field
 
+from pinchlab._plugins import source_digest
 from pinchlab.fl_runtime.codecs.precision import Precision
 from pinchlab.fl_runtime.codecs.settings import CodecSettings, Tuning
 from pinchlab.fl_runtime.layout import Entry, Layout
@@ -26,6 +27,8 @@ class Recipe(Tuning):
     codec: Literal["none", "quantize", "top_k", "own"]
     own: str = Field("", pattern=r"^[\w ]*$", max_length=200)
     """The signature of a codec of the user's own."""
+    code: str = Field("", max_length=64)
+    """The digest of that codec's files."""
     tensors: tuple[Tensor, ...]
     """In the order of the flat vector."""
 
@@ -39,17 +42,19 @@ class Recipe(Tuning):
 
         tensors = [(e.shape, _HALVES.get(e.dtype, "float32"), route(e)) for e in layout.entries]
         named = {"codec": "own", "own": signature(codec)} if codec.is_own else {"codec": codec.name}
+        named["code"] = source_digest(codec.name)
         tuning = codec.model_dump(include=set(Tuning.model_fields))
         return cls.model_validate(named | tuning | {"tensors": tensors})
 
     @property
     def is_plain(self) -> bool:
-        """Whether an update is the whole model as float32, which every release can send."""
+        """Whether an update is the whole model as float32."""
         return all((each.precision, each.route) == ("float32", "exact") for each in self.tensors)
 
     @property
     def digest(self) -> str:
-        return _digest(self.model_dump(mode="json"))
+        """Identifies the recipe in a checkpoint. A codec's file may be mended before a resume."""
+        return _digest(self.model_dump(mode="json", exclude={"code"}))
 
 
 def signature(codec: CodecSettings) -> str:

@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from pinchlab.fl_runtime.learning.data import Indices
+from pinchlab.fl_runtime.learning.named_inputs import NamedInputs
 from pinchlab.fl_runtime.settings import DEFAULT_STEPS, LocalSettings
 
-Batch = tuple[torch.Tensor, torch.Tensor]
+Batch = tuple[torch.Tensor | NamedInputs, torch.Tensor]
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 

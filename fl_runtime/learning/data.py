@@ -1,15 +1,15 @@
 """A data set in memory, from files or from a user's loader. NumPy only."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._errors import InputError
-from pinchlab.fl_runtime.learning.loaders import as_arrays
+from pinchlab.fl_runtime.learning.loaders import Split, call_loader, splits_of, takes_client
 from pinchlab.fl_runtime.learning.readers import Array, read_arrays
-from pinchlab.fl_runtime.own_code import blaming, call_own
 from pinchlab.fl_runtime.settings import MAX_CLASSES, DataSettings
 
 SHIPPED = Path(__file__).parent / "assets" / "fashion_mnist_subset.npz"
@@ -20,27 +20,37 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Samples:
+    """A training set or a test set, with one row of each array for each sample."""
+
     inputs: Array
     targets: Array
     """What the model is to give: the labels, or real values under regression."""
     labels: Indices
     """What splits, rarity and c go by. Under regression, the band that each target lies in."""
+    others: Mapping[str, Array] = field(default_factory=dict)
+    """The samples' other keys, such as an attention mask."""
 
-    def batch(self, rows: Indices) -> tuple[Array, Array]:
-        """Copies, as a model takes them. Pixels are stored as bytes, a quarter of the memory."""
+    def scaled_inputs(self, rows: Indices) -> Array:
+        """Return a copy of these rows' inputs, with bytes scaled to run from 0 to 1."""
         inputs = self.inputs[rows]
         if inputs.dtype == np.uint8:
             inputs = np.divide(inputs, 255, dtype=np.float32)
-        return inputs, self.targets[rows]
+        return inputs
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The checked data of a run, or of one client."""
+
     train: Samples
     test: Samples | None
     classes: int
     origin: str
     band_edges: tuple[float, ...] | None = None
+    input_key: str | None = None
+    """The key that holds the inputs, if the samples are dicts."""
+    unusable_keys: Mapping[str, str] = field(default_factory=dict)
+    """Why each of the samples' remaining keys could not be given to a model."""
 
     @property
     def regression(self) -> bool:
@@ -63,28 +73,88 @@ class Dataset:
 
 
 def load_dataset(settings: DataSettings, client: str | None = None) -> Dataset:
-    """`client` is passed on to a loader that asks for it."""
-    origin = settings.loader or str(settings.path or SHIPPED)
+    """Read and check a data set. `client` is passed on to a loader that asks for it."""
+    train, test = read_splits(settings, client)
+    origin = origin_of(settings, client)
+    if train is None:
+        raise InputError(f"{origin}: the train inputs (x_train) are missing")
+    return join_splits([train], test, settings)
+
+
+def read_splits(settings: DataSettings, client: str | None) -> tuple[Split | None, Split | None]:
+    """Return the checked training and test samples of a file, or of one call of a loader."""
+    origin = origin_of(settings, client)
     if settings.loader:
-        with blaming(f"data loader {origin}", InputError):
-            arrays = as_arrays(call_own(origin, {"client": client}, settings.options), settings)
+        splits = call_loader(settings, client, origin)
     else:
-        arrays = read_arrays(Path(origin))
-
-    splits = ["train", "test"] if arrays.keys() & {"x_test", "y_test"} else ["train"]
-    parts = [_pair(arrays, split, origin, settings.regression) for split in splits]
-    (x_train, y_train), (x_test, y_test) = parts[0], parts[-1]
-    for noun, train, test in (("samples", x_train, x_test), ("targets", y_train, y_test)):
-        if (a := train.shape[1:]) != (b := test.shape[1:]):
-            raise InputError(f"{origin}: training {noun} have shape {a}, but test {noun} {b}")
-    if x_train.dtype != x_test.dtype:
-        raise InputError(f"{origin}: x_train and x_test hold different types of number")
-    return (_banded if settings.regression else _labelled)(parts, settings, origin)
+        splits = splits_of(read_arrays(Path(origin)), origin, settings.regression)
+    checked = {name: _checked(split, name, settings.regression) for name, split in splits.items()}
+    return checked.get("train"), checked.get("test")
 
 
-def _labelled(parts: list[tuple[Array, Array]], settings: DataSettings, origin: str) -> Dataset:
-    train, *test = (Samples(inputs, labels, labels) for inputs, labels in parts)
-    highest = int(max(labels.max() for _, labels in parts))
+def origin_of(settings: DataSettings, client: str | None = None) -> str:
+    """Return the name by which messages call the data."""
+    if settings.loader and client and takes_client(settings):
+        return f"{settings.loader} for client {client}"
+    return settings.loader or str(settings.path or SHIPPED)
+
+
+def join_splits(trains: Sequence[Split], test: Split | None, settings: DataSettings) -> Dataset:
+    """Make one data set, whose training samples are those of `trains` in turn."""
+    first, origin = trains[0], origin_of(settings)
+    for other in trains[1:]:
+        _check_alike(first, other, "training")
+    if test:
+        _check_alike(first, test, "test")
+    splits = [*trains, test] if test else list(trains)
+    unusable = _unusable_keys(splits)
+    keys = [key for key in first.others if key not in unusable]
+    parts = [_joined(trains, keys), _joined([test], keys)] if test else [_joined(trains, keys)]
+    data = (_banded if settings.regression else _labelled)(parts, settings, origin)
+    return replace(data, input_key=first.input_key, unusable_keys=unusable)
+
+
+def _check_alike(first: Split, other: Split, noun: str) -> None:
+    whose = noun if other.origin == first.origin else f"{other.origin} gives {noun}"
+    pairs = {"samples": (first.inputs, other.inputs), "targets": (first.targets, other.targets)}
+    for part, (ours, theirs) in pairs.items():
+        if ours.shape[1:] != theirs.shape[1:]:
+            raise InputError(
+                f"{first.origin}: training {part} have shape {ours.shape[1:]}, but {whose} {part} "
+                f"{theirs.shape[1:]}; pad or crop them all to one shape"
+            )
+    if first.inputs.dtype != other.inputs.dtype:
+        raise InputError(
+            f"{first.origin}: training samples are {first.inputs.dtype}, but {whose} samples "
+            f"{other.inputs.dtype}, which are different types of number"
+        )
+
+
+def _unusable_keys(splits: Sequence[Split]) -> dict[str, str]:
+    unusable = {key: why for split in splits for key, why in split.unusable.items()}
+    for key in sorted({key for split in splits for key in split.others} - unusable.keys()):
+        if not all(key in split.others for split in splits):
+            unusable[key] = "some training or test samples lack it"
+        elif len({split.others[key].shape[1:] for split in splits}) > 1:
+            unusable[key] = "its shape differs between the sets; pad them all to one shape"
+    return unusable
+
+
+def _joined(splits: Sequence[Split], keys: Sequence[str]) -> Split:
+    def join(arrays: list[Array]) -> Array:
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+    return replace(
+        splits[0],
+        inputs=join([split.inputs for split in splits]),
+        targets=join([split.targets for split in splits]),
+        others={key: join([split.others[key] for split in splits]) for key in keys},
+    )
+
+
+def _labelled(parts: list[Split], settings: DataSettings, origin: str) -> Dataset:
+    train, *test = (Samples(p.inputs, p.targets, p.targets, p.others) for p in parts)
+    highest = int(max(part.targets.max() for part in parts))
     data = Dataset(train, next(iter(test), None), settings.classes or max(highest + 1, 2), origin)
     if highest >= data.classes:
         fault = f"{origin} has the label {highest}, but classes is {data.classes}"
@@ -92,34 +162,31 @@ def _labelled(parts: list[tuple[Array, Array]], settings: DataSettings, origin: 
     return data
 
 
-def _banded(parts: list[tuple[Array, Array]], settings: DataSettings, origin: str) -> Dataset:
-    """Of several targets a sample, the first decides its band."""
-    firsts = [targets.reshape(len(targets), -1)[:, 0].astype(float) for _, targets in parts]
+def _banded(parts: list[Split], settings: DataSettings, origin: str) -> Dataset:
+    """Label each sample of a regression with the band that its first target lies in."""
+    firsts = [part.targets.reshape(len(part.targets), -1)[:, 0].astype(float) for part in parts]
     tenths = np.arange(1, _BANDS) / _BANDS
     edges = settings.band_edges or tuple(np.quantile(firsts[0], tenths).tolist())
     train, *test = (
-        Samples(*part, np.searchsorted(edges, first, side="right"))
+        Samples(part.inputs, part.targets, np.searchsorted(edges, first, side="right"), part.others)
         for part, first in zip(parts, firsts, strict=True)
     )
     return Dataset(train, next(iter(test), None), len(edges) + 1, origin, edges)
 
 
-def _pair(
-    arrays: dict[str, Array], split: str, origin: str, regression: bool
-) -> tuple[Array, Array]:
+def _checked(split: Split, name: str, regression: bool) -> Split:
+    origin = split.origin
     noun, read = ("targets", _reals) if regression else ("labels", _labels)
-    for name, meaning in {f"x_{split}": "inputs", f"y_{split}": noun}.items():
-        if name not in arrays:
-            raise InputError(f"{origin}: the {split} {meaning} ({name}) are missing")
-        if arrays[name].dtype.kind not in "biuf":
-            raise InputError(f"{origin}: {name} must hold real numbers, not {arrays[name].dtype}")
-        if not arrays[name].size or not arrays[name].ndim:
-            raise InputError(f"{origin}: {name} holds no samples")
-    inputs = _inputs(arrays[f"x_{split}"], f"{origin}: x_{split}")
-    targets = read(arrays[f"y_{split}"], f"{origin}: y_{split}")
+    for array_name, array in {f"x_{name}": split.inputs, f"y_{name}": split.targets}.items():
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{origin}: {array_name} must hold real numbers, not {array.dtype}")
+        if not array.size or not array.ndim:
+            raise InputError(f"{origin}: {array_name} holds no samples")
+    inputs = _inputs(split.inputs, f"{origin}: x_{name}")
+    targets = read(split.targets, f"{origin}: y_{name}")
     if len(inputs) != len(targets):
-        raise InputError(f"{origin}: {len(inputs)} {split} samples, but {len(targets)} {noun}")
-    return inputs, targets
+        raise InputError(f"{origin}: {len(inputs)} {name} samples, but {len(targets)} {noun}")
+    return replace(split, inputs=inputs, targets=targets)
 
 
 def _inputs(inputs: Array, place: str) -> Array:

@@ -1,87 +1,257 @@
-"""Whatever a user's loader returns, as the arrays that an NPZ file would hold."""
+"""Calls a user's data loader, and turns whatever it returns into arrays."""
 
-import re
-from collections.abc import Mapping
+import random
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from pinchlab._errors import InputError
+from pinchlab._plugins import load_object
 from pinchlab.fl_runtime.learning.readers import ARRAY_NAMES, Array
+from pinchlab.fl_runtime.learning.sample_keys import input_and_target_keys
+from pinchlab.fl_runtime.own_code import blaming, call_own, named_by
 from pinchlab.fl_runtime.settings import DataSettings
 
-# A target's word must end its name: `fine_label` is one, and `class_weight` is not.
-_INPUT_NAME = re.compile("img|image|input|feature|pixel", re.IGNORECASE)
-_TARGET_NAME = re.compile("(label|target|class)(e?s)?$", re.IGNORECASE)
+MAX_STREAMED_SAMPLES = 1_000_000
+MAX_STREAMED_BYTES = 2**30
+# The key of the target in a pair whose input is a dict.
+_TARGET = "(target)"
+_SAMPLE_FORMS = (
+    "a sample is (input, target). For a model of several inputs, make each sample a dict, "
+    "with the keys that forward() names and a label"
+)
 
 
-def as_arrays(given: Any, settings: DataSettings) -> dict[str, Array]:
+@dataclass(frozen=True)
+class Split:
+    """Training or test samples as they were read, with one row of each array for each sample."""
+
+    origin: str
+    inputs: Array
+    targets: Array
+    input_key: str | None = None
+    others: Mapping[str, Array] = field(default_factory=dict)
+    """The other keys of samples that are dicts."""
+    unusable: Mapping[str, str] = field(default_factory=dict)
+    """Why each remaining key makes no array of numbers."""
+
+
+def takes_client(settings: DataSettings) -> bool:
+    """Whether the loader gives each client data of its own."""
+    if not settings.loader or "client" in settings.options:
+        return False
+    with blaming(f"data loader {settings.loader}", InputError):
+        return bool(named_by(load_object(settings.loader), {"client": None}))
+
+
+def call_loader(settings: DataSettings, client: str | None, origin: str) -> dict[str, Split]:
+    """Return whichever of the "train" and "test" samples the loader gives."""
+    assert settings.loader
+    client = client if takes_client(settings) else None
+    # Importing the file must not use up the seeded numbers on one host and not on another.
+    load_object(settings.loader)
+    with blaming(f"data loader {origin}", InputError), _seeded(zlib.crc32(str(client).encode())):
+        given = call_own(settings.loader, {"client": client}, settings.options)
+        return as_splits(given, settings, origin)
+
+
+def as_splits(given: Any, settings: DataSettings, origin: str) -> dict[str, Split]:
+    """Read what a loader returned."""
     if isinstance(given, Mapping):
-        if "train" not in given:
-            return {name: np.asarray(given[name]) for name in ARRAY_NAMES if name in given}
-        given = given["train"], given.get("test")
+        if not {"train", "test"} & given.keys():
+            arrays = {
+                name: _stacked(given[name], f"{origin}: {name}")
+                for name in ARRAY_NAMES
+                if name in given
+            }
+            return splits_of(arrays, origin, settings.regression)
+        given = given.get("train"), given.get("test")
     if not (isinstance(given, tuple | list) and len(given) == 2):
         raise TypeError(f"it must return (train, test), or a dict of {', '.join(ARRAY_NAMES)}")
-    arrays = {}
-    for split, part in zip(("train", "test"), given, strict=True):
-        if part is not None:
-            arrays[f"x_{split}"], arrays[f"y_{split}"] = map(np.asarray, _columns(part, settings))
-    return arrays
+    return {
+        name: _split(_columns(part, f"{origin}: {name}"), settings, origin, name)
+        for name, part in zip(("train", "test"), given, strict=True)
+        if part is not None
+    }
 
 
-def _columns(part: Any, settings: DataSettings) -> tuple[Any, ...]:
-    """The inputs and the targets."""
-    if isinstance(part, Mapping):
-        return tuple(part[key] for key in _keys(part, settings))
-    if isinstance(part, tuple):
+def splits_of(arrays: Mapping[str, Array], origin: str, regression: bool) -> dict[str, Split]:
+    """Pair up arrays that are named as in an NPZ file."""
+    splits = {}
+    for split in ("train", "test"):
+        meanings = {f"x_{split}": "inputs", f"y_{split}": "targets" if regression else "labels"}
+        if not meanings.keys() & arrays.keys():
+            continue
+        for name, meaning in meanings.items():
+            if name not in arrays:
+                raise InputError(f"{origin}: the {split} {meaning} ({name}) are missing")
+        splits[split] = Split(origin, arrays[f"x_{split}"], arrays[f"y_{split}"])
+    return splits
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, so that a shuffle or a random split is alike on every host."""
+    import torch
+
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng([]):
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+def _columns(part: Any, place: str) -> Mapping[Any, Any] | Sequence[Any]:
+    """Return a set of samples as columns: a dict of them, or the inputs and the targets."""
+    from torch.utils.data import DataLoader, default_collate
+
+    if isinstance(part, Mapping | tuple):
         return part
-    # A torch Dataset, or any other sequence of samples.
-    samples = [part[index] for index in range(len(part))]
+    if not isinstance(part, DataLoader):
+        return _transposed(_samples(part, place), place)
+    # Its batching is left out, since drop_last would lose samples.
+    if _is_indexed(part.dataset):
+        order: Iterable[Any]
+        indices: Iterable[Any]
+        if part.batch_sampler is not None and part.batch_size is None:
+            order, indices = part.batch_sampler, chain.from_iterable(part.batch_sampler)
+        else:
+            order = indices = part.sampler
+        chosen = (part.dataset[index] for index in indices)
+        samples = list(chosen) if isinstance(order, Sized) else _drained(chosen, place)
+    else:
+        samples = _samples(part.dataset, place)
+    if part.batch_sampler is None:
+        return _transposed(list(map(part.collate_fn, samples)), place)
+    if part.collate_fn is default_collate:
+        return _transposed(samples, place)
+    # In one call, so that a function that pads gives every sample the same length.
+    columns: Mapping[Any, Any] | Sequence[Any] = part.collate_fn(samples)
+    return columns
+
+
+def _is_indexed(data: Any) -> bool:
+    from torch.utils.data import IterableDataset
+
+    can_index = isinstance(data, Sized) and hasattr(data, "__getitem__")
+    return can_index and not isinstance(data, IterableDataset)
+
+
+def _samples(data: Any, place: str) -> list[Any]:
+    if _is_indexed(data):
+        return [data[index] for index in range(len(data))]
+    return _drained(data, place)
+
+
+def _drained(stream: Iterable[Any], place: str) -> list[Any]:
+    """Return copies of a stream's samples, since it may fill the same buffer for each."""
+    samples, size = [], 0
+
+    def copy(value: Any) -> Any:
+        nonlocal size
+        if hasattr(value, "__array__"):
+            array = np.asarray(value).copy()
+            size += array.nbytes
+            return array
+        if isinstance(value, tuple | list):
+            size += 8 * len(value)
+            return [copy(each) for each in value]
+        if isinstance(value, Mapping):
+            return {key: copy(each) for key, each in value.items()}
+        return value
+
+    for sample in stream:
+        samples.append(copy(sample))
+        if len(samples) > MAX_STREAMED_SAMPLES or size > MAX_STREAMED_BYTES:
+            raise InputError(
+                f"{place} data goes on past the limit for a stream, which is "
+                f"{MAX_STREAMED_SAMPLES:,} samples or {MAX_STREAMED_BYTES // 2**20:,} MiB; "
+                "end it with itertools.islice, or return a list, arrays or a Dataset with a length"
+            )
+    return samples
+
+
+def _transposed(samples: Sequence[Any], place: str) -> Mapping[Any, Any] | Sequence[Any]:
     if samples and isinstance(samples[0], Mapping):
-        x, y = _keys(samples[0], settings)
-        samples = [(sample[x], sample[y]) for sample in samples]
-    return [np.asarray(x) for x, _ in samples], [np.asarray(y) for _, y in samples]
+        return {key: [sample.get(key) for sample in samples] for key in samples[0]}
+    for index, sample in enumerate(samples):
+        has_parts = isinstance(sample, tuple | list) or np.ndim(sample) > 0
+        if not has_parts or len(sample) != 2:
+            found = f"has {len(sample)} parts" if has_parts else "is a single value"
+            raise InputError(f"{place} sample {index} {found}, but {_SAMPLE_FORMS}")
+    inputs, targets = [sample[0] for sample in samples], [sample[1] for sample in samples]
+    if inputs and isinstance(inputs[0], Mapping):
+        return _transposed(inputs, place), targets
+    return inputs, targets
 
 
-def _keys(sample: Mapping[Any, Any], settings: DataSettings) -> tuple[Any, Any]:
-    """Of the input and the target. Neither is guessed where another key could be meant."""
-    place, listed = f"data loader {settings.loader}", ", ".join(map(str, sample))
-    named = {"input_key": settings.input_key, "target_key": settings.target_key}
-    for setting, key in named.items():
-        if key is not None and key not in sample:
-            raise InputError(f"{place}: data.{setting} is {key}, but a sample's keys are {listed}")
-    free = [key for key in sample if key not in named.values() and _is_numeric(sample[key])]
-    # Beside a third key, x and y may well be coordinates.
-    pair = len(free) + sum(map(bool, named.values())) == 2
-    x = settings.input_key or _only(free, _INPUT_NAME, "x" if pair else None)
-    others = [key for key in sample if key != x]
-    y = settings.target_key or _only(others, _TARGET_NAME, "y" if pair else None)
-    if y is not None and not _is_numeric(sample[y]):
-        raise InputError(
-            f"{place}: a sample's {y} is not a number; number the labels from 0, or name "
-            f"another of its keys ({listed}) with data.target_key"
-        )
-    rest = [key for key in free if key not in (x, y)]
-    rivals = y is None and any(_TARGET_NAME.search(str(key)) for key in others)
-    if pair and len(rest) == 1 and not rivals:
-        x, y = (rest[0] if key is None else key for key in (x, y))
-    if x is None or y is None or x == y:
-        unclear = [s for s, key in zip(named, (x, y), strict=True) if key is None or x == y]
-        raise InputError(
-            f"{place}: a sample's keys are {listed}; say which to use with "
-            + " and ".join(f"data.{setting}" for setting in unclear)
-        )
-    return x, y
+def _split(
+    columns: Mapping[Any, Any] | Sequence[Any], settings: DataSettings, origin: str, name: str
+) -> Split:
+    place = f"{origin}: {name}"
+    if not isinstance(columns, Mapping):
+        if len(columns) != 2:
+            raise InputError(f"{place} data has {len(columns)} parts, but {_SAMPLE_FORMS}")
+        inputs, targets = columns
+        if not isinstance(inputs, Mapping):
+            return Split(origin, _stacked(inputs, place), _stacked(targets, place, "target"))
+        columns = {**inputs, _TARGET: targets}
+        settings = settings.model_copy(update={"target_key": _TARGET})
+    first_sample = {key: _first(column) for key, column in columns.items()}
+    input_key, target_key = input_and_target_keys(first_sample, settings)
+    inputs = _stacked(columns[input_key], place, input_key)
+    targets = _stacked(columns[target_key], place, target_key)
+    others, unusable = {}, {}
+    for key, column in columns.items():
+        if key not in (input_key, target_key):
+            try:
+                others[str(key)] = _other_input(column, name, key, targets.shape[:1])
+            except InputError as error:
+                unusable[str(key)] = str(error)
+    return Split(origin, inputs, targets, str(input_key), others, unusable)
 
 
-def _is_numeric(value: Any) -> bool:
-    try:
-        return np.asarray(value).dtype.kind in "biuf"
-    except ValueError:
-        return False
+def _first(column: Any) -> Any:
+    return next(iter(column), 0) if np.iterable(column) and not isinstance(column, str) else column
 
 
-def _only(keys: list[Any], name: re.Pattern[str], letter: str | None) -> Any:
-    """The one key that has such a name, or is the letter."""
-    found = [key for key in keys if str(key).lower() == letter or name.search(str(key))]
-    return found[0] if len(found) == 1 else None
+def _other_input(column: Any, place: str, key: object, count: tuple[int, ...]) -> Array:
+    values = _stacked(column, place, key)
+    if values.dtype.kind not in "biuf" or values.shape[:1] != count:
+        raise InputError("it does not hold numbers for every sample")
+    if values.dtype.kind == "f":
+        return values.astype(np.float32, copy=False)
+    return values if values.dtype in (bool, np.uint8) else values.astype(np.int64, copy=False)
+
+
+def _stacked(column: Any, place: str, key: object = "input") -> Array:
+    """Return one value of each sample as one array, or name a sample that does not fit."""
+    if not isinstance(column, list | tuple):
+        return np.asarray(column)
+    rows: list[Array] = []
+    for index, value in enumerate(column):
+        if value is None:
+            raise InputError(f"{place} sample {index} has no {key}")
+        try:
+            rows.append(np.asarray(value))
+        except ValueError:
+            raise InputError(
+                f"{place} sample {index} has parts of different shapes as its {key}, "
+                f"but {_SAMPLE_FORMS}"
+            ) from None
+        if rows[-1].shape != rows[0].shape:
+            raise InputError(
+                f"{place} sample {index} has {key} of shape {rows[-1].shape}, but sample 0 has "
+                f"{rows[0].shape}; pad or crop them all to one shape"
+            )
+    return np.asarray(rows)

@@ -1,5 +1,6 @@
 """What training minimises and a test reports: cross-entropy, squared error, or the user's own."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from pinchlab._plugins import load_object
 from pinchlab.fl_runtime.learning.models import ToTargetUnits
 from pinchlab.fl_runtime.own_code import blaming
 
+_TENSOR_OPTIONS = ("weight", "pos_weight")
+
 
 class Loss:
     """Call it with a batch's outputs and targets, for their mean loss."""
@@ -20,8 +23,12 @@ class Loss:
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
 
-    def total(self, outputs: Any, targets: torch.Tensor) -> float:
-        return float(self(outputs, targets)) * len(targets)
+    def of_whole_set(self, outputs: torch.Tensor, targets: torch.Tensor) -> float:
+        """Return the loss of a whole data set, in one call.
+
+        A mean over batches would be wrong for class weights, ignored labels or a sum.
+        """
+        return float(self(at_least_float32(outputs), targets))
 
     def for_training(self, module: nn.Module) -> "Loss":
         return self
@@ -30,9 +37,6 @@ class Loss:
 class CrossEntropy(Loss):
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         return cross_entropy(_tensor(outputs), targets)
-
-    def total(self, outputs: Any, targets: torch.Tensor) -> float:
-        return float(cross_entropy(outputs, targets, reduction="sum"))
 
 
 class SquaredError(Loss):
@@ -57,13 +61,18 @@ class SquaredError(Loss):
 class OwnLoss(Loss):
     """A function, or a class such as `torch.nn:L1Loss`."""
 
-    def __init__(self, name: str, options: Mapping[str, Any], device: torch.device) -> None:
+    def __init__(self, name: str, options: Mapping[str, Any], parameter: torch.Tensor) -> None:
+        """`parameter` is one of the model's, whose device and type the loss is to work in."""
         self._what, own = f"local.loss {name}", load_object(name)
         self._loss: Callable[..., Any]
         with blaming(self._what, InputError):
+            options = {
+                key: parameter.new_tensor(value) if _needs_tensor(own, key, value) else value
+                for key, value in options.items()
+            }
             self._loss = own(**options) if isinstance(own, type) else partial(own, **options)
             if isinstance(self._loss, nn.Module):
-                self._loss.to(device)
+                self._loss.to(parameter.device)
 
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         with blaming(self._what, RunError):
@@ -71,6 +80,23 @@ class OwnLoss(Loss):
             if not isinstance(loss, torch.Tensor):
                 raise TypeError(f"it returned {type(loss).__name__}, not a tensor")
             return loss.mean()
+
+    def of_whole_set(self, outputs: torch.Tensor, targets: torch.Tensor) -> float:
+        # It may hold tensors in the model's own precision, so the outputs stay as they are.
+        return float(self(outputs, targets))
+
+
+def at_least_float32(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def _needs_tensor(loss: Callable[..., Any], key: str, value: object) -> bool:
+    """Whether an option is one of torch's weights, or is annotated as a tensor."""
+    parameter = inspect.signature(loss).parameters.get(key)
+    annotation = str(parameter.annotation) if parameter else ""
+    if isinstance(value, list):
+        return key in _TENSOR_OPTIONS or "Tensor" in annotation
+    return type(value) in (int, float) and "Tensor" in annotation
 
 
 def _tensor(outputs: Any) -> torch.Tensor:

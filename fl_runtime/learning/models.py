@@ -69,7 +69,7 @@ def build_model(settings: ModelSettings, data: Dataset) -> nn.Module:
     else:
         body = _cnn(settings.name, shape, data.outputs)
     count = len(data.train.labels)
-    inputs, _ = data.train.batch(np.arange(0, count, math.ceil(count / _STATISTICS_SAMPLES)))
+    inputs = data.train.scaled_inputs(np.arange(0, count, math.ceil(count / _STATISTICS_SAMPLES)))
     standardise = Standardise(inputs, _pooled_axes(shape))
     model = nn.Sequential(OrderedDict(standardise=standardise, layers=nn.Sequential(*body)))
     if data.regression:

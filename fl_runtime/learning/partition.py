@@ -23,7 +23,8 @@ class Partition:
 def partition(
     settings: DataSettings, labels: Indices, classes: int, clients: Sequence[str], seed: int
 ) -> Partition:
-    _check(settings, labels, classes, clients)
+    check_names_and_labels(settings, labels, classes, clients)
+    _check_sizes(settings, labels, clients)
     rng = stream(seed, Purpose.PARTITION)
     stock = np.bincount(labels, minlength=classes)
     rare = [clients.index(client) for client in settings.rare_clients]
@@ -52,7 +53,10 @@ def claimed_counts(settings: DataSettings, client: str, counts: tuple[int, ...])
     return tuple(np.bincount(claim, minlength=len(counts)).tolist())
 
 
-def _check(settings: DataSettings, labels: Indices, classes: int, clients: Sequence[str]) -> None:
+def check_names_and_labels(
+    settings: DataSettings, labels: Indices, classes: int, clients: Sequence[str]
+) -> None:
+    """Refuse settings that name a client or a label that the run lacks."""
     for key, names in {
         "rare_clients": settings.rare_clients,
         "misreport": settings.misreport,
@@ -67,6 +71,9 @@ def _check(settings: DataSettings, labels: Indices, classes: int, clients: Seque
     for client, claim in settings.misreport.items():
         if max(claim) >= classes:
             raise InputError(f"data.misreport.{client}: the labels end at {classes - 1}")
+
+
+def _check_sizes(settings: DataSettings, labels: Indices, clients: Sequence[str]) -> None:
     each = settings.samples_per_client or 1
     if len(clients) * each > len(labels):
         raise InputError(

@@ -21,12 +21,13 @@ _TORCHS = {"sgd": "torch.optim:SGD", "adam": "torch.optim:Adam", "adamw": "torch
 class Routine:
     """Making one refuses any setting that the user's code would leave without effect."""
 
-    def __init__(self, local: LocalSettings, regression: bool, device: torch.device) -> None:
+    def __init__(self, local: LocalSettings, regression: bool, parameter: torch.Tensor) -> None:
+        """`parameter` is one of the model's, and gives its device and type."""
         self._local, self._options = local, _dealt_options(local)
         self._optimizer_is = f"local.optimizer {local.optimizer}"
         self.loss: Loss
         if name := local.own_code.get("loss"):
-            self.loss = OwnLoss(name, self._options["loss"], device)
+            self.loss = OwnLoss(name, self._options["loss"], parameter)
         else:
             self.loss = SquaredError() if regression or local.loss == "mse" else CrossEntropy()
         self._make_optimizer = load_object(_TORCHS.get(local.optimizer, local.optimizer))

@@ -1,6 +1,6 @@
 """Data, its partition and a model, joined into what the server and the clients each need."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -11,8 +11,13 @@ import numpy as np
 
 from pinchlab._errors import InputError, RunError
 from pinchlab._files import write_atomically
+from pinchlab._plugins import source_digest
+from pinchlab._words import name_list
 from pinchlab.fl_runtime.layout import Layout
+from pinchlab.fl_runtime.learning.client_data import load_for_each_client, unused_keys
 from pinchlab.fl_runtime.learning.data import Dataset, Indices, load_dataset
+from pinchlab.fl_runtime.learning.fingerprint import Fingerprint
+from pinchlab.fl_runtime.learning.loaders import takes_client
 from pinchlab.fl_runtime.learning.metrics import errors, scores
 from pinchlab.fl_runtime.learning.partition import claimed_counts, partition
 from pinchlab.fl_runtime.settings import TaskSettings
@@ -23,13 +28,30 @@ if TYPE_CHECKING:
 
 
 class Task:
-    """Torch is first touched by `layout`, `learner` or a model's weights: fork before then."""
+    """What a run learns: its data, each client's share of it, and its model.
 
-    def __init__(self, settings: TaskSettings, clients: Sequence[str], seed: int) -> None:
-        self.settings, self.local, self._seed = settings, settings.local, seed
-        self._data = data = load_dataset(settings.data)
+    The model is first built by `layout`, `learner` or a model's weights, so fork before then.
+    """
+
+    def __init__(
+        self,
+        settings: TaskSettings,
+        clients: Sequence[str],
+        seed: int,
+        remote: Collection[str] = (),
+    ) -> None:
+        """`remote` names the clients on other hosts, whose own data cannot be loaded here."""
+        self.settings, self.local, self.seed = settings, settings.local, seed
+        self.clients = tuple(clients)
+        self.code_digests = {key: source_digest(at) for key, at in settings.client_code.items()}
+        self._is_split = not takes_client(settings.data)
+        if self._is_split:
+            data = load_dataset(settings.data)
+            shares = partition(settings.data, data.train.labels, data.classes, clients, seed)
+        else:
+            data, shares = load_for_each_client(settings.data, clients, remote)
+        self._data, self.origin = data, data.origin
         self.classes, self.band_edges = data.classes, data.band_edges
-        shares = partition(settings.data, data.train.labels, data.classes, clients, seed)
         self._rows, self.rare_clients = shares.rows, shares.rare_clients
         self._counts = {client: _count(data, rows) for client, rows in self._rows.items()}
         if not self.local.plain_sgd:
@@ -38,11 +60,37 @@ class Task:
 
     @cached_property
     def _trainer(self) -> "Trainer":
-        return _make_trainer(self.settings, self._data, self._seed)
+        return _make_trainer(self.settings, self._data, self.seed)
 
     @property
     def layout(self) -> Layout:
         return self._trainer.layout
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint | None:
+        """The fingerprint of the training data, unless each client has data of its own."""
+        if not self._is_split:
+            return None
+        train = self._data.train
+        others = [train.others[key] for key in self._trainer.passed_keys]
+        return Fingerprint.of([train.inputs, train.targets, *others])
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences for the user, on any of their data or settings that the run does not use."""
+        notes, data = [], self._data
+        keys = [*data.train.others, *data.unusable_keys]
+        if left_out := [key for key in keys if key not in self._trainer.passed_keys]:
+            notes.append(
+                f"The model is not given the samples' {name_list(left_out)}. It is given only "
+                "the keys that its forward() names."
+            )
+        if not self._is_split and (unused := unused_keys(self.settings.data)):
+            notes.append(
+                f"The loader gives each client its own data, so {name_list(unused)} "
+                "can have no effect."
+            )
+        return notes
 
     def initial_weights(self) -> Weights:
         """Only a server asks, so this is where a missing test set is found."""

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +15,9 @@ from pinchlab._plugins import load_object
 from pinchlab.fl_runtime.learning.batches import Batch, Batches
 from pinchlab.fl_runtime.learning.data import Dataset, Indices, Samples
 from pinchlab.fl_runtime.learning.flat_model import FlatModel
+from pinchlab.fl_runtime.learning.losses import at_least_float32
 from pinchlab.fl_runtime.learning.models import build_model, check_outputs
+from pinchlab.fl_runtime.learning.named_inputs import NamedInputs, accept_named_inputs, match_keys
 from pinchlab.fl_runtime.learning.readers import Array
 from pinchlab.fl_runtime.learning.routine import Routine
 from pinchlab.fl_runtime.own_code import blaming
@@ -40,10 +41,14 @@ class Trainer:
             self._parameters = [p for p in self._module.parameters() if p.requires_grad]
             if not self._parameters:
                 raise ValueError("it has no parameter to train")
+            self._input_parameter, self.passed_keys = match_keys(self._module, data)
+            if self.passed_keys:
+                accept_named_inputs(self._module)
             self._output_shape = self._first_pass()
             self._flat = FlatModel(self._module)
             self.initial_weights = self._flat.weights()
-            self._routine = Routine(settings.local, data.regression, self._device)
+            self._routine = Routine(settings.local, data.regression, self._parameters[0])
+        self._metric_functions = {name: load_object(code) for name, code in self._metrics.items()}
         self.initial_weights.flags.writeable = False
         self.layout = self._flat.layout
         halves = any(parameter.dtype == torch.float16 for parameter in self._parameters)
@@ -74,18 +79,19 @@ class Trainer:
         raise InputError(f"{name} left the model as it was; it must train the one that it is given")
 
     def test(self, samples: Samples, weights: Weights) -> tuple[Array, dict[str, float]]:
-        """The predicted labels or values, and the mean loss with the user's own metrics."""
+        """Return the predicted labels or values, and the loss with the user's own metrics."""
         with self._turn(0), torch.no_grad():
             self._flat.load(weights)
-            loss, predicted, kept = 0.0, [], []
-            for outputs, targets in self._passes(samples, np.arange(len(samples.labels))):
-                loss += self._routine.loss.total(outputs, targets)
-                best = outputs.double() if self._data.regression else outputs.argmax(1)
-                predicted.append(best.cpu().numpy())
-                if self._metrics:
-                    kept.append((_at_least_single(outputs).cpu(), targets.cpu()))
-            own = {name: _own_metric(name, code, kept) for name, code in self._metrics.items()}
-            return np.concatenate(predicted), {"loss": loss / len(samples.labels)} | own
+            outputs, targets = self._predict(samples, np.arange(len(samples.labels)))
+            predicted = outputs.double() if self._data.regression else outputs.argmax(1)
+            predicted_array = predicted.cpu().numpy().copy()
+            # The user's functions get copies, since they may change their arguments in place.
+            scores = {"loss": self._routine.loss.of_whole_set(outputs.clone(), targets.clone())}
+            for name, code in self._metrics.items():
+                given = at_least_float32(outputs).cpu().clone(), targets.cpu().clone()
+                with blaming(f"metrics.{name} {code}", RunError):
+                    scores[name] = float(self._metric_functions[name](*given))
+            return predicted_array, scores
 
     def serialised(self, weights: Weights) -> bytes:
         with self._turn(0):
@@ -108,40 +114,47 @@ class Trainer:
             finally:
                 torch.set_num_threads(threads)
 
-    def _inputs(self, inputs: Array) -> torch.Tensor:
-        tensor = torch.from_numpy(inputs).to(self._device)
+    def _tensor(self, values: Array) -> torch.Tensor:
+        tensor = torch.from_numpy(values).to(self._device)
         return tensor.to(self._parameters[0].dtype) if tensor.is_floating_point() else tensor
 
+    def _inputs(self, samples: Samples, rows: Indices) -> torch.Tensor | NamedInputs:
+        main = self._tensor(samples.scaled_inputs(rows))
+        if not self.passed_keys:
+            return main
+        others = {key: self._tensor(samples.others[key][rows]) for key in self.passed_keys}
+        return NamedInputs({self._input_parameter: main} | others)
+
     def _batch(self, samples: Samples, rows: Indices) -> Batch:
-        inputs, values = samples.batch(rows)
-        targets = torch.from_numpy(values).to(self._device)
+        targets = torch.from_numpy(samples.targets[rows]).to(self._device)
         if self._data.regression:
             # Shaped as the outputs are: (n,) against (n, 1) would broadcast, and learn the mean.
             dtype = torch.promote_types(self._parameters[0].dtype, targets.dtype)
             targets = targets.reshape(len(rows), *self._output_shape).to(dtype)
-        return self._inputs(inputs), targets
+        return self._inputs(samples, rows), targets
 
     @torch.no_grad()
     def _first_pass(self) -> tuple[int, ...]:
         """The shape of a sample's outputs. This pass also gives lazy layers their shapes."""
         self._module.eval()
-        inputs, _ = self._data.train.batch(np.zeros(2, np.int64))
-        return check_outputs(self._module(self._inputs(inputs)), self._data)
+        inputs = self._inputs(self._data.train, np.zeros(2, np.int64))
+        return check_outputs(self._module(inputs), self._data)
 
-    def _passes(self, samples: Samples, rows: Indices) -> Iterator[tuple[Any, torch.Tensor]]:
+    def _predict(self, samples: Samples, rows: Indices) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the model's outputs for all of `rows`, and their targets."""
         self._module.eval()
+        outputs, targets = [], []
         for start in range(0, len(rows), _TEST_BATCH):
-            inputs, targets = self._batch(samples, rows[start : start + _TEST_BATCH])
-            outputs = self._module(inputs)
+            inputs, wanted = self._batch(samples, rows[start : start + _TEST_BATCH])
             # A model that ends in squeeze() drops the axis of a batch of one.
-            yield outputs.reshape(len(targets), *self._output_shape), targets
+            outputs.append(self._module(inputs).reshape(len(wanted), *self._output_shape))
+            targets.append(wanted)
+        return torch.cat(outputs), torch.cat(targets)
 
     @torch.no_grad()
     def _training_loss(self, rows: Indices) -> float:
-        loss, total = self._routine.loss.for_training(self._module), 0.0
-        for outputs, targets in self._passes(self._data.train, rows):
-            total += loss.total(outputs, targets)
-        return total / len(rows)
+        loss = self._routine.loss.for_training(self._module)
+        return loss.of_whole_set(*self._predict(self._data.train, rows))
 
     @torch.enable_grad()
     def _descend(self, rows: Indices, order: Order, local: LocalSettings) -> float | None:
@@ -183,15 +196,6 @@ def _gradient_norms(parameters: Sequence[nn.Parameter]) -> Iterator[list[float]]
         for hook in hooks:
             hook.remove()
     close_pass()
-
-
-def _own_metric(name: str, code: str, batches: Sequence[Batch]) -> float:
-    with blaming(f"metrics.{name} {code}", RunError):
-        return float(load_object(code)(*map(torch.cat, zip(*batches, strict=True))))
-
-
-def _at_least_single(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 def _device(name: str) -> torch.device:

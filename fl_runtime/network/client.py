@@ -6,16 +6,19 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import Any, TypeVar
 
 import zmq
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
+from pinchlab._plugins import forget_if_edited
 from pinchlab._settings import validate
 from pinchlab._sockets import ConnectKeys, Context, Socket, connect, is_loopback
 from pinchlab.fl_runtime.air.protocol import Voice
 from pinchlab.fl_runtime.air.speaker import Speaker, describe
+from pinchlab.fl_runtime.codecs.loading import check_own_codec
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.codecs.recipe import Recipe
@@ -23,7 +26,8 @@ from pinchlab.fl_runtime.codecs.sender import Sender
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
-from pinchlab.fl_runtime.transport import Learner, Order
+from pinchlab.fl_runtime.network.memories import ClientMemories
+from pinchlab.fl_runtime.transport import Learner, Order, Trained
 
 MAX_CLIENTS_PER_PROCESS = 2000
 _REPLY_TIMEOUT_S = 10.0
@@ -58,6 +62,8 @@ class Host:
     """What this host's user named, for a run whose codec is not built in."""
     voices: Mapping[str, Voice] = field(default_factory=dict)
     """The transmitters that this host's user asked for, by client."""
+    memory_folder: Path | None = None
+    """For local clients: where the server looks for their codecs' memory."""
 
 
 def run_clients(host: Host, routes: Mapping[str, str]) -> None:
@@ -94,6 +100,8 @@ class _Client:
         self._last_said = ""
         self._run: str | None = None
         self._sender: Sender | None = None
+        # These outlast a server, since the next one may be resuming its run.
+        self._memories = ClientMemories(host.memory_folder)
 
     def run(self) -> None:
         while not self._host.cancel.is_set():
@@ -121,7 +129,6 @@ class _Client:
         offer = self._request(control, wire.Ask(), wire.Offer)
         with _LEARNING:
             learner = self._host.learner_for(self._name, offer.share)
-            # The codec's memory outlasts a lost connection, but not its server.
             if offer.run != self._run:
                 self._sender, self._run = _sender_for(offer, self._host.codec), offer.run
         voice = self._host.voices.get(self._name)
@@ -130,8 +137,6 @@ class _Client:
             client=self._name,
             layout=learner.layout_digest,
             label_counts=learner.label_counts,
-            takes_turns=True,
-            packs=True,
             transmitter=describe(voice) if voice else None,
         )
         welcome = self._request(control, hello, wire.Welcome)
@@ -149,9 +154,10 @@ class _Client:
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
-        _Membership(self._host, self._name, token, offer, self._sender, speaker).serve(
-            control, data, learner
+        membership = _Membership(
+            self._host, self._name, token, offer, self._sender, self._memories, speaker
         )
+        membership.serve(control, data, learner)
 
     def _connect(self, sockets: ExitStack, address: str, max_bytes: int) -> Socket:
         socket = sockets.enter_context(self._context.socket(zmq.DEALER))
@@ -187,10 +193,12 @@ class _Membership:
         token: str,
         offer: wire.Offer,
         sender: Sender | None,
+        memories: ClientMemories,
         speaker: Speaker | None,
     ) -> None:
         self._host, self._name, self._token, self._offer = host, name, token, offer
-        self._sender, self._speaker = sender, speaker
+        self._sender, self._memories, self._speaker = sender, memories, speaker
+        self._used_task: int | None = None
         self._silent_s = 0.0
         self._ordered_at = 0.0
         self._held_task: int | None = None
@@ -219,8 +227,7 @@ class _Membership:
         since = self._ordered_at
         try:
             with _LEARNING:
-                result = learner.train(order)
-                result = self._sender.pack(order, result) if self._sender else result
+                result, memory_lost = self._pack(order, learner.train(order))
         except Exception as error:
             in_words = isinstance(error, PinchlabError | BadUpdate)
             named = "" if in_words else f"{type(error).__name__}: "
@@ -243,12 +250,25 @@ class _Membership:
             loss=result.loss,
             gradient_norm=result.gradient_norm,
             update_norm=result.update_norm,
+            memory_lost=memory_lost,
         )
         while self._held_task == order.task:
             if newer := self._next_order(data, math.inf):
                 return newer
         self._hand_in(data, update, wire.encode(update, result.weights, result.packed))
         return None
+
+    def _pack(self, order: Order, trained: Trained) -> tuple[Trained, bool]:
+        """Return the update as it is uploaded, and whether the codec's memory had been lost."""
+        if not self._sender:
+            return trained, False
+        memory = self._memories.get(self._used_task)
+        self._sender.memory = memory or {}
+        packed = self._sender.pack(order, trained)
+        self._sender.confirm(order.task)
+        self._memories.put(order.task, self._sender.memory)
+        # A codec that remembers nothing has lost nothing.
+        return packed, memory is None and bool(self._sender.memory)
 
     def _hand_in(self, data: Socket, update: wire.Update, frames: list[wire.Buffer]) -> None:
         _send(data, wire.encode(self._speaker.keep(update, frames[1])) if self._speaker else frames)
@@ -269,8 +289,8 @@ class _Membership:
                 now = time.perf_counter()
                 self._ordered_at = min(now, train.sent_s) if self._host.shares_clock else now
                 self._held_task = train.task if train.held else None
-                if self._sender:
-                    self._sender.confirm(train.used)
+                self._used_task = train.used
+                self._memories.forget_all_but(train.used, train.checkpointed)
             elif isinstance(train, wire.Go) and train.task == self._held_task:
                 self._held_task = None
             # Only a client that was busy can have a backlog.
@@ -306,7 +326,9 @@ class _Membership:
 def _sender_for(offer: wire.Offer, codec: CodecSettings) -> Sender | None:
     if offer.recipe is None:
         return None
+    forget_if_edited(codec.name)
     packing = Packing(validate(offer.recipe, Recipe, "the server's codec"), codec)
+    check_own_codec(packing.recipe, codec)
     if packing.size != offer.size:
         raise wire.Malformed(f"a recipe for {packing.size:,} weights, not {offer.size:,}")
     return Sender(packing)

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, Self
 
 from pinchlab._children import start_child, stop_child
@@ -35,6 +36,9 @@ class Job(Settings):
     """For each process, its clients."""
     fork: bool
     transmitters: dict[str, dict[str, Any]]
+    remote: tuple[str, ...]
+    """The clients that run on other hosts."""
+    memory_folder: Path | None
 
 
 class LocalClients:
@@ -60,6 +64,7 @@ class LocalClients:
         keys: ConnectKeys | None = None,
         codec: CodecSettings | None = None,
         transmitters: Mapping[str, dict[str, Any]] | None = None,
+        memory_folder: Path | None = None,
     ) -> None:
         """Start those in `names`. `clients` names everyone, since it fixes the partition."""
         fork = can_fork(task)
@@ -76,6 +81,8 @@ class LocalClients:
                 groups=part,
                 fork=fork,
                 transmitters=dict(transmitters or {}),
+                remote=tuple(sorted(set(clients).difference(names))),
+                memory_folder=memory_folder,
             )
             self._hand_over(job)
 

@@ -4,6 +4,7 @@ import gc
 import importlib
 import json
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -17,7 +18,8 @@ from pinchlab.fl_runtime.air.protocol import Voice
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.client import Host, run_clients
 from pinchlab.fl_runtime.network.launcher import Job
-from pinchlab.fl_runtime.transport import Order
+from pinchlab.fl_runtime.network.share import check_local_task
+from pinchlab.fl_runtime.transport import Learner, Order
 
 # Short enough for one write to a pipe, so that the lines of several processes never mix.
 _MAX_ERROR_CHARACTERS = 650
@@ -52,7 +54,7 @@ def main(open_voice: OpenVoice | None = None) -> None:
         if not (line := sys.stdin.buffer.readline()):
             os._exit(0)
         job = Job.model_validate_json(line)
-        task = Task(job.task, job.clients, job.seed)
+        task = Task(job.task, job.clients, job.seed, job.remote)
         if not job.fork:
             _serve(job, task, job.groups[0], reports, open_voice)
         # The collector would otherwise write to, and so copy, every page that the children share.
@@ -62,7 +64,7 @@ def main(open_voice: OpenVoice | None = None) -> None:
             if (pid := os.fork()) == 0:
                 _serve(job, task, names, reports, open_voice)
             children[pid] = min(names)
-        _supervise(children, reports)
+        _supervise(job, children, reports)
     except BaseException as error:
         reports.fail(error)
 
@@ -70,7 +72,7 @@ def main(open_voice: OpenVoice | None = None) -> None:
 def _serve(
     job: Job, task: Task, names: Sequence[str], reports: _Reports, open_voice: OpenVoice | None
 ) -> NoReturn:
-    watch_parent(lambda: os._exit(0))
+    watch_parent(lambda: _exit(job))
     learners = {name: task.learner(name) for name in names}
     # A process's first training is its slowest, and must not be one that is timed.
     first = min(names)
@@ -78,22 +80,31 @@ def _serve(
     voices = {name: open_voice(job.transmitters[name]) for name in names} if open_voice else {}
     for name in names:
         reports.send(ready=name, pid=os.getpid())
+
+    def learner_for(name: str, share: dict[str, Any] | None) -> Learner:
+        if share:
+            check_local_task(task, share)
+        return learners[name]
+
     host = Host(
         job.address,
-        lambda name, _: learners[name],
+        learner_for,
         job.keys,
         shares_clock=True,
         codec=job.codec,
         voices=voices,
+        memory_folder=job.memory_folder,
     )
     run_clients(host, dict.fromkeys(names, job.address))
     os._exit(0)
 
 
-def _supervise(children: dict[int, str], reports: _Reports) -> NoReturn:
+def _supervise(job: Job, children: dict[int, str], reports: _Reports) -> NoReturn:
     reaping = threading.Lock()
+    parent_gone = threading.Event()
 
     def end_all() -> None:
+        parent_gone.set()
         # A child that is stopped, or hangs in native code, would not see its input close.
         with reaping:
             for pid in children:
@@ -105,6 +116,15 @@ def _supervise(children: dict[int, str], reports: _Reports) -> NoReturn:
         pid, _ = os.wait()
         with reaping:
             reports.send(ended=children.pop(pid))
+    if parent_gone.is_set():
+        _exit(job)
+    os._exit(0)
+
+
+def _exit(job: Job) -> NoReturn:
+    """End this process after its controller, which cannot clear up if it was killed."""
+    if job.memory_folder:
+        shutil.rmtree(job.memory_folder, ignore_errors=True)
     os._exit(0)
 
 

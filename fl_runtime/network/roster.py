@@ -128,10 +128,6 @@ class Roster:
         member = self._by_name.get(order.client)
         if member is None or member.data is None:
             return
-        if order.held and not member.hello.takes_turns:
-            reason = "its pinchlab is too old to wait for its turn; upgrade it"
-            self._drop(member, reason, for_good=True)
-            return
         member.task, allowed_s = order.task, order.compute_s + self._settings.task_timeout_s
         member.deadline_s = math.inf if order.held else now_s + allowed_s
         if not self._post(member.data, frames):
@@ -183,12 +179,6 @@ class Roster:
                 "its tensors differ in name, shape or type"
             )
             self._turn_away(connection, name, "layout", reason)
-        elif self._packs and not hello.packs:
-            reason = (
-                f"the pinchlab of {name} is too old for this run, which has a codec, frozen "
-                "parameters or a half-precision model; upgrade it"
-            )
-            self._turn_away(connection, name, "packing", reason)
         elif objection := self._objection(hello):
             self._turn_away(connection, name, "uplink", objection)
         elif holder and self._post(holder.control, _PING):
@@ -238,17 +228,21 @@ class Roster:
             weights = NO_WEIGHTS if self._packs else wire.weights_in(payload, self._size)
         except wire.Malformed as error:
             return Refused(client, f"an update of the wrong size: {error}", header.task)
+        if header.memory_lost:
+            lost = (
+                f"{client} has lost its codec's memory, such as its error feedback, so what it had "
+                "held back is never sent; keep `pinchlab client` running until the run is over"
+            )
+            if text := self._refusals.word((client, "memory"), lost):
+                self._report(Notice(text))
         # The dispatcher unpacks it: a slow decoder must not hold up heartbeats and timing.
         packed = np.frombuffer(payload, np.uint8) if self._packs else None
         result = Trained(weights, header.loss, header.gradient_norm, packed, header.update_norm)
         return Arrival(client, header.task, result, header.compute_s, 0.0, bits=result.bits)
 
-    def _drop(self, member: Member, reason: str, for_good: bool = False) -> None:
+    def _drop(self, member: Member, reason: str) -> None:
         del self._by_name[member.hello.client], self._by_token[member.token]
-        self._say_bye(
-            member.control,
-            wire.Bye(why="refused" if for_good else "retry", reason=f"dropped: {reason}"),
-        )
+        self._say_bye(member.control, wire.Bye(why="retry", reason=f"dropped: {reason}"))
         if member.data is not None:
             self._report(Left(member.hello.client, reason))
 

@@ -24,6 +24,7 @@ from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
+from pinchlab.fl_runtime.network.memories import MemoryLedger
 from pinchlab.fl_runtime.network.roster import Report, Roster
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.timing import Timeline
@@ -63,7 +64,6 @@ class Server(Transport):
         self._clients_hold = paced is None
         """A paced update crosses the LAN at once, and waits for its turn here."""
         self._held: dict[str, Order] = {}
-        self._used: dict[str, int] = {}
         self._started = time.perf_counter()
         self._timeline = Timeline(paced, shared_band)
         self._band = band
@@ -77,6 +77,10 @@ class Server(Transport):
         self.local_keys: ConnectKeys | None = None
         """What a client on this host needs to connect, valid until the server closes."""
         with ExitStack() as stack:
+            self._memories = MemoryLedger(has_codec=bool(recipe and recipe.codec != "none"))
+            stack.callback(self._memories.close)
+            self.memory_folder = self._memories.folder
+            """Where a client on this host writes its codec's memory, until the server closes."""
             self.bound_address = self._listen(stack, settings, size)
             """`bind` with its port filled in: bind this again, and waiting clients rejoin."""
             host, port = split_address(self.bound_address)
@@ -107,7 +111,8 @@ class Server(Transport):
                 measure=order.measure,
                 sent_s=self._started + now_s,
                 held=order.held,
-                used=self._used.get(order.client),
+                used=self._memories.used.get(order.client),
+                checkpointed=self._memories.checkpointed.get(order.client),
             )
             self._queue(order, wire.encode(header, order.weights))
 
@@ -123,7 +128,13 @@ class Server(Transport):
             self._soon(lambda: self._roster.withdraw(client))
 
     def confirm(self, client: str, task: int) -> None:
-        self._used[client] = task
+        self._memories.used[client] = task
+
+    def codec_state(self) -> dict[str, Any] | None:
+        return self._memories.state() if self.memory_folder else None
+
+    def restore_codec_state(self, state: dict[str, Any]) -> None:
+        self._memories.restore(state)
 
     def elapse(self, seconds: float) -> None:
         self._take_reports()

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from pinchlab._settings import FORMAT_VERSION, Name
+from pinchlab._settings import Name
 from pinchlab.fl_runtime.transport import Packed, Weights
 
+PROTOCOL_VERSION = 2
 MAX_HEADER_BYTES = 4 * 2**20
 MAX_WEIGHTS = 2**28
 MAX_LABELS = 100_000
@@ -25,14 +26,15 @@ class Malformed(ValueError):
 
 
 class OtherVersion(Malformed):
-    """The peer speaks a newer protocol."""
+    """The peer speaks another version of the protocol."""
 
 
 def _known_version(version: int) -> int:
-    if version > FORMAT_VERSION:
+    if version != PROTOCOL_VERSION:
         raise OtherVersion(
-            f"protocol version {version} is newer than version {FORMAT_VERSION}; "
-            "install the same pinchlab on the server and its clients"
+            f"one side speaks protocol version {version} and the other version "
+            f"{PROTOCOL_VERSION}; upgrade pinchlab, so that the server and its clients run the "
+            "same release"
         )
     return version
 
@@ -57,14 +59,14 @@ class Ask(_Header):
     """Client: which run is this?"""
 
     kind: Literal["ask"] = "ask"
-    format_version: _Version = FORMAT_VERSION
+    format_version: _Version = PROTOCOL_VERSION
 
 
 class Offer(_Header):
     """Server: this run, and what a client needs to take its share of it."""
 
     kind: Literal["offer"] = "offer"
-    format_version: _Version = FORMAT_VERSION
+    format_version: _Version = PROTOCOL_VERSION
     run: _Token
     size: int = Field(ge=1, le=MAX_WEIGHTS)
     heartbeat_s: float = Field(ge=0.01, le=SLOWEST_HEARTBEAT_S)
@@ -88,15 +90,11 @@ class Hello(_Header):
     """Client: let me join."""
 
     kind: Literal["hello"] = "hello"
-    format_version: _Version = FORMAT_VERSION
+    format_version: _Version = PROTOCOL_VERSION
     run: _Token
     client: Name
     layout: _Text
     label_counts: tuple[_Count, ...] = Field(max_length=MAX_LABELS)
-    takes_turns: bool = False
-    """Whether it heeds `held`, which the first release does not."""
-    packs: bool = False
-    """Whether it heeds `recipe`, likewise."""
     transmitter: Transmitter | None = None
 
 
@@ -144,7 +142,9 @@ class Train(_Header):
     held: bool = False
     """Keep the update until `Go`."""
     used: int | None = None
-    """The last task of this client whose update the strategy took."""
+    """The last task of this client whose update the strategy took. Its codec starts from there."""
+    checkpointed: int | None = None
+    """What `used` was at the last checkpoint, to which a resume would go back."""
 
 
 class Go(_Header):
@@ -161,6 +161,8 @@ class _Answer(_Header):
     loss: float | None = None
     gradient_norm: float | None = None
     update_norm: float | None = None
+    memory_lost: bool = False
+    """The client's codec had to start afresh, since the memory that `used` names was gone."""
 
 
 class Update(_Answer):

@@ -14,7 +14,7 @@ from pinchlab.fl_runtime.network.roster import Roster
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import StrategySettings
-from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Order, Refused
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Order, Refused
 from pinchlab.fl_runtime.virtual import VirtualClock
 from tests.codecs.support import CODECS, name_of, own, packing_of, sealed
 from tests.learning.toys import LAYOUT, NAMES, STRATEGIES, Toy, ToyLearner, ToyTask
@@ -187,7 +187,9 @@ def test_a_real_client_keeps_its_memory_until_it_restarts():
             assert upload(5, used=True) == 59
         with client():
             expect(server, Joined, skipping=(Left, Refused))
-            assert upload(6) == 37
+            server.send(Order("a", 6, START, 0))
+            assert "has lost its codec's memory" in expect(server, Notice).message
+            assert expect(server, Arrival).bits // 8 == 37
 
 
 @pytest.mark.parametrize(
@@ -206,7 +208,7 @@ def test_a_bad_payload_on_the_wire_fails_its_task_alone(payload, words, monkeypa
         clients(server.address, {"a": ToyLearner("a")}),
         Peer(server.address) as peer,
     ):
-        peer.token = peer.hello("b", layout=LAYOUT.digest, packs=True)["token"]
+        peer.token = peer.hello("b", layout=LAYOUT.digest)["token"]
         peer.tell(peer.data, kind="attach", token=peer.token)
         given = ToyTask(compute_s=None), StrategySettings(), ["a", "b"], 0
         federation = Federation(server, *given, lambda *e: events.append(e), packing=packing)

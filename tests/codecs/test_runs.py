@@ -1,11 +1,7 @@
 """Whole runs and commands."""
 
-import os
 import shutil
-import subprocess
-import tarfile
 import tracemalloc
-from io import BytesIO
 
 import numpy as np
 import pytest
@@ -22,16 +18,12 @@ from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.fl_runtime.checkpoint import write_checkpoint
 from pinchlab.fl_runtime.codecs.recipe import Recipe
-from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
-from pinchlab.fl_runtime.network.share import share_of
-from pinchlab.fl_runtime.settings import TaskSettings
-from pinchlab.fl_runtime.transport import Arrival, Joined, Order, Refused
-from tests.codecs.support import own, packing_of
+from tests.codecs.support import own
 from tests.experiment.support import FEDRAW, QUICK, model_bytes, run_quick, sets, start
-from tests.network.support import PATIENCE_S, expect
-from tests.support import PINCHLAB, ROOT, blocks, run_json
+from tests.network.support import PATIENCE_S
+from tests.support import blocks, run_json
 
 PARAMETERS = 784 * 64 + 64 + 64 * 10 + 10
 AROUND = 2 * 4 + 4
@@ -155,41 +147,6 @@ def test_a_clients_slip_is_named_at_once(flags, words, monkeypatch):
     with Server(ServerSettings(), ["a"], "", 1) as server:
         result = CliRunner().invoke(client_command.commands, [server.address, "a", *flags.split()])
     assert isinstance(result.exception, InputError) and words in str(result.exception)
-
-
-def test_the_released_client_joins_a_plain_run_and_is_refused_a_packed_one(tmp_path):
-    if not shutil.which("git"):
-        pytest.skip("git is not installed")
-    archive = subprocess.run(["git", "archive", "0308d49"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("the released commit is not in this checkout")
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as tar:
-        tar.extractall(tmp_path, filter="data")
-    settings = TaskSettings()
-    task, share = Task(settings, ["a"], 0), share_of(settings, ["a"], 0)
-    given = ["a"], task.layout.digest, task.layout.size
-    with Server(ServerSettings(), *given, share=share) as server:
-        line, here = [*PINCHLAB, "client", server.address, "a"], {"PYTHONPATH": str(tmp_path)}
-        old = subprocess.Popen(
-            line, cwd=tmp_path, env=os.environ | here, stderr=subprocess.PIPE, text=True
-        )
-        try:
-            expect(server, Joined)
-            server.send(order := Order("a", 1, task.initial_weights(), seed=4))
-            trained = expect(server, Arrival).result.weights
-        except BaseException:
-            old.kill()
-            raise
-    recipe = packing_of(FOUR_BITS["codec"], task.layout).recipe
-    again = ServerSettings(bind=server.address)
-    with old, Server(again, *given, share=share, recipe=recipe) as packed:
-        try:
-            assert "too old" in expect(packed, Refused).reason
-            refusal = next(line for line in old.stderr if "too old" in line)
-        finally:
-            old.kill()
-    assert np.array_equal(trained, task.learner("a").train(order).weights)
-    assert "the pinchlab of a is too old for this run, which has a codec" in refusal
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pinchlab._errors import InputError
-from pinchlab.fl_runtime.learning.loaders import as_arrays
+from pinchlab.fl_runtime.learning.loaders import as_splits
 from pinchlab.fl_runtime.settings import DataSettings
 
 
@@ -12,8 +12,8 @@ def read(keys, **settings):
     """Each key holds its own place in `keys`, unless it is named as text."""
     text = ("path", "text")
     sample = {key: "a" if key.startswith(text) else at for at, key in enumerate(keys.split())}
-    arrays = as_arrays(([sample] * 3, None), DataSettings(loader="my:load", **settings))
-    return [keys.split()[arrays[name][0]] for name in ("x_train", "y_train")]
+    train = as_splits(([sample] * 3, None), DataSettings(loader="my:load", **settings), "")["train"]
+    return [keys.split()[array[0]] for array in (train.inputs, train.targets)]
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,9 @@ def test_nothing_is_guessed_where_it_is_unclear(keys, settings, cause):
 
 def test_splits_by_name_and_columns_by_name():
     columns = {"label": [1, 0], "img": np.eye(2)}
-    arrays = as_arrays({"train": columns, "test": [{"img": [5, 6], "label": 1}]}, DataSettings())
-    assert {name: array.tolist() for name, array in arrays.items()} == {
-        "x_train": [[1, 0], [0, 1]],
-        "y_train": [1, 0],
-        "x_test": [[5, 6]],
-        "y_test": [1],
+    given = {"train": columns, "test": [{"img": [5, 6], "label": 1}]}
+    splits = as_splits(given, DataSettings(), "")
+    assert {name: (s.inputs.tolist(), s.targets.tolist()) for name, s in splits.items()} == {
+        "train": ([[1, 0], [0, 1]], [1, 0]),
+        "test": ([[5, 6]], [1]),
     }

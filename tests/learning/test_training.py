@@ -26,10 +26,13 @@ OWN = """
 import numpy as np, torch
 from torch import nn
 
-def table(client=None, rows=40):
+def table(rows=40, zeros=False):
     x = torch.randn(rows, 4, generator=torch.Generator().manual_seed(0))
-    data = torch.utils.data.TensorDataset(x, (x[:, 0] > 0).long() * (client != "zeros"))
+    data = torch.utils.data.TensorDataset(x, (x[:, 0] > 0).long() * (not zeros))
     return data, data
+
+def each(client):
+    return table(zeros=client == "zeros")
 
 def images(shape):
     x = np.random.default_rng(0).integers(256, size=(10, *shape), dtype=np.uint8)
@@ -159,7 +162,7 @@ def test_built_in_models_have_their_sizes_and_train(own, name, shape, parameters
 
 def test_a_host_with_its_own_data_matches_the_servers_layout(own):
     server = Task(own(model={}), ["a"], 0)
-    learner = own_learner(own(model={}), "zeros")
+    learner = own_learner(own(model={}, data={"loader": "own.py:each"}), "zeros")
     assert learner.label_counts == (40, 0) and learner.layout_digest == server.layout.digest
     assert own_learner(own(model={"hidden": [8]}), "a").layout_digest != server.layout.digest
 

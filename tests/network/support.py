@@ -119,10 +119,10 @@ class Peer:
                 return header | {"payload": payload}
 
     def hello(self, name, **changes):
-        self.tell(self.control, kind="ask", format_version=1)
+        self.tell(self.control, kind="ask", format_version=2)
         run = self.hear(self.control)["run"]
         hello = {"run": run, "client": name, "layout": LAYOUT, "label_counts": [1, 2]}
-        self.tell(self.control, kind="hello", **{"format_version": 1, **hello, **changes})
+        self.tell(self.control, kind="hello", **{"format_version": 2, **hello, **changes})
         return self.hear(self.control)
 
     def join(self, server, name):

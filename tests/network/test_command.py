@@ -55,12 +55,12 @@ def test_clients_with_keys_and_their_own_code_serve_two_runs_and_stop_on_ctrl_c(
     with serve() as server:
         keys = ListenKeys(secret_key=secret, allowed_keys=(public,))
         listening = ServerSettings(bind=server.bound_address, keys=keys)
-    flags = "--data lab.py:load --model lab.py:build --set model.options.width=3"
+    flags = "--data lab.py:load --model lab.py:build"
     flags += " --secret-key bench.key_secret --server-key server.key"
     with running(listening.bind, "a", "c", *flags.split(), cwd=tmp_path) as process:
         for seed in (1, 2):
-            task, share = Task(settings, NAMES, seed), share_of(settings, NAMES, seed)
-            layout = task.layout
+            task = Task(settings, NAMES, seed)
+            layout, share = task.layout, share_of(task)
             with Server(listening, NAMES, layout.digest, layout.size, share=share) as server:
                 assert {expect(server, Joined).client for _ in "ac"} == {"a", "c"}
                 order = Order("c", 1, task.initial_weights(), seed=4)

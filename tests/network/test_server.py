@@ -34,14 +34,6 @@ def assign(server, peer, task):
     assert peer.hear(peer.data)["task"] == task
 
 
-def test_a_client_too_old_to_wait_its_turn_is_sent_away_in_words(server, peer):
-    server.send(order("a", 5, held=True))
-    server.release("a")
-    assert "too old to wait" in expect(server, Left).reason
-    bye = peer.hear(peer.control)
-    assert (bye["why"], "upgrade it" in bye["reason"]) == ("refused", True)
-
-
 def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer):
     server.confirm("a", 3)
     server.send(order("a", 5, compute_s=0.25, measure=True))
@@ -55,6 +47,7 @@ def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer)
         "measure": True,
         "held": False,
         "used": 3,
+        "checkpointed": None,
         "payload": [WEIGHTS.astype("<f4").tobytes()],
     }
     peer.update(5, WEIGHTS * 2, loss=1.5, gradient_norm=3)
@@ -123,7 +116,8 @@ def test_one_connection_cannot_speak_for_another_client(server, peer):
     [
         ({"client": "z"}, "no client named 'z'"),
         ({"layout": "other"}, "differ in name, shape or type"),
-        ({"format_version": 2, "label_counts": "new"}, "version 2 is newer"),
+        ({"format_version": 3, "label_counts": "new"}, "upgrade pinchlab"),
+        ({"format_version": 1}, "upgrade pinchlab"),
     ],
 )
 def test_a_hello_that_does_not_fit_is_refused_in_words_at_both_ends(server, changes, words):

@@ -33,69 +33,42 @@ def test_a_client_follows_seed_partition_model_and_training_from_run_to_run():
         ]
     ):
         task = Task(settings, NAMES, seed)
-        remote = learners("b", json.loads(json.dumps(share_of(settings, NAMES, seed))))
+        remote = learners("b", json.loads(json.dumps(share_of(task))))
         order = Order("b", 1, task.initial_weights(), seed=9)
         assert remote.label_counts == task.label_counts("b")
         assert np.array_equal(remote.train(order).weights, task.learner("b").train(order).weights)
 
 
 def test_every_key_of_a_task_is_either_shared_or_known_to_stay_at_home():
-    settings = TaskSettings(
-        data={"task": "regression", "input_key": "a", "target_key": "b"},
-        local={"optimizer": "adam", "loss": "mse", "train": "my:train", "options": {"mu": 1}},
-    )
-    share = share_of(settings, NAMES, 0, band_edges=[0.0])
+    settings = TaskSettings()
+    share = share_of(Task(settings, NAMES, 0))
     kept = {
         f"{section}.{key}"
         for section, keys in settings.model_dump().items()
         for key in keys.keys() - share.get(section, {}).keys()
     }
     assert kept == {
-        *("data.path", "data.loader", "data.options", "model.options"),
+        *("data.path", "data.loader", "data.options", "model.options", "local.options"),
         *("local.device", "local.threads", "local.compute_s", "local.timing"),
         *("local.rare_slowdown", "local.train"),
     }
-
-
-def test_a_share_names_no_code_and_no_path_so_the_client_must():
-    settings = TaskSettings(
-        data={"loader": "secret.py:load", "options": {"root": "/secret"}},
-        model={"name": "secret.py:Net", "options": {"file": "/secret"}},
-    )
-    share = share_of(settings, NAMES, 0)
-    assert "secret" not in json.dumps(share)
-    with pytest.raises(InputError, match="give --data"):
-        Learners()("a", share)
-    with pytest.raises(InputError, match="give --model"):
-        Learners()("a", share | {"shipped_data": True})
 
 
 @pytest.mark.parametrize(
     "key",
     [
         *("model.name", "data.loader", "data.path", "model.options", "local.device", "strategy"),
-        *("local.optimizer", "local.loss", "local.train", "local.options.file", "metrics.mine"),
+        *("local.optimizer", "local.loss", "local.train", "options.local.file", "metrics.mine"),
+        *("local.options", "options.model.file", "options.data.file"),
     ],
 )
 def test_a_server_cannot_make_a_client_run_code_or_read_a_path(tmp_path, key):
     code = tmp_path / "code.py"
     code.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    share = with_changes(share_of(TaskSettings(), NAMES, 0), {key: f"{code}:x"})
+    share = with_changes(share_of(Task(TaskSettings(), NAMES, 0)), {key: f"{code}:x"})
     with pytest.raises(InputError, match=r"the server's settings: .*(a server may|unknown key)"):
         Learners()("a", share)
     assert not (tmp_path / "ran").exists()
-
-
-def test_only_a_run_that_the_first_release_could_not_train_asks_for_a_newer_client():
-    for local in ({}, {"optimizer": "SGD", "loss": "cross_entropy"}):
-        share = share_of(TaskSettings(local=local, metrics={"mine": "my:metric"}), NAMES, 0)
-        assert share.keys() == {"seed", "clients", "shipped_data", "data", "model", "local"}
-        assert (len(share["data"]), len(share["local"])) == (9, 6)
-    for changes in (
-        *({"local.optimizer": "adam"}, {"local.loss": "mse"}, {"data.task": "regression"}),
-        *({f"local.{key}": "my:own"} for key in ("optimizer", "loss", "train")),
-    ):
-        assert share_of(TaskSettings(**with_changes({}, changes)), NAMES, 0)["format_version"] == 2
 
 
 def test_a_clients_own_loop_runs_where_the_run_calls_for_it_and_with_the_runs_options():
@@ -103,31 +76,10 @@ def test_a_clients_own_loop_runs_where_the_run_calls_for_it_and_with_the_runs_op
     for local in ({}, *({"train": FEDPROX, "options": {"mu": mu}} for mu in (1, 2))):
         task = Task(TaskSettings(local=local | {"steps": 3}), NAMES, 0)
         order = Order("b", 1, task.initial_weights(), seed=9)
-        remote = learners("b", share_of(task.settings, NAMES, 0)).train(order).weights
+        remote = learners("b", share_of(task)).train(order).weights
         assert np.array_equal(remote, task.learner("b").train(order).weights)
         results.add(remote.tobytes())
     assert len(results) == 3
-
-
-@pytest.mark.parametrize(
-    ("local", "here", "asked"),
-    [
-        ({"train": "/secret.py:train"}, {}, r"local.train=FILE.py:train"),
-        ({"train": "/secret.py:scaffold"}, {"local.train": FEDPROX}, "FILE.py:scaffold"),
-        ({"loss": "/secret.py:focal"}, {"local.loss": "mse"}, "local.loss=FILE.py:focal"),
-        ({"optimizer": "/secret.py:lion"}, {}, "local.optimizer=FILE.py:lion"),
-        (
-            {"train": "/secret.py:train", "options": {"files": ["/secret"]}},
-            {"local.train": FEDPROX},
-            "local.options.files=VALUE",
-        ),
-    ],
-)
-def test_a_client_that_lacks_the_runs_training_is_told_what_to_give(local, here, asked):
-    share = share_of(TaskSettings(local=local), NAMES, 0)
-    assert "secret" not in json.dumps(share)
-    with pytest.raises(InputError, match=f"give --set .*{asked}"):
-        Learners(here)("a", share)
 
 
 def test_own_targets_are_counted_in_the_servers_bands(tmp_path):
@@ -135,7 +87,7 @@ def test_own_targets_are_counted_in_the_servers_bands(tmp_path):
         np.savez(tmp_path / f"{name}.npz", x_train=y, y_train=y)
     data = {"path": tmp_path / "server.npz", "task": "regression"}
     task = Task(TaskSettings(data=data), NAMES, 0)
-    share = share_of(task.settings, NAMES, 0, task.classes, task.band_edges)
+    share = share_of(task)
     learner = Learners({"data.path": str(tmp_path / "own.npz")}, own_data=True)("a", share)
     assert learner.label_counts == (2, 0, 0, 0, 0, 0, 0, 0, 0, 1)
 
@@ -145,14 +97,14 @@ def test_own_data_is_used_whole_even_if_it_lacks_the_last_labels(tmp_path):
     np.savez(tmp_path / "own.npz", x_train=images, y_train=[0, 0, 1, 1, 2])
     task = Task(TaskSettings(), NAMES, 0)
     learners = Learners({"data.path": str(tmp_path / "own.npz")}, own_data=True)
-    learner = learners("a", share_of(task.settings, NAMES, 0, task.classes))
+    learner = learners("a", share_of(task))
     assert learner.label_counts == (2, 2, 1, 0, 0, 0, 0, 0, 0, 0)
     assert learner.layout_digest == task.layout.digest
 
 
 def test_a_name_that_the_run_lacks_is_told_the_names_that_it_has():
     with pytest.raises(InputError, match="no client named 'z'; it has a, b and c"):
-        Learners()("z", share_of(TaskSettings(), NAMES, 0))
+        Learners()("z", share_of(Task(TaskSettings(), NAMES, 0)))
 
 
 def test_a_client_waits_through_a_server_that_offers_no_run():

@@ -53,7 +53,7 @@ def test_any_value_in_a_hello_is_either_refused_or_safe_to_log(key, value):
         ([b'{"kind": "ping"}', b""], "2 frames instead of 1"),
         ([b'{"kind": "train", "task": 1, "seed": 1}'], "1 frames instead of 2"),
         ([b'{"kind": "train", "task": 1, "seed": 1, "compute_s": NaN}', b""], "compute_s"),
-        ([b'{"kind": "offer", "format_version": 2}'], "version 2 is newer than version 1"),
+        ([b'{"kind": "offer", "format_version": 3}'], "version 3 and the other version 2"),
     ],
 )
 def test_a_malformed_message_is_named(frames, words):

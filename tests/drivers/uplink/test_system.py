@@ -119,7 +119,7 @@ def test_a_client_s_pilot_waits_for_the_run_and_ends_with_either(soapy, tmp_path
     log, ear = tmp_path / "air.cf32.log", Air()
     ear.ladder, ear.sample_rate_hz = LADDER, 500e3
     band, task = Band(ear, {"a": 50e3}), Task(TaskSettings(), ["a"], 0)
-    share = share_of(TaskSettings(), ["a"], 0, task.classes, task.band_edges)
+    share = share_of(task)
     given = ServerSettings(), ["a"], task.layout.digest, task.layout.size
     sending = ["--transmit", f"driver=air,sent={tmp_path / 'air.cf32'}", "--tone-hz", 50e3, *TUNING]
     with ExitStack() as serving:
