@@ -126,7 +126,7 @@ def _run(
                 warn(f"the transmitter ran out of samples {underruns} time(s): lower the rate")
         finally:
             cancel.set()
-    for warning in receiver.doubts().values() if receiver else ():
+    for warning in receiver.take_warnings().values() if receiver else ():
         warn(warning)
     if receiver and result is None:
         raise HardwareError(

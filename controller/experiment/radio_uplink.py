@@ -27,7 +27,7 @@ def open_band(rig: Rig) -> Iterator[Band]:
     with rig.open_listener(receiver) as listener:
         # A dead receiver is found before anything moves.
         listener.listen()
-        listener.rest()
+        listener.stop_listening()
         band = Band(listener, tones_hz, _link_db(settings))
         rig.before_reading = band.clear_for_reading
         try:

@@ -39,7 +39,7 @@ class UplinkReceiver:
         self._warnings: dict[str, str] = {}
         self._decoded = 0
         self._decoding_s = 0.0
-        self.spoiled = False
+        self.lost_samples = False
         """Whether samples were lost during the last call of `hear`."""
 
     @property
@@ -62,7 +62,7 @@ class UplinkReceiver:
                 while self._buffer.take()[1] <= self._discard:
                     pass
 
-    def rest(self) -> None:
+    def stop_listening(self) -> None:
         """Stop the stream, so that the radio is free for SNR readings."""
         buffer, self._buffer = self._buffer, None
         if buffer:
@@ -81,7 +81,7 @@ class UplinkReceiver:
         lag = self._discard + round(_MIN_LAG_S * self.sample_rate_hz)
         demodulator = Demodulator()
         received, last = 0, math.inf
-        self.spoiled = False
+        self.lost_samples = False
         buffer.set_queueing(True)
         try:
             begin()
@@ -96,14 +96,14 @@ class UplinkReceiver:
         finally:
             buffer.set_queueing(False)
 
-    def doubts(self) -> dict[str, str]:
+    def take_warnings(self) -> dict[str, str]:
         """Return the warnings since the last call, by topic."""
-        doubts, self._warnings = self._warnings, {}
-        return {topic: f"{self._label}: {text}" for topic, text in doubts.items()}
+        warnings, self._warnings = self._warnings, {}
+        return {topic: f"{self._label}: {text}" for topic, text in warnings.items()}
 
     def _decode(self, demodulator: Demodulator, piece: Samples | None) -> list[Burst]:
         if piece is None:
-            self.spoiled = True
+            self.lost_samples = True
             self._warnings["lost"] = (
                 "the receiver cannot keep up: it lost samples, and the packets in them. "
                 "Lower the sample rate, or give its host less to do"
@@ -151,5 +151,5 @@ def open_uplink_receiver(
             stack.callback(thread.submit, radio.close)
             lent = radio, thread
         receiver = UplinkReceiver(label, settings, radio=lent[0], thread=lent[1])
-        stack.callback(receiver.rest)
+        stack.callback(receiver.stop_listening)
         yield receiver

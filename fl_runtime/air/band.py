@@ -116,7 +116,7 @@ class Band:
             self._reading = True
             self._changed.wait_for(lambda: not self._busy)
             self._piloting = True
-        self._ear.rest()
+        self._ear.stop_listening()
         self._switch_pilots(on=True)
 
     def resume(self) -> None:

@@ -53,9 +53,9 @@ class Grants:
             cause = answer.fault if answer else f"it did not finish within {ANSWER_S:g} s"
             return f"its transmitter failed: {cause}"
         station.choice.note_snr(fmean(snrs_db) if snrs_db else None, _midway(before, after))
-        if not (answer.underruns or self._ear.spoiled):
+        if not (answer.underruns or self._ear.lost_samples):
             station.choice.note_delivery(scheme, taken / len(spans))
-        self._pass_on_doubts(name, answer.underruns)
+        self._pass_on_warnings(name, answer.underruns)
 
         if taken or after.moving:
             upload.fruitless = 0
@@ -72,7 +72,7 @@ class Grants:
             return self._delivery(upload)
         long_enough = upload.air_s - upload.fruitless_since_s >= _FRUITLESS_S
         # Losses that are not the channel's leave the scheme as it is.
-        tried_all = not scheme.index or answer.underruns or self._ear.spoiled
+        tried_all = not scheme.index or answer.underruns or self._ear.lost_samples
         if upload.fruitless >= _FRUITLESS_GRANTS and long_enough and tried_all:
             return self._why_nothing_came(snrs_db, answer.underruns)
         return None
@@ -107,8 +107,8 @@ class Grants:
             time.sleep(_POLL_S) if station.gone else station.settled.wait(_POLL_S)
         return taken, snrs_db
 
-    def _pass_on_doubts(self, name: str, underruns: int) -> None:
-        for topic, text in self._ear.doubts().items():
+    def _pass_on_warnings(self, name: str, underruns: int) -> None:
+        for topic, text in self._ear.take_warnings().items():
             self._warn(topic, text)
         if underruns:
             self._warn(
@@ -130,7 +130,7 @@ class Grants:
         least_db = self._ear.ladder[0].snr_db + self._link_db
         if underruns:
             return "no packet got through, since its transmitter underruns"
-        if self._ear.spoiled:
+        if self._ear.lost_samples:
             return "no packet got through, since the receiver loses samples"
         if snrs_db and fmean(snrs_db) > self._ear.ladder[0].snr_db + 3:
             return (

@@ -39,7 +39,7 @@ class Ear(Protocol):
     """The receiver at the feed. It raises `HardwareError` rather than wait for ever."""
 
     sample_rate_hz: float
-    spoiled: bool
+    lost_samples: bool
     """Whether samples were lost in the last hearing."""
 
     @property
@@ -51,7 +51,7 @@ class Ear(Protocol):
     def listen(self) -> None:
         """Returns once fresh samples flow."""
 
-    def rest(self) -> None:
+    def stop_listening(self) -> None:
         """Leaves the radio free for readings."""
 
     def hear(
@@ -59,7 +59,7 @@ class Ear(Protocol):
     ) -> Generator[Burst, None, None]:
         """Calls `begin`, and yields the bursts sent from then until `is_over`."""
 
-    def doubts(self) -> dict[str, str]:
+    def take_warnings(self) -> dict[str, str]:
         """Warnings by topic, each given once."""
 
 

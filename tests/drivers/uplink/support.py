@@ -23,7 +23,7 @@ RADIO = {"uplink": "radio", "rig.link.access": "shared", "rig.physics.bandwidth_
 class Air:
     """The ear, and the log of all that was sent. `tamper` may change a burst's packets."""
 
-    ladder, sample_rate_hz, spoiled = LADDER, RATE_HZ, False
+    ladder, sample_rate_hz, lost_samples = LADDER, RATE_HZ, False
 
     def __init__(self):
         self.bursts, self.log, self.snr_db = queue.SimpleQueue(), [], {}
@@ -36,10 +36,10 @@ class Air:
     def listen(self):
         self.listening = True
 
-    def rest(self):
+    def stop_listening(self):
         self.listening = False
 
-    def doubts(self):
+    def take_warnings(self):
         return {}
 
     def hear(self, begin, is_over):

@@ -156,14 +156,16 @@ def test_out_of_range_fails_the_task_and_frees_the_band(monkeypatch, snr_db, wor
 
 
 @pytest.mark.parametrize(
-    ("underruns", "spoiled", "words"),
+    ("underruns", "lost_samples", "words"),
     [(1, False, "transmitter underruns"), (0, True, "loses samples"), (0, False, "strong enough")],
 )
-def test_a_strong_link_that_carries_nothing_fails_in_words(monkeypatch, underruns, spoiled, words):
+def test_a_strong_link_that_carries_nothing_fails_in_words(
+    monkeypatch, underruns, lost_samples, words
+):
     monkeypatch.setattr(grants, "_FRUITLESS_S", 0.05)
     with on_the_air("a") as rig:
         rig.air.tamper = lambda name, scheme, packets: [None] * len(packets)
-        rig.voices["a"].underruns, rig.air.spoiled = underruns, spoiled
+        rig.voices["a"].underruns, rig.air.lost_samples = underruns, lost_samples
         rig.server.send(order("a", 1))
         assert words in expect(rig.server, Refused, skipping=Notice).reason
 

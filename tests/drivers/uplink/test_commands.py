@@ -194,8 +194,8 @@ def test_a_burst_that_is_still_in_the_radio_s_buffer_is_waited_for():
 
 def test_a_receiver_that_loses_samples_says_so():
     packets, ear = carry(radio(f"{PLUGINS}:Source", options={"lossy": True}))
-    assert 0 < packets.count(b"x") < 40 and ear.spoiled
-    assert "radio feed: the receiver cannot keep up: it lost" in ear.doubts()["lost"]
+    assert 0 < packets.count(b"x") < 40 and ear.lost_samples
+    assert "radio feed: the receiver cannot keep up: it lost" in ear.take_warnings()["lost"]
 
 
 def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
@@ -207,8 +207,8 @@ def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
     monkeypatch.setattr(listening, "Demodulator", Slow)
     monkeypatch.setattr(listening, "_JUDGED_S", 0.1)
     packets, ear = carry(radio(f"{PLUGINS}:Source"))
-    assert packets == [b"x"] * 40 and not ear.spoiled
-    assert "cannot keep up: a second of samples takes" in ear.doubts()["slow"]
+    assert packets == [b"x"] * 40 and not ear.lost_samples
+    assert "cannot keep up: a second of samples takes" in ear.take_warnings()["slow"]
 
 
 def test_a_silent_receiver_is_an_error():
