@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks._light_task import flat_layout
+from pinchlab.fl_runtime.codecs.packer import UpdatePacker
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.recipe import Recipe
-from pinchlab.fl_runtime.codecs.sender import Sender
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.transport import Order, Trained
 
@@ -28,7 +28,7 @@ MOVED_SHARES = (1.0, 0.005)
 def median_ms(codec: dict[str, Any], moved: float) -> float:
     settings, rng = CodecSettings(**codec), np.random.default_rng(0)
     packing = Packing(Recipe.of(settings, flat_layout(SIZE), ()), settings)
-    sender, start = Sender(packing.twin()), rng.standard_normal(SIZE, np.float32)
+    sender, start = UpdatePacker(packing.twin()), rng.standard_normal(SIZE, np.float32)
     moves, taken_s = rng.random(SIZE) < moved, []
     for task in range(TASKS):
         trained = Trained(start + 0.01 * rng.standard_normal(SIZE, np.float32) * moves)

@@ -17,13 +17,13 @@ from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher, Emit, Result
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.own_code import blaming
+from pinchlab.fl_runtime.participation import ParticipationMetrics
 from pinchlab.fl_runtime.sampling import Draws, Sampler, checked_sampling, mean_compute_s
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
 from pinchlab.fl_runtime.strategies.loading import make_strategy
 from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, State, Update
 from pinchlab.fl_runtime.strategies.vectors import norm
-from pinchlab.fl_runtime.tally import Tally
 from pinchlab.fl_runtime.transport import Arrival, Order, Packed, Transport, Weights
 from pinchlab.fl_runtime.usher import Usher
 
@@ -91,7 +91,7 @@ class Federation:
             # A user's own loss may be negative, but a rule that weighs by it cannot take that.
             self._dispatcher.least_loss = 0.0
         self._sampler: Sampler | None = None
-        self._tally = Tally(task.rare_clients)
+        self._tally = ParticipationMetrics(task.rare_clients)
         self._version = 0
         self._orders = dict.fromkeys(clients, 0)
         self._probes = 0

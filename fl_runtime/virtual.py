@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
+from pinchlab.fl_runtime.codecs.packer import UpdatePacker
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
-from pinchlab.fl_runtime.codecs.sender import Sender
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.transport import (
@@ -49,7 +49,7 @@ class VirtualClock(Transport):
         packing: Packing | None = None,
     ) -> None:
         self._learners, self._medium, self._tell_time = learners, medium, tell_time
-        self._senders = {name: Sender(packing.twin()) for name in learners} if packing else {}
+        self._senders = {name: UpdatePacker(packing.twin()) for name in learners} if packing else {}
         self._unsendable: dict[str, Refused] = {}
         self._now_s = self._change_s = 0.0
         self._joining = deque(learners)

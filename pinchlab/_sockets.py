@@ -95,7 +95,7 @@ def _use_key_pair(socket: Socket, path: Path) -> None:
     socket.curve_publickey, socket.curve_secretkey = public, secret
 
 
-class Listener:
+class SocketBinder:
     """Binds sockets of one context under the rule. Close it before the context."""
 
     def __init__(self, context: Context, keys: ListenKeys) -> None:

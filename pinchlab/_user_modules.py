@@ -63,7 +63,7 @@ class UserFolder:
         importlib.import_module(self.package)
         name = f"{self.package}.{_private_name(file)}"
         if name not in sys.modules:
-            loader = _Loader(name, str(file))
+            loader = _UserFileLoader(name, str(file))
             spec = importlib.util.spec_from_file_location(name, file, loader=loader)
             assert spec
             sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -124,7 +124,7 @@ def locate(name: str, folders: Iterable[Path | str]) -> ModuleSpec | None:
     """Find a module in the first of `folders` that has it, without running anything."""
     plain_folder = None
     for folder in folders:
-        loaders = (ExtensionFileLoader, EXTENSION_SUFFIXES), (_Loader, [".py"])
+        loaders = (ExtensionFileLoader, EXTENSION_SUFFIXES), (_UserFileLoader, [".py"])
         spec = FileFinder(str(folder), *loaders).find_spec(name)
         if spec and spec.loader:
             return spec
@@ -171,7 +171,7 @@ def _folder_of(module_name: str) -> UserFolder | None:
     return _folders.get(module_name.partition(".")[0])
 
 
-class _Loader(SourceFileLoader):
+class _UserFileLoader(SourceFileLoader):
     """Runs a user's file with its folder's own `import` statement."""
 
     def get_code(self, fullname: str) -> CodeType:

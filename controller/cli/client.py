@@ -63,7 +63,7 @@ def client(
     from pinchlab._sockets import ConnectKeys, split_address
     from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
     from pinchlab.fl_runtime.network.client import Host, run_clients
-    from pinchlab.fl_runtime.network.share import Learners
+    from pinchlab.fl_runtime.network.share import LearnerFactory
 
     if "*" in "".join(split_address(address)):
         raise InputError(f"{address}: give the server's own host and port, not *")
@@ -80,8 +80,8 @@ def client(
     if secret_key and server_key:
         keys = ConnectKeys(secret_key=secret_key, server_key=server_key)
 
-    voices: dict[str, UplinkTransmitter] = {}
-    Thread(target=_exit_when, args=(cancel_on_signals(), voices), daemon=True).start()
+    transmitters: dict[str, UplinkTransmitter] = {}
+    Thread(target=_exit_when, args=(cancel_on_signals(), transmitters), daemon=True).start()
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
     of_codec = take_section(changes, "codec")
     tuning = {"sample_rate_hz": sample_rate_hz, "carrier_hz": carrier_hz, "gain_db": gain_db}
@@ -90,25 +90,25 @@ def client(
         raise InputError("a transmitter is one client's: run one command for each name")
     host = Host(
         address,
-        Learners(changes, own_data=bool(own_data)),
+        LearnerFactory(changes, own_data=bool(own_data)),
         keys,
         once,
         say=lambda name, text: stderr.print(f"{name}: {text}"),
         codec=_own_codec(codec, of_codec),
-        voices=voices,
+        transmitters=transmitters,
     )
     with ExitStack() as stack:
         if sending:
-            voices[names[0]] = stack.enter_context(closing(UplinkTransmitter(sending)))
+            transmitters[names[0]] = stack.enter_context(closing(UplinkTransmitter(sending)))
         stderr.print(f"waiting for {address}; Ctrl-C stops")
         run_clients(host, dict.fromkeys(names, address))
 
 
-def _exit_when(cancel: Event, voices: "dict[str, UplinkTransmitter]") -> None:
+def _exit_when(cancel: Event, transmitters: "dict[str, UplinkTransmitter]") -> None:
     """A client has nothing to save, so it waits for its transmitter to stop, and no more."""
     cancel.wait()
-    for voice in list(voices.values()):
-        voice.close()
+    for transmitter in list(transmitters.values()):
+        transmitter.close()
     os._exit(Interrupted.exit_status)
 
 

@@ -19,7 +19,7 @@ from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.radio_uplink import bandwidth_notes
 from pinchlab.controller.settings.saved_link import SavedLink, choose_saved_link
 from pinchlab.controller.settings.unused_keys import UnusedKey, keys_set, unused_in_experiment
-from pinchlab.fl_runtime.codecs.trial import Trial
+from pinchlab.fl_runtime.codecs.trial import CodecTrial
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.sampling import mean_compute_s
 from pinchlab.fl_runtime.strategies.loading import make_strategy
@@ -47,7 +47,7 @@ class Inputs:
     planner: Planner
     """It knows only what the files say."""
     policy: Guard
-    trial: Trial
+    trial: CodecTrial
     needs: Needs
     unused_keys: list[UnusedKey]
     link_warnings: list[str]
@@ -64,7 +64,7 @@ class Inputs:
         task.rehearse(settings.goal.metric)
         rule = make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
         first = Order(names[0], 0, task.initial_weights(), seed=0)
-        trial = Trial.of(settings.codec, task.layout, task.learner(first.client), first)
+        trial = CodecTrial.of(settings.codec, task.layout, task.learner(first.client), first)
         needs = Needs.of(settings, task.layout.size, trial, rule.needs_start)
         link, ratio = settings.rig.link, settings.optimizer.nu_over_omega
         if efficiency := settings.calibration.efficiency:

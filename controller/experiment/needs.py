@@ -12,7 +12,7 @@ from pinchlab._errors import InputError
 from pinchlab._words import size
 from pinchlab.controller.records.folder import CHECKPOINT
 from pinchlab.controller.settings.experiment import ExperimentSettings
-from pinchlab.fl_runtime.codecs.trial import Trial
+from pinchlab.fl_runtime.codecs.trial import CodecTrial
 from pinchlab.fl_runtime.network.launcher import MAX_FORKED
 from pinchlab.fl_runtime.settings import StrategySettings
 
@@ -30,7 +30,9 @@ class Needs:
     checkpoint_bytes: int
 
     @classmethod
-    def of(cls, settings: ExperimentSettings, size: int, trial: Trial, needs_start: bool) -> Self:
+    def of(
+        cls, settings: ExperimentSettings, size: int, trial: CodecTrial, needs_start: bool
+    ) -> Self:
         """`size` counts the model's values, and `needs_start` is the strategy's."""
         strategy, clients, model = settings.strategy, len(settings.rig.names), 4 * size
         rounds = strategy.synchronous

@@ -11,15 +11,15 @@ from pinchlab.controller.experiment.antenna import Antenna
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.modem.schemes import LADDER
-from pinchlab.fl_runtime.air.band import Band
 from pinchlab.fl_runtime.air.choice import MARGIN_DB
+from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.fl_runtime.transport import TellTime
 
 _ASSUMED_EFFICIENCY = 0.8
 
 
 @contextmanager
-def open_band(rig: Rig) -> Iterator[Band]:
+def open_band(rig: Rig) -> Iterator[MacScheduler]:
     """While it is open, every reading of the rig first has the band cleared and the pilots on."""
     settings = rig.settings
     receiver = settings.receiver
@@ -28,7 +28,7 @@ def open_band(rig: Rig) -> Iterator[Band]:
         # A dead receiver is found before anything moves.
         listener.listen()
         listener.stop_listening()
-        band = Band(listener, tones_hz, _link_db(settings))
+        band = MacScheduler(listener, tones_hz, _link_db(settings))
         rig.before_reading = band.clear_for_reading
         try:
             yield band
@@ -36,7 +36,7 @@ def open_band(rig: Rig) -> Iterator[Band]:
             rig.before_reading = None
 
 
-def keeping_informed(band: Band, antenna: Antenna) -> TellTime:
+def keeping_informed(band: MacScheduler, antenna: Antenna) -> TellTime:
     told: tuple[object, ...] = ()
 
     def tick(now_s: float) -> float:
@@ -45,7 +45,7 @@ def keeping_informed(band: Band, antenna: Antenna) -> TellTime:
         parked_db, place_m, moving = now = antenna.outlook
         if now != told:
             told = now
-            band.foresee(antenna.snr_db if parked_db else {}, place_m, moving)
+            band.set_forecasts(antenna.snr_db if parked_db else {}, place_m, moving)
         return change_s
 
     return tick

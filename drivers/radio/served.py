@@ -16,7 +16,7 @@ from pydantic import Field, JsonValue
 
 from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError, check_cancel
 from pinchlab._settings import FORMAT_VERSION, Document, NonNegative, validate
-from pinchlab._sockets import Context, Listener, ListenKeys, Socket, check_may_bind, connect
+from pinchlab._sockets import Context, ListenKeys, Socket, SocketBinder, check_may_bind, connect
 from pinchlab.drivers.radio.faults import blamed_on
 from pinchlab.drivers.radio.radios import (
     LiveRadio,
@@ -98,7 +98,7 @@ def serve(
     with (
         closing(radio),
         Context() as context,
-        closing(Listener(context, keys)) as listener,
+        closing(SocketBinder(context, keys)) as listener,
         context.socket(zmq.REP) as socket,
     ):
         socket.linger, socket.maxmsgsize = 0, MAX_MESSAGE_BYTES

@@ -6,7 +6,7 @@ import numpy as np
 import zmq
 
 from pinchlab._errors import HardwareError
-from pinchlab._sockets import Context, Listener, ListenKeys
+from pinchlab._sockets import Context, ListenKeys, SocketBinder
 from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.protocol import Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
@@ -28,7 +28,7 @@ class GnuRadioSink:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             # A socket that binds keeps nothing for a flowgraph that is started later.
-            Listener(self._context, ListenKeys()).bind(self._socket, settings.sink)
+            SocketBinder(self._context, ListenKeys()).bind(self._socket, settings.sink)
             if not self._socket.poll(round(1000 * settings.timeout_s), zmq.POLLOUT):
                 raise self._timeout_error()
             on_failure.pop_all()

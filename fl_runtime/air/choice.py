@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pinchlab.fl_runtime.air.protocol import Scheme
+from pinchlab.fl_runtime.air.protocol import ModemScheme
 
 MARGIN_DB = 1.0
 _MOVING_MARGIN_DB = 2.0
@@ -13,7 +13,7 @@ _RISE_DB = 0.7
 _FIRST_WAIT, _LONGEST_WAIT = 16, 256
 
 
-class Forecast(NamedTuple):
+class SnrForecast(NamedTuple):
     """What the calibration expects of a client, with the antenna where it now is."""
 
     snr_db: float | None = None
@@ -22,7 +22,7 @@ class Forecast(NamedTuple):
 
 
 @dataclass
-class _Ban:
+class _Backoff:
     """A scheme failed at an SNR that should have done, as it will with an echo or phase noise."""
 
     below_db: float
@@ -32,52 +32,54 @@ class _Ban:
 
 
 class SchemeChoice:
-    def __init__(self, ladder: Sequence[Scheme]) -> None:
+    def __init__(self, ladder: Sequence[ModemScheme]) -> None:
         self._ladder = ladder
-        self._bans: dict[int, _Ban] = {}
+        self._backoffs: dict[int, _Backoff] = {}
         self._heard_db: float | None = None
-        self._then = Forecast()
-        self.is_blind = False
+        self._then = SnrForecast()
+        self.was_unheard = False
         """Nothing came of its last grant."""
 
-    def choose(self, now: Forecast) -> Scheme:
+    def choose(self, now: SnrForecast) -> ModemScheme:
         chosen, snr_db = self._ladder[0], self._snr_db(now)
-        if snr_db is None or self.is_blind:
+        if snr_db is None or self.was_unheard:
             return chosen
         margin_db = _MOVING_MARGIN_DB if now.moving else MARGIN_DB
         for scheme in self._ladder[1:]:
-            ban = self._bans.get(scheme.index)
-            if snr_db < scheme.snr_db + margin_db or (ban and ban.left and snr_db < ban.below_db):
+            backoff = self._backoffs.get(scheme.index)
+            if snr_db < scheme.snr_db + margin_db or (
+                backoff and backoff.left and snr_db < backoff.below_db
+            ):
                 break
             chosen = scheme
         return chosen
 
-    def note_snr(self, snr_db: float | None, then: Forecast) -> None:
+    def note_snr(self, snr_db: float | None, then: SnrForecast) -> None:
         """None if no burst was heard."""
-        self.is_blind = snr_db is None
+        self.was_unheard = snr_db is None
         if snr_db is None:
             return
         if (known_db := self._heard_db) is not None and then.x_m == self._then.x_m:
             snr_db = (snr_db + known_db) / 2 if abs(snr_db - known_db) < _STEADY_DB else snr_db
         self._heard_db, self._then = snr_db, then
 
-    def note_delivery(self, scheme: Scheme, share: float) -> None:
+    def note_delivery(self, scheme: ModemScheme, share: float) -> None:
         """Call it after `note_snr`, and only if the losses were the channel's."""
-        if self.is_blind or self._heard_db is None:
+        if self.was_unheard or self._heard_db is None:
             return
         slower = self._ladder[max(scheme.index - 1, 0)]
         if scheme.index and share * scheme.bits_per_sample < slower.bits_per_sample:
             if self._heard_db >= scheme.snr_db:
-                earlier = self._bans.get(scheme.index)
+                earlier = self._backoffs.get(scheme.index)
                 wait = min(2 * earlier.wait, _LONGEST_WAIT) if earlier else _FIRST_WAIT
-                self._bans[scheme.index] = _Ban(self._heard_db + _RISE_DB, wait, wait)
+                self._backoffs[scheme.index] = _Backoff(self._heard_db + _RISE_DB, wait, wait)
         elif share:
-            if (ban := self._bans.get(scheme.index)) and self._heard_db < ban.below_db:
-                del self._bans[scheme.index]
-            for ban in self._bans.values():
-                ban.left = max(ban.left - 1, 0)
+            if (backoff := self._backoffs.get(scheme.index)) and self._heard_db < backoff.below_db:
+                del self._backoffs[scheme.index]
+            for backoff in self._backoffs.values():
+                backoff.left = max(backoff.left - 1, 0)
 
-    def _snr_db(self, now: Forecast) -> float | None:
+    def _snr_db(self, now: SnrForecast) -> float | None:
         """The last that was heard, plus what the antenna's move since then should have changed."""
         if self._heard_db is None:
             return now.snr_db

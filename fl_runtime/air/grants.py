@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import closing
 from statistics import fmean
 
-from pinchlab.fl_runtime.air.choice import Forecast
+from pinchlab.fl_runtime.air.choice import SnrForecast
 from pinchlab.fl_runtime.air.packets import digest_of
-from pinchlab.fl_runtime.air.protocol import Ear, Scheme
-from pinchlab.fl_runtime.air.station import Delivery, Upload
+from pinchlab.fl_runtime.air.protocol import ModemScheme, Receiver
+from pinchlab.fl_runtime.air.station import Delivery, RadioUpload
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.transport import Passage
 
@@ -16,24 +16,24 @@ ANSWER_S = 10.0
 """How long a client may take over a request, beyond its signal."""
 _GRANT_S = 0.5
 _GRANT_SAMPLES = 2**21
-_FRUITLESS_GRANTS = 5
-_FRUITLESS_S = 2.0
+_MOST_EMPTY_GRANTS = 5
+_LONGEST_EMPTY_S = 2.0
 _POLL_S = 0.02
 
 
-class Grants:
+class GrantRunner:
     def __init__(
         self,
-        ear: Ear,
+        receiver: Receiver,
         link_db: float,
-        forecast: Callable[[str], Forecast],
+        forecast: Callable[[str], SnrForecast],
         warn: Callable[[str, str], None],
         closing: Callable[[], bool],
     ) -> None:
-        self._ear, self._link_db, self._forecast = ear, link_db, forecast
+        self._receiver, self._link_db, self._forecast = receiver, link_db, forecast
         self._warn, self._closing = warn, closing
 
-    def advance(self, upload: Upload) -> Delivery | str | None:
+    def advance(self, upload: RadioUpload) -> Delivery | str | None:
         """The update, or why there will be none, or None if it needs another grant."""
         if upload.parts.is_whole:
             return self._delivery(upload)
@@ -41,11 +41,15 @@ class Grants:
         name, before = station.name, self._forecast(station.name)
         scheme = station.choice.choose(before)
         # While nothing gets through, one packet is enough to find out when it does.
-        most = 1 if station.choice.is_blind or upload.fruitless > 1 else self._most_packets(scheme)
+        most = (
+            1
+            if station.choice.was_unheard or upload.empty_grants > 1
+            else self._most_packets(scheme)
+        )
         spans = upload.parts.wanted(scheme.packet_bytes, most)
         key = upload.parts.key.hex()
         grant = wire.Grant(task=upload.ready.task, key=key, scheme=scheme.index, spans=spans)
-        signal_s = self._ear.signal_s(scheme.index, len(spans))
+        signal_s = self._receiver.signal_s(scheme.index, len(spans))
         taken, snrs_db = self._hear(upload, grant, signal_s)
 
         after, answer = self._forecast(name), station.answer
@@ -53,16 +57,16 @@ class Grants:
             cause = answer.fault if answer else f"it did not finish within {ANSWER_S:g} s"
             return f"its transmitter failed: {cause}"
         station.choice.note_snr(fmean(snrs_db) if snrs_db else None, _midway(before, after))
-        if not (answer.underruns or self._ear.lost_samples):
+        if not (answer.underruns or self._receiver.lost_samples):
             station.choice.note_delivery(scheme, taken / len(spans))
         self._pass_on_warnings(name, answer.underruns)
 
         if taken or after.moving:
-            upload.fruitless = 0
+            upload.empty_grants = 0
         else:
-            upload.fruitless += 1
-            if upload.fruitless == 1:
-                upload.fruitless_since_s = upload.air_s
+            upload.empty_grants += 1
+            if upload.empty_grants == 1:
+                upload.empty_since_s = upload.air_s
         upload.air_s += time.perf_counter() - began
         upload.signal_s, upload.scheme = upload.signal_s + signal_s, scheme.name
         upload.grants, upload.packets = upload.grants + 1, upload.packets + len(spans)
@@ -70,19 +74,21 @@ class Grants:
         upload.snrs_db += snrs_db
         if upload.parts.is_whole:
             return self._delivery(upload)
-        long_enough = upload.air_s - upload.fruitless_since_s >= _FRUITLESS_S
+        long_enough = upload.air_s - upload.empty_since_s >= _LONGEST_EMPTY_S
         # Losses that are not the channel's leave the scheme as it is.
-        tried_all = not scheme.index or answer.underruns or self._ear.lost_samples
-        if upload.fruitless >= _FRUITLESS_GRANTS and long_enough and tried_all:
+        tried_all = not scheme.index or answer.underruns or self._receiver.lost_samples
+        if upload.empty_grants >= _MOST_EMPTY_GRANTS and long_enough and tried_all:
             return self._why_nothing_came(snrs_db, answer.underruns)
         return None
 
-    def _most_packets(self, scheme: Scheme) -> int:
-        samples = min(_GRANT_S * self._ear.sample_rate_hz, _GRANT_SAMPLES)
+    def _most_packets(self, scheme: ModemScheme) -> int:
+        samples = min(_GRANT_S * self._receiver.sample_rate_hz, _GRANT_SAMPLES)
         fitting = int(samples * scheme.bits_per_sample / (8 * scheme.packet_bytes))
         return min(max(fitting, 1), wire.MAX_GRANTED)
 
-    def _hear(self, upload: Upload, grant: wire.Grant, signal_s: float) -> tuple[int, list[float]]:
+    def _hear(
+        self, upload: RadioUpload, grant: wire.Grant, signal_s: float
+    ) -> tuple[int, list[float]]:
         """The packets that were new, and the SNR of each burst. The band is then free."""
         station, began = upload.station, time.monotonic()
 
@@ -94,7 +100,7 @@ class Grants:
 
         taken = seen = 0
         snrs_db = []
-        with closing(self._ear.hear(lambda: station.ask(grant), is_over)) as bursts:
+        with closing(self._receiver.hear(lambda: station.ask(grant), is_over)) as bursts:
             for burst in bursts:
                 new = sum(upload.parts.take(packet) for packet in burst.packets if packet)
                 # One whose sound packets are all strangers is another transmitter's.
@@ -108,7 +114,7 @@ class Grants:
         return taken, snrs_db
 
     def _pass_on_warnings(self, name: str, underruns: int) -> None:
-        for topic, text in self._ear.take_warnings().items():
+        for topic, text in self._receiver.take_warnings().items():
             self._warn(topic, text)
         if underruns:
             self._warn(
@@ -118,7 +124,7 @@ class Grants:
                 "give its host less to do",
             )
 
-    def _delivery(self, upload: Upload) -> Delivery | str:
+    def _delivery(self, upload: RadioUpload) -> Delivery | str:
         if digest_of(upload.parts.payload) != upload.ready.digest:
             return "its update crossed the radio, but is not the one that it announced"
         snr_db = fmean(upload.snrs_db) + self._link_db if upload.snrs_db else None
@@ -127,12 +133,12 @@ class Grants:
         return Delivery(memoryview(upload.parts.payload), upload.air_s, passage)
 
     def _why_nothing_came(self, snrs_db: list[float], underruns: int) -> str:
-        least_db = self._ear.ladder[0].snr_db + self._link_db
+        least_db = self._receiver.ladder[0].snr_db + self._link_db
         if underruns:
             return "no packet got through, since its transmitter underruns"
-        if self._ear.lost_samples:
+        if self._receiver.lost_samples:
             return "no packet got through, since the receiver loses samples"
-        if snrs_db and fmean(snrs_db) > self._ear.ladder[0].snr_db + 3:
+        if snrs_db and fmean(snrs_db) > self._receiver.ladder[0].snr_db + 3:
             return (
                 "its bursts are strong enough, but no packet is sound. Look for clipping, "
                 "another transmitter, a tone that is left on, or lost samples"
@@ -145,8 +151,8 @@ class Grants:
         )
 
 
-def _midway(before: Forecast, after: Forecast) -> Forecast:
+def _midway(before: SnrForecast, after: SnrForecast) -> SnrForecast:
     """What was expected of a grant's mean SNR."""
     if before.x_m == after.x_m or before.snr_db is None or after.snr_db is None:
         return before
-    return Forecast((before.snr_db + after.snr_db) / 2, before.x_m, moving=True)
+    return SnrForecast((before.snr_db + after.snr_db) / 2, before.x_m, moving=True)

@@ -5,7 +5,7 @@ from threading import Event
 from typing import Protocol
 
 
-class Scheme(Protocol):
+class ModemScheme(Protocol):
     @property
     def index(self) -> int: ...
 
@@ -23,9 +23,9 @@ class Scheme(Protocol):
     def bits_per_sample(self) -> float: ...
 
 
-class Burst(Protocol):
+class ReceivedBurst(Protocol):
     @property
-    def scheme(self) -> Scheme: ...
+    def scheme(self) -> ModemScheme: ...
 
     @property
     def snr_db(self) -> float: ...
@@ -35,7 +35,7 @@ class Burst(Protocol):
         """None for one that failed its checksum."""
 
 
-class Ear(Protocol):
+class Receiver(Protocol):
     """The receiver at the feed. It raises `HardwareError` rather than wait for ever."""
 
     sample_rate_hz: float
@@ -43,7 +43,7 @@ class Ear(Protocol):
     """Whether samples were lost in the last hearing."""
 
     @property
-    def ladder(self) -> Sequence[Scheme]:
+    def ladder(self) -> Sequence[ModemScheme]:
         """The sturdiest first."""
 
     def signal_s(self, scheme: int, packets: int) -> float: ...
@@ -56,21 +56,21 @@ class Ear(Protocol):
 
     def hear(
         self, begin: Callable[[], object], is_over: Callable[[], bool]
-    ) -> Generator[Burst, None, None]:
+    ) -> Generator[ReceivedBurst, None, None]:
         """Calls `begin`, and yields the bursts sent from then until `is_over`."""
 
     def take_warnings(self) -> dict[str, str]:
         """Warnings by topic, each given once."""
 
 
-class Voice(Protocol):
+class Transmitter(Protocol):
     """A client's transmitter, as the user of its host set it up."""
 
     sample_rate_hz: float
     tone_hz: float | None
 
     @property
-    def ladder(self) -> Sequence[Scheme]: ...
+    def ladder(self) -> Sequence[ModemScheme]: ...
 
     def send(self, packets: Sequence[bytes], scheme: int, stop: Event) -> int:
         """Returns its underruns, once the last sample has left."""
@@ -79,6 +79,6 @@ class Voice(Protocol):
         """Returns once the tone, if it has one, has begun or has ended."""
 
 
-def modem_name(ladder: Sequence[Scheme]) -> str:
+def modem_name(ladder: Sequence[ModemScheme]) -> str:
     """Two hosts that agree on this mean the same by a scheme's index."""
     return f"{len(ladder)} schemes, {sum(s.packet_bytes * s.bits_per_sample for s in ladder):.0f}"

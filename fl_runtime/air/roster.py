@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pinchlab.fl_runtime.air.band import Band
+from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.fl_runtime.air.packets import Reassembly
-from pinchlab.fl_runtime.air.station import Delivery, Station, Upload
+from pinchlab.fl_runtime.air.station import Delivery, RadioUpload, Station
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.roster import Member, Roster
 from pinchlab.fl_runtime.transport import Arrival, Order, Refused
@@ -20,7 +20,7 @@ Soon = Callable[[Callable[[], object]], None]
 class RadioRoster(Roster):
     uses_radio = True
 
-    def __init__(self, band: Band, soon: Soon, *given: Any) -> None:
+    def __init__(self, band: MacScheduler, soon: Soon, *given: Any) -> None:
         super().__init__(*given)
         self._band, self._soon = band, soon
         self._stations: dict[str, Station] = {}
@@ -46,7 +46,7 @@ class RadioRoster(Roster):
         client = member.hello.client
         station = self._stations.get(client)
         if isinstance(header, wire.Attach) and header.radio:
-            self._tune_in(member, connection)
+            self._attach_radio(member, connection)
         elif station is None:
             if isinstance(header, wire.Attach):
                 self._drop(member, "it did not attach its transmitter")
@@ -54,15 +54,15 @@ class RadioRoster(Roster):
             station.hear(header)
         elif isinstance(header, wire.Ready):
             self._queue(member, station, header)
-        elif isinstance(header, wire.Update):
+        elif isinstance(header, wire.LanUpdate):
             if self._closes(member, header.task):
                 reason = "it sent its update over the LAN, and not the radio"
                 self._report(Refused(client, reason, header.task))
         else:
             super()._hear_member(member, connection, header, payload)
 
-    def _tune_in(self, member: Member, connection: bytes) -> None:
-        def post(header: wire.Header) -> None:
+    def _attach_radio(self, member: Member, connection: bytes) -> None:
+        def post(header: wire.WireMessage) -> None:
             self._soon(partial(self._post_to_radio, member, connection, header))
 
         if (client := member.hello.client) not in self._stations:
@@ -70,7 +70,7 @@ class RadioRoster(Roster):
             self._stations[client] = self._band.admit(client, member.hello.transmitter, post)
             self._post(connection, wire.encode(wire.Ping()))
 
-    def _post_to_radio(self, member: Member, connection: bytes, header: wire.Header) -> None:
+    def _post_to_radio(self, member: Member, connection: bytes, header: wire.WireMessage) -> None:
         if member.token in self._by_token and not self._post(connection, wire.encode(header)):
             self._drop(member, "its connection closed")
 
@@ -83,7 +83,7 @@ class RadioRoster(Roster):
             def finish(outcome: Delivery | str) -> None:
                 self._soon(partial(self._finish, member, ready, outcome))
 
-            self._band.queue(Upload(station, ready, finish, Reassembly(ready.bytes)))
+            self._band.queue(RadioUpload(station, ready, finish, Reassembly(ready.bytes)))
         elif self._closes(member, ready.task):
             reason = f"an update of the wrong size: {ready.bytes:,} bytes"
             self._report(Refused(client, reason, ready.task))

@@ -17,7 +17,7 @@ class Station:
     """It has one request open at a time."""
 
     name: str
-    post: Callable[[wire.Header], None]
+    post: Callable[[wire.WireMessage], None]
     choice: SchemeChoice
     has_pilot: bool
     turn: int = 0
@@ -26,7 +26,7 @@ class Station:
     """Set once it has answered, or has left."""
     gone: bool = False
 
-    def ask(self, request: wire.Grant | wire.Pilot) -> None:
+    def ask(self, request: wire.Grant | wire.PilotTone) -> None:
         self.turn, self.answer = self.turn + 1, None
         self.settled.clear()
         if self.gone:
@@ -50,7 +50,7 @@ class Delivery(NamedTuple):
 
 
 @dataclass
-class Upload:
+class RadioUpload:
     station: Station
     ready: wire.Ready
     finish: Callable[[Delivery | str], None]
@@ -63,6 +63,6 @@ class Upload:
     retries: int = 0
     snrs_db: list[float] = field(default_factory=list)
     scheme: str = ""
-    fruitless: int = 0
-    fruitless_since_s: float = math.inf
+    empty_grants: int = 0
+    empty_since_s: float = math.inf
     """Grants in a row that brought nothing, and its `air_s` before them."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from pinchlab._errors import InputError, RunError
 from pinchlab.fl_runtime.checkpoint import split_arrays
+from pinchlab.fl_runtime.codecs.packer import UpdatePacker
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.codecs.recipe import Recipe
-from pinchlab.fl_runtime.codecs.sender import Sender
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.strategies.vectors import norm
@@ -19,7 +19,7 @@ from pinchlab.fl_runtime.transport import Learner, Order, Packed, Trained, Weigh
 
 
 @dataclass(frozen=True)
-class Trial:
+class CodecTrial:
     upload_bytes: int
     memory_bytes: int = 0
     """What each client's codec keeps."""
@@ -55,8 +55,8 @@ def _unmoved(layout: Layout, start: Weights, trained: Weights) -> set[str]:
 
 def _rehearse(packing: Packing, order: Order, trained: Trained) -> tuple[Packed, int]:
     """The same task twice, as after a withdrawal. The two must agree, or no run would repeat."""
-    sender, server = Sender(packing.twin()), packing.twin()
-    sample, again = (sender.pack(order, trained).packed for _ in range(2))
+    packer, server = UpdatePacker(packing.twin()), packing.twin()
+    sample, again = (packer.pack(order, trained).packed for _ in range(2))
     assert sample is not None and again is not None
     if not math.isfinite(norm(first := server.unpack(sample, order.weights))):
         raise BadUpdate("the codec decodes its own payload to NaN or huge values")
@@ -65,10 +65,10 @@ def _rehearse(packing: Packing, order: Order, trained: Trained) -> tuple[Packed,
             "the codec gave two answers to one update: keep its state in `memory`, "
             "not on the object, and draw random numbers from `rng`"
         )
-    sender.confirm(order.task)
+    packer.confirm(order.task)
     try:
-        _check_keys(sender.memory)
-        arrays = split_arrays(sender.memory)[1]
+        _check_keys(packer.memory)
+        arrays = split_arrays(packer.memory)[1]
     except (TypeError, ValueError) as error:
         raise BadUpdate(f"the codec's memory cannot be checkpointed: {error}") from error
     return sample, sum(array.nbytes for array in arrays.values())

@@ -14,7 +14,7 @@ _TOLERANCE = 1e-5
 _VALUES_AT_ONCE = 2**20
 
 
-class Fingerprint(Settings):
+class DataFingerprint(Settings):
     """Each array's shape, its root mean square, and a sum that depends on every value's place."""
 
     shapes: tuple[tuple[int, ...], ...]
@@ -24,7 +24,7 @@ class Fingerprint(Settings):
     def of(cls, arrays: Sequence[Array]) -> Self:
         return cls(shapes=tuple(each.shape for each in arrays), sums=tuple(map(_sums, arrays)))
 
-    def matches(self, other: "Fingerprint") -> bool:
+    def matches(self, other: "DataFingerprint") -> bool:
         if self.shapes != other.shapes or len(self.sums) != len(other.sums):
             return False
         ours, theirs = np.array(self.sums), np.array(other.sums)

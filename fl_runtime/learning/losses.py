@@ -17,7 +17,7 @@ from pinchlab.fl_runtime.own_code import blaming
 _TENSOR_OPTIONS = ("weight", "pos_weight")
 
 
-class Loss:
+class LossFunction:
     """Call it with a batch's outputs and targets, for their mean loss."""
 
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
@@ -30,16 +30,16 @@ class Loss:
         """
         return float(self(at_least_float32(outputs), targets))
 
-    def for_training(self, module: nn.Module) -> "Loss":
+    def for_training(self, module: nn.Module) -> "LossFunction":
         return self
 
 
-class CrossEntropy(Loss):
+class CrossEntropy(LossFunction):
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         return cross_entropy(_tensor(outputs), targets)
 
 
-class SquaredError(Loss):
+class SquaredError(LossFunction):
     """A label counts as its one-hot vector."""
 
     def __init__(self, units: ToTargetUnits | None = None) -> None:
@@ -52,13 +52,13 @@ class SquaredError(Loss):
         misses: torch.Tensor = outputs.reshape(targets.shape) - targets
         return (misses / self._units.sd if self._units else misses).square().mean()
 
-    def for_training(self, module: nn.Module) -> Loss:
+    def for_training(self, module: nn.Module) -> LossFunction:
         """A built-in model learns standardised targets, so one learning rate suits any unit."""
         units = getattr(module, "units", None)
         return SquaredError(units) if isinstance(units, ToTargetUnits) else self
 
 
-class OwnLoss(Loss):
+class OwnLoss(LossFunction):
     """A function, or a class such as `torch.nn:L1Loss`."""
 
     def __init__(self, name: str, options: Mapping[str, Any], parameter: torch.Tensor) -> None:

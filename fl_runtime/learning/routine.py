@@ -10,7 +10,7 @@ from torch import nn
 from pinchlab._errors import InputError, RunError
 from pinchlab._plugins import load_object
 from pinchlab.fl_runtime.learning.batches import Batches
-from pinchlab.fl_runtime.learning.losses import CrossEntropy, Loss, OwnLoss, SquaredError
+from pinchlab.fl_runtime.learning.losses import CrossEntropy, LossFunction, OwnLoss, SquaredError
 from pinchlab.fl_runtime.learning.sgd import Sgd
 from pinchlab.fl_runtime.own_code import blaming, named_by, taken_by
 from pinchlab.fl_runtime.settings import LocalSettings
@@ -25,7 +25,7 @@ class Routine:
         """`parameter` is one of the model's, and gives its device and type."""
         self._local, self._options = local, _dealt_options(local)
         self._optimizer_is = f"local.optimizer {local.optimizer}"
-        self.loss: Loss
+        self.loss: LossFunction
         if name := local.own_code.get("loss"):
             self.loss = OwnLoss(name, self._options["loss"], parameter)
         else:

@@ -16,7 +16,7 @@ from pinchlab._words import name_list
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.learning.client_data import load_for_each_client, unused_keys
 from pinchlab.fl_runtime.learning.data import Dataset, Indices, load_dataset
-from pinchlab.fl_runtime.learning.fingerprint import Fingerprint
+from pinchlab.fl_runtime.learning.fingerprint import DataFingerprint
 from pinchlab.fl_runtime.learning.loaders import takes_client
 from pinchlab.fl_runtime.learning.metrics import errors, scores
 from pinchlab.fl_runtime.learning.partition import claimed_counts, partition
@@ -67,13 +67,13 @@ class Task:
         return self._trainer.layout
 
     @cached_property
-    def fingerprint(self) -> Fingerprint | None:
+    def fingerprint(self) -> DataFingerprint | None:
         """The fingerprint of the training data, unless each client has data of its own."""
         if not self._is_split:
             return None
         train = self._data.train
         others = [train.others[key] for key in self._trainer.passed_keys]
-        return Fingerprint.of([train.inputs, train.targets, *others])
+        return DataFingerprint.of([train.inputs, train.targets, *others])
 
     @property
     def notes(self) -> list[str]:
@@ -120,7 +120,7 @@ class Task:
     def learner(self, client: str) -> Learner:
         """Learners share one model and one copy of the data; threads take turns."""
         counts = claimed_counts(self.settings.data, client, self._counts[client])
-        return _Learner(self._trainer, self._rows[client], counts, self.layout.digest)
+        return _ClientLearner(self._trainer, self._rows[client], counts, self.layout.digest)
 
     def evaluate(self, weights: Weights) -> dict[str, float]:
         test = self._data.test
@@ -143,11 +143,11 @@ def own_learner(settings: TaskSettings, client: str) -> Learner:
     trainer = _make_trainer(settings, data, seed=0)
     rows = np.arange(len(data.train.labels))
     counts = claimed_counts(settings.data, client, _count(data, rows))
-    return _Learner(trainer, rows, counts, trainer.layout.digest)
+    return _ClientLearner(trainer, rows, counts, trainer.layout.digest)
 
 
 @dataclass(frozen=True)
-class _Learner:
+class _ClientLearner:
     trainer: "Trainer"
     rows: Indices
     label_counts: tuple[int, ...]

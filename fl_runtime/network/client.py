@@ -16,13 +16,13 @@ from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cance
 from pinchlab._plugins import forget_if_edited
 from pinchlab._settings import validate
 from pinchlab._sockets import ConnectKeys, Context, Socket, connect, is_loopback
-from pinchlab.fl_runtime.air.protocol import Voice
-from pinchlab.fl_runtime.air.speaker import Speaker, describe
+from pinchlab.fl_runtime.air.protocol import Transmitter
+from pinchlab.fl_runtime.air.uplink_sender import UplinkSender, describe
 from pinchlab.fl_runtime.codecs.loading import check_own_codec
+from pinchlab.fl_runtime.codecs.packer import UpdatePacker
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.codecs.recipe import Recipe
-from pinchlab.fl_runtime.codecs.sender import Sender
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import allow_open_files, receive_frames, send_frames
@@ -60,7 +60,7 @@ class Host:
     cancel: Event = field(default_factory=Event)
     codec: CodecSettings = field(default_factory=CodecSettings)
     """What this host's user named, for a run whose codec is not built in."""
-    voices: Mapping[str, Voice] = field(default_factory=dict)
+    transmitters: Mapping[str, Transmitter] = field(default_factory=dict)
     """The transmitters that this host's user asked for, by client."""
     memory_folder: Path | None = None
     """For local clients: where the server looks for their codecs' memory."""
@@ -70,7 +70,7 @@ def run_clients(host: Host, routes: Mapping[str, str]) -> None:
     """Run each client, with its models sent by way of its route, until `host.cancel` is set."""
     if len(routes) > MAX_CLIENTS_PER_PROCESS:
         raise InputError(f"one process runs at most {MAX_CLIENTS_PER_PROCESS:,} clients")
-    allow_open_files(6 * len(routes) + 4 * len(host.voices))
+    allow_open_files(6 * len(routes) + 4 * len(host.transmitters))
     with zmq.Context() as context, ThreadPoolExecutor(len(routes), "fl-client") as threads:
         context.max_sockets = min(4 * len(routes) + 16, context.get(zmq.SOCKET_LIMIT))
         clients = [_Client(host, context, *route) for route in routes.items()]
@@ -82,8 +82,8 @@ def run_clients(host: Host, routes: Mapping[str, str]) -> None:
             client.result()
 
 
-class _Over(Exception):
-    """This membership, or this attempt at one, has ended."""
+class _SessionEnded(Exception):
+    """This session, or this attempt at one, has ended."""
 
     def __init__(self, reason: str, why: str = "retry") -> None:
         super().__init__(reason)
@@ -99,7 +99,7 @@ class _Client:
         self._has_joined = False
         self._last_said = ""
         self._run: str | None = None
-        self._sender: Sender | None = None
+        self._packer: UpdatePacker | None = None
         # These outlast a server, since the next one may be resuming its run.
         self._memories = ClientMemories(host.memory_folder)
 
@@ -111,7 +111,7 @@ class _Client:
                     self._take_part(sockets)
             except Interrupted:
                 return
-            except (_Over, wire.Malformed, InputError) as end:
+            except (_SessionEnded, wire.Malformed, InputError) as end:
                 if _is_refusal(end):
                     # At first it is the user's mistake. Later it is one run among several.
                     if self._host.once or not self._has_joined:
@@ -119,7 +119,7 @@ class _Client:
                     pause_s = _RETRY_REFUSED_S
                 malformed = isinstance(end, wire.Malformed)
                 self._say(f"cannot read the server's message: {end}" if malformed else str(end))
-                if self._host.once and isinstance(end, _Over) and end.why == "finished":
+                if self._host.once and isinstance(end, _SessionEnded) and end.why == "finished":
                     return
             self._host.cancel.wait(pause_s)
 
@@ -130,34 +130,34 @@ class _Client:
         with _LEARNING:
             learner = self._host.learner_for(self._name, offer.share)
             if offer.run != self._run:
-                self._sender, self._run = _sender_for(offer, self._host.codec), offer.run
-        voice = self._host.voices.get(self._name)
+                self._packer, self._run = _packer_for(offer, self._host.codec), offer.run
+        transmitter = self._host.transmitters.get(self._name)
         hello = wire.Hello(
             run=offer.run,
             client=self._name,
             layout=learner.layout_digest,
             label_counts=learner.label_counts,
-            transmitter=describe(voice) if voice else None,
+            transmitter=describe(transmitter) if transmitter else None,
         )
         welcome = self._request(control, hello, wire.Welcome)
         token, route = welcome.token, self._route
         if welcome.relay_port and is_loopback(self._host.address):
             route = f"tcp://127.0.0.1:{welcome.relay_port}"
-        speaker = None
-        if voice and offer.radio:
+        uplink = None
+        if transmitter and offer.radio:
             radio = self._connect(sockets, self._host.address, wire.MAX_HEADER_BYTES)
             self._request(radio, wire.Attach(token=token, radio=True), wire.Ping)
-            speaker = Speaker(voice, radio, token, self._say)
-        elif voice:
+            uplink = UplinkSender(transmitter, radio, token, self._say)
+        elif transmitter:
             self._say("this run's uplink is not radio, so nothing will be transmitted")
         data = self._connect(sockets, route, wire.frame_limit(offer.size))
         _send(data, wire.encode(wire.Attach(token=token)))
         self._has_joined = True
         self._say(f"joined {self._host.address} with {sum(hello.label_counts):,} samples")
-        membership = _Membership(
-            self._host, self._name, token, offer, self._sender, self._memories, speaker
+        session = _Session(
+            self._host, self._name, token, offer, self._packer, self._memories, uplink
         )
-        membership.serve(control, data, learner)
+        session.serve(control, data, learner)
 
     def _connect(self, sockets: ExitStack, address: str, max_bytes: int) -> Socket:
         socket = sockets.enter_context(self._context.socket(zmq.DEALER))
@@ -166,13 +166,13 @@ class _Client:
         connect(socket, address, self._host.keys)
         return socket
 
-    def _request(self, socket: Socket, request: wire.Header, kind: type[_Reply]) -> _Reply:
+    def _request(self, socket: Socket, request: wire.WireMessage, kind: type[_Reply]) -> _Reply:
         _send(socket, wire.encode(request))
         for _ in range(round(_REPLY_TIMEOUT_S / _RETRY_S)):
             check_cancel(self._host.cancel)
             if (reply := _read(socket, _RETRY_S)) and isinstance(reply[0], kind):
                 return reply[0]
-        raise _Over(
+        raise _SessionEnded(
             f"no answer from {self._host.address}: no run is training there yet, "
             "or the keys do not match; still trying"
         )
@@ -183,7 +183,7 @@ class _Client:
             self._host.say(self._name, text)
 
 
-class _Membership:
+class _Session:
     """One stay in one run. Heartbeats have their own thread and socket, so they never wait."""
 
     def __init__(
@@ -192,23 +192,25 @@ class _Membership:
         name: str,
         token: str,
         offer: wire.Offer,
-        sender: Sender | None,
+        packer: UpdatePacker | None,
         memories: ClientMemories,
-        speaker: Speaker | None,
+        uplink: UplinkSender | None,
     ) -> None:
         self._host, self._name, self._token, self._offer = host, name, token, offer
-        self._sender, self._memories, self._speaker = sender, memories, speaker
+        self._packer, self._memories, self._uplink = packer, memories, uplink
         self._used_task: int | None = None
         self._silent_s = 0.0
         self._ordered_at = 0.0
         self._held_task: int | None = None
         self._ended = Event()
-        self._cause: Exception = _Over("left")
+        self._cause: Exception = _SessionEnded("left")
 
     def serve(self, control: Socket, data: Socket, learner: Learner) -> None:
         threads = [Thread(target=self._beat, args=(control,), name="fl-heartbeat")]
-        if self._speaker:
-            threads.append(Thread(target=self._speak, args=(self._speaker,), name="fl-speaker"))
+        if self._uplink:
+            threads.append(
+                Thread(target=self._answer_grants, args=(self._uplink,), name="fl-uplink")
+            )
         for thread in threads:
             thread.start()
         try:
@@ -243,7 +245,7 @@ class _Membership:
                 time.sleep(rest_s)
             elif newer := self._next_order(data, rest_s - 0.002):
                 return newer
-        update = wire.Update(
+        update = wire.LanUpdate(
             token=self._token,
             task=order.task,
             compute_s=time.perf_counter() - since,
@@ -260,18 +262,18 @@ class _Membership:
 
     def _pack(self, order: Order, trained: Trained) -> tuple[Trained, bool]:
         """Return the update as it is uploaded, and whether the codec's memory had been lost."""
-        if not self._sender:
+        if not self._packer:
             return trained, False
         memory = self._memories.get(self._used_task)
-        self._sender.memory = memory or {}
-        packed = self._sender.pack(order, trained)
-        self._sender.confirm(order.task)
-        self._memories.put(order.task, self._sender.memory)
+        self._packer.memory = memory or {}
+        packed = self._packer.pack(order, trained)
+        self._packer.confirm(order.task)
+        self._memories.put(order.task, self._packer.memory)
         # A codec that remembers nothing has lost nothing.
-        return packed, memory is None and bool(self._sender.memory)
+        return packed, memory is None and bool(self._packer.memory)
 
-    def _hand_in(self, data: Socket, update: wire.Update, frames: list[wire.Buffer]) -> None:
-        _send(data, wire.encode(self._speaker.keep(update, frames[1])) if self._speaker else frames)
+    def _hand_in(self, data: Socket, update: wire.LanUpdate, frames: list[wire.Buffer]) -> None:
+        _send(data, wire.encode(self._uplink.keep(update, frames[1])) if self._uplink else frames)
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
         """The newest order that is waiting, so that a slow client skips the superseded."""
@@ -307,23 +309,25 @@ class _Membership:
                     silent_s = 0.0
                 self._silent_s = silent_s
                 if silent_s > self._offer.liveness_timeout_s:
-                    raise _Over("the server fell silent")
+                    raise _SessionEnded("the server fell silent")
                 _send(control, beat)
         except Exception as cause:
             self._cause = cause
             self._ended.set()
 
-    def _speak(self, speaker: Speaker) -> None:
+    def _answer_grants(self, uplink: UplinkSender) -> None:
         # The pilot ends long before the server is given up, however patient that asked us to be.
         quiet_s = min(_QUIET_BEATS * self._offer.heartbeat_s, _LONGEST_QUIET_S)
         try:
-            speaker.serve(self._ended, lambda: self._silent_s >= quiet_s)
+            uplink.serve(self._ended, lambda: self._silent_s >= quiet_s)
         except Exception as cause:
-            self._cause = _Over("the server is gone") if isinstance(cause, zmq.Again) else cause
+            self._cause = (
+                _SessionEnded("the server is gone") if isinstance(cause, zmq.Again) else cause
+            )
             self._ended.set()
 
 
-def _sender_for(offer: wire.Offer, codec: CodecSettings) -> Sender | None:
+def _packer_for(offer: wire.Offer, codec: CodecSettings) -> UpdatePacker | None:
     if offer.recipe is None:
         return None
     forget_if_edited(codec.name)
@@ -331,21 +335,21 @@ def _sender_for(offer: wire.Offer, codec: CodecSettings) -> Sender | None:
     check_own_codec(packing.recipe, codec)
     if packing.size != offer.size:
         raise wire.Malformed(f"a recipe for {packing.size:,} weights, not {offer.size:,}")
-    return Sender(packing)
+    return UpdatePacker(packing)
 
 
 def _is_refusal(end: Exception) -> bool:
-    if isinstance(end, _Over):
+    if isinstance(end, _SessionEnded):
         return end.why == "refused"
     return isinstance(end, InputError | wire.OtherVersion)
 
 
-def _read(socket: Socket, wait_s: float = 0.0) -> tuple[wire.Header, wire.Buffer] | None:
+def _read(socket: Socket, wait_s: float = 0.0) -> tuple[wire.WireMessage, wire.Buffer] | None:
     if (frames := receive_frames(socket, wait_s)) is None:
         return None
     header, payload = wire.decode(frames)
     if isinstance(header, wire.Bye):
-        raise _Over(header.reason, header.why)
+        raise _SessionEnded(header.reason, header.why)
     return header, payload
 
 
@@ -353,4 +357,4 @@ def _send(socket: Socket, frames: list[wire.Buffer]) -> None:
     try:
         send_frames(socket, frames)
     except zmq.Again:
-        raise _Over("the server does not accept this connection") from None
+        raise _SessionEnded("the server does not accept this connection") from None

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from pinchlab._children import watch_parent
 from pinchlab._errors import InputError, PinchlabError
-from pinchlab.fl_runtime.air.protocol import Voice
+from pinchlab.fl_runtime.air.protocol import Transmitter
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.client import Host, run_clients
 from pinchlab.fl_runtime.network.launcher import Job
@@ -24,7 +24,7 @@ from pinchlab.fl_runtime.transport import Learner, Order
 # Short enough for one write to a pipe, so that the lines of several processes never mix.
 _MAX_ERROR_CHARACTERS = 650
 
-OpenVoice = Callable[[dict[str, Any]], Voice]
+OpenTransmitter = Callable[[dict[str, Any]], Transmitter]
 
 
 class _Reports:
@@ -45,7 +45,7 @@ class _Reports:
         os._exit(1)
 
 
-def main(open_voice: OpenVoice | None = None) -> None:
+def main(open_transmitter: OpenTransmitter | None = None) -> None:
     reports = _Reports()
     try:
         # All that is slow, before the job comes.
@@ -56,13 +56,13 @@ def main(open_voice: OpenVoice | None = None) -> None:
         job = Job.model_validate_json(line)
         task = Task(job.task, job.clients, job.seed, job.remote)
         if not job.fork:
-            _serve(job, task, job.groups[0], reports, open_voice)
+            _serve(job, task, job.groups[0], reports, open_transmitter)
         # The collector would otherwise write to, and so copy, every page that the children share.
         gc.freeze()
         children = {}
         for names in job.groups:
             if (pid := os.fork()) == 0:
-                _serve(job, task, names, reports, open_voice)
+                _serve(job, task, names, reports, open_transmitter)
             children[pid] = min(names)
         _supervise(job, children, reports)
     except BaseException as error:
@@ -70,14 +70,22 @@ def main(open_voice: OpenVoice | None = None) -> None:
 
 
 def _serve(
-    job: Job, task: Task, names: Sequence[str], reports: _Reports, open_voice: OpenVoice | None
+    job: Job,
+    task: Task,
+    names: Sequence[str],
+    reports: _Reports,
+    open_transmitter: OpenTransmitter | None,
 ) -> NoReturn:
     watch_parent(lambda: _exit(job))
     learners = {name: task.learner(name) for name in names}
     # A process's first training is its slowest, and must not be one that is timed.
     first = min(names)
     learners[first].train(Order(first, 0, task.initial_weights(), seed=0, measure=True))
-    voices = {name: open_voice(job.transmitters[name]) for name in names} if open_voice else {}
+    transmitters = (
+        {name: open_transmitter(job.transmitters[name]) for name in names}
+        if open_transmitter
+        else {}
+    )
     for name in names:
         reports.send(ready=name, pid=os.getpid())
 
@@ -92,7 +100,7 @@ def _serve(
         job.keys,
         shares_clock=True,
         codec=job.codec,
-        voices=voices,
+        transmitters=transmitters,
         memory_folder=job.memory_folder,
     )
     run_clients(host, dict.fromkeys(names, job.address))

@@ -11,7 +11,7 @@ import numpy as np
 from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.settings import ServerSettings
-from pinchlab.fl_runtime.network.sparing import Sparing
+from pinchlab.fl_runtime.network.throttle import LogThrottle
 from pinchlab.fl_runtime.transport import (
     NO_WEIGHTS,
     Arrival,
@@ -68,7 +68,7 @@ class Roster:
         self._report = report
         self._by_name: dict[str, Member] = {}
         self._by_token: dict[str, Member] = {}
-        self._refusals = Sparing(freely=5)
+        self._refusals = LogThrottle(first=5)
         self._run = secrets.token_hex(8)
         self.heartbeat_s = min(
             settings.liveness_timeout_s / 5,
@@ -104,7 +104,7 @@ class Roster:
             self._refuse(None, "malformed", f"a malformed message: {header.kind} is the server's")
         elif (member := self._by_token.get(header.token)) is None:
             self._say_bye(connection, wire.Bye(why="retry", reason="the server lost this client"))
-            if isinstance(header, wire.Update):
+            if isinstance(header, wire.LanUpdate):
                 self._refuse(None, "stranger", "an update from a client that is not joined")
         else:
             self._hear_member(member, connection, header, payload)
@@ -118,7 +118,7 @@ class Roster:
             # Heartbeats alone must not keep the name of a client whose data never connects.
             if member.data is not None:
                 member.silent_checks = 0
-        elif isinstance(header, wire.Update | wire.Failed):
+        elif isinstance(header, wire.LanUpdate | wire.Failed):
             self._settle(member, header, payload)
         else:
             self._refuse(None, "malformed", f"a malformed message: {header.kind} needs a radio")
@@ -203,7 +203,7 @@ class Roster:
             self._report(Joined(member.hello.client, member.hello.label_counts))
 
     def _settle(
-        self, member: Member, header: wire.Update | wire.Failed, payload: wire.Buffer
+        self, member: Member, header: wire.LanUpdate | wire.Failed, payload: wire.Buffer
     ) -> None:
         client, task = member.hello.client, header.task
         if not self._closes(member, task):
@@ -222,7 +222,7 @@ class Roster:
         return True
 
     def _read_update(
-        self, client: str, header: wire.Update | wire.Ready, payload: wire.Buffer
+        self, client: str, header: wire.LanUpdate | wire.Ready, payload: wire.Buffer
     ) -> Arrival | Refused:
         try:
             weights = NO_WEIGHTS if self._packs else wire.weights_in(payload, self._size)
@@ -233,7 +233,7 @@ class Roster:
                 f"{client} has lost its codec's memory, such as its error feedback, so what it had "
                 "held back is never sent; keep `pinchlab client` running until the run is over"
             )
-            if text := self._refusals.word((client, "memory"), lost):
+            if text := self._refusals.allow((client, "memory"), lost):
                 self._report(Notice(text))
         # The dispatcher unpacks it: a slow decoder must not hold up heartbeats and timing.
         packed = np.frombuffer(payload, np.uint8) if self._packs else None
@@ -254,5 +254,5 @@ class Roster:
         self._post(connection, wire.encode(bye))
 
     def _refuse(self, client: str | None, topic: str, reason: str) -> None:
-        if text := self._refusals.word((client, topic), reason):
+        if text := self._refusals.allow((client, topic), reason):
             self._report(Refused(client, text))

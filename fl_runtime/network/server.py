@@ -17,8 +17,8 @@ from typing import Any, Self
 import zmq
 
 from pinchlab._errors import HardwareError, InputError, RunError, check_cancel
-from pinchlab._sockets import ConnectKeys, Listener, ListenKeys, create_keys, split_address
-from pinchlab.fl_runtime.air.band import Band
+from pinchlab._sockets import ConnectKeys, ListenKeys, SocketBinder, create_keys, split_address
+from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.fl_runtime.air.roster import RadioRoster
 from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.medium import Medium
@@ -50,7 +50,7 @@ class Server(Transport):
         paced: Medium | None = None,
         shared_band: bool = False,
         relay: Callable[[str], Mapping[str, str]] | None = None,
-        band: Band | None = None,
+        band: MacScheduler | None = None,
         share: dict[str, Any] | None = None,
         recipe: Recipe | None = None,
         cancel: threading.Event | None = None,
@@ -69,11 +69,11 @@ class Server(Transport):
         self._band = band
         given = settings, clients, layout_digest, size, share, recipe, self._post, self._report
         self._roster = RadioRoster(band, self._soon, *given) if band else Roster(*given)
-        self._errands: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[tuple[Report, float]] = queue.SimpleQueue()
         self._batch: deque[tuple[Report, float]] = deque()
         self._failure: Exception | None = None
-        self._finished = self._rung = False
+        self._finished = self._woken = False
         self.local_keys: ConnectKeys | None = None
         """What a client on this host needs to connect, valid until the server closes."""
         with ExitStack() as stack:
@@ -87,7 +87,7 @@ class Server(Transport):
             self.address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
             routes = relay(self.address) if relay else {}
             self._roster.relay_ports = {n: int(split_address(to)[1]) for n, to in routes.items()}
-            self._bell, self._ear = map(stack.enter_context, socket.socketpair())
+            self._wake_writer, self._wake_reader = map(stack.enter_context, socket.socketpair())
             self._thread = threading.Thread(target=self._serve, name="fl-server", daemon=True)
             self._thread.start()
             if band:
@@ -166,7 +166,7 @@ class Server(Transport):
         self._finished = finished
         if self._band:
             self._band.close()
-        self._bell.close()
+        self._wake_writer.close()
         self._thread.join()
         self._cleanup.close()
 
@@ -179,12 +179,12 @@ class Server(Transport):
     def _queue(self, order: Order, frames: list[wire.Buffer]) -> None:
         self._soon(lambda: self._roster.dispatch(order, frames, self.now_s()))
 
-    def _soon(self, errand: Callable[[], object]) -> None:
-        self._errands.put(errand)
-        # One ring serves a round's orders: each hand-over between threads is dear.
-        if not self._rung:
-            self._rung = True
-            self._bell.send(b"!")
+    def _soon(self, call: Callable[[], object]) -> None:
+        self._calls.put(call)
+        # One wake-up serves a round's orders: each hand-over between threads is dear.
+        if not self._woken:
+            self._woken = True
+            self._wake_writer.send(b"!")
 
     def _take_reports(self) -> None:
         while not self._reports.empty():
@@ -201,7 +201,7 @@ class Server(Transport):
         keys = self._admit_local_clients(stack, settings.keys)
         context = zmq.Context()
         stack.callback(context.term)
-        listener = Listener(context, keys)
+        listener = SocketBinder(context, keys)
         stack.callback(listener.close)
         self._socket = stack.enter_context(context.socket(zmq.ROUTER))
         self._socket.router_mandatory = True
@@ -226,18 +226,18 @@ class Server(Transport):
     def _serve(self) -> None:
         poller = zmq.Poller()
         poller.register(self._socket, zmq.POLLIN)
-        poller.register(self._ear.fileno(), zmq.POLLIN)
+        poller.register(self._wake_reader.fileno(), zmq.POLLIN)
         check_s = 0.0
         try:
             while True:
                 ready = dict(poller.poll(max(0, math.ceil(1000 * (check_s - self.now_s())))))
-                if self._ear.fileno() in ready:
-                    if not self._ear.recv(4096):
+                if self._wake_reader.fileno() in ready:
+                    if not self._wake_reader.recv(4096):
                         self._roster.dismiss(self._finished)
                         return
-                    self._rung = False
-                while not self._errands.empty():
-                    self._errands.get()()
+                    self._woken = False
+                while not self._calls.empty():
+                    self._calls.get()()
                 if self._socket in ready:
                     self._hear_some()
                 if self.now_s() >= check_s:

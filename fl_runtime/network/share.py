@@ -11,7 +11,7 @@ from pinchlab._errors import InputError
 from pinchlab._plugins import load_object, source_digest
 from pinchlab._settings import Name, Seed, Settings, validate, with_changes
 from pinchlab._words import name_list
-from pinchlab.fl_runtime.learning.fingerprint import Fingerprint
+from pinchlab.fl_runtime.learning.fingerprint import DataFingerprint
 from pinchlab.fl_runtime.learning.loaders import takes_client
 from pinchlab.fl_runtime.learning.task import Task, own_learner
 from pinchlab.fl_runtime.network.wire import Malformed
@@ -70,7 +70,7 @@ class _Share(Settings):
     seed: Seed
     clients: tuple[Name, ...] = Field(min_length=1)
     shipped_data: bool
-    fingerprint: Fingerprint | None
+    fingerprint: DataFingerprint | None
     """Of the training data. None if the run's loader gives each client its own."""
     data: dict[str, Any]
     model: dict[str, Any] | None
@@ -142,7 +142,7 @@ def _bare(import_path: str) -> str:
 
 
 @dataclass
-class Learners:
+class LearnerFactory:
     """Makes learners from a server's share and this host's own choices, which win.
 
     Only the training code that this host names is for the runs that call for it, and no others.

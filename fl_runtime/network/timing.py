@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from pinchlab.fl_runtime.medium import Medium, Upload
 from pinchlab.fl_runtime.network.roster import Report
-from pinchlab.fl_runtime.network.sparing import Sparing
+from pinchlab.fl_runtime.network.throttle import LogThrottle
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Message, Notice, Order, Refused
 
 _LATE_RATIO = 1.1
@@ -34,7 +34,7 @@ class Timeline:
         self._sent: dict[str, _Sent] = {}
         self._waiting: list[tuple[float, int, Message]] = []
         self._ties = itertools.count()
-        self._notices = Sparing(freely=1)
+        self._notices = LogThrottle(first=1)
 
     @property
     def next_s(self) -> float:
@@ -142,7 +142,7 @@ class Timeline:
         return True
 
     def _notice(self, at_s: float, topic: str, text: str) -> None:
-        if message := self._notices.word(topic, text):
+        if message := self._notices.allow(topic, text):
             self._put(at_s, Notice(message))
 
     def _put(self, at_s: float, message: Message) -> None:

@@ -51,18 +51,18 @@ _Count = Annotated[int, Field(ge=0, lt=2**48)]
 _Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 
 
-class _Header(BaseModel):
+class _Fields(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
 
-class Ask(_Header):
+class Ask(_Fields):
     """Client: which run is this?"""
 
     kind: Literal["ask"] = "ask"
     format_version: _Version = PROTOCOL_VERSION
 
 
-class Offer(_Header):
+class Offer(_Fields):
     """Server: this run, and what a client needs to take its share of it."""
 
     kind: Literal["offer"] = "offer"
@@ -78,7 +78,7 @@ class Offer(_Header):
     """Whether updates cross the radio."""
 
 
-class Transmitter(_Header):
+class TransmitterInfo(_Fields):
     """What a client's own user has set up."""
 
     sample_rate_hz: float = Field(gt=0, allow_inf_nan=False)
@@ -86,7 +86,7 @@ class Transmitter(_Header):
     modem: _Text
 
 
-class Hello(_Header):
+class Hello(_Fields):
     """Client: let me join."""
 
     kind: Literal["hello"] = "hello"
@@ -95,10 +95,10 @@ class Hello(_Header):
     client: Name
     layout: _Text
     label_counts: tuple[_Count, ...] = Field(max_length=MAX_LABELS)
-    transmitter: Transmitter | None = None
+    transmitter: TransmitterInfo | None = None
 
 
-class Welcome(_Header):
+class Welcome(_Fields):
     """Server: sign every later message with this secret."""
 
     kind: Literal["welcome"] = "welcome"
@@ -107,7 +107,7 @@ class Welcome(_Header):
     """Send models by way of this loopback port, where a mock rig plays the link."""
 
 
-class Attach(_Header):
+class Attach(_Fields):
     """Client: this second connection carries my models."""
 
     kind: Literal["attach"] = "attach"
@@ -116,20 +116,20 @@ class Attach(_Header):
     """It is a third, for grants. A ping answers it."""
 
 
-class Beat(_Header):
+class Beat(_Fields):
     """Client: still here."""
 
     kind: Literal["beat"] = "beat"
     token: _Token
 
 
-class Ping(_Header):
+class Ping(_Fields):
     """Server: still here."""
 
     kind: Literal["ping"] = "ping"
 
 
-class Train(_Header):
+class Train(_Fields):
     """Server: an order. The weights follow."""
 
     kind: Literal["train"] = "train"
@@ -147,14 +147,14 @@ class Train(_Header):
     """What `used` was at the last checkpoint, to which a resume would go back."""
 
 
-class Go(_Header):
+class Go(_Fields):
     """Server: it is your turn to send."""
 
     kind: Literal["go"] = "go"
     task: int
 
 
-class _Answer(_Header):
+class _Answer(_Fields):
     token: _Token
     task: int
     compute_s: _Seconds
@@ -165,7 +165,7 @@ class _Answer(_Header):
     """The client's codec had to start afresh, since the memory that `used` names was gone."""
 
 
-class Update(_Answer):
+class LanUpdate(_Answer):
     """Client: the answer to an order. The weights follow, whole or packed."""
 
     kind: Literal["update"] = "update"
@@ -179,7 +179,7 @@ class Ready(_Answer):
     digest: _Token
 
 
-class Grant(_Header):
+class Grant(_Fields):
     """Server: the band is yours, for these bytes of your update. Others have arrived, or wait."""
 
     kind: Literal["grant"] = "grant"
@@ -190,7 +190,7 @@ class Grant(_Header):
     spans: list[tuple[_Count, _Count]] = Field(min_length=1, max_length=MAX_GRANTED)
 
 
-class Pilot(_Header):
+class PilotTone(_Fields):
     """Server: SNRs are about to be read, or the band is needed again."""
 
     kind: Literal["pilot"] = "pilot"
@@ -198,7 +198,7 @@ class Pilot(_Header):
     on: bool
 
 
-class Done(_Header):
+class Done(_Fields):
     """Client: that grant's last sample has left, or the pilot is as you asked."""
 
     kind: Literal["done"] = "done"
@@ -208,7 +208,7 @@ class Done(_Header):
     fault: _Text | None = None
 
 
-class Failed(_Header):
+class Failed(_Fields):
     """Client: training raised an error."""
 
     kind: Literal["failed"] = "failed"
@@ -217,7 +217,7 @@ class Failed(_Header):
     reason: _Text
 
 
-class Bye(_Header):
+class Bye(_Fields):
     """Server: you are not, or no longer, a member."""
 
     kind: Literal["bye"] = "bye"
@@ -225,9 +225,11 @@ class Bye(_Header):
     reason: _Text
 
 
-Signed = Attach | Beat | Update | Ready | Done | Failed
-Header = Ask | Offer | Hello | Welcome | Ping | Train | Go | Grant | Pilot | Bye | Signed
-_HEADERS: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="kind")])
+Signed = Attach | Beat | LanUpdate | Ready | Done | Failed
+WireMessage = Ask | Offer | Hello | Welcome | Ping | Train | Go | Grant | PilotTone | Bye | Signed
+_HEADERS: TypeAdapter[WireMessage] = TypeAdapter(
+    Annotated[WireMessage, Field(discriminator="kind")]
+)
 
 
 def frame_limit(size: int) -> int:
@@ -236,7 +238,7 @@ def frame_limit(size: int) -> int:
 
 
 def encode(
-    header: Header, weights: Weights | None = None, packed: Packed | None = None
+    header: WireMessage, weights: Weights | None = None, packed: Packed | None = None
 ) -> list[Buffer]:
     frames: list[Buffer] = [header.model_dump_json().encode()]
     if packed is not None:
@@ -246,7 +248,7 @@ def encode(
     return frames
 
 
-def decode(frames: Sequence[Buffer]) -> tuple[Header, Buffer]:
+def decode(frames: Sequence[Buffer]) -> tuple[WireMessage, Buffer]:
     """The header, and the bytes of the weights if it has any."""
     if not frames or len(frames[0]) > MAX_HEADER_BYTES:
         raise Malformed(f"no header of at most {MAX_HEADER_BYTES // 2**20} MiB")
@@ -258,7 +260,7 @@ def decode(frames: Sequence[Buffer]) -> tuple[Header, Buffer]:
             raise cause from None
         place = ".".join(map(str, first["loc"])) or "header"
         raise Malformed(_one_line(f"{place}: {first['msg']}")) from None
-    expected = 2 if isinstance(header, Train | Update) else 1
+    expected = 2 if isinstance(header, Train | LanUpdate) else 1
     if len(frames) != expected:
         raise Malformed(f"{header.kind}: {len(frames)} frames instead of {expected}")
     return header, frames[1] if expected == 2 else b""

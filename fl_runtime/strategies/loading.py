@@ -8,15 +8,15 @@ from pinchlab.fl_runtime.own_code import blaming
 from pinchlab.fl_runtime.strategies.buffered import CA2FL, FedBuff
 from pinchlab.fl_runtime.strategies.protocol import Setup, Strategy
 from pinchlab.fl_runtime.strategies.rounds import FedAvg, QFedAvg
-from pinchlab.fl_runtime.strategies.window import Window
+from pinchlab.fl_runtime.strategies.window import WindowAverage
 
 _BUILT_IN: dict[str, Callable[[Setup], Strategy]] = {
     "fedavg": FedAvg,
     "qfedavg": QFedAvg,
     "fedbuff": FedBuff,
     "ca2fl": CA2FL,
-    "fedfa": Window,
-    "fedraw": Window,
+    "fedfa": WindowAverage,
+    "fedraw": WindowAverage,
 }
 
 

@@ -36,7 +36,7 @@ class _Slot(NamedTuple):
     norm: float
 
 
-class Window(Strategy):
+class WindowAverage(Strategy):
     """Keeps the sum of S_j w_j up to date, so that an arrival costs the same whatever K."""
 
     synchronous: ClassVar[bool] = False

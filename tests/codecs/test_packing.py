@@ -12,7 +12,7 @@ from pinchlab._errors import InputError
 from pinchlab._settings import validate
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
-from pinchlab.fl_runtime.codecs.trial import Trial
+from pinchlab.fl_runtime.codecs.trial import CodecTrial
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.learning.flat_model import FlatModel
 from pinchlab.fl_runtime.transport import Order
@@ -102,7 +102,7 @@ class Faulty(pinchlab.Codec):
 
 
 def trial(codec, layout=LAYOUT):
-    return Trial.of(CodecSettings(**codec), layout, ToyLearner("c"), Order("c", 0, START, 0))
+    return CodecTrial.of(CodecSettings(**codec), layout, ToyLearner("c"), Order("c", 0, START, 0))
 
 
 @pytest.mark.parametrize(

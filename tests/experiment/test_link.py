@@ -10,7 +10,7 @@ import pytest
 
 from pinchlab._sockets import split_address
 from pinchlab.controller.reporting.report import write_report
-from pinchlab.fl_runtime.network.share import Learners
+from pinchlab.fl_runtime.network.share import LearnerFactory
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from pinchlab.mocks.uplink import UplinkRelay
@@ -52,7 +52,7 @@ def run_remote(experiment, rates_bps, changes=None, observer=lambda event: None)
                 routes = stack.enter_context(
                     closing(UplinkRelay((host, int(port)), rates, 0))
                 ).addresses
-            stack.enter_context(clients(address, TYPED_BPS, routes, learner_for=Learners()))
+            stack.enter_context(clients(address, TYPED_BPS, routes, learner_for=LearnerFactory()))
 
         remote = {"rig": TYPED_RIG, "uplink": "native", "server.remote_clients": "all"}
         changes = TINY | remote | {"placement": 1.0} | (changes or {})

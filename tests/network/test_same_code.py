@@ -8,9 +8,9 @@ import pytest
 
 from pinchlab._errors import InputError
 from pinchlab._settings import validate, with_changes
-from pinchlab.fl_runtime.learning.fingerprint import Fingerprint
+from pinchlab.fl_runtime.learning.fingerprint import DataFingerprint
 from pinchlab.fl_runtime.learning.task import Task
-from pinchlab.fl_runtime.network.share import Learners, check_local_task, share_of
+from pinchlab.fl_runtime.network.share import LearnerFactory, check_local_task, share_of
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Order
 
@@ -71,7 +71,7 @@ def join(task, here, own_data=False):
     share = json.dumps(share_of(task))
     assert "secret" not in share
     named = {key: value for key, value in (CODE | here).items() if value}
-    return Learners(named, own_data)("b", json.loads(share))
+    return LearnerFactory(named, own_data)("b", json.loads(share))
 
 
 @pytest.mark.parametrize("loader", [{}, EACH])
@@ -130,7 +130,7 @@ def test_a_fingerprint_allows_rounding_and_no_other_difference():
     images = np.random.default_rng(0).random((2000, 28, 28), np.float32)
     one_changed = images.copy()
     one_changed[1234] = images[0]
-    fingerprint = Fingerprint.of([images])
-    assert fingerprint.matches(Fingerprint.of([np.nextafter(images, np.float32(2))]))
+    fingerprint = DataFingerprint.of([images])
+    assert fingerprint.matches(DataFingerprint.of([np.nextafter(images, np.float32(2))]))
     for other in (one_changed, images[::-1], images.swapaxes(1, 2), images[1:], images * 1.001):
-        assert not fingerprint.matches(Fingerprint.of([other]))
+        assert not fingerprint.matches(DataFingerprint.of([other]))

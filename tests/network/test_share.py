@@ -8,7 +8,7 @@ import pytest
 from pinchlab._errors import InputError
 from pinchlab._settings import with_changes
 from pinchlab.fl_runtime.learning.task import Task
-from pinchlab.fl_runtime.network.share import Learners, share_of
+from pinchlab.fl_runtime.network.share import LearnerFactory, share_of
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Order
 from tests.network.support import clients, serve, until
@@ -19,7 +19,7 @@ FEDPROX = f"{ROOT}/examples/fedprox/fedprox.py:train"
 
 
 def test_a_client_follows_seed_partition_model_and_training_from_run_to_run():
-    learners = Learners()
+    learners = LearnerFactory()
     for seed, settings in enumerate(
         [
             TaskSettings(),
@@ -67,12 +67,12 @@ def test_a_server_cannot_make_a_client_run_code_or_read_a_path(tmp_path, key):
     code.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     share = with_changes(share_of(Task(TaskSettings(), NAMES, 0)), {key: f"{code}:x"})
     with pytest.raises(InputError, match=r"the server's settings: .*(a server may|unknown key)"):
-        Learners()("a", share)
+        LearnerFactory()("a", share)
     assert not (tmp_path / "ran").exists()
 
 
 def test_a_clients_own_loop_runs_where_the_run_calls_for_it_and_with_the_runs_options():
-    learners, results = Learners({"local": {"train": FEDPROX}}), set()
+    learners, results = LearnerFactory({"local": {"train": FEDPROX}}), set()
     for local in ({}, *({"train": FEDPROX, "options": {"mu": mu}} for mu in (1, 2))):
         task = Task(TaskSettings(local=local | {"steps": 3}), NAMES, 0)
         order = Order("b", 1, task.initial_weights(), seed=9)
@@ -88,7 +88,7 @@ def test_own_targets_are_counted_in_the_servers_bands(tmp_path):
     data = {"path": tmp_path / "server.npz", "task": "regression"}
     task = Task(TaskSettings(data=data), NAMES, 0)
     share = share_of(task)
-    learner = Learners({"data.path": str(tmp_path / "own.npz")}, own_data=True)("a", share)
+    learner = LearnerFactory({"data.path": str(tmp_path / "own.npz")}, own_data=True)("a", share)
     assert learner.label_counts == (2, 0, 0, 0, 0, 0, 0, 0, 0, 1)
 
 
@@ -96,7 +96,7 @@ def test_own_data_is_used_whole_even_if_it_lacks_the_last_labels(tmp_path):
     images = np.zeros((5, 28, 28), np.uint8)
     np.savez(tmp_path / "own.npz", x_train=images, y_train=[0, 0, 1, 1, 2])
     task = Task(TaskSettings(), NAMES, 0)
-    learners = Learners({"data.path": str(tmp_path / "own.npz")}, own_data=True)
+    learners = LearnerFactory({"data.path": str(tmp_path / "own.npz")}, own_data=True)
     learner = learners("a", share_of(task))
     assert learner.label_counts == (2, 2, 1, 0, 0, 0, 0, 0, 0, 0)
     assert learner.layout_digest == task.layout.digest
@@ -104,9 +104,9 @@ def test_own_data_is_used_whole_even_if_it_lacks_the_last_labels(tmp_path):
 
 def test_a_name_that_the_run_lacks_is_told_the_names_that_it_has():
     with pytest.raises(InputError, match="no client named 'z'; it has a, b and c"):
-        Learners()("z", share_of(Task(TaskSettings(), NAMES, 0)))
+        LearnerFactory()("z", share_of(Task(TaskSettings(), NAMES, 0)))
 
 
 def test_a_client_waits_through_a_server_that_offers_no_run():
-    with serve() as server, clients(server.address, ["a"], learner_for=Learners()) as said:
+    with serve() as server, clients(server.address, ["a"], learner_for=LearnerFactory()) as said:
         assert until(lambda: said) == ["cannot read the server's message: it offers no run"]

@@ -18,7 +18,7 @@ JSON = st.recursive(
 @given(st.binary(max_size=64), st.integers(0, 2**62), st.floats(), st.integers(0, 3))
 def test_an_update_round_trips_bit_for_bit_at_any_alignment(raw, task, loss, offset):
     weights = np.frombuffer(raw[: len(raw) // 4 * 4], np.float32)
-    head, body = wire.encode(wire.Update(token="t", task=task, compute_s=1, loss=loss), weights)
+    head, body = wire.encode(wire.LanUpdate(token="t", task=task, compute_s=1, loss=loss), weights)
     shifted = memoryview(bytes(offset) + bytes(body))[offset:]
     header, payload = wire.decode([head, shifted])
     assert header.task == task

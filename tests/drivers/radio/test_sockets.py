@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from pinchlab._errors import InputError, RunError
 from pinchlab._sockets import (
     ConnectKeys,
-    Listener,
     ListenKeys,
+    SocketBinder,
     check_may_bind,
     connect,
     create_keys,
@@ -44,7 +44,7 @@ def test_any_other_address_needs_keys_or_an_opt_out(host, tmp_path):
 
 def test_a_listener_refuses_before_it_touches_the_socket(sockets):
     with pytest.raises(InputError, match="other hosts"):
-        Listener(sockets, ListenKeys()).bind(None, "tcp://*:5560")
+        SocketBinder(sockets, ListenKeys()).bind(None, "tcp://*:5560")
 
 
 @pytest.mark.parametrize(
@@ -60,11 +60,11 @@ def test_a_secret_key_without_allowed_peers_is_refused(tmp_path, sockets):
     with pytest.raises(ValidationError, match="go together"):
         ListenKeys(secret_key=tmp_path)
     with pytest.raises(InputError, match="no peer could connect"):
-        Listener(sockets, ListenKeys(secret_key=tmp_path, allowed_keys=[tmp_path]))
+        SocketBinder(sockets, ListenKeys(secret_key=tmp_path, allowed_keys=[tmp_path]))
 
 
 def test_a_port_in_use_is_named(sockets):
-    listener = Listener(sockets, ListenKeys())
+    listener = SocketBinder(sockets, ListenKeys())
     with sockets.socket(zmq.PULL) as first, sockets.socket(zmq.PULL) as second:
         address = listener.bind(first, "tcp://localhost:*")
         with pytest.raises(RunError, match=f"cannot listen on {address}"):
@@ -88,7 +88,7 @@ def test_keys_are_private_and_never_overwritten(tmp_path):
 def test_a_damaged_key_is_named(tmp_path, sockets, content):
     (tmp_path / "peer.key").write_bytes(content)
     with pytest.raises(InputError, match=r"peer\.key: not a key"):
-        Listener(sockets, ListenKeys(secret_key=tmp_path, allowed_keys=[tmp_path]))
+        SocketBinder(sockets, ListenKeys(secret_key=tmp_path, allowed_keys=[tmp_path]))
 
 
 def test_a_public_key_in_place_of_a_secret_one_is_named(tmp_path, sockets):
@@ -101,7 +101,7 @@ def test_only_a_listed_peer_is_heard(tmp_path, sockets):
     host, stranger = create_keys(tmp_path, "host"), create_keys(tmp_path, "stranger")
     friend = create_keys(tmp_path / "peers", "friend")
     keys = ListenKeys(secret_key=host[1], allowed_keys=[tmp_path / "peers"])
-    with closing(Listener(sockets, keys)) as listener, sockets.socket(zmq.PULL) as inbox:
+    with closing(SocketBinder(sockets, keys)) as listener, sockets.socket(zmq.PULL) as inbox:
         address = listener.bind(inbox, "tcp://127.0.0.1:*")
         senders = {name: sockets.socket(zmq.PUSH) for name in (b"plain", b"stranger", b"friend")}
         for (name, sender), pair in zip(senders.items(), (None, stranger, friend), strict=True):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
-from pinchlab.fl_runtime.air.band import Band
+from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.transport import Joined
@@ -52,7 +52,7 @@ class Air:
 
 
 @dataclass
-class Voice:
+class FakeTransmitter:
     air: Air
     name: str
     tone_hz: float | None = None
@@ -76,7 +76,7 @@ class Voice:
 
 
 def radio_server(air, names, tones_hz=None, **settings):
-    band = Band(air, tones_hz or {})
+    band = MacScheduler(air, tones_hz or {})
     server = Server(ServerSettings(**settings), names, LAYOUT, SIZE, shared_band=True, band=band)
     return server, band
 
@@ -84,10 +84,13 @@ def radio_server(air, names, tones_hz=None, **settings):
 @contextmanager
 def on_the_air(*names, tones_hz=None):
     air, tones_hz = Air(), tones_hz or {}
-    voices = {name: Voice(air, name, tones_hz.get(name)) for name in names}
+    transmitters = {name: FakeTransmitter(air, name, tones_hz.get(name)) for name in names}
     server, band = radio_server(air, names, tones_hz)
-    band.foresee(dict.fromkeys(names, 20.0), 0.0, False)
-    with server, clients(server.address, {name: AddOne() for name in names}, voices=voices):
+    band.set_forecasts(dict.fromkeys(names, 20.0), 0.0, False)
+    with (
+        server,
+        clients(server.address, {name: AddOne() for name in names}, transmitters=transmitters),
+    ):
         for _ in names:
             expect(server, Joined)
-        yield SimpleNamespace(server=server, band=band, air=air, voices=voices)
+        yield SimpleNamespace(server=server, band=band, air=air, transmitters=transmitters)

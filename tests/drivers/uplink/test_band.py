@@ -1,4 +1,4 @@
-"""Grants, retries and pilots, over real sockets."""
+"""GrantRunner, retries and pilots, over real sockets."""
 
 import random
 from itertools import groupby
@@ -11,12 +11,19 @@ from hypothesis import strategies as st
 
 from pinchlab._errors import HardwareError, InputError
 from pinchlab.fl_runtime.air import grants
-from pinchlab.fl_runtime.air.choice import Forecast, SchemeChoice
+from pinchlab.fl_runtime.air.choice import SchemeChoice, SnrForecast
 from pinchlab.fl_runtime.air.packets import Reassembly, seal
 from pinchlab.fl_runtime.air.protocol import modem_name
-from pinchlab.fl_runtime.air.speaker import Speaker
+from pinchlab.fl_runtime.air.uplink_sender import UplinkSender
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Order, Refused
-from tests.drivers.uplink.support import LADDER, RATE_HZ, Air, Voice, on_the_air, radio_server
+from tests.drivers.uplink.support import (
+    LADDER,
+    RATE_HZ,
+    Air,
+    FakeTransmitter,
+    on_the_air,
+    radio_server,
+)
 from tests.network.support import WEIGHTS, AddOne, Peer, clients, expect, order, until
 
 
@@ -75,7 +82,7 @@ def test_packets_of_an_earlier_task_or_another_client_never_enter():
 
 
 def test_an_update_that_is_not_the_announced_one_fails(monkeypatch):
-    monkeypatch.setattr("pinchlab.fl_runtime.air.speaker.digest_of", lambda _: "0" * 64)
+    monkeypatch.setattr("pinchlab.fl_runtime.air.uplink_sender.digest_of", lambda _: "0" * 64)
     with on_the_air("a") as rig:
         rig.server.send(order("a", 1))
         assert "not the one that it announced" in expect(rig.server, Refused).reason
@@ -123,7 +130,7 @@ def test_the_scheme_follows_a_fade_in_mid_upload_and_its_end():
 
 
 def test_a_scheme_that_fails_at_a_good_snr_is_left_and_tried_ever_more_rarely():
-    choice, here, used = SchemeChoice(LADDER), Forecast(30.0, 1.0), []
+    choice, here, used = SchemeChoice(LADDER), SnrForecast(30.0, 1.0), []
     for _ in range(200):
         used.append((scheme := choice.choose(here)).index)
         choice.note_snr(30.0, here)
@@ -134,11 +141,14 @@ def test_a_scheme_that_fails_at_a_good_snr_is_left_and_tried_ever_more_rarely():
 
 def test_the_scheme_anticipates_the_antenna_s_move():
     choice = SchemeChoice(LADDER)
-    choice.note_snr(17.0, Forecast(22.0, 1.0))
-    assert choice.choose(Forecast(22.0, 1.0)).index == 3
-    assert choice.choose(Forecast(12.0, 4.0)).index == 1
-    assert choice.choose(Forecast(5.0, 1.0)).index == 3
-    assert [choice.choose(Forecast(21.5, 2.0, moving)).index for moving in (False, True)] == [3, 2]
+    choice.note_snr(17.0, SnrForecast(22.0, 1.0))
+    assert choice.choose(SnrForecast(22.0, 1.0)).index == 3
+    assert choice.choose(SnrForecast(12.0, 4.0)).index == 1
+    assert choice.choose(SnrForecast(5.0, 1.0)).index == 3
+    assert [choice.choose(SnrForecast(21.5, 2.0, moving)).index for moving in (False, True)] == [
+        3,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +175,7 @@ def test_a_strong_link_that_carries_nothing_fails_in_words(
     monkeypatch.setattr(grants, "_FRUITLESS_S", 0.05)
     with on_the_air("a") as rig:
         rig.air.tamper = lambda name, scheme, packets: [None] * len(packets)
-        rig.voices["a"].underruns, rig.air.lost_samples = underruns, lost_samples
+        rig.transmitters["a"].underruns, rig.air.lost_samples = underruns, lost_samples
         rig.server.send(order("a", 1))
         assert words in expect(rig.server, Refused, skipping=Notice).reason
 
@@ -174,7 +184,7 @@ def test_out_of_range_is_waited_out_while_the_antenna_moves(monkeypatch):
     monkeypatch.setattr(grants, "_FRUITLESS_S", 0.0)
     with on_the_air("a") as rig:
         rig.air.snr_db["a"] = -20
-        rig.band.foresee({"a": -20.0}, 0.0, True)
+        rig.band.set_forecasts({"a": -20.0}, 0.0, True)
         rig.server.send(order("a", 1))
         until(lambda: len(rig.air.log) > 30)
         rig.air.snr_db["a"] = 20
@@ -183,7 +193,7 @@ def test_out_of_range_is_waited_out_while_the_antenna_moves(monkeypatch):
 
 def test_an_underrun_and_a_broken_transmitter_are_named():
     with on_the_air("a") as rig:
-        rig.voices["a"].underruns = 1
+        rig.transmitters["a"].underruns = 1
         rig.server.send(order("a", 1))
         assert "of a ran out of samples" in expect(rig.server, Notice).message
         expect(rig.server, Arrival, skipping=Notice)
@@ -191,7 +201,7 @@ def test_an_underrun_and_a_broken_transmitter_are_named():
         def unplugged(*_):
             raise HardwareError("unplugged")
 
-        rig.voices["a"].send = unplugged
+        rig.transmitters["a"].send = unplugged
         rig.server.send(order("a", 2))
         assert expect(rig.server, Refused).reason == "its transmitter failed: unplugged"
 
@@ -210,52 +220,58 @@ def test_a_dead_receiver_ends_the_wait():
 
 def test_pilots_and_bursts_never_share_the_band():
     with on_the_air("a", "b", "c", tones_hz={"a": 1e3, "b": 2e3}) as rig:
-        jammed, voices = [], rig.voices.values()
-        rig.air.tamper = lambda *sent: jammed.append(any(v.piloting for v in voices)) or sent[2]
+        jammed, transmitters = [], rig.transmitters.values()
+        rig.air.tamper = lambda *sent: (
+            jammed.append(any(v.piloting for v in transmitters)) or sent[2]
+        )
         for task in range(5):
             rig.server.send(order("a", task))
             rig.band.clear_for_reading()
-            assert [v.piloting for v in voices] == [True, True, False] and not rig.air.listening
+            assert [v.piloting for v in transmitters] == [
+                True,
+                True,
+                False,
+            ] and not rig.air.listening
             expect(rig.server, Arrival)
         rig.band.clear_for_reading()
     assert jammed and not any(jammed)
-    assert not any(v.piloting for v in voices)
+    assert not any(v.piloting for v in transmitters)
 
 
 def test_an_upload_is_not_charged_for_the_end_of_the_pilots():
     with on_the_air("a", tones_hz={"a": 1e3}) as rig:
-        voice = rig.voices["a"]
+        transmitter = rig.transmitters["a"]
 
         def pilot(on):
-            Event().wait(0.3 * (voice.piloting and not on))
-            voice.piloting = on
+            Event().wait(0.3 * (transmitter.piloting and not on))
+            transmitter.piloting = on
 
-        voice.pilot = pilot
+        transmitter.pilot = pilot
         rig.band.clear_for_reading()
         rig.server.receive(rig.server.now_s())
-        assert rig.air.listening and not voice.piloting
+        assert rig.air.listening and not transmitter.piloting
 
 
 def test_a_pilot_that_fails_as_the_run_ends_does_not_end_the_client():
     def pilot(on):
         raise HardwareError("the pilot tone had gaps")
 
-    voice, said, ended = Voice(Air(), "a"), [], Event()
-    voice.pilot = pilot
+    transmitter, said, ended = FakeTransmitter(Air(), "a"), [], Event()
+    transmitter.pilot = pilot
     ended.set()
-    Speaker(voice, None, "", said.append).serve(ended, lambda: False)
+    UplinkSender(transmitter, None, "", said.append).serve(ended, lambda: False)
     assert said == ["the pilot tone had gaps"]
 
 
 def test_the_pilot_ends_when_the_server_goes_quiet():
     with on_the_air("a", tones_hz={"a": 1e3}) as rig:
         rig.band.clear_for_reading()
-        assert rig.voices["a"].piloting
+        assert rig.transmitters["a"].piloting
         thaw = Event()
         rig.server._soon(thaw.wait)
         try:
             began_s = rig.server.now_s()
-            until(lambda: not rig.voices["a"].piloting)
+            until(lambda: not rig.transmitters["a"].piloting)
             assert rig.server.now_s() - began_s < 15, "it waited for liveness_timeout_s"
         finally:
             thaw.set()
@@ -273,28 +289,36 @@ def test_the_pilot_ends_when_the_server_goes_quiet():
 def test_a_client_that_could_not_be_heard_is_refused(changes, words):
     air = Air()
     server, _ = radio_server(air, "ab", {"a": 1e3, "b": 2e3})
-    voices = {"a": Voice(air, "a", **changes)} if changes else {}
-    with server, clients(server.address, {"a": AddOne()}, voices=voices) as said:
+    transmitters = {"a": FakeTransmitter(air, "a", **changes)} if changes else {}
+    with server, clients(server.address, {"a": AddOne()}, transmitters=transmitters) as said:
         error = until(lambda: said and said[-1])
     assert isinstance(error, InputError) and words in str(error)
 
 
 def test_a_client_that_lacks_its_pilot_is_named():
     server, _ = radio_server(air := Air(), "a", {"a": -1e3})
-    with server, clients(server.address, {"a": AddOne()}, voices={"a": Voice(air, "a")}):
+    with (
+        server,
+        clients(server.address, {"a": AddOne()}, transmitters={"a": FakeTransmitter(air, "a")}),
+    ):
         assert "--tone-hz -1000" in expect(server, Notice, skipping=Joined).message
 
 
 def test_a_pilot_that_the_receiver_does_not_listen_for_is_named():
     server, _ = radio_server(air := Air(), "a")
-    with server, clients(server.address, {"a": AddOne()}, voices={"a": Voice(air, "a", 1e3)}):
+    with (
+        server,
+        clients(
+            server.address, {"a": AddOne()}, transmitters={"a": FakeTransmitter(air, "a", 1e3)}
+        ),
+    ):
         assert "never asked for its pilot" in expect(server, Notice, skipping=Joined).message
 
 
 def test_a_peer_cannot_use_the_lan_and_one_that_leaves_frees_the_band():
     server, _ = radio_server(air := Air(), "ab")
-    voices = {"b": Voice(air, "b")}
-    with server, clients(server.address, {"b": AddOne()}, voices=voices):
+    transmitters = {"b": FakeTransmitter(air, "b")}
+    with server, clients(server.address, {"b": AddOne()}, transmitters=transmitters):
         expect(server, Joined)
         with Peer(server.address) as peer:
             transmitter = {"sample_rate_hz": RATE_HZ, "modem": modem_name(LADDER)}

@@ -13,7 +13,7 @@ from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.drivers.modem.schemes import LADDER
-from pinchlab.fl_runtime.air.band import Band
+from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
@@ -118,7 +118,7 @@ def test_a_tone_is_unbroken_and_ends_on_a_signal(soapy, tmp_path, number):
 def test_a_client_s_pilot_waits_for_the_run_and_ends_with_either(soapy, tmp_path, ending):
     log, ear = tmp_path / "air.cf32.log", Air()
     ear.ladder, ear.sample_rate_hz = LADDER, 500e3
-    band, task = Band(ear, {"a": 50e3}), Task(TaskSettings(), ["a"], 0)
+    band, task = MacScheduler(ear, {"a": 50e3}), Task(TaskSettings(), ["a"], 0)
     share = share_of(task)
     given = ServerSettings(), ["a"], task.layout.digest, task.layout.size
     sending = ["--transmit", f"driver=air,sent={tmp_path / 'air.cf32'}", "--tone-hz", 50e3, *TUNING]

@@ -5,34 +5,38 @@ from collections.abc import Callable, Mapping
 from threading import Condition, Thread
 
 from pinchlab._words import name_list
-from pinchlab.fl_runtime.air.choice import Forecast, SchemeChoice
-from pinchlab.fl_runtime.air.grants import ANSWER_S, Grants
-from pinchlab.fl_runtime.air.protocol import Ear, modem_name
-from pinchlab.fl_runtime.air.station import Station, Upload
+from pinchlab.fl_runtime.air.choice import SchemeChoice, SnrForecast
+from pinchlab.fl_runtime.air.grants import ANSWER_S, GrantRunner
+from pinchlab.fl_runtime.air.protocol import Receiver, modem_name
+from pinchlab.fl_runtime.air.station import RadioUpload, Station
 from pinchlab.fl_runtime.network import wire
-from pinchlab.fl_runtime.network.sparing import Sparing
+from pinchlab.fl_runtime.network.throttle import LogThrottle
 
 _RATE_TOLERANCE = 1e-4
 
 
-class Band:
+class MacScheduler:
     """Thread-safe. Its own thread serves the uploads, in the order in which they were queued."""
 
-    def __init__(self, ear: Ear, tones_hz: Mapping[str, float], link_db: float = 0.0) -> None:
-        """`tones_hz` are the pilots that the ear's radio listens for.
+    def __init__(
+        self, receiver: Receiver, tones_hz: Mapping[str, float], link_db: float = 0.0
+    ) -> None:
+        """`tones_hz` are the pilots that the receiver's radio listens for.
 
         `link_db` turns the modem's SNR into the link's, in which forecasts and records are.
         """
-        self._ear, self._tones_hz, self._link_db = ear, tones_hz, link_db
+        self._receiver, self._tones_hz, self._link_db = receiver, tones_hz, link_db
         self._changed = Condition()
         self._stations: dict[str, Station] = {}
         self._choices: dict[str, SchemeChoice] = {}
-        self._queue: dict[str, Upload] = {}
-        self._outlook: tuple[Mapping[str, float], float | None, bool] = {}, None, False
+        self._queue: dict[str, RadioUpload] = {}
+        self._forecasts: tuple[Mapping[str, float], float | None, bool] = {}, None, False
         self._reading = self._piloting = self._busy = self._closing = False
-        self._sparing = Sparing(freely=1)
+        self._throttle = LogThrottle(first=1)
         self._say: Callable[[str], None] = lambda _: None
-        self._grants = Grants(ear, link_db, self._forecast, self._warn, lambda: self._closing)
+        self._grants = GrantRunner(
+            receiver, link_db, self._forecast, self._warn, lambda: self._closing
+        )
         self._thread = Thread(target=self._serve, name="fl-band", daemon=True)
         self.failure: Exception | None = None
 
@@ -46,15 +50,15 @@ class Band:
             self._changed.notify_all()
         self._thread.join()
 
-    def objection(self, name: str, transmitter: wire.Transmitter | None) -> str | None:
+    def objection(self, name: str, transmitter: wire.TransmitterInfo | None) -> str | None:
         """Why this client could not be heard."""
         if transmitter is None:
             return (
                 f"this run's updates cross the radio, and {name} has no transmitter; "
                 "start it with `pinchlab client --transmit`"
             )
-        rate_hz, tone_hz = self._ear.sample_rate_hz, transmitter.tone_hz
-        if transmitter.modem != modem_name(self._ear.ladder):
+        rate_hz, tone_hz = self._receiver.sample_rate_hz, transmitter.tone_hz
+        if transmitter.modem != modem_name(self._receiver.ladder):
             return f"the modem of {name} is not the server's; install the same pinchlab on both"
         if abs(transmitter.sample_rate_hz - rate_hz) > _RATE_TOLERANCE * rate_hz:
             return (
@@ -71,9 +75,9 @@ class Band:
         return None
 
     def admit(
-        self, name: str, transmitter: wire.Transmitter, post: Callable[[wire.Header], None]
+        self, name: str, transmitter: wire.TransmitterInfo, post: Callable[[wire.WireMessage], None]
     ) -> Station:
-        choice = self._choices.setdefault(name, SchemeChoice(self._ear.ladder))
+        choice = self._choices.setdefault(name, SchemeChoice(self._receiver.ladder))
         has_pilot = transmitter.tone_hz is not None and name in self._tones_hz
         if name in self._tones_hz and not has_pilot:
             self._warn(
@@ -97,7 +101,7 @@ class Band:
             if station := self._stations.pop(name, None):
                 station.leave()
 
-    def queue(self, upload: Upload) -> None:
+    def queue(self, upload: RadioUpload) -> None:
         with self._changed:
             self._queue.setdefault(upload.station.name, upload)
             self._changed.notify_all()
@@ -107,8 +111,8 @@ class Band:
         with self._changed:
             self._queue.pop(name, None)
 
-    def foresee(self, snr_db: Mapping[str, float], x_m: float | None, moving: bool) -> None:
-        self._outlook = snr_db, x_m, moving
+    def set_forecasts(self, snr_db: Mapping[str, float], x_m: float | None, moving: bool) -> None:
+        self._forecasts = snr_db, x_m, moving
 
     def clear_for_reading(self) -> None:
         """Returns with the pilots on and the receiver free. Uploads wait until `resume`."""
@@ -116,7 +120,7 @@ class Band:
             self._reading = True
             self._changed.wait_for(lambda: not self._busy)
             self._piloting = True
-        self._ear.stop_listening()
+        self._receiver.stop_listening()
         self._switch_pilots(on=True)
 
     def resume(self) -> None:
@@ -132,7 +136,7 @@ class Band:
             while self._await_work():
                 if self._piloting:
                     self._switch_pilots(on=False)
-                self._ear.listen()
+                self._receiver.listen()
                 with self._changed:
                     self._piloting = False
                     self._changed.notify_all()
@@ -165,7 +169,7 @@ class Band:
         # One that has yet to answer its last request is not waited for again.
         awaited = [station for station in stations if station.settled.is_set() or not station.turn]
         for station in stations:
-            station.ask(wire.Pilot(on=on))
+            station.ask(wire.PilotTone(on=on))
         until = time.monotonic() + ANSWER_S
         late = [s.name for s in awaited if not s.settled.wait(max(until - time.monotonic(), 0))]
         if late:
@@ -175,11 +179,11 @@ class Band:
             if station.answer and (fault := station.answer.fault):
                 self._warn(f"pilot {station.name}", f"the pilot of {station.name} failed: {fault}")
 
-    def _forecast(self, name: str) -> Forecast:
-        expected_db, x_m, moving = self._outlook
+    def _forecast(self, name: str) -> SnrForecast:
+        expected_db, x_m, moving = self._forecasts
         snr_db = expected_db.get(name)
-        return Forecast(None if snr_db is None else snr_db - self._link_db, x_m, moving)
+        return SnrForecast(None if snr_db is None else snr_db - self._link_db, x_m, moving)
 
     def _warn(self, topic: str, text: str) -> None:
-        if message := self._sparing.word(topic, text):
+        if message := self._throttle.allow(topic, text):
             self._say(message)

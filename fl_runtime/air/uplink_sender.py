@@ -6,26 +6,30 @@ from threading import Event
 from pinchlab._errors import PinchlabError
 from pinchlab._sockets import Socket
 from pinchlab.fl_runtime.air.packets import OVERHEAD_BYTES, digest_of, seal
-from pinchlab.fl_runtime.air.protocol import Voice, modem_name
+from pinchlab.fl_runtime.air.protocol import Transmitter, modem_name
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.frames import receive_frames, send_frames
 
 _POLL_S = 0.1
 
 
-def describe(voice: Voice) -> wire.Transmitter:
-    modem = modem_name(voice.ladder)
-    return wire.Transmitter(sample_rate_hz=voice.sample_rate_hz, tone_hz=voice.tone_hz, modem=modem)
+def describe(transmitter: Transmitter) -> wire.TransmitterInfo:
+    modem = modem_name(transmitter.ladder)
+    return wire.TransmitterInfo(
+        sample_rate_hz=transmitter.sample_rate_hz, tone_hz=transmitter.tone_hz, modem=modem
+    )
 
 
-class Speaker:
+class UplinkSender:
     """A server chooses when it sends, and which bytes of its own update; nothing else."""
 
-    def __init__(self, voice: Voice, socket: Socket, token: str, say: Callable[[str], None]):
-        self._voice, self._socket, self._token, self._say = voice, socket, token, say
+    def __init__(
+        self, transmitter: Transmitter, socket: Socket, token: str, say: Callable[[str], None]
+    ):
+        self._transmitter, self._socket, self._token, self._say = transmitter, socket, token, say
         self._update: tuple[int, wire.Buffer] | None = None
 
-    def keep(self, update: wire.Update, payload: wire.Buffer) -> wire.Ready:
+    def keep(self, update: wire.LanUpdate, payload: wire.Buffer) -> wire.Ready:
         """Holds the bytes for the grants to come, and gives what is said in their place."""
         self._update = update.task, payload
         told = update.model_dump(exclude={"kind"})
@@ -36,7 +40,7 @@ class Speaker:
             while not ended.is_set():
                 if frames := receive_frames(self._socket, _POLL_S):
                     request, _ = wire.decode(frames)
-                    if isinstance(request, wire.Grant | wire.Pilot):
+                    if isinstance(request, wire.Grant | wire.PilotTone):
                         send_frames(self._socket, wire.encode(self._obey(request, ended)))
                 elif server_is_quiet():
                     self._end_pilot()
@@ -46,17 +50,17 @@ class Speaker:
     def _end_pilot(self) -> None:
         """No server is left to tell of a fault, and the client must stay for the next run."""
         try:
-            self._voice.pilot(False)
+            self._transmitter.pilot(False)
         except PinchlabError as error:
             self._say(str(error))
 
-    def _obey(self, request: wire.Grant | wire.Pilot, ended: Event) -> wire.Done:
+    def _obey(self, request: wire.Grant | wire.PilotTone, ended: Event) -> wire.Done:
         done = wire.Done(token=self._token, turn=request.turn)
         try:
-            self._voice.pilot(isinstance(request, wire.Pilot) and request.on)
-            if isinstance(request, wire.Pilot):
+            self._transmitter.pilot(isinstance(request, wire.PilotTone) and request.on)
+            if isinstance(request, wire.PilotTone):
                 return done
-            underruns = self._voice.send(self._packets(request), request.scheme, ended)
+            underruns = self._transmitter.send(self._packets(request), request.scheme, ended)
         except (PinchlabError, wire.Malformed) as error:
             self._say(str(error))
             return done.model_copy(update={"fault": str(error)})
@@ -68,9 +72,9 @@ class Speaker:
         task, payload = self._update or (None, b"")
         if task != grant.task:
             raise wire.Malformed("a grant for an update that this client does not hold")
-        if grant.scheme >= len(self._voice.ladder):
+        if grant.scheme >= len(self._transmitter.ladder):
             raise wire.Malformed(f"a grant for scheme {grant.scheme}, which this modem lacks")
-        room = self._voice.ladder[grant.scheme].packet_bytes - OVERHEAD_BYTES
+        room = self._transmitter.ladder[grant.scheme].packet_bytes - OVERHEAD_BYTES
         if any(length > room or start + length > len(payload) for start, length in grant.spans):
             raise wire.Malformed("a grant for bytes beyond a packet or the update")
         return [seal(payload, span, bytes.fromhex(grant.key)) for span in grant.spans]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pinchlab.fl_runtime.strategies.protocol import Aggregate
 
 
-class Tally:
+class ParticipationMetrics:
     def __init__(self, rare_clients: Collection[str]) -> None:
         self._rare = frozenset(rare_clients)
         self.totals: dict[str, tuple[float, int]] = {}

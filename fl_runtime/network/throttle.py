@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Hashable
 
 
-class Sparing:
-    def __init__(self, freely: int) -> None:
-        self._freely = freely
+class LogThrottle:
+    def __init__(self, first: int) -> None:
+        self._first = first
         self._counts: Counter[Hashable] = Counter()
 
-    def word(self, topic: Hashable, text: str) -> str | None:
+    def allow(self, topic: Hashable, text: str) -> str | None:
         """`text` the first few times for this topic, then only the 10th, the 100th and so on."""
         self._counts[topic] += 1
         count = self._counts[topic]
-        if count <= self._freely:
+        if count <= self._first:
             return text
         return f"{text} ({count:,} such cases so far)" if str(count).rstrip("0") == "1" else None

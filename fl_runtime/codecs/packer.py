@@ -11,7 +11,7 @@ from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.transport import NO_WEIGHTS, Order, Trained
 
 
-class Sender:
+class UpdatePacker:
     """Memory moves on only when the server says that it used the update.
 
     A probe, or a task that was late, lost or withdrawn, therefore leaves it as it was.
