@@ -100,6 +100,7 @@ class _Publisher:
         self._since_drop = self._to_drop = 0
 
     def handle_subscription(self) -> None:
+        """Note a subscriber that comes or goes. The first to come starts a new reading."""
         message = self.socket.recv()
         if message[:1] != b"\x01":
             self.topics.discard(message[1:])

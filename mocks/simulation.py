@@ -22,7 +22,7 @@ SimulatedReading = tuple[float, float, Literal["ok", "no_signal", "clipped"], fl
 _FALSE_ALARMS = 1e-5
 _SEARCHED_SHARE_OF_BINS = 0.04
 _WINDOW_BINS = 2.0
-"""The noise bandwidth of a window that keeps many tones apart."""
+"""The noise bandwidth of the estimator's FFT window, in bins."""
 _CLIPPING_NOISE = 0.3
 """The distortion of a converter driven to three times full scale, over the power that it passes."""
 _SWITCHES_BEYOND_M = 0.005

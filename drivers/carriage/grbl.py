@@ -71,6 +71,11 @@ class GrblAxis:
         return found
 
     def home(self, cancel: Event, on_home_switch: bool = False) -> None:
+        """Run the homing cycle, check that it really ran, and take its end as position 0.
+
+        A pressed limit switch forbids homing, unless `on_home_switch` says that it is the one at
+        home.
+        """
         self._home_mm = None
         if not self.setup.homing_enabled:
             raise HardwareError(f"cannot home: {explain_error(5)}")
@@ -131,6 +136,7 @@ class GrblAxis:
         self._home_mm, self._sign = self._resting_mm(), 1
 
     def move_to(self, position_m: float, speed_m_per_s: float, cancel: Event) -> None:
+        """Put the work origin on the target, move there, and confirm the arrival."""
         target_mm = self._reference_mm() + self._sign * position_m * 1000
         target_mm = self.setup.clear_of_soft_limits(target_mm)
         start_mm = self._resting_mm()

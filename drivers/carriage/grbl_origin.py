@@ -13,7 +13,7 @@ from pinchlab.drivers.carriage.grbl_setup import GrblSetup
 GO_TO_ORIGIN = "X.0"
 """The line that starts every move. If its digit is damaged, it is off by at most 0.9 mm."""
 _DISARM = "G21 G90 G93 G1 F1"
-"""Under G93 a move needs an F of its own, so a line that is damaged into a move is refused."""
+"""Sets G93, under which a move needs its own F. A line damaged into a move is then refused."""
 _ARMED_MODES = {"G1", "G21", "G90", "G94"}
 
 
@@ -88,7 +88,8 @@ class WorkOrigin:
 
     def _read_mm(self) -> float:
         """Read the work offset from a status report or, if that lacks it, from `$#`."""
-        if (offset := self._session.status().work_offset_x) is not None:
+        offset = self._session.status().work_offset_x
+        if offset is not None:
             return offset * self._setup.report_unit_mm
         return sum(self._listed_mm())
 

@@ -151,7 +151,8 @@ class GrblSession:
             if event := self._next():
                 self._checked_unsolicited(event)
         for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
-            if isinstance(report := self._checked_unsolicited(event), Status):
+            report = self._checked_unsolicited(event)
+            if isinstance(report, Status):
                 return report
         raise self._timeout_error("?")
 
@@ -226,9 +227,10 @@ class GrblSession:
         """Yield messages for `wait_s`, and meanwhile send the bytes `ask` every `every_s`."""
         started = time.monotonic()
         next_ask = started if ask_now else started + every_s
-        while (now := time.monotonic()) < started + wait_s or self._has_unread_reply(
-            now - started - wait_s
-        ):
+        while True:
+            now = time.monotonic()
+            if now >= started + wait_s and not self._has_unread_reply(now - started - wait_s):
+                return
             check_cancel(cancel)
             if ask and now >= next_ask:
                 self._port.write(ask)

@@ -49,7 +49,7 @@ class Burst:
 
 
 @dataclass(frozen=True)
-class _Header:
+class _BurstHeader:
     """Where a burst starts, its carrier offset, and what its header says."""
 
     start: int
@@ -141,7 +141,7 @@ class Demodulator:
             self._cursor = head.start + samples_in(unbroken)
 
 
-def _read_header(samples: Complexes, earliest: int) -> _Header | None:
+def _read_header(samples: Complexes, earliest: int) -> _BurstHeader | None:
     samples = detect.normalized(samples, slice(None))
     delay, offset = detect.find_training(samples)
     grid = ofdm.to_grid(samples[delay:], HEAD_SYMBOLS, offset)
@@ -150,10 +150,10 @@ def _read_header(samples: Complexes, earliest: int) -> _Header | None:
     if fields is None:
         return None
     scheme, packets = fields
-    return _Header(earliest + delay, offset, scheme, packets)
+    return _BurstHeader(earliest + delay, offset, scheme, packets)
 
 
-def _read_burst(samples: Complexes, head: _Header) -> Burst:
+def _read_burst(samples: Complexes, head: _BurstHeader) -> Burst:
     scheme = head.scheme
     symbols = HEAD_SYMBOLS + head.packets * scheme.symbols
     sent = grid_of(header.encode(scheme, head.packets))

@@ -55,7 +55,8 @@ def estimate_snr(
     If the samples have gaps, `stretches` lists the unbroken runs between them.
     """
     warnings: tuple[str, ...] = ()
-    if (period := repeat_period(samples)) >= MIN_SAMPLES:
+    period = repeat_period(samples)
+    if period >= MIN_SAMPLES:
         # Repeated noise is a comb of lines with no floor between them.
         samples, stretches = samples[:period], None
         warnings += (f"the same {period:,} samples come over and over, and were counted once",)

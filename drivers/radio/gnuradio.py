@@ -99,6 +99,7 @@ class GnuRadioSource:
         self._context = Context()
 
     def stream(self) -> Pieces:
+        """Yield the samples of a new subscription, and None where the index skips ahead."""
         address, expected = tcp_address(self._settings.source), None
         with closing(messages(self._context, address, self._key)) as received:
             for frames in received:

@@ -94,7 +94,10 @@ class SoapySource:
                 stream = self._set_up(reading, {"bufflen": str(buffer)} if buffer else {})
             else:
                 # What was on its way when the stream last stopped is still queued.
-                while (old := self._read(stream)) is None or len(old):
+                while True:
+                    old = self._read(stream)
+                    if old is not None and len(old) == 0:
+                        break
                     yield np.empty(0, np.complex64)
             self._check(self._device.activateStream(stream))
             reading.callback(self._device.deactivateStream, stream)

@@ -68,10 +68,13 @@ def _require_close(key: str, wanted: float, got: float, tolerance: float) -> flo
 
 
 def _select_input(device: Any, channel: Channel, antenna: str | None) -> None:
-    if channel[1] >= (channels := device.getNumChannels(channel[0])):
-        raise HardwareError(f"there is no channel {channel[1]}: the device has {channels}")
+    direction, number = channel
+    channels = device.getNumChannels(direction)
+    if number >= channels:
+        raise HardwareError(f"there is no channel {number}: the device has {channels}")
     if antenna:
-        if antenna not in (antennas := device.listAntennas(*channel)):
+        antennas = device.listAntennas(direction, number)
+        if antenna not in antennas:
             raise HardwareError(f"the antenna must be one of: {', '.join(antennas)}")
         device.setAntenna(*channel, antenna)
 

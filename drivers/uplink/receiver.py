@@ -150,6 +150,7 @@ def open_uplink_receiver(
             assert isinstance(radio, LiveRadio)
             stack.callback(thread.submit, radio.close)
             lent = radio, thread
-        receiver = UplinkReceiver(label, settings, radio=lent[0], thread=lent[1])
+        live_radio, radio_thread = lent
+        receiver = UplinkReceiver(label, settings, live_radio, radio_thread)
         stack.callback(receiver.stop_listening)
         yield receiver

@@ -106,6 +106,7 @@ class GrblFirmware(Firmware):
         self.motor.rail.stalled = True
 
     def receive(self, data: bytes) -> None:
+        """Act at once on a reset or a real-time command, and buffer all other bytes as text."""
         for byte in data:
             if byte == 0x18 and self._accepts != "nothing":
                 self._reset()
@@ -175,7 +176,10 @@ class GrblFirmware(Firmware):
 
     def _work(self) -> None:
         self._run_queue()
-        while not self._sleep_s and (task := self._task or self._next_line()):
+        while not self._sleep_s:
+            task = self._task or self._next_line()
+            if task is None:
+                return
             self._task = task
             try:
                 pause_s = next(task)

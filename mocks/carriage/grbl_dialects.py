@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 MUST_BE_POSITIVE = (24, 25, 100, 110, 112, 120)
-"""The real firmware takes a zero rate, and then never finishes a move."""
+"""Settings that the mock refuses to set to 0. The real firmware would hang in a move."""
 
 
 @dataclass(frozen=True)

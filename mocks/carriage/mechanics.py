@@ -96,6 +96,7 @@ class Motor:
         self.rail.stalled = False
 
     def advance(self, seconds: float) -> None:
+        """Let time pass in the phases of the move: speeding up, cruising and slowing down."""
         while self._phases:
             duration_s, acceleration = self._phases.pop(0)
             step_s = min(seconds, duration_s)
