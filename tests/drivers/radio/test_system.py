@@ -10,10 +10,11 @@ import pytest
 from pinchlab.drivers.radio.bank import RadioBank
 from pinchlab.drivers.radio.gnuradio import decode
 from pinchlab.drivers.radio.settings import RadioSettings
-from tests.drivers.radio.conftest import HERE, SYSTEM_PYTHON
+from tests.drivers.conftest import SYSTEM_PYTHON
 from tests.drivers.radio.signals import TUNING, read_one
 from tests.support import ROOT, run_json
 
+HERE = ROOT / "tests" / "drivers" / "radio"
 EXAMPLES = ROOT / "examples" / "gnuradio"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 SYSTEM_PYTHON = "/usr/bin/python3"
-HERE = Path(__file__).parent
+MOCK_SOAPY = Path(__file__).parent / "radio" / "mock_soapy.cpp"
 
 
 def need(what, command, **options):
@@ -40,7 +40,7 @@ def soapy_environment(tmp_path_factory):
         "-std=c++17",
         "-shared",
         "-fPIC",
-        HERE / "mock_soapy.cpp",
+        MOCK_SOAPY,
         "-o",
         module,
         "-lSoapySDR",
