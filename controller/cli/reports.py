@@ -1,4 +1,4 @@
-"""`pinchlab report`."""
+"""The `pinchlab report` command, which writes a run's report or compares runs."""
 
 from pathlib import Path
 from typing import Annotated

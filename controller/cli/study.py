@@ -1,4 +1,4 @@
-"""pinchlab study."""
+"""The `pinchlab study` command, and the table that it prints."""
 
 from collections import Counter
 from dataclasses import replace
@@ -67,41 +67,46 @@ def study(
     if dry_run:
         _print_forecast(chosen, as_json)
         return
-    tally = _Tally()
-    ending = run_study(
+    progress = _ProgressPrinter()
+    result = run_study(
         chosen,
         scheduler=scheduler,
         workers=workers,
         cancel=cancel,
-        begun=tally.begun,
-        ended=tally.ended,
+        begun=progress.begun,
+        ended=progress.ended,
         observer=_show_event,
     )
-    cells = sum((part.outcomes for part in ending.findings.values()), Counter[str]())
-    whole = cells.keys() == {"completed"}
+    cells = sum((part.outcomes for part in result.findings.values()), Counter[str]())
+    all_completed = cells.keys() == {"completed"}
     failed = cells["failed"] > 0 and not cancel.is_set()
-    outcome = "completed" if whole else "failed" if failed else "interrupted"
+    if all_completed:
+        outcome = "completed"
+    elif failed:
+        outcome = "failed"
+    else:
+        outcome = "interrupted"
     if as_json:
         summary = [
             {"part": part or None, **row}
-            for part, findings in ending.findings.items()
+            for part, findings in result.findings.items()
             for release in findings.by_release
             for row in release.summary_table()
         ]
-        ended = {"outcome": outcome, "stopped": ending.stopped, "folder": chosen.folder}
+        ended = {"outcome": outcome, "stopped": result.stopped, "folder": chosen.folder}
         print_json({"format_version": FORMAT_VERSION, **ended, "cells": cells, "summary": summary})
     else:
-        for part, findings in ending.findings.items():
+        for part, findings in result.findings.items():
             for release in findings.by_release:
                 _print_table(part, release)
         counts = ", ".join(f"{number} {kind}" for kind, number in cells.items())
         stdout.print(f"Cells: {counts}. Tables and figures are in {chosen.folder}")
-    _warn_of_releases(ending)
-    if any(part.compares_unlike_losses for part in ending.findings.values()):
+    _warn_of_releases(result)
+    if any(part.compares_unlike_losses for part in result.findings.values()):
         warn("local.loss differs between the conditions, so their losses are not of one kind")
-    if ending.stopped and not whole:
-        warn(f"stopped early: {ending.stopped}. The same command goes on from here.")
-    if not whole:
+    if result.stopped and not all_completed:
+        warn(f"stopped early: {result.stopped}. The same command goes on from here.")
+    if not all_completed:
         check_cancel(cancel)
     if failed:
         raise RunError(f"{cells['failed']} of the cells failed; the same command tries them again")
@@ -130,10 +135,11 @@ def _warn_of_releases(result: "StudyResult") -> None:
         )
 
 
-class _Tally:
+class _ProgressPrinter:
     """Prints a line for each cell as it ends."""
 
-    total = done = 0
+    total = 0
+    done = 0
 
     def begun(self, total: int) -> None:
         self.total = total

@@ -1,6 +1,6 @@
 """The one account of a run, kept an event at a time, so that it also serves a run in progress.
 
-`Account` has the numbers. `story.Story` puts them into the words of the console, the report and
+`Account` has the numbers. `RunNarrative` puts them into the words of the console, the report and
 the live page: what was trained, the results, the gains, the cautions and the next step.
 """
 

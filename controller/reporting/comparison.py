@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from pinchlab._errors import InputError
-from pinchlab._words import NOTHING, count, name_list, seconds, times
+from pinchlab._words import NOTHING, name_list, seconds, times
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.records.scores import Score, TimeToTarget, metrics_of, time_to_target
@@ -18,10 +18,10 @@ from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.run import draw_compared_learning
 from pinchlab.controller.reporting.page import (
     Page,
+    Paragraph,
     Plot,
-    Point,
     Section,
-    Table,
+    TextTable,
     naming_missing_keys,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges
@@ -31,6 +31,7 @@ from pinchlab.controller.reporting.ranking import (
     full_length_runs,
     quoted,
     ranking_sentences,
+    relapses,
 )
 from pinchlab.controller.settings.goal import Goal, shown
 
@@ -86,16 +87,17 @@ def _page(by_folder: Runs) -> Page:
     trained = {name: evidence.tests for name, evidence in tested.items()}
     goal, why = _common_goal(runs, tested)
     timings = {name: time_to_target(e.tests, goal, e.run.test_every) for name, e in tested.items()}
-    caveats = [("In the comparison", [*_relapses(trained, timings, goal), *_caveats(runs, goal)])]
-    caveats += [
-        (name, [*filter(None, [evidence.story.ending]), *evidence.cautions])
-        for name, evidence in runs.items()
+    caveats = [
+        ("In the comparison", [*_relapse_warnings(trained, timings, goal), *_caveats(runs, goal)])
     ]
-    speed = Point("Speed", " ".join(_speed(runs, timings, goal, why)))
-    rounds = Point("Rounds", _round_times(runs))
-    points = [
+    for name, evidence in runs.items():
+        ending = [evidence.narrative.ending] if evidence.narrative.ending else []
+        caveats.append((name, [*ending, *evidence.cautions]))
+    speed = Paragraph("Speed", " ".join(_speed(runs, timings, goal, why)))
+    rounds = Paragraph("Rounds", _round_times(runs))
+    paragraphs = [
         *_grouped(
-            "What was trained", {name: e.story.subject.text for name, e in by_folder.items()}
+            "What was trained", {name: e.narrative.subject.text for name, e in by_folder.items()}
         ),
         # Where the times to the level name no winner, the round times are what is sure.
         *([speed, rounds] if clear_winner(timings) else [rounds, speed]),
@@ -104,12 +106,15 @@ def _page(by_folder: Runs) -> Page:
     results = _results(runs, list(by_folder), timings, goal)
     sections = [
         Section(
-            "The answer", points=[p for p in points if p.text], tables=[results], note=_HOW_TIMED
+            "The answer",
+            paragraphs=[p for p in paragraphs if p.text],
+            tables=[results],
+            note=_HOW_TIMED,
         ),
         Section("What not to trust", "caution", lists=caveats),
     ]
     if trained:
-        timed, *others = {runs[name].story.timed for name in trained}
+        timed, *others = {runs[name].narrative.timed for name in trained}
         plot = Plot(
             "learning",
             lambda: draw_compared_learning(trained, goal, "mixed" if others else timed),
@@ -150,26 +155,24 @@ def _speed(runs: Runs, timings: Timings, goal: Goal, why: str) -> Iterator[str]:
         yield f"{quoted(untrained)} had no trained model to test."
 
 
-def _relapses(trained: Mapping[str, list[Event]], timings: Timings, goal: Goal) -> Iterator[str]:
+def _relapse_warnings(
+    trained: Mapping[str, list[Event]], timings: Timings, goal: Goal
+) -> Iterator[str]:
     """Warn of each run that fell back after it met the level, which may then have been luck."""
     for name, timing in timings.items():
-        if timing.step is None:
-            continue
-        later = [test for test in trained[name] if test["step"] > timing.step]
-        short = [test for test in later if not goal.is_met(metrics_of(test).get(goal.metric))]
-        if short:
-            yield (
-                f"After {quoted([name])} met the level, {len(short):,} of its "
-                f"{count(len(later), 'later test')} fell short of it."
-            )
+        if fell_short := relapses(trained[name], timing, goal):
+            yield f"After {quoted([name])} met the level, {fell_short} of it."
 
 
 def _round_times(runs: Runs) -> str:
-    """Rounds are many, so their mean is known far better than a time to a level."""
+    """Compare the runs' mean round times in words, unless there are too many to read.
+
+    Rounds are many, so their mean is known far better than a time to a level.
+    """
     means_s = {name: pace.mean_s for name, e in runs.items() if (pace := e.account.pace)}
-    quickest, *others = sorted(means_s, key=means_s.__getitem__) or [""]
-    if not (0 < len(others) < _MOST_IN_WORDS and means_s[quickest]):
+    if not 2 <= len(means_s) <= _MOST_IN_WORDS or min(means_s.values()) == 0:
         return ""
+    quickest, *others = sorted(means_s, key=means_s.__getitem__)
     factors = [f"{times(means_s[n] / means_s[quickest])} with {quoted([n])}" for n in others]
     return (
         f"The mean round took {seconds(means_s[quickest])} with {quoted([quickest])}. "
@@ -177,21 +180,25 @@ def _round_times(runs: Runs) -> str:
     )
 
 
-def _round_time(account: Account) -> str:
-    if not (times_s := [each.taken_s for each in account.rounds]):
+def _round_time_cell(account: Account) -> str:
+    times_s = [each.taken_s for each in account.rounds]
+    if not times_s:
         return NOTHING
-    if not (mean_s := fmean(times_s)) or len(times_s) == 1:
+    mean_s = fmean(times_s)
+    if mean_s == 0 or len(times_s) == 1:
         return seconds(mean_s)
-    return f"{seconds(mean_s)} (±{2 * stdev(times_s) / len(times_s) ** 0.5 / mean_s:.1%})"
+    standard_error_s = stdev(times_s) / len(times_s) ** 0.5
+    return f"{seconds(mean_s)} (±{2 * standard_error_s / mean_s:.1%})"
 
 
-def _grouped(topic: str, texts: dict[str, str]) -> list[Point]:
+def _grouped(topic: str, texts: dict[str, str]) -> list[Paragraph]:
+    """Make one paragraph for each different text, naming its runs unless all share it."""
     groups: dict[str, list[str]] = {}
     for name, text in texts.items():
         groups.setdefault(text, []).append(name)
     if len(groups) == 1:
-        return [Point(topic, *groups)]
-    return [Point(topic, f"In {name_list(names)}: {text}") for text, names in groups.items()]
+        return [Paragraph(topic, *groups)]
+    return [Paragraph(topic, f"In {name_list(names)}: {text}") for text, names in groups.items()]
 
 
 def _time_cell(timing: TimeToTarget | None, goal: Goal) -> str:
@@ -228,7 +235,7 @@ def _scores_at_equal_time(runs: Runs, timings: Timings, goal: Goal) -> dict[str,
     return {f"{goal.title} at {seconds(shortest_s)}": cells}
 
 
-def _results(runs: Runs, folders: list[str], timings: Timings, goal: Goal) -> Table:
+def _results(runs: Runs, folders: list[str], timings: Timings, goal: Goal) -> TextTable:
     def scores(metric: str) -> list[str]:
         return [
             _score_cell(evidence.account.score(metric), metric) if name in timings else NOTHING
@@ -238,26 +245,28 @@ def _results(runs: Runs, folders: list[str], timings: Timings, goal: Goal) -> Ta
     accounts = [evidence.account for evidence in runs.values()]
     columns: dict[str, list[str]] = {
         "Run": list(runs),
-        "Folder": [folder * (folder != name) for folder, name in zip(folders, runs, strict=True)],
+        "Folder": ["" if f == name else f for f, name in zip(folders, runs, strict=True)],
         "Outcome": [evidence.run.manifest.outcome for evidence in runs.values()],
         "Policy": [evidence.policy or NOTHING for evidence in runs.values()],
-        "Antenna": [_whereabouts(evidence) for evidence in runs.values()],
+        "Antenna": [_antenna_cell(evidence) for evidence in runs.values()],
         f"Time to {goal.show(goal.level)}": [_time_cell(timings.get(name), goal) for name in runs],
         goal.title: scores(goal.metric),
         **_scores_at_equal_time(runs, timings, goal),
         "On rare labels": scores("rare_accuracy"),
         "Trained for": [seconds(each.train_s or None) for each in accounts],
-        "Round time": list(map(_round_time, accounts)),
+        "Round time": list(map(_round_time_cell, accounts)),
     }
-    return Table.of(columns, words=("Folder", "Outcome", "Policy"))
+    return TextTable.of(columns, words=("Folder", "Outcome", "Policy"))
 
 
-def _whereabouts(evidence: Evidence) -> str:
-    antenna = evidence.story.antenna
-    return "travelled " * bool(evidence.account.travel_m) + (antenna.value if antenna else NOTHING)
+def _antenna_cell(evidence: Evidence) -> str:
+    antenna = evidence.narrative.antenna
+    value = antenna.value if antenna else NOTHING
+    return f"travelled {value}" if evidence.account.travel_m else value
 
 
 def _caveats(runs: Runs, goal: Goal) -> Iterator[str]:
+    """Yield a sentence for each way in which the runs are not comparable."""
     manifests = [evidence.run.manifest for evidence in runs.values()]
     if len({(manifest.rig, manifest.uplink) for manifest in manifests}) > 1:
         yield "The runs mix mock and real rigs, or uplinks, so their times are not of one kind."

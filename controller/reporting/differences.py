@@ -9,16 +9,20 @@ from typing import Any
 from pinchlab._words import NOTHING
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.reporting.figures.labels import short_keys, short_names
-from pinchlab.controller.reporting.page import Table
+from pinchlab.controller.reporting.page import TextTable
 
 _MOST_KEYS = 3
 _LONGEST_VALUE = 24
 _MOST_ROWS_OF_THE_RIG = 60
-_FOREMOST = ("strategy.name", "placement", "sampling", "policy.name", "uplink", "codec.name")
+_RIG_TITLE = "In the rig"
+_LEADING_KEYS = ("strategy.name", "placement", "sampling", "policy.name", "uplink", "codec.name")
 
 
 def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
-    """Folder to name. The folder is added where the settings do not tell runs apart."""
+    """Name each run, given by its folder, after the settings in which the runs differ.
+
+    The folder is added to the name where the settings do not tell runs apart.
+    """
     flat = {
         folder: dict(_flatten(manifest.settings)) | {"clients": str(len(manifest.links))}
         for folder, manifest in runs.items()
@@ -28,49 +32,57 @@ def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
     # Only options are left out by choice.
     keys = [k for k, each in differing.items() if NOTHING not in each.values() or ".options." in k]
     keys.sort(key=lambda key: key.startswith("rig."))
-    keys = list(dict.fromkeys([*(key for key in _FOREMOST if key in keys), *keys]))
+    keys = list(dict.fromkeys([*(key for key in _LEADING_KEYS if key in keys), *keys]))
     more = len(keys) > _MOST_KEYS
     if more:
-        keys = _most_telling({key: differing[key] for key in keys})
+        keys = _most_distinguishing({key: differing[key] for key in keys})
     parts: dict[str, list[str]] = {folder: [] for folder in runs}
     for key, word in short_keys(keys).items():
-        values = {folder: _bare(value) for folder, value in differing[key].items()}
+        values = {folder: _without_folder(value) for folder, value in differing[key].items()}
         labels = short_names(values.values(), _LONGEST_VALUE)
         for folder, value in values.items():
             parts[folder].append(f"{word}={labels[value]}")
-    names = {folder: ", ".join(own + ["…"] * more) for folder, own in parts.items()}
+    ellipsis = ["…"] if more else []
+    names = {folder: ", ".join(own + ellipsis) for folder, own in parts.items()}
     taken = Counter(names.values())
-    return {
-        folder: folder if not name else name if taken[name] == 1 else f"{name} ({folder})"
-        for folder, name in names.items()
-    }
+    for folder, name in names.items():
+        if not name:
+            names[folder] = folder
+        elif taken[name] > 1:
+            names[folder] = f"{name} ({folder})"
+    return names
 
 
-def difference_tables(runs: Mapping[str, Manifest]) -> list[Table]:
-    """A row for each value, so that the table is no wider for more runs."""
+def difference_tables(runs: Mapping[str, Manifest]) -> list[TextTable]:
+    """Tabulate the settings that differ, with those of the rig apart.
+
+    Each value has a row, so that more runs make a table no wider.
+    """
     flat = {
         folder: dict(_flatten(manifest.settings | {"versions": manifest.versions}))
         for folder, manifest in runs.items()
     }
     # Another rig differs in hundreds of keys, which would bury the others.
-    rows: dict[str, list[list[str]]] = {"": [], "In the rig": []}
+    rows: dict[str, list[list[str]]] = {"": [], _RIG_TITLE: []}
     for key, values in _differing(flat).items():
         holders = defaultdict(list)
         for folder, value in values.items():
             holders[value].append(folder)
-        rows["In the rig" * key.startswith("rig.")] += [
+        title = _RIG_TITLE if key.startswith("rig.") else ""
+        rows[title] += [
             ["" if index else key, value, ", ".join(folders)]
             for index, (value, folders) in enumerate(holders.items())
         ]
-    if rest := rows["In the rig"][_MOST_ROWS_OF_THE_RIG:]:
-        rows["In the rig"][_MOST_ROWS_OF_THE_RIG:] = [
+    if rest := rows[_RIG_TITLE][_MOST_ROWS_OF_THE_RIG:]:
+        rows[_RIG_TITLE][_MOST_ROWS_OF_THE_RIG:] = [
             [f"{len(rest):,} more rows", "", "see run.json"]
         ]
     header = ["Key", "Value", "In the folders"]
-    return [Table(header, own, [False] * 3, title) for title, own in rows.items()]
+    return [TextTable(header, own, [False] * 3, title) for title, own in rows.items()]
 
 
 def _differing(flat: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
+    """Return each run's value of every key in which the runs differ."""
     keys = dict.fromkeys(key for values in flat.values() for key in values)
     # What is one word in a run, such as `sampling`, may be a mapping in another.
     filled = {run: dict.fromkeys(_sections(own), "{…}") | dict(own) for run, own in flat.items()}
@@ -83,14 +95,17 @@ def _differing(flat: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str
 
 
 def _sections(keys: Iterable[str]) -> set[str]:
+    """Return every proper prefix of the dotted keys: `a` and `a.b` for `a.b.c`."""
     return {key.rsplit(".", cuts)[0] for key in keys for cuts in range(1, key.count(".") + 1)}
 
 
-def _most_telling(differing: Mapping[str, Mapping[str, str]]) -> list[str]:
+def _most_distinguishing(differing: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Choose a few keys, each time the one that tells the most runs apart."""
+
     def groups(keys: list[str]) -> int:
         return len(set(zip(*(differing[key].values() for key in keys), strict=True)))
 
-    # The foremost key stays, whatever else would tell more.
+    # The first key stays, even if others would tell more runs apart.
     chosen = list(differing)[:1]
     while len(chosen) < _MOST_KEYS:
         best = max(differing, key=lambda key: groups([*chosen, key]))
@@ -100,12 +115,12 @@ def _most_telling(differing: Mapping[str, Mapping[str, str]]) -> list[str]:
     return chosen
 
 
-def _bare(value: str) -> str:
+def _without_folder(value: str) -> str:
     return PurePath(value).name if PurePath(value).is_absolute() else value
 
 
 def _flatten(node: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Leaves by their dotted keys, as --set takes them."""
+    """Yield each value in nested settings as text, with its dotted key as --set takes it."""
     if isinstance(node, list) and any(isinstance(item, dict) for item in node):
         node = dict(enumerate(node))
     if isinstance(node, dict):

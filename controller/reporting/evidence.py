@@ -23,8 +23,8 @@ from pinchlab.controller.records.run import Run
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.influence import Influence, label_influence
+from pinchlab.controller.reporting.narrative import RunNarrative
 from pinchlab.controller.reporting.provenance import emulation
-from pinchlab.controller.reporting.story import Story
 from pinchlab.controller.reporting.tables import straggler
 from pinchlab.controller.settings.goal import Goal
 
@@ -102,13 +102,13 @@ class Evidence:
         return Account.of(self.run.events)
 
     @cached_property
-    def story(self) -> Story:
+    def narrative(self) -> RunNarrative:
         run = self.run
-        return Story(run.folder, run.manifest, self.account, self.plan, self.calibration)
+        return RunNarrative(run.folder, run.manifest, self.account, self.plan, self.calibration)
 
     @property
     def cautions(self) -> list[str]:
-        return [*self.damage, *self.story.cautions]
+        return [*self.damage, *self.narrative.cautions]
 
     @property
     def parked_plan(self) -> Plan | None:

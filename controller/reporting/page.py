@@ -32,28 +32,34 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-class Point(NamedTuple):
+class Paragraph(NamedTuple):
+    """A text under a short heading."""
+
     topic: str
     text: str
 
 
 class Plot(NamedTuple):
+    """A figure that has yet to be drawn, with its caption and the data behind it."""
+
     name: str
-    """Also that of its files."""
+    """The figure's id in the page, and the stem of its files' names."""
     draw: Callable[[], Figure]
     caption: str
     data: Callable[[], Sequence[Mapping[str, object]]]
 
 
-class Drawn(NamedTuple):
+class DrawnPlot(NamedTuple):
+    """A plot as SVG, with links to its saved files by their kind."""
+
     svg: Markup
     caption: str
     links: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
-class Table:
-    """With a title, the table is folded under it."""
+class TextTable:
+    """A table of formatted cells. If it has a title, the page folds it under that."""
 
     header: list[str]
     rows: list[list[str]]
@@ -63,8 +69,11 @@ class Table:
     @classmethod
     def of(
         cls, columns: Mapping[str, Sequence[str]], *, words: Sequence[str] = (), title: str = ""
-    ) -> "Table":
-        """The first column and those in `words` are text. An empty column is left out."""
+    ) -> "TextTable":
+        """Make a table from its columns, leaving out the empty ones.
+
+        The first column and those named in `words` are aligned as text, and the rest as numbers.
+        """
         kept = {
             heading: cells
             for heading, cells in columns.items()
@@ -79,19 +88,23 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page. It shows whichever of its fields are filled, in this order."""
+
     title: str
     kind: str = ""
-    points: Sequence[Point] = ()
+    paragraphs: Sequence[Paragraph] = ()
     text: str = ""
     lists: Sequence[tuple[str, Sequence[str]]] = ()
     plots: Sequence[Plot] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
     note: str = ""
-    listings: Sequence[Point] = ()
+    listings: Sequence[Paragraph] = ()
 
 
 @dataclass(frozen=True)
 class Page:
+    """A whole report or comparison: a header, headline tiles, and sections."""
+
     title: str
     subtitle: str
     sections: Sequence[Section]
@@ -99,7 +112,7 @@ class Page:
     lead: str = ""
     alarms: Sequence[str] = ()
     tiles: Sequence[Sequence[Claim]] = ()
-    """In rows."""
+    """The headline figures, as rows of tiles."""
     alerts: Sequence[str] = ()
 
     @property
@@ -121,14 +134,15 @@ class Page:
         return path
 
 
-def _drawn(plot: Plot) -> Drawn:
+def _drawn(plot: Plot) -> DrawnPlot:
     try:
-        return Drawn(Markup(inline_svg(plot.draw(), plot.name, plot.caption)), plot.caption)
+        return DrawnPlot(Markup(inline_svg(plot.draw(), plot.name, plot.caption)), plot.caption)
     except Exception as error:  # A night's report is worth more than any one of its plots.
-        return Drawn(Markup(), f"This plot could not be drawn: {error!r}")
+        return DrawnPlot(Markup(), f"This plot could not be drawn: {error!r}")
 
 
-def _exported(plot: Plot, files: FigureFiles, page: Path) -> Drawn:
+def _exported(plot: Plot, files: FigureFiles, page: Path) -> DrawnPlot:
+    """Draw a plot, save its files, and link to them from `page`."""
     try:
         figure, rows = plot.draw(), plain(plot.data())
         svg = inline_svg(figure, plot.name, plot.caption)
@@ -140,12 +154,15 @@ def _exported(plot: Plot, files: FigureFiles, page: Path) -> Drawn:
     relative = Path(os.path.relpath(stem.parent.resolve() / stem.name, page.parent.resolve()))
     address = quote(os.fsencode(relative.as_posix()))
     links = {kind: f"{address}.{kind.lower()}" for kind in _FILE_KINDS}
-    return Drawn(Markup(svg), plot.caption, links)
+    return DrawnPlot(Markup(svg), plot.caption, links)
 
 
 @contextmanager
 def naming_missing_keys(place: object) -> Iterator[None]:
-    """run.json's settings and the events are read as they are, with no schema."""
+    """Turn a KeyError into an InputError that names the run.
+
+    The settings in run.json and the events are read with no schema, so a key may be missing.
+    """
     try:
         yield
     except KeyError as error:

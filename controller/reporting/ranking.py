@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from pinchlab._words import name_list, seconds, times
+from pinchlab._words import count, name_list, seconds, times
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.scores import TimeToTarget, late_score, metrics_of
@@ -96,6 +96,13 @@ def ranking_sentences(timings: Mapping[str, TimeToTarget]) -> Iterator[str]:
         yield f"{quoted(behind)} trained at least as long as {quoted([first])} without reaching it."
     if stopped := [name for name in missed if name not in slower]:
         yield f"{quoted(stopped)} had not reached it, but stopped too soon to be ranked."
+
+
+def relapses(tests: Sequence[Event], timing: TimeToTarget, goal: Goal) -> str:
+    """Say how many tests fell short after a run met its goal. The text is empty if none did."""
+    later = [test for test in tests if timing.step is not None and test["step"] > timing.step]
+    short = [test for test in later if not goal.is_met(metrics_of(test).get(goal.metric))]
+    return f"{len(short):,} of its {count(len(later), 'later test')} fell short" if short else ""
 
 
 def quoted(names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""report.html: the answer in words, then the evidence for it."""
+"""Writes report.html: a run's results in words, and then the evidence for them."""
 
 from pathlib import Path
 
@@ -17,11 +17,12 @@ from pinchlab.controller.reporting.figures.plan import draw_plan
 from pinchlab.controller.reporting.figures.run import draw_learning, draw_readings, draw_rounds
 from pinchlab.controller.reporting.figures.track import draw_track
 from pinchlab.controller.reporting.gain import at_the_centre, trained_in_vain
+from pinchlab.controller.reporting.narrative import RunNarrative
 from pinchlab.controller.reporting.page import (
     MOST_ROWS,
     Page,
+    Paragraph,
     Plot,
-    Point,
     Section,
     naming_missing_keys,
 )
@@ -31,13 +32,15 @@ from pinchlab.controller.reporting.sections.answer import answer
 from pinchlab.controller.reporting.sections.assumptions import assumptions
 from pinchlab.controller.reporting.sections.terms import terms
 from pinchlab.controller.reporting.sections.uplink import queue_section, radio_section
-from pinchlab.controller.reporting.story import Story
 
 _MOST_ALERTS = 4
 
 
 def write_report(folder: Path | str, out: Path | None = None, figures: Path | None = None) -> Path:
-    """Report on a run, however far it got. The page goes into the folder unless `out` is given."""
+    """Write a run's report, however far the run got, and return its path.
+
+    The page goes into the run's folder unless `out` is given.
+    """
     run = load_run(folder)
     with naming_missing_keys(run.folder):
         page = _page(Evidence.of(run))
@@ -46,42 +49,53 @@ def write_report(folder: Path | str, out: Path | None = None, figures: Path | No
 
 
 def _page(evidence: Evidence) -> Page:
-    manifest, story = evidence.run.manifest, evidence.story
+    manifest, narrative = evidence.run.manifest, evidence.narrative
     parts = (
-        *(_answer, _trust, terms, _learning, _rounds, _arrivals, _decisions),
-        *(_track, queue_section, radio_section, _channel, _plan, _record),
+        _answer,
+        _cautions,
+        terms,
+        _learning,
+        _rounds,
+        _arrivals,
+        _decisions,
+        _track,
+        queue_section,
+        radio_section,
+        _channel,
+        _plan,
+        _settings_and_versions,
     )
-    alerts = [*story.alerts, *evidence.damage]
-    if alerts[_MOST_ALERTS:]:
+    alerts = [*narrative.alerts, *evidence.damage]
+    if len(alerts) > _MOST_ALERTS:
         alerts[_MOST_ALERTS - 1 :] = ["More are listed under “What not to trust”."]
     return Page(
         title=evidence.run.folder.resolve().name,
         subtitle=f"seed {manifest.seed} · started {manifest.created.replace('T', ' ')}",
         badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
-        lead=f"{story.subject.text} {story.subject.rare}".strip(),
-        alarms=_alarms(story),
+        lead=f"{narrative.subject.text} {narrative.subject.rare}".strip(),
+        alarms=_alarms(narrative),
         alerts=alerts,
-        tiles=[story.results, story.gains],
+        tiles=[narrative.results, narrative.gains],
         sections=[section for part in parts if (section := part(evidence))],
     )
 
 
-def _alarms(story: Story) -> list[str]:
-    if not story.ending:
+def _alarms(narrative: RunNarrative) -> list[str]:
+    if not narrative.ending:
         return []
-    stopped = "If it was killed: " * (story.manifest.outcome == "running")
+    condition = "If it was killed: " if narrative.manifest.outcome == "running" else ""
     return [
-        story.ending,
+        narrative.ending,
         "This report covers only what was done by then.",
-        stopped + story.next_step,
+        condition + narrative.next_step,
     ]
 
 
 def _answer(evidence: Evidence) -> Section:
-    return Section("The answer", points=answer(evidence))
+    return Section("The answer", paragraphs=answer(evidence))
 
 
-def _trust(evidence: Evidence) -> Section | None:
+def _cautions(evidence: Evidence) -> Section | None:
     found, assumed = evidence.cautions, list(assumptions(evidence))
     if not (found or assumed):
         return None
@@ -144,7 +158,7 @@ def _plan(evidence: Evidence) -> Section | None:
         else "By the model: each client's time and J along the guide, and who is drawn."
     )
     revisions = len({event["revision"] for event in evidence.run.table("plan")})
-    remarks = [f"This is the last of {revisions} plans."] * (revisions > 1)
+    remarks = [f"This is the last of {revisions} plans."] if revisions > 1 else []
     if baseline := at_the_centre(evidence.account, plan):
         remarks.append("The antenna stood at the centre, so the table gives no gains.")
     if changed := evidence.account.rig_changed:
@@ -215,7 +229,7 @@ def _decisions(evidence: Evidence) -> Section | None:
     return Section("Decisions during training", tables=[tables.decisions(decisions)])
 
 
-def _record(evidence: Evidence) -> Section:
+def _settings_and_versions(evidence: Evidence) -> Section:
     manifest = evidence.run.manifest
     settings = manifest.settings
     if rare := manifest.rare_labels:
@@ -229,7 +243,7 @@ def _record(evidence: Evidence) -> Section:
         "Settings and versions",
         text=", ".join(f"{name} {version}" for name, version in manifest.versions.items()),
         listings=[
-            Point(title, yaml.safe_dump(value, sort_keys=False, allow_unicode=True))
+            Paragraph(title, yaml.safe_dump(value, sort_keys=False, allow_unicode=True))
             for title, value in listings.items()
             if value
         ],

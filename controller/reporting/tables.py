@@ -12,7 +12,7 @@ ROUNDS = "rounds.csv"
 
 
 def straggler(round_event: Event) -> str | None:
-    """The client whose update ended the round; None if the round went on without someone."""
+    """Name the client whose update ended a round, or None if the round dropped a client."""
     if round_event["dropped"]:
         return None
     latency_s: dict[str, float] = round_event["latency_s"]
@@ -20,13 +20,13 @@ def straggler(round_event: Event) -> str | None:
 
 
 def write_tables(run: Run) -> None:
-    """Both files always exist, and have only a header if the run has no such event."""
+    """Write accuracy.csv and rounds.csv. A file has only its header if there are no rows."""
     write_atomically(run.folder / ACCURACY, csv_text(_accuracy_rows(run.table("evaluate"))))
     write_atomically(run.folder / ROUNDS, csv_text(_round_rows(run.table("round"))))
 
 
 def withdraw_write_up(folder: Path) -> None:
-    """A run that goes on may be killed, and must not then have the report of its earlier end."""
+    """Delete a run's report and tables before it resumes, so that a kill leaves none outdated."""
     for name in (REPORT, ACCURACY, ROUNDS):
         (folder / name).unlink(missing_ok=True)
 

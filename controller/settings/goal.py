@@ -18,8 +18,8 @@ SHARES = (
 """The metrics that run from 0 to 1, and are shown as percentages."""
 ERRORS = ("loss", "rmse", "mae")
 _ARRIVALS_BETWEEN_TESTS = 25
-# These stand beside the metrics in a run's or a study's tables.
-_TAKEN = (
+# A user's metric may not take these names, which are columns of a run's or a study's tables.
+_RESERVED = (
     *(*SHARES, *ERRORS, "r2", "staleness", "rare_staleness", "rho"),
     *("step", "steps", "t_s", "train_s", "x_m", "measured_round_time_s", "time_to_target_s"),
     *("condition", "variant", "seed", "rig", "uplink", "outcome", "error", "folder"),
@@ -27,18 +27,20 @@ _TAKEN = (
 )
 
 
-def _free(name: str) -> str:
+def _not_reserved(name: str) -> str:
     if not name.isidentifier():
         raise ValueError("a metric's name is letters, digits and underscores")
-    if name in _TAKEN:
+    if name in _RESERVED:
         raise ValueError(f"pinchlab reports a {name} of its own; call yours something else")
     return name
 
 
-MetricName = Annotated[Name, AfterValidator(_free)]
+MetricName = Annotated[Name, AfterValidator(_not_reserved)]
 
 
 class Target(Settings):
+    """The `target` key of an experiment: a metric, and the level that it is to reach."""
+
     metric: Name
     at_least: float | None = None
     at_most: float | None = None
@@ -60,13 +62,15 @@ class Target(Settings):
 
 @dataclass(frozen=True)
 class Goal:
+    """The metric that judges a run, which way is better, and its target level if it has one."""
+
     metric: str
     lower_is_better: bool
     level: float | None = None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
-        """From an experiment's settings as they are recorded, by any release."""
+        """Make the goal from an experiment's settings, as any release recorded them."""
         if target := settings.get("target"):
             lower = target["at_most"] is not None
             return cls(target["metric"], lower, target["at_most" if lower else "at_least"])
@@ -75,13 +79,14 @@ class Goal:
         return cls("accuracy", False, settings["target_accuracy"] or None)
 
     def is_met(self, value: float | None) -> bool:
+        """Whether a score is at the level or better. With no level, nothing meets the goal."""
         if value is None or self.level is None or not math.isfinite(value):
             return False
         return value <= self.level if self.lower_is_better else value >= self.level
 
     @property
     def title(self) -> str:
-        """As a heading. Only accuracy is a word: the others keep the spelling of their keys."""
+        """The metric as a heading. All but accuracy keep the spelling of their keys."""
         return "Accuracy" if self.metric == "accuracy" else self.metric
 
     def show(self, value: float | None) -> str:
@@ -94,7 +99,7 @@ def steps_between_tests(evaluate_every: int | None, synchronous: bool) -> int:
 
 
 def main_metrics(settings: Mapping[str, Any]) -> list[str]:
-    """Those to show where there is little room: the goal's, the user's own, and the task's."""
+    """List the metrics to show where room is short: the goal's, the user's, and the task's."""
     usual = "rmse" if is_regression(settings) else "accuracy"
     return list(dict.fromkeys([Goal.of(settings).metric, *settings.get("metrics", ()), usual]))
 
@@ -104,9 +109,11 @@ def is_regression(settings: Mapping[str, Any]) -> bool:
 
 
 def loss_of(settings: Mapping[str, Any]) -> str:
+    """Name the loss that recorded settings train with."""
     usual = "mse" if is_regression(settings) else "cross_entropy"
     return str(settings["local"].get("loss") or usual)
 
 
 def shown(metric: str, value: float | None) -> str:
+    """Format a score: a share as a percentage, and any other to four digits."""
     return percent(value) if metric in SHARES else number(value, ".4g")

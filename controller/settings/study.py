@@ -13,6 +13,8 @@ Changes = dict[str, JsonValue]
 
 
 class StudySettings(Document):
+    """The keys of a study file."""
+
     experiment: SettingsPath
     set: Changes = Field(default_factory=dict)
     variants: dict[Name, Changes | None] = Field(default_factory=dict)
@@ -22,9 +24,10 @@ class StudySettings(Document):
     redraw_mock: bool = True
     """Whether a seed also draws the mock's hidden layout."""
     score_window: Annotated[float, Field(ge=0, le=1)] = 0.25
-    """A run's scores are means over the tests in this last share of its training."""
+    """The last share of a run's training time, over which its metrics are averaged."""
     stop_at: datetime | time | None = None
     rehome: Annotated[int, Field(ge=0, le=100)] = 0
+    """How often the study may home the carriage and go on after a hardware fault."""
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -37,9 +40,10 @@ class StudySettings(Document):
 
     @field_validator("stop_at", mode="before")
     @classmethod
-    def _written_out(cls, given: Any) -> Any:
+    def _time_as_text(cls, given: Any) -> Any:
         if not isinstance(given, str | None):
             raise ValueError("write a time such as 07:30, or 2027-01-31 07:30")
+        # The parser needs two digits for the hour.
         return given.zfill(5) if given else None
 
     @model_validator(mode="after")

@@ -16,12 +16,18 @@ BUILT_IN = {"tail-latency": "tail_latency", "fedraw": "fedraw"}
 
 
 def find_study(name: str, size: Size, out: Path | None, overrides: Overrides = ()) -> Study:
-    """The default folder is the same every time, so that the same command goes on where it was."""
+    """Load a built-in study or a study file, with the overrides applied to every cell.
+
+    The default folder is the same every time, so that the same command goes on where it stopped.
+    """
+    path = Path(name)
     if name in BUILT_IN:
         module = import_module(f"{__package__}.papers.{BUILT_IN[name]}")
-        folder, parts, draw = Path("studies", f"{name}-{size}"), module.parts(size), module.draw
-    elif (path := Path(name)).suffix or path.exists():
-        folder, parts, draw = Path("studies", path.stem), {"": load_yaml(path, StudySettings)}, None
+        folder = Path("studies", f"{name}-{size}")
+        parts, draw = module.parts(size), module.draw
+    elif path.suffix or path.exists():
+        folder = Path("studies", path.stem)
+        parts, draw = {"": load_yaml(path, StudySettings)}, None
     else:
         raise InputError(f"no study is called {name!r}; give a file, or {' or '.join(BUILT_IN)}")
     changes = parse_overrides(overrides)

@@ -1,4 +1,4 @@
-"""Virtual cells on a Dask cluster. Inputs and results travel with the tasks: no disk is shared."""
+"""Runs virtual cells on a Dask cluster. Inputs and results travel with the tasks."""
 
 import os
 import tempfile

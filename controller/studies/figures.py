@@ -37,7 +37,7 @@ from pinchlab.controller.studies.statistics import (
     values_of,
 )
 
-SHOWN = {
+SCORE_TITLES = {
     TIME: "time to target (s)",
     "accuracy": "accuracy",
     "rare_accuracy": "rare-label accuracy",
@@ -48,7 +48,7 @@ _MOST_CURVES = 12
 _MOST_SCORES = 5
 _LONGEST_PART = 28
 _MOST_TICKS = 8
-_WIDE = 20
+_LOG_SCALE_RATIO = 20
 _MARKERS = "osDvPX*"
 _MISSED: dict[str, Any] = {"marker": "^", "markersize": 11, "fillstyle": "none", "linestyle": ""}
 
@@ -60,10 +60,10 @@ def shown_scores(findings: Findings, prefix: str = FINAL) -> dict[str, str]:
     If a run missed the target, the times may rank nothing, so the round time leads.
     """
     titles = {ROUND_TIME: "round time (s)"} if any(row.missed for row in findings.rows) else {}
-    titles[TIME] = SHOWN[TIME]
-    for metric in [*findings.main_metrics, *SHOWN]:
+    titles[TIME] = SCORE_TITLES[TIME]
+    for metric in [*findings.main_metrics, *SCORE_TITLES]:
         if metric != TIME:
-            title = SHOWN.get(metric, metric)
+            title = SCORE_TITLES.get(metric, metric)
             titles[prefix + metric] = f"final {title}" if prefix else title
     found = {row.metric for row in findings.rows}
     names = [name for name in titles if name in found]
@@ -75,7 +75,8 @@ def is_share(score: str) -> bool:
     return score.removeprefix(FINAL) in SHARES
 
 
-def save_both(figure: Figure, stem: Path, caption: str) -> None:
+def save_with_caption(figure: Figure, stem: Path, caption: str) -> None:
+    """Save a figure as PDF and PNG, with the caption under it."""
     figure.supxlabel(caption, fontsize="small", color=MUTED)
     save_pdf_and_png(figure, stem)
 
@@ -86,10 +87,11 @@ def write_figures(findings: Findings, folder: Path) -> None:
         for name, draw in (("accuracy", draw_curves), ("scores", draw_scores)):
             figure = draw(findings)
             caption = f"Means and 95% intervals over seeds. {findings.provenance.capitalize()}."
-            save_both(figure, folder / name, f"{caption} {findings.release_note}".strip())
+            save_with_caption(figure, folder / name, f"{caption} {findings.release_note}".strip())
 
 
 def draw_curves(findings: Findings) -> Figure:
+    """Draw each condition's mean learning curve, with its 95% band."""
     figure, axes = new_figure(height_in=3.6)
     runs = [(c, list(seeds.values())) for c, seeds in findings.completed.items() if seeds]
     shown = runs[:_MOST_CURVES]
@@ -99,12 +101,12 @@ def draw_curves(findings: Findings) -> Figure:
         time_s = np.linspace(0, min(result.summary["train_s"] for result in results), 120)
         points = mean_curve(results, metric, time_s)
         mean, low, high = np.array([(p.mean, p.low, p.high) for p in points], float).T
-        axes.fill_between(time_s, *_possible(metric, [low, high]), color=colour, alpha=0.15, lw=0)
+        axes.fill_between(time_s, *_clipped(metric, [low, high]), color=colour, alpha=0.15, lw=0)
         lines += axes.plot(time_s, mean, color=colour)
     if len(runs) > len(shown):
         axes.set_title(f"the first {len(shown)} of {len(runs)} conditions", loc="left", fontsize=9)
     legend_over(figure, lines, _labels([condition for condition, _ in shown]))
-    axes.set(xlabel="training time (s)", ylabel=f"test {SHOWN.get(metric, metric)}")
+    axes.set(xlabel="training time (s)", ylabel=f"test {SCORE_TITLES.get(metric, metric)}")
     if is_share(metric):
         as_percent(axes.yaxis)
     return figure
@@ -140,7 +142,7 @@ def draw_scores(findings: Findings, prefix: str = FINAL) -> Figure:
 
 
 def _labels(conditions: Sequence[Condition]) -> list[str]:
-    """Without the paths of the keys, and with long names cut but still told apart."""
+    """Label conditions briefly: keys lose their prefixes, and long names are cut but distinct."""
     keys = short_keys(key for key, _ in conditions[0].point)
     parts = [(each.variant, *(value for _, value in each.point)) for each in conditions]
     short = short_names((part for own in parts for part in own), _LONGEST_PART)
@@ -153,7 +155,7 @@ def _labels(conditions: Sequence[Condition]) -> list[str]:
 
 
 def _numeric_key(conditions: Sequence[Condition]) -> str | None:
-    """The grid's key with the most values, of those whose values are all numbers."""
+    """Choose the grid's numeric key with the most values, if it makes few enough lines."""
     values: dict[str, set[str]] = {}
     for condition in conditions:
         for key, value in condition.point:
@@ -194,7 +196,7 @@ def _draw_against(findings: Findings, key: str, metrics: dict[str, str]) -> Figu
         axes.set(xlabel=key, ylabel=metrics[metric])
         if is_share(metric):
             as_percent(axes.yaxis)
-        elif axes.dataLim.ymax > _WIDE * axes.dataLim.ymin > 0:
+        elif axes.dataLim.ymax > _LOG_SCALE_RATIO * axes.dataLim.ymin > 0:
             axes.set_yscale("log")
     for unused in figure.axes[len(metrics) :]:
         unused.remove()
@@ -215,7 +217,7 @@ def _draw_line(
         if isinstance(found, Bound):
             axes.plot(place, _plotted(found), color=look["color"], **_MISSED)
         elif found.low is not None and found.high is not None:
-            ends = _possible(row.metric, [found.low, found.high])
+            ends = _clipped(row.metric, [found.low, found.high])
             axes.vlines(place, *ends, color=look["color"], alpha=0.5)
 
 
@@ -225,7 +227,8 @@ def _plotted(found: Estimate | Bound) -> float:
 
 
 def _scale(axes: Axes, places: list[float]) -> None:
-    if places[-1] > _WIDE * places[0] > 0:
+    """Set the x-axis's scale and ticks to suit the grid's values."""
+    if places[-1] > _LOG_SCALE_RATIO * places[0] > 0:
         axes.set_xscale("log")
         axes.minorticks_off()
     if len(places) <= _MOST_TICKS:
@@ -234,7 +237,7 @@ def _scale(axes: Axes, places: list[float]) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if large else "{x:g}")
 
 
-def _possible(metric: str, ends: ArrayLike) -> Floats:
+def _clipped(metric: str, ends: ArrayLike) -> Floats:
     """Clip an interval to the values that its metric can take."""
     values = np.asarray(ends, float)
     if is_share(metric):
@@ -250,5 +253,5 @@ def _draw_estimate(axes: Axes, row: SummaryRow, place: int, colour: str) -> None
         axes.text(value, place - 0.2, remark, fontsize="x-small", ha="center")
         return
     if found.low is not None and found.high is not None:
-        axes.plot(_possible(row.metric, [found.low, found.high]), [place] * 2, c=colour)
+        axes.plot(_clipped(row.metric, [found.low, found.high]), [place] * 2, c=colour)
     axes.plot(value, place, "o", color=colour)

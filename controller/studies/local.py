@@ -1,4 +1,4 @@
-"""Virtual cells on this host's cores. A worker that dies costs only the cell that it held."""
+"""Runs virtual cells on this host's cores. A worker that dies fails only the cell that it held."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Cells that need the rig: one at a time, unattended, within a stop time."""
+"""Runs the cells that need the rig: one at a time, unattended, and within a stop time."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack

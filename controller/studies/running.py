@@ -19,7 +19,7 @@ from pinchlab.controller.studies.stored_cells import set_aside, status_of, with_
 
 @dataclass(frozen=True)
 class Study:
-    """One or more parts, each with its own grid and folder, whose cells run together."""
+    """A study that is ready to run: one or more parts, each with its own grid and folder."""
 
     folder: Path
     parts: dict[str, StudySettings]

@@ -1,4 +1,4 @@
-"""A process that runs the virtual cells that its parent names, a line each."""
+"""A process that runs the virtual cells that its parent sends it."""
 
 import json
 import os

@@ -52,7 +52,7 @@ def test_a_client_that_cannot_meet_the_deadline_is_named_before_and_after(experi
 def test_a_run_in_which_no_update_arrived_claims_no_gain(experiment):
     run = run_quick(experiment, changes=ROOM | {"strategy.deadline_s": 0.01, "placement": 1.0})
     assert not run.table("arrival")
-    assert [claim.value for claim in Evidence.of(run).story.gains] == [NOTHING]
+    assert [claim.value for claim in Evidence.of(run).narrative.gains] == [NOTHING]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_centre_that_a_client_cannot_reach_gives_no_ratio(experiment, changes)
     near = {"rig.clients.3.u_m": 1, "rounds": 2}
     run = run_quick(experiment, changes=ROOM | near | changes)
     assert run.table("arrival")
-    assert [claim.value for claim in Evidence.of(run).story.gains] == [NOTHING]
+    assert [claim.value for claim in Evidence.of(run).narrative.gains] == [NOTHING]
 
 
 def test_a_lasting_loss_that_makes_a_client_late_moves_the_antenna(experiment):

@@ -22,7 +22,7 @@ PATIENCE_MS = 120_000
 @pytest.fixture
 def no_drawing(monkeypatch):
     """Drawing takes most of a report's time, and these tests only read its words."""
-    monkeypatch.setattr(page, "_drawn", lambda plot: page.Drawn("", plot.caption))
+    monkeypatch.setattr(page, "_drawn", lambda plot: page.DrawnPlot("", plot.caption))
 
 
 @pytest.fixture(scope="module")

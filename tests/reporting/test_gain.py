@@ -40,7 +40,7 @@ FOLLOWING = Following(
 
 def claimed(script):
     """Each tile's value, which the report and the live page must agree on."""
-    claims = Evidence.of(load_run(script.folder)).story.gains
+    claims = Evidence.of(load_run(script.folder)).narrative.gains
     assert Follower(script.folder).poll()["run"]["gains"] == claims
     text = words(write_report(script.folder))
     tiles = {claim.topic: claim.value.replace("\N{MULTIPLICATION SIGN}", "x") for claim in claims}

@@ -66,7 +66,7 @@ def test_the_summary_the_report_the_live_page_and_a_study_agree(
     run = load_run(script.end())
     assert run.summary["time_to_target_s"] == expected_s
 
-    claim = Evidence.of(run).story.target
+    claim = Evidence.of(run).narrative.target
     assert claim.value == (f"{expected_s:#.3g} s" if expected_s else "\N{EN DASH}")
     assert claim.note in str(Follower(tmp_path).poll())
     tests = [{"train_s": t["train_s"], "accuracy": t["accuracy"]} for t in run.table("evaluate")]

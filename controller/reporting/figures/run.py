@@ -64,7 +64,7 @@ def draw_learning(evidence: Evidence) -> Figure:
         if (points := _points(evidence.tests, key)).size:
             marker = "o" if len(points) <= FEW else ""
             axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
-    _finish_learning(axes, goal.metric, goal.level, evidence.story.timed)
+    _finish_learning(axes, goal.metric, goal.level, evidence.narrative.timed)
     legend_above(axes)
     return figure
 
@@ -95,7 +95,7 @@ def draw_rounds(evidence: Evidence) -> Figure:
     ]
     number, actual_s, predicted_s, undisturbed = thinned(np.array(rows, float)).T
     edges = np.append(group_starts(len(rows)), len(rows)) + rows[0][0] - 0.5
-    bars(times, actual_s, edges, evidence.story.timed)
+    bars(times, actual_s, edges, evidence.narrative.timed)
     if (undisturbed < 1).any():
         bars(times, actual_s * (undisturbed < 1), edges, "disturbed", colour=ORANGE)
     times.plot(number, predicted_s, "o", color=INK, markersize=dot_size(number), label="predicted")

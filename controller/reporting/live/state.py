@@ -17,8 +17,8 @@ from pinchlab.controller.reporting.live.fit import fit_view
 from pinchlab.controller.reporting.live.folders import Stamp, listing, stamp, sweep_view
 from pinchlab.controller.reporting.live.status import banner, status_of
 from pinchlab.controller.reporting.live.tiles import result_tiles, traffic_tiles
+from pinchlab.controller.reporting.narrative import RunNarrative
 from pinchlab.controller.reporting.provenance import badges
-from pinchlab.controller.reporting.story import Story
 from pinchlab.controller.settings.goal import SHARES, Goal
 
 EVENTS_A_POLL = 50_000
@@ -75,7 +75,9 @@ class _FollowedRun:
         events = self._read(manifest)
         status = self._checked(status)
         age_s = time.time() - self._log.stat().st_mtime if self._log.exists() else None
-        story = Story(self._folder, manifest, self._digest.account, self._plan, self._calibration)
+        narrative = RunNarrative(
+            self._folder, manifest, self._digest.account, self._plan, self._calibration
+        )
         run = {
             "outcome": manifest.outcome,
             "status": status,
@@ -89,18 +91,18 @@ class _FollowedRun:
             "age_s": None if age_s is None else max(0.0, age_s),
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
-            "subject": story.subject._asdict(),
-            "position_refuted": story.position_refuted,
-            "gains": story.gains,
-            "alerts": story.alerts[:NOTICES_SHOWN],
-            "cautions": story.cautions[len(story.alerts) :][-NOTICES_SHOWN:],
+            "subject": narrative.subject._asdict(),
+            "position_refuted": narrative.position_refuted,
+            "gains": narrative.gains,
+            "alerts": narrative.alerts[:NOTICES_SHOWN],
+            "cautions": narrative.cautions[len(narrative.alerts) :][-NOTICES_SHOWN:],
             **self._digest.view(manifest),
         }
-        if story.position_refuted:
+        if narrative.position_refuted:
             run |= {"x_m": None, "planned_x_m": None, "read_at_m": None}
         return run | {
-            "banner": None if run["catching_up"] else banner(story, run),
-            "tiles": result_tiles(story, run),
+            "banner": None if run["catching_up"] else banner(narrative, run),
+            "tiles": result_tiles(narrative, run),
             "traffic": list(traffic_tiles(self._digest.traffic, run)),
         }
 

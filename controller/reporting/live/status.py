@@ -7,7 +7,7 @@ from pinchlab._words import count, name_list, sentence
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.run import load_manifest
-from pinchlab.controller.reporting.story import Story
+from pinchlab.controller.reporting.narrative import RunNarrative
 
 
 class Banner(NamedTuple):
@@ -26,18 +26,18 @@ def status_of(folder: Path, manifest: Manifest) -> str:
     return "unknown" if writing is None else "killed"
 
 
-def banner(story: Story, run: dict[str, Any]) -> Banner | None:
+def banner(narrative: RunNarrative, run: dict[str, Any]) -> Banner | None:
     match run["status"]:
         case "killed":
             text = (
                 "The run was killed, or its host went down: it recorded no end, and no process "
                 "holds its folder. A copy of a living run's folder looks the same."
             )
-            return Banner("alarm", text, story.next_step)
+            return Banner("alarm", text, narrative.next_step)
         case "failed":
-            return Banner("alarm", story.ending, story.next_step)
+            return Banner("alarm", narrative.ending, narrative.next_step)
         case "interrupted":
-            return Banner("caution", story.ending, story.next_step)
+            return Banner("caution", narrative.ending, narrative.next_step)
         case "unknown":
             text = (
                 "The run has not ended, and this page cannot tell whether it is alive. The folder "

@@ -6,28 +6,28 @@ from typing import Any
 from pinchlab._words import NOTHING, count, metres, percent, seconds, size
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.live.traffic import Traffic
-from pinchlab.controller.reporting.story import Story
+from pinchlab.controller.reporting.narrative import RunNarrative
 
 Tile = tuple[str, ...]
-"""A label, a value, a note and, if the story has one, the claim in full."""
+"""A label, a value, a note and, if the narrative has one, the claim in full."""
 
 
-def result_tiles(story: Story, run: dict[str, Any]) -> list[Tile]:
-    learning = story.learning or (story.manifest.goal.title, NOTHING, "no test yet")
-    steps = _steps(story.account)
-    scores = learning, story.rare, story.target
-    found = _antenna(story, run), *scores, steps, story.round_time, _clients(run)
+def result_tiles(narrative: RunNarrative, run: dict[str, Any]) -> list[Tile]:
+    learning = narrative.learning or (narrative.manifest.goal.title, NOTHING, "no test yet")
+    steps = _steps(narrative.account)
+    scores = learning, narrative.rare, narrative.target
+    found = _antenna(narrative, run), *scores, steps, narrative.round_time, _clients(run)
     return [tile for tile in found if tile]
 
 
-def _antenna(story: Story, run: dict[str, Any]) -> Tile:
-    """Where it is now. The story has where it trained, and any doubt."""
-    if story.position_refuted:
-        doubted = None if run["travelled"] else story.antenna
+def _antenna(narrative: RunNarrative, run: dict[str, Any]) -> Tile:
+    """Where it is now. The narrative has where it trained, and any doubt."""
+    if narrative.position_refuted:
+        doubted = None if run["travelled"] else narrative.antenna
         return doubted or ("Antenna", "in doubt", "its last place was not proved")
     label = "Antenna" if run["status"] in ("running", "completed") else "Antenna, last seen"
     note = "no plan yet" if run["planned_x_m"] is None else f"planned: {metres(run['planned_x_m'])}"
-    if story.account.unproved_m is not None and run["status"] != "completed":
+    if narrative.account.unproved_m is not None and run["status"] != "completed":
         note = "not yet proved to be there"
     elif run["travelled"]:
         note = f"{run['travelled']} travelled"

@@ -4,24 +4,25 @@ import numpy as np
 
 from pinchlab._words import change, count, distance, metres, percent
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.page import Point
+from pinchlab.controller.reporting.page import Paragraph
 from pinchlab.controller.reporting.sections.uplink import bytes_and_queue
 from pinchlab.controller.reporting.subject import label_name
 
 
-def answer(evidence: Evidence) -> list[Point]:
-    story = evidence.story
-    points = [
-        Point("The policy", _policy(evidence)),
-        Point("The antenna", _placement(evidence)),
-        Point("Learning", _learning(evidence)),
-        Point("Model against run", _prediction(evidence)),
-        Point("Influence", _influence(evidence)),
-        Point("The uploads", bytes_and_queue(evidence)),
-        *(Point(claim.topic, claim.text) for claim in story.gains),
-        Point("What was real", evidence.what_was_real),
+def answer(evidence: Evidence) -> list[Paragraph]:
+    """Write the paragraphs of the report's first section. Those with no text are left out."""
+    narrative = evidence.narrative
+    paragraphs = [
+        Paragraph("The policy", _policy(evidence)),
+        Paragraph("The antenna", _placement(evidence)),
+        Paragraph("Learning", _learning(evidence)),
+        Paragraph("Model against run", _prediction(evidence)),
+        Paragraph("Influence", _influence(evidence)),
+        Paragraph("The uploads", bytes_and_queue(evidence)),
+        *(Paragraph(claim.topic, claim.text) for claim in narrative.gains),
+        Paragraph("What was real", evidence.what_was_real),
     ]
-    return [point for point in points if point.text]
+    return [each for each in paragraphs if each.text]
 
 
 def _policy(evidence: Evidence) -> str:
@@ -45,17 +46,20 @@ def _travel(evidence: Evidence) -> str:
 
 def _placement(evidence: Evidence) -> str:
     if evidence.account.travel_m:
-        doubt = " The carriage may have slipped, so these places are in doubt."
-        return _travel(evidence) + doubt * evidence.story.position_refuted
-    run, plan, story = evidence.run, evidence.plan, evidence.story
-    if not story.antenna:
+        if evidence.narrative.position_refuted:
+            return (
+                f"{_travel(evidence)} The carriage may have slipped, so these places are in doubt."
+            )
+        return _travel(evidence)
+    run, plan, narrative = evidence.run, evidence.plan, evidence.narrative
+    if not narrative.antenna:
         if plan:
             return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
-        stops = count(sum(r["purpose"] == "sweep" for r in run.table("reading")), "stop")
-        return f"No position has been chosen. The sweep made {stops}."
-    if story.position_refuted or evidence.account.unproved_m is not None:
-        return story.antenna.text
-    sentences = [story.antenna.text]
+        stops = [reading for reading in run.table("reading") if reading["purpose"] == "sweep"]
+        return f"No position has been chosen. The sweep made {count(len(stops), 'stop')}."
+    if narrative.position_refuted or evidence.account.unproved_m is not None:
+        return narrative.antenna.text
+    sentences = [narrative.antenna.text]
     if (placement := run.manifest.placement) == "follow":
         if plan and plan.following and not plan.following.follows:
             sentences.append("The plan found that following the uploads was not worth it.")
@@ -63,28 +67,29 @@ def _placement(evidence: Evidence) -> str:
         sentences.append(f"The settings pinned it there (placement: {placement}).")
     elif plan and plan.x_sd_m is not None:
         sentences.append(f"The fit leaves the best place uncertain by ±{plan.x_sd_m:.2g} m (1 sd).")
-    if plan and metres(plan.x_m) != story.antenna.value:
+    if plan and metres(plan.x_m) != narrative.antenna.value:
         sentences.append(f"The newest plan is {metres(plan.x_m)}.")
     return " ".join(sentences)
 
 
 def _prediction(evidence: Evidence) -> str:
-    if round_time := evidence.story.round_time:
-        return round_time.text + _by_design(evidence)
+    """Compare the round time, or else the rate of arrivals, with the prediction."""
+    if round_time := evidence.narrative.round_time:
+        return round_time.text + _why_they_differ(evidence)
     plan, rate = evidence.plan, evidence.arrivals_per_s
     if evidence.policy or not (plan and plan.arrivals_per_s and rate):
         return ""
-    arrived = f"Updates arrived at {rate:.3g} a second ({evidence.story.timed})"
+    arrived = f"Updates arrived at {rate:.3g} a second ({evidence.narrative.timed})"
     if evidence.account.rig_changed:
         return f"{arrived}. That does not test the model, since the rig changed on the way."
     return (
         f"{arrived}, {change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
-        f"{1 / plan.step_s:.3g} predicted.{_by_design(evidence)}"
+        f"{1 / plan.step_s:.3g} predicted.{_why_they_differ(evidence)}"
     )
 
 
 def _influence(evidence: Evidence) -> str:
-    """In the plan's own measure, so that the two can be set side by side."""
+    """Say how much aggregation weight the least-served label got, beside the prediction."""
     if not (influence := evidence.influence):
         return ""
     held = np.any(list(evidence.label_counts.values()), axis=0)
@@ -103,8 +108,8 @@ def _influence(evidence: Evidence) -> str:
     )
 
 
-def _by_design(evidence: Evidence) -> str:
-    if not evidence.story.clock_outknows_model:
+def _why_they_differ(evidence: Evidence) -> str:
+    if not evidence.narrative.link_is_assumed:
         return ""
     return (
         " They differ by design: the clock follows the mock's true link, "
@@ -113,5 +118,7 @@ def _by_design(evidence: Evidence) -> str:
 
 
 def _learning(evidence: Evidence) -> str:
-    story = evidence.story
-    return " ".join(each.text for each in (story.learning, story.rare, story.target) if each)
+    narrative = evidence.narrative
+    return " ".join(
+        each.text for each in (narrative.learning, narrative.rare, narrative.target) if each
+    )

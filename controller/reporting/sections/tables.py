@@ -10,7 +10,7 @@ from pinchlab.controller.optimizer.plan import Baseline, Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.scores import late_tests, metrics_of
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.page import Table
+from pinchlab.controller.reporting.page import TextTable
 from pinchlab.controller.settings.goal import shown
 
 _MOST_UNFOLDED = 12
@@ -40,7 +40,7 @@ _RUNNING_MEANS = {
 }
 
 
-def fits(calibration: Calibration) -> Table:
+def fits(calibration: Calibration) -> TextTable:
     def with_sd(value: float | None, sd: float | None) -> str:
         return number(value, ".2f") + ("" if value is None or sd is None else f" ± {sd:.2f}")
 
@@ -54,10 +54,10 @@ def fits(calibration: Calibration) -> Table:
         "Verdict": [fit.verdict.replace("_", " ") for fit in fitted],
         "Why": [" ".join(fit.reasons) for fit in fitted],
     }
-    return Table.of(columns, words=("Verdict", "Why"), title="Each client's fit (± 1 sd)")
+    return TextTable.of(columns, words=("Verdict", "Why"), title="Each client's fit (± 1 sd)")
 
 
-def baselines(plan: Plan, with_gains: bool) -> Table:
+def baselines(plan: Plan, with_gains: bool) -> TextTable:
     designs: list[Plan | Baseline] = [plan, *plan.baselines.values()]
     synchronous = plan.mode == "sync"
     names = [f"At the {plan.title_of(name)}" for name in plan.baselines]
@@ -83,10 +83,10 @@ def baselines(plan: Plan, with_gains: bool) -> Table:
         "In convergence": gains(lambda design: design.convergence_factor),
         "The plan's gain": gains(lambda design: None if synchronous else design.objective),
     }
-    return Table.of(columns)
+    return TextTable.of(columns)
 
 
-def clients(evidence: Evidence) -> Table:
+def clients(evidence: Evidence) -> TextTable:
     links, rare = evidence.run.manifest.links, set(evidence.run.manifest.rare_clients)
     q = evidence.plan.q if evidence.plan and not evidence.policy else {}
     newest = evidence.run.last("plan")
@@ -105,7 +105,7 @@ def clients(evidence: Evidence) -> Table:
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
         predicted: [seconds(parked_s.get(name)) for name in links],
-        f"Time, {evidence.story.timed}": [
+        f"Time, {evidence.narrative.timed}": [
             seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links
         ],
     }
@@ -120,10 +120,10 @@ def clients(evidence: Evidence) -> Table:
         sent[upload["client"]] += upload["bytes"]
     columns["Sent (kB)"] = [f"{sent[name] / 1000:,.0f}" if sent else "" for name in links]
     title = f"Each client under {'the policy' if evidence.policy else 'this plan'}"
-    return Table.of(columns, words=("Rare", "Link"), title=title)
+    return TextTable.of(columns, words=("Rare", "Link"), title=title)
 
 
-def metrics(evidence: Evidence) -> Table:
+def metrics(evidence: Evidence) -> TextTable:
     """Single tests of an asynchronous run swing widely, so a mean stands beside the last."""
     last_test, late = metrics_of(evidence.tests[-1]), late_tests(evidence.tests)
     titles = {name: name for name in evidence.run.manifest.main_metrics} | _SCORES
@@ -141,10 +141,10 @@ def metrics(evidence: Evidence) -> Table:
     columns = {"Metric": names, "At the last test": last}
     if len(late) > 1:
         columns[f"Mean of the last {len(late)} tests"] = means
-    return Table.of(columns, title="" if evidence.asynchronous else "More metrics")
+    return TextTable.of(columns, title="" if evidence.asynchronous else "More metrics")
 
 
-def decisions(events: list[Event]) -> Table:
+def decisions(events: list[Event]) -> TextTable:
     columns = {
         "Step": [str(event["step"]) for event in events],
         "Noticed": [event["trigger"] for event in events],
@@ -154,4 +154,4 @@ def decisions(events: list[Event]) -> Table:
         "Why": [event["reason"] for event in events],
     }
     title = f"{len(events):,} decisions" if len(events) > _MOST_UNFOLDED else ""
-    return Table.of(columns, words=("Noticed", "Action", "Why"), title=title)
+    return TextTable.of(columns, words=("Noticed", "Action", "Why"), title=title)

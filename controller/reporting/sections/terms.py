@@ -1,7 +1,7 @@
 """The symbols and the terms of art that a report uses."""
 
 from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.page import Point, Section
+from pinchlab.controller.reporting.page import Paragraph, Section
 
 _OF_THE_GUIDE = {
     "Feed, centre": "The end of the guide at which it is fed, where x = 0, and the guide's "
@@ -33,4 +33,4 @@ def terms(evidence: Evidence) -> Section | None:
     if not evidence.plan:
         return None
     found = (_ASYNCHRONOUS if evidence.asynchronous else _SYNCHRONOUS) | _OF_THE_GUIDE
-    return Section("Terms", "terms", points=[Point(*each) for each in found.items()])
+    return Section("Terms", "terms", paragraphs=[Paragraph(*each) for each in found.items()])

@@ -23,7 +23,7 @@ def bytes_and_queue(evidence: Evidence) -> str:
         f"{size(total / len(uploads))} each on average, and {size(total)} in all."
     )
     wait_s, air_s = _mean_times_s(evidence)
-    text += f" An upload spent {seconds(air_s)} in the air on average ({evidence.story.timed})"
+    text += f" An upload spent {seconds(air_s)} in the air on average ({evidence.narrative.timed})"
     if not _queued(evidence):
         return f"{text}."
     causes = ["its turn on the shared band"] * evidence.run.manifest.link.shared

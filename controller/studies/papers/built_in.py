@@ -11,17 +11,20 @@ from pinchlab._arrays import Floats
 from pinchlab._files import write_rows
 from pinchlab._settings import load_yaml
 from pinchlab.controller.settings.study import Changes, StudySettings
-from pinchlab.controller.studies.figures import save_both
+from pinchlab.controller.studies.figures import save_with_caption
 from pinchlab.controller.studies.findings import Findings
 
 ASSETS = Path(__file__).parent / "assets"
 _FULL_SEEDS = tuple(range(10))
 
-Table = list[dict[str, Any]]
+Rows = list[dict[str, Any]]
 
 
 def load_parts(study: str, names: Iterable[str], full: Changes | None) -> dict[str, StudySettings]:
-    """The shipped files are the quick size. The full size has more seeds, and these changes."""
+    """Load a built-in study's files, which are its quick size.
+
+    With `full`, each part gets those changes and the full number of seeds.
+    """
     parts = {name: load_yaml(ASSETS / f"{study}-{name}.yaml", StudySettings) for name in names}
     if full is None:
         return parts
@@ -31,21 +34,23 @@ def load_parts(study: str, names: Iterable[str], full: Changes | None) -> dict[s
     }
 
 
-def where(table: Table, **wanted: object) -> Table:
+def where(table: Rows, **wanted: object) -> Rows:
+    """Select the rows that have all the wanted values."""
     return [row for row in table if all(row[key] == value for key, value in wanted.items())]
 
 
-def column(table: Table, key: str) -> Floats:
-    """An empty cell becomes NaN, which is not drawn."""
+def column(table: Rows, key: str) -> Floats:
+    """Return one column as numbers. An empty cell becomes NaN, which is not drawn."""
     return np.array([row[key] for row in table], float)
 
 
-def distinct(table: Table, key: str) -> list[Any]:
+def distinct(table: Rows, key: str) -> list[Any]:
+    """List a column's different values, in the order in which they first appear."""
     return list(dict.fromkeys(row[key] for row in table))
 
 
 def trained_on(findings: Findings) -> str:
-    """For a caption, since --set may have changed the model or the data."""
+    """Name the model and the data for a caption, since --set may have changed them."""
     settings = findings.cells[0].settings
     source = settings.data.path or settings.data.loader
     data = Path(source).name if source else "the Fashion-MNIST subset"
@@ -53,7 +58,8 @@ def trained_on(findings: Findings) -> str:
     return f"{text} {findings.release_note}".strip()
 
 
-def publish(figure: Figure, table: Table, stem: Path, title: str, caption: str) -> None:
+def save_with_table(figure: Figure, table: Rows, stem: Path, title: str, caption: str) -> None:
+    """Save a figure as PDF and PNG, and its table as CSV."""
     figure.suptitle(title)
-    save_both(figure, stem, caption)
+    save_with_caption(figure, stem, caption)
     write_rows(stem.with_suffix(".csv"), table)

@@ -8,14 +8,14 @@ from matplotlib.figure import Figure
 
 from pinchlab.controller.reporting.figures.style import BLUE, MUTED, VERMILION, new_figure
 from pinchlab.controller.settings.study import Changes, StudySettings
-from pinchlab.controller.studies.figures import SHOWN, draw_scores
+from pinchlab.controller.studies.figures import SCORE_TITLES, draw_scores
 from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.papers.built_in import (
-    Table,
+    Rows,
     column,
     distinct,
     load_parts,
-    publish,
+    save_with_table,
     trained_on,
     where,
 )
@@ -40,38 +40,40 @@ _FULL: Changes = {"arrivals": 5000, "rounds": 500, "local.steps": 10, "local.lea
 
 
 def parts(size: str) -> dict[str, StudySettings]:
+    """Load the study's parts, at the quick or the full size."""
     return load_parts("fedraw", _TITLES, _FULL if size == "full" else None)
 
 
 def draw(findings: dict[str, Findings], folder: Path) -> None:
+    """Save the paper's figures, as far as the study has got."""
     for name, part in findings.items():
         if not (table := part.summary_table()):
             continue
         if point := part.cells[0].condition.point:
             [(key, _)] = point
             if name != "dirichlet":
-                table += _usual_point(findings["comparison"], key)
+                table += _default_point(findings["comparison"], key)
             figure = _draw_ablation(table, key)
         else:
             # Single tests of these rules swing widely, so the figures show the late means.
             figure = draw_scores(part, prefix="")
         caption = f"Late means and 95% intervals, at equal numbers of updates. {trained_on(part)}"
-        publish(figure, table, folder / name, _TITLES[name], caption)
+        save_with_table(figure, table, folder / name, _TITLES[name], caption)
 
 
-def _usual_point(comparison: Findings, key: str) -> Table:
-    """The comparison's runs serve as one more point of an ablation, which need not repeat them."""
+def _default_point(comparison: Findings, key: str) -> Rows:
+    """Return the comparison's rows as one more point of an ablation, which need not repeat them."""
     value = attrgetter(key)(comparison.cells[0].settings)
     return [row | {key: value} for row in comparison.summary_table() if row["variant"] in _COLOURS]
 
 
-def _draw_ablation(table: Table, key: str) -> Figure:
+def _draw_ablation(table: Rows, key: str) -> Figure:
     table = sorted(table, key=lambda row: float(row[key]))
     values = sorted(set(column(table, key).tolist()))
-    metrics = [metric for metric in reversed(SHOWN) if where(table, metric=metric)]
+    metrics = [metric for metric in reversed(SCORE_TITLES) if where(table, metric=metric)]
     figure, panels = new_figure(1, len(metrics) + 1, width_in=12, height_in=3.6, sharex=True)
 
-    def plot(axes: Axes, rows: Table, prefix: str = "") -> None:
+    def plot(axes: Axes, rows: Rows, prefix: str = "") -> None:
         for variant in distinct(rows, "variant"):
             own = where(rows, variant=variant)
             # Side by side, so that one interval does not hide the other.
@@ -88,7 +90,7 @@ def _draw_ablation(table: Table, key: str) -> Figure:
 
     for axes, metric in zip(panels, metrics, strict=False):
         plot(axes, where(table, metric=metric))
-        axes.set(ylabel=SHOWN[metric])
+        axes.set(ylabel=SCORE_TITLES[metric])
     plot(panels[-1], where(table, metric="rare_accuracy", variant="FedRAW"), "paired_")
     panels[-1].axhline(0, color=MUTED, linewidth=0.8)
     panels[-1].set(ylabel="paired gain in rare-label accuracy")

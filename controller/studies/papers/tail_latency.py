@@ -10,7 +10,12 @@ from pinchlab.controller.settings.study import Changes, StudySettings
 from pinchlab.controller.studies.findings import Findings
 from pinchlab.controller.studies.papers import tail_latency_figures as figures
 from pinchlab.controller.studies.papers import tail_latency_tables as tables
-from pinchlab.controller.studies.papers.built_in import Table, load_parts, publish, trained_on
+from pinchlab.controller.studies.papers.built_in import (
+    Rows,
+    load_parts,
+    save_with_table,
+    trained_on,
+)
 from pinchlab.controller.studies.statistics import mean_curve
 
 LAYOUTS = 10
@@ -20,27 +25,30 @@ _FULL: Changes = {"model.name": "cnn_mnist", "rig.link.bandwidth_hz": tables.BAN
 
 
 def parts(size: str) -> dict[str, StudySettings]:
+    """Load the study's parts, at the quick or the full size."""
     return load_parts("tail-latency", tables.SNR_AT_1M_DB, _FULL if size == "full" else None)
 
 
 def draw(findings: dict[str, Findings], folder: Path) -> None:
+    """Save the paper's figures, as far as the study has got."""
     if table := _learning_curves(findings):
         caption = f"Means and 95% intervals over seeds. {trained_on(findings['weak'])}"
         title = "Figure 7: training under a deadline"
-        publish(figures.training(table), table, folder / "figure-7", title, caption)
+        save_with_table(figures.training(table), table, folder / "figure-7", title, caption)
     # The rest take a while, which someone who has pressed Ctrl-C should not wait for.
     if not any(part.outcomes.keys() & {"pending", "interrupted"} for part in findings.values()):
         _draw_theory(folder)
 
 
 def _draw_theory(folder: Path) -> None:
+    """Save figures 1 to 6, which need no training."""
     two_classes = "Two classes of client. The fast take 1 s, C_f = 1 and nu / omega = 1"
     means = f"Geometric means over {LAYOUTS} random layouts of 20 clients"
     tails = 3 * LAYOUTS
 
-    def add(number: int, plot: Callable[..., Any], table: Table, title: str, caption: str) -> None:
+    def add(number: int, plot: Callable[..., Any], table: Rows, title: str, caption: str) -> None:
         stem = folder / f"figure-{number}"
-        publish(plot(table), table, stem, f"Figure {number}: {title}", caption)
+        save_with_table(plot(table), table, stem, f"Figure {number}: {title}", caption)
 
     caption = f"{two_classes}; C_s = 0.25."
     add(1, figures.premium, tables.premium(), "the tail-latency premium", caption)
@@ -59,8 +67,11 @@ def _draw_theory(folder: Path) -> None:
     add(6, figures.decomposition, table, "the two factors of J against the sample size", caption)
 
 
-def _learning_curves(findings: dict[str, Findings]) -> Table:
-    """A link's curves share their times, so that rows compare. Each ends with its shortest run."""
+def _learning_curves(findings: dict[str, Findings]) -> Rows:
+    """Tabulate figure 7: each design's mean accuracy against training time.
+
+    A link's curves share their times, so that rows compare. Each ends with its shortest run.
+    """
     table = []
     for link, part in findings.items():
         curves = {each: list(seeds.values()) for each, seeds in part.completed.items() if seeds}

@@ -18,7 +18,7 @@ from pinchlab.controller.reporting.figures.style import (
     VERMILION,
     new_figure,
 )
-from pinchlab.controller.studies.papers.built_in import Table, column, distinct, where
+from pinchlab.controller.studies.papers.built_in import Rows, column, distinct, where
 from pinchlab.controller.studies.papers.tail_latency_tables import THEOREM_3
 
 _LINKS = {"strong": "The paper's link budget", "weak": "Links of 0 to 20 dB"}
@@ -46,7 +46,8 @@ _STYLES = ("-", "--", ":")
 _STRAGGLES = 0.01
 
 
-def premium(table: Table) -> Figure:
+def premium(table: Rows) -> Figure:
+    """Draw figure 1: the slow class's best share of the draws, and its premium."""
     figure, panels = new_figure(1, 3, width_in=10, height_in=3.8)
     labels = {
         "slow_mass": "best slow mass δ*",
@@ -62,7 +63,8 @@ def premium(table: Table) -> Figure:
     return figure
 
 
-def tails(table: Table) -> Figure:
+def tails(table: Rows) -> Figure:
+    """Draw figure 2: the chance that a round outlasts each time."""
     figure, panels = new_figure(2, 3, width_in=10, height_in=6, sharex="row", sharey=True)
     for row, (link, title) in zip(panels, _LINKS.items(), strict=True):
         for axes, clients in zip(row, distinct(table, "clients"), strict=True):
@@ -75,7 +77,8 @@ def tails(table: Table) -> Figure:
     return figure
 
 
-def phase_transition(table: Table) -> Figure:
+def phase_transition(table: Rows) -> Figure:
+    """Draw figure 3: the slow class's best share of the draws against K."""
     figure, panels = new_figure(1, 3, width_in=11.5, height_in=3.8)
     labels = {
         "slow_mass": "best slow mass δ*",
@@ -96,7 +99,8 @@ def phase_transition(table: Table) -> Figure:
     return figure
 
 
-def envelope(table: Table) -> Figure:
+def envelope(table: Rows) -> Figure:
+    """Draw figure 4: the clients' latencies and the least J along the guide."""
     figure, panels = new_figure(2, 2, width_in=10, height_in=7, sharex=True)
     for (top, bottom), (link, title) in zip(panels.T, _LINKS.items(), strict=True):
         chances = where(table, link=link, quantity="straggler_probability")
@@ -126,7 +130,8 @@ def envelope(table: Table) -> Figure:
     return figure
 
 
-def trade_off(table: Table) -> Figure:
+def trade_off(table: Rows) -> Figure:
+    """Draw figure 5: each design's round time against its convergence factor."""
     figure, panels = new_figure(1, 2, width_in=11, height_in=4.4)
     sizes = distinct(table, "sample_size")
     marks = {
@@ -148,7 +153,8 @@ def trade_off(table: Table) -> Figure:
     return figure
 
 
-def decomposition(table: Table) -> Figure:
+def decomposition(table: Rows) -> Figure:
+    """Draw figure 6: J and its two factors against K."""
     figure, panels = new_figure(2, 3, width_in=11, height_in=6, sharex=True)
     shares = dict(zip(distinct(table, "fast_share"), _STYLES, strict=True))
     for row, (link, title) in zip(panels, _LINKS.items(), strict=True):
@@ -165,7 +171,8 @@ def decomposition(table: Table) -> Figure:
     return figure
 
 
-def training(table: Table) -> Figure:
+def training(table: Rows) -> Figure:
+    """Draw figure 7: accuracy against training time, under a deadline."""
     links, sizes = distinct(table, "link"), distinct(table, "samples_per_client")
     figure, panels = new_figure(
         len(links), len(sizes), width_in=10, height_in=6.4, sharex="row", sharey=True, squeeze=False
@@ -184,14 +191,14 @@ def training(table: Table) -> Figure:
     return figure
 
 
-def _by_design(axes: Axes, rows: Table, x: str, y: str, **look: Any) -> None:
+def _by_design(axes: Axes, rows: Rows, x: str, y: str, **look: Any) -> None:
     for design in distinct(rows, "design"):
         own = where(rows, design=design)
         axes.plot(column(own, x), column(own, y), color=_DESIGNS[design][1], **look)
 
 
-def _legend(figure: Figure, table: Table, looks: dict[str, dict[str, Any]] | None = None) -> None:
-    """The designs by colour, and then whatever else tells lines apart."""
+def _legend(figure: Figure, table: Rows, looks: dict[str, dict[str, Any]] | None = None) -> None:
+    """Add a legend of the designs' colours, and of the `looks` that tell other lines apart."""
     designs = (_DESIGNS[design] for design in distinct(table, "design"))
     handles = [Line2D([], [], color=colour, label=label) for label, colour in designs]
     handles += [Line2D([], [], color=INK, label=k, **look) for k, look in (looks or {}).items()]

@@ -24,7 +24,7 @@ from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.solve import solve
 from pinchlab.controller.settings.room import LinkSettings, Placement, Sampling
 from pinchlab.controller.studies.papers import theory
-from pinchlab.controller.studies.papers.built_in import Table
+from pinchlab.controller.studies.papers.built_in import Rows
 
 LENGTH_M = 10.0
 BANDWIDTH_HZ = 10e6
@@ -50,11 +50,15 @@ _CLASSES = theory.TwoClasses(
 def _layout(
     link: str, seed: int, clients: int = 20, sample_size: int = 10, fast_share: float | None = None
 ) -> Problem:
-    """Clients lie anywhere along the guide or, given a fast share, in its first and last thirds."""
+    """Make a problem with clients placed at random.
+
+    They lie anywhere along the guide or, given a fast share, in its first and last thirds.
+    """
     rng = np.random.default_rng(seed)
     u_m = rng.uniform(0, LENGTH_M, clients)
     if fast_share is not None:
-        u_m = (u_m + 2 * LENGTH_M * (np.arange(clients) >= round(fast_share * clients))) / 3
+        slow = np.arange(clients) >= round(fast_share * clients)
+        u_m = np.where(slow, u_m + 2 * LENGTH_M, u_m) / 3
     places = zip(u_m, rng.uniform(1, 3, clients), strict=True)
     sources = {str(i): Typed(*place, SNR_AT_1M_DB[link]) for i, place in enumerate(places)}
     room = Room(LENGTH_M, ((0.0, LENGTH_M),), Channel(BANDWIDTH_HZ, sources), Link(BANDWIDTH_HZ))
@@ -74,8 +78,8 @@ def _layout(
     )
 
 
-def premium() -> Table:
-    """Figure 1."""
+def premium() -> Rows:
+    """Tabulate figure 1: the slow class's best share of the draws, and its premium."""
     table = []
     for size, gap_s in product((5, 10, 20, 30), (np.arange(101) / 20).tolist()):
         mass = replace(_CLASSES, slow_s=_CLASSES.fast_s + gap_s, sample_size=size).best_slow_mass()
@@ -91,8 +95,11 @@ def premium() -> Table:
     return table
 
 
-def tails(layouts: int) -> Table:
-    """Figure 2: exact in each layout, and then the mean over layouts."""
+def tails(layouts: int) -> Rows:
+    """Tabulate figure 2: the chance that a round outlasts each time.
+
+    It is exact in each layout, and then averaged over the layouts.
+    """
     table = []
     for link, clients in product(SNR_AT_1M_DB, (10, 20, 30)):
         problems = [_layout(link, seed, clients) for seed in range(layouts)]
@@ -111,8 +118,11 @@ def tails(layouts: int) -> Table:
     return table
 
 
-def phase_transition() -> Table:
-    """Figure 3, and a slow class that shrinks with K as Theorem 3 assumes."""
+def phase_transition() -> Rows:
+    """Tabulate figure 3: the slow class's best share of the draws against K.
+
+    One more slow class shrinks with K, as Theorem 3 assumes.
+    """
     table = []
     sizes = np.unique(np.geomspace(2, 1000, 64).round().astype(int)).tolist()
     for fixed, size in product((0.01, 0.03, 0.1, 0.3, None), sizes):
@@ -133,9 +143,12 @@ def phase_transition() -> Table:
     return table
 
 
-def envelope(clients: int = 10) -> Table:
-    """Figure 4. Every placement has its own best q, so that it lies on the envelope."""
-    table: Table = []
+def envelope(clients: int = 10) -> Rows:
+    """Tabulate figure 4: the clients' latencies and the least J along the guide.
+
+    Every placement has its own best q, so that it lies on the envelope.
+    """
+    table: Rows = []
     for link in SNR_AT_1M_DB:
         problem = _layout(link, 0, clients)
         grid_m = np.linspace(0, LENGTH_M, 501)
@@ -155,8 +168,8 @@ def envelope(clients: int = 10) -> Table:
     return table
 
 
-def trade_off(layouts: int) -> Table:
-    """Figure 5."""
+def trade_off(layouts: int) -> Rows:
+    """Tabulate figure 5: each design's round time against its convergence factor."""
     return [
         {"link": link, "sample_size": size, **factors}
         for link, size in product(SNR_AT_1M_DB, (10, 20, 30))
@@ -164,8 +177,8 @@ def trade_off(layouts: int) -> Table:
     ]
 
 
-def decomposition(layouts: int) -> Table:
-    """Figure 6."""
+def decomposition(layouts: int) -> Rows:
+    """Tabulate figure 6: J and its two factors against K."""
     return [
         {"link": link, "fast_share": share, "sample_size": size, **factors}
         for link, share, size in product(SNR_AT_1M_DB, (0.25, 0.35, 0.45), (1, 2, 5, 10, 20, 50))
@@ -181,8 +194,8 @@ def _plan(problem: Problem, design: str) -> Plan:
     return solve(problem, placement=placement, sampling=sampling, gap=1e-3, baselines=False)
 
 
-def _factors(problems: Sequence[Problem], designs: Iterable[str] = _DESIGNS) -> Table:
-    """Geometric means, so that the mean J is still the mean f times the mean g."""
+def _factors(problems: Sequence[Problem], designs: Iterable[str] = _DESIGNS) -> Rows:
+    """Average each design's f, g and J geometrically, so that J is still f times g."""
     keys = ("round_time_s", "convergence_factor", "objective")
     table = []
     for design in designs:
@@ -202,7 +215,7 @@ def _envelope(problem: Problem, x_m: Floats) -> Floats:
 
 def _along(
     link: str, quantity: str, name: str, x_m: Iterable[float], values: Iterable[float]
-) -> Table:
+) -> Rows:
     return [
         {"link": link, "quantity": quantity, "of": name, "x_m": float(x), "value": float(value)}
         for x, value in zip(x_m, values, strict=True)

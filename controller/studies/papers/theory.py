@@ -14,7 +14,7 @@ from pinchlab.controller.optimizer.problem import Problem
 
 
 def round_time_tail(t: Floats, q: Floats, sample_size: int, times_s: ArrayLike) -> Floats:
-    """P(a round takes longer than each of `times_s`)."""
+    """Return the chance that a round takes longer than each of `times_s`."""
     slower = np.minimum((t > np.asarray(times_s, float)[..., None]) @ q, 1 - 2**-53)
     chance: Floats = -np.expm1(sample_size * np.log1p(-slower))
     return chance
@@ -22,7 +22,10 @@ def round_time_tail(t: Floats, q: Floats, sample_size: int, times_s: ArrayLike) 
 
 @dataclass(frozen=True)
 class TwoClasses:
-    """Definition 1. `root_c_fast` and `root_c_slow` are C_f and C_s, the sums of sqrt(c_i)."""
+    """A fast and a slow class of clients, as in Definition 1.
+
+    `root_c_fast` and `root_c_slow` are C_f and C_s, the sums of sqrt(c_i).
+    """
 
     fast_s: float
     slow_s: float
@@ -33,7 +36,7 @@ class TwoClasses:
     nu: float = 0.0
 
     def best_slow_mass(self) -> float:
-        """The global minimiser of (28)."""
+        """Return the slow class's best share of the draws: the global minimiser of (28)."""
         t = np.array([[self.fast_s, self.slow_s]])
         problem = Problem(
             names=("fast", "slow"),
@@ -50,11 +53,14 @@ class TwoClasses:
         return float(best_sampling(problem, t)[0][0, 1])
 
     def statistical_slow_mass(self) -> float:
-        """The optimum if latency did not count."""
+        """Return the slow class's best share of the draws if latency did not count."""
         return self.root_c_slow / (self.root_c_fast + self.root_c_slow)
 
     def collapse_threshold(self, rho: float = 1.0, margin: float = 0.0) -> float:
-        """Theorem 3 (32): with C_s^2 under this as K grows, the slow class's mass is O(1 / K)."""
+        """Return the threshold (32) of Theorem 3.
+
+        If C_s^2 stays under it as K grows, the slow class's share of the draws is O(1 / K).
+        """
         size = self.sample_size
         saved_s = (self.slow_s - self.fast_s) * max(1 - rho / size, 0) ** size
         statistics = self.root_c_fast**2 + self.nu / self.omega

@@ -41,16 +41,16 @@ def test_a_change_excuses_only_the_rounds_since_the_look_before(tmp_path):
     script = look(Script(tmp_path).ready().replayed(3, 2, 3), 10.0).replayed(3, 2, 9)
     said = {"trigger": "fade", "action": "resample", "reason": "", "gain": 0, "x_m": 1}
     look(look(script, 0.0), 0.0).emit("decision", step=2, **said).replayed(9, 9, 9)
-    story = evidence_of(script).story
-    assert [each.tests_the_model for each in story.account.rounds] == [True, False, True]
-    assert "From round 2 on, a round took 9.00 s on average, 3.00" in story.alerts[0]
+    narrative = evidence_of(script).narrative
+    assert [each.tests_the_model for each in narrative.account.rounds] == [True, False, True]
+    assert "From round 2 on, a round took 9.00 s on average, 3.00" in narrative.alerts[0]
 
 
 def test_the_headline_is_the_saved_model_s_score_with_the_late_mean_beside_it(tmp_path):
     script = Script(tmp_path, strategy="fedraw").ready().test(0.05, rare_accuracy=0.0)
     for rare in [0.9] * 12 + [0.5, 0.0, 0.0, 0.802]:
         script.arrival(["=1+1"], [1.0]).test(0.6, rare_accuracy=rare)
-    assert evidence_of(script).story.rare[1:3] == (
+    assert evidence_of(script).narrative.rare[1:3] == (
         "80.2%",
         "at the last test; the last 4 average 32.6%",
     )
@@ -81,16 +81,16 @@ def test_a_run_at_the_centre_claims_no_gain_over_it(tmp_path, strategy):
 
 def test_a_slip_that_nothing_mended_leaves_no_place_and_no_gain(tmp_path):
     script = Script(tmp_path).ready().emit("warning", message="the carriage may have slipped")
-    story = evidence_of(script.replayed(2, 1, 1).test(0.5)).story
-    assert (story.antenna.value, story.position_refuted) == ("in doubt", True)
-    assert [claim.value for claim in story.gains] == ["\N{EN DASH}"]
-    assert story.alerts == ["the carriage may have slipped."]
+    narrative = evidence_of(script.replayed(2, 1, 1).test(0.5)).narrative
+    assert (narrative.antenna.value, narrative.position_refuted) == ("in doubt", True)
+    assert [claim.value for claim in narrative.gains] == ["\N{EN DASH}"]
+    assert narrative.alerts == ["the carriage may have slipped."]
 
 
 def test_a_lost_position_is_in_doubt_until_training_begins_again(tmp_path):
     script = Script(tmp_path).ready().emit("position_lost")
-    assert evidence_of(script).story.antenna.value == "in doubt"
-    assert evidence_of(script.park()).story.antenna.value == f"{script.x_m:.3f} m"
+    assert evidence_of(script).narrative.antenna.value == "in doubt"
+    assert evidence_of(script.park()).narrative.antenna.value == f"{script.x_m:.3f} m"
 
 
 def test_an_account_kept_through_a_resume_agrees_with_one_read_afterwards(tmp_path):
@@ -126,7 +126,7 @@ def test_an_instrument_s_link_is_measured_but_is_no_radio(tmp_path):
     assert "live radio" not in real.what_was_real
     assert badges(real.run.manifest)[-1] == ("2 clients", "")
     mock = Script(tmp_path / "mock", uplink="virtual", links={"a": "instrument"})
-    assert evidence_of(mock).story.clock_outknows_model
+    assert evidence_of(mock).narrative.link_is_assumed
 
 
 def test_an_assumed_loss_does_not_read_as_measured(tmp_path, no_drawing):

@@ -1,4 +1,4 @@
-"""A run's account in words. The console, the report and the live page all tell this one.
+"""A run's results in words, shared by the console, the report and the live page.
 
 It reads no file and draws nothing. Make a new one whenever the account has taken in more events.
 """
@@ -16,12 +16,15 @@ from pinchlab.controller.records.scores import Score, metrics_of, time_to_target
 from pinchlab.controller.reporting import cautions
 from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.gain import Claim, claims
+from pinchlab.controller.reporting.ranking import relapses
 from pinchlab.controller.reporting.subject import Subject, subject
 from pinchlab.controller.settings.goal import shown, steps_between_tests
 
 
 @dataclass(frozen=True)
-class Story:
+class RunNarrative:
+    """The sentences and headline figures that describe one run, finished or not."""
+
     folder: Path
     manifest: Manifest
     account: Account
@@ -35,7 +38,7 @@ class Story:
 
     @property
     def ending(self) -> str:
-        """Empty for a completed run."""
+        """A sentence on how the run stopped. It is empty for a completed run."""
         stage = self.account.stage
         when = f"in its {stage.replace('_', ' ')} stage" if stage else "before its first stage"
         cause = sentence(self.manifest.error or "no cause was recorded")
@@ -47,34 +50,37 @@ class Story:
 
     @property
     def next_step(self) -> str:
-        """What to do once it has stopped, however it did. Empty for a completed run."""
+        """Advice on how to go on with a run that has stopped. It is empty for a completed run."""
         if self.manifest.outcome == "completed":
             return ""
         failed = self.manifest.outcome == "failed"
         if not self.account.saved_work:
             advice = "Mend the cause (pinchlab doctor checks the rig), and run" if failed else "Run"
             return f"Nothing was measured. {advice} the experiment again."
-        advice = "Mend the cause. " * failed
+        advice = "Mend the cause. " if failed else ""
         command = f"pinchlab resume {shlex.quote(str(self.folder))}"
         return f"The work so far is saved. {advice}To go on: {command}"
 
     @property
     def position_refuted(self) -> bool:
-        """Whether the place that the carriage last reported is not to be shown as a fact."""
+        """Whether the position that the carriage last reported is in doubt."""
         account, failed = self.account, self.manifest.outcome == "failed"
         lost = account.unproved_m is not None or account.stage in ("home", "prove", "park")
         return account.slipped or account.position_lost or (failed and lost)
 
     @property
     def timed(self) -> str:
-        """The honest word for this run's times."""
+        """How the run's times were obtained: emulated, measured on the mock, or measured."""
         if not self.manifest.measured:
             return "emulated"
         return "measured on the mock" if self.manifest.rig == "mock" else "measured"
 
     @property
-    def clock_outknows_model(self) -> bool:
-        """On a mock, the virtual clock charges true upload times, timed by the run or not."""
+    def link_is_assumed(self) -> bool:
+        """Whether the virtual clock uses the mock's true link, while the model assumes one.
+
+        Predicted and actual times then differ by design.
+        """
         manifest = self.manifest
         link = self.calibration.latency if self.calibration else None
         on_mock = manifest.rig == "mock" and bool(manifest.live_clients)
@@ -82,27 +88,29 @@ class Story:
 
     @property
     def results(self) -> list[Claim]:
-        """What happened, as far as the run has got."""
+        """The headline figures, as far as the run has got."""
         results = self.antenna, self.round_time, self.learning, self.rare, self.target
         return [each for each in results if each]
 
     @cached_property
     def gains(self) -> list[Claim]:
+        """The gains over an antenna at the centre that the run supports."""
         return claims(self.account, self.plan, self.manifest)
 
     @cached_property
     def alerts(self) -> list[str]:
         """The cautions that change how the results must be read. Show them beside the results."""
-        return cautions.alerts(self.account, not self.clock_outknows_model)
+        return cautions.alerts(self.account, not self.link_is_assumed)
 
     @cached_property
     def cautions(self) -> list[str]:
-        """All that this run gave cause to doubt, each once, beginning with the alerts."""
+        """Every reason to doubt this run, each given once, beginning with the alerts."""
         others = cautions.findings(self.account, self.calibration, self.plan, self.manifest.policy)
         return list(dict.fromkeys([*self.alerts, *others]))
 
     @property
     def antenna(self) -> Claim | None:
+        """Where the antenna stood or how far it travelled, with any doubt about that."""
         account, guide = self.account, f"a {self.manifest.guide.length_m:g} m guide"
         if account.travel_m:
             far = distance(account.travel_m)
@@ -111,8 +119,9 @@ class Story:
         text = _parked(account.parked_m, guide) if account.parked_m else ""
         if account.unproved_m is not None:
             sent = metres(account.unproved_m)
-            text += f" It was {'then ' * bool(text)}sent to {sent}, but was not proved to be there."
-            return Claim("Antenna", "not proved", f"it was sent to {sent}", text.lstrip())
+            lead = f"{text} It was then" if text else "It was"
+            text = f"{lead} sent to {sent}, but was not proved to be there."
+            return Claim("Antenna", "not proved", f"it was sent to {sent}", text)
         if not text:
             return None
         place = metres(account.parked_m[-1])
@@ -128,9 +137,10 @@ class Story:
 
     @property
     def round_time(self) -> Claim | None:
+        """The mean round time, and how it compares with the prediction."""
         if not (pace := self.account.pace):
             return None
-        topic = "Round time" + ", emulated" * (self.timed == "emulated")
+        topic = "Round time, emulated" if self.timed == "emulated" else "Round time"
         took = seconds(pace.mean_s)
         text = f"A round took {took} on average over {count(pace.rounds, 'round')} ({self.timed})"
         if not pace.compared:
@@ -163,18 +173,19 @@ class Story:
         steps = count(last["step"], "arrival" if account.asynchronous else "round")
         text = (
             f"After {steps} and {seconds(last['train_s'])} of training, test {goal.metric} was "
-            f"{_in_full(score, goal.metric)}."
+            f"{_score_in_words(score, goal.metric)}."
         )
-        return Claim(goal.title, goal.show(score.last), _briefly(score, goal.metric), text)
+        return Claim(goal.title, goal.show(score.last), _score_note(score, goal.metric), text)
 
     @property
     def rare(self) -> Claim | None:
+        """The accuracy on rare labels, unless that is the metric that judges the run."""
         metric, tests = "rare_accuracy", self.account.tests
         score = self.account.score(metric)
         if not (score and tests[-1]["step"]) or self.manifest.goal.metric == metric:
             return None
-        text = f"On the rare labels, accuracy was {_in_full(score, metric)}."
-        return Claim("On rare labels", shown(metric, score.last), _briefly(score, metric), text)
+        text = f"On the rare labels, accuracy was {_score_in_words(score, metric)}."
+        return Claim("On rare labels", shown(metric, score.last), _score_note(score, metric), text)
 
     @property
     def target(self) -> Claim | None:
@@ -187,10 +198,9 @@ class Story:
         timing = time_to_target(account.tests, goal, test_every)
         level = goal.show(goal.level)
         topic, lead = f"Time to {level}", f"The target of {level} was"
-        met = [goal.is_met(metrics_of(test).get(goal.metric)) for test in account.tests]
         if timing.step is None:
             trained = seconds(timing.after_s)
-            if not any(met):
+            if not goal.is_met(metrics_of(account.tests[-1]).get(goal.metric)):
                 text = f"{lead} not reached in {trained} of training."
                 return Claim(topic, NOTHING, f"not reached in {trained}", text)
             text = (
@@ -199,9 +209,8 @@ class Story:
             )
             return Claim(topic, NOTHING, "met only after the last scheduled test", text)
         text = f"{lead} first met at {seconds(timing.time_s)}."
-        later = [ok for ok, t in zip(met, account.tests, strict=True) if t["step"] > timing.step]
-        if short := later.count(False):
-            text += f" Of {count(len(later), 'later test')}, {short:,} fell short of it."
+        if fell_short := relapses(account.tests, timing, goal):
+            text += f" After that, {fell_short} of it."
         steps = count(timing.step, "arrival" if account.asynchronous else "round")
         return Claim(topic, seconds(timing.time_s), f"first met after {steps}", text)
 
@@ -212,13 +221,13 @@ def _parked(places_m: list[float], guide: str) -> str:
     return f"It {verb} {last} from the feed of {guide}."
 
 
-def _briefly(score: Score, metric: str) -> str:
+def _score_note(score: Score, metric: str) -> str:
     if score.tests == 1 or score.mean is None:
         return "at the last test"
     return f"at the last test; the last {score.tests:,} average {shown(metric, score.mean)}"
 
 
-def _in_full(score: Score, metric: str) -> str:
+def _score_in_words(score: Score, metric: str) -> str:
     if score.last is None:
         return "not a finite number at the last test"
     text = f"{shown(metric, score.last)} at the last test"
