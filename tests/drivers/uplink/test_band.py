@@ -155,7 +155,7 @@ def test_the_scheme_anticipates_the_antenna_s_move():
     ("snr_db", "words"), [(-2, "out of the modem's range"), (-20, "no burst was heard")]
 )
 def test_out_of_range_fails_the_task_and_frees_the_band(monkeypatch, snr_db, words):
-    monkeypatch.setattr(grants, "_FRUITLESS_S", 0.05)
+    monkeypatch.setattr(grants, "_LONGEST_EMPTY_S", 0.05)
     with on_the_air("a", "b") as rig:
         rig.air.snr_db["a"] = snr_db
         rig.server.send(order("a", 1))
@@ -172,7 +172,7 @@ def test_out_of_range_fails_the_task_and_frees_the_band(monkeypatch, snr_db, wor
 def test_a_strong_link_that_carries_nothing_fails_in_words(
     monkeypatch, underruns, lost_samples, words
 ):
-    monkeypatch.setattr(grants, "_FRUITLESS_S", 0.05)
+    monkeypatch.setattr(grants, "_LONGEST_EMPTY_S", 0.05)
     with on_the_air("a") as rig:
         rig.air.tamper = lambda name, scheme, packets: [None] * len(packets)
         rig.transmitters["a"].underruns, rig.air.lost_samples = underruns, lost_samples
@@ -181,7 +181,7 @@ def test_a_strong_link_that_carries_nothing_fails_in_words(
 
 
 def test_out_of_range_is_waited_out_while_the_antenna_moves(monkeypatch):
-    monkeypatch.setattr(grants, "_FRUITLESS_S", 0.0)
+    monkeypatch.setattr(grants, "_LONGEST_EMPTY_S", 0.0)
     with on_the_air("a") as rig:
         rig.air.snr_db["a"] = -20
         rig.band.set_forecasts({"a": -20.0}, 0.0, True)
