@@ -137,8 +137,12 @@ def test_a_dead_client_does_not_hold_the_band_for_good(experiment, at_s):
 
 def test_clients_that_a_deadline_starves_are_named(experiment):
     changes = {"rig.physics.clients": 6, "rounds": 6, "strategy.deadline_s": 1.0}
-    warnings = run_quick(experiment, changes=changes | SHARED).summary["warnings"]
-    assert any("c06" in text and "missed most of the rounds" in text for text in warnings)
+    run = run_quick(experiment, changes=changes | SHARED)
+    starved = {name for each in run.table("round") for name in each["dropped"]}
+    starved -= {arrival["client"] for arrival in run.table("arrival")}
+    endings = [each["message"] for each in run.table("warning") if each.get("about") == "ending"]
+    assert starved
+    assert all(name in " ".join(endings) for name in starved)
 
 
 def test_a_calibration_carries_its_link_to_the_optimizer(experiment):
