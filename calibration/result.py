@@ -44,12 +44,38 @@ class Curve(Settings):
         beyond_m = x_m - np.clip(x_m, self.x_m[0], self.x_m[-1])
         return np.hypot(np.interp(x_m, self.x_m, self.sd_db), _UNSWEPT_SD_DB_PER_M * beyond_m)
 
-    def draw(self, rng: np.random.Generator) -> "Curve":
+    def draw(self, rng: np.random.Generator) -> Self:
         x = np.array(self.x_m) / self.correlation_m
         bumps = np.exp(-((x[:, None] - x) ** 2))
         wobble = bumps @ rng.standard_normal(len(x)) / np.linalg.norm(bumps, axis=1)
         level_db = self.level_db + wobble * self.sd_db
         return self.model_copy(update={"level_db": tuple(level_db.tolist())})
+
+
+class Departure(Curve):
+    """How far a client's readings lie from its fitted curve, as they do in a shadow."""
+
+    edges: tuple[int, ...] = ()
+    """The stops, as indices of `x_m`, after which the level steps somewhere before the next stop.
+
+    Two points lie between such a pair of stops, and hold the lower of their levels.
+    """
+
+    @model_validator(mode="after")
+    def _check_edges(self) -> Self:
+        if not all(0 <= edge < len(self.x_m) - 3 for edge in self.edges):
+            raise ValueError("each of edges must be followed by three points")
+        return self
+
+    def draw(self, rng: np.random.Generator) -> Self:
+        """One plausible truth, in which each step is at a random place between its two stops."""
+        x_m, level_db = list(self.x_m), list(super().draw(rng).level_db)
+        for edge in self.edges:
+            before_m, ramp_m = x_m[edge], x_m[edge + 1] - x_m[edge]
+            x_m[edge + 1] = rng.uniform(before_m, x_m[edge + 2])
+            x_m[edge + 2] = x_m[edge + 1] + ramp_m
+            level_db[edge + 1], level_db[edge + 2] = level_db[edge], level_db[edge + 3]
+        return self.model_copy(update={"x_m": tuple(x_m), "level_db": tuple(level_db)})
 
 
 class ClientFit(Settings):
@@ -79,6 +105,8 @@ class ClientFit(Settings):
     own_error: tuple[Triple, Triple, Triple] | None = None
     shared_error: tuple[Triple, ...] = ()
     curve: Curve | None = None
+    departure: Departure | None = None
+    """Every prediction adds it to the geometry's level, or to the curve's."""
 
     @property
     def gain_db(self) -> float | None:
@@ -217,6 +245,8 @@ class Calibration(JsonDocument):
         for column, fit in enumerate(fits):
             if fit.curve:
                 sd_db[:, column] = fit.curve.sd_at(x)
+            if fit.departure:
+                sd_db[:, column] = np.hypot(sd_db[:, column], fit.departure.sd_at(x))
         return sd_db
 
     def draw(self, rng: np.random.Generator) -> Self:
@@ -242,6 +272,9 @@ class Calibration(JsonDocument):
             elif fit.has_geometry:
                 place = {"u_m": float(u), "r_m": math.exp(log_r)}
                 clients[name] = fit.shifted(rise).model_copy(update=place)
+            if fit.departure:
+                departure = fit.departure.draw(rng)
+                clients[name] = clients[name].model_copy(update={"departure": departure})
         changes = {equation.SHARED[index]: float(moved_shared[index]) for index in free}
         return self.model_copy(update={**changes, "clients": clients})
 
@@ -275,17 +308,16 @@ class Calibration(JsonDocument):
     def _levels(self, names: Sequence[str], offset_db: float) -> Callable[[ArrayLike], Floats]:
         fits = self._fits(names)
         own, shared = _own(fits), self._shared()
-        tables = [
-            (column, np.array(fit.curve.x_m), np.array(fit.curve.level_db))
-            for column, fit in enumerate(fits)
-            if fit.curve
-        ]
+        tables = _tables([fit.curve for fit in fits])
+        departures = _tables([fit.departure for fit in fits])
 
         def levels(x_m: ArrayLike) -> Floats:
             x = np.atleast_1d(np.asarray(x_m, float))
             level_db = equation.level_db(x[:, None], own, shared)
             for column, known_x, known_db in tables:
                 level_db[:, column] = np.interp(x, known_x, known_db)
+            for column, known_x, known_db in departures:
+                level_db[:, column] += np.interp(x, known_x, known_db)
             return level_db + offset_db
 
         return levels
@@ -317,6 +349,15 @@ class Calibration(JsonDocument):
             own[row] = fit.own_error or 0.0
             shared[row, :, :3] = fit.shared_error or 0.0
         return own, shared
+
+
+def _tables(curves: Sequence[Curve | None]) -> list[tuple[int, Floats, Floats]]:
+    """The index, positions and levels of each curve that there is."""
+    return [
+        (column, np.array(curve.x_m), np.array(curve.level_db))
+        for column, curve in enumerate(curves)
+        if curve
+    ]
 
 
 def _own(fits: Sequence[ClientFit]) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from pinchlab._errors import InputError
+from pinchlab.calibration.channel.departures import with_departures
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
 from pinchlab.calibration.channel.parametric import Parametric, fit_parametric
@@ -73,7 +74,7 @@ def fit_channel(
 
     clipped = Counter(sweep.client[sweep.status == "clipped"].tolist())
     notes = (*sweep.notes, *_notes(sweep, geometry or {}), *fields.pop("notes", ()))
-    return Calibration(
+    calibration = Calibration(
         **fields,
         level=sweep.level,
         noise_bandwidth_hz=bandwidth_hz,
@@ -82,6 +83,8 @@ def fit_channel(
         notes=notes,
         clients={name: _finished(clients[name], clipped[name], sweep.level) for name in seen.names},
     )
+    # A model that was asked for by name is given as it is.
+    return with_departures(calibration, seen) if model == "auto" else calibration
 
 
 def _candidates(model: str, loss: str, extras: tuple[int, ...]) -> list[Model]:

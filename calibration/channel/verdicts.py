@@ -55,8 +55,10 @@ class Evidence:
         levels, errors = (seen.point_mean(db, scatter.heard) for db in (seen.level_db, residual_db))
         outliers, sds_db = seen.by_client(scatter.outlier), scatter.effective_sd_db()
         points = np.split(np.arange(len(levels)), np.cumsum(np.bincount(seen.point_client))[:-1])
+        all_levels = seen.point_mean(seen.level_db, np.ones_like(seen.level_db))
         evidence = []
         for client, own in enumerate(points):
+            may_be_flat = not _has_a_shape(all_levels[own])
             own = own[scatter.counted[own]]
             spare, neighbours = scatter.spare[client], scatter.neighbours[client]
             # Fitting leaves neighbours' residuals anticorrelated by about unknowns / points.
@@ -69,11 +71,19 @@ class Evidence:
                     float(scatter.sd_db[client]),
                     int(outliers[client]),
                     float(spare),
-                    spare >= LEAST_SPARE and _is_flat(levels[own], errors[own], point_sd_db),
+                    may_be_flat
+                    and spare >= LEAST_SPARE
+                    and _is_flat(levels[own], errors[own], point_sd_db),
                     math.sqrt(neighbours * np.mean(errors[own] ** 2)) if structured else 0.0,
                 )
             )
         return evidence
+
+
+def _has_a_shape(level_db: Floats) -> bool:
+    """Whether the levels rise and fall by far more than noise does, whatever the fit explains."""
+    swing_db = level_db - level_db.mean()
+    return bool(swing_db.std() > HEAVY_SCATTER_DB and serial_correlation(swing_db)[0] > 0.3)
 
 
 def _is_flat(level_db: Floats, error_db: Floats, sd_db: float) -> bool:

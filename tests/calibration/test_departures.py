@@ -1,0 +1,71 @@
+"""Shadows are kept in a calibration's curves, and scatter, ripple and passing dips are not."""
+
+import numpy as np
+import pytest
+
+from pinchlab._settings import validate
+from pinchlab.calibration.channel.fit import fit_channel
+from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.problem_file import pose, solve_posed
+from pinchlab.controller.settings.problem import ProblemSettings
+from tests.calibration.synthetic import Truth, ripple_db, stops, sweep_of
+
+ROOM = Truth(np.array([1.0, 2.0, 2.5, 3.5]), np.full(4, 1.5), np.full(4, 20.0))
+FIRST, ALL = np.eye(4)[0], np.ones(4)
+SHADOWS = {
+    "a shelf": lambda x: 15 * (x < 2.2)[:, None] * FIRST,
+    "soft edges": lambda x: 12 * np.exp(-((x - 2) ** 2))[:, None] * FIRST,
+    "over everyone": lambda x: 8 * (abs(x - 2) < 0.9)[:, None] * ALL,
+}
+
+
+def swept(shadow, seed=0, count=41, reflection=0.05):
+    rng = np.random.default_rng(seed)
+    x = stops(rng, count)
+    y = ROOM.snr_db(x) - shadow(x) + ripple_db(x, reflection) + rng.normal(0, 0.3, (count, 4))
+    return sweep_of(x, y, noise_bandwidth_hz=np.full(y.size, 1e7))
+
+
+@pytest.mark.parametrize("shape", SHADOWS)
+def test_a_plan_keeps_out_of_a_shadow_and_states_what_it_may_lose(shape, tmp_path):
+    fit = fit_channel(swept(SHADOWS[shape]))
+    fit.save(tmp_path / "calibration.json")
+    assert fit.load(tmp_path / "calibration.json") == fit
+    posed = pose(validate({"coverage": 0.3}, ProblemSettings, "problem"), fit)
+    plan = solve_posed(posed)
+    x = np.append(np.linspace(0, 10, 501), plan.x_m)
+    t = 0.1 + 1.6 / np.log2(1 + 10 ** ((ROOM.snr_db(x) - SHADOWS[shape](x)) / 10))
+    objectives = band_of(posed.problem).sample(t, "optimal")[1]
+    lost = objectives[-1] / objectives.min() - 1
+    assert lost < min(0.03, 0.005 + 4 * plan.expected_regret)
+
+
+def test_an_edge_is_predicted_at_its_lower_side_and_drawn_anywhere_between_two_stops():
+    fit = fit_channel(swept(lambda x: 15 * (x < 2.1)[:, None] * FIRST))
+    clear_db = ROOM.snr_db(np.array([2.13]))[0, 0]
+    assert fit.snr_db(2.13, ["c0"]).item() == pytest.approx(clear_db - 15, abs=1.5)
+    rng = np.random.default_rng(0)
+    drawn_db = np.array([fit.draw(rng).snr_db(2.13, ["c0"]).item() for _ in range(100)])
+    assert 0.3 < np.mean(drawn_db > clear_db - 7.5) < 0.7
+
+
+def test_a_lone_dip_widens_the_sd_and_leaves_the_curve():
+    fit = fit_channel(swept(lambda x: 15 * (abs(x - 5) < 0.1)[:, None] * FIRST))
+    x = np.array([5.0, 8.0])
+    assert fit.snr_db(x, ["c0"])[:, 0] == pytest.approx(ROOM.snr_db(x)[:, 0], abs=0.4)
+    at_the_dip, elsewhere = fit.snr_sd_db(x, ["c0"])[:, 0]
+    assert at_the_dip > 5 > 0.5 > elsewhere
+
+
+@pytest.mark.parametrize(
+    ("seed", "count", "reflection"), [(1, 10, 0.05), (2, 22, 0.1), (3, 41, 0.3)]
+)
+def test_ripple_and_scatter_are_no_departure(seed, count, reflection):
+    fit = fit_channel(swept(lambda x: 0, seed, count, reflection))
+    assert [client.departure for client in fit.clients.values()] == [None] * 4
+
+
+def test_a_weak_client_in_a_long_shadow_is_not_taken_for_noise():
+    x = stops(np.random.default_rng(0), 20)
+    y = np.random.default_rng(1).normal(-20, 0.3, (20, 1)) - 10 * (abs(x - 5) < 1.6)[:, None]
+    assert fit_channel(sweep_of(x, y), model="guided").heard == ["c0"]
