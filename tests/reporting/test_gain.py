@@ -74,7 +74,11 @@ def test_the_two_factors_stand_apart(tmp_path):
     ],
 )
 def test_the_run_is_charged_the_longer_time(tmp_path, duration_s, dropped, factor):
-    script = Script(tmp_path).ready().replayed(15, 10, duration_s, dropped).test(0.5)
+    script = Script(tmp_path).ready().replayed(15, 10, duration_s, dropped)
+    if dropped:
+        # A run in which no update arrived would claim nothing.
+        script.replayed(15, 10, 10)
+    script.test(0.5)
     assert claimed(script)["Round speed"] == factor
 
 
