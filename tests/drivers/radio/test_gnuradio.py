@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pinchlab._errors import HardwareError, InputError
 from pinchlab.drivers.radio.gnuradio import MalformedMessage, decode
 from pinchlab.drivers.radio.subscription import MAX_MESSAGE_BYTES
+from tests.drivers.commands import run_here
 from tests.drivers.radio.signals import pilot, plain_messages, publisher, read_one, tag_header
-from tests.support import run_cli
 
 TRANSCRIPTS = Path(__file__).parent / "transcripts"
 TAGGED = (TRANSCRIPTS / "gnuradio_pub_32_tags.bin").read_bytes()
@@ -106,7 +106,7 @@ def test_the_subscription_outlives_an_oversize_message():
 def test_messages_that_are_all_oversize_are_refused_by_name():
     with publisher(lambda: [[bytes(MAX_MESSAGE_BYTES + 8)]]) as address:
         options = ["--sample-rate-hz", "1e6", "--tone-hz", "100e3", "--set", "timeout_s=20"]
-        error = " ".join(run_cli("snr", address, *options, status=1).stderr.split())
+        error = " ".join(run_here("snr", address, *options, status=1).stderr.split())
     assert "6 times in one reading" in error
     assert "over the limit of 64 MiB" in error
 
