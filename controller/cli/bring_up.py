@@ -16,7 +16,8 @@ from pinchlab._files import read_text
 from pinchlab._findings import Finding
 from pinchlab._settings import MAX_YAML_BYTES
 from pinchlab._yaml import parse_yaml
-from pinchlab.controller.cli.output import JsonFlag, cancel_on_signals, print_json, stdout, warn
+from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 commands = typer.Typer()
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pinchlab._errors import InputError
-from pinchlab.controller.cli.output import JsonFlag, cancel_on_signals, print_json, stdout, warn
+from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
     from pinchlab.drivers.carriage.carriage import Carriage

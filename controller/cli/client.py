@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pinchlab._errors import InputError, Interrupted
-from pinchlab.controller.cli.output import SetOption, cancel_on_signals, stderr
+from pinchlab.controller.cli.output import SetOption, stderr
+from pinchlab.controller.cli.signals import cancel_on_signals
 from pinchlab.controller.cli.transmit import (
     Carrier,
     Gain,

@@ -16,13 +16,13 @@ from pinchlab.controller.cli.output import (
     JsonFlag,
     OutOption,
     SetOption,
-    cancel_on_signals,
     new_folder,
     print_json,
     stderr,
     stdout,
     warn,
 )
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
     from pinchlab.controller.experiment.dry_run import Forecast

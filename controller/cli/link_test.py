@@ -12,13 +12,13 @@ from pinchlab._errors import HardwareError, InputError
 from pinchlab.controller.cli.output import (
     JsonFlag,
     SetOption,
-    cancel_on_signals,
     print_json,
     stderr,
     stdout,
     table_of,
     warn,
 )
+from pinchlab.controller.cli.signals import cancel_on_signals
 from pinchlab.controller.cli.transmit import (
     Carrier,
     Gain,

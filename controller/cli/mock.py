@@ -9,10 +9,10 @@ from pinchlab._errors import HardwareError
 from pinchlab.controller.cli.output import (
     JsonFlag,
     SetOption,
-    cancel_on_signals,
     print_json,
     stdout,
 )
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 commands = typer.Typer()
 mock = typer.Typer(help="The rig in software.", no_args_is_help=True)

@@ -1,13 +1,10 @@
-"""What every command shares: its options, its two output streams and the cancel flag."""
+"""What every command shares: its options and its two output streams."""
 
-import _thread
 import json
-import signal
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from threading import Event
 from typing import Annotated, Any
 
 import typer
@@ -48,17 +45,3 @@ def new_folder(name: str) -> Path:
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     folders = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
     return next(folder for folder in folders if not folder.exists())
-
-
-def cancel_on_signals() -> Event:
-    """Return a flag that Ctrl-C, SIGTERM and SIGHUP set, so that a command can stop cleanly."""
-    cancel = Event()
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number is None:
-            continue
-        # Under nohup the user has asked that a closed terminal not end the run.
-        if name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:
-            # From a thread: a handler that interrupts cancel.wait() would deadlock on its lock.
-            signal.signal(number, lambda *_: _thread.start_new_thread(cancel.set, ()))
-    return cancel

@@ -15,11 +15,11 @@ from pinchlab.controller.cli import link_test, transmit
 from pinchlab.controller.cli.output import (
     JsonFlag,
     SetOption,
-    cancel_on_signals,
     print_json,
     stdout,
     warn,
 )
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
     from pinchlab.drivers.radio.reading import SnrReading

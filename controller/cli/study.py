@@ -13,12 +13,12 @@ from pinchlab.controller.cli.output import (
     JsonFlag,
     OutOption,
     SetOption,
-    cancel_on_signals,
     print_json,
     stderr,
     stdout,
     warn,
 )
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
     from pinchlab.controller.studies.cells import Cell

@@ -12,12 +12,12 @@ from pinchlab.controller.cli.output import (
     JsonFlag,
     OutOption,
     SetOption,
-    cancel_on_signals,
     new_folder,
     print_json,
     stderr,
     stdout,
 )
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 commands = typer.Typer()
 

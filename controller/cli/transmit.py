@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pinchlab._errors import InputError
-from pinchlab.controller.cli.output import SetOption, cancel_on_signals, stdout
+from pinchlab.controller.cli.output import SetOption, stdout
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
     from pinchlab.drivers.uplink.settings import TransmitterSettings

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from pinchlab.controller.cli.output import cancel_on_signals, stderr, stdout
+from pinchlab.controller.cli.output import stderr, stdout
+from pinchlab.controller.cli.signals import cancel_on_signals
 
 commands = typer.Typer()
 

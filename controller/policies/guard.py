@@ -96,5 +96,8 @@ class Guard:
             yield
         except Interrupted:
             raise
+        except KeyboardInterrupt:
+            # Only the policy was cut short, so the run can still be checkpointed.
+            raise Interrupted(f"interrupted in {self._what}: {question}") from None
         except (Exception, SystemExit) as error:
             raise PolicyError(fault_text(self._what, error, question)) from error

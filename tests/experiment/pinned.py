@@ -61,7 +61,7 @@ def echo(task, client):
 
 
 def run_pinned(name, folder):
-    """The run called "resumed" goes on from a copy of its folder, taken as a kill would leave it."""
+    """The run called "resumed" goes on from a copy of its folder, as a kill would leave it."""
     settings = load_experiment(write_starter(folder)[0], COMMON | RUNS[name])
 
     def copy_in_mid_run(event):
@@ -82,8 +82,8 @@ def numbers_of(run):
         "train_s": summary["train_s"],
         "travel_m": summary["travel_m"],
         "measured_s": next(each["measured_s"] for each in run.events if "measured_s" in each),
-        "predicted_round_time_s": summary["predicted_round_time_s"],
-        "q_of_c01": summary["q"] and summary["q"]["c01"],
+        "predicted_round_time_s": summary["predicted_round_time_s"] or 0,
+        "q_of_c01": summary["q"]["c01"] if summary["q"] else 0,
         "readings": len(readings),
         "sum_of_snrs_db": sum(db or 0 for each in readings for db in each["snr_db"].values()),
         "arrivals": len(arrivals),
