@@ -1,4 +1,4 @@
-"""Who shapes the model of an asynchronous run, found by replaying arrivals with no training."""
+"""Predicts each client's and label's weight in an asynchronous run, without training."""
 
 import heapq
 import math
@@ -20,6 +20,8 @@ Clients = NDArray[np.intp]
 
 
 class Buffers(NamedTuple):
+    """The successive contents of a window strategy's buffer."""
+
     members: Clients
     """Each different buffer in turn: (buffers, K)."""
     repeats: Clients
@@ -50,8 +52,9 @@ def lasting_influence(order: Clients, label_counts: Floats, strategy: StrategySe
 def arrival_order(
     task_time_s: ArrayLike, seed: int, *, steady_s: ArrayLike = 0.0, arrivals: int = ARRIVALS
 ) -> Clients:
-    """Of each mean task time, `steady_s` is constant (an upload) and the rest is exponential.
+    """Simulate the order in which updates arrive, when each client has its own band.
 
+    Of each mean task time, `steady_s` is constant (an upload) and the rest is exponential.
     A seed gives the same random numbers at any task times, so that placements compare fairly.
     """
     # A client with no link never arrives; the bound keeps its arithmetic finite.
@@ -118,7 +121,11 @@ def client_influence(order: Clients, label_counts: Floats, strategy: StrategySet
 
 
 def replay_buffers(order: Clients, size: int, deduplicate: bool) -> Buffers:
-    """Overwriting in place changes no membership, so the buffer is the last K appended."""
+    """Return the buffer's members after each arrival.
+
+    A client that overwrites its own slot changes no membership, so the buffer always holds the
+    last K clients that were appended.
+    """
     appended = list(range(len(order)))
     if deduplicate:
         appended, places = [], dict[int, int]()
@@ -135,6 +142,7 @@ def replay_buffers(order: Clients, size: int, deduplicate: bool) -> Buffers:
 def _window_weights(
     order: Clients, label_counts: Floats, strategy: StrategySettings
 ) -> tuple[Buffers, Floats]:
+    """Return the successive buffers, and the aggregation weight of each slot in each."""
     rule = WindowRule.of(strategy)
     buffers = replay_buffers(order, strategy.sample_size, rule.deduplicate)
     scores = np.ones(len(label_counts)) if rule.rarity == "none" else rarity_scores(label_counts)
@@ -142,6 +150,7 @@ def _window_weights(
 
 
 def _staleness(order: Clients, size: int) -> Floats:
+    """Return each arrival's staleness, when the model is updated every `size` arrivals."""
     started: dict[int, int] = {}
     staleness = np.empty(len(order))
     for index, client in enumerate(order.tolist()):

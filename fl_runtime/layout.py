@@ -11,6 +11,8 @@ _ORDER: tuple[Role, ...] = ("parameter", "buffer", "integer")
 
 
 class Entry(NamedTuple):
+    """One tensor of a state_dict."""
+
     name: str
     shape: tuple[int, ...]
     dtype: str
@@ -18,7 +20,10 @@ class Entry(NamedTuple):
 
 
 class Layout:
-    """Parameters come first, then float buffers, then integer buffers: each role is one slice."""
+    """The place of each tensor in the flat vector.
+
+    Parameters come first, then float buffers, then integer buffers, so each role is one slice.
+    """
 
     def __init__(self, entries: Iterable[Entry], frozen: Iterable[str] = ()) -> None:
         self.frozen = frozenset(frozen)

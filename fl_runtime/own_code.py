@@ -13,7 +13,10 @@ from pinchlab._words import name_list
 
 @contextmanager
 def blaming(what: str, kind: type[PinchlabError]) -> Iterator[None]:
-    """`what` holds the import path, so that the user's own line can be picked out."""
+    """Turn any error in the block into a `kind` that names `what` and the user's line.
+
+    `what` must hold the import path, by which that line is picked out of the traceback.
+    """
     try:
         yield
     except PinchlabError:
@@ -23,6 +26,7 @@ def blaming(what: str, kind: type[PinchlabError]) -> Iterator[None]:
 
 
 def fault_text(what: str, error: BaseException, doing: str = "") -> str:
+    """Describe an error in a user's code, with the last line of their file that it passed."""
     own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in what]
     line = f", line {own[-1].lineno}" if own else ""
     kind = "" if isinstance(error, PinchlabError) else type(error).__name__
@@ -40,17 +44,18 @@ def check_same_source(key: str, import_path: str, digest: str, servers_digest: s
 
 
 def call_own(import_path: str, offered: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
-    """Call it with the user's options, and with those of `offered` that it names."""
+    """Call a user's function with their options, and with those of `offered` that it names."""
     function = load_object(import_path)
     return function(**named_by(function, offered) | dict(options))
 
 
 def named_by(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of `offered` that the function names as parameters."""
     named = inspect.signature(function).parameters
     return {key: value for key, value in offered.items() if key in named}
 
 
 def taken_by(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that it names, or all of them if it takes any keyword."""
+    """Return those of `offered` that the function names, or all if it takes any keyword."""
     kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
     return dict(offered) if inspect.Parameter.VAR_KEYWORD in kinds else named_by(function, offered)

@@ -6,6 +6,8 @@ from pinchlab.fl_runtime.strategies.protocol import Aggregate
 
 
 class ParticipationMetrics:
+    """Running means of staleness, and of the rare clients' arrivals and weight."""
+
     def __init__(self, rare_clients: Collection[str]) -> None:
         self._rare = frozenset(rare_clients)
         self.totals: dict[str, tuple[float, int]] = {}
@@ -13,7 +15,7 @@ class ParticipationMetrics:
     def arrival(self, client: str, staleness: int) -> None:
         self._note("staleness", staleness)
         if self._rare:
-            self._note("rare_arrival_share", client in self._rare)
+            self._note("rare_arrival_share", float(client in self._rare))
         if client in self._rare:
             self._note("rare_staleness", staleness)
 
@@ -25,7 +27,7 @@ class ParticipationMetrics:
         if self._rare:
             pairs = zip(aggregate.clients, shares, strict=True)
             rare = [share for client, share in pairs if client in self._rare]
-            self._note("buffer_presence", bool(rare))
+            self._note("buffer_presence", 1.0 if rare else 0.0)
             self._note("rare_influence", sum(rare))
 
     def means(self) -> dict[str, float]:

@@ -27,6 +27,7 @@ def mean_compute_s(
 
 
 def checked_sampling(q: Mapping[str, float], clients: Collection[str]) -> dict[str, float]:
+    """Return q as floats, after checking that it is a distribution over the clients."""
     for client, probability in q.items():
         if client not in clients:
             raise InputError(f"sampling: {client!r} is not a client of this run")
@@ -53,6 +54,7 @@ class Sampler:
         self._cumulative = np.cumsum(self._q)
 
     def draw(self, size: int, rng: np.random.Generator) -> Draws:
+        """Draw `size` clients with replacement."""
         picks = self._cumulative.searchsorted(rng.random(size) * self._cumulative[-1], "right")
         return {
             self._clients[index]: (draws, float(draws * self._p[index] / (size * self._q[index])))

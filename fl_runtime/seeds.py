@@ -10,6 +10,8 @@ import numpy as np
 
 
 class Purpose(IntEnum):
+    """What a random stream is for. Runs depend on these numbers, so never change one."""
+
     PARTITION = 1
     MODEL = 2
     MEAN_COMPUTE = 3
@@ -22,4 +24,5 @@ class Purpose(IntEnum):
 
 
 def stream(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:
+    """Return the generator for a seed, a purpose and a place, such as a client and a round."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *place)))

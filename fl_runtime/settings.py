@@ -28,6 +28,8 @@ Duration = Annotated[float, Field(ge=0, le=86_400)]
 
 
 class DataSettings(Settings):
+    """The `data` section: where the samples come from, and how they are dealt to clients."""
+
     path: SettingsPath | None = None
     """IDX, CIFAR-10 or NPZ files. With no path and no loader: the shipped Fashion-MNIST subset."""
     loader: ImportPath | None = None
@@ -86,6 +88,8 @@ class DataSettings(Settings):
 
 
 class ModelSettings(Settings):
+    """The `model` section: a built-in network, or the user's own."""
+
     name: Annotated[str, built_in_or_import_path("mlp", "cnn_mnist", "cnn_cifar")] = "mlp"
     hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], Field(max_length=16)] = (
         64,
@@ -104,7 +108,7 @@ class ModelSettings(Settings):
 
 
 class LocalSettings(Settings):
-    """One client's task."""
+    """The `local` section: how a client trains in one task, and how long that takes."""
 
     steps: Count | None = None
     epochs: Count | None = None
@@ -168,6 +172,8 @@ class LocalSettings(Settings):
 
 
 class TaskSettings(Settings):
+    """The sections that together say what is learned: data, model, training and metrics."""
+
     data: DataSettings = Field(default_factory=DataSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     local: LocalSettings = Field(default_factory=LocalSettings)
@@ -196,7 +202,10 @@ def check_loss(local: LocalSettings, data: DataSettings) -> None:
 
 
 class StrategySettings(Settings):
-    """A key that the named strategy lacks is ignored, so that a study can vary the name alone."""
+    """The `strategy` section: the aggregation rule and its parameters.
+
+    A key that the named strategy lacks is ignored, so that a study can vary the name alone.
+    """
 
     name: Annotated[str, built_in_or_import_path(*SYNCHRONOUS, *ASYNCHRONOUS)] = "fedavg"
     sample_size: Annotated[int, Field(ge=1, le=100_000)] = 10

@@ -1,4 +1,4 @@
-"""The array types that cross packages, and two small sums on them."""
+"""The array types that cross packages, and two small functions on them."""
 
 from collections.abc import Iterable
 
@@ -11,6 +11,7 @@ Intervals = tuple[tuple[float, float], ...]
 
 
 def nearest_allowed(allowed: Iterable[tuple[float, float]], x_m: float) -> float:
+    """Return the position in the allowed stretches that is nearest to `x_m`."""
     places = (min(max(x_m, low), high) for low, high in allowed)
     return float(min(places, key=lambda place: abs(place - x_m)))
 

@@ -43,7 +43,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None:
-    """After a crash or a full disk, `path` holds either the old content or the new."""
+    """Replace a file, so that after a crash it holds either the old content or the new."""
     content = content.encode() if isinstance(content, str) else content
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -99,7 +99,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """As CSV, with a column for each key that any row has."""
+    """Write rows as a CSV file, with a column for each key that any row has."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
     write_atomically(path, csv_text([keys, *([*map(row.get, keys)] for row in rows)]))
 

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Finding:
+    """What one check found about a subject, and the remedy if it is a fault."""
+
     subject: str
     level: Literal["ok", "warning", "error"]
     message: str

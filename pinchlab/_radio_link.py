@@ -12,7 +12,7 @@ Step = tuple[Annotated[float, Field(ge=-200, le=200)], Annotated[float, Field(ge
 
 
 def _as_pairs(given: Any) -> Any:
-    """People write {5: 6e6}, [[5, 6e6]] and [{snr_db: 5, rate_bps: 6e6}]."""
+    """Read a rate table as {5: 6e6}, [[5, 6e6]] or [{snr_db: 5, rate_bps: 6e6}]."""
     if isinstance(given, dict):
         return list(given.items())
     if not isinstance(given, list):
@@ -23,6 +23,7 @@ def _as_pairs(given: Any) -> Any:
 
 
 def _carrying(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Sort a rate table by SNR, and drop the steps that carry nothing."""
     if not (carrying := sorted(step for step in steps if step[1] >= 1)):
         raise ValueError("needs a rate of at least 1 bit a second")
     return tuple(carrying)

@@ -29,7 +29,10 @@ _MAX_ERRORS_SHOWN = 8
 
 
 class Settings(BaseModel):
-    """Unknown keys, NaN, infinity, and true or false in place of a number are errors."""
+    """The base of every group of settings. It is frozen and strict.
+
+    Unknown keys, NaN, infinity, and true or false in place of a number are errors.
+    """
 
     model_config = ConfigDict(
         extra="forbid",
@@ -75,12 +78,14 @@ class Settings(BaseModel):
 
 
 class Document(Settings):
-    """The top level of a file."""
+    """Settings that are the top level of a file, and so carry its format's version."""
 
     format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
 
 
 class JsonDocument(Document):
+    """A document that pinchlab saves and loads as JSON."""
+
     def save(self, path: Path | str) -> None:
         write_json(Path(path), self)
 
@@ -90,12 +95,15 @@ class JsonDocument(Document):
 
 
 class _BadKey(ValueError):
+    """An error about one key, which is added to the place that the message names."""
+
     def __init__(self, key: str, cause: str) -> None:
         super().__init__(cause)
         self.key = key
 
 
 def _lost_boolean(given: Any, value: Any) -> bool:
+    """Whether validation turned a true or false into a number."""
     if isinstance(given, dict) and isinstance(value, dict):
         return any(map(_lost_boolean, given.values(), value.values()))
     if isinstance(given, list | tuple) and isinstance(value, list | tuple):
@@ -145,7 +153,7 @@ def load_named_file(name: str | Path, kind: type[S], info: ValidationInfo) -> S:
 
 
 def load_yaml(path: Path | None, kind: type[S], overrides: Overrides = ()) -> S:
-    """With no file, the overrides are all that there is."""
+    """Read a settings file and apply overrides. With no file, read the overrides alone."""
     if path is None:
         return validate(with_changes({}, parse_overrides(overrides)), kind, "--set")
     text = read_text(path, MAX_YAML_BYTES)
@@ -175,10 +183,12 @@ def load_json(path: Path, kind: type[S]) -> S:
 
 
 def validate(given: Any, kind: type[S], place: str, folder: Path = Path()) -> S:
+    """Check plain values as settings. Errors name `place`, and paths start from `folder`."""
     return _validate(given, kind, lambda _: place, folder)
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """Return KEY=VALUE texts as a dict, with each value read as YAML."""
     if isinstance(overrides, Mapping):
         return dict(overrides)
     changes = {}

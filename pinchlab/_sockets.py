@@ -20,7 +20,7 @@ Context = zmq.Context[Socket]
 
 
 class ListenKeys(Settings):
-    """For the side that binds."""
+    """The CURVE keys of the side that binds."""
 
     secret_key: SettingsPath | None = None
     allowed_keys: tuple[SettingsPath, ...] = ()
@@ -35,7 +35,7 @@ class ListenKeys(Settings):
 
 
 class ConnectKeys(Settings):
-    """For the side that connects."""
+    """The CURVE keys of the side that connects."""
 
     secret_key: SettingsPath
     server_key: SettingsPath
@@ -57,6 +57,7 @@ def is_loopback(address: str) -> bool:
 
 
 def check_may_bind(address: str, keys: ListenKeys) -> None:
+    """Refuse an address that other hosts can reach, unless it has keys or opts out."""
     if not (is_loopback(address) or keys.secret_key or keys.allow_unencrypted):
         raise InputError(
             f"{address} can be reached from other hosts: give secret_key and allowed_keys "
@@ -96,7 +97,10 @@ def _use_key_pair(socket: Socket, path: Path) -> None:
 
 
 class SocketBinder:
-    """Binds sockets of one context under the rule. Close it before the context."""
+    """Binds the sockets of one context, and admits only peers with allowed keys.
+
+    Close it before the context.
+    """
 
     def __init__(self, context: Context, keys: ListenKeys) -> None:
         self._keys = keys
@@ -115,7 +119,7 @@ class SocketBinder:
             self._authenticator.configure_curve_callback(credentials_provider=self)
 
     def callback(self, domain: str, key: bytes) -> bool:
-        """Asked by pyzmq of every peer that connects."""
+        """Return whether a peer's key is allowed. pyzmq calls this for each peer."""
         return key in self._allowed
 
     def bind(self, socket: Socket, address: str) -> str:

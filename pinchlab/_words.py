@@ -21,7 +21,7 @@ def metres(x_m: float | None) -> str:
 
 
 def distance(length_m: float) -> str:
-    """How far, where `metres` says where."""
+    """Format a length. `metres` formats a position, to the millimetre."""
     return number(length_m, ",.0f" if length_m >= 100 else ".3g", "m")
 
 
@@ -30,7 +30,7 @@ def seconds(time_s: float | None) -> str:
 
 
 def size(amount: float) -> str:
-    """Of so many bytes."""
+    """Format a number of bytes."""
     for unit, each in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if amount >= 0.9995 * each:
             return f"{amount / each:.3g} {unit}"
@@ -46,13 +46,14 @@ def count(amount: int, noun: str) -> str:
 
 
 def name_list(names: Sequence[str]) -> str:
+    """Join names as "a, b and c". The end of a long list becomes a count."""
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 2], f"{len(names) - _MOST_NAMES + 2} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def likely_meant(typed: str, names: Iterable[str]) -> str | None:
-    """The name that was mistyped, or given without its unit. A wrong guess is worse than none."""
+    """Return the name that was mistyped or given without its unit, or None if in doubt."""
     known, typed = {name.lower(): name for name in names}, typed.lower()
     longer = [name for name in known if name.startswith(f"{typed}_")]
     close = difflib.get_close_matches(typed, known, 1, _LEAST_LIKENESS) or longer
@@ -60,11 +61,11 @@ def likely_meant(typed: str, names: Iterable[str]) -> str | None:
 
 
 def change(value: float, reference: float, less: str = "lower", more: str = "higher") -> str:
-    """Such as "12.0% lower", as a share of the reference."""
+    """Describe a value against a reference, such as "12.0% lower"."""
     share = value / reference - 1
     return f"{abs(share):.1%} {less if share <= 0 else more}"
 
 
 def sentence(text: str) -> str:
-    """With a full stop. The first letter is left alone, since it may start a client's name."""
+    """End text with a full stop. Its first letter may start a client's name, so it stays."""
     return text if text.endswith((".", "?", "!")) else f"{text}."

@@ -14,6 +14,8 @@ _SWITCH = re.compile(r"yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
 
 
 class _Loader(yaml.SafeLoader):
+    """A safe YAML loader that limits nesting and refuses a repeated key."""
+
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
     _depth = 0
 
@@ -52,7 +54,7 @@ for _tag, _pattern in {
 
 
 def parse_yaml(text: str, place: str, key: str = "") -> Any:
-    """`key` is the dotted key whose value the text is, if it is not a whole file."""
+    """Parse YAML text. `key` is the dotted key whose value it is, if it is not a whole file."""
     try:
         if (root := yaml.compose(text, _Loader)) is None:
             return None
@@ -70,7 +72,7 @@ def parse_yaml(text: str, place: str, key: str = "") -> Any:
 
 
 def _check_size(root: yaml.Node, place: str) -> None:
-    """Aliases can make a few lines expand without bound."""
+    """Refuse a document with too many values. Aliases can make a few lines expand hugely."""
     pending = [root]
     for _ in range(MAX_VALUES):
         if not pending:
@@ -90,7 +92,10 @@ def _is_option(key: object) -> bool:
 
 
 def _mark_switches(root: yaml.Node, in_options: bool) -> None:
-    """A bare `no` may be a name, so it stays text until a key's type decides. Options have none."""
+    """Read a bare yes, no, on or off as a boolean under `options`.
+
+    Elsewhere it may be a name, so it stays text until its key's type decides.
+    """
     pending = [(root, in_options)]
     while pending:
         node, inside = pending.pop()

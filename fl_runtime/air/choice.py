@@ -1,4 +1,4 @@
-"""Which scheme a client uses next, from its SNR, its losses and the antenna's way. No I/O."""
+"""Chooses a client's next modulation and coding scheme, from its SNR and its losses. No I/O."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ class SnrForecast(NamedTuple):
 
 @dataclass
 class _Backoff:
-    """A scheme failed at an SNR that should have done, as it will with an echo or phase noise."""
+    """Sets a scheme aside after it failed at an SNR that should have been enough.
+
+    An echo or phase noise can cause that. The scheme stays barred below `below_db`.
+    """
 
     below_db: float
     wait: int
@@ -32,15 +35,18 @@ class _Backoff:
 
 
 class SchemeChoice:
+    """The rate adaptation of one client: picks the fastest scheme that should get through."""
+
     def __init__(self, ladder: Sequence[ModemScheme]) -> None:
         self._ladder = ladder
         self._backoffs: dict[int, _Backoff] = {}
         self._heard_db: float | None = None
         self._then = SnrForecast()
         self.was_unheard = False
-        """Nothing came of its last grant."""
+        """Whether no burst was heard in the client's last grant."""
 
     def choose(self, now: SnrForecast) -> ModemScheme:
+        """Return the scheme for the next grant."""
         chosen, snr_db = self._ladder[0], self._snr_db(now)
         if snr_db is None or self.was_unheard:
             return chosen
@@ -55,7 +61,7 @@ class SchemeChoice:
         return chosen
 
     def note_snr(self, snr_db: float | None, then: SnrForecast) -> None:
-        """None if no burst was heard."""
+        """Record the SNR measured in a grant, or None if no burst was heard."""
         self.was_unheard = snr_db is None
         if snr_db is None:
             return
@@ -64,7 +70,10 @@ class SchemeChoice:
         self._heard_db, self._then = snr_db, then
 
     def note_delivery(self, scheme: ModemScheme, share: float) -> None:
-        """Call it after `note_snr`, and only if the losses were the channel's."""
+        """Record the share of a grant's packets that arrived.
+
+        Call it after `note_snr`, and only if the channel caused the losses.
+        """
         if self.was_unheard or self._heard_db is None:
             return
         slower = self._ladder[max(scheme.index - 1, 0)]
@@ -80,7 +89,7 @@ class SchemeChoice:
                 backoff.left = max(backoff.left - 1, 0)
 
     def _snr_db(self, now: SnrForecast) -> float | None:
-        """The last that was heard, plus what the antenna's move since then should have changed."""
+        """Estimate the SNR: the last one measured, plus the forecast change since then."""
         if self._heard_db is None:
             return now.snr_db
         if now.x_m == self._then.x_m or now.snr_db is None or self._then.snr_db is None:

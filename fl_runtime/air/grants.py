@@ -1,4 +1,4 @@
-"""One grant: ask for what is missing, hear what comes, and judge how the upload stands."""
+"""Runs one grant: asks a client for its missing bytes, and receives the packets that follow."""
 
 import time
 from collections.abc import Callable
@@ -22,6 +22,8 @@ _POLL_S = 0.02
 
 
 class GrantRunner:
+    """Advances an upload by one grant at a time, and decides when to give up on it."""
+
     def __init__(
         self,
         receiver: Receiver,
@@ -34,7 +36,7 @@ class GrantRunner:
         self._warn, self._closing = warn, closing
 
     def advance(self, upload: RadioUpload) -> Delivery | str | None:
-        """The update, or why there will be none, or None if it needs another grant."""
+        """Run one grant. Return the update, why it failed, or None if it needs another."""
         if upload.parts.is_whole:
             return self._delivery(upload)
         station, began = upload.station, time.perf_counter()
@@ -68,8 +70,10 @@ class GrantRunner:
             if upload.empty_grants == 1:
                 upload.empty_since_s = upload.air_s
         upload.air_s += time.perf_counter() - began
-        upload.signal_s, upload.scheme = upload.signal_s + signal_s, scheme.name
-        upload.grants, upload.packets = upload.grants + 1, upload.packets + len(spans)
+        upload.signal_s += signal_s
+        upload.scheme = scheme.name
+        upload.grants += 1
+        upload.packets += len(spans)
         upload.retries += max(len(spans) - taken, 0)
         upload.snrs_db += snrs_db
         if upload.parts.is_whole:
@@ -89,7 +93,10 @@ class GrantRunner:
     def _hear(
         self, upload: RadioUpload, grant: wire.Grant, signal_s: float
     ) -> tuple[int, list[float]]:
-        """The packets that were new, and the SNR of each burst. The band is then free."""
+        """Send a grant and receive until the band is free again.
+
+        Return the number of new packets, and the SNR of each burst.
+        """
         station, began = upload.station, time.monotonic()
 
         def is_over() -> bool:
@@ -102,15 +109,19 @@ class GrantRunner:
         snrs_db = []
         with closing(self._receiver.hear(lambda: station.ask(grant), is_over)) as bursts:
             for burst in bursts:
-                new = sum(upload.parts.take(packet) for packet in burst.packets if packet)
-                # One whose sound packets are all strangers is another transmitter's.
+                new = len([each for each in burst.packets if each and upload.parts.take(each)])
+                # A burst whose intact packets all fail authentication is another transmitter's.
                 if new or (burst.scheme.index == grant.scheme and not any(burst.packets)):
                     snrs_db.append(burst.snr_db)
-                    taken, seen = taken + new, seen + len(burst.packets)
+                    taken += new
+                    seen += len(burst.packets)
                 if seen >= len(grant.spans):
                     break
         while not is_over():
-            time.sleep(_POLL_S) if station.gone else station.settled.wait(_POLL_S)
+            if station.gone:
+                time.sleep(_POLL_S)
+            else:
+                station.settled.wait(_POLL_S)
         return taken, snrs_db
 
     def _pass_on_warnings(self, name: str, underruns: int) -> None:
@@ -128,8 +139,14 @@ class GrantRunner:
         if digest_of(upload.parts.payload) != upload.ready.digest:
             return "its update crossed the radio, but is not the one that it announced"
         snr_db = fmean(upload.snrs_db) + self._link_db if upload.snrs_db else None
-        counts = upload.grants, upload.packets, upload.retries
-        passage = Passage(upload.signal_s, *counts, snr_db, upload.scheme)
+        passage = Passage(
+            signal_s=upload.signal_s,
+            grants=upload.grants,
+            packets=upload.packets,
+            retries=upload.retries,
+            heard_db=snr_db,
+            scheme=upload.scheme,
+        )
         return Delivery(memoryview(upload.parts.payload), upload.air_s, passage)
 
     def _why_nothing_came(self, snrs_db: list[float], underruns: int) -> str:
@@ -152,7 +169,7 @@ class GrantRunner:
 
 
 def _midway(before: SnrForecast, after: SnrForecast) -> SnrForecast:
-    """What was expected of a grant's mean SNR."""
+    """Return the forecast for the middle of a grant during which the antenna may have moved."""
     if before.x_m == after.x_m or before.snr_db is None or after.snr_db is None:
         return before
     return SnrForecast((before.snr_db + after.snr_db) / 2, before.x_m, moving=True)

@@ -1,4 +1,4 @@
-"""The one band: granted to a client at a time, and to the pilot tones whenever SNRs are read."""
+"""Medium access control: gives the radio band to one client at a time, or to the pilot tones."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,14 +16,17 @@ _RATE_TOLERANCE = 1e-4
 
 
 class MacScheduler:
-    """Thread-safe. Its own thread serves the uploads, in the order in which they were queued."""
+    """Decides who transmits on the band. It is thread-safe.
+
+    Its own thread serves the uploads, in the order in which they were queued.
+    """
 
     def __init__(
         self, receiver: Receiver, tones_hz: Mapping[str, float], link_db: float = 0.0
     ) -> None:
-        """`tones_hz` are the pilots that the receiver's radio listens for.
+        """`tones_hz` gives each client's pilot tone, as the receiver's radio expects it.
 
-        `link_db` turns the modem's SNR into the link's, in which forecasts and records are.
+        `link_db` is added to the modem's SNR to give the SNR in the link's bandwidth.
         """
         self._receiver, self._tones_hz, self._link_db = receiver, tones_hz, link_db
         self._changed = Condition()
@@ -41,6 +44,7 @@ class MacScheduler:
         self.failure: Exception | None = None
 
     def start(self, say: Callable[[str], None]) -> None:
+        """Start serving uploads. `say` is given each warning."""
         self._say = say
         self._thread.start()
 
@@ -51,7 +55,7 @@ class MacScheduler:
         self._thread.join()
 
     def objection(self, name: str, transmitter: wire.TransmitterInfo | None) -> str | None:
-        """Why this client could not be heard."""
+        """Return why a client's transmitter could not be received, or None if it can."""
         if transmitter is None:
             return (
                 f"this run's updates cross the radio, and {name} has no transmitter; "
@@ -77,6 +81,7 @@ class MacScheduler:
     def admit(
         self, name: str, transmitter: wire.TransmitterInfo, post: Callable[[wire.WireMessage], None]
     ) -> Station:
+        """Register a client's transmitter. `post` sends a message to that client."""
         choice = self._choices.setdefault(name, SchemeChoice(self._receiver.ladder))
         has_pilot = transmitter.tone_hz is not None and name in self._tones_hz
         if name in self._tones_hz and not has_pilot:
@@ -96,6 +101,7 @@ class MacScheduler:
         return station
 
     def dismiss(self, name: str) -> None:
+        """Forget a client that has left, and its upload."""
         with self._changed:
             self._queue.pop(name, None)
             if station := self._stations.pop(name, None):
@@ -107,15 +113,16 @@ class MacScheduler:
             self._changed.notify_all()
 
     def withdraw(self, name: str) -> None:
-        """A grant that is under way runs out, since its samples cannot be called back."""
+        """Drop a client's upload. A grant that is under way still runs to its end."""
         with self._changed:
             self._queue.pop(name, None)
 
     def set_forecasts(self, snr_db: Mapping[str, float], x_m: float | None, moving: bool) -> None:
+        """Set the SNR that the calibration expects of each client at the antenna's position."""
         self._forecasts = snr_db, x_m, moving
 
     def clear_for_reading(self) -> None:
-        """Returns with the pilots on and the receiver free. Uploads wait until `resume`."""
+        """Pause the uploads and turn the pilot tones on, so that SNRs can be read."""
         with self._changed:
             self._reading = True
             self._changed.wait_for(lambda: not self._busy)
@@ -124,7 +131,10 @@ class MacScheduler:
         self._switch_pilots(on=True)
 
     def resume(self) -> None:
-        """Returns with the pilots off, so that the next upload is not charged for their end."""
+        """Turn the pilot tones off, and let uploads go on.
+
+        It waits for the tones to end, so that the next upload's time does not include that.
+        """
         if self._reading:
             with self._changed:
                 self._reading = False

@@ -1,4 +1,4 @@
-"""An update as packets that prove where they belong, and back. No I/O."""
+"""Cuts an update into authenticated packets, and puts it together again. No I/O."""
 
 import hashlib
 import hmac
@@ -20,6 +20,7 @@ def digest_of(payload: bytes | bytearray | memoryview) -> str:
 
 
 def seal(payload: bytes | memoryview, span: Span, key: bytes) -> bytes:
+    """Return the packet for one span of a payload: a keyed tag, the span, and its bytes."""
     start, length = span
     body = _PLACE.pack(start, length) + payload[start : start + length]
     return _tag(body, key) + body
@@ -30,9 +31,10 @@ def _tag(body: bytes, key: bytes) -> bytes:
 
 
 class Reassembly:
-    """One upload. Its key is new, so no packet of another client, task or run can enter.
+    """Collects the packets of one upload.
 
-    Packets are named by their bytes, so that a retry can use a scheme of another size.
+    Its key is new, so no packet of another client, task or run can enter. A packet names its
+    range of bytes, so a retry can use a scheme with another packet size.
     """
 
     def __init__(self, size: int) -> None:
@@ -45,6 +47,7 @@ class Reassembly:
         return not self._holes
 
     def wanted(self, packet_bytes: int, most: int) -> list[Span]:
+        """Return the spans of up to `most` packets that would fill the missing bytes."""
         room = packet_bytes - OVERHEAD_BYTES
         spans = (
             (start, min(room, end - start))
@@ -54,7 +57,7 @@ class Reassembly:
         return list(islice(spans, most))
 
     def take(self, packet: bytes) -> bool:
-        """Whether it brought bytes that were missing."""
+        """Store a packet if it is authentic, and return whether it held missing bytes."""
         if len(packet) < OVERHEAD_BYTES:
             return False
         start, length = _PLACE.unpack_from(packet, _TAG_BYTES)

@@ -6,6 +6,8 @@ from typing import Protocol
 
 
 class ModemScheme(Protocol):
+    """A modulation and coding scheme of the modem."""
+
     @property
     def index(self) -> int: ...
 
@@ -14,7 +16,7 @@ class ModemScheme(Protocol):
 
     @property
     def snr_db(self) -> float:
-        """The least at which it works in white noise."""
+        """The least SNR at which the scheme works in white noise."""
 
     @property
     def packet_bytes(self) -> int: ...
@@ -24,6 +26,8 @@ class ModemScheme(Protocol):
 
 
 class ReceivedBurst(Protocol):
+    """The packets that were decoded from one transmission."""
+
     @property
     def scheme(self) -> ModemScheme: ...
 
@@ -32,7 +36,7 @@ class ReceivedBurst(Protocol):
 
     @property
     def packets(self) -> Sequence[bytes | None]:
-        """None for one that failed its checksum."""
+        """Each packet's bytes, or None for a packet that failed its checksum."""
 
 
 class Receiver(Protocol):
@@ -44,7 +48,7 @@ class Receiver(Protocol):
 
     @property
     def ladder(self) -> Sequence[ModemScheme]:
-        """The sturdiest first."""
+        """The modem's schemes, from the most robust to the fastest."""
 
     def signal_s(self, scheme: int, packets: int) -> float: ...
 
@@ -73,12 +77,12 @@ class Transmitter(Protocol):
     def ladder(self) -> Sequence[ModemScheme]: ...
 
     def send(self, packets: Sequence[bytes], scheme: int, stop: Event) -> int:
-        """Returns its underruns, once the last sample has left."""
+        """Transmit packets, wait until the last sample has left, and count the underruns."""
 
     def pilot(self, on: bool) -> None:
-        """Returns once the tone, if it has one, has begun or has ended."""
+        """Turn the pilot tone on or off, if there is one, and wait for that to take effect."""
 
 
 def modem_name(ladder: Sequence[ModemScheme]) -> str:
-    """Two hosts that agree on this mean the same by a scheme's index."""
+    """Return a name for a modem's schemes. Hosts with the same name number them alike."""
     return f"{len(ladder)} schemes, {sum(s.packet_bytes * s.bits_per_sample for s in ladder):.0f}"

@@ -14,14 +14,16 @@ from pinchlab.fl_runtime.network.roster import Member, Roster
 from pinchlab.fl_runtime.transport import Arrival, Order, Refused
 
 Soon = Callable[[Callable[[], object]], None]
-"""From any thread, has something done on the roster's own."""
+"""Queues a call, from any thread, to be made on the roster's own thread."""
 
 
 class RadioRoster(Roster):
+    """A roster that takes each update from the MAC scheduler, and refuses one over the LAN."""
+
     uses_radio = True
 
-    def __init__(self, band: MacScheduler, soon: Soon, *given: Any) -> None:
-        super().__init__(*given)
+    def __init__(self, band: MacScheduler, soon: Soon, *roster_arguments: Any) -> None:
+        super().__init__(*roster_arguments)
         self._band, self._soon = band, soon
         self._stations: dict[str, Station] = {}
         self._withdrawn: dict[str, int | None] = {}

@@ -14,7 +14,7 @@ from pinchlab.fl_runtime.transport import Passage
 
 @dataclass
 class Station:
-    """It has one request open at a time."""
+    """A client's transmitter, as the server sees it. It has one request open at a time."""
 
     name: str
     post: Callable[[wire.WireMessage], None]
@@ -44,6 +44,8 @@ class Station:
 
 
 class Delivery(NamedTuple):
+    """An update that has crossed the radio whole, with its time on the air."""
+
     payload: memoryview
     air_s: float
     passage: Passage
@@ -51,6 +53,8 @@ class Delivery(NamedTuple):
 
 @dataclass
 class RadioUpload:
+    """An update that is crossing the radio, and the counts of its grants so far."""
+
     station: Station
     ready: wire.Ready
     finish: Callable[[Delivery | str], None]
@@ -64,5 +68,6 @@ class RadioUpload:
     snrs_db: list[float] = field(default_factory=list)
     scheme: str = ""
     empty_grants: int = 0
+    """How many grants in a row have brought nothing."""
     empty_since_s: float = math.inf
-    """Grants in a row that brought nothing, and its `air_s` before them."""
+    """What `air_s` was before the first of those."""

@@ -1,4 +1,4 @@
-"""A client's side of the band. It has a thread and a socket of its own, so it never waits."""
+"""A client's side of the radio uplink, which has a thread and a socket of its own."""
 
 from collections.abc import Callable
 from threading import Event
@@ -21,7 +21,10 @@ def describe(transmitter: Transmitter) -> wire.TransmitterInfo:
 
 
 class UplinkSender:
-    """A server chooses when it sends, and which bytes of its own update; nothing else."""
+    """Transmits a client's update as the server grants it.
+
+    The server chooses only when it sends, and which bytes of the client's own update.
+    """
 
     def __init__(
         self, transmitter: Transmitter, socket: Socket, token: str, say: Callable[[str], None]
@@ -30,12 +33,13 @@ class UplinkSender:
         self._update: tuple[int, wire.Buffer] | None = None
 
     def keep(self, update: wire.LanUpdate, payload: wire.Buffer) -> wire.Ready:
-        """Holds the bytes for the grants to come, and gives what is said in their place."""
+        """Hold an update for the grants to come, and return the message that announces it."""
         self._update = update.task, payload
         told = update.model_dump(exclude={"kind"})
         return wire.Ready(**told, bytes=len(payload), digest=digest_of(payload))
 
     def serve(self, ended: Event, server_is_quiet: Callable[[], bool]) -> None:
+        """Answer the server's grants and pilot requests until `ended` is set."""
         try:
             while not ended.is_set():
                 if frames := receive_frames(self._socket, _POLL_S):
@@ -48,7 +52,7 @@ class UplinkSender:
             self._end_pilot()
 
     def _end_pilot(self) -> None:
-        """No server is left to tell of a fault, and the client must stay for the next run."""
+        """Turn the pilot tone off. A fault is only printed, since no server is left to tell."""
         try:
             self._transmitter.pilot(False)
         except PinchlabError as error:

@@ -1,4 +1,4 @@
-"""From a recipe to its codec. Code runs only if this host's own user named it."""
+"""Makes the codec that a recipe names. A user's code runs only if this host's user named it."""
 
 from pinchlab._errors import InputError
 from pinchlab._plugins import source_digest
@@ -11,6 +11,7 @@ from pinchlab.fl_runtime.own_code import blaming, call_own, check_same_source
 
 
 def make_codec(recipe: Recipe, here: CodecSettings) -> Codec | None:
+    """Return the recipe's codec, or None if it has none. `here` is this host's own setting."""
     match recipe.codec:
         case "none":
             return None

@@ -1,4 +1,4 @@
-"""A client's side of packing, with the memory that its codec keeps between tasks."""
+"""Packs a client's updates, and keeps its codec's memory between tasks."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -12,9 +12,10 @@ from pinchlab.fl_runtime.transport import NO_WEIGHTS, Order, Trained
 
 
 class UpdatePacker:
-    """Memory moves on only when the server says that it used the update.
+    """Packs one client's updates for upload.
 
-    A probe, or a task that was late, lost or withdrawn, therefore leaves it as it was.
+    The codec's memory advances only when an update is confirmed as used. A probe, or a task that
+    was late, lost or withdrawn, therefore leaves it as it was.
     """
 
     def __init__(self, packing: Packing) -> None:
@@ -23,6 +24,7 @@ class UpdatePacker:
         self._if_used: tuple[int, Memory] | None = None
 
     def pack(self, order: Order, trained: Trained) -> Trained:
+        """Return the result of a task with its weights replaced by their packed bytes."""
         memory, rng = deepcopy(self.memory), stream(order.seed, Purpose.CODEC)
         packed = self._packing.pack(order.weights, trained.weights, memory, rng)
         self._if_used = order.task, memory
@@ -32,7 +34,7 @@ class UpdatePacker:
         return replace(trained, weights=NO_WEIGHTS, packed=packed)
 
     def confirm(self, task: int | None) -> None:
-        """`task` is the last whose update was used. Any other is forgotten."""
+        """Keep the memory that the last `pack` left if that was `task`, or else drop it."""
         if self._if_used and self._if_used[0] == task:
             self.memory = self._if_used[1]
         self._if_used = None

@@ -22,6 +22,8 @@ _SPARE_BYTES = 2**20
 
 
 class _Span(NamedTuple):
+    """One tensor's place in the flat vector, and the precision in which it is sent."""
+
     place: slice
     precision: Precision
 
@@ -31,6 +33,8 @@ class _Span(NamedTuple):
 
 
 class Packing:
+    """Turns a trained model into the bytes of an upload and back, as a recipe says."""
+
     def __init__(self, recipe: Recipe, here: CodecSettings) -> None:
         """`here` is the codec that this host's user named."""
         self.recipe, self._here, self._codec = recipe, here, make_codec(recipe, here)
@@ -45,15 +49,15 @@ class Packing:
 
     @property
     def has_codec(self) -> bool:
-        """If so, `unpack` must be given the very model that was trained from."""
+        """Whether a codec is in use. If so, `unpack` needs the model that was trained from."""
         return self._codec is not None
 
     def twin(self) -> "Packing":
-        """With a codec object of its own, as another host would have."""
+        """Return a copy with a codec object of its own, as another host would have."""
         return Packing(self.recipe, self._here)
 
     def update(self, start: Weights, trained: Weights) -> Weights:
-        """What the codec is given."""
+        """Return the change in the encoded tensors, which is what the codec is given."""
         update = rest = np.empty(self._encoded_size, np.float32)
         for span in self._spans["encoded"]:
             # From the model as the client held it: error feedback would pile up its rounding.
@@ -65,6 +69,7 @@ class Packing:
     def pack(
         self, start: Weights, trained: Weights, memory: Memory, rng: np.random.Generator
     ) -> Packed:
+        """Return the upload for a model that was trained from `start`."""
         if not math.isfinite(norm(trained)):
             raise BadUpdate(NOT_FINITE)
         for place, precision in self._spans["frozen"]:
@@ -78,7 +83,7 @@ class Packing:
         return np.frombuffer(body + _crc(body), np.uint8)
 
     def unpack(self, packed: Packed, start: Weights) -> Weights:
-        """The trained model, as far as the upload tells. It may still hold NaN."""
+        """Return the trained model that an upload stands for. It may still hold NaN."""
         body, crc = packed.data[:-_CRC_BYTES], packed.data[-_CRC_BYTES:]
         if _crc(body) != crc.tobytes():
             raise BadUpdate("its update is damaged: the checksum does not match")

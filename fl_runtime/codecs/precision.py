@@ -11,7 +11,7 @@ WIDTH: dict[Precision, int] = {"float32": 4, "float16": 2, "bfloat16": 2}
 
 
 def narrow(values: Weights, precision: Precision) -> bytes:
-    """Little-endian, rounded to the nearest as torch rounds."""
+    """Return values as little-endian bytes of this precision, rounded as torch rounds."""
     if precision == "bfloat16":
         # NumPy lacks this type. It is the upper half of a float32, with ties going to even.
         words = values.view(np.uint32)
@@ -21,6 +21,7 @@ def narrow(values: Weights, precision: Precision) -> bytes:
 
 
 def widen(content: bytes | memoryview, precision: Precision) -> Weights:
+    """Return the float32 values of bytes that `narrow` made."""
     if precision == "bfloat16":
         return (np.frombuffer(content, "<u2").astype(np.uint32) << 16).view(np.float32)
     return np.frombuffer(content, f"<f{WIDTH[precision]}").astype(np.float32, copy=False)

@@ -13,15 +13,18 @@ Memory = dict[str, Any]
 
 @runtime_checkable
 class Codec(Protocol):
-    """An update is the change in the trainable parameters, as one flat float32 vector."""
+    """Compresses an update: the change in the trainable parameters, as one float32 vector."""
 
     @abstractmethod
     def encode(self, update: Weights, memory: Memory, rng: np.random.Generator) -> bytes:
-        """Runs on the client. Changes to `memory` last only if the server uses this update."""
+        """Return an update's payload. This runs on the client.
+
+        Changes to `memory` last only if the server uses this update.
+        """
 
     @abstractmethod
     def decode(self, payload: bytes, size: int) -> Weights:
-        """Runs on the server, and gives `size` values. Any error fails this task alone."""
+        """Return a payload's `size` values. This runs on the server; an error fails one task."""
 
 
 class BadUpdate(ValueError):

@@ -15,8 +15,9 @@ _PAIRINGS = ((8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0x00000000F
 
 
 class Quantize(Codec):
-    """The payload is each block's largest magnitude as float32, then a code for each value.
+    """Rounds each value at random to a few bits.
 
+    The payload is each block's largest magnitude as float32, then a code for each value.
     The levels are odd in number, so that a parameter that did not move stays where it is.
     """
 
@@ -55,7 +56,7 @@ class Quantize(Codec):
 
 
 def _squeeze(codes: NDArray[np.uint8], bits: int) -> bytes:
-    """The codes end to end, lowest bit first. Eight at a time are pushed together in a word."""
+    """Pack the codes end to end, lowest bit first, eight at a time in a 64-bit word."""
     words = codes.ravel().view("<u8")
     for lane, mask in _PAIRINGS:
         low = words & mask
@@ -64,6 +65,7 @@ def _squeeze(codes: NDArray[np.uint8], bits: int) -> bytes:
 
 
 def _spread(content: bytes, bits: int, count: int) -> NDArray[np.uint8]:
+    """Unpack `count` codes that `_squeeze` packed."""
     words = np.zeros(count // 8, "<u8")
     whole = content.ljust(words.size * bits, b"\0")
     words.view(_first_bytes(bits))["used"] = np.frombuffer(whole, f"V{bits}")

@@ -13,17 +13,21 @@ from pinchlab.fl_runtime.codecs.settings import CodecSettings, Tuning
 from pinchlab.fl_runtime.layout import Entry, Layout
 
 Route = Literal["frozen", "encoded", "exact"]
-"""Not at all, through the codec, or as the values themselves."""
+"""How a tensor is uploaded: not at all, through the codec, or as the values themselves."""
 _HALVES: dict[str, Precision] = {"float16": "float16", "bfloat16": "bfloat16"}
 
 
 class Tensor(NamedTuple):
+    """How one tensor of the model is uploaded."""
+
     shape: tuple[Annotated[int, Field(ge=0)], ...]
     precision: Precision
     route: Route
 
 
 class Recipe(Tuning):
+    """A run's codec, and how each tensor of its model is uploaded."""
+
     codec: Literal["none", "quantize", "top_k", "own"]
     own: str = Field("", pattern=r"^[\w ]*$", max_length=200)
     """The signature of a codec of the user's own."""
@@ -58,7 +62,7 @@ class Recipe(Tuning):
 
 
 def signature(codec: CodecSettings) -> str:
-    """The class's name and a digest of its options: a mismatch would decode to nonsense."""
+    """Return a user's codec's class name, and a digest of its options."""
     return f"{codec.name.rpartition(':')[2]} {_digest(codec.options)}"
 
 

@@ -9,7 +9,7 @@ from pinchlab._settings import Settings
 
 
 class Tuning(Settings):
-    """A key that the named built-in codec lacks is ignored, so that a study can vary the name."""
+    """The keys of the built-in codecs. Each ignores the others', so a study can vary the name."""
 
     bits: Annotated[int, Field(ge=2, le=8)] = 8
     fraction: Annotated[float, Field(gt=0, le=1)] = 0.01
@@ -17,6 +17,8 @@ class Tuning(Settings):
 
 
 class CodecSettings(Tuning):
+    """Which codec compresses the updates, and its options."""
+
     name: Annotated[str, built_in_or_import_path("none", "quantize", "top_k")] = "none"
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
@@ -27,7 +29,9 @@ class CodecSettings(Tuning):
     @model_validator(mode="before")
     @classmethod
     def _a_name_or_nothing(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else {} if given is None else given
+        if given is None:
+            return {}
+        return {"name": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

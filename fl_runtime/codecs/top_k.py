@@ -13,8 +13,11 @@ _BLOCK = 2**16
 
 
 class TopK(Codec):
-    """The payload is each block's count as uint32, then places within blocks as uint16, then
-    values as bfloat16."""
+    """Sends only the largest changes of an update.
+
+    The payload is the count in each block as uint32, then each place within its block as uint16,
+    then each value as bfloat16.
+    """
 
     def __init__(self, fraction: float, error_feedback: bool) -> None:
         self._fraction, self._error_feedback = fraction, error_feedback
@@ -52,7 +55,7 @@ class TopK(Codec):
 
 
 def _largest(sizes: Weights, count: int) -> NDArray[np.intp]:
-    """Their places, in order. Of equals the first are taken, so that every host agrees."""
+    """Return the indices of the largest, in order. Ties go to the first, on every host."""
     # A partition is slower than this where many are equal, as unmoved parameters are.
     least = np.sort(sizes)[-count]
     chosen = sizes > least

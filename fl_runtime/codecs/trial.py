@@ -1,4 +1,4 @@
-"""One real update, packed and unpacked before a run: its size for the plan, and any fault now."""
+"""Packs and unpacks one real update before a run, to learn its size and to find any fault."""
 
 import math
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from pinchlab.fl_runtime.transport import Learner, Order, Packed, Trained, Weigh
 
 @dataclass(frozen=True)
 class CodecTrial:
+    """The result of packing one real update: its size, and the packing that the run will use."""
+
     upload_bytes: int
     memory_bytes: int = 0
     """What each client's codec keeps."""
@@ -48,13 +50,19 @@ class CodecTrial:
 
 
 def _unmoved(layout: Layout, start: Weights, trained: Weights) -> set[str]:
-    """A model may move a parameter by hand, with no gradient, as it does a moving average."""
+    """Return the frozen parameters that training really left as they were.
+
+    A model may change a parameter without a gradient, as it does a moving average.
+    """
     places = {name: layout.places[name] for name in layout.frozen}
     return {name for name, at in places.items() if np.array_equal(start[at], trained[at])}
 
 
 def _rehearse(packing: Packing, order: Order, trained: Trained) -> tuple[Packed, int]:
-    """The same task twice, as after a withdrawal. The two must agree, or no run would repeat."""
+    """Pack the same update twice, and check that both decode alike, so that runs repeat.
+
+    Return the packed update, and the bytes of the codec's memory.
+    """
     packer, server = UpdatePacker(packing.twin()), packing.twin()
     sample, again = (packer.pack(order, trained).packed for _ in range(2))
     assert sample is not None and again is not None
@@ -75,7 +83,7 @@ def _rehearse(packing: Packing, order: Order, trained: Trained) -> tuple[Packed,
 
 
 def _check_keys(value: object) -> None:
-    """JSON would turn any other key into text, and a resumed codec would not find it."""
+    """Refuse a key that is not text, since a checkpoint's JSON would turn it into text."""
     if isinstance(value, dict):
         if odd := [key for key in value if not isinstance(key, str)]:
             raise TypeError(f"its keys must be text, not {odd[0]!r}")

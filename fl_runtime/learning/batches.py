@@ -19,7 +19,7 @@ _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
 
 @dataclass(frozen=True)
 class Batches:
-    """Inputs and targets. A loop may go over them again, and gets a new shuffle."""
+    """The (inputs, targets) batches of one task. Each pass over them is shuffled afresh."""
 
     rows: Indices
     local: LocalSettings
@@ -37,7 +37,10 @@ class Batches:
 
 
 def batches(rows: Indices, local: LocalSettings, rng: np.random.Generator) -> Iterator[Indices]:
-    """An epoch sees every sample once. Counted steps all take a full batch, if there is one."""
+    """Yield the rows of each batch of a task.
+
+    An epoch sees every sample once. With `steps`, every batch is full if there are enough rows.
+    """
     size = min(local.batch_size, len(rows))
     starts = range(0, len(rows) if local.epochs else len(rows) - size + 1, size)
     passes = (rng.permutation(rows) for _ in count())
@@ -53,7 +56,7 @@ def _steps(samples: int, local: LocalSettings) -> int:
 
 @contextmanager
 def _fit_for(samples: int, module: nn.Module) -> Iterator[None]:
-    """One sample has no batch statistics, so BatchNorm falls back on its running ones."""
+    """Make BatchNorm use its running statistics for a batch of one, which has none."""
     layers = module.modules() if samples == 1 else ()
     paused = [layer for layer in layers if isinstance(layer, _BATCH_NORMS) and layer.training]
     for layer in paused:

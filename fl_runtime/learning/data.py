@@ -62,7 +62,7 @@ class Dataset:
         return int(self.train.targets[0].size) if self.regression else self.classes
 
     def miscount(self, classes: int) -> str:
-        """The likely cause, if that many classes are one too few because none is numbered 0."""
+        """Return advice if the labels run from 1 to `classes`, not from 0, or else ""."""
         labels = np.concatenate([part.labels for part in (self.train, self.test) if part])
         if (labels.min(), labels.max()) != (1, classes):
             return ""

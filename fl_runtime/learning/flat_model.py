@@ -13,7 +13,7 @@ _LARGEST_EXACT_INTEGER = 2**24
 
 
 class FlatModel:
-    """Covers the whole state_dict. A tensor tied to several names travels once."""
+    """Reads and writes a module's whole state_dict as one vector, with tied tensors once."""
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
@@ -42,7 +42,7 @@ class FlatModel:
         return weights
 
     def serialised(self) -> bytes:
-        """A safetensors file that `load_state_dict` takes as it is."""
+        """Return the model as a safetensors file that `load_state_dict` takes as it is."""
         state = self.module.state_dict()
         return safetensors.torch.save(
             {name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}

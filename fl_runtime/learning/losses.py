@@ -18,7 +18,7 @@ _TENSOR_OPTIONS = ("weight", "pos_weight")
 
 
 class LossFunction:
-    """Call it with a batch's outputs and targets, for their mean loss."""
+    """A loss. Call it with a batch's outputs and targets."""
 
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
@@ -31,16 +31,19 @@ class LossFunction:
         return float(self(at_least_float32(outputs), targets))
 
     def for_training(self, module: nn.Module) -> "LossFunction":
+        """Return the loss that this module is to be trained on."""
         return self
 
 
 class CrossEntropy(LossFunction):
+    """The mean cross-entropy of logits against labels."""
+
     def __call__(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         return cross_entropy(_tensor(outputs), targets)
 
 
 class SquaredError(LossFunction):
-    """A label counts as its one-hot vector."""
+    """The mean squared error. A label counts as its one-hot vector."""
 
     def __init__(self, units: ToTargetUnits | None = None) -> None:
         self._units = units
@@ -53,13 +56,13 @@ class SquaredError(LossFunction):
         return (misses / self._units.sd if self._units else misses).square().mean()
 
     def for_training(self, module: nn.Module) -> LossFunction:
-        """A built-in model learns standardised targets, so one learning rate suits any unit."""
+        """Standardise a built-in model's errors, so one learning rate suits any unit."""
         units = getattr(module, "units", None)
         return SquaredError(units) if isinstance(units, ToTargetUnits) else self
 
 
 class OwnLoss(LossFunction):
-    """A function, or a class such as `torch.nn:L1Loss`."""
+    """A user's loss: a function, or a class such as `torch.nn:L1Loss`."""
 
     def __init__(self, name: str, options: Mapping[str, Any], parameter: torch.Tensor) -> None:
         """`parameter` is one of the model's, whose device and type the loss is to work in."""

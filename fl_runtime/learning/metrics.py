@@ -11,7 +11,7 @@ from pinchlab.fl_runtime.learning.readers import Array
 
 
 def errors(truth: Array, predicted: Array) -> dict[str, float]:
-    """Of a regression, over all its targets together. Constant targets have no r2."""
+    """Return a regression's RMSE, MAE and R², over all its targets. Constant ones have no R²."""
     truth = truth.astype(float)
     with np.errstate(all="ignore"):
         misses = predicted.reshape(truth.shape) - truth
@@ -27,9 +27,9 @@ def scores(
     rare_labels: Sequence[int],
     is_rare_client: NDArray[np.bool_],
 ) -> dict[str, float]:
-    """The FedRAW paper's, all in 0..1. Labels that the test set lacks are left out.
+    """Return the FedRAW paper's classification metrics, each from 0 to 1.
 
-    `label_counts` is clients by labels.
+    Labels that the test set lacks are left out. `label_counts` is clients by labels.
     """
     classes = label_counts.shape[1]
     support = np.bincount(truth, minlength=classes)

@@ -19,7 +19,10 @@ _STATISTICS_SAMPLES = 2000
 
 
 class _Scale(nn.Module):
-    """The statistics are buffers, so hosts with their own data scale it as the server does."""
+    """A layer that holds the mean and the standard deviation of some data.
+
+    They are buffers, so hosts with their own data scale it as the server does.
+    """
 
     mean: torch.Tensor
     sd: torch.Tensor
@@ -33,17 +36,21 @@ class _Scale(nn.Module):
 
 
 class Standardise(_Scale):
+    """Scales inputs to a mean of 0 and a standard deviation of 1."""
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return (inputs - self.mean) / self.sd
 
 
 class ToTargetUnits(_Scale):
+    """Scales a regression's standardised outputs back to the targets' units."""
+
     def forward(self, outputs: torch.Tensor) -> torch.Tensor:
         return outputs * self.sd + self.mean
 
 
 class ChannelsFirst(nn.Module):
-    """Images as (channels, height, width), from that, (height, width) or channels last."""
+    """Gives images the shape (channels, height, width), whichever layout they have."""
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if images.ndim == 3:
@@ -59,7 +66,8 @@ def build_model(settings: ModelSettings, data: Dataset) -> nn.Module:
     shape = data.train.inputs.shape[1:]
     if not settings.built_in:
         offered = {"input_shape": shape, "classes": data.outputs}
-        offered |= {"outputs": data.outputs} if data.regression else {}
+        if data.regression:
+            offered["outputs"] = data.outputs
         model = call_own(settings.name, offered, settings.options)
         if not isinstance(model, nn.Module):
             raise TypeError(f"it returned {type(model).__name__}, not a torch.nn.Module")
@@ -78,7 +86,7 @@ def build_model(settings: ModelSettings, data: Dataset) -> nn.Module:
 
 
 def check_outputs(outputs: object, data: Dataset) -> tuple[int, ...]:
-    """Given a model's outputs for two samples, the shape of those for one."""
+    """Check a model's outputs for two samples, and return the shape of one sample's."""
     shape = tuple(outputs.shape) if isinstance(outputs, torch.Tensor) else ()
     given = shape if isinstance(outputs, torch.Tensor) else type(outputs).__name__
     if data.regression:
@@ -105,7 +113,7 @@ def _squeezed(shape: tuple[int, ...]) -> list[int]:
 
 
 def _pooled_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Statistics are by column for a table, and by channel for an image."""
+    """Return the axes to average over: a table is scaled by column, an image by channel."""
     if len(shape) == 1:
         return (0,)
     if len(shape) == 3:
@@ -132,13 +140,20 @@ def _cnn(name: str, shape: tuple[int, ...], outputs: int) -> list[nn.Module]:
     if name == "cnn_mnist":
         return [
             ChannelsFirst(),
-            *(nn.Conv2d(channels, 32, 3), nn.ReLU()),
-            *(nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)),
+            nn.Conv2d(channels, 32, 3),
+            nn.ReLU(),
+            nn.Conv2d(32, 64, 3),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
             *_dense([64 * ((height - 4) // 2) * ((width - 4) // 2), 128, outputs]),
         ]
     return [
         ChannelsFirst(),
-        *(nn.Conv2d(channels, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(64, 128, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        nn.Conv2d(channels, 64, 3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(64, 128, 3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
         *_dense([128 * (height // 4) * (width // 4), 256, outputs]),
     ]

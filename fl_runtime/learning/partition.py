@@ -15,6 +15,8 @@ from pinchlab.fl_runtime.settings import DataSettings
 
 @dataclass(frozen=True)
 class Partition:
+    """The rows of the training set that each client holds, and which clients are rare."""
+
     rows: dict[str, Indices]
     """Disjoint, and none empty."""
     rare_clients: tuple[str, ...]
@@ -23,6 +25,7 @@ class Partition:
 def partition(
     settings: DataSettings, labels: Indices, classes: int, clients: Sequence[str], seed: int
 ) -> Partition:
+    """Deal the training samples to the clients."""
     check_names_and_labels(settings, labels, classes, clients)
     _check_sizes(settings, labels, clients)
     rng = stream(seed, Purpose.PARTITION)
@@ -46,7 +49,7 @@ def partition(
 
 
 def claimed_counts(settings: DataSettings, client: str, counts: tuple[int, ...]) -> tuple[int, ...]:
-    """What the client reports: the truth, or its samples spread over the labels it claims."""
+    """Return the label counts that a client reports, which `misreport` may falsify."""
     if client not in settings.misreport:
         return counts
     claim = np.resize(settings.misreport[client], sum(counts))
@@ -89,7 +92,7 @@ def _check_sizes(settings: DataSettings, labels: Indices, clients: Sequence[str]
 def _rare_counts(
     settings: DataSettings, stock: Indices, clients: int, rare: list[int], rng: np.random.Generator
 ) -> Indices:
-    """Clients by labels: each label is split evenly between its holders."""
+    """Return counts, clients by labels, with each label split evenly between its holders."""
     rare_labels = settings.labels_counted_rare
     holds = np.zeros((clients, len(stock)), bool)
     each = settings.rare_holders
@@ -117,7 +120,7 @@ def _rare_counts(
 def _mixes(
     alpha: float, each: int, stock: Indices, clients: int, rng: np.random.Generator
 ) -> Indices:
-    """Clients of equal size, each with its own mix of the labels that are still in stock."""
+    """Return counts, clients by labels, for clients of equal size with their own label mixes."""
     counts = np.zeros((clients, len(stock)), np.int64)
     left = stock.copy()
     for held in counts:
@@ -131,6 +134,7 @@ def _mixes(
 
 
 def _none_empty(counts: Indices) -> Indices:
+    """Give each client that has no sample one from the largest client."""
     sizes = counts.sum(axis=1)
     for client in np.flatnonzero(sizes == 0):
         donor = sizes.argmax()
@@ -142,6 +146,7 @@ def _none_empty(counts: Indices) -> Indices:
 
 
 def _deal(labels: Indices, counts: Indices, rng: np.random.Generator) -> list[Indices]:
+    """Pick each client's rows at random, to match its count of each label."""
     owners = np.full(len(labels), -1)
     for label, column in enumerate(counts.T):
         rows = rng.permutation(np.flatnonzero(labels == label))[: column.sum()]

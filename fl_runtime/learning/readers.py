@@ -28,7 +28,7 @@ _CIFAR_RECORD = 1 + 3 * 32 * 32
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    """Those of `ARRAY_NAMES` that an NPZ file, a folder, or the set of one IDX file holds."""
+    """Read those of `ARRAY_NAMES` that an NPZ file, a folder or an IDX set holds."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     with _reading(path):

@@ -15,23 +15,30 @@ from pinchlab.fl_runtime.learning.sgd import Sgd
 from pinchlab.fl_runtime.own_code import blaming, named_by, taken_by
 from pinchlab.fl_runtime.settings import LocalSettings
 
-_TORCHS = {"sgd": "torch.optim:SGD", "adam": "torch.optim:Adam", "adamw": "torch.optim:AdamW"}
+_TORCH_OPTIMIZERS = {
+    "sgd": "torch.optim:SGD",
+    "adam": "torch.optim:Adam",
+    "adamw": "torch.optim:AdamW",
+}
 
 
 class Routine:
-    """Making one refuses any setting that the user's code would leave without effect."""
+    """A client's loss, optimizer and training loop.
+
+    Making one refuses any setting that the user's code would leave without effect.
+    """
 
     def __init__(self, local: LocalSettings, regression: bool, parameter: torch.Tensor) -> None:
         """`parameter` is one of the model's, and gives its device and type."""
-        self._local, self._options = local, _dealt_options(local)
-        self._optimizer_is = f"local.optimizer {local.optimizer}"
+        self._local, self._options = local, _options_by_code(local)
+        self._optimizer_label = f"local.optimizer {local.optimizer}"
         self.loss: LossFunction
         if name := local.own_code.get("loss"):
             self.loss = OwnLoss(name, self._options["loss"], parameter)
         else:
             self.loss = SquaredError() if regression or local.loss == "mse" else CrossEntropy()
-        self._make_optimizer = load_object(_TORCHS.get(local.optimizer, local.optimizer))
-        with blaming(self._optimizer_is, InputError):
+        self._make_optimizer = load_object(_TORCH_OPTIMIZERS.get(local.optimizer, local.optimizer))
+        with blaming(self._optimizer_label, InputError):
             self._rates = _rates(self._make_optimizer, local)
         self._own_loop = load_object(local.train) if local.train else None
         chosen = local.optimizer != "sgd" or local.momentum or local.weight_decay
@@ -40,13 +47,13 @@ class Routine:
                 f"local.train {local.train} has no parameter called optimizer, so "
                 "local.optimizer, momentum and weight_decay would have no effect"
             )
-        if local.learning_rate != LocalSettings().learning_rate and not self._heeds_the_rate():
+        if local.learning_rate != LocalSettings().learning_rate and not self._uses_learning_rate():
             raise InputError(
                 f"{' and '.join(local.own_code.values())}: no parameter is called learning_rate, "
                 "so local.learning_rate would have no effect"
             )
 
-    def _heeds_the_rate(self) -> bool:
+    def _uses_learning_rate(self) -> bool:
         by_optimizer = bool(self._rates.keys() & {"lr", "learning_rate"})
         if not self._own_loop:
             return by_optimizer
@@ -56,7 +63,7 @@ class Routine:
     def run(
         self, module: nn.Module, parameters: Sequence[nn.Parameter], batches: Batches, client: str
     ) -> None:
-        """One task. The optimizer starts afresh."""
+        """Train the module for one task, with a new optimizer."""
         optimizer, loss = self._optimizer(parameters), self.loss.for_training(module)
         if self._own_loop:
             offered = {"model": module, "batches": batches, "optimizer": optimizer, "loss": loss}
@@ -67,13 +74,13 @@ class Routine:
         for inputs, targets in batches:
             module.zero_grad()
             loss(module(inputs), targets).backward()
-            with blaming(self._optimizer_is, RunError):
+            with blaming(self._optimizer_label, RunError):
                 optimizer.step()
 
     def _optimizer(self, parameters: Sequence[nn.Parameter]) -> Any:
         if self._local.plain_sgd:
             return Sgd(parameters, self._local)
-        with blaming(self._optimizer_is, RunError):
+        with blaming(self._optimizer_label, RunError):
             arguments = self._rates | self._options.get("optimizer", {})
             optimizer = self._make_optimizer(list(parameters), **arguments)
             if not hasattr(optimizer, "step"):
@@ -81,7 +88,8 @@ class Routine:
             return optimizer
 
 
-def _dealt_options(local: LocalSettings) -> dict[str, dict[str, Any]]:
+def _options_by_code(local: LocalSettings) -> dict[str, dict[str, Any]]:
+    """Split `local.options` among the user's optimizer, loss and loop, by their names."""
     dealt = {}
     for key, name in local.own_code.items():
         with blaming(f"local.{key} {name}", InputError):
@@ -94,7 +102,7 @@ def _dealt_options(local: LocalSettings) -> dict[str, dict[str, Any]]:
 
 
 def _rates(make: Any, local: LocalSettings) -> dict[str, float]:
-    """What an optimizer is told beside its parameters."""
+    """Return the learning rate, momentum and weight decay, as this optimizer takes them."""
     rate, named = local.learning_rate, inspect.signature(make).parameters
     rates = named_by(make, {"learning_rate": rate}) or taken_by(make, {"lr": rate})
     for key, value in {"momentum": local.momentum, "weight_decay": local.weight_decay}.items():

@@ -53,6 +53,6 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _only(keys: list[Any], name: re.Pattern[str], letter: str | None) -> Any:
-    """The one key that has such a name, or is the letter."""
+    """Return the one key that matches `name` or equals `letter`, or None unless there is one."""
     found = [key for key in keys if str(key).lower() == letter or name.search(str(key))]
     return found[0] if len(found) == 1 else None

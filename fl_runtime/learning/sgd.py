@@ -1,4 +1,4 @@
-"""torch.optim.SGD's rule. Using that class would import torch's compiler, for seconds."""
+"""Plain SGD. Using torch.optim would import torch's compiler, which takes seconds."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from pinchlab.fl_runtime.settings import LocalSettings
 
 
 class Sgd:
+    """Takes the same steps as `torch.optim.SGD`, with momentum and weight decay."""
+
     def __init__(self, parameters: Sequence[nn.Parameter], local: LocalSettings) -> None:
         self._parameters, self._local = parameters, local
         self._velocities: dict[int, torch.Tensor] = {}

@@ -93,7 +93,7 @@ class Task:
         return notes
 
     def initial_weights(self) -> Weights:
-        """Only a server asks, so this is where a missing test set is found."""
+        """Return the model before training. Only a server asks, so it needs a test set."""
         if self._data.test is None:
             raise InputError(f"{self._data.origin}: the server needs a test set (x_test, y_test)")
         return self._trainer.initial_weights
@@ -114,15 +114,16 @@ class Task:
             raise InputError(f"target.metric: this run has no {metric}; it has {', '.join(found)}")
 
     def label_counts(self, client: str) -> tuple[int, ...]:
-        """The true counts, whatever the client reports."""
+        """Return a client's true count of each label, whatever it reports."""
         return self._counts[client]
 
     def learner(self, client: str) -> Learner:
-        """Learners share one model and one copy of the data; threads take turns."""
+        """Return a client's learner. All share one model and one copy of the data."""
         counts = claimed_counts(self.settings.data, client, self._counts[client])
         return _ClientLearner(self._trainer, self._rows[client], counts, self.layout.digest)
 
     def evaluate(self, weights: Weights) -> dict[str, float]:
+        """Return a model's metrics on the test set."""
         test = self._data.test
         assert test is not None
         predicted, measured = self._trainer.test(test, weights)
@@ -138,7 +139,7 @@ class Task:
 
 
 def own_learner(settings: TaskSettings, client: str) -> Learner:
-    """A learner on all of this host's training data. Set `data.classes` if it lacks the last."""
+    """Return a learner that trains on all of this host's training data."""
     data = load_dataset(settings.data, client)
     trainer = _make_trainer(settings, data, seed=0)
     rows = np.arange(len(data.train.labels))
@@ -148,6 +149,8 @@ def own_learner(settings: TaskSettings, client: str) -> Learner:
 
 @dataclass(frozen=True)
 class _ClientLearner:
+    """One client's rows of the data, and the trainer that it shares with the others."""
+
     trainer: "Trainer"
     rows: Indices
     label_counts: tuple[int, ...]

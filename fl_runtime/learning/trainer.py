@@ -33,6 +33,8 @@ _TORCH_LOCK = threading.Lock()
 
 
 class Trainer:
+    """Trains and tests one torch module, loading whichever weights it is given."""
+
     def __init__(self, settings: TaskSettings, data: Dataset, seed: int) -> None:
         self._local, self._name, self._data = settings.local, settings.model.name, data
         self._device, self._metrics = _device(settings.local.device), settings.metrics
@@ -59,6 +61,7 @@ class Trainer:
             )
 
     def train(self, rows: Indices, order: Order) -> Trained:
+        """Carry out an order on these rows of the training set."""
         with self._turn(order.seed):
             self._flat.load(order.weights)
             loss = self._training_loss(rows) if order.measure else None
@@ -66,7 +69,10 @@ class Trainer:
             return Trained(self._flat.weights(), loss, norm)
 
     def rehearse(self, shares: Mapping[str, Indices]) -> None:
-        """A few steps, or a whole task if the user's own code decides what becomes of them."""
+        """Train briefly, to find faults before a run.
+
+        With a user's own loop or optimizer, a whole task is run and must change the model.
+        """
         local, name = self._local, self._local.train or self._local.own_code.get("optimizer")
         if not name:
             local = local.model_copy(update={"epochs": None, "steps": _REHEARSED_STEPS})
@@ -100,7 +106,7 @@ class Trainer:
 
     @contextmanager
     def _turn(self, seed: int, failure: type[PinchlabError] = RunError) -> Iterator[None]:
-        """Seeded, and leaving the caller's own use of torch as it was."""
+        """Take sole use of torch, seeded, and restore its generator and threads afterwards."""
         gpus = [self._device] if self._device.type == "cuda" else []
         with _TORCH_LOCK, torch.random.fork_rng(gpus), blaming(f"model {self._name}", failure):
             torch.default_generator.manual_seed(seed)
@@ -135,7 +141,7 @@ class Trainer:
 
     @torch.no_grad()
     def _first_pass(self) -> tuple[int, ...]:
-        """The shape of a sample's outputs. This pass also gives lazy layers their shapes."""
+        """Return the shape of a sample's outputs. This also sizes any lazy layers."""
         self._module.eval()
         inputs = self._inputs(self._data.train, np.zeros(2, np.int64))
         return check_outputs(self._module(inputs), self._data)
@@ -158,7 +164,7 @@ class Trainer:
 
     @torch.enable_grad()
     def _descend(self, rows: Indices, order: Order, local: LocalSettings) -> float | None:
-        """Returns the largest gradient norm, if the order asks for it."""
+        """Run the training loop. Return the largest gradient norm, if the order asks."""
         rng, fetch = np.random.default_rng(order.seed), partial(self._batch, self._data.train)
         batches = Batches(rows, local, rng, self._module, fetch)
         # Nothing that the last client's loop left behind may reach this one's.
@@ -177,7 +183,10 @@ class Trainer:
 
 @contextmanager
 def _gradient_norms(parameters: Sequence[nn.Parameter]) -> Iterator[list[float]]:
-    """The norm of each backward pass, whichever loop makes it. Whole once the block is left."""
+    """Record the gradient norm of each backward pass made in the block.
+
+    The list is complete once the block is left.
+    """
     norms: list[float] = []
     seen: dict[int, float] = {}
 

@@ -73,7 +73,7 @@ def run_clients(host: Host, routes: Mapping[str, str]) -> None:
     allow_open_files(6 * len(routes) + 4 * len(host.transmitters))
     with zmq.Context() as context, ThreadPoolExecutor(len(routes), "fl-client") as threads:
         context.max_sockets = min(4 * len(routes) + 16, context.get(zmq.SOCKET_LIMIT))
-        clients = [_Client(host, context, *route) for route in routes.items()]
+        clients = [_Client(host, context, name, route) for name, route in routes.items()]
         try:
             ended, _ = wait([threads.submit(c.run) for c in clients], return_when=FIRST_EXCEPTION)
         finally:
@@ -83,7 +83,7 @@ def run_clients(host: Host, routes: Mapping[str, str]) -> None:
 
 
 class _SessionEnded(Exception):
-    """This session, or this attempt at one, has ended."""
+    """The client's session with a server, or its attempt to join one, has ended."""
 
     def __init__(self, reason: str, why: str = "retry") -> None:
         super().__init__(reason)
@@ -91,6 +91,8 @@ class _SessionEnded(Exception):
 
 
 class _Client:
+    """One client, which joins a server again and again until it is cancelled."""
+
     def __init__(self, host: Host, context: Context, name: str, route: str) -> None:
         self._host = host
         self._context = context
@@ -124,6 +126,7 @@ class _Client:
             self._host.cancel.wait(pause_s)
 
     def _take_part(self, sockets: ExitStack) -> None:
+        """Join the run on offer, and serve it until the session ends."""
         # New sockets every time: nothing queued for one run can reach the next.
         control = self._connect(sockets, self._host.address, wire.MAX_HEADER_BYTES)
         offer = self._request(control, wire.Ask(), wire.Offer)
@@ -184,7 +187,10 @@ class _Client:
 
 
 class _Session:
-    """One stay in one run. Heartbeats have their own thread and socket, so they never wait."""
+    """A client's work for one server, from joining until it is dropped or the run ends.
+
+    Heartbeats have their own thread and socket, so training never delays them.
+    """
 
     def __init__(
         self,
@@ -225,7 +231,7 @@ class _Session:
                 thread.join()
 
     def _answer(self, order: Order, data: Socket, learner: Learner) -> Order | None:
-        """Returns a newer order, if one comes before this one is answered."""
+        """Train and upload. Return a newer order, if one comes before that is done."""
         since = self._ordered_at
         try:
             with _LEARNING:
@@ -276,7 +282,7 @@ class _Session:
         _send(data, wire.encode(self._uplink.keep(update, frames[1])) if self._uplink else frames)
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
-        """The newest order that is waiting, so that a slow client skips the superseded."""
+        """Return the newest waiting order, so that a slow client skips older ones."""
         check_cancel(self._host.cancel)
         if self._ended.is_set():
             raise self._cause

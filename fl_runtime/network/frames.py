@@ -20,7 +20,7 @@ _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 
 
 def send_frames(socket: Socket, frames: Sequence[Buffer]) -> None:
-    """Never blocks. A large frame is shared with ZeroMQ, and must not change afterwards."""
+    """Send a message without blocking. A large frame is shared, and must not change."""
     for count, frame in enumerate(frames, 1):
         flags = _LAST if count == len(frames) else _MORE
         socket.send(frame, flags, copy=len(frame) < _COPY_BELOW_BYTES)
@@ -44,7 +44,7 @@ def receive_frames(socket: Socket, wait_s: float = 0.0) -> list[Buffer] | None:
 
 
 def allow_open_files(count: int) -> None:
-    """Many systems start a process with room for only 256 or 1,024."""
+    """Raise the limit on open files if need be, since it is often only 256 or 1,024."""
     if sys.platform == "win32":
         return
     import resource

@@ -24,7 +24,7 @@ _LAUNCHER = "pinchlab.fl_runtime.network.local_process"
 
 
 class Job(Settings):
-    """The one line that a launcher reads."""
+    """What a launcher is to run. It is sent as one line of JSON."""
 
     task: TaskSettings
     codec: CodecSettings
@@ -42,7 +42,10 @@ class Job(Settings):
 
 
 class LocalClients:
-    """Make it early: the launcher imports torch while the rig is being swept."""
+    """The client processes on this host.
+
+    Make it early, so that the launcher imports torch while the controller does other work.
+    """
 
     def __init__(self, launcher: str | None = None) -> None:
         """`launcher` names a module that runs the usual one, and can open transmitters."""
@@ -70,7 +73,9 @@ class LocalClients:
         fork = can_fork(task)
         count = min(len(names), MAX_FORKED if fork else MAX_SPAWNED)
         groups = tuple(tuple(names[i::count]) for i in range(count))
-        for part in [groups] if fork and groups else [(group,) for group in groups]:
+        # One launcher forks a process for every group, or else each group has its own launcher.
+        groups_by_launcher = [groups] if fork and groups else [(group,) for group in groups]
+        for part in groups_by_launcher:
             job = Job(
                 task=task,
                 codec=codec or CodecSettings(),
@@ -127,6 +132,7 @@ class LocalClients:
         threading.Thread(target=self._read, args=(reports, names), daemon=True).start()
 
     def _read(self, reports: IO[bytes], names: set[str]) -> None:
+        """Follow a launcher's reports of clients that are ready, failed or ended."""
         with reports:
             for report in map(json.loads, reports):
                 if "ready" in report:
@@ -146,5 +152,5 @@ class LocalClients:
 
 
 def can_fork(task: TaskSettings) -> bool:
-    """CUDA does not survive a fork, and nor do the system libraries of macOS."""
+    """Whether clients can be forked. CUDA and macOS's system libraries do not survive that."""
     return hasattr(os, "fork") and sys.platform != "darwin" and task.local.device == "cpu"

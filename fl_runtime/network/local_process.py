@@ -28,7 +28,7 @@ OpenTransmitter = Callable[[dict[str, Any]], Transmitter]
 
 
 class _Reports:
-    """Lines to the controller. Whatever a user's code prints goes to standard error instead."""
+    """Sends lines of JSON to the controller. What a user's code prints goes to stderr."""
 
     def __init__(self) -> None:
         self._pipe = os.dup(1)
@@ -46,6 +46,7 @@ class _Reports:
 
 
 def main(open_transmitter: OpenTransmitter | None = None) -> None:
+    """Read one job from standard input, and run its clients."""
     reports = _Reports()
     try:
         # All that is slow, before the job comes.
@@ -76,6 +77,7 @@ def _serve(
     reports: _Reports,
     open_transmitter: OpenTransmitter | None,
 ) -> NoReturn:
+    """Run some of the clients in this process, until the controller ends."""
     watch_parent(lambda: _exit(job))
     learners = {name: task.learner(name) for name in names}
     # A process's first training is its slowest, and must not be one that is timed.
@@ -108,6 +110,7 @@ def _serve(
 
 
 def _supervise(job: Job, children: dict[int, str], reports: _Reports) -> NoReturn:
+    """Report each forked process that ends, and kill the rest when the controller does."""
     reaping = threading.Lock()
     parent_gone = threading.Event()
 

@@ -35,6 +35,8 @@ Report = Joined | Left | Refused | Notice | Arrival
 
 @dataclass
 class Member:
+    """A client that has been welcomed, with its connections and its open task."""
+
     hello: wire.Hello
     token: str
     control: bytes
@@ -45,6 +47,8 @@ class Member:
 
 
 class Roster:
+    """Answers clients' messages, and tracks who has joined and which task each one owes."""
+
     uses_radio = False
 
     def __init__(
@@ -88,6 +92,7 @@ class Roster:
         )
 
     def hear(self, connection: bytes, frames: Sequence[wire.Buffer]) -> None:
+        """Handle one message from a connection."""
         try:
             header, payload = wire.decode(frames)
         except wire.OtherVersion as error:
@@ -124,7 +129,10 @@ class Roster:
             self._refuse(None, "malformed", f"a malformed message: {header.kind} needs a radio")
 
     def dispatch(self, order: Order, frames: Sequence[wire.Buffer], now_s: float) -> None:
-        """A held order comes twice: with its model, and released, with a `Go`."""
+        """Send an order, and start its deadline unless it is held.
+
+        A held order is dispatched twice: with its model, and again with a `Go` when released.
+        """
         member = self._by_name.get(order.client)
         if member is None or member.data is None:
             return
@@ -134,16 +142,20 @@ class Roster:
             self._drop(member, "its data connection closed")
 
     def withdraw(self, client: str) -> None:
-        """Nobody waits for its update. Over the LAN it comes all the same."""
+        """Give up on a client's update. Over the LAN it arrives anyway, so do nothing."""
 
     def check(self, now_s: float) -> None:
-        """Call every `heartbeat_s`. Silence is counted in calls, so our own pause drops nobody."""
+        """Drop the clients that are silent, cut off or overdue. Call it every `heartbeat_s`.
+
+        Silence is counted in calls, so a pause of the server itself drops nobody.
+        """
         for member in list(self._by_name.values()):
             member.silent_checks += 1
             if reason := self._fault(member, now_s):
                 self._drop(member, reason)
 
     def dismiss(self, finished: bool) -> None:
+        """Tell every client that the run is over, or only stopped."""
         bye = (
             wire.Bye(why="finished", reason="the run is over")
             if finished
@@ -214,6 +226,7 @@ class Roster:
             self._report(self._read_update(client, header, payload))
 
     def _closes(self, member: Member, task: int) -> bool:
+        """Close the member's open task if this is it. Otherwise refuse the answer."""
         if task != member.task:
             reason = "an answer to an old task, or a second answer"
             self._refuse(member.hello.client, "stale", reason)

@@ -13,6 +13,8 @@ MAX_TIMEOUT_S = 7 * 24 * 3600.0
 
 
 class ServerSettings(Settings):
+    """The `server` section of an experiment."""
+
     bind: str = "tcp://127.0.0.1:*"
     keys: ListenKeys = Field(default_factory=ListenKeys)
     remote_clients: Literal["all"] | tuple[Name, ...] = ()

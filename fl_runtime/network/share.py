@@ -143,9 +143,9 @@ def _bare(import_path: str) -> str:
 
 @dataclass
 class LearnerFactory:
-    """Makes learners from a server's share and this host's own choices, which win.
+    """Makes a remote client's learner from a server's share and this host's options.
 
-    Only the training code that this host names is for the runs that call for it, and no others.
+    This host's options win. Training code that it names is used only in runs that call for it.
     """
 
     changes: Mapping[str, Any] = field(default_factory=dict)
@@ -170,6 +170,7 @@ class LearnerFactory:
         return self._learner(client)
 
     def _follow(self, share: _Share) -> Callable[[str], Learner]:
+        """Check that this host can train as the run does, and prepare its learners."""
         if not (share.shipped_data or self._own.data.path or self._own.data.loader):
             raise InputError("this run has data of its own: give --data (a copy) or --own-data")
         given = {"data": share.data, "model": share.model or {}, "local": share.local}
@@ -256,7 +257,7 @@ class LearnerFactory:
 
 
 def _dotted(changes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """`local: {train: ...}` as `local.train`, so that it leaves the server's other keys alone."""
+    """Flatten `local: {train: ...}` to `local.train`, so that the server's other keys stay."""
     for key, value in changes.items():
         if key.removesuffix(".options") in _SHARED_KEYS and isinstance(value, dict):
             yield from _dotted({f"{key}.{name}": item for name, item in value.items()})
@@ -265,6 +266,7 @@ def _dotted(changes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _checked(given: dict[str, Any] | None) -> _Share:
+    """Validate a server's share, and refuse one that names code, a path or a device."""
     if given is None:
         # As when `pinchlab doctor` tries the port. A client goes on waiting.
         raise Malformed("it offers no run")

@@ -16,6 +16,8 @@ _LATE_S = 0.02
 
 @dataclass
 class _Sent:
+    """An open order, and when it was sent and released."""
+
     task: int
     at_s: float
     compute_s: float
@@ -24,7 +26,10 @@ class _Sent:
 
 
 class Timeline:
-    """The federation's own view, which lags the network's by whatever it has not yet received."""
+    """Queues the server's messages until each is due, and gives each update its times.
+
+    It is the federation's view, which lags the network by whatever has not yet been received.
+    """
 
     def __init__(self, paced: Medium | None, shared_band: bool = False) -> None:
         self._paced, self._shared_band = paced, shared_band
@@ -38,6 +43,7 @@ class Timeline:
 
     @property
     def next_s(self) -> float:
+        """When the next message or paced upload is due."""
         due_s = self._waiting[0][0] if self._waiting else math.inf
         return min(due_s, self._paced.next_s) if self._paced else due_s
 
@@ -66,12 +72,14 @@ class Timeline:
             self._paced.retime(now_s)
 
     def add(self, report: Report, at_s: float) -> None:
+        """Take a report that reached the server at `at_s`."""
         if not isinstance(report, Arrival):
             self._put(at_s, report)
         elif (sent := self._sent.get(report.client)) and sent.task == report.task:
             self._time(report, sent, at_s)
 
     def pop(self, until_s: float) -> Message | None:
+        """Return the next message that is due by `until_s`, or None."""
         while self._paced and self._paced.next and self._paced.next_s <= until_s:
             self._deliver(self._paced.finish())
         while self._waiting and self._waiting[0][0] <= until_s:
@@ -105,13 +113,13 @@ class Timeline:
             self._put(at_s, replace(arrival, air_s=air_s))
 
     def _pace(self, client: str, sent: _Sent) -> None:
-        """Once its update is here and its turn has come."""
+        """Start a paced upload, if its update has arrived and has been released."""
         if self._paced and (arrival := self._early.get(client)) and sent.released_s < math.inf:
             trained_s = sent.at_s + arrival.compute_s
             self._paced.add(client, arrival.result.bits, trained_s, sent.released_s)
 
     def _deliver(self, upload: Upload) -> None:
-        """An update is due once both its paced upload and its real one are over."""
+        """Queue an update for when both its paced upload and its real one are over."""
         client, arrival = upload.client, self._early.pop(upload.client)
         late_s = max(arrival.upload_s - upload.taken_s, 0.0)
         if upload.lost:
@@ -128,7 +136,7 @@ class Timeline:
         self._put(upload.end_s + late_s, timed)
 
     def _still_true(self, message: Message, at_s: float) -> bool:
-        """While a message waited, its order may have been superseded or its client lost."""
+        """Apply a message that is due, and return False if its order is out of date."""
         if isinstance(message, Joined):
             self._live.add(message.client)
         elif isinstance(message, Left):

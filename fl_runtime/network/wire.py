@@ -40,7 +40,7 @@ def _known_version(version: int) -> int:
 
 
 def _one_line(text: str) -> str:
-    """A peer's words reach logs and terminals, so they carry no control characters."""
+    """Shorten a peer's text and blank its control characters, for logs and terminals."""
     return "".join(letter if letter.isprintable() else " " for letter in text[:MAX_TEXT])
 
 
@@ -52,6 +52,8 @@ _Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 
 
 class _Fields(BaseModel):
+    """The base of all that is sent as JSON. Unknown keys are ignored."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
 
@@ -79,7 +81,7 @@ class Offer(_Fields):
 
 
 class TransmitterInfo(_Fields):
-    """What a client's own user has set up."""
+    """Describes the transmitter that a client's user has set up."""
 
     sample_rate_hz: float = Field(gt=0, allow_inf_nan=False)
     tone_hz: float | None = Field(None, allow_inf_nan=False)
@@ -155,6 +157,8 @@ class Go(_Fields):
 
 
 class _Answer(_Fields):
+    """The fields of any answer to an order."""
+
     token: _Token
     task: int
     compute_s: _Seconds
@@ -233,13 +237,14 @@ _HEADERS: TypeAdapter[WireMessage] = TypeAdapter(
 
 
 def frame_limit(size: int) -> int:
-    """Loose enough that a wrong model still arrives, and can be refused in words."""
+    """Return the largest frame allowed. A wrong model still fits, to be refused in words."""
     return 2 * size * WEIGHT.itemsize + MAX_HEADER_BYTES
 
 
 def encode(
     header: WireMessage, weights: Weights | None = None, packed: Packed | None = None
 ) -> list[Buffer]:
+    """Return a message's frames: its JSON, and then its packed update or weights if any."""
     frames: list[Buffer] = [header.model_dump_json().encode()]
     if packed is not None:
         frames.append(packed.data)
@@ -249,7 +254,7 @@ def encode(
 
 
 def decode(frames: Sequence[Buffer]) -> tuple[WireMessage, Buffer]:
-    """The header, and the bytes of the weights if it has any."""
+    """Return a message's header, and the bytes of its weights if it has any."""
     if not frames or len(frames[0]) > MAX_HEADER_BYTES:
         raise Malformed(f"no header of at most {MAX_HEADER_BYTES // 2**20} MiB")
     try:
@@ -267,7 +272,7 @@ def decode(frames: Sequence[Buffer]) -> tuple[WireMessage, Buffer]:
 
 
 def weights_in(payload: Buffer, size: int) -> Weights:
-    """A view of the frame, with no copy unless it is too small to have been aligned."""
+    """Return a frame as weights. It is copied only if it is not aligned in memory."""
     if len(payload) != size * WEIGHT.itemsize:
         raise Malformed(f"{len(payload):,} bytes, but the model has {size * WEIGHT.itemsize:,}")
     weights = np.frombuffer(payload, WEIGHT).astype(np.float32, copy=False)

@@ -11,6 +11,8 @@ from pinchlab.fl_runtime.transport import Weights
 
 
 class FedBuff(Strategy):
+    """Adds the mean of K updates to the model, each scaled down by its staleness."""
+
     synchronous: ClassVar[bool] = False
     needs_start: ClassVar[bool] = True
 
@@ -34,6 +36,8 @@ class FedBuff(Strategy):
 
 
 class CA2FL(Strategy):
+    """FedBuff with a cache of each client's last update, which stands in for the absent."""
+
     synchronous: ClassVar[bool] = False
     needs_start: ClassVar[bool] = True
 

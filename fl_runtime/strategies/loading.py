@@ -1,4 +1,4 @@
-"""From a strategy's name to the strategy."""
+"""Makes the strategy that the settings name."""
 
 from collections.abc import Callable
 

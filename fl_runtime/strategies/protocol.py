@@ -48,7 +48,7 @@ class Update:
 
 @dataclass(frozen=True)
 class Aggregate:
-    """A new model, in a new array, and for the log, whose updates made it with what weight."""
+    """A new model in a new array, with the clients and coefficients that made it."""
 
     model: Weights
     clients: Sequence[str]
@@ -57,12 +57,14 @@ class Aggregate:
 
 @runtime_checkable
 class Strategy(Protocol):
+    """An aggregation rule: it is given each update, and then asked for the new model."""
+
     synchronous: ClassVar[bool]
     needs_start: ClassVar[bool] = False
     needs_loss: ClassVar[bool] = False
 
     def set_members(self, label_counts: Mapping[str, Sequence[int]]) -> None:
-        """Told of the live clients before the first update, and after any join or leave."""
+        """Hear of the live clients, before the first update and after a join or leave."""
         return
 
     @abstractmethod
@@ -70,7 +72,10 @@ class Strategy(Protocol):
 
     @abstractmethod
     def aggregate(self, model: Weights) -> Aggregate | None:
-        """Called after each arrival, or each round that had one. None keeps the model."""
+        """Return the new model, or None to keep the old.
+
+        It is called after each arrival, or after each round that had one.
+        """
 
     @abstractmethod
     def state(self) -> State:

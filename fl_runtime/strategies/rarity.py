@@ -8,7 +8,7 @@ from pinchlab._arrays import Floats
 
 
 def count_table(label_counts: Sequence[Sequence[int]]) -> Floats:
-    """Clients by labels. A shorter list holds none of the labels past its end."""
+    """Return label counts as a table of clients by labels, padded with zeros."""
     table = np.zeros((len(label_counts), max(map(len, label_counts))))
     for row, counts in zip(table, label_counts, strict=True):
         row[: len(counts)] = counts
@@ -16,16 +16,20 @@ def count_table(label_counts: Sequence[Sequence[int]]) -> Floats:
 
 
 def rarity_scores(label_counts: Floats) -> Floats:
-    """S_i: the sum over labels of the client's share of that label over the label's coverage."""
+    """Return each client's rarity score S_i.
+
+    That is the sum, over labels, of the label's share of the client's data divided by the number
+    of clients that hold the label.
+    """
     coverage = np.maximum((label_counts > 0).sum(axis=0), 1)
     scores: Floats = (label_counts / coverage).sum(axis=1) / label_counts.sum(axis=1)
     return scores
 
 
 def buffer_weights(scores: Floats, cap: float | None = None) -> Floats:
-    """a_j = min(cap, level * S_j), summing to 1 along the last axis.
+    """Return weights in proportion to the scores, capped, that sum to 1 on the last axis.
 
-    A buffer too short for the cap gets equal weights.
+    Each is min(cap, level * S_j). A buffer too short for the cap gets equal weights.
     """
     if cap is None:
         weights: Floats = scores / scores.sum(axis=-1, keepdims=True)

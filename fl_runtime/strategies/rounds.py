@@ -12,6 +12,8 @@ _LOSS_RANGE = (1e-10, 1e10)
 
 
 class FedAvg(Strategy):
+    """Adds a weighted mean of a round's updates to the model."""
+
     synchronous: ClassVar[bool] = True
     needs_start: ClassVar[bool] = True
 
@@ -34,6 +36,8 @@ class FedAvg(Strategy):
 
 
 class QFedAvg(Strategy):
+    """FedAvg that gives more weight to clients with a higher loss, for fairness."""
+
     synchronous: ClassVar[bool] = True
     needs_start: ClassVar[bool] = True
     needs_loss: ClassVar[bool] = True

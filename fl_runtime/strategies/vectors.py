@@ -15,7 +15,7 @@ _BLOCK = 2**15
 
 
 def norm(vector: Vector) -> float:
-    """Not finite if any value is not, or is so large that sums of models could overflow."""
+    """Return the Euclidean norm. It is not finite if a value is not, or if sums could overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
         return math.sqrt(np.dot(vector, vector))
 

@@ -19,6 +19,8 @@ _MAX_ROUNDINGS = 2**22
 
 
 class WindowRule(NamedTuple):
+    """The settings in which FedRAW differs from FedFa."""
+
     deduplicate: bool
     rarity: str
     cap: float | None
@@ -31,13 +33,18 @@ class WindowRule(NamedTuple):
 
 
 class _Slot(NamedTuple):
+    """One client's model in the buffer."""
+
     client: str
     weights: Weights
     norm: float
 
 
 class WindowAverage(Strategy):
-    """Keeps the sum of S_j w_j up to date, so that an arrival costs the same whatever K."""
+    """Replaces the model with a weighted mean of the last K results, at every arrival.
+
+    It keeps the sum of S_j w_j up to date, so that an arrival costs the same whatever K.
+    """
 
     synchronous: ClassVar[bool] = False
 
@@ -98,6 +105,7 @@ class WindowAverage(Strategy):
         add_scaled(self._total, -self._scores[slot.client], slot.weights)
 
     def _add_up(self) -> None:
+        """Compute the sum afresh, which clears the rounding errors that have built up."""
         self._total.fill(0)
         self._rounded = 0.0
         for slot in self._slots:

@@ -18,7 +18,7 @@ from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings, TaskSe
 from pinchlab.fl_runtime.transport import Order
 from pinchlab.fl_runtime.virtual import VirtualClock
 from tests.learning.toys import Toy
-from tests.support import ROOT
+from tests.support import ROOT, blocks
 
 CLIENTS = [f"c{number}" for number in range(12)]
 EXAMPLE = ROOT / "examples" / "own_model"
@@ -231,8 +231,8 @@ def test_faults_in_a_users_strategy_are_located(body, kind, cause, tmp_path):
 
 
 def test_the_manuals_strategy_runs_with_its_options(tmp_path):
-    manual = (ROOT / "docs" / "learning.md").read_text(encoding="utf-8")
-    (tmp_path / "mine.py").write_text(manual.partition("```python")[2].partition("```")[0])
+    [code] = [body for _, _, body in blocks("learning.md") if "class FedAsync" in body]
+    (tmp_path / "mine.py").write_text(code)
     toy = Toy({"name": f"{tmp_path}/mine.py:FedAsync", "options": {"mix": 0.5}})
     ((client, share),) = toy.run(1)[0].weights.items()
     assert share == 0.5 and toy.federation.weights[7] % 1 == 0
