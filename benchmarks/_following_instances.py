@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.channel.model import Channel, GeometricSource
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.room import Room
@@ -38,7 +38,7 @@ def mock_planner(
     """A sixth of the clients, picked at random, hold the two rare labels of ten."""
     world, rng = World(MockSettings(seed=seed, clients=clients)), np.random.default_rng(seed)
     places = zip(world.u_m, world.r_m, world.snr_at_1m_db, strict=True)
-    typed = [Typed(*place, world.loss_db_per_m) for place in places]
+    typed = [GeometricSource(*place, world.loss_db_per_m) for place in places]
     channel = Channel(world.bandwidth_hz, dict(zip(world.names, typed, strict=True)))
     counts = np.tile([50] * 8 + [0] * 2, (clients, 1))
     counts[rng.permutation(clients)[: max(clients // 6, 1)]] = [0] * 8 + [200] * 2

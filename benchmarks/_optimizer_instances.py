@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.channel.model import Channel, GeometricSource
 from pinchlab.calibration.link.model import Link
 from pinchlab.controller.optimizer.problem import Problem
 
@@ -17,7 +17,7 @@ _SAMPLE_SIZES = (1, 2, 3, 5, 10, 10, 20, 50, 100, 300, 1000)
 def guided_snr(*geometry: Any) -> Any:
     """The curves of typed clients. Each of u, r, the level and the loss is one number or a list."""
     clients = zip(*np.broadcast_arrays(*geometry), strict=True)
-    return Channel(1.0, {str(i): Typed(*each) for i, each in enumerate(clients)}).snr_db
+    return Channel(1.0, {str(i): GeometricSource(*each) for i, each in enumerate(clients)}).snr_db
 
 
 def task_times(snr_db: Any, *, upload_bits: float, compute_s: Any, bandwidth_hz: float) -> Any:

@@ -14,7 +14,7 @@ from pinchlab._arrays import Floats, covariance_root
 from pinchlab.calibration.channel.contrasts import Contrasts, as_values, as_vector, mean_by_stop
 from pinchlab.calibration.channel.equation import LOSS
 from pinchlab.calibration.channel.observations import Ints
-from pinchlab.calibration.channel.parametric import Parametric
+from pinchlab.calibration.channel.parametric import ParametricFit
 from pinchlab.calibration.channel.residuals import LEAST_SCALE_DB, robust_sd
 from pinchlab.calibration.ripple import trials
 from pinchlab.calibration.ripple.posterior import FittedValue, Posterior
@@ -32,8 +32,8 @@ Periods = tuple[float, float] | None
 
 
 @dataclass(frozen=True, eq=False)
-class Separated:
-    fit: Parametric
+class RippleSeparatedFit:
+    fit: ParametricFit
     contrasts: Contrasts
     posterior: Posterior
     dropped: tuple[int, ...]
@@ -44,7 +44,7 @@ class Separated:
     """If not, the receivers' places kept moving, and the intervals mean nothing."""
 
     @classmethod
-    def of(cls, fit: Parametric) -> "Separated":
+    def of(cls, fit: ParametricFit) -> "RippleSeparatedFit":
         """The ripple is only allowed for, as noise."""
         # The plain fit has bent the receivers' curves to follow the ripple. Unbend them first.
         for _ in range(_MOST_PASSES):
@@ -55,7 +55,7 @@ class Separated:
                 break
         return _settled(fit, (), None)
 
-    def with_ripple(self, periods_m: tuple[float, float]) -> "Separated":
+    def with_ripple(self, periods_m: tuple[float, float]) -> "RippleSeparatedFit":
         found = _settled(self.fit, (), periods_m)
         for _ in range(2):
             if wild := found._wild_stops():
@@ -117,7 +117,7 @@ class Separated:
         return list(self.kept[wild].tolist())
 
 
-def _moved(fit: Parametric, vector: Floats) -> tuple[Parametric, float]:
+def _moved(fit: ParametricFit, vector: Floats) -> tuple[ParametricFit, float]:
     """Towards `vector`, as far as a linearisation holds; and the share of that reach it asks."""
     low, high = fit.limits.low, fit.limits.high
     step = np.clip(as_values(vector, len(fit.seen.names)), low, high) - fit.values
@@ -125,7 +125,9 @@ def _moved(fit: Parametric, vector: Floats) -> tuple[Parametric, float]:
     return replace(fit, values=np.clip(fit.values + step / max(stride, 1), low, high)), stride
 
 
-def _settled(fit: Parametric, dropped: tuple[int, ...], periods_m: Periods) -> Separated:
+def _settled(
+    fit: ParametricFit, dropped: tuple[int, ...], periods_m: Periods
+) -> RippleSeparatedFit:
     """Linearise again at each new answer, until the receivers stop moving."""
     for _ in range(_MOST_PASSES):
         found = _linearised(Contrasts.of(fit), dropped, periods_m)
@@ -135,7 +137,9 @@ def _settled(fit: Parametric, dropped: tuple[int, ...], periods_m: Periods) -> S
     return replace(found, fit=fit, settled=stride < 3 * _SMALL_STRIDE)
 
 
-def _linearised(contrasts: Contrasts, dropped: tuple[int, ...], periods_m: Periods) -> Separated:
+def _linearised(
+    contrasts: Contrasts, dropped: tuple[int, ...], periods_m: Periods
+) -> RippleSeparatedFit:
     fit, stop = contrasts.fit, contrasts.stop
     residual_db = fit.seen.level_db - fit.fitted_db()
     columns = np.unique(fit.seen.x_m), mean_by_stop(residual_db, stop, contrasts.trust)
@@ -148,4 +152,4 @@ def _linearised(contrasts: Contrasts, dropped: tuple[int, ...], periods_m: Perio
     least_db = max((contrasts.own_db or 0) / math.sqrt(len(stop) / len(x_m)), LEAST_SCALE_DB)
     doubts = slopes @ loadings[:, : min(np.sum(sizes > 0.05 * least_db), _MOST_DOUBTS)]
     posterior = Posterior.of(Series(x_m, level_db, doubts, least_db), periods_m)
-    return Separated(fit, contrasts, posterior, dropped, loadings)
+    return RippleSeparatedFit(fit, contrasts, posterior, dropped, loadings)

@@ -14,10 +14,10 @@ from scipy import sparse, special
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.equation import LOSS
 from pinchlab.calibration.channel.observations import Ints
-from pinchlab.calibration.channel.parametric import Parametric
+from pinchlab.calibration.channel.parametric import ParametricFit
 from pinchlab.calibration.channel.residuals import (
     LEAST_SCALE_DB,
-    Loss,
+    FitLoss,
     robust_sd,
     serial_correlation,
 )
@@ -31,7 +31,7 @@ _OUTLIER_SDS = 5.0
 class Contrasts:
     """A guided fit, linearised. The loss is left as it is, and censored readings are ignored."""
 
-    fit: Parametric
+    fit: ParametricFit
     stop: Ints
     """By row."""
     trust: Floats
@@ -47,7 +47,7 @@ class Contrasts:
     """The correlation of that scatter between adjacent stops."""
 
     @classmethod
-    def of(cls, fit: Parametric) -> "Contrasts":
+    def of(cls, fit: ParametricFit) -> "Contrasts":
         assert fit.free[0] == LOSS
         seen, stop = fit.seen, np.unique(fit.seen.x_m, return_inverse=True)[1]
         residual_db, slopes = seen.level_db - fit.fitted_db(), _slopes(fit)
@@ -63,7 +63,7 @@ class Contrasts:
             )
 
         weight = (
-            trust * Loss.suited_to(seen, seen.level_db - apart(residual_db, trust), True).weight
+            trust * FitLoss.suited_to(seen, seen.level_db - apart(residual_db, trust), True).weight
         )
         means = means_of_slopes(weight)
         normal = (slopes.T @ (slopes * weight[:, None])).toarray()
@@ -91,7 +91,7 @@ def as_values(vector: Floats, clients: int) -> Floats:
     return np.concatenate([vector[: 3 * clients].reshape(-1, 3).T, shared])
 
 
-def _slopes(fit: Parametric) -> sparse.csr_array:
+def _slopes(fit: ParametricFit) -> sparse.csr_array:
     """(row, vector)."""
     gradient, client = fit.gradient(), fit.seen.client
     gradient[3] = 0
@@ -110,7 +110,7 @@ def _trust(residual_db: Floats, stop: Ints, most: Floats) -> Floats:
     return trust
 
 
-def _solved(fit: Parametric, normal: Floats, pull: Floats) -> tuple[Floats, Floats]:
+def _solved(fit: ParametricFit, normal: Floats, pull: Floats) -> tuple[Floats, Floats]:
     """The step and its covariance, under the fit's own weak prior."""
     limits, clients = fit.limits, len(fit.seen.names)
     precision, prior = limits.precision.copy(), limits.centre.copy()
@@ -124,7 +124,7 @@ def _solved(fit: Parametric, normal: Floats, pull: Floats) -> tuple[Floats, Floa
 
 
 def _own_scatter(
-    fit: Parametric, stop: Ints, own_db: Floats, weight: Floats
+    fit: ParametricFit, stop: Ints, own_db: Floats, weight: Floats
 ) -> tuple[float | None, float, float]:
     """Its sd, its pattern, and the sd to propagate, widened as few or like residuals demand."""
     seen = fit.seen

@@ -10,9 +10,9 @@ from pinchlab._errors import InputError
 from pinchlab.calibration.channel.departures import with_departures
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
-from pinchlab.calibration.channel.parametric import Parametric, fit_parametric
+from pinchlab.calibration.channel.parametric import ParametricFit, fit_parametric
 from pinchlab.calibration.channel.selection import choose, under_ripple
-from pinchlab.calibration.channel.smoothing import Smoothed, fit_smoothed
+from pinchlab.calibration.channel.smoothing import SplineFit, fit_smoothed
 from pinchlab.calibration.channel.summary import (
     Summary,
     scatter_of,
@@ -149,7 +149,7 @@ def _fit(
     robust: bool,
     live: set[str],
 ) -> Summary:
-    fits: dict[Model, Parametric | Smoothed] = {
+    fits: dict[Model, ParametricFit | SplineFit] = {
         model: fit_smoothed(seen, robust)
         if model == "measured"
         else fit_parametric(seen, _FREE[model] + extras, robust)
@@ -157,7 +157,7 @@ def _fit(
     }
     model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (models[0], ())
     guided = fits.get("guided")
-    if isinstance(guided, Parametric):
+    if isinstance(guided, ParametricFit):
         rivalled = model in ("log_distance", "measured")
         model, (fields, clients) = _with_or_without_loss(fits, model, guided, live)
         # A receiver that hears only noise shares no ripple, so it must go first.
@@ -172,7 +172,10 @@ def _fit(
 
 
 def _with_or_without_loss(
-    fits: dict[Model, Parametric | Smoothed], model: Model, guided: Parametric, live: set[str]
+    fits: dict[Model, ParametricFit | SplineFit],
+    model: Model,
+    guided: ParametricFit,
+    live: set[str],
 ) -> tuple[Model, Summary]:
     """A loss that is plain to see is kept, even if it does little for the held-out error."""
     if model in ("guided", "measured"):

@@ -13,7 +13,7 @@ from pinchlab.calibration.channel import equation
 from pinchlab.calibration.result import Calibration
 
 
-class Typed(NamedTuple):
+class GeometricSource(NamedTuple):
     """A client at a known place. With no loss this is the paper's model."""
 
     u_m: float
@@ -22,7 +22,7 @@ class Typed(NamedTuple):
     loss_db_per_m: float = 0.0
 
 
-class Saved(NamedTuple):
+class CalibratedSource(NamedTuple):
     calibration: Calibration
     client: str
 
@@ -32,7 +32,7 @@ class Channel:
     """SNRs are in `bandwidth_hz`. A client whose source is None is looked up in `calibration`."""
 
     bandwidth_hz: float
-    sources: Mapping[str, Typed | Saved | None]
+    sources: Mapping[str, GeometricSource | CalibratedSource | None]
     calibration: Calibration | None = None
 
     @cached_property
@@ -53,7 +53,9 @@ class Channel:
 
     def places_m(self) -> Floats:
         """The rows u and r. A measured curve has no place, and gives NaN."""
-        fits = (s if isinstance(s, Typed) else s[0].clients[s.client] for s in self._resolved)
+        fits = (
+            s if isinstance(s, GeometricSource) else s[0].clients[s.client] for s in self._resolved
+        )
         return np.array([(fit.u_m, fit.r_m) for fit in fits], float).T
 
     def only(self, names: Iterable[str]) -> Self:
@@ -64,17 +66,17 @@ class Channel:
         return replace(self, calibration=self.calibration and self.calibration.draw(rng))
 
     @cached_property
-    def _resolved(self) -> list[Typed | Saved]:
+    def _resolved(self) -> list[GeometricSource | CalibratedSource]:
         fitted = self.calibration or Calibration(model="friis", clients={})
-        return [self.sources[name] or Saved(fitted, name) for name in self.names]
+        return [self.sources[name] or CalibratedSource(fitted, name) for name in self.names]
 
     @cached_property
     def _curves(self) -> list[tuple[list[int], Callable[[Floats], Floats]]]:
         """The typed clients are evaluated together, and so are those of each calibration."""
-        typed: dict[int, Typed] = {}
+        typed: dict[int, GeometricSource] = {}
         saved: dict[int, tuple[Calibration, dict[int, str]]] = {}
         for column, source in enumerate(self._resolved):
-            if isinstance(source, Typed):
+            if isinstance(source, GeometricSource):
                 typed[column] = source
             else:
                 fit = source.calibration
@@ -85,7 +87,7 @@ class Channel:
         return curves
 
 
-def _guided(clients: list[Typed]) -> Callable[[Floats], Floats]:
+def _guided(clients: list[GeometricSource]) -> Callable[[Floats], Floats]:
     u_m, r_m, gain_db, loss = np.array(clients, float).T
     own, shared = np.array([gain_db, u_m, np.log(r_m)]), (loss, *equation.FRIIS[1:])
     return lambda x_m: equation.level_db(x_m[:, None], own, shared)

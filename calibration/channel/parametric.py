@@ -15,7 +15,7 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.channel import equation
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.observations import Flags, Observations
-from pinchlab.calibration.channel.residuals import Loss
+from pinchlab.calibration.channel.residuals import FitLoss
 
 LEAST_R_M = 1e-3
 _MOST_STEPS = 60
@@ -56,13 +56,13 @@ class Limits:
 
 
 @dataclass(frozen=True, eq=False)
-class Parametric:
+class ParametricFit:
     """`values` is (parameter, client), like its limits; a shared row repeats one value."""
 
     seen: Observations
     free: tuple[int, ...]
     limits: Limits
-    loss: Loss
+    loss: FitLoss
     values: Floats
 
     @property
@@ -102,17 +102,17 @@ class Parametric:
         prior: Floats = np.sum(self.pull * (self.values - self.limits.centre) ** 2, axis=0)
         return np.concatenate([_misfits(block) for block in self.blocks()]) + prior
 
-    def blocks(self) -> Iterator["Parametric"]:
+    def blocks(self) -> Iterator["ParametricFit"]:
         """The fit a few clients at a time, which is much faster. The limits stay the whole's."""
         for own, rows, seen in self.seen.blocks:
-            loss = Loss(self.loss.robust, self.loss.scale_db[own], self.loss.weight[rows])
-            yield Parametric(seen, self.free, self.limits, loss, self.values[:, own])
+            loss = FitLoss(self.loss.robust, self.loss.scale_db[own], self.loss.weight[rows])
+            yield ParametricFit(seen, self.free, self.limits, loss, self.values[:, own])
 
     def _own_by_row(self) -> Floats:
         return np.repeat(self.values[:3], np.diff(self.seen.edges), axis=1)
 
 
-def fit_parametric(seen: Observations, free: tuple[int, ...], robust: bool) -> Parametric:
+def fit_parametric(seen: Observations, free: tuple[int, ...], robust: bool) -> ParametricFit:
     limits, grid = Limits.of(seen, free), _Grid(seen)
     trials = {
         LOSS: np.array([0, 4, 10, 25]) / seen.span_m,
@@ -123,7 +123,7 @@ def fit_parametric(seen: Observations, free: tuple[int, ...], robust: bool) -> P
     }
     starts = (grid.best(free, np.array(t)) for t in itertools.product(*(trials[i] for i in free)))
     values = np.clip(min(starts, key=lambda start: start[1])[0], limits.low, limits.high)
-    fit = Parametric(seen, free, limits, Loss(robust, np.empty(0), np.empty(0)), values)
+    fit = ParametricFit(seen, free, limits, FitLoss(robust, np.empty(0), np.empty(0)), values)
     fit = rescaled(_descend(rescaled(fit), tolerance=0.05))
     # With better shared values, a client may belong in another valley.
     values = np.clip(grid.best(free, fit.values[3:, 0])[0], limits.low, limits.high)
@@ -161,11 +161,11 @@ def _all_shared(free: tuple[int, ...], values: Floats) -> Floats:
     return shared
 
 
-def rescaled(fit: Parametric) -> Parametric:
-    return replace(fit, loss=Loss.suited_to(fit.seen, fit.fitted_db(), fit.loss.robust))
+def rescaled(fit: ParametricFit) -> ParametricFit:
+    return replace(fit, loss=FitLoss.suited_to(fit.seen, fit.fitted_db(), fit.loss.robust))
 
 
-def _descend(fit: Parametric, tolerance: float, hold_shared: bool = False) -> Parametric:
+def _descend(fit: ParametricFit, tolerance: float, hold_shared: bool = False) -> ParametricFit:
     """Stop once a step gains about `tolerance` in chi-square, or in per cent of a large one."""
     damping, costs = np.full(fit.values.shape, 1e-4), fit.costs()
     damping[0] = 0  # the gain is linear
@@ -200,17 +200,17 @@ def _descend(fit: Parametric, tolerance: float, hold_shared: bool = False) -> Pa
     return fit
 
 
-def _misfits(fit: Parametric) -> Floats:
+def _misfits(fit: ParametricFit) -> Floats:
     return fit.seen.by_client(fit.loss.cost(fit.loss.errors(fit.seen, fit.fitted_db())[0]))
 
 
-def _sums(fit: Parametric) -> Floats:
+def _sums(fit: ParametricFit) -> Floats:
     errors, slope = fit.loss.errors(fit.seen, fit.fitted_db())
     rows = np.concatenate([fit.gradient() * slope, errors[None]])
     return normal_matrices(fit.seen, rows, fit.loss.reweighted(errors))
 
 
-def _linearise(fit: Parametric) -> tuple[Floats, Floats]:
+def _linearise(fit: ParametricFit) -> tuple[Floats, Floats]:
     sums = np.concatenate([_sums(block) for block in fit.blocks()])
     precision = fit.pull
     normal = sums[:, :-1, :-1] + precision.T[:, None] * np.eye(len(precision))

@@ -20,7 +20,7 @@ _SD_OF_MEDIAN = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
-class Loss:
+class FitLoss:
     """Squares or the Cauchy loss, with a scale for each client and a weight for each row."""
 
     robust: bool
@@ -28,7 +28,7 @@ class Loss:
     weight: Floats
 
     @classmethod
-    def suited_to(cls, seen: Observations, fitted_db: Floats, robust: bool) -> "Loss":
+    def suited_to(cls, seen: Observations, fitted_db: Floats, robust: bool) -> "FitLoss":
         residual_db = seen.level_db - fitted_db
         scale_db = _scales(seen, residual_db)
         if not robust:
@@ -78,7 +78,9 @@ class Scatter:
     run: Floats  # by client: how many adjacent points count as one
 
     @classmethod
-    def of(cls, seen: Observations, fitted_db: Floats, loss: Loss, unknowns: Floats) -> "Scatter":
+    def of(
+        cls, seen: Observations, fitted_db: Floats, loss: FitLoss, unknowns: Floats
+    ) -> "Scatter":
         errors, _ = loss.errors(seen, fitted_db)
         scale_db = loss.scale_db[seen.client]
         outlier = loss.robust & (np.abs(errors) > OUTLIER_SDS)

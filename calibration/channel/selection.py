@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.channel.common import MOST_RECEIVERS, Separated
+from pinchlab.calibration.channel.common import MOST_RECEIVERS, RippleSeparatedFit
 from pinchlab.calibration.channel.equation import CEILING
 from pinchlab.calibration.channel.observations import SHORTEST_SWEEP_M, Observations
-from pinchlab.calibration.channel.parametric import Parametric
+from pinchlab.calibration.channel.parametric import ParametricFit
 from pinchlab.calibration.channel.residuals import OUTLIER_SDS, robust_sd, serial_correlation
-from pinchlab.calibration.channel.smoothing import Smoothed
+from pinchlab.calibration.channel.smoothing import SplineFit
 from pinchlab.calibration.result import Comparison, Model
 from pinchlab.calibration.ripple.periods import in_step, plausible_periods_m
 from pinchlab.calibration.ripple.posterior import LEAST_STOPS
@@ -28,7 +28,7 @@ _LEAST_RIPPLE_DB = 0.1
 
 
 def choose(
-    seen: Observations, fits: Mapping[Model, Parametric | Smoothed], robust: bool
+    seen: Observations, fits: Mapping[Model, ParametricFit | SplineFit], robust: bool
 ) -> tuple[Model, tuple[Comparison, ...]]:
     """The first model, in the order given, that is within one standard error of the best."""
     places = seen.place.max() + 1
@@ -61,7 +61,7 @@ def choose(
     return _simplest_of_the_best(shares)
 
 
-def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
+def under_ripple(guided: ParametricFit, rivalled: bool) -> RippleSeparatedFit | None:
     """The guided fit with the standing wave set apart, if that wave is most of the scatter.
 
     Held-out errors are then mostly ripple, and cannot tell the models apart. Where they favour
@@ -69,7 +69,7 @@ def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
     """
     if not _separable(guided):
         return None
-    found, stops_m = Separated.of(guided), np.unique(guided.seen.x_m)
+    found, stops_m = RippleSeparatedFit.of(guided), np.unique(guided.seen.x_m)
     before_db, own_db = found.posterior.residual_db, found.contrasts.own_db
     ripple_db = robust_sd(before_db - np.median(before_db))
     periods_m = plausible_periods_m(stops_m, None)
@@ -95,7 +95,7 @@ def under_ripple(guided: Parametric, rivalled: bool) -> Separated | None:
     return None if slow or found.dropped or left_db > _MOST_BLURRED_DB else found
 
 
-def _separable(guided: Parametric) -> bool:
+def _separable(guided: ParametricFit) -> bool:
     seen, stops = guided.seen, len(np.unique(guided.seen.x_m))
     return bool(
         guided.loss.robust

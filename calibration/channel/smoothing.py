@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.observations import Flags, Observations
-from pinchlab.calibration.channel.residuals import Loss, Scatter
+from pinchlab.calibration.channel.residuals import FitLoss, Scatter
 from pinchlab.calibration.result import Curve
 
 _MOST_SEGMENTS = 40
@@ -62,9 +62,9 @@ def _basis(x_m: Floats, first_m: float, last_m: float, size: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Smoothed:
+class SplineFit:
     seen: Observations
-    loss: Loss
+    loss: FitLoss
     targets_db: Floats
     weight: Floats
     splines: tuple[_Spline, ...] = ()
@@ -106,7 +106,7 @@ class Smoothed:
         return curves
 
 
-def fit_smoothed(seen: Observations, robust: bool) -> Smoothed:
+def fit_smoothed(seen: Observations, robust: bool) -> SplineFit:
     # A running median starts the robust fit, since a spline would follow a dip.
     fitted_db = np.concatenate(
         [
@@ -114,21 +114,21 @@ def fit_smoothed(seen: Observations, robust: bool) -> Smoothed:
             for client in range(len(seen.names))
         ]
     )
-    loss = Loss.suited_to(seen, fitted_db, robust)
+    loss = FitLoss.suited_to(seen, fitted_db, robust)
     loss = replace(loss, scale_db=np.maximum(2 * loss.scale_db, 1.5))
     for _ in range(4 if robust or seen.censored.any() else 1):
         errors, slope = loss.errors(seen, fitted_db)
         certainty = (slope * loss.scale_db[seen.client]) ** 2
         weight = np.maximum(loss.reweighted(errors) * certainty, 1e-6)
-        fit = _solved(Smoothed(seen, loss, fitted_db + errors / slope, weight))
+        fit = _solved(SplineFit(seen, loss, fitted_db + errors / slope, weight))
         fitted_db = fit.fitted_db()
-        loss = Loss.suited_to(seen, fitted_db, robust)
+        loss = FitLoss.suited_to(seen, fitted_db, robust)
         # A spline misses a sharp peak by more than it misses the rest. That is no outlier.
         loss = replace(loss, scale_db=np.maximum(loss.scale_db, 0.5))
     return replace(fit, loss=loss)
 
 
-def _solved(fit: Smoothed) -> Smoothed:
+def _solved(fit: SplineFit) -> SplineFit:
     seen = fit.seen
     points = np.stack(
         [

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from pinchlab.calibration.channel import equation
-from pinchlab.calibration.channel.common import Separated
+from pinchlab.calibration.channel.common import RippleSeparatedFit
 from pinchlab.calibration.channel.observations import Observations
-from pinchlab.calibration.channel.parametric import Parametric, rescaled
+from pinchlab.calibration.channel.parametric import ParametricFit, rescaled
 from pinchlab.calibration.channel.residuals import Scatter
-from pinchlab.calibration.channel.smoothing import Smoothed
+from pinchlab.calibration.channel.smoothing import SplineFit
 from pinchlab.calibration.channel.uncertainty import Uncertainty, propagate
-from pinchlab.calibration.channel.verdicts import EVEN_STOPS, Evidence, judge
+from pinchlab.calibration.channel.verdicts import EVEN_STOPS, ResidualEvidence, judge
 from pinchlab.calibration.result import ClientFit, Curve, Verdict
 from pinchlab.calibration.ripple.periods import in_step, plausible_periods_m
 
@@ -31,11 +31,13 @@ Summary = tuple[dict[str, Any], dict[str, ClientFit]]
 """The calibration's shared fields, and its clients."""
 
 
-def summarise(fit: Parametric | Smoothed, rival: Parametric | None, live: Set[str]) -> Summary:
+def summarise(
+    fit: ParametricFit | SplineFit, rival: ParametricFit | None, live: Set[str]
+) -> Summary:
     """`rival` is a richer model that may yet be the truth. The `live` clients surely hear."""
     scatter = scatter_of(fit)
-    evidence = Evidence.of(fit.seen, fit.fitted_db(), scatter)
-    if isinstance(fit, Smoothed):
+    evidence = ResidualEvidence.of(fit.seen, fit.fitted_db(), scatter)
+    if isinstance(fit, SplineFit):
         curves = [{"curve": curve} for curve in fit.curves(scatter)]
         return {}, _judged(fit, curves, scatter, evidence, live)
     errors = propagate(fit, scatter)
@@ -43,7 +45,7 @@ def summarise(fit: Parametric | Smoothed, rival: Parametric | None, live: Set[st
     return _shared(fit, errors), _judged(fit, _own(fit, errors), scatter, evidence, live)
 
 
-def summarise_separated(found: Separated) -> Summary:
+def summarise_separated(found: RippleSeparatedFit) -> Summary:
     """The ripple still counts in a reading's scatter, but no longer against a client's verdict."""
     fit, seen = rescaled(found.fit), found.fit.seen
     residual_db = (seen.level_db - fit.fitted_db()) * ~seen.censored
@@ -54,7 +56,7 @@ def summarise_separated(found: Separated) -> Summary:
     evidence = [
         replace(each, rms_db=float(rms), flat=False)
         for each, rms in zip(
-            Evidence.of(calm.seen, calm.fitted_db(), scatter_of(calm)), rms_db, strict=True
+            ResidualEvidence.of(calm.seen, calm.fitted_db(), scatter_of(calm)), rms_db, strict=True
         )
     ]
     fields = _shared(fit, errors)
@@ -65,19 +67,19 @@ def summarise_separated(found: Separated) -> Summary:
     return fields, _judged(fit, _own(fit, errors), scatter_of(fit), evidence, {*seen.names})
 
 
-def scatter_of(fit: Parametric | Smoothed) -> Scatter:
+def scatter_of(fit: ParametricFit | SplineFit) -> Scatter:
     return Scatter.of(fit.seen, fit.fitted_db(), fit.loss, fit.unknowns)
 
 
 def _judged(
-    fit: Parametric | Smoothed,
+    fit: ParametricFit | SplineFit,
     values: list[dict[str, Any]],
     scatter: Scatter,
-    evidence: list[Evidence],
+    evidence: list[ResidualEvidence],
     live: Set[str],
 ) -> dict[str, ClientFit]:
     seen, clients = fit.seen, {}
-    bounded = fit.at_bounds() if isinstance(fit, Parametric) else [[]] * len(seen.names)
+    bounded = fit.at_bounds() if isinstance(fit, ParametricFit) else [[]] * len(seen.names)
     for index, (name, own) in enumerate(zip(seen.names, evidence, strict=True)):
         client = ClientFit(
             **(values[index] | _facts(seen, index)),
@@ -118,7 +120,7 @@ def shapeless(
     return ClientFit(**fields, verdict=verdict, reasons=reasons)
 
 
-def _shared(fit: Parametric, errors: Uncertainty) -> dict[str, Any]:
+def _shared(fit: ParametricFit, errors: Uncertainty) -> dict[str, Any]:
     fields: dict[str, Any] = {"loss_db_per_m": 0.0, "exponent": 2.0, "shared_error": {}}
     fitted = [equation.SHARED[index] for index in fit.free]
     fields["assumed"] = tuple(key for key in ("loss_db_per_m", "exponent") if key not in fitted)
@@ -130,7 +132,7 @@ def _shared(fit: Parametric, errors: Uncertainty) -> dict[str, Any]:
     return fields | {"common_scatter_db": errors.common_db}
 
 
-def _own(fit: Parametric, errors: Uncertainty) -> list[dict[str, Any]]:
+def _own(fit: ParametricFit, errors: Uncertainty) -> list[dict[str, Any]]:
     sds = np.sqrt(np.sum(errors.own**2, axis=1) + np.sum(errors.own_by_shared**2, axis=1))
     return [
         {

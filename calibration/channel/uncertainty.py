@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinchlab._arrays import Floats, covariance_root
-from pinchlab.calibration.channel.parametric import Parametric, eliminate, normal_matrices
+from pinchlab.calibration.channel.parametric import ParametricFit, eliminate, normal_matrices
 from pinchlab.calibration.channel.residuals import Scatter
 
 _SMOOTH_MODES = 3
@@ -40,7 +40,7 @@ class Uncertainty:
         own_root = covariance_root(rest @ rest.mT)
         return cls(own_root.mT, (own @ basis).mT, shared @ basis, free, common_db)
 
-    def allowing_for(self, fit: Parametric, rival: Parametric) -> "Uncertainty":
+    def allowing_for(self, fit: ParametricFit, rival: ParametricFit) -> "Uncertainty":
         """Add the step to a richer model that the data could not rule out, as one more sd."""
         free = list(rival.free)
         shared = np.zeros((len(free), self.shared.shape[1] + 1))
@@ -51,7 +51,7 @@ class Uncertainty:
         return Uncertainty(self.own, own_by_shared, shared, rival.free, self.common_db)
 
 
-def propagate(fit: Parametric, scatter: Scatter) -> Uncertainty:
+def propagate(fit: ParametricFit, scatter: Scatter) -> Uncertainty:
     seen, precision = fit.seen, fit.limits.precision
     gradient = fit.gradient()
     prior = precision.T[:, None] * np.eye(len(precision))

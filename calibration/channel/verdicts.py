@@ -38,7 +38,7 @@ _CEILING_SD_DB = 3.0
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ResidualEvidence:
     """What one client's residuals show."""
 
     rms_db: float
@@ -49,7 +49,9 @@ class Evidence:
     structure_db: float
 
     @classmethod
-    def of(cls, seen: Observations, fitted_db: Floats, scatter: Scatter) -> list["Evidence"]:
+    def of(
+        cls, seen: Observations, fitted_db: Floats, scatter: Scatter
+    ) -> list["ResidualEvidence"]:
         residual_db = (seen.level_db - fitted_db) * ~seen.censored
         rms_db = np.sqrt(seen.by_client(residual_db**2) / seen.by_client(~seen.censored))
         levels, errors = (seen.point_mean(db, scatter.heard) for db in (seen.level_db, residual_db))
@@ -125,7 +127,7 @@ def _wobbles_with_others(seen: Observations) -> Flags:
 
 
 def judge(
-    fit: ClientFit, evidence: Evidence, bounded: list[str], span_m: float, audible: bool
+    fit: ClientFit, evidence: ResidualEvidence, bounded: list[str], span_m: float, audible: bool
 ) -> tuple[Verdict, tuple[str, ...]]:
     """`audible` means that the level alone proves a signal, whatever its shape."""
     heavy = _heavy_scatter(fit, evidence)
@@ -186,7 +188,7 @@ def other_uses(seen: Observations, clients: Mapping[str, ClientFit]) -> tuple[st
     )
 
 
-def _heavy_scatter(fit: ClientFit, evidence: Evidence) -> list[str]:
+def _heavy_scatter(fit: ClientFit, evidence: ResidualEvidence) -> list[str]:
     if evidence.scatter_db > HEAVY_SCATTER_DB and evidence.spare >= LEAST_SPARE:
         return [f"heavy scatter of {evidence.scatter_db:.1f} dB: multipath, or the wrong model"]
     if evidence.outliers > max(_MOST_OUTLIERS * fit.readings, 2):

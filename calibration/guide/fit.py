@@ -6,7 +6,7 @@ import numpy as np
 
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
-from pinchlab.calibration.channel.common import MOST_RECEIVERS, Separated
+from pinchlab.calibration.channel.common import MOST_RECEIVERS, RippleSeparatedFit
 from pinchlab.calibration.channel.equation import LOSS
 from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.channel.observations import Geometry, Observations
@@ -29,16 +29,16 @@ _FIXED_BEND_DB = 1.0
 class GuideFit:
     """The fits of one sweep, and the range of ripple periods that was searched."""
 
-    wave: Separated
+    wave: RippleSeparatedFit
     """The fit at one frequency."""
-    band: Separated | None
+    band: RippleSeparatedFit | None
     """The fit to the mean over a VNA's band, which has less ripple and less multipath."""
     periods_m: tuple[float, float]
     carrier_hz: float | None
     notes: tuple[str, ...]
 
     @property
-    def for_loss(self) -> Separated:
+    def for_loss(self) -> RippleSeparatedFit:
         """The fit to take the loss from: the band's, if it agrees and is about as precise.
 
         A narrow band still ripples, and a wide one has a different loss from its carrier.
@@ -68,13 +68,13 @@ def fit_guide(
         traces_db = 20 * np.log10(np.maximum(np.abs(traces.transmission), 1e-15))
         # In dB the ripple averages to exactly 0, where in power it would lift the far end.
         means = _observations(replace(sweep, snr_db=traces_db.mean(axis=1)), heard, geometry)
-        band = Separated.of(fit_parametric(means, (LOSS,), robust=True))
+        band = RippleSeparatedFit.of(fit_parametric(means, (LOSS,), robust=True))
         middle = np.abs(traces.frequency_hz - (carrier_hz or traces.frequency_hz.mean())).argmin()
         carrier_hz = float(traces.frequency_hz[middle])
         sweep = replace(sweep, snr_db=traces_db[:, middle])
     seen = _observations(sweep, heard, geometry)
     periods_m = plausible_periods_m(np.unique(seen.x_m), carrier_hz)
-    wave = Separated.of(fit_parametric(seen, (LOSS,), robust=True)).with_ripple(periods_m)
+    wave = RippleSeparatedFit.of(fit_parametric(seen, (LOSS,), robust=True)).with_ripple(periods_m)
     if geometry is None:
         _require_riding(wave)
     if band:
@@ -128,7 +128,7 @@ def _observations(
     return seen
 
 
-def _require_riding(wave: Separated) -> None:
+def _require_riding(wave: RippleSeparatedFit) -> None:
     """Raise if the levels curve as a fixed receiver's do, which would be mistaken for loss."""
     seen = wave.fit.seen
     for index, name in enumerate(seen.names):

@@ -12,7 +12,7 @@ _SLOW_SDS = 3.0
 _MOST_STARTS = 40
 
 
-class Line(NamedTuple):
+class LineFit(NamedTuple):
     """taken_s = overhead_s + ideal_s / efficiency."""
 
     efficiency: float
@@ -23,7 +23,7 @@ class Line(NamedTuple):
     scatter: float | None
 
 
-def fit_line(ideal_s: Floats, taken_s: Floats) -> Line:
+def fit_line(ideal_s: Floats, taken_s: Floats) -> LineFit:
     """Least squares on relative errors, leaving out the uploads that something else delayed."""
     design = np.stack([np.ones_like(ideal_s), ideal_s], axis=1)
     line = _best_line_through_two(ideal_s, taken_s)
@@ -52,7 +52,7 @@ def fit_line(ideal_s: Floats, taken_s: Floats) -> Line:
     # The last factor approximates Student's t, so that 1.96 sd is a 95% interval.
     sds = np.sqrt(np.diag(np.linalg.inv(normal))) * max(scatter, _LEAST_SCATTER)
     sds *= 1 + 1.2 / max(spare, 1) + 2.5 / max(spare, 1) ** 2
-    return Line(
+    return LineFit(
         efficiency=1 / line[1],
         efficiency_sd=sds[1] / line[1] ** 2 if spare > 0 else None,
         overhead_s=line[0],

@@ -16,7 +16,7 @@ _LEAST_SLOPE = 0.15
 _LEAST_UPLOADS = 4
 
 
-class Path(NamedTuple):
+class PathVerdict(NamedTuple):
     verdict: Literal["radio", "other", "unknown"]
     doubt: str = ""
 
@@ -36,28 +36,28 @@ def too_fast(timings: Sequence[Timing], bandwidth_hz: float, allowance_db: float
     )
 
 
-def judge_path(timings: Sequence[Timing], typed: Link, routed: bool = False) -> Path:
+def judge_path(timings: Sequence[Timing], typed: Link, routed: bool = False) -> PathVerdict:
     """`routed` says that the path is known, so that only the impossible puts it in doubt."""
     measured = [timing for timing in timings if not timing.emulated]
     if doubt := too_fast(measured, typed.bandwidth_hz):
-        return Path("other", doubt)
+        return PathVerdict("other", doubt)
     lone = [timing for timing in measured if timing.together <= 1]
     if routed or len(lone) < _LEAST_UPLOADS:
-        return Path("radio" if routed else "unknown")
+        return PathVerdict("radio" if routed else "unknown")
     bits, taken_s, snr_db = Uploads.of(lone)
     expected_s = bits / typed.rate_bps(snr_db)
     expected, taken = np.log(expected_s / bits), np.log(taken_s / bits)
     overhead_hides_it = np.ptp(expected_s) < _TELLING_SHARE * np.median(taken_s)
     if np.ptp(expected) < np.log(_TELLING_RATIO) or overhead_hides_it:
-        return Path("unknown")
+        return PathVerdict("unknown")
     (slope, _), covariance = np.polyfit(expected, taken, 1, cov=True)
     # Near Student's t for a chance of 1 in 200 that noise alone gives such a slope.
     if slope >= max(_LEAST_SLOPE, (2.6 + 8 / (len(lone) - 2)) * np.sqrt(covariance[0, 0])):
-        return Path("radio")
+        return PathVerdict("radio")
     weakest_is_slower = taken[expected.argmax()] - np.median(taken) > np.log(_TELLING_RATIO)
     if slope >= _LEAST_SLOPE or weakest_is_slower:
-        return Path("unknown")
-    return Path(
+        return PathVerdict("unknown")
+    return PathVerdict(
         "other",
         "The traffic probably took another path than the radio link: uploads at "
         f"{snr_db.min():.1f} dB were hardly slower than at {snr_db.max():.1f} dB. Check the "

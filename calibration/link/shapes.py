@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.link.line import Line, fit_line
+from pinchlab.calibration.link.line import LineFit, fit_line
 from pinchlab.calibration.link.model import Link, RateLaw
 from pinchlab.calibration.link.timing import Uploads
 
@@ -24,9 +24,9 @@ _SAME_RATE = 0.03
 _SNR_ERROR_DB = 0.5
 
 
-class Fitted(NamedTuple):
+class LawFit(NamedTuple):
     law: RateLaw
-    line: Line
+    line: LineFit
     misfit: float
 
 
@@ -35,7 +35,7 @@ def misfit(taken_s: ArrayLike, expected_s: ArrayLike) -> float:
     return float(np.minimum(np.abs(np.log(np.divide(taken_s, expected_s))), _MOST_MISFIT).mean())
 
 
-def fit_law(uploads: Uploads, typed: Link) -> Fitted:
+def fit_law(uploads: Uploads, typed: Link) -> LawFit:
     """The simplest law that explains the times. A typed gap, ceiling or table is kept."""
     given, count = typed.law, len(uploads.bits)
     simplest = _as_typed(uploads, typed)
@@ -49,14 +49,14 @@ def fit_law(uploads: Uploads, typed: Link) -> Fitted:
     if not given.gap_db and count >= 2 * steps > 2:
         richer.append((2 * steps, table))
 
-    def information_criterion(candidate: tuple[int, Fitted]) -> float:
+    def information_criterion(candidate: tuple[int, LawFit]) -> float:
         unknowns, fit = candidate
         return 2 * count * math.log(fit.misfit + _LEAST_MISFIT) + unknowns * math.log(count)
 
     return min([(2, simplest), *richer], key=information_criterion)[1]
 
 
-def _as_typed(uploads: Uploads, typed: Link) -> Fitted:
+def _as_typed(uploads: Uploads, typed: Link) -> LawFit:
     shape = RateLaw(gap_db=typed.law.gap_db, rates=typed.law.rates)
     if not (top_bps := typed.law.max_rate_bps):
         return _fitted(uploads, typed, shape)
@@ -74,7 +74,7 @@ def _rough_efficiency(uploads: Uploads, modem: Link) -> float:
     return float(np.quantile(modem.upload_s(uploads.bits, uploads.snr_db) / uploads.taken_s, 0.9))
 
 
-def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> Fitted:
+def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> LawFit:
     ideal_s = Link(typed.bandwidth_hz, shape).upload_s(uploads.bits, uploads.snr_db)
     line = fit_line(ideal_s, uploads.taken_s)
     ceilings = typed.law.max_rate_bps, (shape.max_rate_bps or 0) * line.efficiency
@@ -82,10 +82,10 @@ def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> Fitted:
     found["max_rate_bps"] = min(filter(None, ceilings), default=0.0)
     law = RateLaw(**dict(shape) | {key: value for key, value in found.items() if value})
     expected_s = Link(typed.bandwidth_hz, law).upload_s(uploads.bits, uploads.snr_db)
-    return Fitted(law, line, misfit(uploads.taken_s, expected_s))
+    return LawFit(law, line, misfit(uploads.taken_s, expected_s))
 
 
-def _curves(uploads: Uploads, typed: Link) -> Iterator[tuple[int, Fitted]]:
+def _curves(uploads: Uploads, typed: Link) -> Iterator[tuple[int, LawFit]]:
     """The best with a ceiling, with a gap and with both, each with the number of its unknowns."""
     for gap, ceiling in [(False, True)] + [(True, False), (True, True)] * (not typed.law.gap_db):
         if len(uploads.bits) >= 2 * (unknowns := 2 + gap + ceiling):
@@ -124,7 +124,7 @@ def _curve(uploads: Uploads, typed: Link, gap: bool, ceiling: bool) -> RateLaw:
     return RateLaw(gap_db=best.gap_db, max_rate_bps=top_bps)
 
 
-def _table(uploads: Uploads, typed: Link) -> Fitted:
+def _table(uploads: Uploads, typed: Link) -> LawFit:
     """Only uploads of several sizes can tell an overhead from the rates."""
     bits, taken_s, snr_db = uploads
     overheads_s = np.linspace(0, 0.9 * taken_s.min(), 10 if np.ptp(bits) > 0.2 * bits.min() else 1)

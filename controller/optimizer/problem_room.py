@@ -9,7 +9,7 @@ import numpy as np
 from pinchlab._arrays import Floats, Intervals
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
-from pinchlab.calibration.channel.model import Channel, Saved, Typed
+from pinchlab.calibration.channel.model import CalibratedSource, Channel, GeometricSource
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer.problem import narrow_peaks_m
@@ -70,7 +70,7 @@ def room_of(
         link = replace(link, shared=bool(timed and timed.latency and timed.latency.shared))
         defaults.append(f"link.access = {'shared' if link.shared else 'dedicated'}")
     notes += settings.link.doubts(bandwidth_hz)
-    typed = [client for client in clients if isinstance(sources[client.name], Typed)]
+    typed = [client for client in clients if isinstance(sources[client.name], GeometricSource)]
     notes += [f"{key.message}." for key in unused_in_problem(settings, typed, scales, link.shared)]
     room = Room(length_m, allowed, channel, link)
     channel = keeping(
@@ -90,9 +90,11 @@ def _sources(
     fit: Calibration | None,
     curves: dict[Path, Calibration],
     bandwidth_hz: float,
-) -> dict[str, Typed | Saved | None]:
+) -> dict[str, GeometricSource | CalibratedSource | None]:
     """Where each client's SNR comes from: its own curve, `fit` (None), or its typed place."""
-    sources: dict[str, Typed | Saved | None] = {client.name: None for client in clients}
+    sources: dict[str, GeometricSource | CalibratedSource | None] = {
+        client.name: None for client in clients
+    }
     for index, client in enumerate(clients):
         if client.curve:
             sources[client.name] = _curve_of(client, client.curve, curves[client.curve])
@@ -113,14 +115,14 @@ def _saved_bandwidth_hz(files: list[Calibration]) -> float | None:
     return next((hz for hz in timed + of_noise if hz), None)
 
 
-def _curve_of(client: ProblemClient, path: Path, saved: Calibration) -> Saved:
+def _curve_of(client: ProblemClient, path: Path, saved: Calibration) -> CalibratedSource:
     name = client.curve_client or client.name
     if name not in saved.heard:
         raise InputError(
             f"{path} has no curve of {name!r}; set {client.name}'s curve_client to one of: "
             f"{name_list(list(saved.heard))}"
         )
-    return Saved(saved, name)
+    return CalibratedSource(saved, name)
 
 
 def _guide(
@@ -150,7 +152,7 @@ def _about_sources(
     groups = {
         "The calibration replaces the typed links of {}.": [c.name for c in fitted if c.is_placed],
         "The calibration lacks {}, whose typed links are used.": [
-            name for name, source in channel.sources.items() if isinstance(source, Typed)
+            name for name, source in channel.sources.items() if isinstance(source, GeometricSource)
         ],
         "The problem does not list {}, so they are left out.": sorted(
             fit.clients.keys() - {client.name for client in clients}

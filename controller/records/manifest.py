@@ -4,7 +4,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from pinchlab._settings import Document, Settings
-from pinchlab.calibration.channel.model import Typed
+from pinchlab.calibration.channel.model import GeometricSource
 from pinchlab.controller.settings.experiment import PolicySettings, Uplink
 from pinchlab.controller.settings.goal import Goal, is_regression, loss_of, main_metrics
 from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
@@ -134,7 +134,7 @@ class Manifest(Document):
         return RigLink(**self.settings["rig"]["link"])
 
     @property
-    def typed(self) -> dict[str, Typed]:
+    def typed(self) -> dict[str, GeometricSource]:
         room = self.guide, self.link, self.link.bandwidth_hz
         clients = self.settings["rig"]["clients"]
         placed = (ClientSettings(**c) for c in clients if self.links[c["name"]] == "geometry")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pinchlab._errors import InputError
 from pinchlab._words import name_list
-from pinchlab.calibration.channel.model import Channel, Saved, Typed
+from pinchlab.calibration.channel.model import CalibratedSource, Channel, GeometricSource
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
 from pinchlab.controller.rig.levels import as_snrs
@@ -28,12 +28,12 @@ def load_curves(rig: RigSettings) -> dict[Path, Calibration]:
 
 def room_of(rig: RigSettings) -> Room:
     bandwidth_hz, load = rig.link.bandwidth_hz, cache(partial(load_snrs, rig))
-    sources: dict[str, Typed | Saved | None] = dict.fromkeys(rig.names)
+    sources: dict[str, GeometricSource | CalibratedSource | None] = dict.fromkeys(rig.names)
     for client in rig.clients:
         if client.link == "geometry":
             sources[client.name] = client.typed(rig.waveguide, rig.link, bandwidth_hz)
         elif client.curve:
-            saved = sources[client.name] = Saved(
+            saved = sources[client.name] = CalibratedSource(
                 load(client.curve), client.curve_client or client.name
             )
             if saved.client not in saved.calibration.clients:

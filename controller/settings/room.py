@@ -22,7 +22,7 @@ from pinchlab._radio_link import Access, Rates
 from pinchlab._settings import Name, NonNegative, Settings, folder_of
 from pinchlab._words import likely_meant, name_list
 from pinchlab.calibration.channel.equation import free_space_db
-from pinchlab.calibration.channel.model import Typed
+from pinchlab.calibration.channel.model import GeometricSource
 from pinchlab.calibration.files.rates import read_rates
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.link.model import Link, RateLaw
@@ -221,7 +221,7 @@ class PlacedClient(Settings):
                     raise ValueError(f"give {key} or {other}, not both")
         return self
 
-    def typed(self, guide: Waveguide, link: LinkSettings, bandwidth_hz: float) -> Typed:
+    def typed(self, guide: Waveguide, link: LinkSettings, bandwidth_hz: float) -> GeometricSource:
         """An error starts with the key at fault."""
         u_m, r_m = self._place(guide)
         level_db = self.snr_at_1m_db
@@ -236,7 +236,7 @@ class PlacedClient(Settings):
                 "or give a link budget, with link.carrier_hz and power_dbm"
             )
         loss = guide.loss_db_per_m if self.loss_db_per_m is None else self.loss_db_per_m
-        return Typed(u_m, r_m, level_db, loss)
+        return GeometricSource(u_m, r_m, level_db, loss)
 
     def _place(self, guide: Waveguide) -> tuple[float, float]:
         if self.position_m is None:

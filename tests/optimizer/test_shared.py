@@ -17,7 +17,7 @@ from benchmarks._shared_instances import (
 )
 from benchmarks.optimizer_shared import against_enumeration
 from pinchlab._errors import InputError
-from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.channel.model import Channel, GeometricSource
 from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
@@ -34,7 +34,7 @@ from pinchlab.fl_runtime.settings import StrategySettings
 LINK = Link(2e6, shared=True)
 COMPUTE_S = {"a": 0.3, "b": 0.05, "c": 0.12}
 CHANNEL = Channel(
-    2e6, {name: Typed(u_m, 1.5, 20) for name, u_m in {"a": 1, "b": 4, "c": 9}.items()}
+    2e6, {name: GeometricSource(u_m, 1.5, 20) for name, u_m in {"a": 1, "b": 4, "c": 9}.items()}
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.channel.model import Channel, GeometricSource
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.records.manifest import Manifest
 
@@ -30,7 +30,7 @@ def curves_view(calibration: Calibration, from_m: float, to_m: float) -> dict[st
 
 def _view(
     calibration: Calibration | None,
-    typed: Mapping[str, Typed],
+    typed: Mapping[str, GeometricSource],
     x_m: Floats,
     names: Sequence[str],
     levels_db: Floats,

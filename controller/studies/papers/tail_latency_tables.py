@@ -12,7 +12,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.equation import free_space_db
-from pinchlab.calibration.channel.model import Channel, Typed
+from pinchlab.calibration.channel.model import Channel, GeometricSource
 from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.room import Room
 from pinchlab.controller.optimizer.baselines import simple_places
@@ -60,7 +60,9 @@ def _layout(
         slow = np.arange(clients) >= round(fast_share * clients)
         u_m = np.where(slow, u_m + 2 * LENGTH_M, u_m) / 3
     places = zip(u_m, rng.uniform(1, 3, clients), strict=True)
-    sources = {str(i): Typed(*place, SNR_AT_1M_DB[link]) for i, place in enumerate(places)}
+    sources = {
+        str(i): GeometricSource(*place, SNR_AT_1M_DB[link]) for i, place in enumerate(places)
+    }
     room = Room(LENGTH_M, ((0.0, LENGTH_M),), Channel(BANDWIDTH_HZ, sources), Link(BANDWIDTH_HZ))
     compute_s = rng.uniform(0.05, 0.15, clients)
     c = c_from_labels(rng.dirichlet(np.full(10, 0.3), clients))
