@@ -3,7 +3,11 @@
 from threading import Event
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.optimizer.constants import Pilot, estimate_nu_over_omega, pilot_samplings
+from pinchlab.controller.optimizer.constants import (
+    TrialRuns,
+    estimate_nu_over_omega,
+    trial_samplings,
+)
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.learning.task import Task
@@ -30,8 +34,8 @@ def run_pilots(planner: Planner, task: Task, cancel: Event | None = None) -> Pla
 
     seeds = range(planner.seed + 1, planner.seed + 1 + SEEDS)
     first, second = (
-        Pilot(q, [losses(q, seed) for seed in seeds])
-        for q in pilot_samplings(planner.problem.c, seed=planner.seed)
+        TrialRuns(q, [losses(q, seed) for seed in seeds])
+        for q in trial_samplings(planner.problem.c, seed=planner.seed)
     )
     estimate = estimate_nu_over_omega(planner.problem.c, first, second)
     notes = (estimate.note, *planner.knowledge.notes)

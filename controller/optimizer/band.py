@@ -12,8 +12,12 @@ from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.dedicated import outer
 from pinchlab.controller.optimizer.objective import Design, round_time, straggler_probabilities
 from pinchlab.controller.optimizer.problem import Problem
-from pinchlab.controller.optimizer.shared.outer import Search
-from pinchlab.controller.optimizer.shared.round_time import FINE, Rounds, share_before_deadline
+from pinchlab.controller.optimizer.shared.outer import SharedBandSearch
+from pinchlab.controller.optimizer.shared.round_time import (
+    FINE,
+    RoundTimeModel,
+    share_before_deadline,
+)
 from pinchlab.controller.settings.room import Sampling
 from pinchlab.fl_runtime.influence import ARRIVALS, Clients, arrival_order, queued_arrivals
 
@@ -22,7 +26,7 @@ _LEAST_TURNS = 15
 
 
 @dataclass(frozen=True)
-class Dedicated:
+class DedicatedBands:
     """Latencies `t` are (X, N), or (N,) for one answer. `steady_s` is their constant part."""
 
     problem: Problem
@@ -66,7 +70,7 @@ class Dedicated:
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedBand:
     """The same questions, for clients that upload one at a time, first come, first served."""
 
     problem: Problem
@@ -91,7 +95,7 @@ class Shared:
 
     def serving_time(self, t: Floats, q: Floats) -> Floats:
         """The f of J: the time to serve the whole queue, so that dropping clients is no gain."""
-        rounds = Rounds(self.ready_s, self.problem.sample_size, FINE)
+        rounds = RoundTimeModel(self.ready_s, self.problem.sample_size, FINE)
         return rounds.time(np.atleast_2d(_cut_off(self.problem, t)), q).reshape(t.shape[:-1])
 
     def straggler_probabilities(self, t: Floats, q: Floats) -> Floats:
@@ -99,14 +103,16 @@ class Shared:
         return straggler_probabilities(self.ready_s, q, self.problem.sample_size)
 
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
-        return Search(self.problem, self.ready_s, sampling).sample(_cut_off(self.problem, t))
+        return SharedBandSearch(self.problem, self.ready_s, sampling).sample(
+            _cut_off(self.problem, t)
+        )
 
     def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
-        search = Search(self.problem, self.ready_s, sampling)
+        search = SharedBandSearch(self.problem, self.ready_s, sampling)
         return search.objectives_of_variants(_cut_off(self.problem, t))
 
     def search(self, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
-        return Search(_with_cut_off(self.problem), self.ready_s, sampling).best(), None
+        return SharedBandSearch(_with_cut_off(self.problem), self.ready_s, sampling).best(), None
 
     def algorithm_1(self) -> Design:
         raise InputError(
@@ -136,8 +142,10 @@ class Shared:
         return queued_arrivals(self.ready_s, upload_s, seed, steady_s=steady_s, arrivals=arrivals)
 
 
-def band_of(problem: Problem) -> Dedicated | Shared:
-    return Dedicated(problem) if problem.ready_s is None else Shared(problem, problem.ready_s)
+def band_of(problem: Problem) -> DedicatedBands | SharedBand:
+    return (
+        DedicatedBands(problem) if problem.ready_s is None else SharedBand(problem, problem.ready_s)
+    )
 
 
 def _cut_off(problem: Problem, t: Floats) -> Floats:

@@ -15,7 +15,7 @@ _LEAST_LABEL_SCORE = 0.1
 _STARVED = 0.25
 _LOSS_LEVELS = 8
 _RESAMPLES = 1000
-_LEAST_PILOTS = 3
+_LEAST_SEEDS = 3
 _LEAST_CONTRAST = 1.5
 
 
@@ -50,7 +50,7 @@ def default_nu_over_omega(c: ArrayLike) -> float:
 
 
 @dataclass(frozen=True)
-class Pilot:
+class TrialRuns:
     """Runs from one starting model with one q: a loss after each round, a row for each seed."""
 
     q: ArrayLike
@@ -67,7 +67,7 @@ class RatioEstimate:
     note: str
 
 
-def pilot_samplings(c: ArrayLike, contrast: float = 4.0, seed: int = 0) -> tuple[Floats, Floats]:
+def trial_samplings(c: ArrayLike, contrast: float = 4.0, seed: int = 0) -> tuple[Floats, Floats]:
     """Two q for pilots: the best for convergence, and one with `contrast` times its sum c / q.
 
     The second starves a random half of the clients.
@@ -82,7 +82,7 @@ def pilot_samplings(c: ArrayLike, contrast: float = 4.0, seed: int = 0) -> tuple
     return even / even.sum(), skewed / skewed.sum()
 
 
-def estimate_nu_over_omega(c: ArrayLike, first: Pilot, second: Pilot) -> RatioEstimate:
+def estimate_nu_over_omega(c: ArrayLike, first: TrialRuns, second: TrialRuns) -> RatioEstimate:
     """Fit rounds = omega sum(c / q) + nu to two pilots, over several levels of loss.
 
     The interval comes from resampling the seeds. Since too high a ratio starves clients and too low
@@ -101,7 +101,7 @@ def estimate_nu_over_omega(c: ArrayLike, first: Pilot, second: Pilot) -> RatioEs
     )
     if hard_sum < _LEAST_CONTRAST * easy_sum:
         return refused("the two pilots' q are too alike")
-    if min(len(easy), len(hard)) < _LEAST_PILOTS:
+    if min(len(easy), len(hard)) < _LEAST_SEEDS:
         return refused(f"each pilot needs at least {_LEAST_PILOTS} seeds")
     if not (np.isfinite(easy).all() and np.isfinite(hard).all()):
         return refused("a pilot diverged")

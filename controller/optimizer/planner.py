@@ -22,7 +22,7 @@ from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.deadline import late_share
 from pinchlab.controller.optimizer.following.arrivals import follow_arrivals
-from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
 from pinchlab.controller.optimizer.following.words import with_following, with_its_note
 from pinchlab.controller.optimizer.pinned import can_draw
@@ -80,7 +80,7 @@ class Planner(ABC):
         """What parking on a crest is to lower."""
 
     @abstractmethod
-    def _following(self, curves: Curves, motion: Motion) -> Following: ...
+    def _following(self, curves: UploadCurves, motion: Motion) -> Following: ...
 
     def late_share(self, x_m: float, measured_db: Mapping[str, float]) -> float:
         """The share of the data whose updates would miss the deadline or the time-out here."""
@@ -178,7 +178,7 @@ class Planner(ABC):
         """With no note, since a smooth plan's notes are handed on to the plan made on the spot."""
         if self.follower is None:
             return plan
-        curves = Curves(self.problem, self._compute_s, plan)
+        curves = UploadCurves(self.problem, self._compute_s, plan)
         return with_following(plan, self._following(curves, self.follower))
 
     @property
@@ -236,7 +236,7 @@ class RoundPlanner(Planner):
             return 0.0
         return planner.with_uncertainty(planner.plan(baselines=False)).expected_regret or 0.0
 
-    def _following(self, curves: Curves, motion: Motion) -> Following:
+    def _following(self, curves: UploadCurves, motion: Motion) -> Following:
         return follow_rounds(curves, motion, self.seed, self.irregular)
 
 
@@ -261,7 +261,7 @@ class ArrivalPlanner(Planner):
         known = self.strategy.name in ASYNCHRONOUS
         return self.strategy if known else self.strategy.model_copy(update={"name": "fedfa"})
 
-    def _following(self, curves: Curves, motion: Motion) -> Following:
+    def _following(self, curves: UploadCurves, motion: Motion) -> Following:
         counts = self.label_counts
         return follow_arrivals(curves, motion, self.seed, counts, self._replayed, self.irregular)
 

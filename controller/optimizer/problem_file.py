@@ -18,7 +18,7 @@ from pinchlab.controller.optimizer.constants import (
     label_scores,
     starvation_warnings,
 )
-from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
 from pinchlab.controller.optimizer.following.words import with_following, with_its_note
 from pinchlab.controller.optimizer.plan import Plan
@@ -55,7 +55,9 @@ def solve_posed(posed: Posed) -> Plan:
     if settings.placement == "optimal":
         plan = with_uncertainty(plan, problem, settings.sampling)
     if settings.carriage:
-        following = follow_rounds(Curves(problem, posed.compute_s, plan), settings.carriage, seed=0)
+        following = follow_rounds(
+            UploadCurves(problem, posed.compute_s, plan), settings.carriage, seed=0
+        )
         plan = with_its_note(with_following(plan, following))
     starved = starvation_warnings(problem.names, [*plan.q.values()], problem.p, posed.label_counts)
     return plan.with_notes(*reach_notes(plan), *starved, *posed.notes)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinchlab.controller.optimizer.following.choice import Follower, Queue
+from pinchlab.controller.optimizer.following.choice import FollowingRule, ServiceOrder
 from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.policies.now import Now
 
@@ -19,9 +19,9 @@ def follow(now: Now, clients: Sequence[str]) -> list[Turn]:
         return []
     if not (known := [name for name in following.best_m if name in asked]):
         return []
-    follower = Follower(now.plan, following.best_m, following.compute_s, following.style)
+    follower = FollowingRule(now.plan, following.best_m, following.compute_s, following.style)
     if now.plan.mode == "sync":
         return follower.route(known, now.route_s)
     served_s = now.latest("train_s")
     age_s = np.array([now.train_s - served_s.get(name, 0.0) for name in known])
-    return [Queue(follower, known).next_turn(age_s, now.x_m)]
+    return [ServiceOrder(follower, known).next_turn(age_s, now.x_m)]

@@ -7,13 +7,13 @@ from benchmarks._optimizer_instances import guided_snr, make_problem, task_times
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.constants import (
-    Pilot,
+    TrialRuns,
     c_from_gradients,
     c_from_labels,
     default_nu_over_omega,
     estimate_nu_over_omega,
-    pilot_samplings,
     starvation_warnings,
+    trial_samplings,
 )
 from pinchlab.fl_runtime.settings import StrategySettings
 
@@ -23,10 +23,12 @@ DEFAULT = default_nu_over_omega(C)
 
 def pilots(ratio, noise, rng, seeds=5):
     """Curves that obey the bound: the loss depends on rounds / (sum c / q + ratio) alone."""
-    for q in pilot_samplings(C):
+    for q in trial_samplings(C):
         progress = np.arange(1, 61) / ((C / q).sum() + ratio) * (DEFAULT + ratio) / 10
         speed = rng.lognormal(0, noise, (seeds, 1))
-        yield Pilot(q, 0.5 + 2 / (1 + speed * progress) + rng.normal(0, noise / 10, (seeds, 60)))
+        yield TrialRuns(
+            q, 0.5 + 2 / (1 + speed * progress) + rng.normal(0, noise / 10, (seeds, 60))
+        )
 
 
 def test_c_from_labels_and_gradients():
@@ -38,7 +40,7 @@ def test_c_from_labels_and_gradients():
 
 
 def test_the_pilots_differ_by_the_contrast_asked_for():
-    even, skewed = pilot_samplings(C, contrast=4)
+    even, skewed = trial_samplings(C, contrast=4)
     assert (C / even).sum() == pytest.approx(DEFAULT)
     assert (C / skewed).sum() == pytest.approx(4 * DEFAULT)
 
@@ -60,12 +62,12 @@ def test_the_interval_mostly_holds_the_truth():
 def test_pilots_that_cannot_tell_give_the_safe_default_and_say_why():
     even, skewed = pilots(3, 0.1, np.random.default_rng(0))
     cases = {
-        "too alike": Pilot(even.q, skewed.losses),
-        "at least 3 seeds": Pilot(skewed.q, skewed.losses[:1]),
-        "diverged": Pilot(skewed.q, skewed.losses * np.inf),
-        "did not fall": Pilot(skewed.q, np.full((3, 60), 2.3)),
-        "not clearly slower": Pilot(skewed.q, even.losses),
-        "negative": Pilot(skewed.q, np.repeat(even.losses, 8, axis=1)),
+        "too alike": TrialRuns(even.q, skewed.losses),
+        "at least 3 seeds": TrialRuns(skewed.q, skewed.losses[:1]),
+        "diverged": TrialRuns(skewed.q, skewed.losses * np.inf),
+        "did not fall": TrialRuns(skewed.q, np.full((3, 60), 2.3)),
+        "not clearly slower": TrialRuns(skewed.q, even.losses),
+        "negative": TrialRuns(skewed.q, np.repeat(even.losses, 8, axis=1)),
     }
     for cause, second in cases.items():
         estimate = estimate_nu_over_omega(C, even, second)

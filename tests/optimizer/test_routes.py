@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks._following_instances import airtimes_of, mock_planner, now_of
-from pinchlab.controller.optimizer.following.choice import Follower
+from pinchlab.controller.optimizer.following.choice import FollowingRule
 from pinchlab.controller.optimizer.following.limit import least_round_s
 from pinchlab.controller.optimizer.following.route import Airtimes, Turn
 from pinchlab.controller.policies.follow import follow
@@ -100,7 +100,7 @@ def test_a_sweep_passes_clients_that_are_still_computing():
     plan, following = now.plan, now.plan.following
     late = dict.fromkeys(now.clients, 0.0) | {"c06": 70.0}
     clients = {n: c.model_copy(update={"latency_s": late[n] + 8}) for n, c in plan.clients.items()}
-    follower = Follower(
+    follower = FollowingRule(
         plan.model_copy(update={"clients": clients}), following.best_m, late, following.style
     )
     airtimes = Airtimes(late, lambda x_m: np.full((len(x_m), 12), 8.0), plan.allowed_m, True)

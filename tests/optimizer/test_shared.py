@@ -25,7 +25,7 @@ from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.explain import gap_sentence, reasons
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, RoundPlanner
-from pinchlab.controller.optimizer.shared.round_time import ROUGH, Rounds
+from pinchlab.controller.optimizer.shared.round_time import ROUGH, RoundTimeModel
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
 from pinchlab.controller.settings.experiment import OptimizerSettings
 from pinchlab.fl_runtime.influence import label_influence
@@ -95,7 +95,7 @@ def test_the_round_time_of_many_clients_is_that_of_simulated_rounds(count, size,
 @pytest.mark.parametrize("bits", [2e4, 2e5, 2e7])
 def test_the_slope_is_that_of_the_round_time(bits):
     problem, rng = large_problem(6, 0, bits), np.random.default_rng(0)
-    rounds, t = Rounds(problem.ready_s, 4, ROUGH), problem.times([4.0])
+    rounds, t = RoundTimeModel(problem.ready_s, 4, ROUGH), problem.times([4.0])
     q, moves = rng.dirichlet(np.full(6, 5)), 1e-6 * (np.eye(6) - 1 / 6)
     changes = (rounds.time(t, q + moves) - rounds.time(t, q - moves)) / 2
     assert moves @ rounds.time_and_slope(t, q[None])[1][0] == pytest.approx(changes, rel=1e-5)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.optimizer.dedicated.descent import Point, Rows
+from pinchlab.controller.optimizer.dedicated.descent import InnerProblems, Iterate
 
 _STEP = 0.4
 _LEAST_POINTS = 9
@@ -22,15 +22,15 @@ _CHUNK_VALUES = 2**21
 _MAX_ROOT_STEPS = 40
 
 
-def log_b(point: Point, beta: Floats, sample_size: int) -> Floats:
+def log_b(point: Iterate, beta: Floats, sample_size: int) -> Floats:
     """Where on the curve a point with this beta would lie."""
     place: Floats = np.log(beta) - (sample_size + 1) / 2 * np.log(point.psi_1)
     return place
 
 
 def promising_points(
-    rows: Rows, span: Floats, totals: Floats
-) -> Iterator[tuple[NDArray[np.intp], Point]]:
+    rows: InnerProblems, span: Floats, totals: Floats
+) -> Iterator[tuple[NDArray[np.intp], Iterate]]:
     """Scan each row's `span` of log b (2, X). Yields points worth a descent, and the row of each.
 
     `totals` (2, X) are the least and the greatest sqrt(psi_1) that the row's optimum can have.
@@ -44,8 +44,8 @@ def promising_points(
 
 
 def _scan(
-    rows: Rows, span: Floats, totals: Floats, counts: NDArray[np.intp]
-) -> tuple[NDArray[np.intp], Point]:
+    rows: InnerProblems, span: Floats, totals: Floats, counts: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], Iterate]:
     low, high = span
     starts = counts.cumsum() - counts
     row = np.repeat(np.arange(len(counts)), counts)
@@ -73,7 +73,7 @@ def _scan(
     return row[chosen], _point(rows.pick(row[chosen]), place[chosen], total[chosen])
 
 
-def _point(rows: Rows, place: Floats, total: Floats) -> Point:
+def _point(rows: InnerProblems, place: Floats, total: Floats) -> Iterate:
     q = _trace(rows, place, total)
     total = q.sum(1)
     # Where the total was not met, the excess over the floor is scaled to fit.
@@ -81,7 +81,7 @@ def _point(rows: Rows, place: Floats, total: Floats) -> Point:
     return rows.point(rows.floor + spare * (rows.slack / spare.sum(1))[:, None], total**2)
 
 
-def _trace(rows: Rows, place: Floats, total: Floats) -> Floats:
+def _trace(rows: InnerProblems, place: Floats, total: Floats) -> Floats:
     """The recursion's q, not normalised, with the floor scaled by `total`."""
     q = rows.root_c.T.copy()
     floor = rows.floor.T * total if rows.slack < 1 else None
@@ -98,7 +98,7 @@ def _trace(rows: Rows, place: Floats, total: Floats) -> Floats:
     return q.T
 
 
-def _own_total(rows: Rows, place: Floats, low: Floats, high: Floats) -> Floats:
+def _own_total(rows: InnerProblems, place: Floats, low: Floats, high: Floats) -> Floats:
     """The total in [low, high] that the recursion gives back, by the Illinois method."""
     old, new = low.copy(), high.copy()
     old_miss, miss = (_trace(rows, place, end).sum(1) - end for end in (old, new))

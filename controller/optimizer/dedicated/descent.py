@@ -24,7 +24,7 @@ _MAX_CYCLES = 300
 _SETTLED = 1e-11
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """One q for each row, with what the next step needs of it."""
 
     q: Floats
@@ -33,16 +33,16 @@ class Point(NamedTuple):
     g: Floats
     log_q: Floats
 
-    def pick(self, index: Index) -> "Point":
-        return Point(*(field[index] for field in self))
+    def pick(self, index: Index) -> "Iterate":
+        return Iterate(*(field[index] for field in self))
 
-    def put(self, index: Index, other: "Point") -> None:
+    def put(self, index: Index, other: "Iterate") -> None:
         for field, values in zip(self, other, strict=True):
             field[index] = values
 
 
 @dataclass(frozen=True)
-class Rows:
+class InnerProblems:
     """Inner problems, one a row, with clients sorted by latency and omega scaled to 1."""
 
     t_1: Floats
@@ -54,17 +54,17 @@ class Rows:
     slack: float
     """The mass that the floor leaves free."""
 
-    def pick(self, index: Index) -> "Rows":
+    def pick(self, index: Index) -> "InnerProblems":
         fields = (self.t_1, self.delta, self.root_c, self.floor)
         t_1, delta, root_c, floor = (field[index] for field in fields)
-        return Rows(t_1, delta, root_c, floor, self.nu, self.sample_size, self.slack)
+        return InnerProblems(t_1, delta, root_c, floor, self.nu, self.sample_size, self.slack)
 
-    def point(self, q: Floats, psi_1: Floats) -> Point:
+    def point(self, q: Floats, psi_1: Floats) -> Iterate:
         log_q = log_cumulative(q)
         f = self.t_1 - np.vecdot(self.delta, np.expm1(self.sample_size * log_q))
-        return Point(q, psi_1, f, np.vecdot(self.root_c, self.root_c / q) + self.nu, log_q)
+        return Iterate(q, psi_1, f, np.vecdot(self.root_c, self.root_c / q) + self.nu, log_q)
 
-    def step(self, point: Point, beta: Floats | None = None) -> Point:
+    def step(self, point: Iterate, beta: Floats | None = None) -> Iterate:
         beta = point.g / point.f if beta is None else beta
         premium = self.delta * np.exp(np.maximum((self.sample_size - 1) * point.log_q, -500))
         rise = np.zeros_like(self.root_c)
@@ -72,12 +72,12 @@ class Rows:
         rise *= (self.sample_size * beta)[:, None]
         return self.fill(rise, point.psi_1)
 
-    def fill(self, rise: Floats, psi_1: Floats) -> Point:
+    def fill(self, rise: Floats, psi_1: Floats) -> Iterate:
         """The q for psi = psi_1 + rise whose total is 1, from a first guess at psi_1."""
         return self.point(*fill(self.root_c, rise, self.floor, self.slack, psi_1))
 
 
-def descend(rows: Rows, point: Point) -> Point:
+def descend(rows: InnerProblems, point: Iterate) -> Iterate:
     """The local minimum below each point, by steps with Varadhan and Roland's extrapolation."""
     point = rows.step(point)
     index = np.arange(len(point.q))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.dedicated.curve import log_b, promising_points
-from pinchlab.controller.optimizer.dedicated.descent import Point, Rows, descend
+from pinchlab.controller.optimizer.dedicated.descent import InnerProblems, Iterate, descend
 from pinchlab.controller.optimizer.filling import scaled_constants
 from pinchlab.controller.optimizer.objective import objectives
 from pinchlab.controller.optimizer.problem import Problem
@@ -42,16 +42,18 @@ def nearest_sampling(problem: Problem, t: Floats, start: Floats) -> tuple[Floats
     return q, objectives(problem, t, q)
 
 
-def _sorted_rows(problem: Problem, t: Floats) -> tuple[NDArray[np.intp], Rows]:
+def _sorted_rows(problem: Problem, t: Floats) -> tuple[NDArray[np.intp], InnerProblems]:
     order = t.argsort(1)
     t = np.take_along_axis(t, order, 1)
     t = t / t[:, :1]
     root_c, nu = scaled_constants(problem)
     floor, slack = problem.floor[order], problem.slack
-    return order, Rows(t[:, 0], np.diff(t), root_c[order], floor, nu, problem.sample_size, slack)
+    return order, InnerProblems(
+        t[:, 0], np.diff(t), root_c[order], floor, nu, problem.sample_size, slack
+    )
 
 
-def _global_minimum(rows: Rows) -> Floats:
+def _global_minimum(rows: InnerProblems) -> Floats:
     low, high, span = _squeeze(rows)
     wide = np.flatnonzero(span[1] - span[0] > _MET)
     found = [(np.arange(len(low.q)), low), (wide, high.pick(wide))]
@@ -60,14 +62,14 @@ def _global_minimum(rows: Rows) -> Floats:
         scans = promising_points(rows.pick(wide), span[:, wide], totals)
         found += [(wide[index], points) for index, points in scans]
     row = np.concatenate([index for index, _ in found])
-    starts = Point(*map(np.concatenate, zip(*(points for _, points in found), strict=True)))
+    starts = Iterate(*map(np.concatenate, zip(*(points for _, points in found), strict=True)))
     minima = descend(rows.pick(row), starts)
     ranked = np.lexsort((minima.f * minima.g, row))
     best: Floats = minima.q[ranked[np.diff(row[ranked], prepend=-1) > 0]]
     return best
 
 
-def _squeeze(rows: Rows) -> tuple[Point, Point, Floats]:
+def _squeeze(rows: InnerProblems) -> tuple[Iterate, Iterate, Floats]:
     """Points with less and with more mass on fast clients than the optimum, and their log b."""
     count = len(rows.t_1)
     low = rows.fill(np.zeros_like(rows.root_c), np.ones(count))
@@ -99,7 +101,7 @@ def _squeeze(rows: Rows) -> tuple[Point, Point, Floats]:
     return low, high, span
 
 
-def _greatest_beta(lower: Point, upper: Point) -> Floats:
+def _greatest_beta(lower: Iterate, upper: Iterate) -> Floats:
     """The optimum's beta is J / f^2, with a J no higher than any seen and an f no lower."""
     beta: Floats = np.minimum(upper.g, lower.f * lower.g / upper.f) / upper.f
     return beta

@@ -9,8 +9,8 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.band import band_of
-from pinchlab.controller.optimizer.following.choice import Follower, Queue
-from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.choice import FollowingRule, ServiceOrder
+from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.controller.optimizer.plan import WORTH_FOLLOWING, Following
@@ -34,7 +34,7 @@ _TURNS_KEPT = 0.5
 """Labels alone would let a rate be won by leaving out the clients that are far away."""
 
 
-class Replay(NamedTuple):
+class SimulatedArrivals(NamedTuple):
     order: Clients
     step_s: float
     travel_m_per_h: float
@@ -42,12 +42,12 @@ class Replay(NamedTuple):
 
 class _Trial(NamedTuple):
     style: Style
-    replay: Replay
+    replay: SimulatedArrivals
     influence: float
 
 
 def follow_arrivals(
-    curves: Curves,
+    curves: UploadCurves,
     motion: Motion,
     seed: int,
     label_counts: Floats,
@@ -127,11 +127,13 @@ def follow_arrivals(
     )
 
 
-def simulate(follower: Follower, airtimes: Airtimes, motion: Motion, units: Floats) -> Replay:
+def simulate(
+    follower: FollowingRule, airtimes: Airtimes, motion: Motion, units: Floats
+) -> SimulatedArrivals:
     """Each task in turn computes for its client's mean time, times the next of `units`."""
     names = list(follower.best_m)
     columns = {name: column for column, name in enumerate(names)}
-    queue, track = Queue(follower, names), Track(motion, follower.plan.x_m)
+    queue, track = ServiceOrder(follower, names), Track(motion, follower.plan.x_m)
     first = zip(names, units.tolist(), strict=False)
     ready_s = {name: unit * airtimes.compute_s[name] for name, unit in first}
     served_s, order, now_s = np.zeros(len(names)), [], 0.0
@@ -144,10 +146,10 @@ def simulate(follower: Follower, airtimes: Airtimes, motion: Motion, units: Floa
         order.append(columns[client])
     track.brake(now_s)
     travel_m = sum(abs(leg.to_m - leg.from_m) for leg in track.legs)
-    return Replay(np.array(order), now_s / len(order), 3600 * travel_m / now_s)
+    return SimulatedArrivals(np.array(order), now_s / len(order), 3600 * travel_m / now_s)
 
 
-def _styles(curves: Curves, label_counts: Floats, reaches: Sequence[float]) -> list[Style]:
+def _styles(curves: UploadCurves, label_counts: Floats, reaches: Sequence[float]) -> list[Style]:
     names, rarity = curves.problem.names, rarity_scores(label_counts)
     span_m = float(np.ptp([*curves.best_m.values()]))
     return [

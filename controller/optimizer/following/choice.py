@@ -12,7 +12,7 @@ from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.controller.optimizer.plan import Plan
 
-PACESETTERS = 12
+SLOWEST_CONSIDERED = 12
 """On dedicated bands a round waits for its slowest, so only this many are worth weighing."""
 _HALVINGS = 3
 _PASSES = 3
@@ -24,7 +24,7 @@ Timer = Callable[[Sequence[Turn]], float]
 
 
 @dataclass(frozen=True)
-class Follower:
+class FollowingRule:
     plan: Plan
     """The parked one."""
     best_m: Mapping[str, float]
@@ -38,7 +38,9 @@ class Follower:
             orders = [along, along[::-1]]
             orders += [order for order in map(self._when_ready, orders) if order not in orders]
             return min(map(self._in_order, orders), key=route_s)
-        slowest = set(nlargest(PACESETTERS, along, lambda name: self.plan.clients[name].latency_s))
+        slowest = set(
+            nlargest(SLOWEST_CONSIDERED, along, lambda name: self.plan.clients[name].latency_s)
+        )
         choose = self._one_place if self.style.kind == "one_place" else self._sweep
         route = choose([name for name in along if name in slowest], route_s)
         return route + [Turn(name, route[-1].x_m, False) for name in along if name not in slowest]
@@ -92,10 +94,10 @@ class Follower:
         return nearest_allowed(self.plan.allowed_m, x_m)
 
 
-class Queue:
+class ServiceOrder:
     """The order of service of an asynchronous run on a shared band."""
 
-    def __init__(self, follower: Follower, clients: Sequence[str]) -> None:
+    def __init__(self, follower: FollowingRule, clients: Sequence[str]) -> None:
         style = follower.style
         self._follower, self._clients = follower, clients
         self._best_m = np.array([follower.best_m[name] for name in clients])

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.baselines import simple_places
-from pinchlab.controller.optimizer.following.choice import Follower
+from pinchlab.controller.optimizer.following.choice import FollowingRule
 from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.controller.optimizer.plan import Plan
@@ -17,7 +17,7 @@ _SHORTEST_S = 1e-12
 
 
 @dataclass(frozen=True)
-class Curves:
+class UploadCurves:
     """Arrays are in the order of the problem's names.
 
     The plan's latencies may have been measured. What a client gained there over the model is the
@@ -28,8 +28,8 @@ class Curves:
     compute_s: Floats
     plan: Plan
 
-    def follower(self, style: Style) -> Follower:
-        return Follower(self.plan, self.best_m, self.airtimes.compute_s, style)
+    def follower(self, style: Style) -> FollowingRule:
+        return FollowingRule(self.plan, self.best_m, self.airtimes.compute_s, style)
 
     def upload_s(self, x_m: float) -> Floats:
         return np.asarray(self._modelled_s(np.array([x_m]))[0] * self._slowdown)

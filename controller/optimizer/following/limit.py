@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.optimizer.following.choice import PACESETTERS
+from pinchlab.controller.optimizer.following.choice import SLOWEST_CONSIDERED
 
 _STRIDE = 16
 _MOST = 1e6
@@ -17,7 +17,7 @@ def least_round_s(ready_s: Floats, upload_s: Floats) -> float:
     the round lasts until the best place of each moment has earned the sum of them.
     """
     alone_s = float((ready_s + upload_s.min(0)).max())
-    kept = np.argsort(-ready_s - upload_s.mean(0))[:PACESETTERS]
+    kept = np.argsort(-ready_s - upload_s.mean(0))[:SLOWEST_CONSIDERED]
     ready_s, rates = ready_s[kept], 1 / upload_s[:, kept]
     # A phase begins whenever a client becomes ready, and the last lasts as long as it must.
     starts_s = np.unique(ready_s)

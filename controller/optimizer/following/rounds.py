@@ -11,8 +11,8 @@ import numpy as np
 from pinchlab._arrays import Floats
 from pinchlab.calibration.link.model import Link
 from pinchlab.controller.optimizer.band import band_of
-from pinchlab.controller.optimizer.following.choice import Follower
-from pinchlab.controller.optimizer.following.curves import Curves
+from pinchlab.controller.optimizer.following.choice import FollowingRule
+from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.limit import least_round_s
 from pinchlab.controller.optimizer.following.route import Airtimes, Turn
 from pinchlab.controller.optimizer.following.styles import Style
@@ -29,13 +29,13 @@ _LEAST_ROUNDS = 4
 _MOST_TURNS = 1200
 
 
-Round = Mapping[str, float]
+DrawnRound = Mapping[str, float]
 """The clients drawn, and when each is ready to send."""
 Cost = tuple[int, float]
 """What ranks a style: the updates that arrive in time, negated, and then the time taken."""
 
 
-class Tour(NamedTuple):
+class SimulatedRounds(NamedTuple):
     """The totals of a series of simulated rounds."""
 
     time_s: float
@@ -44,7 +44,9 @@ class Tour(NamedTuple):
     """How many of each client's updates met the deadline."""
 
 
-def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = False) -> Following:
+def follow_rounds(
+    curves: UploadCurves, motion: Motion, seed: int, irregular: bool = False
+) -> Following:
     """`irregular` says that compute times are exponential about their means."""
     plan, names, ready_s = curves.plan, curves.problem.names, curves.compute_s
     q, band = np.array([*plan.q.values()]), band_of(curves.problem)
@@ -59,7 +61,7 @@ def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = F
     ]
     tried, deadline_s = len(rounds) // 3, curves.problem.deadline_s
 
-    def tour(style: Style, rounds: Sequence[Round]) -> Tour:
+    def tour(style: Style, rounds: Sequence[DrawnRound]) -> SimulatedRounds:
         return simulate(curves.follower(style), curves.airtimes, motion, rounds, deadline_s)
 
     def cost(style: Style) -> Cost:
@@ -117,12 +119,12 @@ def follow_rounds(curves: Curves, motion: Motion, seed: int, irregular: bool = F
 
 
 def simulate(
-    follower: Follower,
+    follower: FollowingRule,
     airtimes: Airtimes,
     motion: Motion,
-    rounds: Sequence[Round],
+    rounds: Sequence[DrawnRound],
     deadline_s: float = math.inf,
-) -> Tour:
+) -> SimulatedRounds:
     """Each round finds the carriage where the last one left it, moving or not."""
     track, time_s, travel_m = Track(motion, follower.plan.x_m), 0.0, 0.0
     arrived: Counter[str] = Counter()
@@ -137,10 +139,10 @@ def simulate(
         time_s += round_s
         travel_m += sum(abs(leg.to_m - leg.from_m) for leg in track.take_ended(round_s))
         track = track.since(round_s)
-    return Tour(time_s, travel_m + abs(track.at(0) - track.start_m), arrived)
+    return SimulatedRounds(time_s, travel_m + abs(track.at(0) - track.start_m), arrived)
 
 
-def _arrivals_when_parked(curves: Curves, rounds: Sequence[Round]) -> Counter[str]:
+def _arrivals_when_parked(curves: UploadCurves, rounds: Sequence[DrawnRound]) -> Counter[str]:
     """How many of each client's updates meet the deadline with the antenna parked."""
     plan = curves.plan
     arrived: Counter[str] = Counter()

@@ -10,7 +10,7 @@ from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.filling import fill, scaled_constants
 from pinchlab.controller.optimizer.objective import convergence_factor
 from pinchlab.controller.optimizer.problem import Problem
-from pinchlab.controller.optimizer.shared.round_time import Rounds
+from pinchlab.controller.optimizer.shared.round_time import RoundTimeModel
 
 _FASTEST = 3
 _MOST_SETS = 24
@@ -22,15 +22,15 @@ _SETTLED = 1e-7
 _CHUNK_VALUES = 2**16
 
 
-def best_sampling(problem: Problem, rounds: Rounds, t: Floats) -> Floats:
+def best_sampling(problem: Problem, rounds: RoundTimeModel, t: Floats) -> Floats:
     """For latencies (X, N), the best q found, (X, N)."""
     size = max(1, _CHUNK_VALUES // t.shape[1])
     parts = (t[start : start + size] for start in range(0, len(t), size))
-    return np.concatenate([_race(problem, rounds, part) for part in parts])
+    return np.concatenate([_best_of_starts(problem, rounds, part) for part in parts])
 
 
 def descend(
-    problem: Problem, rounds: Rounds, t: Floats, q: Floats, steps: int
+    problem: Problem, rounds: RoundTimeModel, t: Floats, q: Floats, steps: int
 ) -> tuple[Floats, Floats]:
     """Each row of q, taken up to `steps` towards the local minimum below it, and its J.
 
@@ -62,7 +62,7 @@ def descend(
     return q, f * g
 
 
-def _race(problem: Problem, rounds: Rounds, t: Floats) -> Floats:
+def _best_of_starts(problem: Problem, rounds: RoundTimeModel, t: Floats) -> Floats:
     """Every start takes a few steps, and the leaders go on to their minima."""
     q = _starts(problem, t)
     for steps, kept in ((_TRIAL_STEPS, _FINALISTS), (_MAX_STEPS, 1)):

@@ -8,7 +8,7 @@ from pinchlab.controller.optimizer.objective import Design, convergence_factor
 from pinchlab.controller.optimizer.pinned import as_judged, pinned_q
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.shared.inner import best_sampling, descend
-from pinchlab.controller.optimizer.shared.round_time import FINE, ROUGH, Rounds
+from pinchlab.controller.optimizer.shared.round_time import FINE, ROUGH, RoundTimeModel
 from pinchlab.controller.settings.room import Sampling
 
 _SOLVED_POINTS = 21
@@ -21,13 +21,13 @@ _ZOOM_LEVELS = 6
 _STEPS_IN_A_ZOOM = 20
 
 
-class Search:
+class SharedBandSearch:
     def __init__(self, problem: Problem, ready_s: Floats, sampling: Sampling) -> None:
         self._problem = as_judged(problem, sampling)
         self._pinned = pinned_q(problem, sampling)
         self._free = self._pinned is None
-        self._rough = Rounds(ready_s, problem.sample_size, ROUGH)
-        self._fine = Rounds(ready_s, problem.sample_size, FINE)
+        self._rough = RoundTimeModel(ready_s, problem.sample_size, ROUGH)
+        self._fine = RoundTimeModel(ready_s, problem.sample_size, FINE)
 
     def sample(self, t: Floats) -> tuple[Floats, Floats]:
         """q and J for each row of latencies."""
@@ -93,5 +93,5 @@ class Search:
             return descend(self._problem, self._rough, t, q, steps)
         return q, self._objectives(self._rough, t, q)
 
-    def _objectives(self, rounds: Rounds, t: Floats, q: Floats) -> Floats:
+    def _objectives(self, rounds: RoundTimeModel, t: Floats, q: Floats) -> Floats:
         return rounds.time(t, q) * convergence_factor(self._problem, q)

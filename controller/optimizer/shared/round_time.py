@@ -25,7 +25,7 @@ _NEGLIGIBLE = 1e-4
 _SAMPLED_ROUNDS = (200, 20_000)
 
 
-class Rounds:
+class RoundTimeModel:
     """Latencies `t` and probabilities `q` are (X, N). A latency is `ready_s` plus a lone upload."""
 
     def __init__(self, ready_s: Floats, sample_size: int, points: int) -> None:
