@@ -45,6 +45,7 @@ class Curve(Settings):
         return np.hypot(np.interp(x_m, self.x_m, self.sd_db), _UNSWEPT_SD_DB_PER_M * beyond_m)
 
     def draw(self, rng: np.random.Generator) -> Self:
+        """A random curve, drawn from this one's uncertainty."""
         x = np.array(self.x_m) / self.correlation_m
         bumps = np.exp(-((x[:, None] - x) ** 2))
         wobble = bumps @ rng.standard_normal(len(x)) / np.linalg.norm(bumps, axis=1)
@@ -79,10 +80,12 @@ class Departure(Curve):
 
 
 class ClientFit(Settings):
-    """A client has a geometry, or a curve, or (if it was never heard) neither.
+    """One client's fitted level along the guide, with its errors and its verdict.
 
-    The error of (gain in dB, u_m, ln r_m) is `own_error` times three standard normal numbers of
-    the client's own, plus `shared_error` times numbers common to the whole calibration.
+    A client has a geometry, or a curve, or (if it was never heard) neither.
+
+    The error of (gain in dB, u_m, ln r_m) is `own_error` times three standard normal numbers of the
+    client's own, plus `shared_error` times numbers common to the whole calibration.
     """
 
     u_m: float | None = None
@@ -147,6 +150,8 @@ class Comparison(Settings):
 
 
 class Calibration(JsonDocument):
+    """The fitted channel of every client, and the timed link if there is one."""
+
     model: Model
     loss_db_per_m: float | None = None
     loss_sd_db_per_m: NonNegative | None = None
@@ -185,22 +190,23 @@ class Calibration(JsonDocument):
 
     @property
     def heard(self) -> list[str]:
+        """The clients that have a signal and a curve."""
         return [n for n, fit in self.clients.items() if fit.predicts and fit.verdict != "no_signal"]
 
     @property
     def loss_in_words(self) -> str:
-        """Never an assumed zero as if it had been measured."""
+        """The guide's loss as a phrase, which says if it was assumed and not measured."""
         if self.model == "guided" and self.loss_db_per_m is not None:
             if self.loss_sd_db_per_m is None:
                 return f"{self.loss_db_per_m:.3f} dB/m, as given"
             return f"{self.loss_db_per_m:.3f} ± {self.loss_sd_db_per_m:.3f} dB/m"
-        words = "not measured" + ", and assumed to be 0" * (self.model != "measured")
+        words = "not measured" if self.model == "measured" else "not measured, and assumed to be 0"
         if self.loss_at_most_db_per_m is not None:
             words += f"; the data allow up to {self.loss_at_most_db_per_m:.3g} dB/m"
         return words
 
     def bandwidth_in_words(self, link_hz: float) -> str:
-        """Its SNRs would otherwise seem to contradict those in the link's bandwidth."""
+        """Sentences on the bandwidth of the calibration's SNRs, and how the link's differ."""
         if not (own_hz := self.noise_bandwidth_hz):
             return ""
         words = f"The calibration's SNRs are in {own_hz:,.0f} Hz."

@@ -9,6 +9,8 @@ from pinchlab.calibration.link.model import Link
 
 @dataclass(frozen=True)
 class Room:
+    """A guide, the clients' SNRs along it, and their link."""
+
     length_m: float
     allowed: Intervals
     """Where the antenna may park."""

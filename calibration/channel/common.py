@@ -33,6 +33,8 @@ Periods = tuple[float, float] | None
 
 @dataclass(frozen=True, eq=False)
 class RippleSeparatedFit:
+    """A guided fit whose residuals, as far as the receivers share them, are fitted as ripple."""
+
     fit: ParametricFit
     contrasts: Contrasts
     posterior: Posterior
@@ -45,7 +47,7 @@ class RippleSeparatedFit:
 
     @classmethod
     def of(cls, fit: ParametricFit) -> "RippleSeparatedFit":
-        """The ripple is only allowed for, as noise."""
+        """The fit with the shared residuals treated as noise. `with_ripple` then fits them."""
         # The plain fit has bent the receivers' curves to follow the ripple. Unbend them first.
         for _ in range(_MOST_PASSES):
             if (contrasts := Contrasts.of(fit)).own_db is None:
@@ -56,6 +58,7 @@ class RippleSeparatedFit:
         return _settled(fit, (), None)
 
     def with_ripple(self, periods_m: tuple[float, float]) -> "RippleSeparatedFit":
+        """Fits the standing wave, with a period in this range, leaving out stops far off it."""
         found = _settled(self.fit, (), periods_m)
         for _ in range(2):
             if wild := found._wild_stops():
@@ -73,12 +76,15 @@ class RippleSeparatedFit:
 
     @property
     def vector(self) -> Floats:
-        """The likeliest one whose loss is not negative."""
+        """The likeliest parameter vector whose loss is not negative."""
         return np.asarray(np.median(self._draws, axis=0) - min(self.loss.value, 0) * self._by_loss)
 
     @property
     def covariance(self) -> Floats:
-        """The loss has heavy tails where stops alias, so it gets the sd of its 95% interval."""
+        """The covariance of the parameter vector.
+
+        The loss has heavy tails where stops alias, so it gets the sd of its 95% interval.
+        """
         change = self.loss.sd**2 - self.posterior.draws[:, trials.LOSS].var(ddof=1)
         with_loss = change * np.outer(self._by_loss, self._by_loss)
         rest = self.loadings[:, self.posterior.series.nuisance.shape[1] :]
@@ -118,7 +124,10 @@ class RippleSeparatedFit:
 
 
 def _moved(fit: ParametricFit, vector: Floats) -> tuple[ParametricFit, float]:
-    """Towards `vector`, as far as a linearisation holds; and the share of that reach it asks."""
+    """Moves the fit towards `vector`, but no further than its linearisation holds.
+
+    Also returns the length of the whole step, as a multiple of that limit.
+    """
     low, high = fit.limits.low, fit.limits.high
     step = np.clip(as_values(vector, len(fit.seen.names)), low, high) - fit.values
     stride = float(np.max(np.abs(step[1:3]) / [[0.15 * fit.seen.span_m], [0.5]]))

@@ -29,7 +29,10 @@ _OUTLIER_SDS = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
-    """A guided fit, linearised. The loss is left as it is, and censored readings are ignored."""
+    """A guided fit, linearised and solved on the differences between the receivers.
+
+    The loss is left as it is, and censored readings are ignored.
+    """
 
     fit: ParametricFit
     stop: Ints
@@ -83,16 +86,18 @@ def mean_by_stop(values: Floats, stop: Ints, weight: Floats) -> Floats:
 
 
 def as_vector(values: Floats) -> Floats:
+    """Turns a fit's (parameter, client) array into one vector."""
     return np.concatenate([values[:3].T.ravel(), values[3:, 0]])
 
 
 def as_values(vector: Floats, clients: int) -> Floats:
+    """The inverse of `as_vector`."""
     shared = np.repeat(vector[3 * clients :, None], clients, axis=1)
     return np.concatenate([vector[: 3 * clients].reshape(-1, 3).T, shared])
 
 
 def _slopes(fit: ParametricFit) -> sparse.csr_array:
-    """(row, vector)."""
+    """The derivatives of each row's level by each element of the vector."""
     gradient, client = fit.gradient(), fit.seen.client
     gradient[3] = 0
     rows = np.broadcast_to(np.arange(len(client)), gradient.shape)
@@ -103,7 +108,9 @@ def _slopes(fit: ParametricFit) -> sparse.csr_array:
 
 def _trust(residual_db: Floats, stop: Ints, most: Floats) -> Floats:
     trust, in_company = most, np.bincount(stop)[stop] > 1
-    for _ in range(8 * bool(in_company.any())):
+    if not in_company.any():
+        return trust
+    for _ in range(8):
         size_db = np.abs(residual_db - mean_by_stop(residual_db, stop, trust)[stop])
         limit_db = _OUTLIER_SDS * max(robust_sd(size_db[in_company]), LEAST_SCALE_DB)
         trust = most * (limit_db / np.maximum(size_db, limit_db)) ** 2
@@ -126,7 +133,10 @@ def _solved(fit: ParametricFit, normal: Floats, pull: Floats) -> tuple[Floats, F
 def _own_scatter(
     fit: ParametricFit, stop: Ints, own_db: Floats, weight: Floats
 ) -> tuple[float | None, float, float]:
-    """Its sd, its pattern, and the sd to propagate, widened as few or like residuals demand."""
+    """The scatter that the receivers do not share: its sd, its correlation, and a widened sd.
+
+    The last is for propagating errors, and grows if residuals are few or correlated.
+    """
     seen = fit.seen
     receivers = np.bincount(np.unique(stop * len(seen.names) + seen.client) // len(seen.names))
     weight = weight * (receivers[stop] > 1)

@@ -44,7 +44,9 @@ def fit_channel(
 
     `pattern` and `ceiling` add the antenna's pattern and the receiver's ceiling to the equation.
     """
-    extras = (PATTERN, TILT) * pattern + (CEILING,) * ceiling
+    extras: tuple[int, ...] = (PATTERN, TILT) if pattern else ()
+    if ceiling:
+        extras += (CEILING,)
     models = _candidates(model, loss, extras)
     _check(sweep, geometry or {})
     bandwidth_hz = sweep.commonest_bandwidth_hz()
@@ -177,7 +179,10 @@ def _with_or_without_loss(
     guided: ParametricFit,
     live: set[str],
 ) -> tuple[Model, Summary]:
-    """A loss that is plain to see is kept, even if it does little for the held-out error."""
+    """Summarises the chosen model, or the guided one if the guide's loss is significant.
+
+    A loss that is plain to see is kept, even if it does little for the held-out error.
+    """
     if model in ("guided", "measured"):
         return model, summarise(fits[model], None, live)
     loss = guided.shared[LOSS]
@@ -193,7 +198,7 @@ def _with_or_without_loss(
 
 
 def _steepest_fall(seen: Observations) -> float:
-    """With no client placed, all of a level's fall along the guide may be loss."""
+    """The most loss that any client's fall in level along the guide allows."""
     falls = []
     for own in map(seen.rows, range(len(seen.names))):
         x_m, level_db = (each[own] - each[own].mean() for each in (seen.x_m, seen.level_db))

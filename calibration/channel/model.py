@@ -14,7 +14,7 @@ from pinchlab.calibration.result import Calibration
 
 
 class GeometricSource(NamedTuple):
-    """A client at a known place. With no loss this is the paper's model."""
+    """A client whose SNR comes from its typed place. With no loss, this is the paper's model."""
 
     u_m: float
     r_m: float
@@ -23,13 +23,18 @@ class GeometricSource(NamedTuple):
 
 
 class CalibratedSource(NamedTuple):
+    """A client whose SNR comes from a saved calibration, under the name that it has there."""
+
     calibration: Calibration
     client: str
 
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    """SNRs are in `bandwidth_hz`. A client whose source is None is looked up in `calibration`."""
+    """Gives every client's SNR at any position.
+
+    SNRs are in `bandwidth_hz`. A client whose source is None is looked up in `calibration`.
+    """
 
     bandwidth_hz: float
     sources: Mapping[str, GeometricSource | CalibratedSource | None]
@@ -59,10 +64,11 @@ class Channel:
         return np.array([(fit.u_m, fit.r_m) for fit in fits], float).T
 
     def only(self, names: Iterable[str]) -> Self:
+        """The channel of these clients alone."""
         return replace(self, sources={name: self.sources[name] for name in names})
 
     def draw(self, rng: np.random.Generator) -> Self:
-        """One truth that the calibration leaves plausible."""
+        """A random channel, drawn from the calibration's uncertainty."""
         return replace(self, calibration=self.calibration and self.calibration.draw(rng))
 
     @cached_property

@@ -29,7 +29,10 @@ _BLOCK_ROWS = 12_000
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Rows sorted by client, then position. `surveyed` is (u_m, r_m) by client, or NaN."""
+    """The usable readings of a sweep, as columns.
+
+    Rows sorted by client, then position. `surveyed` is (u_m, r_m) by client, or NaN.
+    """
 
     names: tuple[str, ...]
     surveyed: Floats
@@ -41,7 +44,10 @@ class Observations:
 
     @classmethod
     def of(cls, sweep: Sweep, level_db: Floats, geometry: Geometry) -> "Observations":
-        """Clipped readings are left out: clipping can lower an SNR or flatter it."""
+        """Arranges a sweep for fitting.
+
+        Clipped readings are left out: clipping can lower an SNR or flatter it.
+        """
         names = sweep.clients
         number = {name: index for index, name in enumerate(names)}
         client = np.array([number[name] for name in sweep.client.tolist()], np.intp)
@@ -76,7 +82,7 @@ class Observations:
 
     @cached_property
     def blocks(self) -> list[tuple[slice, slice, "Observations"]]:
-        """Runs of clients whose rows fit a processor's cache, each after its two slices."""
+        """Groups of clients whose rows fit a processor's cache: (clients, rows, observations)."""
         firsts = np.unique(self.edges[:-1] // _BLOCK_ROWS, return_index=True)[1].tolist()
         blocks = []
         for first, after in pairwise([*firsts, len(self.names)]):

@@ -57,7 +57,10 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class ParametricFit:
-    """`values` is (parameter, client), like its limits; a shared row repeats one value."""
+    """The channel equation, fitted to the observations.
+
+    `values` is (parameter, client), like its limits; a shared row repeats one value.
+    """
 
     seen: Observations
     free: tuple[int, ...]
@@ -71,7 +74,7 @@ class ParametricFit:
 
     @property
     def unknowns(self) -> Floats:
-        """Each client's own, and its part of the shared ones."""
+        """For each client, the number of its own parameters plus its part of the shared ones."""
         return np.asarray(self.seen.unknowns + len(self.free) / len(self.seen.names), float)
 
     @property
@@ -86,7 +89,10 @@ class ParametricFit:
         return equation.gradient(self.seen.x_m, self._own_by_row(), self.shared, self.free)
 
     def at_bounds(self) -> list[list[str]]:
-        """By client, the bounds that cast doubt. No loss, no pattern and no ceiling cast none."""
+        """For each client, the parameters that ran to a bound and so put its fit in doubt.
+
+        A loss, a pattern or a ceiling that ran to its bound is merely absent, and is not listed.
+        """
         low, high = self.limits.low, self.limits.high
         hit = ((self.values <= low) | (self.values >= high)) & (low < high)
         hit[3:] &= np.isin(self.free, (EXPONENT, TILT))[:, None]
@@ -113,6 +119,7 @@ class ParametricFit:
 
 
 def fit_parametric(seen: Observations, free: tuple[int, ...], robust: bool) -> ParametricFit:
+    """Fits the channel equation. `free` lists the shared parameters that are fitted too."""
     limits, grid = Limits.of(seen, free), _Grid(seen)
     trials = {
         LOSS: np.array([0, 4, 10, 25]) / seen.span_m,
@@ -162,11 +169,15 @@ def _all_shared(free: tuple[int, ...], values: Floats) -> Floats:
 
 
 def rescaled(fit: ParametricFit) -> ParametricFit:
+    """The same fit, with its loss scaled to its present residuals."""
     return replace(fit, loss=FitLoss.suited_to(fit.seen, fit.fitted_db(), fit.loss.robust))
 
 
 def _descend(fit: ParametricFit, tolerance: float, hold_shared: bool = False) -> ParametricFit:
-    """Stop once a step gains about `tolerance` in chi-square, or in per cent of a large one."""
+    """Improves the fit by Levenberg-Marquardt steps.
+
+    Stop once a step gains about `tolerance` in chi-square, or in per cent of a large one.
+    """
     damping, costs = np.full(fit.values.shape, 1e-4), fit.costs()
     damping[0] = 0  # the gain is linear
     for _ in range(_MOST_STEPS):

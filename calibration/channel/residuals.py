@@ -29,6 +29,7 @@ class FitLoss:
 
     @classmethod
     def suited_to(cls, seen: Observations, fitted_db: Floats, robust: bool) -> "FitLoss":
+        """The loss whose scales and weights suit this fit's residuals."""
         residual_db = seen.level_db - fitted_db
         scale_db = _scales(seen, residual_db)
         if not robust:
@@ -81,6 +82,7 @@ class Scatter:
     def of(
         cls, seen: Observations, fitted_db: Floats, loss: FitLoss, unknowns: Floats
     ) -> "Scatter":
+        """Measures the scatter about a fit that has `unknowns` parameters for each client."""
         errors, _ = loss.errors(seen, fitted_db)
         scale_db = loss.scale_db[seen.client]
         outlier = loss.robust & (np.abs(errors) > OUTLIER_SDS)
@@ -146,6 +148,7 @@ def serial_correlation(values: Floats) -> tuple[float, float]:
 
 
 def robust_sd(errors: Floats) -> float:
+    """The sd of errors about 0, estimated from their median size."""
     return _SD_OF_MEDIAN * float(np.median(np.abs(errors)))
 
 

@@ -111,7 +111,10 @@ def _separable(guided: ParametricFit) -> bool:
 
 
 def _simplest_of_the_best(shares: dict[Model, Floats]) -> tuple[Model, tuple[Comparison, ...]]:
-    """`shares` holds each stretch's part of each model's mean square error."""
+    """The simplest model that ties with the best, and the table that compares them all.
+
+    `shares` holds each stretch's part of each model's mean square error.
+    """
     rms_db = {model: math.sqrt(share.sum()) for model, share in shares.items()}
     best: Model = min((model for model in shares if model != "measured"), key=rms_db.__getitem__)
     if rms_db[best] ** 2 - rms_db["measured"] ** 2 > _SWELL_DB**2:

@@ -17,6 +17,8 @@ _STIFFNESSES = np.geomspace(1e-4, 1e7, 45)[:, None]
 
 @dataclass(frozen=True, eq=False)
 class _Spline:
+    """One client's penalised cubic spline."""
+
     first_m: float
     last_m: float
     coefficients: Floats
@@ -63,6 +65,8 @@ def _basis(x_m: Floats, first_m: float, last_m: float, size: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class SplineFit:
+    """A spline for each client, fitted to the observations."""
+
     seen: Observations
     loss: FitLoss
     targets_db: Floats
@@ -107,6 +111,7 @@ class SplineFit:
 
 
 def fit_smoothed(seen: Observations, robust: bool) -> SplineFit:
+    """Fits a spline to each client's levels, by iteratively reweighted least squares."""
     # A running median starts the robust fit, since a spline would follow a dip.
     fitted_db = np.concatenate(
         [

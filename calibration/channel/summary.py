@@ -34,7 +34,10 @@ Summary = tuple[dict[str, Any], dict[str, ClientFit]]
 def summarise(
     fit: ParametricFit | SplineFit, rival: ParametricFit | None, live: Set[str]
 ) -> Summary:
-    """`rival` is a richer model that may yet be the truth. The `live` clients surely hear."""
+    """The fields and the clients' verdicts for a finished fit.
+
+    `rival` is a richer model that may yet be the truth. The `live` clients surely hear.
+    """
     scatter = scatter_of(fit)
     evidence = ResidualEvidence.of(fit.seen, fit.fitted_db(), scatter)
     if isinstance(fit, SplineFit):
@@ -46,7 +49,10 @@ def summarise(
 
 
 def summarise_separated(found: RippleSeparatedFit) -> Summary:
-    """The ripple still counts in a reading's scatter, but no longer against a client's verdict."""
+    """The fields and the clients' verdicts for a fit whose ripple was set apart.
+
+    The ripple still counts in a reading's scatter, but no longer against a client's verdict.
+    """
     fit, seen = rescaled(found.fit), found.fit.seen
     residual_db = (seen.level_db - fit.fitted_db()) * ~seen.censored
     common_db = found.shared_db()
@@ -93,6 +99,7 @@ def _judged(
 
 
 def unfitted(seen: Observations, index: int, needed: int) -> ClientFit:
+    """The result for a client that has too few usable readings for a fit."""
     rows = seen.rows(index)
     heard = len(np.unique(seen.place[rows][~seen.censored[rows]]))
     if seen.censored[rows].any():
@@ -105,7 +112,7 @@ def unfitted(seen: Observations, index: int, needed: int) -> ClientFit:
 def shapeless(
     seen: Observations, index: int, verdict: Verdict, reasons: tuple[str, ...]
 ) -> ClientFit:
-    """A client with no shape to fit is predicted at its median level (or floor) everywhere."""
+    """The result for a client with no shape to fit: its median level, or floor, everywhere."""
     rows, fields = seen.rows(index), _facts(seen, index)
     x_m, level_db = seen.x_m[rows], seen.level_db[rows]
     if len(x_m):

@@ -19,7 +19,10 @@ _JOINT_MODES = 6
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """Loadings on independent standard normal numbers, as `ClientFit` describes."""
+    """The errors of a fit's parameters, as multiples of independent standard normal numbers.
+
+    `ClientFit` describes the form.
+    """
 
     own: Floats  # (client, 3 numbers, own parameter)
     own_by_shared: Floats  # (client, shared numbers, own parameter)
@@ -52,6 +55,7 @@ class Uncertainty:
 
 
 def propagate(fit: ParametricFit, scatter: Scatter) -> Uncertainty:
+    """Carries the readings' scatter through the fit to its parameters."""
     seen, precision = fit.seen, fit.limits.precision
     gradient = fit.gradient()
     prior = precision.T[:, None] * np.eye(len(precision))

@@ -114,7 +114,7 @@ def surely_live(seen: Observations, level: LevelKind, bandwidth_hz: float | None
 
 
 def _wobbles_with_others(seen: Observations) -> Flags:
-    """A receiver that shares the others' ripple from stop to stop hears the guide."""
+    """Which receivers share the others' ripple from stop to stop, and so hear the guide."""
     table = np.full((len(seen.names), seen.place.max() + 1), np.nan)
     means_db = seen.point_mean(seen.level_db, np.ones_like(seen.level_db))
     table[seen.point_client, seen.place[seen.first_rows]] = means_db
@@ -129,7 +129,10 @@ def _wobbles_with_others(seen: Observations) -> Flags:
 def judge(
     fit: ClientFit, evidence: ResidualEvidence, bounded: list[str], span_m: float, audible: bool
 ) -> tuple[Verdict, tuple[str, ...]]:
-    """`audible` means that the level alone proves a signal, whatever its shape."""
+    """A client's verdict, and the reasons for it.
+
+    `audible` means that the level alone proves a signal, whatever its shape.
+    """
     heavy = _heavy_scatter(fit, evidence)
     flat = "a flat line explains the readings about as well as the model"
     if evidence.flat and not audible and not heavy:
@@ -170,7 +173,10 @@ def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def other_uses(seen: Observations, clients: Mapping[str, ClientFit]) -> tuple[str, ...]:
-    """Levels that show no receiver's place may be a measurement of the guide alone."""
+    """A note that points to `pinchlab guide`, if the levels locate no receiver.
+
+    Levels that show no receiver's place may be a measurement of the guide alone.
+    """
     advice = "`pinchlab guide` gives the guide's loss and its ripple's period and depth."
     if seen.span_m < SHORTEST_SWEEP_M:
         return (

@@ -18,7 +18,10 @@ _MOST_TYPED_MISFIT = 0.1
 
 
 class LatencyFit(RateLaw):
-    """With `uploads` at 0, the efficiency and the overhead are assumed, not measured."""
+    """A rate law and the clients' compute times, as fitted to timed uploads.
+
+    With `uploads` at 0, the efficiency and the overhead are assumed, not measured.
+    """
 
     efficiency_sd: NonNegative | None = None
     overhead_sd_s: NonNegative | None = None
@@ -107,6 +110,7 @@ def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
 
 
 def imprecision(fit: LatencyFit) -> list[str]:
+    """Warnings that the fitted efficiency is imprecise, or that many uploads were delayed."""
     warnings = []
     if fit.efficiency_sd is None or fit.efficiency_sd > 0.05 * fit.efficiency:
         warnings.append(

@@ -13,7 +13,7 @@ _MOST_STARTS = 40
 
 
 class LineFit(NamedTuple):
-    """taken_s = overhead_s + ideal_s / efficiency."""
+    """A fit of taken_s = overhead_s + ideal_s / efficiency."""
 
     efficiency: float
     efficiency_sd: float | None

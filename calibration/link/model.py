@@ -1,4 +1,4 @@
-"""The Link: how long an upload takes at an SNR."""
+"""The link's model: how long an upload takes at an SNR."""
 
 import math
 from dataclasses import dataclass, field
@@ -19,7 +19,9 @@ _OUT_OF_RANGE_DECADES = 3.0
 
 
 class RateLaw(Settings):
-    """upload_s = overhead_s + bits / rate, and the rate is `efficiency` times the modem's.
+    """How a link's rate depends on the SNR.
+
+    upload_s = overhead_s + bits / rate, and the rate is `efficiency` times the modem's.
 
     The modem's is Shannon's at `gap_db` less SNR, or the best of `rates` that the SNR reaches.
     """
@@ -37,7 +39,7 @@ class RateLaw(Settings):
 
     @property
     def in_words(self) -> str:
-        """To follow "the link runs at"."""
+        """The law as a phrase that can follow "the link runs at"."""
         text = f"{self.efficiency:.1%} of Shannon's rate"
         if self.rates:
             mbps = [self.efficiency * rate_bps / 1e6 for _, rate_bps in self.rates]
@@ -49,6 +51,8 @@ class RateLaw(Settings):
 
 @dataclass(frozen=True)
 class Link:
+    """A rate law in a bandwidth, and whether the clients share that band."""
+
     bandwidth_hz: float
     law: RateLaw = field(default_factory=RateLaw)
     shared: bool = False
@@ -84,7 +88,7 @@ class Link:
 
     @cached_property
     def _staircase(self) -> tuple[Floats, Floats]:
-        """Its corners. A rate holds from its own SNR until just short of the next one's."""
+        """The table's corners. A rate holds until just short of the next one's SNR."""
         least_db, rates_bps = np.array(sorted(self.law.rates)).T
         ends_db = np.maximum(least_db[1:] - _RAMP_DB, least_db[:-1])
         corners_db = np.sort(np.concatenate([least_db, ends_db]))

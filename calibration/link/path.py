@@ -17,6 +17,8 @@ _LEAST_UPLOADS = 4
 
 
 class PathVerdict(NamedTuple):
+    """Which path the uploads took, with a warning if it was not the radio."""
+
     verdict: Literal["radio", "other", "unknown"]
     doubt: str = ""
 
@@ -37,7 +39,10 @@ def too_fast(timings: Sequence[Timing], bandwidth_hz: float, allowance_db: float
 
 
 def judge_path(timings: Sequence[Timing], typed: Link, routed: bool = False) -> PathVerdict:
-    """`routed` says that the path is known, so that only the impossible puts it in doubt."""
+    """Judges from their times whether the uploads crossed the radio link.
+
+    `routed` says that the path is known, so that only the impossible puts it in doubt.
+    """
     measured = [timing for timing in timings if not timing.emulated]
     if doubt := too_fast(measured, typed.bandwidth_hz):
         return PathVerdict("other", doubt)

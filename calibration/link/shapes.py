@@ -25,6 +25,8 @@ _SNR_ERROR_DB = 0.5
 
 
 class LawFit(NamedTuple):
+    """One candidate rate law, with its fit and its mean relative error."""
+
     law: RateLaw
     line: LineFit
     misfit: float
@@ -87,8 +89,12 @@ def _fitted(uploads: Uploads, typed: Link, shape: RateLaw) -> LawFit:
 
 def _curves(uploads: Uploads, typed: Link) -> Iterator[tuple[int, LawFit]]:
     """The best with a ceiling, with a gap and with both, each with the number of its unknowns."""
-    for gap, ceiling in [(False, True)] + [(True, False), (True, True)] * (not typed.law.gap_db):
-        if len(uploads.bits) >= 2 * (unknowns := 2 + gap + ceiling):
+    # Whether each has a gap and a ceiling, and its unknowns with the efficiency and the overhead.
+    kinds = [(False, True, 3)]
+    if not typed.law.gap_db:
+        kinds += [(True, False, 3), (True, True, 4)]
+    for gap, ceiling, unknowns in kinds:
+        if len(uploads.bits) >= 2 * unknowns:
             shape = _curve(uploads, typed, gap, ceiling)
             rates_bps = Link(typed.bandwidth_hz, shape).rate_bps(uploads.snr_db)
             if not ceiling or np.sum(rates_bps == shape.max_rate_bps) >= _LEAST_AT_CEILING:
@@ -125,7 +131,10 @@ def _curve(uploads: Uploads, typed: Link, gap: bool, ceiling: bool) -> RateLaw:
 
 
 def _table(uploads: Uploads, typed: Link) -> LawFit:
-    """Only uploads of several sizes can tell an overhead from the rates."""
+    """Fits a table of rates.
+
+    Only uploads of several sizes can tell an overhead from the rates.
+    """
     bits, taken_s, snr_db = uploads
     overheads_s = np.linspace(0, 0.9 * taken_s.min(), 10 if np.ptp(bits) > 0.2 * bits.min() else 1)
     shapes = (RateLaw(rates=_steps(snr_db, bits / (taken_s - each))) for each in overheads_s)

@@ -24,6 +24,8 @@ class Timing:
 
 
 class Uploads(NamedTuple):
+    """Timed uploads, as columns."""
+
     bits: Floats
     taken_s: Floats
     snr_db: Floats

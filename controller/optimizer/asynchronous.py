@@ -11,7 +11,7 @@ from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.deadline import on_time, with_reach
-from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
+from pinchlab.controller.optimizer.plan import NO_INFLUENCE, Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.plateau import middle_of_plateau
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.settings.room import Placement
@@ -20,7 +20,7 @@ from pinchlab.fl_runtime.settings import StrategySettings
 
 MIN_ARRIVAL_SHARE = 0.6
 # Influences this close differ by no more than the replay's noise, so arrival rate counts too.
-_TIE = 0.05
+INFLUENCE_TIE = 0.05
 _RATE_POINTS = 401
 _REPLAY_POINTS = 41
 
@@ -64,24 +64,18 @@ def place_for_influence(
 
     def least_served(t: Floats) -> float:
         lasting = lasting_influence(order(t), counts, strategy)
-        return max(float(lasting[counts.any(0)].min()), 1e-9)
+        return max(float(lasting[counts.any(0)].min()), NO_INFLUENCE)
 
     @cache
     def score(x_m: float) -> float:
         return least_served(problem.times([x_m])[0])
 
     x_m = measured[0] if measured else pinned_place(problem, placement)
-    notes = []
     places = simple_places(problem)
     if x_m is None:
         x_m = _choose(problem, score, rates, min_arrival_share)
         if not (held := on_time(problem, "optimal")).allows(x_m):
             x_m = _choose(held, score, rates, min_arrival_share)
-        if held.allows(places["centre"]) and score(x_m) < (1 + _TIE) * score(places["centre"]):
-            notes.append(
-                "Moving the antenna is not worth it for the labels: the least-served one gains "
-                f"under {_TIE:.0%} in influence over the centre."
-            )
     t = measured[1] if measured else problem.times([x_m])[0]
     least = least_served(t)
     plan = Plan(
@@ -105,7 +99,6 @@ def place_for_influence(
         clients={
             name: ClientPlan(latency_s=t[i], p=problem.p[i]) for i, name in enumerate(problem.names)
         },
-        notes=notes,
         allowed_m=list(problem.allowed),
         sample_size=strategy.sample_size,
         profile=_profile(problem, score, rates),
@@ -114,7 +107,7 @@ def place_for_influence(
 
 
 def _choose(problem: Problem, score: Score, rates: Rates, min_arrival_share: float) -> float:
-    """Replays a coarse grid, the fastest place, and the places where the rate meets its floor."""
+    """The best of a coarse grid, the fastest place, and those where the rate meets its floor."""
     fine_m = np.concatenate(problem.grid(_RATE_POINTS))
     fine = rates(problem.times(fine_m))
     least_rate = min_arrival_share * fine.max()
@@ -124,8 +117,8 @@ def _choose(problem: Problem, score: Score, rates: Rates, min_arrival_share: flo
     coarse_m = coarse_m[rates(problem.times(coarse_m)) >= least_rate]
     x_m = np.concatenate([coarse_m, fine_m[edges], [fine_m[fine.argmax()]]])
     scores = np.array([score(place) for place in x_m.tolist()])
-    near_best = scores >= (1 - _TIE) * scores.max()
-    best = (near_best * scores * rates(problem.times(x_m))).argmax()
+    near_best = scores >= (1 - INFLUENCE_TIE) * scores.max()
+    best = np.where(near_best, scores * rates(problem.times(x_m)), 0.0).argmax()
     return middle_of_plateau(problem, float(x_m[best]))
 
 

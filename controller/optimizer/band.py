@@ -1,4 +1,7 @@
-"""All that depends on whether the clients share the band. `band_of` alone chooses."""
+"""Round times, searches and arrival orders, for dedicated bands and for a shared one.
+
+Nothing else in the optimizer asks which of the two a problem has: `band_of` chooses.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,7 +30,10 @@ _LEAST_TURNS = 15
 
 @dataclass(frozen=True)
 class DedicatedBands:
-    """Latencies `t` are (X, N), or (N,) for one answer. `steady_s` is their constant part."""
+    """The optimizer's operations for clients that each have a band to themselves.
+
+    Latencies `t` are (X, N), or (N,) for one answer. `steady_s` is their constant part.
+    """
 
     problem: Problem
     access: ClassVar[Literal["dedicated"]] = "dedicated"
@@ -71,7 +77,7 @@ class DedicatedBands:
 
 @dataclass(frozen=True)
 class SharedBand:
-    """The same questions, for clients that upload one at a time, first come, first served."""
+    """The same operations, for clients that upload one at a time, first come, first served."""
 
     problem: Problem
     ready_s: Floats
@@ -99,7 +105,7 @@ class SharedBand:
         return rounds.time(np.atleast_2d(_cut_off(self.problem, t)), q).reshape(t.shape[:-1])
 
     def straggler_probabilities(self, t: Floats, q: Floats) -> Floats:
-        """The upload that ends a round is that of the last client to be ready."""
+        """Each client's chance of ending a round, which it does if it is the last to be ready."""
         return straggler_probabilities(self.ready_s, q, self.problem.sample_size)
 
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
@@ -121,7 +127,7 @@ class SharedBand:
         )
 
     def arrival_order(self, t: Floats, steady_s: ArrayLike, seed: int) -> Clients:
-        """Several replays end to end, if tasks vary.
+        """The simulated order of arrivals: several replays end to end, if compute times vary.
 
         A full band keeps the order in which its clients first joined the queue. One replay would
         credit a position with that accident.

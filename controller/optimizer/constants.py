@@ -1,4 +1,4 @@
-"""The convergence constants c_i and nu / omega, from the data."""
+"""Estimates of the convergence constants c_i and nu / omega, and warnings of a skewed q."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,13 +45,19 @@ def c_from_gradients(p: ArrayLike, norms: ArrayLike) -> Floats:
 
 
 def default_nu_over_omega(c: ArrayLike) -> float:
-    """The least value of sum c_i / q_i, so that half of g at most rests on a guess."""
+    """The safe value of nu / omega, for when it has not been estimated.
+
+    It is the least value of sum c_i / q_i, so that at most half of g rests on the guess.
+    """
     return float(np.sqrt(np.asarray(c, float)).sum() ** 2)
 
 
 @dataclass(frozen=True)
 class TrialRuns:
-    """Runs from one starting model with one q: a loss after each round, a row for each seed."""
+    """Short training runs from one starting model with one q, for estimating nu / omega.
+
+    `losses` has a row for each seed, and a column for each round.
+    """
 
     q: ArrayLike
     losses: ArrayLike
@@ -59,16 +65,18 @@ class TrialRuns:
 
 @dataclass(frozen=True)
 class RatioEstimate:
+    """The value of nu / omega that the trial runs support, and a note on it for the user."""
+
     nu_over_omega: float
     """The value to use: the estimate if it is `trusted`, and otherwise the safe default."""
     trusted: bool
     interval: tuple[float, float] | None
-    """A 90% interval, where the pilots give one."""
+    """A 90% interval, where the trial runs give one."""
     note: str
 
 
 def trial_samplings(c: ArrayLike, contrast: float = 4.0, seed: int = 0) -> tuple[Floats, Floats]:
-    """Two q for pilots: the best for convergence, and one with `contrast` times its sum c / q.
+    """Two q for trial runs: the best for convergence, and one with `contrast` times its sum c / q.
 
     The second starves a random half of the clients.
     """
@@ -83,10 +91,10 @@ def trial_samplings(c: ArrayLike, contrast: float = 4.0, seed: int = 0) -> tuple
 
 
 def estimate_nu_over_omega(c: ArrayLike, first: TrialRuns, second: TrialRuns) -> RatioEstimate:
-    """Fit rounds = omega sum(c / q) + nu to two pilots, over several levels of loss.
+    """Fit rounds = omega sum(c / q) + nu to two sets of trial runs, over several levels of loss.
 
     The interval comes from resampling the seeds. Since too high a ratio starves clients and too low
-    a one costs little, a ratio that the pilots do not bound is refused.
+    a one costs little, a ratio that the runs do not bound is refused.
     """
     c = np.asarray(c, float)
     default = default_nu_over_omega(c)
@@ -96,13 +104,13 @@ def estimate_nu_over_omega(c: ArrayLike, first: TrialRuns, second: TrialRuns) ->
         return RatioEstimate(default, False, None, note)
 
     (easy_sum, easy), (hard_sum, hard) = sorted(
-        ((float((c / pilot.q).sum()), np.atleast_2d(pilot.losses)) for pilot in (first, second)),
+        ((float((c / runs.q).sum()), np.atleast_2d(runs.losses)) for runs in (first, second)),
         key=lambda pair: pair[0],
     )
     if hard_sum < _LEAST_CONTRAST * easy_sum:
         return refused("the two pilots' q are too alike")
     if min(len(easy), len(hard)) < _LEAST_SEEDS:
-        return refused(f"each pilot needs at least {_LEAST_PILOTS} seeds")
+        return refused(f"each pilot needs at least {_LEAST_SEEDS} seeds")
     if not (np.isfinite(easy).all() and np.isfinite(hard).all()):
         return refused("a pilot diverged")
 

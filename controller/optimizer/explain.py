@@ -8,6 +8,7 @@ _TIME_WORDS = {"dedicated": ("slow", "fast"), "shared": ("lengthens rounds", "ad
 
 
 def gap_sentence(plan: Plan) -> str:
+    """A sentence on how near to the best position the plan is proved to be."""
     if plan.gap is None:
         return "This method proves no gap."
     if plan.gap == 0:

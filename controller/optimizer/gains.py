@@ -24,7 +24,10 @@ _OF_FOLLOWING = {
 
 @dataclass(frozen=True)
 class Gains:
-    """Times are of a round. A gain is how many times sooner than at the centre, at the plan's q."""
+    """The round times at the centre, parked and following, and their ratios.
+
+    A gain is how many times sooner a round ends than at the centre, at the plan's q.
+    """
 
     x_m: float
     centre_m: float

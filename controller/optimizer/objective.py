@@ -13,6 +13,8 @@ from pinchlab.controller.optimizer.problem import Problem
 
 
 class Design(NamedTuple):
+    """A position and a sampling distribution, with their J."""
+
     x_m: float
     q: Floats
     objective: float

@@ -14,11 +14,15 @@ from pinchlab.controller.settings.room import Sampling
 
 
 def can_draw(names: Iterable[str], sampling: Sampling) -> bool:
+    """Whether the sampling gives any of these clients a chance."""
     return any(isinstance(sampling, str) or sampling[name] for name in names)
 
 
 def pinned_q(problem: Problem, sampling: Sampling) -> Floats | None:
-    """None if q is free. A typed q is scaled to sum to 1 over the clients that have a signal."""
+    """The pinned probabilities, in the order of the problem's clients.
+
+    None if q is free. A typed q is scaled to sum to 1 over the clients that have a signal.
+    """
     if isinstance(sampling, str):
         uniform = np.full(len(problem.names), 1 / len(problem.names))
         return {"optimal": None, "uniform": uniform, "data": problem.p}[sampling]
@@ -37,13 +41,17 @@ def never_drawn(problem: Problem, sampling: Sampling) -> list[str]:
 
 
 def as_judged(problem: Problem, sampling: Sampling) -> Problem:
-    """A q that leaves clients out has no g. With g held at 1, J is the round time alone."""
+    """The problem whose J ranks designs under this sampling.
+
+    A q that leaves clients out has no g. With g held at 1, J is the round time alone.
+    """
     if not never_drawn(problem, sampling):
         return problem
     return replace(problem, c=np.zeros(len(problem.names)), nu=1.0)
 
 
 def pinned_notes(problem: Problem, sampling: Sampling) -> Iterator[str]:
+    """Notes on the clients that a pinned q never draws, and on those that have no signal."""
     if left_out := never_drawn(problem, sampling):
         yield (
             f"sampling never draws {name_list(left_out)}. The model is then biased towards the "

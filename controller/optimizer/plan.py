@@ -9,6 +9,8 @@ from pinchlab._settings import JsonDocument, Settings
 from pinchlab.controller.optimizer.following.styles import Style
 from pinchlab.drivers.carriage.settings import Motion
 
+NO_INFLUENCE = 1e-9
+"""Stands for the influence of a label that never arrives, so that its inverse is finite."""
 BASELINE_TITLES = {
     "feed": "feed, uniform q",
     "centre": "centre, uniform q",
@@ -19,7 +21,10 @@ BASELINE_TITLES = {
 
 
 class Baseline(Settings):
-    """A simple design. Its q is uniform, except that `centre_data` has q = p."""
+    """A simple design that a plan is compared with.
+
+    Its q is uniform, except that `centre_data` has q = p.
+    """
 
     x_m: float
     objective: float
@@ -34,6 +39,8 @@ class Baseline(Settings):
 
 
 class ClientPlan(Settings):
+    """One client's latency and its part in a plan."""
+
     latency_s: float
     """Its compute time and its upload, with no wait for a shared band."""
     p: float
@@ -46,7 +53,7 @@ class ClientPlan(Settings):
 
 
 class Profile(Settings):
-    """Curves along the whole guide."""
+    """The objective and the latencies along the whole guide, for drawing."""
 
     x_m: list[float]
     objective: list[float]
@@ -120,10 +127,12 @@ class Following(Motion):
 
 
 class Plan(JsonDocument):
-    """Lower is better for `objective`: J, or in an asynchronous plan 1 / `least_influence`.
+    """A position for the antenna and a sampling distribution, with their predicted results.
 
-    An asynchronous plan has no rounds, so its q is empty and its f, g and gap are None.
-    A `biased` plan never draws some client, so it has no g, and its objectives are round times.
+    Lower is better for `objective`: J, or in an asynchronous plan 1 / `least_influence`.
+
+    An asynchronous plan has no rounds, so its q is empty and its f, g and gap are None. A `biased`
+    plan never draws some client, so it has no g, and its objectives are round times.
     """
 
     mode: Literal["sync", "async"] = "sync"
@@ -190,7 +199,9 @@ class Plan(JsonDocument):
 
     def compares_objectives_with(self, baseline: Baseline) -> bool:
         """Whether a ratio of their J, g or influence means anything: every update must arrive."""
-        return self.compares_times_with(baseline) and not (self.late or baseline.late)
+        if self.late or baseline.late or baseline.least_influence == NO_INFLUENCE:
+            return False
+        return self.compares_times_with(baseline)
 
     def title_of(self, baseline: str) -> str:
         """An asynchronous plan's baselines are places alone."""

@@ -1,4 +1,4 @@
-"""Everything that a run has learned about its rig and its data, turned into plans."""
+"""The planners, which turn what a run knows of its rig and its data into plans."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,6 +21,7 @@ from pinchlab.controller.optimizer import constants
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.deadline import late_share
+from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
 from pinchlab.controller.optimizer.following.arrivals import follow_arrivals
 from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
@@ -37,7 +38,10 @@ from pinchlab.fl_runtime.settings import ASYNCHRONOUS, StrategySettings
 
 
 class Knowledge(Settings):
-    """What a checkpoint keeps of the planner, beside the calibration."""
+    """What a run has learned of its clients and its link, apart from the calibration.
+
+    A checkpoint stores it.
+    """
 
     label_counts: dict[str, tuple[int, ...]]
     compute_s: dict[str, float]
@@ -51,7 +55,10 @@ class Knowledge(Settings):
 
 @dataclass(frozen=True)
 class Planner(ABC):
-    """`measured_db`, wherever it appears, holds SNRs just read, which replace the model's."""
+    """Makes plans for one room, update size and strategy. It is immutable.
+
+    `measured_db`, wherever it appears, holds SNRs just read, which replace the model's.
+    """
 
     room: Room
     bits: int
@@ -77,7 +84,7 @@ class Planner(ABC):
 
     @abstractmethod
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
-        """What parking on a crest is to lower."""
+        """The quantity that the scan for the ripple's crest minimises."""
 
     @abstractmethod
     def _following(self, curves: UploadCurves, motion: Motion) -> Following: ...
@@ -97,6 +104,7 @@ class Planner(ABC):
         return 1 - to.objective / self.plan_here(from_m, {}).objective
 
     def with_uncertainty(self, plan: Plan) -> Plan:
+        """The plan, with what the calibration's uncertainty may cost it, if that is known."""
         return plan
 
     def regret(self, calibration: Calibration) -> float:
@@ -104,9 +112,11 @@ class Planner(ABC):
         return 0.0
 
     def knowing(self, **changes: Any) -> Self:
+        """A copy of the planner with these fields of its `Knowledge` changed."""
         return replace(self, knowledge=self.knowledge.model_copy(update=changes))
 
     def calibrated(self, calibration: Calibration) -> Self:
+        """A copy of the planner whose measured clients follow this calibration."""
         channel = replace(self.room.channel, calibration=calibration)
         return replace(self, room=replace(self.room, channel=channel))
 
@@ -134,7 +144,10 @@ class Planner(ABC):
 
     @cached_property
     def label_counts(self) -> Floats:
-        """A client that has yet to join is taken to be an average one."""
+        """The clients' label counts, (clients, labels).
+
+        A client that has yet to join is taken to be an average one.
+        """
         known = self.knowledge.label_counts
         average = np.mean(list(known.values()), axis=0)
         return np.array([known.get(name, average) for name in self.names], float)
@@ -167,15 +180,23 @@ class Planner(ABC):
         return {name: measured_db.get(name, snr_db) for name, snr_db in modelled}
 
     def upload_s(self, snr_db: ArrayLike) -> Floats:
-        """Of one update. The clients are along the last axis."""
+        """The time to upload one update at these SNRs. The clients are along the last axis."""
         return self.link.upload_s(self._slowed_bits, snr_db)
 
     def latency_s(self, x_m: float, measured_db: Mapping[str, float]) -> Floats:
         snr_db = list(self.snr_db(x_m, measured_db).values())
         return self._compute_s + self.upload_s(snr_db)
 
+    def _compared(self, plan: Plan) -> Plan:
+        """The smooth plan, set against following the uploads and against a fixed antenna."""
+        plan = self._with_following(plan)
+        return with_fixed_antenna_note(plan, self.problem, self.placement, self._sampling)
+
     def _with_following(self, plan: Plan) -> Plan:
-        """With no note, since a smooth plan's notes are handed on to the plan made on the spot."""
+        """The plan, with what following the uploads would gain, if the carriage may follow.
+
+        It adds no note, since a smooth plan's notes are handed on to the plan made on the spot.
+        """
         if self.follower is None:
             return plan
         curves = UploadCurves(self.problem, self._compute_s, plan)
@@ -211,7 +232,7 @@ class RoundPlanner(Planner):
         plan = solve(
             self.problem, placement=self.placement, sampling=self.sampling, baselines=baselines
         )
-        return self._with_following(plan) if baselines else plan
+        return self._compared(plan) if baselines else plan
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
         t = self.latency_s(x_m, measured_db)
@@ -246,7 +267,7 @@ class ArrivalPlanner(Planner):
 
     def plan(self, *, baselines: bool = True) -> Plan:
         plan = self._for_influence(None)
-        return self._with_following(plan) if baselines else plan
+        return self._compared(plan) if baselines else plan
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
         plan = self._for_influence((x_m, self.latency_s(x_m, measured_db)))
@@ -276,6 +297,6 @@ class ArrivalPlanner(Planner):
             placement=self.placement,
             min_arrival_share=self.settings.min_arrival_share,
             seed=self.seed,
-            compute_s=self._compute_s * self.irregular,
+            compute_s=self._compute_s if self.irregular else np.zeros(len(self.names)),
             measured=measured,
         ).with_notes(*notes)

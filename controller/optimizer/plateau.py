@@ -1,4 +1,7 @@
-"""Rates that come in steps make J flat in places, and an edge is one fade from the lower rate."""
+"""Moves a position to the middle of a stretch over which J is flat.
+
+Rates that come in steps make such stretches. At an edge, a slight fade would lower the rate.
+"""
 
 import numpy as np
 

@@ -52,7 +52,10 @@ class Problem:
 
     @classmethod
     def of(cls, room: Room, bits: ArrayLike, compute_s: ArrayLike, **terms: Any) -> Self:
-        """`bits` and `compute_s` are one number, or one a client. `terms` are the other fields."""
+        """The problem for this room and these tasks.
+
+        `bits` and `compute_s` are one number, or one a client. `terms` are the other fields.
+        """
 
         def latency(channel: Channel) -> Latency:
             return lambda x_m: np.add(compute_s, room.link.upload_s(bits, channel.snr_db(x_m)))
@@ -101,11 +104,12 @@ class Problem:
 
     @property
     def floor(self) -> Floats:
+        """The least probability that `coverage` allows each client."""
         return self.coverage * self.p
 
     @property
     def slack(self) -> float:
-        """The mass that the floor leaves free."""
+        """The probability that is left to share out once every client has its floor."""
         return 1 - self.coverage
 
     @property
@@ -154,7 +158,7 @@ class Problem:
         ]
 
     def knotted_grid(self, points: int) -> list[Floats]:
-        """`grid`, with the knots that lie inside each stretch."""
+        """The positions of `grid`, and also those of `knots_m` that lie inside each stretch."""
         knots_m = np.asarray(self.knots_m, float)
         return [
             np.sort(np.append(grid, knots_m[(knots_m > grid[0]) & (knots_m < grid[-1])]))
@@ -163,6 +167,6 @@ class Problem:
 
 
 def narrow_peaks_m(room: Room) -> list[float]:
-    """A client close to the guide has a peak that a grid could step over."""
+    """The places of the clients so close to the guide that a grid could step over their peak."""
     u_m, r_m = room.channel.places_m()
     return list(u_m[r_m < _NARROW * room.length_m].tolist())

@@ -18,6 +18,7 @@ from pinchlab.controller.optimizer.constants import (
     label_scores,
     starvation_warnings,
 )
+from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
 from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
 from pinchlab.controller.optimizer.following.words import with_following, with_its_note
@@ -36,6 +37,8 @@ _SUM_TOLERANCE = 0.02
 
 @dataclass(frozen=True)
 class Posed:
+    """A problem file made ready to solve, with notes on what was assumed for it."""
+
     settings: ProblemSettings
     problem: Problem
     notes: list[str]
@@ -44,6 +47,7 @@ class Posed:
 
 
 def solve_posed(posed: Posed) -> Plan:
+    """The plan for a problem file, with its uncertainty, its following and its notes."""
     settings, problem = posed.settings, posed.problem
     plan = solve(
         problem,
@@ -59,11 +63,13 @@ def solve_posed(posed: Posed) -> Plan:
             UploadCurves(problem, posed.compute_s, plan), settings.carriage, seed=0
         )
         plan = with_its_note(with_following(plan, following))
+    plan = with_fixed_antenna_note(plan, problem, settings.placement, settings.sampling)
     starved = starvation_warnings(problem.names, [*plan.q.values()], problem.p, posed.label_counts)
     return plan.with_notes(*reach_notes(plan), *starved, *posed.notes)
 
 
 def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> Posed:
+    """Builds the optimizer's problem from a problem file, a calibration or both."""
     defaults: list[str] = []
     notes: list[str] = []
     listed = settings.clients or _calibrated_clients(calibration)
@@ -120,7 +126,10 @@ def _calibrated_clients(calibration: Calibration | None) -> list[ProblemClient]:
 
 
 def _shares(clients: Sequence[ProblemClient]) -> Floats:
-    """Clients with no p share what the others leave, by their samples if those are counted."""
+    """Each client's share of the data, p.
+
+    Clients with no p share what the others leave, by their samples if those are counted.
+    """
     given = np.array([client.p or 0 for client in clients], float)
     sizes = np.array([0 if c.p else sum(c.label_counts or [1]) for c in clients], float)
     left = 1 - given.sum()

@@ -34,7 +34,10 @@ def room_of(
     defaults: list[str],
     notes: list[str],
 ) -> Room:
-    """Adds what it assumed to `defaults`, and what else the user should know to `notes`."""
+    """Builds the room of a problem file.
+
+    Adds what it assumed to `defaults`, and what else the user should know to `notes`.
+    """
     files = [saved for saved in (calibration, *settings.curves.values()) if saved]
     length_m, allowed = _guide(settings.waveguide, files[0] if files else None, defaults)
     bandwidth_hz = settings.link.bandwidth_hz

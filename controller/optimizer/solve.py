@@ -21,7 +21,6 @@ from pinchlab.controller.settings.room import Placement, Sampling
 Method = Literal["branch_and_bound", "algorithm_1"]
 
 _GAP = 1e-4
-_WORTH_MOVING = 0.02
 _PROFILE_POINTS = 201
 _DRAWS = 24
 
@@ -56,8 +55,7 @@ def solve(
         )
     if baselines:
         plan = _with_baselines(problem, sampling, plan)
-    plan = with_reach(plan, problem, sampling)
-    return plan.with_notes(*_worth_moving(problem, plan, sampling)) if baselines else plan
+    return with_reach(plan, problem, sampling)
 
 
 def plan_at(
@@ -167,21 +165,6 @@ def _with_baselines(problem: Problem, sampling: Sampling, plan: Plan) -> Plan:
 
     baselines = {name: baseline(*design) for name, design in designs.items()}
     return plan.model_copy(update={"baselines": baselines})
-
-
-def _worth_moving(problem: Problem, plan: Plan, sampling: Sampling) -> list[str]:
-    """Compares with a fixed antenna that is sampled as well as the plan is."""
-    for name in ("centre", "feed"):
-        if set(plan.baselines[name].late) - set(plan.late):
-            continue
-        x_m = plan.baselines[name].x_m
-        fixed = band_of(problem).sample(problem.times([x_m]), sampling)[1][0]
-        if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
-            return [
-                f"Moving the antenna is not worth it: J is only {max(gain, 0):.1%} lower than "
-                f"with it fixed at the {name} ({x_m:.3g} m) and {plan.sampling} sampling."
-            ]
-    return []
 
 
 def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int = 0) -> Plan:

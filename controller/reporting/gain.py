@@ -186,7 +186,10 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
             f"against {against}. {_A_PREDICTION}"
         )
         factor = times(influence * centre.objective)
-        yield Claim("Least influence, predicted", factor, "against the centre", text)
+        note = "against the centre"
+        if not plan.compares_objectives_with(centre):
+            factor, note = NOTHING, "no ratio: at the centre, a label never arrives"
+        yield Claim("Least influence, predicted", factor, note, text)
     if rate:
         text = f"By the model, updates arrive {times(rate)} as often as at the centre."
         yield Claim("Arrival rate, predicted", times(rate), "against the centre", text)

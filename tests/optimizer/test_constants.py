@@ -15,6 +15,7 @@ from pinchlab.controller.optimizer.constants import (
     starvation_warnings,
     trial_samplings,
 )
+from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
 from pinchlab.fl_runtime.settings import StrategySettings
 
 C = np.linspace(0.5, 1.5, 10) / 100
@@ -120,7 +121,7 @@ def test_fedraw_stays_fast_when_every_client_holds_every_label(rare_at_the_far_e
     problem, _, strategy = rare_at_the_far_end
     plan = place_for_influence(problem, np.ones((30, 4)), strategy, seed=0)
     assert plan.arrivals_per_s == pytest.approx(max(plan.profile.arrivals_per_s), rel=1e-3)
-    assert "not worth it" in plan.notes[0]
+    assert "not worth it" in with_fixed_antenna_note(plan, problem, "optimal").notes[0]
 
 
 def test_fedraw_describes_a_pinned_or_measured_place(rare_at_the_far_end):

@@ -119,6 +119,16 @@ def test_an_asynchronous_plan_parks_where_no_client_times_out():
     assert free.latency_s["far"] > 1.5 > max(plan.latency_s.values())
 
 
+def test_a_label_that_never_arrives_at_the_centre_gives_no_ratio_of_influence():
+    slow = LONER | {"upload_bits": 4e10}
+    problem = posed([*CLUSTER, slow]).problem
+    counts, strategy = [[1, 0]] * 3 + [[0, 1]], StrategySettings(name="fedfa", sample_size=2)
+    plan = place_for_influence(problem, counts, strategy, placement=9.0, seed=0, compute_s=0.1)
+    centre = plan.baselines["centre"]
+    assert plan.least_influence > 1000 * centre.least_influence
+    assert plan.compares_times_with(centre) and not plan.compares_objectives_with(centre)
+
+
 def test_following_is_chosen_where_it_alone_brings_every_client_in():
     ends = [{**LONER, "name": name, "u_m": u_m, "c": 0.1} for name, u_m in (("a", 0), ("b", 10))]
     carriage = {"speed_m_per_s": 10, "acceleration_m_per_s2": 1000}

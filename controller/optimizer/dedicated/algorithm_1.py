@@ -21,6 +21,7 @@ _BRACKET = 0.02
 
 
 def algorithm_1(problem: Problem) -> Design:
+    """The best design among the stretches' ends, the breakpoints and the roots of dJ*/dx."""
     if len(problem.names) > MAX_CLIENTS:
         raise InputError(f"method: algorithm_1 would take days beyond {MAX_CLIENTS} clients")
 

@@ -1,4 +1,6 @@
-"""A step on q that never raises J, meets the floor exactly, and keeps order.
+"""The local descent on q, for dedicated bands.
+
+A step on q that never raises J, meets the floor exactly, and keeps order.
 
 f is concave, so its tangent lies above it. Minimising g plus that tangent gives
 

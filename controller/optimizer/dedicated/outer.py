@@ -26,6 +26,8 @@ _MAX_OPEN_STRETCHES = 2**14
 
 
 class _Stretches(NamedTuple):
+    """The stretches of the guide that the branch and bound has yet to rule out."""
+
     low_m: Floats
     high_m: Floats
     q: Floats

@@ -35,12 +35,16 @@ _TURNS_KEPT = 0.5
 
 
 class SimulatedArrivals(NamedTuple):
+    """The order of arrivals under one style of following, with their pace and the travel."""
+
     order: Clients
     step_s: float
     travel_m_per_h: float
 
 
 class _Trial(NamedTuple):
+    """A style, its simulation, and the least influence of any label in it."""
+
     style: Style
     replay: SimulatedArrivals
     influence: float
@@ -54,10 +58,13 @@ def follow_arrivals(
     strategy: StrategySettings,
     irregular: bool,
 ) -> Following:
-    """`irregular` says that compute times are exponential about their means."""
+    """Finds the best order of service for an asynchronous run, and whether it beats parking.
+
+    `irregular` says that compute times are exponential about their means.
+    """
     plan, band, compute_s = curves.plan, band_of(curves.problem), curves.compute_s
     parked_s, count = plan.step_s, len(compute_s)
-    steady_s = compute_s * (not irregular)
+    steady_s = np.zeros_like(compute_s) if irregular else compute_s
 
     def first_come_s(upload_s: Floats) -> float:
         return 1 / band.arrival_rate(compute_s + upload_s, steady_s + upload_s, seed)
@@ -118,7 +125,7 @@ def follow_arrivals(
             "step_s": best.replay.step_s,
             "in_place_step_s": in_place.replay.step_s if in_place else None,
             "no_travel_step_s": limit_s,
-            "travel_m_per_h": best.replay.travel_m_per_h * pays(best),
+            "travel_m_per_h": best.replay.travel_m_per_h if pays(best) else 0.0,
             "least_influence": best.influence,
             "style": best.style,
             "best_m": curves.best_m,
@@ -130,7 +137,10 @@ def follow_arrivals(
 def simulate(
     follower: FollowingRule, airtimes: Airtimes, motion: Motion, units: Floats
 ) -> SimulatedArrivals:
-    """Each task in turn computes for its client's mean time, times the next of `units`."""
+    """Simulates the arrivals under one rule of following.
+
+    Each task in turn computes for its client's mean time, times the next of `units`.
+    """
     names = list(follower.best_m)
     columns = {name: column for column, name in enumerate(names)}
     queue, track = ServiceOrder(follower, names), Track(motion, follower.plan.x_m)

@@ -25,6 +25,8 @@ Timer = Callable[[Sequence[Turn]], float]
 
 @dataclass(frozen=True)
 class FollowingRule:
+    """Chooses the order of the uploads and the antenna's target for each, in one style."""
+
     plan: Plan
     """The parked one."""
     best_m: Mapping[str, float]
@@ -32,7 +34,7 @@ class FollowingRule:
     style: Style
 
     def route(self, clients: Iterable[str], route_s: Timer) -> list[Turn]:
-        """For a round. The order in which the clients are given does not matter."""
+        """The route for a round. The order in which the clients are given does not matter."""
         along = sorted(clients, key=lambda name: (self.best_m[name], name))
         if self.plan.access == "shared":
             orders = [along, along[::-1]]
@@ -46,6 +48,7 @@ class FollowingRule:
         return route + [Turn(name, route[-1].x_m, False) for name in along if name not in slowest]
 
     def target_m(self, client: str) -> float:
+        """Where the antenna heads for this client's upload."""
         parked_m = self.plan.x_m
         return self._allowed(parked_m + self.style.reach * (self.best_m[client] - parked_m))
 
@@ -53,7 +56,10 @@ class FollowingRule:
         return min(self._in_order(along), self._in_order(along[::-1]), key=route_s)
 
     def _when_ready(self, along: list[str]) -> list[str]:
-        """To and fro, passing those that are still computing, by the parked antenna's clock."""
+        """An order that goes to and fro along the guide, passing clients that are still computing.
+
+        Who is ready is judged by the parked antenna's upload times.
+        """
         order, now_s = [], 0.0
         for _ in range(_PASSES):
             now_s, passed = max(now_s, min(map(self.compute_s.__getitem__, along), default=0)), []
@@ -77,7 +83,7 @@ class FollowingRule:
         ]
 
     def _one_place(self, along: list[str], route_s: Timer) -> list[Turn]:
-        """Halves its step about the best so far, between the outermost clients' targets."""
+        """A route to the one place that suits the round, found by a search that halves its step."""
 
         def route_to(x_m: float) -> list[Turn]:
             return [Turn(name, x_m, False) for name in along]
@@ -107,7 +113,10 @@ class ServiceOrder:
         self._step_s = 1 / (follower.plan.arrivals_per_s or np.inf)
 
     def next_turn(self, age_s: Floats, x_m: float) -> Turn:
-        """`age_s` is the time since each client's last arrival. It grows, so none starves."""
+        """The client that sends next, and the antenna's target for it.
+
+        `age_s` is the time since each client's last arrival. It grows, so no client starves.
+        """
         nearness = np.exp(np.abs(self._best_m - x_m) / -self._near_m)
         # The band would stand idle for a client that is still computing.
         idle_s = self._compute_s * np.exp(-age_s / self._compute_s)

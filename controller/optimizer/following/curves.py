@@ -18,7 +18,9 @@ _SHORTEST_S = 1e-12
 
 @dataclass(frozen=True)
 class UploadCurves:
-    """Arrays are in the order of the problem's names.
+    """The clients' upload times along the guide, as a moving antenna would find them.
+
+    Arrays are in the order of the problem's names.
 
     The plan's latencies may have been measured. What a client gained there over the model is the
     ripple's crest, which a moving antenna leaves. What it lost is taken to be lost everywhere.
@@ -49,12 +51,12 @@ class UploadCurves:
 
     @cached_property
     def best_s(self) -> Floats:
-        """Anywhere that the antenna passes, which includes where it may not stop."""
+        """Each client's least upload time anywhere that the antenna passes, even in motion."""
         return np.asarray(np.minimum(self.airtimes.upload_s.min(0), self.upload_s(self.plan.x_m)))
 
     @cached_property
     def best_m(self) -> dict[str, float]:
-        """Where rates come in steps, it is the middle of the top step."""
+        """Each client's best allowed position. With stepped rates, it is the top step's middle."""
         x_m = np.concatenate(self.problem.knotted_grid(len(self.airtimes.x_m)))
         upload_s = self._modelled_s(x_m)
         tied = (upload_s <= upload_s.min(0) * (1 + 1e-9)).cumsum(0)

@@ -11,7 +11,9 @@ _MOST = 1e6
 
 
 def least_round_s(ready_s: Floats, upload_s: Floats) -> float:
-    """`upload_s` is (places, clients). No split of the round between the places ends sooner.
+    """A lower bound on the time of one round.
+
+    `upload_s` is (places, clients). No split of the round between the places ends sooner.
 
     A linear programme on a few of the places prices each client's upload. Any prices give a bound:
     the round lasts until the best place of each moment has earned the sum of them.

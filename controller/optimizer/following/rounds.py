@@ -47,7 +47,10 @@ class SimulatedRounds(NamedTuple):
 def follow_rounds(
     curves: UploadCurves, motion: Motion, seed: int, irregular: bool = False
 ) -> Following:
-    """`irregular` says that compute times are exponential about their means."""
+    """Finds the best style of following for rounds, and whether it beats parking.
+
+    `irregular` says that compute times are exponential about their means.
+    """
     plan, names, ready_s = curves.plan, curves.problem.names, curves.compute_s
     q, band = np.array([*plan.q.values()]), band_of(curves.problem)
     rng = stream(seed, Purpose.REPLAY)
@@ -125,7 +128,10 @@ def simulate(
     rounds: Sequence[DrawnRound],
     deadline_s: float = math.inf,
 ) -> SimulatedRounds:
-    """Each round finds the carriage where the last one left it, moving or not."""
+    """Simulates these rounds under one rule of following.
+
+    Each round finds the carriage where the last one left it, moving or not.
+    """
     track, time_s, travel_m = Track(motion, follower.plan.x_m), 0.0, 0.0
     arrived: Counter[str] = Counter()
 
@@ -157,14 +163,14 @@ def _arrivals_when_parked(curves: UploadCurves, rounds: Sequence[DrawnRound]) ->
 
 
 def _draws(q: Floats, size: int, rng: np.random.Generator) -> list[list[int]]:
-    """Larger rounds vary less, so fewer of them do."""
+    """The clients of each simulated round. Larger rounds vary less, so fewer are drawn."""
     rounds = 3 * min(max(_MOST_TURNS // min(size, len(q)), _LEAST_ROUNDS), _ROUNDS)
     drawn = rng.multinomial(size, q / q.sum(), rounds)
     return [np.flatnonzero(times).tolist() for times in drawn]
 
 
 def _best_style(cost: Callable[[Style], Cost], shared: bool) -> Style:
-    """The reach, the lead and the reach again are searched in turn."""
+    """The style with the least cost. It searches the reach, the lead, and the reach again."""
 
     @cache
     def sweep_cost(reach: float, lead: float) -> Cost:

@@ -13,7 +13,10 @@ _POINTS = 401
 
 
 class Turn(NamedTuple):
-    """Once the turns before it are over, the antenna heads for `x_m` until the client has sent."""
+    """One client's upload in a route, and the antenna's target for it.
+
+    Once the turns before it are over, the antenna heads for `x_m` until the client has sent.
+    """
 
     client: str
     x_m: float

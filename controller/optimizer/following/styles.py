@@ -8,6 +8,8 @@ from pinchlab._settings import Fraction, Positive, Settings
 
 
 class Style(Settings):
+    """One way of following the uploads, with its parameters."""
+
     kind: Literal["sweep", "one_place", "by_need"] = "sweep"
     """A round's clients in order along the guide; one new place a round; or, with no rounds, the
     client whose need is greatest."""

@@ -3,25 +3,23 @@
 from pinchlab._words import seconds
 from pinchlab.controller.optimizer.plan import WORTH_FOLLOWING, Following, Plan
 
-_ABOUT_PARKING = "Moving the antenna is not worth it"
-
 
 def with_following(plan: Plan, following: Following) -> Plan:
-    """That parking gains little is no reason to fix an antenna which gains by following."""
-    notes = [n for n in plan.notes if not (following.follows and n.startswith(_ABOUT_PARKING))]
+    """The plan, with the result of its simulation of following."""
     comparable = plan.compares_times_with(plan.baselines["centre"])
     following = following.model_copy(update={"comparable": comparable})
-    return plan.model_copy(update={"following": following, "notes": notes})
+    return plan.model_copy(update={"following": following})
 
 
 def following_notes(plan: Plan) -> list[str]:
-    """One note, or none for a plan that was not asked to follow."""
+    """The note on whether and how the plan follows; none if it was not asked to follow."""
     if not (following := plan.following):
         return []
     return [(_follows if following.follows else _parks)(plan, following)]
 
 
 def with_its_note(plan: Plan) -> Plan:
+    """The plan, with the note on whether and how it follows the uploads."""
     return plan.with_notes(*following_notes(plan))
 
 

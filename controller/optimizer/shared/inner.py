@@ -63,7 +63,10 @@ def descend(
 
 
 def _best_of_starts(problem: Problem, rounds: RoundTimeModel, t: Floats) -> Floats:
-    """Every start takes a few steps, and the leaders go on to their minima."""
+    """The best q of several descents.
+
+    Every start takes a few steps, and the leaders go on to their minima.
+    """
     q = _starts(problem, t)
     for steps, kept in ((_TRIAL_STEPS, _FINALISTS), (_MAX_STEPS, 1)):
         rows = np.tile(t, (len(q), 1))

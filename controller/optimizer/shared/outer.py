@@ -22,6 +22,8 @@ _STEPS_IN_A_ZOOM = 20
 
 
 class SharedBandSearch:
+    """Searches for the best q and the best position on a shared band."""
+
     def __init__(self, problem: Problem, ready_s: Floats, sampling: Sampling) -> None:
         self._problem = as_judged(problem, sampling)
         self._pinned = pinned_q(problem, sampling)

@@ -26,7 +26,10 @@ _SAMPLED_ROUNDS = (200, 20_000)
 
 
 class RoundTimeModel:
-    """Latencies `t` and probabilities `q` are (X, N). A latency is `ready_s` plus a lone upload."""
+    """Computes the expected time of a round on a shared band.
+
+    Latencies `t` and probabilities `q` are (X, N). A latency is `ready_s` plus a lone upload.
+    """
 
     def __init__(self, ready_s: Floats, sample_size: int, points: int) -> None:
         self._order = ready_s.argsort(kind="stable")

@@ -1,0 +1,51 @@
+"""The note that an antenna which never moves would do about as well as a plan."""
+
+from pinchlab.controller.optimizer.asynchronous import INFLUENCE_TIE
+from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.settings.room import Placement, Sampling
+
+_WORTH_MOVING = 0.02
+
+
+def with_fixed_antenna_note(
+    plan: Plan, problem: Problem, placement: Placement, sampling: Sampling = "optimal"
+) -> Plan:
+    """The plan, with that note first if it holds. Call it once the plan's following is known.
+
+    That parking gains little is no reason to fix an antenna which gains by following.
+    """
+    if placement != "optimal" or (plan.following and plan.following.follows):
+        return plan
+    note = _for_arrivals(plan) if plan.mode == "async" else _for_rounds(plan, problem, sampling)
+    return plan.model_copy(update={"notes": [note, *plan.notes]}) if note else plan
+
+
+def _for_rounds(plan: Plan, problem: Problem, sampling: Sampling) -> str | None:
+    """Compares the plan with an antenna at the centre or the feed that has its own best q."""
+    for name in ("centre", "feed"):
+        if _loses_a_client(plan, name):
+            continue
+        x_m = plan.baselines[name].x_m
+        fixed = band_of(problem).sample(problem.times([x_m]), sampling)[1][0]
+        if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
+            return (
+                f"Moving the antenna is not worth it: J is only {max(gain, 0):.1%} lower than "
+                f"with it fixed at the {name} ({x_m:.3g} m) and {plan.sampling} sampling."
+            )
+    return None
+
+
+def _for_arrivals(plan: Plan) -> str | None:
+    gain = plan.baselines["centre"].objective / plan.objective - 1
+    if gain >= INFLUENCE_TIE or _loses_a_client(plan, "centre"):
+        return None
+    return (
+        "Moving the antenna is not worth it for the labels: the least-served one gains "
+        f"under {INFLUENCE_TIE:.0%} in influence over the centre."
+    )
+
+
+def _loses_a_client(plan: Plan, baseline: str) -> bool:
+    return not set(plan.baselines[baseline].late) <= set(plan.late)
