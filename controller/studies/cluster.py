@@ -57,7 +57,7 @@ def run_on_cluster(
                 _run_in_scratch,
                 cell.settings.model_dump(mode="json"),
                 cell.fingerprint.model_dump(mode="json"),
-                {each.key: Path(each.value).name for each in inputs},
+                _scratch_paths(inputs),
                 {each.key: send(each) for each in inputs},
                 pure=False,
             )
@@ -72,6 +72,13 @@ def run_on_cluster(
 def _travels(each: Input) -> bool:
     """Whether an input is sent. Workers find `package.module:name` and options by themselves."""
     return os.path.isabs(each.value) and ".options." not in each.key
+
+
+def _scratch_paths(inputs: Sequence[Input]) -> dict[str, str]:
+    """Return each key's path on a worker. Files of one folder stay in one, to share its modules."""
+    paths = {each.key: Path(each.value) for each in inputs}
+    folders = [path.parent for path in paths.values()]
+    return {key: f"{folders.index(path.parent)}/{path.name}" for key, path in paths.items()}
 
 
 def _read(each: Input) -> Files:
@@ -91,10 +98,10 @@ def _run_in_scratch(
     """On a worker: lay out each key's files, run the cell, and return its folder's files."""
     with _ONE_CELL, tempfile.TemporaryDirectory(prefix="pinchlab-") as scratch:
         for key, named in names.items():
-            folder = Path(scratch, key)
+            path = Path(scratch, named)
             for name, content in files[key].items():
-                write_atomically(folder / name, content)
-            settings = with_changes(settings, {key: str(folder / named)})
+                write_atomically(path.parent / name, content)
+            settings = with_changes(settings, {key: str(path)})
         run = Path(scratch, "run")
         run_cell(
             ExperimentSettings.model_validate(settings),

@@ -199,7 +199,7 @@ def run_as_on_a_cluster(cell):
     files = cluster._run_in_scratch(
         cell.settings.model_dump(mode="json"),
         cell.fingerprint.model_dump(mode="json"),
-        {each.key: each.value.rpartition("/")[2] for each in inputs},
+        cluster._scratch_paths(inputs),
         {each.key: cluster._read(each) for each in inputs},
     )
     return json.loads(files["cell.json"]), files
@@ -215,6 +215,17 @@ def test_a_cluster_s_worker_gets_the_local_modules_and_must_have_the_same_pinchl
     monkeypatch.setattr(fingerprint, "this_release", lambda: "0.2.0+another")
     result, _ = run_as_on_a_cluster(cell)
     assert (result["outcome"], "0.2.0+another" in result["error"]) == ("failed", True)
+
+
+def test_files_of_one_folder_share_their_modules_on_a_cluster_s_worker(lab):
+    (lab / "own.py").write_text("import parts.numbers as n\nmine = lambda *_: n.VALUE")
+    (lab / "net.py").write_text(
+        "import parts.numbers\nfrom torch import nn\nparts.numbers.VALUE = 42\n"
+        "build = lambda: nn.Sequential(nn.Flatten(), nn.Linear(784, 10))"
+    )
+    [cell] = study_in(lab, model={"name": "net.py:build"}).unfinished()
+    events = map(json.loads, run_as_on_a_cluster(cell)[1]["events.jsonl"].splitlines())
+    assert {e["metrics"]["mine"] for e in events if e["event"] == "evaluate"} == {42}
 
 
 def test_a_study_of_an_earlier_release_goes_on_and_its_cells_are_summarised_apart(
