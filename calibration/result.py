@@ -13,6 +13,7 @@ from pinchlab._errors import InputError
 from pinchlab._settings import JsonDocument, Name, NonNegative, Positive, Settings
 from pinchlab._words import name_list
 from pinchlab.calibration.channel import equation
+from pinchlab.calibration.files.report import ReadReport
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.snr import convert_snr_db
 from pinchlab.calibration.sweep import LEVEL_LABELS, LevelKind
@@ -175,6 +176,8 @@ class Calibration(JsonDocument):
     fit_loss: Literal["robust", "linear"] = "robust"
     comparison: tuple[Comparison, ...] = ()
     notes: tuple[str, ...] = ()
+    read: ReadReport | None = None
+    """What was read as what, if the fit was made from files."""
     clients: dict[Name, ClientFit]
     shared_error: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
     latency: LatencyFit | None = None

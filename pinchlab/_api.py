@@ -9,8 +9,9 @@ from pinchlab._errors import InputError
 from pinchlab._settings import load_yaml, validate
 
 if TYPE_CHECKING:
+    from pinchlab.calibration.files.choices import OneOrMore, TraceLevel
     from pinchlab.calibration.result import Calibration
-    from pinchlab.calibration.sweep import Sweep
+    from pinchlab.calibration.sweep import LevelKind, Sweep
     from pinchlab.controller.optimizer.plan import Plan
     from pinchlab.controller.records.run import Run
     from pinchlab.controller.rig.rig import Rig
@@ -52,24 +53,47 @@ def calibrate(
     geometry: Path | str | None = None,
     frequency_hz: float | None = None,
     parameter: str | None = None,
+    columns: "Mapping[str, OneOrMore] | None" = None,
+    where: "Mapping[str, OneOrMore] | None" = None,
+    ignore: "OneOrMore" = (),
+    keep: "OneOrMore" = (),
+    level: "LevelKind | None" = None,
+    trace: "TraceLevel | None" = None,
+    receiver: str | None = None,
 ) -> "Calibration":
     """Fit the channel model to sweeps, measurement files, or folders of them.
 
-    A VNA's levels are its `parameter` (S21), averaged over the band or taken at `frequency_hz`.
+    The arguments from `frequency_hz` on are the options of `pinchlab calibrate` for reading files:
+    `--column x_mm=Pos` is `columns={"x_mm": "Pos"}`, and an option given twice is a list.
     """
     from pinchlab.calibration.channel.fit import fit_channel
+    from pinchlab.calibration.files.choices import Choices
+    from pinchlab.calibration.files.geometry import read_geometry
     from pinchlab.calibration.files.measurements import read_measurements
-    from pinchlab.calibration.files.sweeps import read_geometry
+    from pinchlab.calibration.files.report import ReadLog
     from pinchlab.calibration.sweep import Sweep
 
+    choices = Choices.of(
+        columns=columns,
+        where=where,
+        ignore=ignore,
+        keep=keep,
+        level=level,
+        parameter=parameter,
+        frequency_hz=frequency_hz,
+        trace=trace,
+        receiver=receiver,
+    )
+    log = ReadLog()
     parts = [part for part in (sweep, *more) if isinstance(part, Sweep)]
     if paths := [Path(part) for part in (sweep, *more) if not isinstance(part, Sweep)]:
-        measured = read_measurements(paths, frequency_hz=frequency_hz, parameter=parameter)
+        measured = read_measurements(paths, choices, log)
         parts.insert(
             len(parts) if isinstance(sweep, Sweep) else 0, measured.sweep_for(frequency_hz)
         )
-    surveyed = read_geometry(geometry) if geometry else None
-    return fit_channel(Sweep.merge(parts), model=model, loss=loss, geometry=surveyed)
+    surveyed = read_geometry(geometry, choices, log) if geometry else None
+    fitted = fit_channel(Sweep.merge(parts), model=model, loss=loss, geometry=surveyed)
+    return fitted.model_copy(update={"read": log.report() if log.files else None})
 
 
 def optimize(

@@ -13,6 +13,7 @@ BITS_A_SECOND = {"bps": 1.0, "kbps": 1e-3, "mbps": 1e-6, "gbps": 1e-9}
 DECIBELS = {"db", "dbm", "dbfs"}
 UNITS = {*METRES, *SECONDS, *HERTZ, *BITS_A_SECOND, *DECIBELS}
 BLANKS = {"", "-", "--", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+NAME_RULE = "a name is at most 100 printable characters"
 
 _SPELLED = {
     prefix + word: short + "m"
@@ -25,6 +26,10 @@ _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mar
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 
 
+class AmbiguousNumberError(ValueError):
+    """A number such as 1,250 whose mark may be for decimals or for thousands."""
+
+
 @dataclass(frozen=True)
 class Column:
     """`name` and `unit` are the heading in plain form: "Position (mm)" is position, mm."""
@@ -34,10 +39,20 @@ class Column:
     name: str
     unit: str | None
     renamed: bool
+    """Whether the user said which key it is."""
+    number: int = 0
+    """Its place in the file, from 1. It is 0 for a column that the file does not have as such."""
+    from_title: bool = False
+    """Whether it was made from the titles of the table's blocks."""
+
+    @property
+    def label(self) -> str:
+        """What to call it in a message."""
+        return self.heading or f"column {self.number}"
 
     @classmethod
     def of(cls, index: int, heading: str, key: str | None = None) -> "Column":
-        """`key` is what the user says the heading means."""
+        """Split a heading into its name and unit. `key` is what the user says that it means."""
         spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", key or heading)
         spaced = re.sub(r"(?:b|(?i:bits?))(?:/|_per_)(?i:s)\b", "bps", spaced)
         words = re.findall(r"[^\W_]+", spelled_out(spaced).lower())
@@ -49,9 +64,13 @@ class Column:
 
 
 def spelled_out(heading: str) -> str:
-    """With words for the signs that mean a phase, and plain brackets."""
+    """The heading with words for the signs that mean a phase, and with plain brackets."""
     # Tools that split camel case into words make "D B" of dB.
     return re.sub(r"\(D B\)", "(dB)", heading.translate(_SIGNS), flags=re.IGNORECASE)
+
+
+def is_name(text: str) -> bool:
+    return len(text) <= 100 and text.isprintable()
 
 
 def is_number(cell: str) -> bool:
@@ -66,7 +85,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 def parse_number(cell: str, unit: str | None, marks: set[str]) -> float:
-    """NaN for a blank. `marks` settles 1,234 and 1.234; a ValueError says what is wrong."""
+    """The number in a cell, or NaN for a blank. `marks` settles 1,234 and 1.234."""
     text = _plain(cell)
     if text in BLANKS:
         return math.nan
@@ -78,17 +97,15 @@ def parse_number(cell: str, unit: str | None, marks: set[str]) -> float:
     if not mark and digits.count(",") + digits.count(".") == 1:
         written = "," if "," in digits else "."
         if (marks or {"."}) != {written}:
-            raise ValueError(
-                f"{written!r} in {text} may mark decimals or thousands; "
-                "write every number with a decimal point and no thousands mark"
-            )
+            raise AmbiguousNumberError(f"{written!r} in {text} may mark decimals or thousands")
         mark = written
     mark = mark or ("," if "." in digits else ".")
     group = "," if mark == "." else "."
     whole, _, fraction = digits.partition(mark)
     if (group in whole and not _GROUPED[group].fullmatch(whole)) or {".", ","} & set(fraction):
         raise ValueError(f"expected a number, got {cell.strip()[:40]!r}")
-    return float(whole.replace(group, "") + "." * bool(fraction) + fraction)
+    whole = whole.replace(group, "")
+    return float(f"{whole}.{fraction}" if fraction else whole)
 
 
 def _plain(cell: str) -> str:

@@ -1,17 +1,35 @@
-"""Analysers that spread a table's headings over several lines."""
+"""Analysers that state their columns somewhere other than in one header line."""
 
 import re
 
 _TOP_LINES = 200
+_STARTS_WITH_NUMBER = re.compile(r'\s*"?[-+]?[.\d]')
 
 
 def with_plain_header(lines: list[str]) -> list[str]:
-    """The same lines, with one whose headings say all. No line changes its number."""
+    """Return the lines with one of them rewritten as a full header. No line changes its number."""
     top = "".join(lines[:_TOP_LINES])
     for number, line in enumerate(lines[:_TOP_LINES]):
-        if header := _fieldfox(line, top) or _anritsu(line, top) or _ena(line):
+        if header := _fieldfox(line, top) or _anritsu(line, top):
             return [*lines[:number], header + "\n", *lines[number + 1 :]]
+        following = lines[number + 1] if number + 1 < len(lines) else ""
+        if _STARTS_WITH_NUMBER.match(following) and (headings := _spectrum_headings(line, top)):
+            separator = next((mark for mark in ";\t" if mark in following), ",")
+            # The settings above hold words such as Frequency, and must not pass for the header.
+            return [*["\n"] * number, separator.join(headings) + "\n", *lines[number + 1 :]]
     return lines
+
+
+def _spectrum_headings(line: str, top: str) -> list[str] | None:
+    """The headings of a spectrum analyser's trace, if `line` is the last before its numbers."""
+    if re.match(r"NumberPoints\b|XStop\b", line):  # Tektronix
+        unit = re.search(r"^Trace ?\d[^,;\t\n]*[,;\t]{2}(\w+)", top, re.MULTILINE)
+        return [f"Level ({unit[1]})", "Frequency (Hz)"] if unit else None
+    if re.match(r"Values[,;\t]\d|DATA\W*$", line):  # Rohde & Schwarz, and Keysight's X-Series
+        units = dict(re.findall(r"^([xy])(?:-unit| axis units?)[,;\t](\w+)", top.lower(), re.M))
+        if len(units) == 2:
+            return [f"Frequency ({units['x']})", f"Level ({units['y']})"]
+    return None
 
 
 def _comment(key: str, top: str) -> str | None:
@@ -43,9 +61,3 @@ def _anritsu(line: str, top: str) -> str | None:
         return None
     trace = r"\b(?!FREQ)[A-Z]+(\d+)\b"
     return re.sub(trace, lambda match: f"{names.get(match[1], '')} {match[0]}", line.rstrip("\n"))
-
-
-def _ena(line: str) -> str | None:
-    """Keysight's ENA gives two columns one heading, so that neither could be chosen."""
-    twice = re.fullmatch(r"(Frequency(\W+Formatted Data))\2\s*", line)
-    return f"{twice[1]}{twice[2]} 2" if twice else None

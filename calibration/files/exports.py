@@ -4,130 +4,146 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab._words import name_list
-from pinchlab.calibration.files.cells import HERTZ, METRES, Column
-from pinchlab.calibration.files.headings import meanings_of
-from pinchlab.calibration.files.levels import (
-    Options,
-    Source,
-    find_sources,
-    kind_of,
-    levels_of,
-    phases_of,
-)
-from pinchlab.calibration.files.sweeps import MAX_POSITION_M, POSITION
-from pinchlab.calibration.files.table import CLIENT, Table
+from pinchlab.calibration.files.cells import HERTZ, Column
+from pinchlab.calibration.files.choices import Choices, joined
+from pinchlab.calibration.files.keys import FREQUENCY, POSITION
+from pinchlab.calibration.files.level_columns import LevelColumns
+from pinchlab.calibration.files.levels import Levels, levels_of, stated_kind
+from pinchlab.calibration.files.remedies import Remedy, with_advice
+from pinchlab.calibration.files.report import ColumnRead, ReadLog, Reason
+from pinchlab.calibration.files.splits import Rows, check_splits
+from pinchlab.calibration.files.table import Table, keys_read
 from pinchlab.calibration.files.trace import MAX_FREQUENCY_HZ, Trace
 
-_FREQUENCY = re.compile(r"freq\d*|frequency|frequenz|stimulus")
 # Read in any larger unit, such a number would be beyond every analyser.
 _PLAINLY_HERTZ = 1e9
 
 
 def is_frequency(column: Column) -> bool:
-    return bool(_FREQUENCY.fullmatch(column.name)) or (column.name == "f" and column.unit in HERTZ)
+    if column.name == "f":
+        return column.unit in HERTZ
+    return column.name in FREQUENCY or bool(re.fullmatch(r"freq\d+", column.name))
 
 
-def frequencies_of(table: Table, column: Column) -> Floats:
+def read_export(table: Table, choices: Choices, log: ReadLog) -> list[Trace]:
+    """A trace for each column of levels, and for each position and client if columns give them."""
+    axes = [column for column in table.columns if is_frequency(column)]
+    axes = [column for column in axes if column.renamed] or axes
+    position = table.find(POSITION)
+    read = keys_read(position, *table.client_columns)
+    others = [column for column in table.columns if column not in (*axes, *read)]
+    # An export's parameter is never a matter of preference, so S21 counts as asked for.
+    asked = replace(choices, parameters=choices.wanted)
+    found = LevelColumns(table, others, asked, log, x_m=None, bare_names=False)
+    _warn_of_other_ports(found, choices, log)
+    columns = [_whole_levels(table, levels_of(table, each, log.notes)) for each in found.sources]
+    kind = stated_kind(table, columns, choices) or "relative"
+    for levels in columns:
+        read |= levels.facts(kind)
+
+    stops, traces, repeats = stops_of(table), [], []
+    for levels in columns:
+        source = levels.source
+        axis = _axis_of(source.column, axes)
+        read[axis], hertz = _frequencies(table, axis)
+        factors = [
+            column
+            for column in others
+            if column not in read and found.left_out.get(column) not in ("reflection", "phase")
+        ]
+        if len(np.unique(hertz)) * len(stops) < len(hertz) or len(stops) > 1:
+            repeats += check_splits(table, factors, [*stops.values()], hertz, [levels])
+        level_db = np.where(levels.is_bound, -np.inf, levels.level_db)
+        values = (10 ** (level_db / 20)).astype(np.complex128)
+        if levels.phase_rad is not None:
+            values *= np.exp(1j * levels.phase_rad)
+        has_phase = levels.phase_rad is not None
+        is_transmission = bool(source.meaning.parameter) or source.meaning.form in ("loss", "real")
+        may_repeat = bool(position or repeats or table.ignored)
+        for (x_m, client), stop in stops.items():
+            for sweep in _sweeps_in(hertz[stop], may_repeat):
+                rows = stop[sweep]
+                traces.append(
+                    Trace(
+                        str(table.path),
+                        hertz[rows],
+                        values[rows],
+                        has_phase,
+                        kind,
+                        joined(client, source.client),
+                        x_m,
+                        from_vna=is_transmission or has_phase,
+                    )
+                )
+    reasons: dict[Column, Reason] = found.left_out | dict.fromkeys(repeats, "repeats")
+    log.files[table.path] = table.describe("traces", read, reasons, "column" if position else None)
+    return traces
+
+
+def stops_of(table: Table) -> dict[tuple[float | None, str], Rows]:
+    """The rows of each position and client. The position is None if no column gives it."""
+    position = table.find(POSITION)
+    if not position and not table.client_columns:
+        return {(None, ""): np.arange(len(table.lines))}
+    places: list[float | None] = [None] * len(table.lines)
+    if position:
+        x_m = table.metres(position)
+        table.refuse(np.isnan(x_m), "the position is missing", position)
+        places = list(x_m.tolist())
+    groups: dict[tuple[float | None, str], list[int]] = {}
+    for row, stop in enumerate(zip(places, table.clients(), strict=True)):
+        groups.setdefault(stop, []).append(row)
+    return {stop: np.array(rows) for stop, rows in groups.items()}
+
+
+def _frequencies(table: Table, column: Column) -> tuple[ColumnRead, Floats]:
+    """What the column was read as, and its frequencies in Hz."""
+    column = replace(column, name="frequency")
     if column.unit is None and np.any(table.numbers(column) >= _PLAINLY_HERTZ):
         column = replace(column, unit="hz")
     hertz = table.quantity(column, HERTZ, MAX_FREQUENCY_HZ)
     table.refuse(np.isnan(hertz), "the frequency is missing", column)
-    return hertz.round(3)  # 62.5 / 1e-9 is not quite 62.5e9
+    return keys_read(column)[column], hertz.round(3)  # 62.5 / 1e-9 is not quite 62.5e9
 
 
-def values_of(table: Table, source: Source, notes: list[str]) -> tuple[Floats, Floats | None]:
-    """Levels in dB, with -inf for a zero, and phases."""
-    level_db, bound = levels_of(table, source, notes)
-    table.refuse(bound & ~np.isnan(level_db), "a trace cannot hold a bound", source.column)
-    table.refuse(~bound & np.isnan(level_db), "the level is missing", source.column)
-    return np.where(bound, -np.inf, level_db), phases_of(table, source)
+def _whole_levels(table: Table, levels: Levels) -> Levels:
+    """Refuse a trace with a blank or a bound."""
+    is_blank, column = np.isnan(levels.level_db), levels.source.column
+    table.refuse(levels.is_bound & ~is_blank, "a trace cannot hold a bound", column)
+    table.refuse(~levels.is_bound & is_blank, "the level is missing", column)
+    return levels
 
 
-def amplitudes(level_db: Floats, phase: Floats | None = None) -> NDArray[np.complex128]:
-    return np.asarray(10 ** (level_db / 20) * np.exp(1j * (0 if phase is None else phase)))
-
-
-def _sweeps_in(hertz: Floats, repeats: bool) -> list[NDArray[np.intp]]:
+def _sweeps_in(hertz: Floats, may_repeat: bool) -> list[Rows]:
     """The rows of each pass over the frequencies, rising. Unwanted repeats stay, to be refused."""
     order = np.argsort(hertz, kind="stable")
     passes = np.arange(len(hertz)) - np.searchsorted(hertz[order], hertz[order])
-    if passes.any() and not repeats:
+    if passes.any() and not may_repeat:
         return [np.arange(len(hertz))]
     return [order[passes == number] for number in range(passes.max() + 1)]
 
 
 def _axis_of(column: Column, axes: list[Column]) -> Column:
-    """Where each trace has its own frequencies, they share its number or stand to its left."""
-    numbered = [a for a in axes if a.name.removeprefix("freq") in re.findall(r"\d+$", column.name)]
-    return (numbered or [axes[0], *(axis for axis in axes if axis.index < column.index)])[-1]
+    """A trace's column of frequencies: the one with its number, or else the nearest to its left."""
+    number = re.search(r"\d+$", column.name)
+    numbered = [axis for axis in axes if number and axis.name == f"freq{number[0]}"]
+    to_the_left = [axis for axis in axes if axis.index < column.index]
+    return (numbered or to_the_left or axes[:1])[-1]
 
 
-def names_parameter(table: Table) -> bool:
-    return any(meaning.parameter for meaning in meanings_of(table.columns).values())
-
-
-def read_export(table: Table, options: Options) -> list[Trace]:
-    """A trace for each level column, and for each position and client if columns give them."""
-    axes = [column for column in table.columns if is_frequency(column)]
-    position, client = table.find(POSITION), table.find(CLIENT)
-    others = [column for column in table.columns if column not in (*axes, position, client)]
-    # Beside an S-parameter, a power is the source's.
-    sources = find_sources(table, others, replace(options, parameters=options.wanted), bare=False)
-    if not sources:
-        headings = ", ".join(column.heading for column in others[:20])
-        raise table.error(
-            f"no heading says what was measured, among: {headings}. Pass --column "
-            "level_db=HEADING; or if the columns are positions, give each its unit, as in 125mm"
-        )
-    _note_unread(others, sources, options.notes)
-    read = [values_of(table, source, options.notes) for source in sources]
-    kind = kind_of(
-        table, sources, np.array([level_db for level_db, _ in read]), options, "relative"
-    )
-    traces, groups = [], stops_of(table)
-    for source, (level_db, phase) in zip(sources, read, strict=True):
-        hertz = frequencies_of(table, _axis_of(source.column, axes))
-        values, place, known = amplitudes(level_db, phase), str(table.path), phase is not None
-        for (x_m, name), group in groups.items():
-            name = "_".join(filter(None, [name, source.client]))
-            for sweep in _sweeps_in(hertz[group], repeats=bool(position)):
-                rows = group[sweep]
-                traces.append(Trace(place, hertz[rows], values[rows], known, kind, name, x_m))
-    return traces
-
-
-def _note_unread(others: list[Column], sources: list[Source], notes: list[str]) -> None:
-    """Other receivers may have been meant. The rest of a two-port's matrix goes without saying."""
-    read = {source.column for source in sources}
-    usual = {"S11", "S12", "S22", *(source.meaning.parameter for source in sources)} - {None}
+def _warn_of_other_ports(found: LevelColumns, choices: Choices, log: ReadLog) -> None:
+    """Warn of unread paths from port 1, since they may be other receivers."""
     unread = [
-        column.heading
-        for column, meaning in meanings_of(others).items()
-        if meaning.marked and meaning.form in ("level", "loss", "magnitude", "linear", "real")
-        if column not in read and meaning.parameter not in usual
+        parameter
+        for column, reason in found.left_out.items()
+        if reason == "other_parameter" and (parameter := found.meanings[column].parameter)
+        if parameter.endswith("1")
     ]
-    if unread:
-        notes.append(f"These traces were not read: {name_list(unread)}.")
-
-
-def stops_of(table: Table) -> dict[tuple[float | None, str], NDArray[np.intp]]:
-    """The rows of each position and client."""
-    position, client = table.find(POSITION), table.find(CLIENT)
-    if not position and not client:
-        return {(None, ""): np.arange(len(table.lines))}
-    places: list[float | None] = [None] * len(table.lines)
-    if position:
-        x_m = table.quantity(position, METRES, MAX_POSITION_M)
-        table.refuse(np.isnan(x_m), "the position is missing", position)
-        places = list(x_m.tolist())
-    names = table.names(client) if client else [""] * len(places)
-    if client:
-        table.refuse([not name for name in names], "the client is missing", client)
-    groups: dict[tuple[float | None, str], list[int]] = {}
-    for row, stop in enumerate(zip(places, names, strict=True)):
-        groups.setdefault(stop, []).append(row)
-    return {stop: np.array(rows) for stop, rows in groups.items()}
+    if unread and not choices.parameters:
+        every = ",".join(dict.fromkeys([*choices.wanted, *unread]))
+        advice = Remedy.CHOOSE_PARAMETER.advice("--parameter", every, parameter="each")
+        message = f"These traces were not read: {name_list([*dict.fromkeys(unread)])}"
+        log.notes.append(with_advice(message, advice) + ".")

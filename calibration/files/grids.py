@@ -6,32 +6,43 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from pinchlab._errors import InputError
 from pinchlab.calibration.files.cells import HERTZ, METRES, Column, is_number
 from pinchlab.calibration.files.exports import is_frequency
-from pinchlab.calibration.files.headings import meanings_of
+from pinchlab.calibration.files.headings import meaning_of
+from pinchlab.calibration.files.keys import CLIENT, POSITION
 from pinchlab.calibration.files.names import length_in, metres_of
-from pinchlab.calibration.files.sweeps import POSITION
-from pinchlab.calibration.files.table import CLIENT, Table
+from pinchlab.calibration.files.remedies import Advice, ReadError, Remedy
+from pinchlab.calibration.files.table import Table
 
 MAX_LEVELS = 2_000_000
 _NO_POSITION = "expected a position with its unit, as in 125mm"
 _FREQUENCY = re.compile(r"(?:f ?= ?)?(\d[\d.,]*(?:e\+?\d+)?) ?_?([kmg]?hz)", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
-class _Rearranged(Table):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rearranged(Table):
     """A table with its cells moved about, whose errors name their places in the file."""
 
     original: Table
     from_row: dict[int, Sequence[int | None]]
     from_column: dict[int, Sequence[int]]
 
-    def error(self, cause: str, column: Column | None = None, row: int | None = None) -> InputError:
+    @property
+    def positions_in_headings(self) -> bool:
+        position = self.find(POSITION)
+        return position is not None and not position.number
+
+    def error(
+        self,
+        cause: str,
+        column: Column | None = None,
+        row: int | None = None,
+        advice: Sequence[Advice | None] = (),
+    ) -> ReadError:
         if column is None:
-            return self.original.error(cause)
+            return self.original.error(cause, advice=advice)
         at = self.original.columns[self.from_column[column.index][row or 0]]
-        return self.original.error(cause, at, self.from_row[column.index][row or 0])
+        return self.original.error(cause, at, self.from_row[column.index][row or 0], advice)
 
 
 def position_headings(columns: Sequence[Column]) -> list[Column]:
@@ -50,7 +61,8 @@ def upright(table: Table) -> Table:
         return _by_frequency(table, bands) if len(bands) > 1 else table
     if not (stops := position_headings(table.columns)):
         if sum(is_number(column.heading) for column in table.columns) > 2:
-            raise table.error("if the columns are positions, give each its unit, as in 125mm")
+            advice = [Remedy.WRITE_POSITIONS.advice()]
+            raise table.error("the headings are numbers with no unit", advice=advice)
         return table
     labels = _labels(table, stops)
     unit = _corner_unit(table.columns[0]) or ""
@@ -68,7 +80,7 @@ def upright(table: Table) -> Table:
     if (
         stops[0].index
         and not is_frequency(corner)
-        and (said := meanings_of([corner])[corner]).marked
+        and (said := meaning_of(corner.heading)).evidence != "none"
     ):
         rests = [f"{rest} {corner.heading.replace(said.client, '', 1)}".strip() for rest in rests]
     if any(map(is_frequency, labels)) or len(set(rests)) > 1:
@@ -81,16 +93,18 @@ def _labels(table: Table, stops: list[Column]) -> list[Column]:
     taken = set(stops)
     labels = [c for c in table.columns if c not in taken and any(table.texts(c))]
     for label in labels:
+        if label.from_title:
+            continue
         stray = label.index > stops[0].index and not (is_frequency(label) or label.name in CLIENT)
         if (stray or is_number(label.heading)) and any(map(is_number, table.texts(label))):
             raise table.error(_NO_POSITION, label)
         placed = label.unit in METRES and label.name not in CLIENT and not _corner_unit(label)
         if placed and not table.find(CLIENT) and all(map(is_number, table.texts(label))):
-            raise table.error(
-                "both the rows and the columns are positions. If the rows are the pinch's, pass "
-                f"--column 'x_{label.unit}={label.heading}'; otherwise name this column client",
-                label,
-            )
+            advice = [
+                table.advise_key(Remedy.NAME_COLUMN, f"x_{label.unit}", label),
+                Remedy.HEAD_CLIENTS.advice(),
+            ]
+            raise table.error("both the rows and the columns are positions", label, advice=advice)
     return labels
 
 
@@ -105,18 +119,19 @@ def _by_frequency(table: Table, bands: list[Column]) -> Table:
         repr(float(table.numbers(band, [match[1]])[0]) / HERTZ[match[2].lower()])
         for band, match in zip(bands, matches, strict=True)
     ]
-    labels = [c for c in (table.find(POSITION), table.find(CLIENT)) if c]
+    labels = [column for column in table.columns if column not in bands]
     return _stacked(table, labels, bands, Column.of(0, "frequency_hz"), hertz, [""] * len(bands))
 
 
 def _turned(
     table: Table, labels: list[Column], stops: list[Column], x_m: list[str], rest: str
 ) -> Table:
-    """Each row's label becomes a heading, so that it is understood as any heading is."""
+    """Swap rows and columns, so that each row's label is understood as any heading is."""
     rows = range(len(table.lines))
     label = table.find(CLIENT) or next((c for c in labels[::-1] if c.index < stops[0].index), None)
     if not label and len(rows) > 1:
-        raise table.error("the rows need a first column that names their receivers")
+        advice = [Remedy.ADD_COLUMN.advice(key="client")]
+        raise table.error("no column says whose levels each row holds", advice=advice)
     names = table.names(label) if label else ["dB"]
     if label:
         table.refuse([not name for name in names], "the client is missing", label)
@@ -183,4 +198,4 @@ def _rearranged(
 ) -> Table:
     kept = {field.name: getattr(table, field.name) for field in fields(Table)}
     kept |= {"columns": columns, "cells": list(cells), "lines": [0] * len(cells[0])}
-    return _Rearranged(**kept, original=table, from_row=from_row, from_column=from_column)
+    return Rearranged(**kept, original=table, from_row=from_row, from_column=from_column)

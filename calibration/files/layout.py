@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.cells import Column, is_number
+from pinchlab.calibration.files.cells import BLANKS, Column, is_number
+from pinchlab.calibration.files.remedies import ReadError, Remedy
 
 MAX_CELLS = 12_000_000
 MAX_TITLE_LINES = 200
@@ -21,10 +22,22 @@ Recogniser = Callable[[Sequence[Column]], list[Column]]
 
 
 class Header(NamedTuple):
+    """The rows start after `line`. The headings are empty if the table has none."""
+
     line: int
     separator: str
     headings: list[str]
     has_numbers: bool
+
+
+class _Rank(NamedTuple):
+    """How likely a line is to be the header. Earlier fields count for more."""
+
+    has_numbers_below: bool = False
+    is_no_comment: bool = False
+    line: int = 0
+    fits_the_rows: bool = False
+    known_headings: int = 0
 
 
 def find_header(
@@ -34,6 +47,11 @@ def find_header(
     keys: Mapping[str, str],
     separators: str,
 ) -> Header | None:
+    """Find the line with `known` headings, or with those that `also` picks out.
+
+    `keys` maps a heading in lower case to the key that the user gave it.
+    """
+
     def named(columns: Sequence[Column]) -> list[Column]:
         return [column for column in columns if column.name in known]
 
@@ -41,24 +59,60 @@ def find_header(
         return list(dict.fromkeys(named(columns) + (also(columns) if also else [])))
 
     # A title may hold the other headings too, so the lower of the two is the header.
-    found = (_last_header(lines, way, keys, separators) for way in [either, named][not also :])
-    return max(filter(None, found), key=lambda header: header.line, default=None)
+    ways = [either, named] if also else [named]
+    found = [header for way in ways if (header := _last_header(lines, way, keys, separators, 2))]
+    if not found:
+        return _last_header(lines, either, keys, separators, 1)
+    return max(found, key=lambda header: header.line)
 
 
-def _check_blocks(path: Path, lines: list[str]) -> None:
-    """Keysight's analysers put each channel between BEGIN and END."""
+def find_rows(lines: list[str], numeric: Collection[int], separators: str) -> Header | None:
+    """Find a table by its numbers alone. `numeric` holds the indexes of its columns of numbers.
+
+    The line above the first row is the header, if it has as many cells.
+    """
+    filled = [
+        (number, line[:_LONGEST_HEADER])
+        for number, line in enumerate(lines[: MAX_TITLE_LINES + 30])
+        if re.search(r"\w", line) and not _PASSED_OVER.match(line)
+    ]
+    # Commas come last, since they may be decimal marks among the other separators.
+    ordered = sorted(separators, key=lambda separator: "\t;|, ".index(separator))
+    for at, (number, line) in enumerate(filled):
+        present = [separator for separator in ordered if separator in line.strip()]
+        for separator in present or ordered[:1]:
+            row, *below = [next(_split([text], separator)) for _, text in filled[at : at + 2]]
+            if not _holds_numbers(row, numeric) or (below and len(below[0]) != len(row)):
+                continue
+            above = next(_split([filled[at - 1][1]], separator)) if at else []
+            if len(above) != len(row) or len(row) == 1:
+                return Header(number, separator, [""] * len(row), True)
+            if any(is_number(above[index]) for index in numeric):
+                # That is a row with a bad cell, to be refused and not passed over.
+                return Header(filled[at - 1][0], separator, [""] * len(row), True)
+            return Header(filled[at - 1][0] + 1, separator, above, True)
+    return None
+
+
+def _holds_numbers(row: list[str], indexes: Collection[int]) -> bool:
+    if len(row) <= max(indexes):
+        return False
+    cells = [row[index].strip(" <>=") for index in indexes]
+    filled = [cell for cell in cells if cell.lower() not in BLANKS]
+    return bool(filled) and all(map(is_number, filled))
+
+
+def _check_channels(path: Path, lines: list[str]) -> None:
+    """Refuse a second channel or a missing end, where channels lie between BEGIN and END."""
     if not any("BEGIN" in line for line in lines[:MAX_TITLE_LINES]):
         return
     marks = [(n, mark[1]) for n, line in enumerate(lines, 1) if (mark := _BLOCK_MARK.match(line))]
     begins = [number for number, mark in marks if mark != "END"]
     if len({mark for _, mark in marks} - {"END"}) > 1:
-        raise InputError(f"{path}, line {begins[1]}: a second channel; save one channel a file")
+        message = f"{path}, line {begins[1]}: a second channel"
+        raise ReadError(message, Remedy.SAVE_ONE_SWEEP.advice())
     if marks and marks[-1][1] != "END":
         raise InputError(f"{path}, line {begins[-1]}: BEGIN has no END, so the file is cut short")
-
-
-def columns_of(headings: list[str], keys: Mapping[str, str]) -> list[Column]:
-    return [Column.of(i, text, keys.get(text.strip().lower())) for i, text in enumerate(headings)]
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -67,29 +121,28 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def rows_after(
-    path: Path, lines: list[str], after: int, separator: str, headings: list[str]
-) -> tuple[list[int], list[list[str]]]:
-    _check_blocks(path, lines)
-    number = done = after
+def rows_after(path: Path, lines: list[str], header: Header) -> tuple[list[int], list[list[str]]]:
+    """The line number and the cells of each row under the header."""
+    _check_channels(path, lines)
+    number = done = header.line
 
     def uncommented() -> Iterator[str]:
         nonlocal number
-        for line in chain(islice(lines, after, None), ["\n", "\n"]):
+        for line in chain(islice(lines, header.line, None), ["\n", "\n"]):
             number += 1
             if not _PASSED_OVER.match(line):
                 yield line
 
     numbers, rows = [], []
     try:
-        for row in _split(uncommented(), separator):
+        for row in _split(uncommented(), header.separator):
             if row and number > len(lines):
                 raise csv.Error("a quotation mark is never closed")
             # Files that were joined repeat their header.
-            if row != headings and "".join(row).strip():
+            if row != header.headings and "".join(row).strip():
                 numbers.append(number)
                 rows.append(row)
-            if len(rows) * len(headings) > MAX_CELLS:
+            if len(rows) * len(header.headings) > MAX_CELLS:
                 raise csv.Error(f"more than the limit of {MAX_CELLS:,} cells")
             done = number
     except csv.Error as error:
@@ -98,33 +151,45 @@ def rows_after(
 
 
 def _last_header(
-    lines: list[str], recognise: Recogniser, keys: Mapping[str, str], separators: str
+    lines: list[str],
+    recognise: Recogniser,
+    keys: Mapping[str, str],
+    separators: str,
+    least_cells: int,
 ) -> Header | None:
-    """The line, separator and headings of the last line with a known name before the numbers."""
+    """Find the last line before the numbers that has a heading which `recognise` knows."""
     top = [line[:_LONGEST_HEADER] for line in lines[: MAX_TITLE_LINES + 30]]
     filled = [number for number, line in enumerate(top) if re.search(r"\w", line)]
-    best, best_rank, data_from = None, (False, False, 0, False, 0), MAX_TITLE_LINES + 1
+    best, best_rank, data_from = None, _Rank(), MAX_TITLE_LINES + 1
     for at, number in enumerate(filled):
         if number >= data_from:
             break
         # NumPy writes its header as a comment.
         comment = _COMMENT.match(top[number])
+        text = top[number][comment.end() :] if comment else top[number]
         below = [*islice((n for n in filled[at + 1 :] if not _PASSED_OVER.match(top[n])), 2)]
         for separator in separators:
-            headings = next(_split([top[number][comment.end() if comment else 0 :]], separator), [])
-            if len(headings) < 2 or not (
-                hits := [column.index for column in recognise(columns_of(headings, keys))]
-            ):
+            headings = next(_split([text], separator), [])
+            if len(headings) < least_cells:
+                continue
+            columns = [
+                Column.of(index, heading, keys.get(heading.strip().lower()))
+                for index, heading in enumerate(headings)
+            ]
+            if not (hits := [column.index for column in recognise(columns)]):
                 continue
             rows = {n: next(_split([top[n]], separator)) for n in below}
             data = [
                 n for n in below if any(is_number(rows[n][i]) for i in hits if i < len(rows[n]))
             ]
+            if not data and (comment or separator == " " or len(headings) == 1):
+                continue
             # Split at spaces, "S21 (dB), S21 (deg)" has more known names, but too many cells.
             fits = any(len(rows[n]) == len(headings) for n in data)
-            rank = (bool(data), not comment, number if data else 0, fits, len(hits))
-            if rank > best_rank and (data or not (comment or separator == " ")):
+            rank = _Rank(bool(data), not comment, number if data else 0, fits, len(hits))
+            if rank > best_rank:
                 best, best_rank = Header(number + 1, separator, headings, bool(data)), rank
-                # Under a title, the first row may be a header with a client named 001.
-                data_from = data[-1 if len(hits) == 1 else 0] if data else data_from
+                if data:
+                    # Under a title, the first row may be a header with a client named 001.
+                    data_from = data[-1] if len(hits) == 1 else data[0]
     return best

@@ -7,10 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinchlab._errors import InputError
 from pinchlab._words import name_list
-from pinchlab.calibration.files.cells import METRES, decimal_marks, parse_number
-from pinchlab.calibration.files.table import is_name
+from pinchlab.calibration.files.cells import (
+    METRES,
+    AmbiguousNumberError,
+    decimal_marks,
+    is_name,
+    parse_number,
+)
+from pinchlab.calibration.files.keys import CLIENT
+from pinchlab.calibration.files.remedies import ReadError, Remedy
 from pinchlab.calibration.files.workbook import split_sheet
 
 _START, _END = r"(?<![^\W_])", r"(?![^\W_])"
@@ -34,7 +40,17 @@ _OCCASION = re.compile(
 )
 _MINUS = re.compile(r"(?:^|(?<=[ /_=,-]))-(?=\d)")
 _GAP, _SIGN = "\0", "\1"
-_INDEX = "or list the files in a table with the columns file, x_mm and client, and pass that"
+# What stands before a number that counts files: no word at all, or a word for one measurement.
+_BEFORE_A_COUNTER = re.compile(
+    r"(?:^|[\W_]|(?<![a-z])(?:trace|meas|measurement|sweep|scan|file|data|step|stop|point|pos))$",
+    re.IGNORECASE,
+)
+_BEFORE_A_RECEIVER = re.compile(
+    rf"(?<![a-z])(?:{'|'.join(CLIENT)}|horn|port)[ _-]?$", re.IGNORECASE
+)
+_INDEX = Remedy.WRITE_INDEX.advice()
+_ONE_RECEIVER = Remedy.NAME_RECEIVER.advice("--receiver", "rx")
+_MARK = Remedy.MARK_POSITION.advice()
 _LEAST_COUNTED = 3
 
 
@@ -50,21 +66,31 @@ def length_in(text: str) -> re.Match[str] | None:
     return found[0] if len(found) == 1 else None
 
 
+def holds_length(path: Path) -> bool:
+    """Whether the name of the file, or of a folder in `path`, holds a length with its unit."""
+    return bool(_LENGTH.search(_name(path)))
+
+
 def metres_of(lengths: Sequence[re.Match[str]], places: Sequence[object]) -> list[float]:
-    """Together, since one number's decimal comma explains another's."""
+    """The lengths in metres. They are read together, since one decimal comma explains another."""
     numbers = [length["number"].lower().replace("p", ".") for length in lengths]
     marks, values = decimal_marks(numbers), []
     for length, number, place in zip(lengths, numbers, places, strict=True):
         try:
             value = parse_number(number, None, marks) / METRES[length["unit"].lower()]
+        except AmbiguousNumberError as error:
+            raise ReadError(f"{place}: {error}", Remedy.WRITE_DECIMAL_POINTS.advice()) from error
         except ValueError as error:
-            raise InputError(f"{place}: {error}") from error
+            raise ReadError(f"{place}: {error}") from error
         values.append(-value if length["minus"] else value)
     return values
 
 
-def places_of(paths: Sequence[Path], notes: list[str]) -> list[Place]:
-    """Folders below the one that all the files share count as part of a name."""
+def places_of(paths: Sequence[Path], notes: list[str], receiver: str | None = None) -> list[Place]:
+    """The position and the receiver in each file's name. `receiver` overrides the latter.
+
+    Folders below the one that all the files share count as part of a name.
+    """
     whole = [Path(os.path.abspath(path)) for path in paths]
     root = Path(os.path.commonpath([path.parent for path in whole]))
     names = [_name(path.relative_to(root)) for path in whole]
@@ -79,11 +105,14 @@ def places_of(paths: Sequence[Path], notes: list[str]) -> list[Place]:
         f"{length.string[: length.start()]}\n{length.string[length.end() :]}" for length in lengths
     ]
     _check_chosen(paths, lengths, rests, notes)
+    if receiver:
+        return [Place(x, receiver) for x in x_m]
     rests = _without_counters(rests, x_m)
     _check_numbered(paths, rests)
     clients = [_tidy(rest) or root.name or "client" for rest in rests]
     _check_receivers(paths, clients, x_m, notes)
-    if len(varying := sorted(set(occasions) - {""})) + ("" in occasions) > 1:
+    if len(set(occasions)) > 1:
+        varying = sorted(set(occasions) - {""})
         notes.append(f"{name_list(varying)} in the files' names: taken as repeats, not receivers.")
     return list(map(Place, x_m, clients))
 
@@ -102,10 +131,8 @@ def _positions(paths: Sequence[Path], names: list[str]) -> list[re.Match[str]]:
             if length["label"] or not _OTHER_LENGTH.search(name[: length.start()])
         ]
         if not found:
-            raise InputError(
-                f"{path}: the name holds no position with a unit (m, cm or mm). Name it like "
-                f"hornA_125mm{split_sheet(path)[0].suffix}, {_INDEX}"
-            )
+            message = f"{path}: the name holds no position with a unit (m, cm or mm)"
+            raise ReadError(message, Remedy.PUT_POSITION_IN_NAME.advice(), _INDEX)
         # A lone capital M may be megahertz.
         found = [length for length in found if length["unit"] != "M"] or found
         named = [length for length in found if re.match("x|p", length["label"] or "", re.I)]
@@ -116,10 +143,8 @@ def _positions(paths: Sequence[Path], names: list[str]) -> list[re.Match[str]]:
         if len(varying or fields) == 1:
             return list((varying or fields)[0])
     path, found = max(zip(paths, choices, strict=True), key=lambda pair: len(pair[1]))
-    raise InputError(
-        f"{path}: {name_list([length[0] for length in found])} could each be the position. "
-        f"Write x= before the right one, {_INDEX}"
-    )
+    lengths = name_list([length[0] for length in found])
+    raise ReadError(f"{path}: {lengths} could each be the position", _MARK, _INDEX)
 
 
 def _check_unambiguous(paths: Sequence[Path], lengths: list[re.Match[str]]) -> None:
@@ -139,14 +164,15 @@ def _check_unambiguous(paths: Sequence[Path], lengths: list[re.Match[str]]) -> N
             or (glued and unit != "m" and not (number.isdigit() and len(number) < 5))
             or (len(dashed) > 1 and re.search(r"(?<![a-z])(?:x|pos)-$", before, re.IGNORECASE))
         ):
-            raise InputError(
-                f"{path}: the position is ambiguous, since what stands next to {number}{unit} may "
-                f"be part of it. Write it like x=1.25m or x=-5mm, {_INDEX}"
-            )
+            cause = f"what stands next to {number}{unit} may be part of it"
+            raise ReadError(f"{path}: the position is ambiguous, since {cause}", _MARK, _INDEX)
 
 
 def _without_counters(rests: list[str], x_m: list[float]) -> list[str]:
-    """Drop numbers that never recur at another position: they count files, or tell the time."""
+    """Drop the numbers that count files or tell the time.
+
+    Such a number never recurs at another position, and is no part of a name, as the 1 of rx1 is.
+    """
     parts = [re.split(r"(\d+(?:[-:.]\d\d(?!\d))*)", rest) for rest in rests]
     alike = defaultdict(list)
     for row, pieces in enumerate(parts):
@@ -155,8 +181,12 @@ def _without_counters(rests: list[str], x_m: list[float]) -> list[str]:
         if len({x_m[row] for row in rows}) < _LEAST_COUNTED:
             continue
         for field in range(1, len(parts[rows[0]]), 2):
+            before, digits = parts[rows[0]][field - 1 : field + 1]
+            is_padded = len(digits) > 2 and digits.startswith("0")
+            may_count = is_padded or _BEFORE_A_COUNTER.search(before)
             seen = {(parts[row][field], x_m[row]) for row in rows}
-            if len(seen) == len(dict(seen)):
+            never_recurs = len(seen) == len(dict(seen))
+            if may_count and never_recurs and not _BEFORE_A_RECEIVER.search(before):
                 for row in rows:
                     parts[row][field] = _GAP
     return ["".join(pieces) for pieces in parts]
@@ -166,14 +196,12 @@ def _check_numbered(paths: Sequence[Path], rests: list[str]) -> None:
     numbers = [re.search(r"\n[ _-]+(\d+)$", rest) for rest in rests]
     if len({number[1] if number else "" for number in numbers}) > 1:
         path, digits = next((p, n[1]) for p, n in zip(paths, numbers, strict=True) if n)
-        raise InputError(
-            f"{path}: the {digits} after the position may be a repeat or a receiver. "
-            f"Write run{digits} or rx{digits}, {_INDEX}"
-        )
+        message = f"{path}: the {digits} after the position may be a repeat or a receiver"
+        raise ReadError(message, _ONE_RECEIVER, Remedy.MARK_NUMBER.advice(digits=digits), _INDEX)
 
 
 def _tidy(rest: str) -> str:
-    """A minus is kept, or -30deg and 30deg would be one receiver."""
+    """A receiver's name from the rest of a file's. A minus is kept, to tell -30deg from 30deg."""
     pieces = re.split(rf"[{_GAP}\n/]", _MINUS.sub(_SIGN, rest))
     words = dict.fromkeys(filter(None, (piece.strip(" _-.,=@") for piece in pieces)))
     return "_".join(words).replace(_SIGN, "-")
@@ -188,10 +216,7 @@ def _check_chosen(
     if len(varying := list(filter(None, others))) > 1:
         choice = f"the pinch at {name_list(taken)}, and the receivers at {name_list(varying)}"
         if len(taken) < _LEAST_COUNTED <= len(varying):
-            raise InputError(
-                f"{paths[0]}: the names put {choice}. Write x= before the pinch's position only, "
-                f"{_INDEX}"
-            )
+            raise ReadError(f"{paths[0]}: the names put {choice}", _MARK, _INDEX)
         notes.append(f"The files' names are taken to put {choice}.")
     if len(taken) > 1 and all(length["minus"] for length in lengths):
         notes.append("Every position in the files' names has a dash, which is taken as a minus.")
@@ -207,8 +232,10 @@ def _check_receivers(
     if len(set(x_m)) < _LEAST_COUNTED or not lone:
         return
     if len(lone) == len(stops):
-        raise InputError(
+        raise ReadError(
             f"{paths[0]}: less their positions, the names give the receivers {name_list(lone)}, "
-            f"each at one position. Give one receiver's files one name, {_INDEX}"
+            "each at one position",
+            _ONE_RECEIVER,
+            _INDEX,
         )
     notes.append(f"The files' names give receivers with only one position: {name_list(lone)}.")

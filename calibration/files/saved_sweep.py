@@ -7,6 +7,8 @@ from pathlib import Path
 
 from pinchlab._errors import InputError
 from pinchlab._files import csv_text, read_text, unguard_cell, write_atomically
+from pinchlab.calibration.files.cells import is_name
+from pinchlab.calibration.files.keys import MAX_LEVEL_DB, MAX_POSITION_M
 from pinchlab.calibration.sweep import LEVEL_KEYS, LevelKind, Reading, Sweep
 
 MAX_BYTES = 128 * 2**20
@@ -29,6 +31,16 @@ def write_sweep(path: Path | str, sweep: Sweep) -> None:
         for reading in sweep.readings()
     )
     write_atomically(Path(path), csv_text([header_of(sweep.level), *rows]))
+
+
+def is_saved_sweep(path: Path) -> bool:
+    """Whether the file starts with the very header that `write_sweep` writes."""
+    try:
+        with path.open("rb") as file:
+            first_line = file.readline(100).rstrip()
+    except OSError:
+        return False
+    return any(first_line == ",".join(header_of(level)).encode() for level in LEVEL_KEYS)
 
 
 def load_sweep(path: Path | str) -> Sweep:
@@ -56,11 +68,14 @@ def _reading(row: list[str]) -> Reading:
     if len(row) != len(header_of("snr")):
         raise ValueError(f"expected {len(header_of('snr'))} cells, got {len(row)}")
     x_m, client, level, bandwidth_hz, status, t_s = row
-    if not client:
-        raise ValueError("the client is missing")
+    name = unguard_cell(client)
+    if not name or not is_name(name) or name != name.strip():
+        raise ValueError(f"expected a client's name, got {name[:40]!r}")
+    if abs(float(x_m)) > MAX_POSITION_M or abs(float(level or 0)) > MAX_LEVEL_DB:
+        raise ValueError("the position or the level is over its limit")
     return Reading(
         float(x_m),
-        unguard_cell(client),
+        name,
         float(level) if level else math.nan,
         float(bandwidth_hz) if bandwidth_hz else None,
         status,

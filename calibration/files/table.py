@@ -1,38 +1,42 @@
-"""Tables as labs save them: one reader for text and workbooks, whatever they hold."""
+"""A table of text cells, with its columns as names, numbers and quantities."""
 
-import io
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab._errors import InputError
-from pinchlab._files import read_text, unguard_cell
-from pinchlab._words import name_list
-from pinchlab.calibration.files import workbook
+from pinchlab._files import unguard_cell
 from pinchlab.calibration.files.cells import (
-    BLANKS,
     DECIBELS,
-    UNITS,
+    METRES,
+    NAME_RULE,
+    AmbiguousNumberError,
     Column,
     decimal_marks,
+    is_name,
+    is_number,
     parse_number,
 )
-from pinchlab.calibration.files.dialects import with_plain_header
-from pinchlab.calibration.files.layout import Recogniser, columns_of, find_header, rows_after
+from pinchlab.calibration.files.choices import joined
+from pinchlab.calibration.files.keys import CLIENT, LEVELS, MAX_POSITION_M, key_of
+from pinchlab.calibration.files.remedies import Advice, ReadError, Remedy
+from pinchlab.calibration.files.report import (
+    ColumnRead,
+    Content,
+    FilesRead,
+    LeftOut,
+    PositionSource,
+    Reason,
+)
 
-MAX_BYTES = 128 * 2**20
-CLIENT = ("client", "client_id", "client_name", "name", "node", "receiver", "rx", "device", "user")
-NAME_RULE = "a name is at most 100 printable characters"
-
-_SEPARATORS = ",;\t| "
-_UNIT_CELLS = UNITS | BLANKS | {"deg", "degrees", "°", "rad", "lin", "mw"}
+MOST_SUGGESTIONS = 3
 _SUMMARIES = ("total", "sum", "mean", "average")
+_UNIT_SPELLINGS = {"hz": "Hz", "khz": "kHz", "mhz": "MHz", "ghz": "GHz"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,33 +49,79 @@ class Table:
     columns: list[Column]
     lines: list[int]
     cells: list[Sequence[str]]
-    renamable: bool
-    """Whether the command that reads it has a --column option."""
+    has_options: bool
+    """Whether the command that reads it has options such as --column."""
     name: str
-    """For a client that the table does not name."""
+    """The name for a client that the table does not name."""
+    ignored: tuple[str, ...] = ()
+    """The headings of the columns that the user asked to leave out."""
+    where: tuple[tuple[str, str], ...] = ()
+    """The headings and values by which the user chose the rows."""
 
-    def error(self, cause: str, column: Column | None = None, row: int | None = None) -> InputError:
+    def error(
+        self,
+        cause: str,
+        column: Column | None = None,
+        row: int | None = None,
+        advice: Sequence[Advice | None] = (),
+    ) -> ReadError:
+        """An error that names the file, the line and the column."""
         place = f"{self.path}, line {self.header_line if row is None else self.lines[row]}"
         if column:
-            place += f", column {column.heading or column.index + 1}"
-        return InputError(f"{place}: {cause}")
+            place += f", column {column.heading or column.number}"
+        return ReadError(f"{place}: {cause}", *advice)
 
-    def refuse(self, wrong: object, cause: str, column: Column) -> None:
-        """Raise for the first row that `wrong` marks."""
+    def refuse(
+        self, wrong: object, cause: str, column: Column, advice: Sequence[Advice | None] = ()
+    ) -> None:
+        """Raise an error for the first row that `wrong` marks."""
         if np.any(rows := np.asarray(wrong)):
             row = int(rows.argmax())
             cell = self.cells[column.index][row].strip()
-            raise self.error(f"{cause} (got {cell[:40]!r})" if cell else cause, column, row)
+            raise self.error(f"{cause} (got {cell[:40]!r})" if cell else cause, column, row, advice)
+
+    def reference(self, column: Column) -> str | None:
+        """How an option refers to the column, or None if no option can."""
+        if not self.has_options or not (column.number or column.from_title):
+            return None
+        first = next(c for c in self.columns if c.heading.lower() == column.heading.lower())
+        is_plain = column.heading and column.heading.isprintable() and "=" not in column.heading
+        return column.heading if is_plain and first == column else str(column.number)
+
+    def advise_key(self, remedy: Remedy, key: str, column: Column, **values: str) -> Advice | None:
+        """Advice to read a column as `key`, if an option can say so."""
+        if not (reference := self.reference(column)):
+            return None
+        label = column.heading if reference == column.heading else f"column {reference}"
+        values |= {"heading": label, "key": key}
+        return remedy.advice("--column", f"{key}={reference}", **values)
+
+    def advise_option(self, remedy: Remedy, option: str, *columns: Column) -> Advice | None:
+        """Advice to pass an option, such as --ignore, once for each of the columns."""
+        options = []
+        for column in columns:
+            if not (reference := self.reference(column)):
+                return None
+            options += [option, reference]
+        heading = columns[0].label if len(columns) == 1 else "each of them"
+        return remedy.advice(*options, heading=heading)
 
     def find(self, names: Collection[str]) -> Column | None:
         """The column that the user gave one of these names, or else the first name's."""
-        given = [column for column in self.columns if column.renamed and column.name in names]
+        # A heading such as rx_dbm holds levels, and not the names of receivers.
+        matches = [
+            column
+            for column in self.columns
+            if column.name in names and not (column.name in CLIENT and column.unit in DECIBELS)
+        ]
+        if given := [column for column in matches if column.renamed]:
+            return given[0]
+        matches = [column for column in matches if not column.from_title] or matches
         for name in names:
-            found = [column for column in given or self.columns if column.name == name]
-            if name in CLIENT:  # rx_dbm holds levels
-                found = [column for column in found if column.unit not in DECIBELS]
+            found = [column for column in matches if column.name == name]
             if len(found) > 1:
-                raise self.error(f"repeats column {found[0].heading}; remove one", found[1])
+                advice = [Remedy.REMOVE_COLUMN.advice()]
+                raise self.error(f"repeats column {found[0].heading}", found[1], advice=advice)
             if found:
                 return found[0]
         return None
@@ -81,13 +131,30 @@ class Table:
             return column
         raise self.lacks(usual)
 
-    def lacks(self, usual: str) -> InputError:
-        headings = ", ".join(column.heading for column in self.columns[:20])
-        other_way = f", or pass --column {usual}=HEADING" * self.renamable
-        return self.error(f"no column {usual} among: {headings}. Rename one{other_way}")
+    def lacks(self, key: str, *more: Advice) -> ReadError:
+        """The error for a missing key, which suggests the columns that could hold it."""
+        wants_numbers = key not in ("client", "file")
+        spare = [
+            column
+            for column in self.columns
+            if not (key_of(column.name) or column.name in LEVELS or column.renamed)
+            if any(self.texts(column)) and (self.has_numbers(column) or not wants_numbers)
+        ]
+        if key in ("x_m", "u_m"):
+            spare = [column for column in spare if column.unit in (None, *METRES)]
+        advice = [
+            self.advise_key(Remedy.NAME_COLUMN, _in_own_unit(key, column), column)
+            for column in spare[:MOST_SUGGESTIONS]
+        ]
+        headings = ", ".join(column.label for column in self.columns[:20])
+        advice += [*more, Remedy.ADD_COLUMN.advice(key=key)]
+        return self.error(f"no column {key} among: {headings}", advice=advice)
 
     def texts(self, column: Column) -> list[str]:
         return [cell.strip() for cell in self.cells[column.index]]
+
+    def has_numbers(self, column: Column) -> bool:
+        return any(is_number(cell.lstrip(" <>=")) for cell in self.cells[column.index])
 
     def names(self, column: Column) -> list[str]:
         """Clients' names, exactly as written: 007 stays 007."""
@@ -97,19 +164,39 @@ class Table:
             if not is_name(name):
                 raise self.error(f"{NAME_RULE} (got {name[:40]!r})", column, texts.index(text))
         if texts[-1].lower() in _SUMMARIES and texts.count(texts[-1]) == 1 < len(texts):
-            raise self.error(f"{texts[-1]} looks like a summary row; remove it", column, -1)
+            cause = f"{texts[-1]} looks like a summary row"
+            raise self.error(cause, column, -1, [Remedy.REMOVE_ROW.advice()])
+        if column.from_title:
+            names = {text: f"{column.heading}={name}" for text, name in names.items()}
         return [names[text] for text in texts]
+
+    @cached_property
+    def client_columns(self) -> list[Column]:
+        """The columns that name each row's client. Only the user can give more than one."""
+        given = [column for column in self.columns if column.renamed and column.name in CLIENT]
+        found = self.find(CLIENT)
+        return given or ([found] if found else [])
+
+    def clients(self, needed: object = True) -> list[str]:
+        """Each row's client, or "" without a column of clients. `needed` rows must have one."""
+        if not self.client_columns:
+            return [""] * len(self.lines)
+        parts = [self.names(column) for column in self.client_columns]
+        names = parts[0] if len(parts) == 1 else list(map(joined, *parts))
+        missing = np.array([not name for name in names]) & np.asarray(needed)
+        self.refuse(missing, "the client is missing", self.client_columns[0])
+        return names
 
     def numbers(self, column: Column, cells: Sequence[str] | None = None) -> Floats:
         """The column's numbers, with NaN for blanks. `cells` replaces the column's own."""
         cells = self.cells[column.index] if cells is None else cells
-        joined = "".join(cells)
-        if "_" not in joined and not (self._has_commas and "," in self._marks):
+        text = "".join(cells)
+        if "_" not in text and not (self._has_commas and "," in self._marks):
             with suppress(ValueError):
                 return np.array([float(cell or "nan") for cell in cells])
-        semicolons = self.separator == ";" and "," in joined
+        semicolons = self.separator == ";" and "," in text
         marks = decimal_marks(_sample(cells)) or self._marks or {"," if semicolons else "."}
-        if marks == {","} and "." not in joined and "_" not in joined:
+        if marks == {","} and "." not in text and "_" not in text:
             with suppress(ValueError):
                 return np.array([float(cell.replace(",", ".") or "nan") for cell in cells])
         values: dict[str, float] = {}
@@ -117,6 +204,9 @@ class Table:
             if cell not in values:
                 try:
                     values[cell] = parse_number(cell, column.unit, marks)
+                except AmbiguousNumberError as error:
+                    advice = [Remedy.WRITE_DECIMAL_POINTS.advice()]
+                    raise self.error(str(error), column, row, advice) from error
                 except ValueError as error:
                     raise self.error(str(error), column, row) from error
         return np.array([values[cell] for cell in cells])
@@ -124,14 +214,43 @@ class Table:
     def quantity(self, column: Column, units: Mapping[str, float], limit: float) -> Floats:
         """The column in SI units, by the unit that its heading states."""
         if column.unit is None or column.unit not in units:
-            keys = [f"{column.name}_{unit}" for unit in units]
-            other_way = f", or pass --column '{keys[0]}={column.heading}'" * self.renamable
-            cause = f"the unit is ambiguous; state it in the heading ({', '.join(keys)})"
-            raise self.error(cause + other_way, column)
+            name = key_of(column.name) or column.name
+            advice = [
+                self.advise_key(
+                    Remedy.STATE_UNIT,
+                    f"{name}_{unit}",
+                    column,
+                    unit=_UNIT_SPELLINGS.get(unit, unit),
+                )
+                for unit in units
+            ]
+            advice.append(Remedy.WRITE_UNIT.advice(example=f"{name}_{next(iter(units))}"))
+            raise self.error("the unit is ambiguous", column, advice=advice)
         values = self.numbers(column)
         scale = units[column.unit]
         self.refuse(np.abs(values) > limit * scale, f"over the limit of {limit * scale:g}", column)
         return values / scale
+
+    def metres(self, column: Column) -> Floats:
+        return self.quantity(column, METRES, MAX_POSITION_M)
+
+    def describe(
+        self,
+        content: Content,
+        read: Mapping[Column, ColumnRead],
+        reasons: Mapping[Column, Reason] | None = None,
+        positions_from: PositionSource | None = None,
+    ) -> FilesRead:
+        """The facts of how the table was read. Every column that is not in `read` was left out."""
+        left_out = [LeftOut(heading, "asked") for heading in self.ignored]
+        for column in self.columns:
+            reason = (reasons or {}).get(column, "unknown")
+            is_padding = not column.heading and not any(self.texts(column))
+            if column in read or is_padding or (column.from_title and reason == "unknown"):
+                continue
+            left_out.append(LeftOut(column.label, reason))
+        used = tuple(read[column] for column in self.columns if column in read)
+        return FilesRead(content, used, tuple(left_out), positions_from, self.where)
 
     @cached_property
     def _has_commas(self) -> bool:
@@ -142,80 +261,22 @@ class Table:
         return decimal_marks(_sample([*chain.from_iterable(map(_sample, self.cells))]))
 
 
-def is_name(text: str) -> bool:
-    return len(text) <= 100 and text.isprintable()
+def keys_read(*columns: Column | None) -> dict[Column, ColumnRead]:
+    """The facts for columns that were read as the keys which their headings stand for."""
+    return {
+        column: ColumnRead(column.label, joined(key_of(column.name) or column.name, column.unit))
+        for column in columns
+        if column
+    }
+
+
+def _in_own_unit(key: str, column: Column) -> str:
+    """The key with the unit that the column's heading states: x_m becomes x_mm for `Weg (mm)`."""
+    usual = Column.of(0, key)
+    if usual.unit == "db" and column.unit == "dbm":
+        return "level_dbm"
+    return f"{usual.name}_{column.unit}" if usual.unit and column.unit else key
 
 
 def _sample(cells: Sequence[str]) -> Sequence[str]:
     return cells[:: len(cells) // 5000 + 1]
-
-
-def read_table(
-    path: Path,
-    known: Collection[str],
-    expected: str,
-    renames: Mapping[str, str] | None = None,
-    renamable: bool = True,
-    also: Recogniser | None = None,
-) -> Table:
-    """Read the table whose header has `known` column names.
-
-    `renames` maps a key such as x_mm to the heading that the file uses for it.
-    `also` picks out other headings that mark a header.
-    """
-    keys = {heading.strip().lower(): key for key, heading in (renames or {}).items()}
-    file, sheet = workbook.split_sheet(path)
-    pages, separators = _pages(file, sheet)
-    headers = {
-        place: header
-        for place, lines in pages.items()
-        if (header := find_header(lines, known, also, keys, separators))
-    }
-    if not headers:
-        other_way = ", or name the file's own columns with --column KEY=HEADING" * renamable
-        raise InputError(
-            f"{path}{', line 1' if any(pages.values()) else ' is empty'}: found no header with "
-            f"the columns {expected}. Add one{other_way}"
-        )
-    headers = {place: header for place, header in headers.items() if header.has_numbers} or headers
-    if len(headers) > 1:
-        choices = name_list([f"'{place}'" for place in headers])
-        raise InputError(f"{path}: several sheets hold such a table; pass one or more of {choices}")
-    ((path, (number, separator, headings, _)),) = headers.items()
-    numbers, rows = rows_after(path, pages[path], number, separator, headings)
-    if rows and {cell.strip(" ()[]").lower() for cell in rows[0]} <= _UNIT_CELLS:
-        units = zip_longest(headings, rows.pop(0), fillvalue="")
-        headings = [_with_unit(heading, unit) for heading, unit in units]
-        del numbers[0]
-    if not rows:
-        raise InputError(f"{path}, line {number}: no rows follow the header")
-    if all(len(row) == len(headings) + 1 and row[0] == str(n) for n, row in enumerate(rows, 1)):
-        headings = ["", *headings]  # R leaves its row numbers without a heading
-    width = len(headings)
-    for line, row in zip(numbers, rows, strict=True):
-        if len(row) != width:
-            if "".join(row[width:]).strip():
-                hint = "; decimal commas need semicolons between cells" if separator == "," else ""
-                raise InputError(f"{path}, line {line}: {len(row)} cells, {width} headings{hint}")
-            row[:] = (row + [""] * width)[:width]
-    columns = columns_of(headings, keys)
-    cells: list[Sequence[str]] = list(zip(*rows, strict=True))
-    name = (sheet or file.stem).strip()[:100] or "client"
-    return Table(path, separator, number, columns, numbers, cells, renamable, name)
-
-
-def _pages(file: Path, sheet: str | None) -> tuple[dict[Path, list[str]], str]:
-    """The lines of a text or of each sheet, and the separators that they may use."""
-    if (suffix := file.suffix.lower()) in workbook.OTHER_SUFFIXES:
-        raise InputError(f"{file}: a {suffix} workbook cannot be read; save it as .xlsx or CSV")
-    if suffix in workbook.SUFFIXES:
-        sheets = workbook.read_sheets(file, sheet)
-        return {Path(f"{file}#{name}"): with_plain_header(sheets[name]) for name in sheets}, ","
-    lines = io.StringIO(read_text(file, MAX_BYTES), newline=None).readlines()
-    return {file: with_plain_header(lines)}, _SEPARATORS
-
-
-def _with_unit(heading: str, cell: str) -> str:
-    unit = cell.strip(" ()[]")
-    adds = heading and unit.lower() not in {*BLANKS, Column.of(0, heading).unit}
-    return f"{heading} ({unit})" if adds else heading

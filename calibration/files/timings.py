@@ -1,21 +1,36 @@
 """Files of timed uploads."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS
-from pinchlab.calibration.files.sweeps import BANDWIDTH, MAX_POSITION_M, POSITION
-from pinchlab.calibration.files.table import CLIENT, Table, read_table
+from pinchlab.calibration.files.cells import HERTZ, SECONDS
+from pinchlab.calibration.files.choices import Choices
+from pinchlab.calibration.files.keys import (
+    BANDWIDTH,
+    BITS,
+    BYTES,
+    CLIENT,
+    COMPUTE,
+    EMULATED,
+    POSITION,
+    TOGETHER,
+    UPLOAD,
+)
+from pinchlab.calibration.files.report import ReadLog
+from pinchlab.calibration.files.table import Table, keys_read
+from pinchlab.calibration.files.table_file import TableKind, read_table
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.snr import convert_snr_db
 
-_BITS, _BYTES = ("bits", "upload_bits", "size_bits"), ("bytes", "upload_bytes", "size_bytes")
-_UPLOAD, _COMPUTE = ("upload", "upload_time"), ("compute", "compute_time")
+_KIND = TableKind(
+    known={*CLIENT, *BITS, *BYTES, *UPLOAD, "snr"},
+    usual=("client", "bits", "upload_s", "snr_db"),
+    other_keys={*POSITION, *BANDWIDTH, *COMPUTE, *EMULATED, *TOGETHER},
+)
 _MAX_SECONDS = 1e7
 _MAX_SNR_DB = 200
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1"), True)
@@ -26,37 +41,43 @@ def read_timings(
     path: Path | str,
     bandwidth_hz: float,
     calibration: Calibration | None = None,
-    columns: Mapping[str, str] | None = None,
+    choices: Choices | None = None,
+    log: ReadLog | None = None,
 ) -> list[Timing]:
     """Read timed uploads. Where a row has x_m in place of snr_db, the calibration supplies it."""
-    known = {*CLIENT, *_BITS, *_BYTES, *_UPLOAD, "snr"}
-    table = read_table(Path(path), known, "client, bits, upload_s and snr_db", columns)
+    table = read_table(Path(path), _KIND, choices and Choices(choices.columns))
     client = table.require(CLIENT, "client")
-    size, upload = table.require(_BITS + _BYTES, "bits"), table.require(_UPLOAD, "upload_s")
-    names, bits = table.names(client), table.numbers(size)
+    size, upload = table.require(BITS + BYTES, "bits"), table.require(UPLOAD, "upload_s")
+    bits = table.numbers(size)
     upload_s = table.quantity(upload, SECONDS, _MAX_SECONDS)
     timed = ~np.isnan(upload_s)  # a blank is an upload that never finished
-    table.refuse(timed & (np.array(names) == ""), "the client is missing", client)
+    names = table.clients(needed=timed)
     table.refuse(timed & ~((bits >= 1) & (bits < 1e15)), "expected a size of 1 to 1e15", size)
     table.refuse(upload_s < 1e-9, "a time must be positive", upload)
     if not timed.any():
         raise table.error("no row holds a time", upload)
     compute_s, together, emulated = np.full(len(names), np.nan), np.ones(len(names)), timed & False
-    if column := table.find(_COMPUTE):
+    if column := table.find(COMPUTE):
         compute_s = table.quantity(column, SECONDS, _MAX_SECONDS)
         table.refuse(compute_s < 0, "a time cannot be negative", column)
-    if column := table.find(["together"]):
+    if column := table.find(TOGETHER):
         together = np.nan_to_num(table.numbers(column), nan=1.0)
         table.refuse((together < 1) | (together % 1 != 0), "expected a count from 1 up", column)
-    if column := table.find(["emulated"]):
+    if column := table.find(EMULATED):
         words = [text.lower() for text in table.texts(column)]
         table.refuse([word not in _TRUTH for word in words], "expected true or false", column)
         emulated = np.array([_TRUTH[word] for word in words])
     snr_db = _snr_db(table, names, timed & ~emulated, bandwidth_hz, calibration)
+    if log:
+        optional = [["snr"], BANDWIDTH, COMPUTE, TOGETHER, EMULATED]
+        if calibration:
+            optional.append(POSITION)
+        read = keys_read(client, size, upload, *map(table.find, optional))
+        log.files[table.path] = table.describe("timings", read)
     return [
         Timing(
             names[row],
-            float(bits[row]) * (8 if size.name in _BYTES else 1),
+            float(bits[row]) * (8 if size.name in BYTES else 1),
             float(upload_s[row]),
             float(snr_db[row]),
             None if math.isnan(compute_s[row]) else float(compute_s[row]),
@@ -85,7 +106,7 @@ def _snr_db(
             table.refuse(~(hertz > 0) & ~np.isnan(snr_db), "expected a positive bandwidth", noise)
             snr_db = convert_snr_db(snr_db, np.where(hertz > 0, hertz, np.nan), bandwidth_hz)
     if calibration and position:
-        x_m = table.quantity(position, METRES, MAX_POSITION_M)
+        x_m = table.metres(position)
         for row in np.flatnonzero(needed & np.isnan(snr_db) & ~np.isnan(x_m)):
             if names[row] not in calibration.clients:
                 cause = f"the sweep has no client {names[row]}"

@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.levels import Options, no_parameter
+from pinchlab._files import read_text
+from pinchlab.calibration.files.choices import Choices
+from pinchlab.calibration.files.level_columns import no_parameter
+from pinchlab.calibration.files.remedies import ReadError, Remedy, with_advice
+from pinchlab.calibration.files.report import ColumnRead, FilesRead, LeftOut, ReadLog
 from pinchlab.calibration.files.trace import UNMEASURED, Trace
+from pinchlab.calibration.sweep import LEVEL_KEYS
 
 MAX_BYTES = 64 * 2**20
 MAX_PORTS = 32
@@ -23,23 +28,38 @@ def is_touchstone(path: Path) -> bool:
     return bool(_SUFFIX.fullmatch(path.suffix))
 
 
-def read_touchstone(path: Path, options: Options) -> list[Trace]:
+def read_touchstone(path: Path, choices: Choices, log: ReadLog) -> list[Trace]:
     """A trace for each parameter wanted."""
     parsed = _parse(path, _text(path))
     ports, traces = range(min(parsed.rank, 9)), []
     every = {f"S{to + 1}{of + 1}": parsed.s[:, to, of] for of in ports for to in ports}
-    for name in options.wanted:
+    kind = choices.level or "relative"
+    for name in choices.wanted:
         if name not in every or _unmeasured(every[name]):
             held = [other for other, values in every.items() if not _unmeasured(values)]
-            zero = f"{name} is zero throughout, so the file " * (name in every)
-            raise InputError(f"{path}: {zero}{no_parameter(name, held)}")
-        kind, client = options.level or "relative", options.receiver("", name)
-        traces.append(Trace(str(path), parsed.f, every[name].copy(), True, kind, client))
-    if parsed.rank > 2 and not options.parameters:
-        options.notes.append(
-            f"Of files with {parsed.rank} ports only S21 was read. For a receiver on each port, "
-            f"pass --parameter {','.join(list(every)[1 : len(ports)])}."
-        )
+            cause, advice = no_parameter(name, held)
+            if name in every:
+                cause = f"{name} is zero throughout, so the file {cause}"
+            raise ReadError(f"{path}: {cause}", *advice)
+        values = every[name].copy()
+        if not values.imag.any() and np.all(values.real < -1):
+            message = f"{path}: {name} looks like levels in dB, but the file says that it is linear"
+            raise ReadError(message, Remedy.WRITE_OPTION_LINE.advice())
+        traces.append(Trace(str(path), parsed.f, values, True, kind, choices.with_port("", name)))
+    if parsed.rank > 2 and not choices.parameters:
+        from_port_1 = ",".join(list(every)[1 : len(ports)])
+        each = Remedy.CHOOSE_PARAMETER.advice("--parameter", from_port_1, parameter="each port")
+        message = f"Of files with {parsed.rank} ports only S21 was read"
+        log.notes.append(with_advice(message, each) + ".")
+    log.files[path] = FilesRead(
+        "traces",
+        tuple(ColumnRead(name, LEVEL_KEYS[kind]) for name in choices.wanted),
+        tuple(
+            LeftOut(name, "reflection" if name[1] == name[2] else "other_parameter")
+            for name in every
+            if name not in choices.wanted
+        ),
+    )
     return traces
 
 
@@ -48,19 +68,12 @@ def _unmeasured(values: Any) -> bool:
 
 
 def _text(path: Path) -> str:
-    try:
-        # The numbers are ASCII, and comments come in any encoding.
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MiB")
-    if "\0" in text:
-        raise InputError(f"{path}: not a Touchstone file, which is plain text; save it as UTF-8")
+    text = io.StringIO(read_text(path, MAX_BYTES), newline=None).read()
+    if not text:
+        raise InputError(f"{path} is empty")
     if not re.search(r"^[ \t]*#", text, re.MULTILINE):
-        cause = "has no line such as '# GHz S DB R 50' to give the units" if text else "is empty"
-        raise InputError(f"{path}: not a Touchstone file: it {cause}")
+        message = f"{path}: not a Touchstone file, since no # line gives the units"
+        raise ReadError(message, Remedy.WRITE_OPTION_LINE.advice())
     return text
 
 
@@ -87,7 +100,8 @@ def _parse(path: Path, text: str) -> Any:
         raise InputError(f"{path}: states {parsed.frequency_nb} frequencies, but holds {points}")
     noise = 0 if parsed.noise is None else len(parsed.noise)
     if noise and parsed.noise.shape[1] != _NOISE_COLUMNS:
-        raise _fault(path, text, parsed.rank, "its frequencies fall; save one sweep a file")
+        fault = _fault(path, text, parsed.rank, "its frequencies fall")
+        raise ReadError(str(fault), Remedy.SAVE_ONE_SWEEP.advice())
     if parsed.rank == 2 and parsed.s_flat.shape[1] == 3:
         # Given a triangle in the order 21_12, scikit-rf leaves these two uninitialised.
         parsed.s[:, 0, 1] = parsed.s[:, 1, 0] = parsed.s_flat[:, 1]

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.levels import MAX_LEVEL_DB
+from pinchlab.calibration.files.keys import MAX_LEVEL_DB
+from pinchlab.calibration.files.remedies import ReadError, Remedy
 from pinchlab.calibration.sweep import LevelKind
 
 MAX_FREQUENCY_HZ = 1e13
@@ -28,6 +29,8 @@ class Trace:
     kind: LevelKind
     client: str = ""
     x_m: float | None = None
+    from_vna: bool = True
+    """Whether the file shows that this is a transmission, and so not a spectrum."""
 
     def __post_init__(self) -> None:
         hertz = self.frequency_hz
@@ -35,20 +38,23 @@ class Trace:
             "is not from 0 to 10 THz; check its unit": ~(
                 (hertz >= 0) & (hertz <= MAX_FREQUENCY_HZ)
             ),
-            "comes after a higher one; save one sweep a file": np.diff(hertz, prepend=0) < 0,
             "has no usable value": ~(np.abs(self.values) < 10 ** (MAX_LEVEL_DB / 20)),
         }
         for cause, wrong in faults.items():
             if wrong.any():
                 frequency = hertz_text(hertz[wrong.argmax()])
                 raise InputError(f"{self.source}: the frequency {frequency} {cause}")
+        if np.any(falls := np.diff(hertz, prepend=0) < 0):
+            frequency = hertz_text(hertz[falls.argmax()])
+            message = f"{self.source}: the frequency {frequency} comes after a higher one"
+            raise ReadError(message, Remedy.SAVE_ONE_SWEEP.advice())
 
     @property
     def band(self) -> str:
         return " to ".join(dict.fromkeys(map(hertz_text, self.frequency_hz[[0, -1]])))
 
     def nearest(self, frequency_hz: float) -> int:
-        """No interpolation: on a long guide the phase turns too far between points."""
+        """The index of the nearest point. The phase turns too far between points to interpolate."""
         low, high = self.frequency_hz[[0, -1]]
         if not low * (1 - SAME_FREQUENCY) <= frequency_hz <= high * (1 + SAME_FREQUENCY):
             raise InputError(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pinchlab._errors import InputError
+from pinchlab.calibration.files.remedies import ReadError, Remedy
 
 SUFFIXES = (".xlsx", ".xlsm")
 OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
@@ -36,9 +37,10 @@ def read_sheets(path: Path, only: str | None) -> dict[str, list[str]]:
     except Exception as error:  # openpyxl lets its parsers' errors through, of many types
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}") from error
-        raise InputError(
+        raise ReadError(
             f"{path}: not a readable workbook ({error}). It may be damaged, locked by a password "
-            "or of another format; save it again as .xlsx or CSV"
+            "or of another format",
+            Remedy.SAVE_AS_XLSX.advice(),
         ) from error
 
 
@@ -72,9 +74,9 @@ def _lines(place: str, typed: Any, computed: Any) -> Iterator[str]:
             reached = number
             for cell in (row[index] for index in formulas):
                 if cell.value is None and cell.data_type == "n":
-                    raise InputError(
-                        f"{place}, cell {cell.coordinate}: the formula has no saved result; "
-                        "open the workbook in a spreadsheet and save it"
+                    raise ReadError(
+                        f"{place}, cell {cell.coordinate}: the formula has no saved result",
+                        Remedy.SAVE_RESULTS.advice(),
                     )
         yield ",".join(map(_text, row)) + "\n"
 

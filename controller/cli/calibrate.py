@@ -1,5 +1,6 @@
 """`pinchlab calibrate`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,14 +13,19 @@ from pinchlab.controller.cli.measurement_options import (
     FILES_HELP,
     ColumnOption,
     FrequencyOption,
+    IgnoreOption,
+    KeepOption,
     LevelOption,
     ParameterOption,
+    ReceiverOption,
+    TraceOption,
+    WhereOption,
     check_outputs,
-    parse_columns,
-    read_given,
+    choices_of,
     read_surveyed,
 )
 from pinchlab.controller.cli.output import JsonFlag, print_json, warn
+from pinchlab.controller.cli.reading_text import show_reading
 
 commands = typer.Typer()
 
@@ -38,6 +44,11 @@ def calibrate(
     pattern: Annotated[bool, typer.Option("--pattern", help="Fit the antenna's pattern.")] = False,
     ceiling: Annotated[bool, typer.Option("--ceiling", help="Fit an SNR ceiling.")] = False,
     column: ColumnOption = None,
+    where: WhereOption = None,
+    ignore: IgnoreOption = None,
+    keep: KeepOption = None,
+    receiver: ReceiverOption = None,
+    trace: TraceOption = None,
     level: LevelOption = None,
     frequency_hz: FrequencyOption = None,
     parameter: ParameterOption = None,
@@ -57,18 +68,32 @@ def calibrate(
 ) -> None:
     """Fit each client's position and gain, and the guide's loss, to measured sweeps."""
     from pinchlab.calibration.channel.fit import fit_channel
+    from pinchlab.calibration.files.measurements import read_measurements
+    from pinchlab.calibration.files.report import ReadLog
     from pinchlab.calibration.files.timings import read_timings
     from pinchlab.calibration.link.fit import fit_latency
     from pinchlab.calibration.link.model import Link
 
-    columns, sweeps = parse_columns(column), sweeps or []
+    choices = choices_of(
+        column=column,
+        where=where,
+        ignore=ignore,
+        keep=keep,
+        level=level,
+        parameter=parameter,
+        frequency_hz=frequency_hz,
+        trace=trace,
+        receiver=receiver,
+    )
+    log = ReadLog()
+    sweeps = sweeps or []
     _check_files(sweeps, [geometry, timings], out, plot, bandwidth_hz)
     calibration = latency = None
     if sweeps:
-        measured = read_given(sweeps, column, level, frequency_hz, parameter)
+        measured = read_measurements(sweeps, choices, log)
         check_outputs([out, plot], [*measured.files])
         sweep = measured.sweep_for(frequency_hz)
-        surveyed = read_surveyed(geometry, column, sweep, sweeps) if geometry else None
+        surveyed = read_surveyed(geometry, choices, log, sweep, sweeps) if geometry else None
         try:
             calibration = fit_channel(
                 sweep, model=model, loss=loss, geometry=surveyed, pattern=pattern, ceiling=ceiling
@@ -76,10 +101,11 @@ def calibrate(
         except InputError as error:
             raise InputError(f"{name_list([*map(str, sweeps)])}: {error}") from error
     if timings and bandwidth_hz:
-        uploads = read_timings(timings, bandwidth_hz, calibration, columns)
+        uploads = read_timings(timings, bandwidth_hz, calibration, choices, log)
         latency = fit_latency(uploads, Link(bandwidth_hz))
+    read = log.report()
     if calibration:
-        calibration = calibration.model_copy(update={"latency": latency})
+        calibration = calibration.model_copy(update={"latency": latency, "read": read})
         if out:
             calibration.save(out)
         if plot:
@@ -91,8 +117,9 @@ def calibrate(
     for message in notes + (latency.warnings if latency else ()):
         warn(message)
     if as_json:
-        print_json(calibration or {"format_version": 1, "latency": latency})
+        print_json(calibration or {"format_version": 1, "latency": latency, "read": asdict(read)})
         return
+    show_reading(read)
     if calibration:
         show_calibration(calibration)
     if latency:

@@ -1,25 +1,34 @@
 """`pinchlab guide`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pinchlab._errors import InputError
+from pinchlab._files import plain
 from pinchlab._words import name_list
 from pinchlab.controller.cli.measurement_options import (
     FILES_HELP,
     ColumnOption,
     FrequencyOption,
+    IgnoreOption,
+    KeepOption,
     LevelOption,
     ParameterOption,
+    ReceiverOption,
+    TraceOption,
+    WhereOption,
     check_outputs,
-    read_given,
+    choices_of,
     read_surveyed,
 )
 from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, table_of, warn
+from pinchlab.controller.cli.reading_text import show_reading
 
 if TYPE_CHECKING:
+    from pinchlab.calibration.channel.observations import Geometry
     from pinchlab.calibration.guide.result import Guide
 
 commands = typer.Typer()
@@ -39,6 +48,11 @@ def guide(
         float | None, typer.Option(help="The frequency of the levels, if the files do not say.")
     ] = None,
     column: ColumnOption = None,
+    where: WhereOption = None,
+    ignore: IgnoreOption = None,
+    keep: KeepOption = None,
+    receiver: ReceiverOption = None,
+    trace: TraceOption = None,
     level: LevelOption = None,
     frequency_hz: FrequencyOption = None,
     parameter: ParameterOption = None,
@@ -48,6 +62,8 @@ def guide(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a guide's loss, standing wave and index, from a probe that rides with the pinch."""
+    from pinchlab.calibration.files.measurements import read_measurements
+    from pinchlab.calibration.files.report import ReadLog
     from pinchlab.calibration.guide.findings import measure_guide
 
     if not 1e-3 <= length_m <= 1e5:
@@ -58,10 +74,24 @@ def guide(
         from pinchlab.controller.reporting.figures.style import figure_format
 
         figure_format(plot)
-    measured = read_given(files, column, level, frequency_hz, parameter)
+    choices = choices_of(
+        column=column,
+        where=where,
+        ignore=ignore,
+        keep=keep,
+        level=level,
+        parameter=parameter,
+        frequency_hz=frequency_hz,
+        trace=trace,
+        receiver=receiver,
+    )
+    log = ReadLog()
+    measured = read_measurements(files, choices, log)
     check_outputs([plot], [*measured.files, geometry])
     sweep = measured.sweep
-    places = read_surveyed(geometry, column, sweep, files) if geometry else {} if fixed else None
+    places: Geometry | None = {} if fixed else None
+    if geometry:
+        places = read_surveyed(geometry, choices, log, sweep, files)
     try:
         found, fit = measure_guide(
             sweep,
@@ -81,8 +111,9 @@ def guide(
     for note in found.notes:
         warn(note)
     if as_json:
-        print_json(found)
+        print_json({**plain(found), "read": asdict(log.report())})
     else:
+        show_reading(log.report())
         _show(found)
 
 

@@ -9,12 +9,37 @@ from pinchlab._errors import InputError
 
 if TYPE_CHECKING:
     from pinchlab.calibration.channel.observations import Geometry
-    from pinchlab.calibration.files.measurements import Measurements
+    from pinchlab.calibration.files.choices import Choices
+    from pinchlab.calibration.files.report import ReadLog
     from pinchlab.calibration.sweep import Sweep
 
 ColumnOption = Annotated[
     list[str] | None,
-    typer.Option("--column", metavar="KEY=HEADING", help="Read a column as this key: x_mm=Pos."),
+    typer.Option(
+        "--column",
+        metavar="KEY=COLUMN",
+        help="Read a column, by its heading or its number from 1, as this key: x_mm=Pos.",
+    ),
+]
+WhereOption = Annotated[
+    list[str] | None,
+    typer.Option("--where", metavar="COLUMN=VALUE", help="Read only the rows with this value."),
+]
+IgnoreOption = Annotated[
+    list[str] | None,
+    typer.Option("--ignore", metavar="COLUMN", help="Leave a column out, and pool its rows."),
+]
+KeepOption = Annotated[
+    list[str] | None,
+    typer.Option("--keep", metavar="COLUMN", help="Read a column as a client's levels."),
+]
+ReceiverOption = Annotated[
+    str | None,
+    typer.Option("--receiver", metavar="NAME", help="The one receiver, whatever the files' names."),
+]
+TraceOption = Annotated[
+    Literal["mean", "tone"] | None,
+    typer.Option("--trace", help="Take each trace's mean power, or its strongest tone."),
 ]
 LevelOption = Annotated[
     Literal["snr", "dbm", "relative"] | None,
@@ -22,7 +47,7 @@ LevelOption = Annotated[
 ]
 FrequencyOption = Annotated[
     float | None,
-    typer.Option("--frequency-hz", help="Take traces' levels here, not as the band's mean."),
+    typer.Option("--frequency-hz", help="Take traces' levels here, not as a mean or a tone."),
 ]
 ParameterOption = Annotated[
     str | None,
@@ -32,48 +57,51 @@ ParameterOption = Annotated[
 ]
 FILES_HELP = "Sweeps (CSV, .xlsx), Touchstone files, analysers' exports, an index, or folders."
 
-_KEYS = (
-    *("x_m", "client", "snr_db", "level_dbm", "path_loss_db", "noise_bandwidth_hz", "status"),
-    *("t_s", "frequency_hz", "file", "u_m", "r_m", "bits", "bytes", "upload_s", "compute_s"),
-    *("emulated", "together"),
-)
 
-
-def parse_columns(options: list[str] | None) -> dict[str, str]:
-    """Each --column, as a key and the file's own heading."""
-    from pinchlab.calibration.files.cells import Column
-
-    pairs = [option.partition("=") for option in options or []]
-    for key, equals, heading in pairs:
-        if not key.strip() or not heading.strip():
-            given = key + equals + heading
-            raise InputError(f"--column {given}: expected KEY=HEADING, such as x_mm=Position")
-        if Column.of(0, key).name not in {Column.of(0, known).name for known in _KEYS}:
-            raise InputError(f"--column {key}: unknown key; the keys are {', '.join(_KEYS)}")
-    return {key.strip(): heading for key, _, heading in pairs}
-
-
-def read_given(
-    files: list[Path],
+def choices_of(
+    *,
     column: ColumnOption,
+    where: WhereOption,
+    ignore: IgnoreOption,
+    keep: KeepOption,
     level: LevelOption,
-    frequency_hz: FrequencyOption,
     parameter: ParameterOption,
-) -> "Measurements":
-    from pinchlab.calibration.files.measurements import read_measurements
+    frequency_hz: FrequencyOption,
+    trace: TraceOption,
+    receiver: ReceiverOption,
+) -> "Choices":
+    from pinchlab.calibration.files.choices import Choices
 
-    columns = parse_columns(column)
-    return read_measurements(
-        files, columns=columns, level=level, frequency_hz=frequency_hz, parameter=parameter
+    return Choices.of(
+        columns=_pairs("--column", column, "KEY=HEADING or KEY=N, such as x_mm=Position"),
+        where=_pairs("--where", where, "COLUMN=VALUE, such as polarisation=co"),
+        ignore=ignore or (),
+        keep=keep or (),
+        level=level,
+        parameter=parameter,
+        frequency_hz=frequency_hz,
+        trace=trace,
+        receiver=receiver,
     )
 
 
-def read_surveyed(
-    path: Path, column: ColumnOption, sweep: "Sweep", files: list[Path]
-) -> "Geometry":
-    from pinchlab.calibration.files.sweeps import read_geometry
+def _pairs(option: str, given: list[str] | None, expected: str) -> dict[str, list[str]]:
+    """The values that an option of the form NAME=VALUE gives to each name."""
+    values: dict[str, list[str]] = {}
+    for text in given or []:
+        name, _, value = text.partition("=")
+        if not name.strip() or not value.strip():
+            raise InputError(f"{option} {text}: expected {expected}")
+        values.setdefault(name, []).append(value)
+    return values
 
-    surveyed = read_geometry(path, parse_columns(column))
+
+def read_surveyed(
+    path: Path, choices: "Choices", log: "ReadLog", sweep: "Sweep", files: list[Path]
+) -> "Geometry":
+    from pinchlab.calibration.files.geometry import read_geometry
+
+    surveyed = read_geometry(path, choices, log)
     # With one client on each side, a name that either file leaves out is no obstacle.
     if len(surveyed) == len(sweep.clients) == 1 and (
         "" in surveyed or sweep.clients[0] == files[0].stem

@@ -9,7 +9,7 @@ import numpy as np
 from pinchlab._arrays import Floats
 from pinchlab._errors import HardwareError, InputError
 from pinchlab.calibration.channel.fit import fit_channel
-from pinchlab.calibration.files.sweeps import read_geometry
+from pinchlab.calibration.files.geometry import read_geometry
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, Match, difference

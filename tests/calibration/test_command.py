@@ -78,7 +78,7 @@ def test_a_bad_file_exits_2_with_its_line_and_column(folder):
         ("one.csv --timings timings.csv", "go together"),
         ("one.csv --timings timings.csv --bandwidth-hz nan", "from 1 to"),
         ("one.csv --column x_m", "KEY=HEADING"),
-        ("one.csv --column pos=x_m", "unknown key"),
+        ("one.csv --column place=x_m", "unknown key"),
         ("one.csv --level dbm", "contradicts"),
     ],
 )

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.measurements import read_measurements
+from tests.calibration.reading import read_files
 
 # At 59 and 61 GHz, S21 is 0.1j and -0.01.
 MEAN_DB = 10 * np.log10((0.01 + 0.0001) / 2)
@@ -57,7 +57,7 @@ WITHOUT_PHASE = {
 def read(tmp_path):
     def read(text, name="a_125mm.csv", **options):
         (tmp_path / name).write_text(text)
-        return read_measurements([tmp_path / name], **options)
+        return read_files([tmp_path / name], **options)
 
     return read
 
@@ -77,7 +77,7 @@ def test_every_export_gives_the_same_trace(read, form):
 
 
 def test_a_trace_with_no_name_is_chosen_by_the_user(read):
-    with pytest.raises(InputError, match="no heading says what was measured"):
+    with pytest.raises(InputError, match="no heading names a level"):
         read(ENA)
     measured = read(ENA, columns={"level_db": "Formatted Data"}, frequency_hz=61e9)
     assert triples(measured) == [(0.125, "a", -40)]
@@ -85,7 +85,7 @@ def test_a_trace_with_no_name_is_chosen_by_the_user(read):
 
 def test_an_unread_receiver_is_pointed_out(read):
     assert read(PNA).sweep.notes == ()
-    assert "not read: S31(DB)" in read(PNA.replace("S11", "S31")).sweep.notes[0]
+    assert "--parameter S21,S31" in read(PNA.replace("S11", "S31")).sweep.notes[0]
 
 
 def test_a_spectrum_analysers_levels_are_in_dbm(read):
@@ -99,19 +99,20 @@ def test_a_spectrum_analysers_levels_are_in_dbm(read):
         (PNA.replace("END", ""), "line 5: BEGIN has no END"),
         (PNA + PNA.replace("CH1", "CH2"), "line 15: a second channel"),
         ("freq_ghz,S21 (dB)\n59,20-\n61,40-\n", "line 2, column S21 .dB.: expected a number"),
-        (PNA + PNA, "59 GHz comes after a higher one"),
+        ("freq_ghz,s21_db\n59,-20\n61,-40\n59,-9\n61,-8\n", "59 GHz comes after a higher one"),
+        (PNA + PNA.replace("-20", "-9").replace("-40", "-8"), "start at lines 7 and 17"),
         (PNA.replace("-40", ""), r"line 8, column S21\(DB\): the level is missing"),
         (FIELDFOX.replace("S21", "S11"), "line 6: .*only S11: a reflection"),
         (FIELDFOX.replace("dB", "Degrees"), "line 6: holds no level of S21"),
         (FIELDFOX.replace("! FREQ UNIT GHz\n", ""), "column Freq: the unit is ambiguous"),
-        (ANRITSU.replace("!PARAMETER", "!"), "column LOGMAG2: a second column"),
+        (ANRITSU.replace("!PARAMETER", "!"), "column LOGMAG2: a second level"),
         ("freq_hz,re:S21,im:S21\n1,0,0\n2,0,0\n", "the trace is zero"),
         ("freq_ghz,0,125,250\n59,-20,-21,-22\n", "give each its unit"),
         ("client,0,125,250\na,-20,-21,-22\n", "give each its unit"),
         ("rx,what,0mm,5mm\na,S21,-20,-21\na,phase,5,6\n", "column what: the rows mix S21 and"),
         ("x_m,trace,level_db\n1,S11,-9\n1,S21,-20\n", "column trace: the rows mix S11 and S21"),
-        ("Phase (deg),0mm,5mm\na,40,41\n", "names a phase"),
-        ("pinch_mm,rx 1m,rx 2m\n0,-40,-41\n5,-42,-43\n", "pass --column 'x_mm=pinch_mm'"),
+        ("Phase (deg),0mm,5mm\na,40,41\n", "no heading names a level"),
+        ("pinch_mm,rx 1m,rx 2m\n0,-40,-41\n5,-42,-43\n", "pass --column x_mm=pinch_mm"),
         ("freq_ghz,0mm,5mm\n59,0.01,0.02\n60,0.01,0.03\n", "could be linear"),
         ("x_mm,59GHz,60GHz\n0,40,41\n5,42,43\n", "could be linear"),
         ("client,0mm,125,250mm\na,-20,-21,-22\n", "column 125: expected a position"),
@@ -187,7 +188,7 @@ def test_a_folder_of_exports_with_its_index(tmp_path):
     (tmp_path / "t1.csv").write_text(PNA)
     (tmp_path / "t2.csv").write_text(FIELDFOX)
     (tmp_path / "where.csv").write_text("file,x_m,client\nt1.csv,1,a\nt2.csv,2,a\n")
-    measured = read_measurements([tmp_path])
+    measured = read_files([tmp_path])
     assert triples(measured) == [(x_m, "a", round(MEAN_DB, 6)) for x_m in (1, 2)]
     assert not measured.traces.has_phase
     assert measured.traces.transmission == pytest.approx(np.array([[0.1, 0.01]] * 2))
@@ -205,7 +206,7 @@ def test_damage_gives_levels_or_a_message(tmp_path_factory, text, at, cut, damag
     path = tmp_path_factory.getbasetemp() / "1m.csv"
     path.write_text(text[:at] + damage + text[at + cut :])
     try:
-        assert len(read_measurements([path]).sweep)
+        assert len(read_files([path]).sweep)
     except InputError as error:
         assert str(error).startswith(str(path))
 
@@ -216,5 +217,5 @@ def test_namesakes_in_two_folders_are_pointed_out(tmp_path, text):
         folder.mkdir()
         (folder / "pna.csv").write_text(PNA)
         (folder / "day.csv").write_text(text)
-    sweep = read_measurements(sorted(tmp_path.glob("*/day.csv"))).sweep
+    sweep = read_files(sorted(tmp_path.glob("*/day.csv"))).sweep
     assert "are taken as one client, day" in " ".join(sweep.notes)

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.sweeps import read_geometry, read_sweep
+from pinchlab.calibration.files.geometry import read_geometry
 from pinchlab.calibration.files.timings import read_timings
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration, ClientFit
+from tests.calibration.reading import read_sweep
 
 WANTED = [(0.5, "007", 12.25), (0.5, "b", -3.5), (1.25, "007", 10.0), (1.25, "b", 4.75)]
 ROWS = "0.5,007,12.25\n0.5,b,-3.5\n1.25,007,10\n1.25,b,4.75\n"
@@ -80,7 +81,9 @@ def test_a_client_named_like_a_column_is_no_header(saved):
 
 def test_options_map_other_headings(saved):
     columns = {"x_m": "Weg", "client": "Gerät", "level_dbm": "pegel"}
-    sweep = read_sweep(saved("Weg,Gerät,Pegel,snr_db\n" + ROWS.replace("\n", ",1\n")), columns)
+    sweep = read_sweep(
+        saved("Weg,Gerät,Pegel,snr_db\n" + ROWS.replace("\n", ",1\n")), columns=columns
+    )
     assert (triples(sweep), sweep.level) == (WANTED, "dbm")
 
 
@@ -114,12 +117,12 @@ def test_bounds_and_statuses(saved):
         (ROWS, "found no header"),
         ("x_m,client,snr_db\n", "line 1: no rows"),
         ("x,client,snr_db\n" + ROWS, "line 1, column x: the unit is ambiguous.*x_mm"),
-        ("x_m,client,quality\n" + ROWS, "line 1: no column snr_db"),
-        ("x_m,who,value\n0.5,a,3\n0.5,b,4\n", "column who: holds text"),
+        ("x_m,client,quality\n" + ROWS, "line 1: no heading names a level"),
+        ("x_m,who,value\n" + ROWS, "column who: the levels differ"),
         ("x_m,S21\n1,0.02\n", "column S21: the unit is ambiguous"),
         ("x_m,snr_linear\n1,200\n", "in dB, not linear"),
-        ("x_m,a (dBm),b_snr\n1,2,3\n", "not the same kind"),
-        ("x_m,client,snr_db,snr_db\n1,a,2,3\n", "repeats column"),
+        ("x_m,a power (dBm),b power (dBFS)\n1,2,3\n", "not the same kind"),
+        ("x_m,client,client,snr_db\n1,a,a,3\n", "repeats column"),
         (
             "# note\n\n" + CLEAN + "2,b,high\n",
             "line 8, column snr_db: expected a number, got 'high'",
@@ -132,7 +135,7 @@ def test_bounds_and_statuses(saved):
         (CLEAN + ",b,1\n", "line 6, column x_m: the position is missing"),
         (CLEAN + "2,,1\n", "line 6, column client: the client is missing"),
         (CLEAN + "2,b\x1b[2J,1\n", "line 6, column client: a name is"),
-        (CLEAN + "2,5,b,1,5\n", "line 6: 5 cells, 3 headings; decimal commas"),
+        (CLEAN + "2,5,b,1,5\n", "line 6: 5 cells, 3 headings.*decimal commas"),
         (CLEAN + '2,"b,1\n3,b,1\n', "line 6: a quotation mark is never closed"),
         ('x_mm,snr_db\n"1,250",3\n', "line 2, column x_mm: .* decimals or thousands"),
         ("x_mm;snr_db\n1.250;3,5\n", "line 2, column x_mm: .* decimals or thousands"),

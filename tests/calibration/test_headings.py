@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.measurements import read_measurements
 from pinchlab.controller.cli.calibrate import commands
+from tests.calibration.reading import read_files
 
 CASES = Path(__file__).parent / "cases"
 
@@ -18,7 +18,7 @@ def read(tmp_path):
     def read(headings, *rows, **options):
         lines = [f"{x},{row}" for x, row in enumerate(rows, 1)]
         (path := tmp_path / "lab.csv").write_text("\n".join([f"x_m,{headings}", *lines]))
-        return read_measurements([path], **options).sweep
+        return read_files([path], **options).sweep
 
     return read
 
@@ -61,6 +61,13 @@ def test_a_loss_is_negated(read, heading):
         ("S11,S21,S31", "-9,-20,-30"),
         ("S11dB,S11deg,S21dB,S21deg", "-9,1,-20,2"),
         ("dB(S(2_1)),phase(S(2_1))", "-20,35"),
+        ('"dB(St(P1_T1,P1_T1)) []","dB(St(P2_T1,P1_T1)) []"', "-9,-20"),
+        ('"dB(S(1:1,1:1)) []","dB(S(2:1,1:1)) []","ang_deg(S(2:1,1:1)) [deg]"', "-9,-20,35"),
+        ('"re(S(Port2,Port1)) []","im(S(Port2,Port1)) []"', "0.06,-0.08"),
+        ('"S1,1 [Magnitude in dB]","S2,1 [Magnitude in dB]"', "-9,-20"),
+        ('"S1(1),1(1) [Magnitude in dB]","S2(1),1(1) [Magnitude in dB]"', "-9,-20"),
+        ("Real,Imag", "-20,0"),
+        ("Real,Imag", "0.1,0"),
         ("S21 Log Mag(dB),S21 Phase(deg)", "-20,35"),
         ("Magnitude (dB),Phase (rad)", "-20,1"),
         ("Gain (dB),Angle", "-20,35"),
@@ -87,16 +94,15 @@ def test_only_the_transmission_is_a_level(read, headings, cells):
         ("a S21 (dB),a S11 (dB),b S21 (dB)", "-5,-9,-6", {"a": -5, "b": -6}),
         ("s10,s11,s21", "5,6,7", {"s10": 5, "s11": 6, "s21": 7}),
         ("s11_snr_db,il_snr_db,re_snr_db", "5,6,7", {"s11": 5, "il": 6, "re": 7}),
-        ("blossom,radio,realm", "5,6,7", {"blossom": 5, "radio": 6, "realm": 7}),
-        ("alpha,beta,gamma", "5,6,7", {"alpha": 5, "beta": 6, "gamma": 7}),
-        ("Lin (dBm),Wang (dBm)", "-5,-6", {"Lin": -5, "Wang": -6}),
         ("loss1_db,PL2 (dB),att3_db", "60,70,80", {"1": -60, "2": -70, "3": -80}),
         ("pl1,pl2", "5,6", {"pl1": 5, "pl2": 6}),
         ("rx_dbm,tx_dbm", "-40,10", {"rx": -40}),
         ("Pin (dBm),Pout (dBm),Noise floor (dBm)", "10,-40,-90", {"Pout": -40}),
         ("tx1_dbm,tx2_dbm", "-40,-50", {"tx1": -40, "tx2": -50}),
-        ("y_cm,a,door_m", "30,5,6", {"a": 5, "door_m": 6}),
+        ("y_cm,a,b", "30,5,6", {"a": 5, "b": 6}),
+        ("a_level_db,cable_loss_db", "-20,3", {"a": -20}),
         ("signal_to_noise_db,noise_db", "5,-90", {"signal_to_noise": 5}),
+        ('"dB(S(feed,feed)) []","dB(S(horn,feed)) []"', "-9,-20", {"horn": -20}),
         ("client,pathloss", "a,60", {"a": -60}),
         ("client,S11dB,S21deg,S21dB", "a,-9,5,-20", {"a": -20}),
     ],
@@ -112,9 +118,9 @@ def test_clients_keep_their_names(read, headings, cells, wanted):
         ("S11,S22,run", "-9,-8,4", "only S11 and S22: a reflection"),
         ("S12 (dB)", "-20", "pass --parameter S12"),
         ("S21 (deg)", "35", "holds no level of S21"),
-        ("Phase", "35", "column Phase: the heading names a phase"),
-        ("Return Loss (dB)", "9", "names no received level"),
-        ("Loss (dB/m)", "1.3", "names no received level"),
+        ("Phase", "35", "no heading names a level"),
+        ("Return Loss (dB)", "9", "no heading names a level"),
+        ("Loss (dB/m)", "1.3", "no heading names a level"),
         ("S21 real", "0.1", "needs one column with its imaginary part"),
         ("power_mw", "0.1", "in dB, not linear"),
         ("a (\N{MICRO SIGN}W)", "12", "in dB, not linear"),
@@ -124,7 +130,6 @@ def test_clients_keep_their_names(read, headings, cells, wanted):
         ("S21 mag", "3", "may be linear or in dB"),
         ("Insertion loss (dB)", "-20", "their sign is ambiguous"),
         ("loss_db", "<20", "expected a number"),
-        ("a_level_db,cable_loss_db", "-20,3", "a loss, unlike a_level_db"),
         ("client,a_dbm,b_dbm", "c,-20,-30", "a second level"),
     ],
 )

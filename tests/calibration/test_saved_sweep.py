@@ -8,6 +8,7 @@ from pinchlab._errors import InputError
 from pinchlab._files import read_text
 from pinchlab.calibration.files.saved_sweep import load_sweep, write_sweep
 from pinchlab.calibration.sweep import Reading, Sweep
+from tests.calibration.reading import read_sweep
 
 HEADER = "x_m,client,snr_db,noise_bandwidth_hz,status,t_s\n"
 AWKWARD = ["mean", "Total", "=1+1", "007", "x_m", "#3", "a;b", "1,5", "NA", "'-x", '"', "END", "Ä"]
@@ -30,6 +31,15 @@ def test_a_written_sweep_reads_back_exactly(tmp_path_factory, rows, level):
     write_sweep(path := tmp_path_factory.getbasetemp() / "round.csv", Sweep.of(rows, level))
     sweep = load_sweep(path)
     assert (sweep.readings(), sweep.level) == (rows, level)
+    assert read_sweep(path).readings() == rows
+
+
+def test_a_written_sweep_may_be_edited_or_read_with_options(tmp_path):
+    rows = [Reading(1, "a", 2), Reading(1, "b", 3)]
+    write_sweep(path := tmp_path / "sweep.csv", Sweep.of(rows))
+    assert read_sweep(path, where={"client": "b"}).readings() == rows[1:]
+    path.write_text(path.read_text() + "# checked\n2,a,<-20,,,\n")
+    assert read_sweep(path).readings() == [*rows, Reading(2, "a", -20, status="no_signal")]
 
 
 @pytest.mark.parametrize(

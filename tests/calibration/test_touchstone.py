@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 import pinchlab
 from pinchlab._errors import InputError
 from pinchlab.calibration.files import measurements
-from pinchlab.calibration.files.measurements import read_measurements
 from pinchlab.controller.cli.calibrate import commands
+from tests.calibration.reading import read_files
 
 # |S21| is 0.1, 0.2 and 0.4, so its mean power is 0.07. S12 is 0.01.
 ROWS = "59 .5 0 .1 0 .01 0 .3 0\n60 .5 0 0 .2 .01 0 .3 0\n61 .5 0 -.4 0 .01 0 .3 0\n"
@@ -55,11 +55,12 @@ def stops(measured):
             "s2p",
             "# MHz S MA\n59e3 1 0 .1 0 0 0 0 0\n6e4 1 0 .2 90 0 0 0 0\n61e3 1 0 .4 180 0 0 0 0",
         ),
+        ("s2p", CLEAN.encode("utf-16")),
         ("ts", VERSION_2),
     ],
 )
 def test_every_form_gives_the_same_trace_and_its_mean_power(suffix, text):
-    measured = read_measurements([save(f"a_125mm.{suffix}", text)])
+    measured = read_files([save(f"a_125mm.{suffix}", text)])
     assert (stops(measured), measured.sweep.level) == ([(0.125, "a")], "relative")
     assert measured.sweep.snr_db == pytest.approx([MEAN_DB])
     assert measured.traces.frequency_hz.tolist() == [59e9, 60e9, 61e9]
@@ -71,35 +72,35 @@ def test_every_form_gives_the_same_trace_and_its_mean_power(suffix, text):
 def test_a_triangular_matrix_gives_its_one_transmission(triangle, value):
     top = VERSION_2.partition("59 ")[0].replace("12_21", f"21_12\n[Matrix Format] {triangle}")
     text = top + "".join(f"{ghz} .5 0 {value} 0 .3 0\n" for ghz in (59, 60, 61))
-    assert read_measurements([save("1m.ts", text)]).traces.transmission.tolist() == [[value] * 3]
+    assert read_files([save("1m.ts", text)]).traces.transmission.tolist() == [[value] * 3]
 
 
 def test_a_frequency_or_another_parameter_can_be_chosen():
     paths = [save("a_1m.s2p")]
-    exact, near = (read_measurements(paths, frequency_hz=hertz) for hertz in (60e9, 60.9e9))
+    exact, near = (read_files(paths, frequency_hz=hertz) for hertz in (60e9, 60.9e9))
     assert (exact.sweep.snr_db, exact.sweep.notes) == (pytest.approx([-13.9794]), ())
     assert (near.sweep.snr_db, near.frequency_hz) == (pytest.approx([-7.9588]), 61e9)
     assert "at 61 GHz, the nearest measured to 60.9 GHz" in near.sweep.notes[0]
-    assert read_measurements(paths, parameter="s12").sweep.snr_db == pytest.approx([-40])
+    assert read_files(paths, parameter="s12").sweep.snr_db == pytest.approx([-40])
     for hertz in (60, 61.1e9, np.nan):
         with pytest.raises(InputError, match="outside the file's band, 59 GHz to 61 GHz"):
-            read_measurements(paths, frequency_hz=hertz)
+            read_files(paths, frequency_hz=hertz)
     with pytest.raises(InputError, match="expected S21"):
-        read_measurements(paths, parameter="21")
+        read_files(paths, parameter="21")
 
 
 def test_a_finely_swept_segment_counts_no_more():
     hertz = np.r_[np.linspace(1, 2, 11)[:-1], np.linspace(2, 3, 401)]
     rows = "".join(f"{f} 0 0 {np.sqrt(f)} 0 0 0 0 0\n" for f in hertz)
-    sweep = read_measurements([save("1m.s2p", "# GHz S RI R 50\n" + rows)]).sweep
+    sweep = read_files([save("1m.s2p", "# GHz S RI R 50\n" + rows)]).sweep
     assert sweep.snr_db == pytest.approx([10 * np.log10(2)], abs=0.15)
     assert "1 GHz to 3 GHz, more than an octave" in sweep.notes[0]
 
 
 def test_each_port_can_be_a_receiver():
     paths = [save("rig_1m.s3p", "# GHz S MA R 50\n60 1 0 .5 0 .5 0\n.1 0 1 0 1 0\n.01 0 1 0 1 0\n")]
-    assert "pass --parameter S21,S31" in read_measurements(paths).sweep.notes[0]
-    measured = read_measurements(paths, parameter="S21,S31")
+    assert "pass --parameter S21,S31" in read_files(paths).sweep.notes[0]
+    measured = read_files(paths, parameter="S21,S31")
     assert stops(measured) == [(1, "rig_S21"), (1, "rig_S31")]
     assert measured.sweep.snr_db == pytest.approx([-20, -40])
 
@@ -107,8 +108,8 @@ def test_each_port_can_be_a_receiver():
 def test_other_bands_compare_only_at_a_shared_frequency():
     paths = [save("a_1m.s2p"), save("a_2m.s2p", CLEAN.rpartition("61 ")[0])]
     with pytest.raises(InputError, match=r"a_2m.s2p covers 59 GHz to 60 GHz, but a_1m.s2p covers"):
-        read_measurements(paths)
-    measured = read_measurements(paths, frequency_hz=59e9)
+        read_files(paths)
+    measured = read_files(paths, frequency_hz=59e9)
     assert (measured.sweep.snr_db, measured.traces) == (pytest.approx([-20, -20]), None)
 
 
@@ -128,15 +129,14 @@ def test_other_bands_compare_only_at_a_shared_frequency():
         ("s4p", CLEAN, "do not fit 4 ports"),
         ("s2p", CLEAN[:-8], "line 4: 6 numbers.*cut short"),
         ("s2p", CLEAN.replace(".", "0,"), "line 2: expected numbers with decimal points"),
-        ("s2p", CLEAN + ROWS, "one sweep a file"),
+        ("s2p", CLEAN + ROWS, "frequencies fall"),
         ("s2p", CLEAN.replace("-.4", "nan"), "61 GHz has no usable value"),
         ("s2p", CLEAN.replace("RI", "DB").replace("-.4", "9e9"), "61 GHz has no usable value"),
         ("s2p", CLEAN.replace("61 ", "61e9 "), "check its unit"),
         ("s2p", CLEAN.replace("GHz", "THz"), "illegal frequency_unit"),
-        ("s2p", ROWS, "no line such as '# GHz"),
+        ("s2p", ROWS, "no # line gives the units"),
         ("s2p", "", "is empty"),
         ("s2p", "# GHz S RI R 50\n", "holds no frequencies"),
-        ("s2p", CLEAN.encode("utf-16"), "save it as UTF-8"),
         ("s9999p", CLEAN, "ports, from 1 to 32"),
         ("ts", CLEAN, "must state its number of ports"),
         ("ts", VERSION_2.replace("Frequencies] 3", "Frequencies] 4"), "states 4 frequencies"),
@@ -144,7 +144,7 @@ def test_other_bands_compare_only_at_a_shared_frequency():
 )
 def test_a_bad_file_is_refused_with_the_cause(suffix, text, message):
     with pytest.raises(InputError, match=f"a_1m.{suffix}.*{message}"):
-        read_measurements([save(f"a_1m.{suffix}", text)])
+        read_files([save(f"a_1m.{suffix}", text)])
 
 
 class Toucher:
@@ -156,7 +156,7 @@ def test_a_file_is_never_unpickled():
     # Protocol 0 is text, and unpickling stops before the Touchstone lines that follow it.
     path = save("a_1m.s2p", pickle.dumps(Toucher(), 0) + b"\n" + CLEAN.encode())
     with pytest.raises(InputError, match="line 1: expected numbers"):
-        read_measurements([path])
+        read_files([path])
     assert not Path("unpickled").exists()
     pickle.loads(path.read_bytes())
     assert Path("unpickled").exists()
@@ -169,7 +169,7 @@ def test_damage_gives_a_level_or_a_message(tmp_path_factory, newer, at, cut, dam
     at %= len(text)
     path = save(tmp_path_factory.getbasetemp() / "1m.s2p", text[:at] + damage + text[at + cut :])
     try:
-        assert np.isfinite(read_measurements([path]).sweep.snr_db).all()
+        assert np.isfinite(read_files([path]).sweep.snr_db).all()
     except InputError as error:
         assert str(error).startswith(str(path))
 
@@ -184,9 +184,9 @@ def test_scikit_rfs_samples_load_or_hold_no_transmission(sample):
     parameter, values = "S21", network.s[:, min(1, network.nports - 1), 0]
     if network.nports == 1 or not values.any():
         with pytest.raises(InputError, match="a reflection"):
-            read_measurements(index)
+            read_files(index)
         parameter, values = "S11", network.s[:, 0, 0]
-    measured = read_measurements(index, parameter=parameter)
+    measured = read_files(index, parameter=parameter)
     assert measured.traces.transmission[0] == pytest.approx(values)
     assert measured.sweep.snr_db[0] == pytest.approx(10 * np.log10(np.mean(abs(values) ** 2)), 1e-4)
 
@@ -194,12 +194,12 @@ def test_scikit_rfs_samples_load_or_hold_no_transmission(sample):
 def test_a_folder_gives_its_touchstone_files_once():
     for name in ("lab/a/1m.s2p", "lab/b/2m.S2P", "lab/a/._1m.s2p", "lab/log.csv", "lab/photo.png"):
         save(name)
-    measured = read_measurements([Path("lab"), Path("lab/a/1m.s2p")])
+    measured = read_files([Path("lab"), Path("lab/a/1m.s2p")])
     assert stops(measured) == [(1, "a"), (2, "b")]
     assert "and not log.csv" in measured.sweep.notes[0]
     Path("empty").mkdir()
     with pytest.raises(InputError, match="empty: the folder holds no"):
-        read_measurements([Path("empty")])
+        read_files([Path("empty")])
 
 
 def test_an_index_outranks_names_and_leaves_out_what_it_does_not_list():
@@ -209,13 +209,13 @@ def test_an_index_outranks_names_and_leaves_out_what_it_does_not_list():
         "Log\nFile name;Position (cm);Receiver;Temp\nraw\\a_9m.s2p;12,5;007;21\nraw/t2.s2p;25;b;2"
     )
     index = save("lab/index.csv", text)
-    assert stops(read_measurements([index])) == [(0.125, "007"), (0.25, "b")]
-    measured = read_measurements([Path("lab/raw"), index])
+    assert stops(read_files([index])) == [(0.125, "007"), (0.25, "b")]
+    measured = read_files([Path("lab/raw"), index])
     assert stops(measured) == [(0.125, "007"), (0.25, "b")]
     assert "does not list them: thru.s2p" in measured.sweep.notes[0]
-    unnamed = read_measurements([save("lab/horn.csv", "file,x_m\nraw/t2.s2p,1\nraw/thru.s2p,1")])
+    unnamed = read_files([save("lab/horn.csv", "file,x_m\nraw/t2.s2p,1\nraw/thru.s2p,1")])
     assert stops(unnamed) == [(1, "horn")] * 2
-    assert "add a client column" in unnamed.sweep.notes[0]
+    assert "a column client" in unnamed.sweep.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -231,11 +231,11 @@ def test_an_index_outranks_names_and_leaves_out_what_it_does_not_list():
 def test_a_bad_index_is_refused_with_its_place(rows, message):
     save("a.s2p"), save("sweep.csv", "x_m,snr_db\n1,2")
     with pytest.raises(InputError, match=f"index.csv.*{message}"):
-        read_measurements([save("index.csv", "file,x_m\n" + rows)])
+        read_files([save("index.csv", "file,x_m\n" + rows)])
 
 
 def test_a_sweep_that_names_its_files_is_no_index():
-    measured = read_measurements([save("a.csv", "x_m,file,S21 (dB)\n1,gone.s2p,-20\n")])
+    measured = read_files([save("a.csv", "x_m,file,S21 (dB)\n1,gone.s2p,-20\n")])
     assert (measured.sweep.snr_db.tolist(), measured.traces) == ([-20], None)
 
 
@@ -243,7 +243,7 @@ def test_a_sweep_that_names_its_files_is_no_index():
 def test_limits_are_named(monkeypatch, limit, value):
     monkeypatch.setattr(measurements, limit, value)
     with pytest.raises(InputError, match=f"2m.s2p: more than the limit of {value}"):
-        read_measurements([save("1m.s2p"), save("2m.s2p")])
+        read_files([save("1m.s2p"), save("2m.s2p")])
 
 
 def test_a_folder_written_by_scikit_rf_gives_the_guides_loss_and_the_horns():

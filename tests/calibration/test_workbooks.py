@@ -7,11 +7,11 @@ from openpyxl import Workbook
 
 from pinchlab._errors import InputError
 from pinchlab.calibration.files import workbook
-from pinchlab.calibration.files.measurements import read_measurements
+from pinchlab.calibration.files.geometry import read_geometry
 from pinchlab.calibration.files.rates import read_rates
-from pinchlab.calibration.files.sweeps import read_geometry, read_sweep
 from pinchlab.calibration.files.timings import read_timings
 from pinchlab.calibration.link.timing import Timing
+from tests.calibration.reading import read_files, read_sweep
 
 SWEEP = [["x_m", "client", "snr_db"], [0.5, "007", 12.25], [1.234, 'b, "far"', -3.5]]
 WANTED = [(0.5, "007", 12.25), (1.234, 'b, "far"', -3.5)]
@@ -73,7 +73,7 @@ def test_every_kind_of_table_can_be_a_sheet():
     assert read_geometry("lab.xlsx#survey") == {"007": (1.5, None)}
     assert read_timings("lab.xlsx#times", 1e6) == [Timing("a", 8, 0.5, 10, None, True, 1)]
     assert read_rates(Path("lab.xlsx#rates")) == [(5, 6e6)]
-    measured = read_measurements([Path("lab.xlsx#grid")])
+    measured = read_files([Path("lab.xlsx#grid")])
     assert (measured.sweep.clients, measured.files) == (("grid",), (Path("lab.xlsx"),))
     with pytest.raises(InputError, match="no sheet Monday among: sweep, survey"):
         read_sweep("lab.xlsx#Monday")
@@ -83,7 +83,7 @@ def test_two_sheets_of_readings_are_never_chosen_between():
     rows = [["x_m", "snr_db"], [1, 2]]
     with pytest.raises(InputError, match=r"'lab.xlsx#a' and 'lab.xlsx#b'"):
         read_sweep(save(a=rows, b=rows))
-    assert read_measurements([Path("lab.xlsx#a"), Path("lab.xlsx#b")]).sweep.clients == ("a", "b")
+    assert read_files([Path("lab.xlsx#a"), Path("lab.xlsx#b")]).sweep.clients == ("a", "b")
 
 
 def test_a_formula_gives_its_saved_result():
@@ -109,7 +109,7 @@ def test_what_is_no_workbook_is_refused_with_the_cause():
     Path("old.xls").write_bytes(b"\xd0\xcf\x11\xe0")
     Path("text.xlsx").write_text("x_m,snr_db\n1,2\n")
     rewrite(save(Data=SWEEP), b"</sheetData>", b"")
-    causes = {"old.xls": "save it as .xlsx", "gone.xlsx": "No such file"}
+    causes = {"old.xls": "Save it as .xlsx", "gone.xlsx": "No such file"}
     for name in (*causes, "text.xlsx", "lab.xlsx"):
         with pytest.raises(InputError, match=f"{name}: .*{causes.get(name, 'not a readable')}"):
             read_sweep(name)

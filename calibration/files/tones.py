@@ -1,0 +1,134 @@
+"""A spectrum analyser's traces, in which the level is that of one tone above a noise floor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinchlab._arrays import Floats
+from pinchlab.calibration.files.remedies import Advice, ReadError, Remedy
+from pinchlab.calibration.files.trace import UNMEASURED, Trace, hertz_text
+
+_LEAST_POINTS = 5
+_CLEAR_DB = 10.0
+# A peak must pass the floor by five of its sds. Noise with no averaging has an sd of over 4 dB,
+# but passes its median by 13 dB in only one point of a million.
+_SDS = 5
+_LEAST_MARGIN_DB, _MOST_MARGIN_DB = 3.0, 13.0
+# Shares of a trace's points that lie within 10 dB of its peak.
+_SURELY_NARROW, _NARROW = 0.02, 0.1
+# The width at 3 dB over that at 10 dB is 0.55 for an analyser's filter, and near 1 for a passband.
+_FLAT_TOP = 0.65
+_LEAST_DRIFT = 0.02
+_STEADY_FLOOR_DB = 3.0
+# Shares of the traces that must show the tone, or else it may be a spur or a glitch.
+_MOST, _A_FEW = 0.5, 0.1
+
+
+@dataclass(frozen=True)
+class Tone:
+    """A trace's tone. If it is under the floor, it has no frequency and its level is a bound."""
+
+    level_db: float
+    frequency_hz: float | None
+
+
+class _Spectrum:
+    """A trace in dB, with its floor and its highest point."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.hertz = trace, trace.frequency_hz
+        self.level_db: Floats = 20 * np.log10(np.maximum(np.abs(trace.values), UNMEASURED))
+        self.floor_db, one_sd_up_db = map(float, np.percentile(self.level_db, [50, 84]))
+        margin_db = _SDS * (one_sd_up_db - self.floor_db)
+        self.threshold_db = self.floor_db + min(max(margin_db, _LEAST_MARGIN_DB), _MOST_MARGIN_DB)
+        self.clear_db = max(self.threshold_db, self.floor_db + _CLEAR_DB)
+        self.peak = int(self.level_db.argmax())
+        self.peak_db = float(self.level_db[self.peak])
+        self.has_clear_peak = self.peak_db >= self.clear_db
+
+    def points_within(self, down_db: float) -> int:
+        """How many points stand out of the floor and are at most `down_db` under the peak."""
+        return int(np.sum(self.level_db >= max(self.peak_db - down_db, self.threshold_db)))
+
+    def rival(self) -> int | None:
+        """The top of a second clear peak within 10 dB of the first, if there is one."""
+        valleys = np.cumsum(self.level_db < self.threshold_db)
+        elsewhere_db = np.where(valleys == valleys[self.peak], -np.inf, self.level_db)
+        is_rival = elsewhere_db.max() >= max(self.clear_db, self.peak_db - _CLEAR_DB)
+        return int(elsewhere_db.argmax()) if is_rival else None
+
+    def tone(self, low_hz: float, high_hz: float) -> Tone:
+        """The highest point between two frequencies, less the floor's power."""
+        inside_db = np.where(
+            (self.hertz >= low_hz) & (self.hertz <= high_hz), self.level_db, -np.inf
+        )
+        top_db = max(float(inside_db.max()), self.threshold_db)
+        level_db = float(10 * np.log10(10 ** (top_db / 10) - 10 ** (self.floor_db / 10)))
+        is_heard = inside_db.max() >= self.threshold_db
+        return Tone(level_db, float(self.hertz[inside_db.argmax()]) if is_heard else None)
+
+
+def hold_tones(traces: Sequence[Trace]) -> bool:
+    """Whether the traces show one tone over a floor, and not a signal across their band.
+
+    All are judged together, by the clearest, since the tone may be lost at some positions.
+    """
+    if any(trace.from_vna or len(trace.values) < _LEAST_POINTS for trace in traces):
+        return False
+    spectra = [_Spectrum(trace) for trace in traces if np.ptp(trace.frequency_hz) > 0]
+    clear = [spectrum for spectrum in spectra if spectrum.has_clear_peak]
+    if not clear:
+        return False
+    best = max(clear, key=lambda spectrum: spectrum.peak_db - spectrum.floor_db)
+    width, points = best.points_within(10), len(best.hertz)
+    # Noise stays put as the pinch moves, but a filter's stopband moves with its passband.
+    floor_moves = np.ptp([spectrum.floor_db for spectrum in spectra]) > _STEADY_FLOOR_DB
+    if width > max(3, _SURELY_NARROW * points):
+        if best.points_within(3) > _FLAT_TOP * width:
+            return False
+        if width > _NARROW * points or floor_moves:
+            if best.trace.kind != "dbm":
+                return False
+            raise _question(best, "has a peak that may be a tone or a passband")
+    if len(clear) < len(spectra) * (_MOST if floor_moves else _A_FEW):
+        raise _question(best, "has a tone, but most of the other traces do not")
+    for spectrum in clear:
+        if (rival := spectrum.rival()) is not None:
+            tops = [spectrum.hertz[point] for point in sorted([spectrum.peak, rival])]
+            raise ReadError(
+                f"{spectrum.trace.source}: the trace has more than one tone",
+                *map(at_frequency, tops),
+                Remedy.TAKE_TONE.advice("--trace", "tone"),
+            )
+    return True
+
+
+def tones_in(traces: Sequence[Trace]) -> list[Tone]:
+    """Each trace's tone. A weak one counts only near where its receiver's clear ones were."""
+    spectra = [_Spectrum(trace) for trace in traces]
+    seen_hz: dict[str, list[float]] = {}
+    for spectrum in spectra:
+        if spectrum.has_clear_peak:
+            seen_hz.setdefault(spectrum.trace.client, []).append(spectrum.hertz[spectrum.peak])
+    tones = []
+    for spectrum in spectra:
+        seen = seen_hz.get(spectrum.trace.client, spectrum.hertz[[0, -1]])
+        low_hz, high_hz = min(seen), max(seen)
+        drift_hz = max(high_hz - low_hz, _LEAST_DRIFT * float(np.ptp(spectrum.hertz)))
+        tones.append(spectrum.tone(low_hz - drift_hz, high_hz + drift_hz))
+    return tones
+
+
+def at_frequency(frequency_hz: float) -> Advice:
+    """Advice to take every trace's level at one frequency."""
+    option = ("--frequency-hz", f"{frequency_hz:.12g}")
+    return Remedy.CHOOSE_FREQUENCY.advice(*option, frequency=hertz_text(frequency_hz))
+
+
+def _question(spectrum: _Spectrum, cause: str) -> ReadError:
+    return ReadError(
+        f"{spectrum.trace.source}: the trace {cause}",
+        Remedy.TAKE_TONE.advice("--trace", "tone"),
+        Remedy.TAKE_MEAN.advice("--trace", "mean"),
+    )
