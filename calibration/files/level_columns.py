@@ -35,7 +35,14 @@ _MOST_SAMPLED = 200
 _LEAST_POSITIONS = 3
 _BARE = 4
 # Columns left out for these reasons could be clients after all, so the user is warned.
-_UNSURE: tuple[Reason, ...] = ("constant", "counter", "other_unit", "other_level", "unknown")
+_UNSURE: tuple[Reason, ...] = (
+    "text",
+    "constant",
+    "counter",
+    "other_unit",
+    "other_level",
+    "unknown",
+)
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,7 @@ class LevelColumns:
         if not is_numeric:
             return "empty"
         # A few bad cells among numbers do not rule a column out, so that they are refused.
-        if not any(is_numeric) or (meaning.evidence == "none" and np.mean(is_numeric) <= 0.5):
+        if not any(is_numeric) or (meaning.evidence == "none" and np.mean(is_numeric) < 0.5):
             return "text"
         if meaning.evidence == "none" and not self.table.has_numbers(column):
             return "text"  # such as dates

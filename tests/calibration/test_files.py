@@ -118,7 +118,7 @@ def test_bounds_and_statuses(saved):
         ("x_m,client,snr_db\n", "line 1: no rows"),
         ("x,client,snr_db\n" + ROWS, "line 1, column x: the unit is ambiguous.*x_mm"),
         ("x_m,client,quality\n" + ROWS, "line 1: no heading names a level"),
-        ("x_m,who,value\n" + ROWS, "column who: the levels differ"),
+        ("x_m,who,value\n" + ROWS.replace("007", "a"), "column who: the levels differ"),
         ("x_m,S21\n1,0.02\n", "column S21: the unit is ambiguous"),
         ("x_m,snr_linear\n1,200\n", "in dB, not linear"),
         ("x_m,a power (dBm),b power (dBFS)\n1,2,3\n", "not the same kind"),
