@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from pinchlab._words import NOTHING
@@ -9,6 +10,7 @@ from pinchlab.controller.experiment.dry_run import forecast
 from pinchlab.controller.experiment.futility import untrained_shares
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.mocks.physics import World
 from tests.experiment.support import QUICK, run_quick
 
 PLACES_M = {"a": 1, "b": 1.5, "c": 2, "d": 7}
@@ -86,6 +88,30 @@ def test_a_lasting_loss_that_makes_a_client_late_moves_the_antenna(experiment):
     slowest_s = [max(plan["latency_s"].values()) for plan in run.table("plan")]
     assert slowest_s[0] < 40 < max(slowest_s)
     assert slowest_s[-1] < 40
+
+
+def test_a_run_leaves_the_crest_for_a_place_in_the_ripple_where_no_client_is_late(
+    experiment, monkeypatch
+):
+    smooth_db = World.snr_db
+
+    def rippled_db(world, x_m, ripple=True):
+        """The last client's ripple is opposite to the others'."""
+        wave_db = np.cos(2 * np.pi * np.reshape(x_m, (-1, 1)) / world.ripple_period_m)
+        return smooth_db(world, x_m, False) + ripple * wave_db * [1, 1, 1, -1]
+
+    monkeypatch.setattr(World, "snr_db", rippled_db)
+    clients = [{"name": name, "u_m": u_m, "r_m": 1} for name, u_m in PLACES_M.items()]
+    changes = {
+        "rig.physics.clients": clients,
+        "rig.physics.scatter_db": 0,
+        "rig.waveguide.allowed_m": [[1.0, 3.0]],
+        "sampling": {"a": 0.333, "b": 0.333, "c": 0.333, "d": 0.001},
+        "rounds": 1,
+        "sweep.prove_position": False,
+    }
+    run = run_quick(experiment, changes=changes | {"strategy.deadline_s": 0.8})
+    assert max(run.last("plan")["latency_s"].values()) < 0.8
 
 
 EVEN = {f"c{i}": 0.01 for i in range(100)}
