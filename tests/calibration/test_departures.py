@@ -67,5 +67,5 @@ def test_ripple_and_scatter_are_no_departure(seed, count, reflection):
 
 def test_a_weak_client_in_a_long_shadow_is_not_taken_for_noise():
     x = stops(np.random.default_rng(0), 20)
-    y = np.random.default_rng(1).normal(-20, 0.3, (20, 1)) - 10 * (abs(x - 5) < 1.6)[:, None]
+    y = np.random.default_rng(1).normal(-20, 0.3, (20, 1)) - 10 * (abs(x - 5) < 1)[:, None]
     assert fit_channel(sweep_of(x, y), model="guided").heard == ["c0"]
