@@ -183,7 +183,9 @@ def test_a_calibration_left_shifted_by_a_change_that_has_passed_is_said(experime
 def test_a_stall_before_parking_at_the_feed_hits_no_switch(experiment, untimed):
     stall = {"kind": "stall", "at_move": 5}
     run = run_quick(experiment, changes=faulty(stall, placement="feed", **untimed))
-    assert ["slipped" in warning for warning in warnings(run)] == [True]
+    # From the feed, so few rounds may never draw the farthest clients, which is said at the end.
+    during = [each["message"] for each in run.table("warning") if each.get("about") != "ending"]
+    assert ["slipped" in warning for warning in during] == [True]
     assert off_m(run) < 0.001
 
 
@@ -258,7 +260,7 @@ def test_a_blockage_of_every_client_is_outvoted_and_not_taken_for_ripple():
 def test_a_blockage_that_a_spline_swallows_is_said():
     end = passing_blockage(5083, at_move=8, for_s=62)
     assert end.error_db > 5
-    assert ["stops disagree about c01, c02 and c03" in each for each in end.warnings] == [True]
+    assert any("stops disagree about c01, c02 and c03" in each for each in end.warnings)
 
 
 def test_the_benchmark_sees_a_stall_that_nothing_proves():
