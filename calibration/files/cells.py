@@ -66,7 +66,9 @@ class Column:
 def spelled_out(heading: str) -> str:
     """The heading with words for the signs that mean a phase, and with plain brackets."""
     # Tools that split camel case into words make "D B" of dB.
-    return re.sub(r"\(D B\)", "(dB)", heading.translate(_SIGNS), flags=re.IGNORECASE)
+    return re.sub(
+        r"(?<=\()D B(?=\))|^D B(?=\()", "dB", heading.translate(_SIGNS), flags=re.IGNORECASE
+    )
 
 
 def is_name(text: str) -> bool:

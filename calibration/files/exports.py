@@ -101,7 +101,7 @@ def stops_of(table: Table) -> dict[tuple[float | None, str], Rows]:
 
 def _frequencies(table: Table, column: Column) -> tuple[ColumnRead, Floats]:
     """What the column was read as, and its frequencies in Hz."""
-    column = replace(column, name="frequency")
+    column = table.with_unit_of_cells(replace(column, name="frequency"), HERTZ)
     if column.unit is None and np.any(table.numbers(column) >= _PLAINLY_HERTZ):
         column = replace(column, unit="hz")
     hertz = table.quantity(column, HERTZ, MAX_FREQUENCY_HZ)

@@ -70,6 +70,8 @@ class Meaning:
     client: str
     """What is left of the heading without the words that were understood."""
     parameter: str | None
+    from_port: str | None
+    """The port that transmits, if the heading names its ports as HFSS does."""
     kind: LevelKind | None
     in_db: bool
     in_radians: bool
@@ -104,6 +106,7 @@ def _meaning(column: Column, numbered: bool, has_mean: bool) -> Meaning:
     elif says_level:
         kind = "relative"
     evidence: Evidence = "quantity" if is_snr or says_level else "unit" if in_db else "none"
+    named_ports = _NAMED_PORTS.search(column.heading[:_LONGEST])
     is_mean = bool(_find(_MEAN, text))
 
     understood = [_DECIBELS, _LEVEL_WORDS, _MEAN, "snr", r"tr(?:c|ace)\d+"]
@@ -118,6 +121,7 @@ def _meaning(column: Column, numbered: bool, has_mean: bool) -> Meaning:
         evidence=evidence,
         client=column.heading if is_bare else _without("|".join(understood), text),
         parameter=f"S{ports[1]}{ports[2]}" if ports else None,
+        from_port=named_ports[2] if named_ports else None,
         kind=kind,
         in_db=in_db,
         in_radians=bool(_find(r"rad\w*", text)),

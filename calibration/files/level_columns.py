@@ -129,6 +129,7 @@ class LevelColumns:
         unnamed = [column for column in offered if not self.meanings[column].client]
         if unnamed and (best < _BARE or self._is_summary()):
             return unnamed
+        self._check_one_transmitter(offered)
         self._check_names(offered)
         return offered
 
@@ -210,6 +211,17 @@ class LevelColumns:
         """Whether a bare mean is the level: it is alone, or has statistics beside it."""
         others = [m for column, m in self.meanings.items() if column not in self.left_out]
         return len(others) == 1 or any(m.other == "statistic" for m in self.meanings.values())
+
+    def _check_one_transmitter(self, columns: list[Column]) -> None:
+        """Ask which to read of S(horn,feed) and S(feed,horn), since either may be the feed."""
+        by_port = {
+            meaning.from_port: Source(column, meaning, meaning.client)
+            for column in columns
+            if (meaning := self.meanings[column]).from_port and meaning.client
+        }
+        if len(by_port) > 1:
+            first, second, *_ = by_port.values()
+            raise second_level(self.table, first, second)
 
     def _check_names(self, columns: list[Column]) -> None:
         """Ask about each named column for which nothing shows that it is a receiver's."""

@@ -1,8 +1,9 @@
 """A table of text cells, with its columns as names, numbers and quantities."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -213,6 +214,7 @@ class Table:
 
     def quantity(self, column: Column, units: Mapping[str, float], limit: float) -> Floats:
         """The column in SI units, by the unit that its heading states."""
+        column = self.with_unit_of_cells(column, units)
         if column.unit is None or column.unit not in units:
             name = key_of(column.name) or column.name
             advice = [
@@ -230,6 +232,14 @@ class Table:
         scale = units[column.unit]
         self.refuse(np.abs(values) > limit * scale, f"over the limit of {limit * scale:g}", column)
         return values / scale
+
+    def with_unit_of_cells(self, column: Column, units: Collection[str]) -> Column:
+        """If the heading has no unit, take one that every cell ends in, as in `28.0 GHz`."""
+        if column.unit is None:
+            endings = {re.sub(r"^[^a-z]*", "", text.lower()) for text in self.texts(column)}
+            if len(endings) == 1 and endings <= {*units}:
+                return replace(column, unit=endings.pop())
+        return column
 
     def metres(self, column: Column) -> Floats:
         return self.quantity(column, METRES, MAX_POSITION_M)

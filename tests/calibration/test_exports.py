@@ -48,6 +48,8 @@ WITHOUT_PHASE = {
     "FieldFox": FIELDFOX,
     "FieldFox, with remarks": FIELDFOX.replace("GHz", "GHz,,ok").replace("dB", "dB,,ok"),
     "PNA, displayed": "BEGIN CH1_DATA\nFreq(Hz),S21 Log Mag(dB)\n59e9,-20\n61e9,-40\nEND\n",
+    "ADS": "freq\tdB(S(2,1))\n59.00 GHz\t-20\n61.00 GHz\t-40\n",
+    "HFSS, split into words": 'Freq [GHz],"D B(S(2,1)) []"\n59,-20\n61,-40\n',
     "only a unit": "Freq (GHz),dB\n59,-20\n61,-40\n",
     "a loss": "Position,125\nFrequency (GHz),Insertion loss (dB)\n59,20\n61,40\n",
 }

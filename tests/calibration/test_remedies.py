@@ -116,6 +116,7 @@ CASES = {
     "no headings": sweep("", "{x},a,{y}", edits=[R.ADD_HEADER]),
     "two levels": sweep("x_mm,power_dbm,rssi_dbm", "{x},{y},{other}"),
     "one heading twice": sweep("x_mm,snr_db,snr_db", "{x},{y},{other}"),
+    "both directions": sweep('x_mm,"dB(S(horn,feed))","dB(S(feed,horn))"', "{x},{y},{y}"),
     "one client twice": sweep("x_mm,a_power_dbm,a_rssi_dbm", "{x},{y},{other}"),
     "two kinds": sweep("x_mm,a_power_dbm,b_power_dbfs", "{x},{y},{other}"),
     "two positions": sweep("x_mm,x_mm,level_db", "{x},{x},{y}", edits=[R.REMOVE_COLUMN]),
