@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks._light_task import LightTask, take_step
+from benchmarks._light_task import LightTask, restore, save, take_step
 from pinchlab.controller.records.events import EventLog
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.network.client import Host, run_clients
@@ -48,7 +48,7 @@ def run_server(
     settings = ServerSettings(bind=address, liveness_timeout_s=0.5, task_timeout_s=1)
     checkpoint = folder / "checkpoint.safetensors"
     with Server(settings, NAMES, TASK.layout.digest, SIZE) as server:
-        log = EventLog(folder / "events.jsonl", server.now_s)
+        log = EventLog(folder / "events.jsonl", server.clock.now_s)
 
         def emit(event: str, fields: dict[str, Any]) -> None:
             witness.send_bytes(json.dumps(log.emit(event, fields)).encode())
@@ -56,13 +56,13 @@ def run_server(
         rule = StrategySettings(name=strategy, sample_size=3)
         federation = Federation(server, TASK, rule, NAMES, seed, emit, rejoin_s=120)
         if log.seq >= 0:
-            saved = federation.restore(checkpoint) if checkpoint.exists() else {"seq": -1}
-            emit("resume", {"from_seq": saved["seq"]})
+            seq = restore(federation, checkpoint) if checkpoint.exists() else -1
+            emit("resume", {"from_seq": seq})
         while federation.steps < steps:
             step = take_step(federation)
             if rule.synchronous:
                 emit("round", {"round": step.number, "weights": step.weights})
             if step.number % CHECKPOINT_EVERY == 0:
                 log.sync()
-                federation.save(checkpoint, {"seq": log.seq})
+                save(federation, checkpoint, log.seq)
         np.save(folder / "model.npy", federation.weights)

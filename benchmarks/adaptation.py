@@ -23,7 +23,7 @@ class Answer(NamedTuple):
     moved: bool
 
 
-def answer(seed: int) -> Answer:
+def answer(seed: int, rounds: int = 500) -> Answer:
     """Blocks one to three neighbouring clients by 2 to 10 dB."""
     rng = np.random.default_rng(seed)
     count, loss_db = rng.integers(1, 4), np.zeros(12)
@@ -35,14 +35,14 @@ def answer(seed: int) -> Answer:
         "db": db,
         "clients": [f"c{i + 1:02}" for i in blocked],
     }
-    with starter_run(seed, _LIGHT | {"rig.physics.faults": [fault]}) as run:
+    with starter_run(seed, _LIGHT | {"rig.physics.faults": [fault], "rounds": rounds}) as run:
         truth = Truth(run, True, loss_db)
         old, new = truth.objective(plan_of(run)), truth.objective(Plan.load(run.folder / PLAN))
         best, decisions = truth.best(), run.table("decision")
         before = sum(each["t_s"] - each["duration_s"] < _AT_S for each in run.table("round"))
-        rounds = decisions[0]["step"] - before if decisions else np.inf
+        noticed_after = decisions[0]["step"] - before if decisions else np.inf
         return Answer(
-            old / best - 1, rounds, (old - new) / (old - best), len(run.table("move")) > 1
+            old / best - 1, noticed_after, (old - new) / (old - best), len(run.table("move")) > 1
         )
 
 

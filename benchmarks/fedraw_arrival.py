@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks._light_task import LightTask, take_step
+from pinchlab._clock import RealClock
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.fl_runtime.transport import Arrival, Joined, Message, Order, Trained, Transport
@@ -25,9 +26,7 @@ class Echo(Transport):
         self._open: list[tuple[str, int]] = []
         self._update = self._rng.standard_normal(size, np.float32)
         self.own_s = 0.0
-
-    def now_s(self) -> float:
-        return time.perf_counter()
+        self.clock = RealClock()
 
     def send(self, order: Order) -> None:
         self._open.append((order.client, order.task))
@@ -37,10 +36,10 @@ class Echo(Transport):
             return self._joining.popleft()
         if not self._open:
             return None
-        began_s = self.now_s()
+        began_s = self.clock.now_s()
         client, task = self._open.pop(self._rng.integers(len(self._open)))
         arrival = Arrival(client, task, Trained(self._update.copy()), 0.0, 0.0)
-        self.own_s += self.now_s() - began_s
+        self.own_s += self.clock.now_s() - began_s
         return arrival
 
 

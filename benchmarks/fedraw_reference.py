@@ -15,7 +15,7 @@ from pinchlab.fl_runtime.influence import arrival_order, replay_buffers
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import DataSettings, LocalSettings, StrategySettings, TaskSettings
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.virtual import VirtualTransport
 
 CLIENTS = [f"c{number:02}" for number in range(30)]
 SEEDS = (42, 123, 456)
@@ -42,7 +42,7 @@ def presence(slowdown: float, deduplicate: bool) -> float:
 def train(task: Task, method: dict[str, Any], seed: int) -> list[float]:
     """AvgRare and GlobalAcc in percent: means of 20 tests, since single ones swing widely."""
     learners = {client: task.learner(client) for client in CLIENTS}
-    clock = VirtualClock(learners, Medium(lambda client, bits: 0.0))
+    clock = VirtualTransport(learners, Medium(lambda client, bits: 0.0))
     strategy = StrategySettings(sample_size=10, **method)
     federation = Federation(clock, task, strategy, CLIENTS, seed, lambda event, keys: None)
     federation.wait_for_clients(0)

@@ -38,7 +38,7 @@ def measure(count: int, strategy: StrategySettings) -> tuple[float, float, float
             stack.callback(stop_child, host)
         federation = Federation(server, task, strategy, names, 0, emit)
         federation.wait_for_clients(120)
-        joined_s = server.now_s()
+        joined_s = server.clock.now_s()
         while events["arrival"] < 2 * count:
             take_step(federation)
         before, wall_s, cpu_s = events["arrival"], time.perf_counter(), time.process_time()

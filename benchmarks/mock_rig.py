@@ -77,7 +77,9 @@ def main() -> None:
         rows.append(("start the mock and open the rig", f"{time.monotonic() - began:.2f} s", ""))
         [process] = psutil.Process().children()
         errors = sweep_errors_db(rig)
-        rows.append((f"home, and sweep {STOPS} stops", f"{rig.elapsed_s:.1f} s", "about 5 s"))
+        rows.append(
+            (f"home, and sweep {STOPS} stops", f"{rig.stopwatch.elapsed_s:.1f} s", "about 5 s")
+        )
         figure = f"{np.mean(errors):+.3f} dB bias, {np.std(errors):.3f} dB sd"
         rows.append(("reading less truth, with no scatter", figure, "each under 0.1 dB"))
 

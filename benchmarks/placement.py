@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks._experiments import Truth, plan_of, starter_run
-from pinchlab.controller.records.folder import CHECKPOINT
-from pinchlab.fl_runtime.checkpoint import read_extra
+from pinchlab.controller.records.checkpoints import load_checkpoint
 
 ROUGH = {"rig.physics.scatter_db": 0.5, "rig.physics.reflection_db": 20}
 SWEEPS = {
@@ -31,7 +30,7 @@ def grade(seed: int, changes: Mapping[str, Any], ripple: bool) -> Grade:
     with starter_run(seed, {"rounds": 1, **changes}) as run:
         truth = Truth(run, ripple)
         stops = len({reading["x_m"] for reading in run.table("reading")})
-        rig_s = read_extra(run.folder / CHECKPOINT)["rig"]["elapsed_s"]
+        rig_s = load_checkpoint(run.folder, load_arrays=False)["rig"]["elapsed_s"]
         return Grade(truth.objective(plan_of(run)) / truth.best() - 1, stops, rig_s)
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks._experiments import Truth, starter_run
 from pinchlab._errors import PinchlabError
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.records.folder import CHECKPOINT, PLAN
+from pinchlab.controller.records.checkpoints import load_checkpoint
+from pinchlab.controller.records.folder import PLAN
 from pinchlab.controller.records.run import Run
-from pinchlab.fl_runtime.checkpoint import read_extra
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.virtual import Echo
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS
@@ -73,9 +73,9 @@ def echo(task: Task, client: str) -> Echo:
 
 
 def warnings_of(run: Run) -> list[str]:
-    """That an echo learned nothing goes without saying, and would hide a run that is silent."""
-    messages = (warning["message"] for warning in run.table("warning"))
-    return [message for message in messages if "nothing was learned" not in message]
+    """The codes of a run's warnings. That an echo learned nothing would hide a silent run."""
+    codes = (warning["code"] for warning in run.table("warning"))
+    return [code for code in codes if code != "nothing_learned"]
 
 
 def calibration_error_db(run: Run) -> float:
@@ -90,7 +90,10 @@ def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
     rig = {"rig.physics.clients": 2 + seed % 11, "rig.physics.faults": list(faults)}
     untrained = patch.object(Task, "learner", echo)
     with untrained, starter_run(seed, _LIGHT | rig | changes) as run:
-        state, plan = read_extra(run.folder / CHECKPOINT)["rig"], Plan.load(run.folder / PLAN)
+        state, plan = (
+            load_checkpoint(run.folder, load_arrays=False)["rig"],
+            Plan.load(run.folder / PLAN),
+        )
         scene = state["scene"]
         passed = all(
             start_s is not None and start_s + (fault["for_s"] or np.inf) <= scene["clock_s"]

@@ -3,9 +3,8 @@
 import numpy as np
 
 from benchmarks._experiments import MLP_BITS, starter_run
-from pinchlab.controller.records.folder import CHECKPOINT
+from pinchlab.controller.records.checkpoints import load_checkpoint
 from pinchlab.controller.records.run import Run
-from pinchlab.fl_runtime.checkpoint import read_extra
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 
@@ -21,7 +20,7 @@ def lone_upload_s(run: Run) -> dict[str, float]:
         bits = {name: np.log2(1 + 10 ** (db / 10)) for name, db in read_db.items()}
         return {name: MLP_BITS / (world.bandwidth_hz * each) for name, each in bits.items()}
     # Only a simulated rig saves where its carriage truly stood, backlash included.
-    x_m = read_extra(run.folder / CHECKPOINT)["rig"].get("true_m", run.summary["x_m"])
+    x_m = load_checkpoint(run.folder, load_arrays=False)["rig"].get("true_m", run.summary["x_m"])
     snr_db = zip(world.names, world.snr_db(x_m)[0], strict=True)
     return {name: world.upload_s(MLP_BITS, db) for name, db in snr_db}
 

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
 from pinchlab._errors import InputError, RunError
-from pinchlab._files import plain, write_atomically
+from pinchlab._files import write_atomically
 from pinchlab._settings import FORMAT_VERSION
 from pinchlab.fl_runtime.strategies.protocol import State
 
@@ -22,7 +22,7 @@ _TYPES = {"b1": "BOOL", "i1": "I8", "u1": "U8"} | {
 
 
 def split_arrays(state: State) -> tuple[str, dict[str, NDArray[Any]]]:
-    """An array that appears several times is named once, and is one array again when read."""
+    """Returns a state as JSON, and its arrays. One that appears several times is named once."""
     arrays: dict[str, NDArray[Any]] = {}
     names: dict[int, str] = {}
 
@@ -38,24 +38,19 @@ def split_arrays(state: State) -> tuple[str, dict[str, NDArray[Any]]]:
     return json.dumps(state, default=encode), arrays
 
 
-def write_checkpoint(path: Path, state: State, extra: dict[str, Any]) -> None:
-    write_atomically(path, checkpoint_bytes(state, extra))
+def write_checkpoint(path: Path, parts: State) -> None:
+    write_atomically(path, checkpoint_bytes(parts))
 
 
-def checkpoint_bytes(state: State, extra: dict[str, Any]) -> Iterator[bytes]:
-    """Return the content of a checkpoint's file, in pieces."""
+def checkpoint_bytes(parts: State) -> Iterator[bytes]:
+    """The content of a checkpoint's file, in pieces."""
     try:
-        text, arrays = split_arrays(state)
+        text, arrays = split_arrays(parts)
     except (TypeError, ValueError) as error:
         raise RunError(
             f"cannot checkpoint the state of the strategy or the codec: {error}"
         ) from error
-    header = {
-        "format_version": str(FORMAT_VERSION),
-        "state": text,
-        "extra": json.dumps(plain(extra)),
-    }
-    return _pieces(arrays, header)
+    return _pieces(arrays, {"format_version": str(FORMAT_VERSION), "state": text})
 
 
 def _pieces(arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> Iterator[bytes]:
@@ -73,36 +68,42 @@ def _pieces(arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> Iterat
         yield array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
-def read_state(path: Path) -> State:
-    return _read(path, "state")
+class StoredCheckpoint(NamedTuple):
+    """A checkpoint as it was saved, by this release or an earlier one."""
+
+    format_version: int
+    header: dict[str, Any]
+    """Each entry of the file's header, decoded. What `write_checkpoint` was given is `state`."""
 
 
-def read_extra(path: Path) -> dict[str, Any]:
-    """What the caller saved beside the federation. No array is loaded."""
-    return _read(path, "extra")
-
-
-def _read(path: Path, part: str) -> dict[str, Any]:
+def read_checkpoint(path: Path, load_arrays: bool = True) -> StoredCheckpoint:
+    """Without `load_arrays`, None stands in for each array."""
     arrays: dict[str, NDArray[Any]] = {}
 
     def decode(node: dict[str, Any]) -> Any:
         if (name := node.get(_ARRAY)) is None:
             return node
-        if name not in arrays:
+        if load_arrays and name not in arrays:
             arrays[name] = np.require(file.get_tensor(name), requirements="W")
-        return arrays[name]
+        return arrays.get(name)
 
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
     try:
         with safetensors.safe_open(path, "np") as file:
-            header = file.metadata() or {}
-            version = int(header["format_version"])
+            texts = file.metadata() or {}
+            version = int(texts["format_version"])
             if version <= FORMAT_VERSION:
-                return dict(json.loads(header[part], object_hook=decode))
+                header = {key: json.loads(text, object_hook=decode) for key, text in texts.items()}
+                return StoredCheckpoint(version, header)
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: damaged, or not a checkpoint ({error})") from error
     raise InputError(
         f"{path}: version {version} is newer than this pinchlab reads ({FORMAT_VERSION}); "
         "upgrade pinchlab"
     )
+
+
+def read_state(path: Path) -> State:
+    """Reads back what this process, or one of the same release, gave `write_checkpoint`."""
+    return dict(read_checkpoint(path).header["state"])

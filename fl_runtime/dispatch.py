@@ -1,11 +1,13 @@
-"""Who is live and which orders are out. Every fault of a client ends here."""
+"""The dispatcher, which knows who is live and which orders are out, and handles clients' faults."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pinchlab._errors import RunError
+from pinchlab._warnings.link import UplinkTrouble
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.strategies.vectors import norm
@@ -24,7 +26,6 @@ from pinchlab.fl_runtime.transport import (
     Transport,
     Weights,
 )
-from pinchlab.fl_runtime.usher import Usher
 
 Emit = Callable[[str, dict[str, Any]], None]
 Unpack = Callable[[Packed, Weights | None], Weights]
@@ -42,6 +43,8 @@ class AllClientsGone(RunError):
 
 
 class Pending(NamedTuple):
+    """An order that is out, with the version of the model that it was given."""
+
     task: int
     measure: bool
     version: int
@@ -54,16 +57,23 @@ class Result(NamedTuple):
     arrival: Arrival
     order: Pending
     norm: float
+    at_s: float
+    """When it arrived, on the run's clock."""
+    notes: Mapping[str, Any] = MappingProxyType({})
+    """What the federation's caller wants added to its `arrival` event."""
 
-    def without_weights(self) -> Arrival:
-        return replace(self.arrival, result=replace(self.arrival.result, weights=NO_WEIGHTS))
+    def without_weights(self) -> "Result":
+        """A copy that is small enough to keep."""
+        trained = replace(self.arrival.result, weights=NO_WEIGHTS)
+        arrival = replace(self.arrival, result=trained)
+        return self._replace(arrival=arrival, order=self.order._replace(start=None))
 
 
 class Dispatcher:
     def __init__(
         self, transport: Transport, clients: Sequence[str], size: int, emit: Emit, unpack: Unpack
     ) -> None:
-        self._transport = transport
+        self._transport, self._clock = transport, transport.clock
         self._clients = dict.fromkeys(clients)
         self._size = size
         self._emit = emit
@@ -75,28 +85,27 @@ class Dispatcher:
         self._last_loss = ""
         self.label_counts: dict[str, tuple[int, ...]] = {}
         self.live: set[str] = set()
+        # Dicts stand in for sets where the order matters.
         self.idle: dict[str, None] = {}
         self.pending: dict[str, Pending] = {}
-        self._held: dict[str, None] = {}
+        self.held: dict[str, None] = {}
         self.members_changed = True
-        self.usher = Usher()
         self.least_loss = -math.inf
 
     def send(self, order: Order, version: int = 0, keep_start: bool = False) -> None:
-        """Numbers the order. Its weights are kept only if asked: N of them would be N models."""
+        """Numbers an order and sends it. Its weights are kept only if asked, to save memory."""
         self._next_task += 1
         start = order.weights if keep_start else None
         self.idle.pop(order.client, None)
         self.pending[order.client] = Pending(self._next_task, order.measure, version, start)
-        if held := self.usher.holds(order.client):
-            self._held[order.client] = None
-        self._transport.send(replace(order, task=self._next_task, held=held))
+        if order.held:
+            self.held[order.client] = None
+        self._transport.send(replace(order, task=self._next_task))
 
-    def let_in(self) -> None:
-        """Release the updates whose turn has come."""
-        for client in list(self.usher.admit(self.pending, self._held)) if self.pending else ():
-            del self._held[client]
-            self._transport.release(client)
+    def release(self, client: str) -> None:
+        """Lets a held client send its update."""
+        del self.held[client]
+        self._transport.release(client)
 
     def withdraw_all(self) -> None:
         """Whatever answers the open orders from now on is refused."""
@@ -105,43 +114,41 @@ class Dispatcher:
             self._close(client)
 
     def listen(self, until_s: float = math.inf) -> Result | None:
-        """Deal with one message, or wait until then for one."""
-        self.let_in()
-        until_s = min(until_s, self._transport.now_s() + self.usher.patience_s)
+        """Deals with one message, or waits until then for one. Returns it if it is an update."""
         return self._handle(self._receive(until_s))
 
     def next_result(self, until_s: float) -> Result | None:
-        """None once no order is open, or time is up."""
+        """Waits for an update. Returns None once no order is open, or time is up."""
         while self.pending:
             if result := self.listen(until_s):
                 return result
-            if self._transport.now_s() >= until_s:
+            if self._clock.now_s() >= until_s:
                 break
         return None
 
     def catch_up(self) -> None:
         """With no order open, take in the joins and leaves that are waiting."""
         for _ in range(100 + 10 * len(self._clients)):
-            if (message := self._receive(self._transport.now_s())) is None:
+            if (message := self._receive(self._clock.now_s())) is None:
                 return
             self._handle(message)
 
     def wait_for_all(self, timeout_s: float, check: Callable[[], object] | None) -> list[str]:
-        until_s = self._transport.now_s() + timeout_s
+        until_s = self._clock.now_s() + timeout_s
         while len(self.live) < len(self._clients):
-            message = self._transport.receive(min(until_s, self._transport.now_s() + _POLL_S))
+            message = self._transport.receive(min(until_s, self._clock.now_s() + _POLL_S))
             if message is None and check:
                 check()
             self._handle(message)
-            if not isinstance(message, Joined) and self._transport.now_s() >= until_s:
+            if not isinstance(message, Joined) and self._clock.now_s() >= until_s:
                 break
         return [client for client in self._clients if client not in self.live]
 
     def wait_for_anyone(self, grace_s: float) -> None:
-        until_s = self._transport.now_s() + grace_s
+        until_s = self._clock.now_s() + grace_s
         while not self.live:
             self.listen(until_s)
-            if not self.live and self._transport.now_s() >= until_s:
+            if not self.live and self._clock.now_s() >= until_s:
                 raise AllClientsGone(
                     f"every client is gone, and none joined within {grace_s:g} s{self._last_loss}"
                 )
@@ -152,7 +159,7 @@ class Dispatcher:
             return self._transport.receive(until_s)
         client, at_s = min(self._recall_at_s.items(), key=lambda recall: recall[1])
         message = self._transport.receive(min(until_s, at_s))
-        if message is None and self._transport.now_s() >= at_s:
+        if message is None and self._clock.now_s() >= at_s:
             return Joined(client, self.label_counts[client], on_trial=True)
         return message
 
@@ -170,11 +177,11 @@ class Dispatcher:
                 if may_pass and client not in self.live:
                     self._recalls[client] = self._recalls.get(client, 0) + 1
                     wait_s = _FIRST_RECALL_S * 2 ** (self._recalls[client] - 1)
-                    self._recall_at_s[client] = self._transport.now_s() + wait_s
+                    self._recall_at_s[client] = self._clock.now_s() + wait_s
             case Refused(client, reason):
                 self._emit("refused", {"client": client, "reason": reason})
             case Notice(text):
-                self._emit("warning", {"message": text})
+                self._emit("warning", UplinkTrouble(text).as_event())
         return None
 
     def _is_open(self, client: str, task: int) -> bool:
@@ -204,8 +211,7 @@ class Dispatcher:
             self._close(client)
             self._failures.pop(client, None)
             self._recalls.pop(client, None)
-            self.usher.note_arrival(client)
-            return Result(arrival, order, size)
+            return Result(arrival, order, size, self._clock.now_s())
         return None
 
     def _is_measured(self, trained: Trained) -> bool:
@@ -217,7 +223,7 @@ class Dispatcher:
 
     def _close(self, client: str) -> None:
         self.pending.pop(client, None)
-        self._held.pop(client, None)
+        self.held.pop(client, None)
         self.idle[client] = None
 
     def _fail(self, client: str, reason: str) -> None:
@@ -259,7 +265,7 @@ class Dispatcher:
             "failures": self._failures,
             "idle": list(self.idle),
             "pending": self.pending,
-            "held": list(self._held),
+            "held": list(self.held),
         }
         return {"label_counts": self.label_counts} | (orders if with_orders else {})
 
@@ -272,7 +278,6 @@ class Dispatcher:
         if "pending" in state:
             self._next_task, self._failures = state["next_task"], state["failures"]
             self.idle = dict.fromkeys(state["idle"])
-            self._held = dict.fromkeys(state.get("held", ()))
-            # Version 1 first had a fifth field, which nothing read.
-            self.pending = {name: Pending(*order[:4]) for name, order in state["pending"].items()}
+            self.held = dict.fromkeys(state["held"])
+            self.pending = {name: Pending(*order) for name, order in state["pending"].items()}
             self.live = {*self.idle, *self.pending}

@@ -1,33 +1,30 @@
-"""The training loop, the same over ZeroMQ and on the virtual clock. The caller takes each step."""
+"""The federation: the server's side of training, the same over ZeroMQ and on the virtual clock.
+
+Its caller leads each step. It gives out tasks, releases held updates, and receives messages one
+at a time, so that it can move the antenna in between.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, Protocol
 
-import numpy as np
-
-from pinchlab._errors import InputError, RunError, check_cancel
-from pinchlab._words import name_list
-from pinchlab.fl_runtime.checkpoint import read_extra, read_state, write_checkpoint
+from pinchlab._errors import InputError, check_cancel
+from pinchlab._warnings.training import ClientsMissing, NobodyToDraw
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher, Emit, Result
+from pinchlab.fl_runtime.global_model import GlobalModel
 from pinchlab.fl_runtime.layout import Layout
-from pinchlab.fl_runtime.own_code import blaming
 from pinchlab.fl_runtime.participation import ParticipationMetrics
 from pinchlab.fl_runtime.sampling import Draws, Sampler, checked_sampling, mean_compute_s
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
-from pinchlab.fl_runtime.strategies.loading import make_strategy
 from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, State, Update
-from pinchlab.fl_runtime.strategies.vectors import norm
 from pinchlab.fl_runtime.transport import Arrival, Order, Packed, Transport, Weights
-from pinchlab.fl_runtime.usher import Usher
 
-__all__ = ["AllClientsGone", "FederatedTask", "Federation", "Step"]
+__all__ = ["AllClientsGone", "FederatedTask", "Federation", "OpenRound", "Step"]
 
 
 class FederatedTask(Protocol):
@@ -49,7 +46,7 @@ class FederatedTask(Protocol):
 
 @dataclass(frozen=True)
 class Step:
-    """One synchronous round, or one asynchronous arrival."""
+    """One finished synchronous round, or one asynchronous arrival."""
 
     number: int
     """From 1."""
@@ -57,10 +54,25 @@ class Step:
     weights: dict[str, float]
     """Each client's coefficient. Empty if the model was left as it was."""
     dropped: tuple[str, ...]
-    """Drawn, but late, lost or refused."""
+    """The clients that were drawn, but were late, lost or refused."""
     duration_s: float
     arrivals: tuple[Arrival, ...]
     """In order of arrival, without their weights."""
+
+
+@dataclass
+class OpenRound:
+    """A round that is under way."""
+
+    drawn: Draws
+    began_s: float
+    deadline_s: float
+    results: list[Result] = field(default_factory=list)
+    step: Step | None = None
+
+    def as_step(self) -> Step:
+        assert self.step, "the round has not ended"
+        return self.step
 
 
 class Federation:
@@ -78,31 +90,46 @@ class Federation:
         packing: Packing | None = None,
     ) -> None:
         """`rejoin_s` is how long a step waits for anyone once every client is gone."""
-        self._transport, self._task, self._settings = transport, task, strategy
+        self._transport, self._clock = transport, transport.clock
+        self._task, self._settings, self._packing = task, strategy, packing
         self._seed, self._emit, self._cancel, self._rejoin_s = seed, emit, cancel, rejoin_s
         self._index = {client: index for index, client in enumerate(clients)}
-        self._strategy = make_strategy(
-            Setup(strategy, task.layout, tuple(clients), task.local.learning_rate)
-        )
-        self._packing = packing
-        self._keeps_start = self._strategy.needs_start or bool(packing and packing.has_codec)
+        setup = Setup(strategy, task.layout, tuple(clients), task.local.learning_rate)
+        self._model = GlobalModel(setup, task.initial_weights())
+        self._keeps_start = self._model.needs_start or bool(packing and packing.has_codec)
         self._dispatcher = Dispatcher(transport, clients, task.layout.size, emit, self._unpack)
-        if self._strategy.needs_loss:
+        if self._model.needs_loss:
             # A user's own loss may be negative, but a rule that weighs by it cannot take that.
             self._dispatcher.least_loss = 0.0
         self._sampler: Sampler | None = None
-        self._tally = ParticipationMetrics(task.rare_clients)
-        self._version = 0
-        self._orders = dict.fromkeys(clients, 0)
+        self._participation = ParticipationMetrics(task.rare_clients)
+        self._tasks_given = dict.fromkeys(clients, 0)
         self._probes = 0
         self._irregular = task.local.irregular(strategy.synchronous)
+        self._step_began_s = 0.0
         self.mean_compute_s = mean_compute_s(task.local, clients, task.rare_clients, seed)
-        self.weights = task.initial_weights()
-        self.measures = self._strategy.needs_loss
+        self.deadline_s = strategy.deadline_s or math.inf
+        self.measures = self._model.needs_loss
         """Whether clients report their loss."""
         self.steps = 0
-        self.train_s = self.probed_s = self._began_s = 0.0
-        self.deadline_s = strategy.deadline_s or math.inf
+        self.train_s = 0.0
+        """The time of the steps and of what `idle` has charged. Tests of the model are left out."""
+        self.probed_s = 0.0
+
+    @property
+    def weights(self) -> Weights:
+        return self._model.weights
+
+    @property
+    def packs_updates(self) -> bool:
+        """Whether an upload is anything other than the whole model as float32."""
+        return self._packing is not None
+
+    def metrics(self) -> dict[str, float]:
+        """Tests the model."""
+        return self._task.evaluate(self.weights) | self._participation.means()
+
+    # The clients.
 
     @property
     def label_counts(self) -> dict[str, tuple[int, ...]]:
@@ -111,15 +138,23 @@ class Federation:
 
     @property
     def live(self) -> tuple[str, ...]:
+        """The clients that are joined, as far as the messages received so far show."""
         return tuple(client for client in self._index if client in self._dispatcher.live)
 
     @property
-    def at_work(self) -> tuple[str, ...]:
-        """The clients that hold a task, the oldest first."""
-        return tuple(self._dispatcher.pending)
+    def idle_clients(self) -> Collection[str]:
+        """The live clients with no task, those that have waited longest first."""
+        return self._dispatcher.idle.keys()
 
-    def heed(self, usher: Usher) -> None:
-        self._dispatcher.usher = usher
+    @property
+    def at_work(self) -> Collection[str]:
+        """The clients that have a task, the oldest first."""
+        return self._dispatcher.pending.keys()
+
+    @property
+    def held(self) -> Collection[str]:
+        """Those at work whose updates wait for `release`."""
+        return self._dispatcher.held.keys()
 
     def wait_for_clients(
         self, timeout_s: float, check: Callable[[], object] | None = None
@@ -129,36 +164,81 @@ class Federation:
         if len(missing) == len(self._index):
             raise AllClientsGone(f"no client joined within {timeout_s:g} s")
         if missing:
-            self._warn(f"going on without {name_list(missing)}: not joined within {timeout_s:g} s")
+            self._emit("warning", ClientsMissing(timeout_s, clients=tuple(missing)).as_event())
         return missing
 
+    def wait_for_anyone(self) -> None:
+        """Returns once some client is live, or raises `AllClientsGone`."""
+        self._dispatcher.wait_for_anyone(self._rejoin_s)
+
+    def live_clients(self) -> tuple[str, ...]:
+        """Takes in any joins and leaves that are waiting, and waits until some client is live."""
+        with self._timed():
+            if not self.at_work:
+                self._dispatcher.catch_up()
+            self.wait_for_anyone()
+        self._tell_members()
+        return self.live
+
     def probe(self, clients: Iterable[str]) -> list[Arrival]:
-        """Time one task of each, at its mean compute time. Open orders are given up."""
+        """Times one task of each client, at its mean compute time. Open orders are given up."""
         check_cancel(self._cancel)
         self._dispatcher.withdraw_all()
         self._dispatcher.catch_up()
         self._probes += 1
-        began_s = self._transport.now_s()
+        began_s, arrivals = self._clock.now_s(), []
         for client in clients:
             if client in self._dispatcher.live:
                 rng = stream(self._seed, Purpose.PROBE, self._index[client], self._probes)
                 seed, compute_s = int(rng.integers(2**32)), self.mean_compute_s[client]
                 self._send(Order(client, 0, self.weights, seed, compute_s, measure=True))
         try:
-            results = iter(lambda: self._dispatcher.next_result(math.inf), None)
-            return list(map(Result.without_weights, results))
+            while result := self._dispatcher.next_result(math.inf):
+                arrivals.append(result.without_weights().arrival)
+            return arrivals
         finally:
             self._dispatcher.withdraw_all()
-            self.probed_s += self._transport.now_s() - began_s
+            self.probed_s += self._clock.now_s() - began_s
 
-    def muster(self) -> tuple[str, ...]:
-        """The live clients, once there is one."""
+    # What both kinds of step use.
+
+    def receive(self, until_s: float = math.inf) -> Result | None:
+        """Deals with one message, or waits until then for one. Returns it if it is an update."""
+        return self._dispatcher.listen(until_s)
+
+    def release(self, clients: Iterable[str]) -> None:
+        """Lets these held clients send their updates."""
+        for client in clients:
+            self._dispatcher.release(client)
+
+    def links_changed(self) -> None:
+        """Makes the uploads in the air take up the links' present rates."""
+        self._transport.elapse(0)
+
+    def idle(self, seconds: float) -> None:
+        """Counts time outside the steps, such as a move of the carriage, as training time."""
+        self.train_s += seconds
+        self._transport.elapse(seconds)
+
+    @contextmanager
+    def timed_step(self) -> Iterator[None]:
+        """Counts the time of a step as training time, unless the step is cut short."""
+        check_cancel(self._cancel)
         with self._timed():
-            if not self._dispatcher.pending:
-                self._dispatcher.catch_up()
-            self._dispatcher.wait_for_anyone(self._rejoin_s)
-        self._tell_members()
-        return self.live
+            yield
+
+    # Synchronous rounds.
+
+    def draw(self, q: Mapping[str, float]) -> Draws:
+        """Draws the next round's clients among the live ones. Drawing again gives the same."""
+        self.live_clients()
+        if self._sampler is None or self._sampler.q != q:
+            samples = {client: sum(self.label_counts[client]) for client in self.live}
+            self._sampler = Sampler(samples, checked_sampling(q, self._index))
+            if self._sampler.fell_back:
+                self._emit("warning", NobodyToDraw().as_event())
+        rng = stream(self._seed, Purpose.DRAWS, self.steps)
+        return self._sampler.draw(self._settings.sample_size, rng)
 
     def take(self, clients: Collection[str]) -> Draws:
         """In place of a draw: exactly these live clients, averaged by the size of their data."""
@@ -166,128 +246,110 @@ class Federation:
         total = sum(samples.values())
         return {name: (1, count / total) for name, count in samples.items()}
 
-    def draw(self, q: Mapping[str, float]) -> Draws:
-        """The first half of a round: its clients, drawn among the live ones. It can be repeated."""
-        self.muster()
-        if self._sampler is None or self._sampler.q != q:
-            samples = {client: sum(self.label_counts[client]) for client in self.live}
-            self._sampler = Sampler(samples, checked_sampling(q, self._index))
-            if self._sampler.fell_back:
-                self._warn("every client that q can draw is gone; drawing the others uniformly")
-        rng = stream(self._seed, Purpose.DRAWS, self.steps)
-        return self._sampler.draw(self._settings.sample_size, rng)
+    @contextmanager
+    def round(self, drawn: Draws, held: Collection[str] = ()) -> Iterator[OpenRound]:
+        """Sends a round's orders, and on leaving aggregates what `add_to_round` was given.
+
+        After an exception the round has not happened, and the federation may be checkpointed.
+        """
+        with self.timed_step():
+            # All are made first: once one is sent, its client competes for the cores.
+            orders = [self._order(client, self.steps, client in held) for client in drawn]
+            began_s = self._clock.now_s()
+            open_round = OpenRound(drawn, began_s, deadline_s=began_s + self.deadline_s)
+            # They are let go of as they are sent, since each keeps the model alive.
+            while orders:
+                self._send(orders.pop(0))
+            try:
+                yield open_round
+            except BaseException:
+                self._model.forget_unfinished_round()
+                raise
+            finally:
+                self._dispatcher.withdraw_all()
+            open_round.step = self._close(open_round)
+
+    def add_to_round(self, open_round: OpenRound, result: Result) -> None:
+        draws, importance = open_round.drawn[result.arrival.client]
+        open_round.results.append(result.without_weights())
+        self._add(result, draws, importance)
 
     def run_round(self, drawn: Draws) -> Step:
-        """After `Interrupted` or `AllClientsGone` the step has not happened, and may be saved."""
-        check_cancel(self._cancel)
-        with self._timed():
-            return self._round(drawn)
-
-    def employ(self) -> None:
-        """Give a task to each idle client that the usher lets train."""
-        for client in list(filter(self._dispatcher.usher.may_train, self._dispatcher.idle)):
-            self._send(self._order(client, self._orders[client]))
-            self._orders[client] += 1
-        self._dispatcher.let_in()
-
-    def next_arrival(self) -> Step | None:
-        """An asynchronous run's step, whole or not at all. None if nobody is left who may train."""
-        check_cancel(self._cancel)
-        with self._timed():
-            return self._arrival()
-
-    def idle(self, seconds: float) -> None:
-        """Charge time spent outside steps, such as a move of the carriage."""
-        self.train_s += seconds
-        self._transport.elapse(seconds)
-
-    def metrics(self) -> dict[str, float]:
-        return self._task.evaluate(self.weights) | self._tally.means()
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        self._began_s = self._transport.now_s()
-        yield
-        self.train_s = self._train_s_at(self._transport.now_s())
-
-    def _train_s_at(self, now_s: float) -> float:
-        return self.train_s + (now_s - self._began_s)
-
-    def _round(self, drawn: Draws) -> Step:
-        # All are made first: once one is sent, its client competes for the cores.
-        orders = [self._order(client, self.steps) for client in drawn]
-        began_s = ended_s = self._transport.now_s()
-        deadline_s = began_s + self.deadline_s
-        while orders:
-            self._send(orders.pop(0))
-        arrivals, times_s = [], []
-        try:
-            while result := self._dispatcher.next_result(deadline_s):
-                times_s.append(ended_s := self._transport.now_s())
-                arrivals.append(result.without_weights())
-                self._dispatcher.let_in()
-                self._add(result, *drawn[result.arrival.client])
+        """Runs a whole round in which every client sends as soon as it has trained."""
+        with self.round(drawn) as open_round:
+            while result := self._dispatcher.next_result(open_round.deadline_s):
+                self.add_to_round(open_round, result)
                 del result  # or it would hold a model's memory through the next wait
-        except BaseException:
-            with self._strategy_at_fault():
-                self._strategy.restore(self._strategy.state())
-            raise
-        finally:
-            self._dispatcher.withdraw_all()
+        return open_round.as_step()
 
+    def _close(self, open_round: OpenRound) -> Step:
+        results = open_round.results
+        arrivals = tuple(result.arrival for result in results)
         arrived = {arrival.client for arrival in arrivals}
-        if dropped := tuple(client for client in drawn if client not in arrived):
-            ended_s = self._transport.now_s()
-        aggregate = self._aggregate() if arrivals else None
+        dropped = tuple(client for client in open_round.drawn if client not in arrived)
+        ended_s = results[-1].at_s if results and not dropped else self._clock.now_s()
+        aggregate = self._aggregate() if results else None
         # Only now, so that a round cut short leaves no arrival to be counted again.
-        for arrival, at_s in zip(arrivals, times_s, strict=True):
-            self._count_arrival(arrival, 0, at_s)
-        draws = {client: count for client, (count, _) in drawn.items()}
-        weights = _by_client(aggregate)
+        for result in results:
+            self._count_arrival(result, staleness=0)
         self.steps += 1
-        return Step(self.steps, draws, weights, dropped, ended_s - began_s, tuple(arrivals))
+        draws = {client: count for client, (count, _) in open_round.drawn.items()}
+        duration_s = ended_s - open_round.began_s
+        return Step(self.steps, draws, _by_client(aggregate), dropped, duration_s, arrivals)
 
-    def _arrival(self) -> Step | None:
-        began_s, result = self._transport.now_s(), None
-        while result is None:
-            self._dispatcher.wait_for_anyone(self._rejoin_s)
-            self.employ()
-            if not self._dispatcher.pending:
-                return None
-            result = self._dispatcher.listen()
-        duration_s = self._transport.now_s() - began_s
-        staleness = self._version - result.order.version
+    # Asynchronous arrivals.
+
+    def start_tasks(self, clients: Iterable[str], held: Collection[str] = ()) -> None:
+        """Gives each of these idle clients the present model to train."""
+        for client in list(clients):
+            self._send(self._order(client, self._tasks_given[client], client in held))
+            self._tasks_given[client] += 1
+
+    def aggregate_arrival(self, result: Result) -> Step:
+        """Gives an update to the strategy, and so ends a step. Call it within `timed_step`."""
+        staleness = self._model.version - result.order.version
         self._tell_members()
         self._add(result)
         aggregate = self._aggregate()
-
-        arrival = result.without_weights()
-        self._count_arrival(arrival, staleness, began_s + duration_s)
+        self._count_arrival(result, staleness)
         if aggregate:
             weights = list(map(float, aggregate.coefficients))
             self._emit("aggregate", {"buffer": list(aggregate.clients), "weights": weights})
         self.steps += 1
+        arrival, duration_s = result.without_weights().arrival, result.at_s - self._step_began_s
         return Step(
             self.steps, {arrival.client: 1}, _by_client(aggregate), (), duration_s, (arrival,)
         )
 
+    # The details.
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        self._step_began_s = self._clock.now_s()
+        yield
+        self.train_s = self._train_s_at(self._clock.now_s())
+
+    def _train_s_at(self, at_s: float) -> float:
+        return self.train_s + (at_s - self._step_began_s)
+
     def _tell_members(self) -> None:
+        """Tells the strategy who is live, if that has changed."""
         if self._dispatcher.members_changed:
             self._dispatcher.members_changed, self._sampler = False, None
-            with self._strategy_at_fault():
-                self._strategy.set_members({name: self.label_counts[name] for name in self.live})
+            self._model.set_members({name: self.label_counts[name] for name in self.live})
 
-    def _order(self, client: str, number: int) -> Order:
+    def _order(self, client: str, number: int, held: bool) -> Order:
+        """A client's task of this number, whose seed and compute time follow from the two."""
         rng = stream(self._seed, Purpose.TASK, self._index[client], number)
         seed = int(rng.integers(2**32))
         compute_s = self.mean_compute_s[client] * (rng.exponential() if self._irregular else 1.0)
-        return Order(client, 0, self.weights, seed, compute_s, self.measures)
+        return Order(client, 0, self.weights, seed, compute_s, self.measures, held)
 
     def _send(self, order: Order) -> None:
-        self._dispatcher.send(order, self._version, self._keeps_start)
+        self._dispatcher.send(order, self._model.version, self._keeps_start)
 
     def _unpack(self, packed: Packed, start: Weights | None) -> Weights:
-        """With no codec only the frozen parameters are lacking, and any model has those."""
+        """Decodes an upload. With no codec it lacks only frozen parameters, which any model has."""
         assert self._packing
         return self._packing.unpack(packed, self.weights if start is None else start)
 
@@ -300,38 +362,71 @@ class Federation:
             samples=sum(self.label_counts[client]),
             start=result.order.start,
             loss=trained.loss,
-            staleness=self._version - result.order.version,
+            staleness=self._model.version - result.order.version,
             draws=draws,
             importance=importance,
             update_norm=trained.update_norm,
         )
-        with self._strategy_at_fault():
-            self._strategy.add(update)
+        self._model.add(update)
 
     def _aggregate(self) -> Aggregate | None:
-        with self._strategy_at_fault():
-            if (aggregate := self._strategy.aggregate(self.weights)) is None:
-                return None
-            self.weights = _as_model(aggregate, self._task.layout)
-        self._version += 1
-        self._tally.aggregate(aggregate)
+        if aggregate := self._model.aggregate():
+            self._participation.aggregate(aggregate)
         return aggregate
 
-    def _strategy_at_fault(self) -> AbstractContextManager[None]:
-        return blaming(f"strategy {self._settings.name}", RunError)
-
-    def _count_arrival(self, arrival: Arrival, staleness: int, at_s: float) -> None:
+    def _count_arrival(self, result: Result, staleness: int) -> None:
+        """Confirms an update to its client's codec, and records it."""
+        arrival = result.arrival
         self._transport.confirm(arrival.client, arrival.task)
-        self._tally.arrival(arrival.client, staleness)
-        times = {"compute_s": arrival.compute_s, "upload_s": arrival.upload_s}
-        times |= {"air_s": arrival.air_s, "bytes": arrival.bits // 8}
-        times |= vars(arrival.passage) if arrival.passage else {}
-        event = {"client": arrival.client, "staleness": staleness, "task": arrival.task}
-        progress = {"step": self.steps + 1, "train_s": self._train_s_at(at_s)}
-        self._emit("arrival", event | times | progress | {"loss": arrival.result.loss})
+        self._participation.arrival(arrival.client, staleness)
+        fields = {
+            "client": arrival.client,
+            "staleness": staleness,
+            "task": arrival.task,
+            "compute_s": arrival.compute_s,
+            "upload_s": arrival.upload_s,
+            "air_s": arrival.air_s,
+            "bytes": arrival.bits // 8,
+            **(vars(arrival.passage) if arrival.passage else {}),
+            "step": self.steps + 1,
+            "train_s": self._train_s_at(result.at_s),
+            "loss": arrival.result.loss,
+            "ended_s": result.at_s,
+            **result.notes,
+        }
+        self._emit("arrival", fields)
 
-    def _warn(self, message: str) -> None:
-        self._emit("warning", {"message": message})
+    # Checkpoints.
+
+    def state(self) -> State:
+        """What a checkpoint keeps. No order may be sent until that has been written."""
+        transport = self._transport.state()
+        return {
+            "identity": self._identity(),
+            "model": self._model.state(),
+            "steps": self.steps,
+            "train_s": self.train_s,
+            "probes": self._probes,
+            "tasks_given": self._tasks_given,
+            "participation": self._participation.totals,
+            "dispatcher": self._dispatcher.state(with_orders=transport is not None),
+            "transport": transport,
+            "codecs": self._transport.codec_state(),
+        }
+
+    def restore(self, state: State) -> None:
+        identity = self._identity()
+        for what, saved in state["identity"].items():
+            if saved != identity[what]:
+                raise InputError(f"the checkpoint was saved by a run with another {what}")
+        self._model.restore(state["model"])
+        self.steps, self.train_s = state["steps"], state["train_s"]
+        self._probes, self._tasks_given = state["probes"], state["tasks_given"]
+        self._participation.totals = state["participation"]
+        self._dispatcher.restore(state["dispatcher"])
+        self._transport.restore(state["transport"])
+        if state["codecs"]:
+            self._transport.restore_codec_state(state["codecs"])
 
     def _identity(self) -> dict[str, Any]:
         """What must be the same for a checkpoint to make sense."""
@@ -342,71 +437,13 @@ class Federation:
             # A run's folder, and the user's strategy with it, may have been moved.
             "strategy": self._settings.name.rpartition(":")[2],
             "sample_size": self._settings.sample_size,
-            "clock": self._transport.clock,
-            "codec": self._packing and self._packing.recipe.digest,
+            "clock": "real" if self._clock.is_real else "virtual",
+            "codec": self._packing.recipe.digest if self._packing else None,
         }
-
-    def save(self, path: Path, extra: dict[str, Any], exact: State | None = None) -> None:
-        """`restore` gives back both. Only `exact` may hold arrays, NaN or infinity."""
-        with self._strategy_at_fault():
-            strategy = self._strategy.state()
-        clock = self._transport.state()
-        state = {
-            "identity": self._identity(),
-            "weights": self.weights,
-            "counters": [self.steps, self.train_s, self._version, self._probes, self._orders],
-            "tally": self._tally.totals,
-            "strategy": strategy,
-            "dispatcher": self._dispatcher.state(with_orders=clock is not None),
-            "clock": clock,
-            "codec_state": self._transport.codec_state(),
-            "exact": exact or {},
-        }
-        write_checkpoint(path, state, extra)
-
-    def restore(self, path: Path) -> dict[str, Any]:
-        state = read_state(path)
-        with blaming(f"checkpoint {path}", InputError):
-            for what, value in self._identity().items():
-                # The first release recorded no codec, and what it left under way is unpacked.
-                if state["identity"].get(what, value) != value:
-                    raise InputError(f"{path}: saved by a run with another {what}")
-            if self._packing and "codec" not in state["identity"]:
-                self._warn(
-                    "this run began by uploading its whole model as float32, and now sends only "
-                    "what trains, in its own precision: later upload times are shorter than the "
-                    "earlier ones and than the plan's"
-                )
-            self.weights = state["weights"]
-            self.steps, self.train_s, self._version, self._probes, self._orders = state["counters"]
-            self._tally.totals = state["tally"]
-            self._strategy.restore(state["strategy"])
-            self._dispatcher.restore(state["dispatcher"])
-            self._transport.restore(state["clock"])
-            if codec_state := state.get("codec_state"):
-                self._transport.restore_codec_state(codec_state)
-        return read_extra(path) | dict(state.get("exact", {}))
-
-
-def _as_model(aggregate: Aggregate, layout: Layout) -> Weights:
-    """The strategy's model, checked, with its integer buffers whole again."""
-    model = np.ascontiguousarray(aggregate.model, np.float32)
-    if model.shape != (layout.size,):
-        raise ValueError(f"its model has shape {model.shape}, not ({layout.size},)")
-    if len(aggregate.clients) != len(aggregate.coefficients):
-        raise ValueError("it must give one coefficient for each client")
-    if not math.isfinite(norm(model)):
-        raise ValueError("its model holds NaN, infinity or huge values: training has diverged")
-    whole = np.rint(model[layout.integers])
-    if not np.array_equal(whole, model[layout.integers]):
-        model = np.require(model, requirements="W")
-        model[layout.integers] = whole
-    # Orders share it without a copy, so a strategy that changed it in place would corrupt them.
-    model.flags.writeable = False
-    return model
 
 
 def _by_client(aggregate: Aggregate | None) -> dict[str, float]:
+    """Each client's coefficient in an aggregate, summed over its updates."""
     weights: dict[str, float] = {}
     if aggregate:
         for client, coefficient in zip(aggregate.clients, aggregate.coefficients, strict=True):

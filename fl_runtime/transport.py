@@ -1,5 +1,6 @@
 """What passes between a federation and its clients, over ZeroMQ or on the virtual clock."""
 
+import math
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pinchlab._clock import Clock
 
 Weights = NDArray[np.float32]
 """A whole state_dict as one flat vector. Never changed once it is shared: sends are zero-copy."""
@@ -135,22 +138,28 @@ class Notice:
 Message = Joined | Left | Arrival | Refused | Notice
 
 
-TellTime = Callable[[float], float]
-"""Keeps whatever lies behind the links on a transport's clock, and says when they next change."""
+AdvanceLinks = Callable[[], float]
+"""Brings whatever sets the links' rates up to the clock, and says when they next change."""
+
+
+def constant_links() -> float:
+    """The `AdvanceLinks` of links that never change."""
+    return math.inf
 
 
 class Transport(Protocol):
-    """The defaults suit real clients, whose time passes by itself and cannot be saved."""
+    """Carries orders to the clients, and their messages back.
 
-    clock: str = "real"
+    The defaults suit real clients, whose time passes by itself and cannot be saved.
+    """
 
-    def now_s(self) -> float: ...
+    clock: Clock
 
     def send(self, order: Order) -> None:
         """Never blocks. An order to a client that has just gone is followed by its `Left`."""
 
     def receive(self, until_s: float) -> Message | None:
-        """The next message, or None once `now_s` reaches `until_s`."""
+        """The next message, or None once the clock reaches `until_s`."""
 
     def first_task(self) -> int:
         """Real clients can outlive a server, and answer its orders to the next one."""
@@ -166,7 +175,7 @@ class Transport(Protocol):
         """The strategy has this update for good, so the client's codec may count it as sent."""
 
     def elapse(self, seconds: float) -> None:
-        """This long went by with nobody listening, and the links may have changed."""
+        """Lets this time pass with nobody listening, and takes up the links' present rates."""
 
     def state(self) -> dict[str, Any] | None:
         """The orders under way, if they can be taken up again."""

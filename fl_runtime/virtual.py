@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
+from pinchlab._clock import VirtualClock
 from pinchlab.fl_runtime.codecs.packer import UpdatePacker
 from pinchlab.fl_runtime.codecs.packing import Packing
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.transport import (
+    AdvanceLinks,
     Arrival,
     Joined,
     Learner,
@@ -19,9 +21,9 @@ from pinchlab.fl_runtime.transport import (
     Order,
     Packed,
     Refused,
-    TellTime,
     Trained,
     Transport,
+    constant_links,
 )
 
 
@@ -36,29 +38,37 @@ class Echo:
         return Trained(order.weights, loss=0.0, gradient_norm=0.0, packed=self.packed)
 
 
-class VirtualClock(Transport):
-    """An order is trained once its `compute_s` is over, and its update then enters the medium."""
+class VirtualTransport(Transport):
+    """Trains the clients in this process, and is the one that sets the virtual clock.
 
-    clock = "virtual"
+    An order is trained once its `compute_s` is over, and its update then enters the medium.
+    """
+
+    clock: VirtualClock
 
     def __init__(
         self,
         learners: Mapping[str, Learner],
         medium: Medium,
-        tell_time: TellTime = lambda _: math.inf,
+        *,
         packing: Packing | None = None,
+        clock: VirtualClock | None = None,
+        advance_links: AdvanceLinks = constant_links,
     ) -> None:
-        self._learners, self._medium, self._tell_time = learners, medium, tell_time
+        self.clock = clock or VirtualClock()
+        self._learners, self._medium, self._advance_links = learners, medium, advance_links
         self._senders = {name: UpdatePacker(packing.twin()) for name in learners} if packing else {}
         self._unsendable: dict[str, Refused] = {}
-        self._now_s = self._change_s = 0.0
+        self._change_s = 0.0
+        """When the links next change."""
         self._joining = deque(learners)
         self._training: dict[str, tuple[float, Order]] = {}
         self._uploading: dict[str, tuple[int, Trained, float]] = {}
         self._held_since_s: dict[str, float] = {}
 
-    def now_s(self) -> float:
-        return self._now_s
+    @property
+    def _now_s(self) -> float:
+        return self.clock.now_s()
 
     def first_task(self) -> int:
         return 0
@@ -126,16 +136,16 @@ class VirtualClock(Transport):
         }
 
     def restore(self, state: State) -> None:
-        state = _in_stages(state) if "due" in state else state
-        self._now_s, self._change_s = state["now_s"], state["change_s"]
+        self.clock.set(state["now_s"])
+        self._change_s = state["change_s"]
         self._joining = deque(state["joining"])
         self._training = {o["client"]: (ready_s, Order(**o)) for ready_s, o in state["training"]}
         self._uploading = {n: (t, Trained(**r), s) for n, (t, r, s) in state["uploading"].items()}
-        self._held_since_s = state.get("held_since_s", {})
+        self._held_since_s = state["held_since_s"]
         self._medium.restore(state["medium"])
-        for name, saved in state.get("senders", {}).items():
+        for name, saved in state["senders"].items():
             self._senders[name].restore(saved)
-        self._unsendable = {each["client"]: Refused(**each) for each in state.get("unsendable", ())}
+        self._unsendable = {each["client"]: Refused(**each) for each in state["unsendable"]}
 
     def _advance(self, until_s: float) -> bool:
         """Goes to the next end of training or change of the links, if there is one by then."""
@@ -163,16 +173,8 @@ class VirtualClock(Transport):
             self._medium.add(client, result.bits, ready_s)
 
     def _move_to(self, at_s: float) -> None:
-        self._now_s = max(self._now_s, at_s)
-        changed, self._change_s = self._now_s >= self._change_s, self._tell_time(self._now_s)
-        if changed:
+        self.clock.set(max(self._now_s, at_s))
+        links_have_changed = self._now_s >= self._change_s
+        self._change_s = self._advance_links()
+        if links_have_changed:
             self._medium.retime(self._now_s)
-
-
-def _in_stages(state: State) -> State:
-    """Version 1 first kept each order whole, with its upload's time and when it would arrive."""
-    due_s = {task: at_s for at_s, task, _ in state["due"]}
-    orders = sorted(state["orders"], key=lambda pair: pair[0]["task"])
-    training = [(due_s[o["task"]] - (s if s < math.inf else 0), o) for o, s in orders]
-    empty = {"uploading": {}, "medium": {"uploads": [], "free_s": 0.0}, "change_s": state["now_s"]}
-    return state | empty | {"training": training}

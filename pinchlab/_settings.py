@@ -22,7 +22,8 @@ from pinchlab._files import read_text, write_json
 from pinchlab._words import likely_meant
 from pinchlab._yaml import line_of, parse_yaml
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of all that is stored. controller/records/migrations.py upgrades the earlier formats."""
 MAX_YAML_BYTES = 4 * 2**20
 MAX_JSON_BYTES = 256 * 2**20
 _MAX_ERRORS_SHOWN = 8
@@ -81,6 +82,12 @@ class Document(Settings):
     """Settings that are the top level of a file, and so carry its format's version."""
 
     format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+
+    @field_validator("format_version")
+    @classmethod
+    def _is_current_once_read(cls, _stored: int) -> int:
+        """What was read from an earlier format is compared, and saved again, as the present one."""
+        return FORMAT_VERSION
 
 
 class JsonDocument(Document):

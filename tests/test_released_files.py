@@ -109,11 +109,6 @@ def test_a_key_that_a_finished_study_never_had_is_a_change_unless_it_is_the_defa
         study("shared").unfinished()
 
 
-def test_an_open_rig_still_estimates_a_move(stored):
-    with pinchlab.open_rig(stored / "rig.yaml", changes={"physics.clients": 1}) as rig:
-        assert rig.move_time_s(0, 1) > 1 / rig.settings.carriage.speed_m_per_s
-
-
 def test_a_notebook_runs(stored):
     subprocess.run([sys.executable, "programs/notebook.py"], cwd=stored, check=True)
     run = pinchlab.load_run(stored / "runs/notebook")

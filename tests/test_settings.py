@@ -74,7 +74,7 @@ BOMB = "a0: &a0 [1,1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("carrier_hz: 1,5", "decimal point"),
         ("clients:\n - name: a\n - name: b\n   r_m: 0", "line 4: clients.1.r_m: should be greater"),
         ("clients:\n - r_m: 2", "line 2: clients.0.name: required"),
-        ("format_version: 2\nnew_key: 1", "newer than this pinchlab"),
+        ("format_version: 3\nnew_key: 1", "newer than this pinchlab"),
         ("count: [1\nfile: x", "line 2"),
         ("count:\xa01\nfile: x", "non-breaking spaces"),
         ("- 1", "expected lines of"),

@@ -43,7 +43,7 @@ def server(case: Case) -> list[float]:
         tempfile.TemporaryDirectory() as run,
         Server(settings, NAMES, task.layout.digest, case.size) as transport,
     ):
-        log = EventLog(Path(run) / "events.jsonl", transport.now_s)
+        log = EventLog(Path(run) / "events.jsonl", transport.clock.now_s)
         federation = Federation(transport, task, StrategySettings(), NAMES, 0, log.emit)
         federation.wait_for_clients(60)
         for _ in range(case.rounds):

@@ -94,12 +94,12 @@ def _examine(experiment: Path | None, rig: Path | None) -> list[Finding]:
     if not experiment:
         return check_installation()
 
-    from pinchlab.controller.experiment.dry_run import check_experiment
+    from pinchlab.controller.preflight.forecast import check_experiment
     from pinchlab.controller.settings.experiment import load_experiment
 
     settings = load_experiment(experiment)
     return check_experiment(settings) + check_rig(
-        settings.rig, cancel_on_signals(), settings.over_the_air
+        settings.rig, cancel_on_signals(), settings.uplink == "radio"
     )
 
 

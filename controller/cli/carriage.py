@@ -1,8 +1,10 @@
 """The `pinchlab carriage` commands, which drive the carriage alone."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,7 +14,7 @@ from pinchlab.controller.cli.output import JsonFlag, print_json, stdout, warn
 from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
-    from pinchlab.drivers.carriage.carriage import Carriage
+    from pinchlab.controller.rig.carriage_antenna import CarriageAntenna
 
 commands = typer.Typer()
 _group = typer.Typer(help="Check, home, move or stop the carriage.", no_args_is_help=True)
@@ -61,7 +63,7 @@ def home(
 ) -> None:
     """Find the home switch."""
     with _opened(rig, port) as carriage:
-        carriage.home(moved_by_hand, on_home_switch)
+        carriage.home_as_vouched(moved_by_hand, on_home_switch)
         _show(carriage, as_json)
 
 
@@ -72,9 +74,9 @@ def move(x_m: _Position, rig: _Rig = None, port: _Port = None, as_json: JsonFlag
 
     with _opened(rig, port, x_m) as carriage:
         check_target(carriage.settings, carriage.allowed, x_m)
-        if not carriage.homed:
+        if carriage.position_m is None:
             carriage.home()
-        carriage.move_to(x_m)
+        carriage.set(x_m)
         _show(carriage, as_json)
 
 
@@ -82,7 +84,7 @@ def move(x_m: _Position, rig: _Rig = None, port: _Port = None, as_json: JsonFlag
 def stop(rig: _Rig = None, port: _Port = None, as_json: JsonFlag = False) -> None:
     """Brake a carriage that a killed program left moving, and discard its queued moves."""
     with _opened(rig, port) as carriage:
-        carriage.stop()
+        carriage.discard_queued_moves()
         _show(carriage, as_json)
 
 
@@ -99,12 +101,14 @@ def zero(
                 f"{rig}: this rig homes on a switch, so carriage.offset_m sets its zero; "
                 "`zero` is for `homing: by_hand`"
             )
-        carriage.set_position(x_m)
+        carriage.zero(x_m)
         _show(carriage, as_json)
 
 
 @contextmanager
-def _opened(rig: Path | None, port: str | None, x_m: float | None = None) -> Iterator["Carriage"]:
+def _opened(
+    rig: Path | None, port: str | None, x_m: float | None = None
+) -> Iterator["CarriageAntenna"]:
     """Open the carriage that --rig or --port names.
 
     A target `x_m` that the rig file rules out is refused first, since opening reboots many boards.
@@ -113,18 +117,12 @@ def _opened(rig: Path | None, port: str | None, x_m: float | None = None) -> Ite
         raise InputError("give either --rig RIG.yaml or --port PORT")
     cancel = cancel_on_signals()
     if port is not None:
-        from pinchlab.controller.rig.first_contact import NOTICE, cautions, open_port_carriage
-
-        warn(NOTICE)
-        with open_port_carriage(port, cancel) as carriage:
-            for caution in cautions(carriage):
-                warn(caution)
+        with _opened_by_port(port, cancel) as carriage:
             yield carriage
         return
 
-    from pinchlab.controller.rig.opening import open_rig_carriage
+    from pinchlab.controller.rig.opening import open_carriage_alone
     from pinchlab.controller.settings.rig import load_rig
-    from pinchlab.drivers.carriage.checks import geometry_findings
     from pinchlab.drivers.carriage.geometry import allowed_intervals, check_target
 
     assert rig
@@ -134,14 +132,32 @@ def _opened(rig: Path | None, port: str | None, x_m: float | None = None) -> Ite
         raise InputError(f"{rig}: there is no `carriage:` section")
     if x_m is not None and settings.carriage.homing == "switch":
         check_target(settings.carriage, allowed_intervals(settings.carriage, length_m), x_m)
-    with open_rig_carriage(settings, cancel) as carriage:
-        for finding in geometry_findings(carriage, length_m):
+    with open_carriage_alone(settings, cancel) as carriage:
+        for finding in carriage.geometry_findings():
             if finding.level == "warning":
                 warn(f"{finding.message}; {finding.remedy}")
         yield carriage
 
 
-def _show(carriage: "Carriage", as_json: bool) -> None:
+@contextmanager
+def _opened_by_port(port: str, cancel: Event) -> Iterator["CarriageAntenna"]:
+    """Open a Grbl carriage that has no rig file yet, and say what `doctor` would of its scale."""
+    from pinchlab._settings import validate
+    from pinchlab.controller.rig.carriage_antenna import CarriageAntenna
+    from pinchlab.drivers.carriage.settings import CarriageSettings
+
+    warn(
+        "with --port no keep-out zone applies: x = 0 is the home position, and the travel is the "
+        "firmware's"
+    )
+    settings = validate({"port": port}, CarriageSettings, "--port")
+    with CarriageAntenna(settings, math.inf, cancel) as carriage:
+        for finding in carriage.scale_findings():
+            warn(f"{finding.message}; {finding.remedy}")
+        yield carriage
+
+
+def _show(carriage: "CarriageAntenna", as_json: bool) -> None:
     from pinchlab.drivers.carriage.geometry import spans_text
 
     facts = carriage.describe()

@@ -25,7 +25,7 @@ from pinchlab.controller.cli.output import (
 from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
-    from pinchlab.controller.experiment.dry_run import Forecast
+    from pinchlab.controller.preflight.forecast import Forecast
     from pinchlab.controller.records.run import Run
     from pinchlab.controller.settings.experiment import ExperimentSettings
 
@@ -138,14 +138,16 @@ def _announce(expected: "Forecast") -> None:
 
 
 def _print_forecast(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
-    from pinchlab.controller.experiment.dry_run import forecast
+    from pinchlab.controller.preflight.forecast import forecast
+    from pinchlab.controller.settings.mode import Mode
 
     expected = forecast(settings)
     expected.needs.check(folder)
     for warning in expected.warnings:
         warn(warning)
     if as_json:
-        print_json({"rig": settings.rig_kind, "uplink": settings.uplink_in_use, **asdict(expected)})
+        mode = Mode.of(settings)
+        print_json({"rig": mode.rig_kind, "uplink": mode.uplink, **asdict(expected)})
         return
     stdout.print("The files are in order. Nothing was opened or moved.")
     if expected.moves_m:

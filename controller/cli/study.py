@@ -155,7 +155,7 @@ class _ProgressPrinter:
 
 
 def _warn_of_unused_keys(chosen: "Study") -> None:
-    from pinchlab.controller.experiment.inputs import keys_unused_by_all
+    from pinchlab.controller.preflight.inputs import keys_unused_by_all
 
     for cells in chosen.cells.values():
         conditions = {cell.condition: cell.settings for cell in cells}
@@ -181,7 +181,7 @@ def _print_forecast(chosen: "Study", as_json: bool) -> None:
         print_json({"format_version": FORMAT_VERSION, "hours": hours, "cells": order})
         return
     for cell in cells:
-        length = f"{seconds[cell.folder] / 60:.1f} min" if cell.settings.needs_rig else "virtual"
+        length = f"{seconds[cell.folder] / 60:.1f} min" if cell.mode.needs_rig else "virtual"
         stdout.print(f"{cell.label}: {length}")
     stdout.print(f"{len(cells)} cells are in order, and need about {hours:.2f} hours of rig time.")
 

@@ -1,263 +1,258 @@
-"""Puts a run together. Here alone it matters whether rig and uplink are real, mock or virtual."""
+"""Puts a run together from its settings. What it hands on never asks what is real or a mock."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from threading import Event
-from typing import Any
 
 import numpy as np
 
-from pinchlab.controller.experiment.adapting import Watch
-from pinchlab.controller.experiment.antenna import Antenna
-from pinchlab.controller.experiment.arrivals import ArrivalLog
-from pinchlab.controller.experiment.calibrating import Calibrator
-from pinchlab.controller.experiment.experiment import Experiment
-from pinchlab.controller.experiment.inputs import Inputs
-from pinchlab.controller.experiment.moving import Mover
-from pinchlab.controller.experiment.patrol import Patrol
-from pinchlab.controller.experiment.pilot import run_pilots
-from pinchlab.controller.experiment.radio_uplink import keeping_informed, open_band
-from pinchlab.controller.experiment.standing import Standing
-from pinchlab.controller.experiment.steering import Steering
-from pinchlab.controller.experiment.stepping import Stepper
-from pinchlab.controller.experiment.training import Schedule, Training
-from pinchlab.controller.measuring.drift import UploadWatch
-from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.probe import Prober
-from pinchlab.controller.measuring.proof import Prover
+from pinchlab._clock import Clock, RealClock, VirtualClock
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.position import TravelOnPaper, TravelShort, TravelUnchecked
+from pinchlab.calibration.files.saved_sweep import load_sweep
+from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.experiment.adaptation import Adaptation
+from pinchlab.controller.experiment.current_plan import CurrentPlan
+from pinchlab.controller.experiment.loop import Experiment, TrainingLimits
+from pinchlab.controller.experiment.monitor import Monitor
+from pinchlab.controller.experiment.move_cost import MoveCosts
+from pinchlab.controller.experiment.preparation import Preparation
+from pinchlab.controller.experiment.roaming import RoamingChecks
+from pinchlab.controller.experiment.scheduler import UploadScheduler
+from pinchlab.controller.experiment.steps import StepRunner
+from pinchlab.controller.experiment.transports import TransportFactory
+from pinchlab.controller.experiment.trial_runs import estimate_by_trial_runs
+from pinchlab.controller.experiment.uplinks import Uplinks
+from pinchlab.controller.experiment.upload_checks import UploadChecks
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.calibrating import CalibrationSource
+from pinchlab.controller.measuring.link_profiler import LinkProfiler
+from pinchlab.controller.measuring.position_check import PositionCheck
+from pinchlab.controller.measuring.procedures import Refinement
+from pinchlab.controller.measuring.sweep_store import SweepStore, fitter
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.policies.history import History
-from pinchlab.controller.records.folder import SERIAL_LOG, RunWriter
+from pinchlab.controller.preflight.inputs import Inputs
+from pinchlab.controller.preflight.sanity_checks import check_time_out
+from pinchlab.controller.records.folder import CALIBRATION, CHECKPOINT, SERIAL_LOG, SWEEP, RunWriter
+from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.records.run import load_run
-from pinchlab.controller.rig.glide import Glide
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings, check_placement
-from pinchlab.drivers.carriage.geometry import spans_text
+from pinchlab.controller.settings.mode import Mode
 from pinchlab.fl_runtime.dispatch import Emit
 from pinchlab.fl_runtime.federation import Federation
-from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.launcher import LocalClients
-from pinchlab.fl_runtime.network.server import Server
-from pinchlab.fl_runtime.network.share import share_of
 from pinchlab.fl_runtime.transport import Transport
-from pinchlab.fl_runtime.virtual import Echo, VirtualClock
-from pinchlab.mocks.transmitter import SINK as MOCK_SINK
 
 _NOTABLE_REACH = 0.95
 _RADIO_LAUNCHER = "pinchlab.controller.experiment.mock_clients"
 
 
 class Assembly:
-    """Making one checks every file. `stack` ends the local clients."""
+    """Making one reads and checks every file. `stack` ends the local clients."""
 
     def __init__(self, settings: ExperimentSettings, stack: ExitStack, cancel: Event | None):
-        self._settings, self._cancel, self._names = settings, cancel, settings.rig.names
-        self._here = settings.server.local_clients(self._names) if settings.serves else []
-        # Started first, so that its import of torch overlaps this process's own.
-        launcher = _RADIO_LAUNCHER if settings.over_the_air else None
-        self._local = stack.enter_context(LocalClients(launcher)) if self._here else None
-        self.inputs = Inputs.of(settings)
+        self._settings, self._cancel = settings, cancel
+        self.mode = Mode.of(settings)
+        self._local_clients = None
+        if self.mode.local_clients:
+            # Started first, so that its import of torch overlaps this process's own.
+            launcher = _RADIO_LAUNCHER if self.mode.over_the_air else None
+            self._local_clients = stack.enter_context(LocalClients(launcher))
+        self.inputs = Inputs.of(settings, self.mode)
 
-    def clock(self, stopped_s: float = 0.0, checkpoint_s: float = 0.0) -> Callable[[], float]:
-        """The virtual clock goes back to the checkpoint with the rest, so that a run repeats."""
-        began = time.monotonic()
-        if self._settings.serves:
-            return lambda: stopped_s + time.monotonic() - began
-        return lambda: checkpoint_s
+    def make_clock(self, stopped_s: float = 0.0, checkpoint_s: float = 0.0) -> Clock:
+        """A resumed run's virtual clock goes back to its checkpoint, so that the run repeats."""
+        return RealClock(stopped_s) if self.mode.is_real_time else VirtualClock(checkpoint_s)
 
     @contextmanager
-    def open(self, writer: RunWriter, rig: Rig | None = None) -> Iterator[Experiment]:
-        """Nothing moves here. A `rig` that the caller has open stays open."""
-        settings = self._settings
+    def open(
+        self, clock: Clock, writer: RunWriter, recorder: Recorder, rig: Rig | None = None
+    ) -> Iterator[Experiment]:
+        """Opens the rig and the transport, without moving. A `rig` that is given stays open."""
         with ExitStack() as stack:
             rig = rig or stack.enter_context(
                 open_rig(
-                    settings.rig_to_open,
+                    self.mode.rig_to_open,
                     cancel=self._cancel,
                     serial_log=writer.folder / SERIAL_LOG,
-                    simulated=settings.simulated,
+                    simulated=self.mode.devices == "simulated",
                 )
             )
             writer.update(devices=writer.manifest.devices | rig.describe())
-            meter = Meter(rig, writer.emit)
-            standing = Standing(writer, self._within_reach(meter))
-            transport: Transport
-            glide = rig.glide(settings.motion, lambda: transport.now_s(), settings.serves)
-            stack.callback(glide.close)
-            notice = _travel_notice(settings, glide)
-            antenna = Antenna(meter, standing, glide, lambda: writer.log.clock(), notice)
-            if settings.serves:
-                transport = self._server(stack, writer, rig, antenna)
-            else:
-                transport = self._virtual_clock(rig, antenna)
-                writer.log.clock = transport.now_s
-            yield self._stages(self._stepper(meter, standing, antenna, transport, writer), writer)
+            stack.enter_context(rig.antenna.attached(clock, recorder, self._settings.motion))
+            planner = self._within_reach(rig, recorder)
+            transports = TransportFactory(
+                self._settings, self.mode, self.inputs, rig, self._local_clients, self._cancel
+            )
+            transport, uplinks = transports.open(stack, clock, writer, recorder)
+            federation = self._federation(transport, writer.emit)
+            federation.measures |= self.inputs.policy.needs_loss
 
-    def _stepper(
+            apparatus = Apparatus.of(rig, recorder, self._settings.sweep)
+            check = PositionCheck(apparatus)
+            profiler = self._link_profiler(apparatus, check, federation, transports, uplinks)
+            source = self._calibration_source(writer.folder)
+            refinements = self._refinements(profiler, recorder)
+            preparation = Preparation(apparatus, check, source, planner, refinements, profiler)
+            plan = CurrentPlan(writer, recorder, uplinks)
+            yield self._experiment(clock, writer, rig, federation, preparation, plan)
+
+    def _experiment(
         self,
-        meter: Meter,
-        standing: Standing,
-        antenna: Antenna,
-        transport: Transport,
+        clock: Clock,
         writer: RunWriter,
-    ) -> Stepper:
-        timed, policy = self._settings.times_uploads, self.inputs.policy
-        emit = ArrivalLog(writer.emit, standing, timed, antenna.upload_ended)
-        federation = self._federation(transport, emit)
-        federation.measures |= policy.needs_loss
+        rig: Rig,
+        federation: Federation,
+        preparation: Preparation,
+        plan: CurrentPlan,
+    ) -> Experiment:
+        settings, policy = self._settings, self.inputs.policy
+        apparatus, check = preparation.apparatus, preparation.check
         history = History(load_run(writer.folder).events)
         writer.observers.append(history.note)
-        steering = Steering(antenna, standing, federation)
-        return Stepper(meter, standing, federation, antenna, steering, policy, history)
+        scheduler = UploadScheduler()
+        steps = StepRunner(
+            clock=clock,
+            antenna=rig.antenna,
+            federation=federation,
+            plan=plan,
+            policy=policy,
+            scheduler=scheduler,
+            history=history,
+            recorder=apparatus.recorder,
+            upload_checks=UploadChecks(self.mode.times_uploads),
+            travel_warning=self._travel_warning(rig),
+        )
+        steps_a_round = 1 if settings.strategy.synchronous else len(settings.rig.names)
+        monitor = Monitor(
+            settings.adapt,
+            MoveCosts(rig.settings, settings.sweep, rig.allowed),
+            every=settings.adapt.every * steps_a_round,
+            times_uploads=self.mode.times_uploads,
+        )
+        roaming_checks = RoamingChecks(apparatus, check, monitor, plan, settings.policy.is_own)
+        # A draft of a sweep during training would replace the calibration that is in force.
+        store = replace(preparation.source.store, saves_drafts=False, interrupted=None)
+        new_sweep = replace(preparation.source, store=store, saved=None)
+        check_local_clients = self._local_clients.check if self._local_clients else None
+        return Experiment(
+            writer=writer,
+            recorder=apparatus.recorder,
+            rig=rig,
+            antenna=rig.antenna,
+            task=self.inputs.task,
+            federation=federation,
+            wait_for_clients=partial(
+                federation.wait_for_clients, settings.server.join_timeout_s, check_local_clients
+            ),
+            preparation=preparation,
+            plan=plan,
+            policy=policy,
+            scheduler=scheduler,
+            steps=steps,
+            monitor=monitor,
+            roaming_checks=roaming_checks,
+            adaptation=Adaptation(apparatus, check, monitor, roaming_checks, plan, new_sweep),
+            limits=TrainingLimits.of(settings),
+        )
 
     def _federation(self, transport: Transport, emit: Emit) -> Federation:
-        given = self._settings.strategy, self._names, self._settings.seed, emit, self._cancel
-        return Federation(transport, self.inputs.task, *given, packing=self.inputs.trial.packing)
+        settings = self._settings
+        return Federation(
+            transport,
+            self.inputs.task,
+            settings.strategy,
+            settings.rig.names,
+            settings.seed,
+            emit,
+            self._cancel,
+            packing=self.inputs.trial.packing,
+        )
 
-    def _within_reach(self, meter: Meter) -> Planner:
-        """The firmware's own travel may be shorter than the rig file says."""
-        planner, reached = self.inputs.planner, meter.rig.allowed
-        if self._settings.offline:
+    def _within_reach(self, rig: Rig, recorder: Recorder) -> Planner:
+        """The planner, held to the firmware's own travel, which may be less than the file says."""
+        planner = self.inputs.planner
+        if self.mode.devices == "closed":
             return planner
-        check_placement(planner.placement, reached)
-        if np.ptp(reached) < _NOTABLE_REACH * np.ptp(planner.room.allowed):
-            meter.warn(f"the carriage's own travel lets it park only at {spans_text(reached)}")
-        return replace(planner, room=replace(planner.room, allowed=reached))
+        check_placement(planner.placement, rig.allowed)
+        if np.ptp(rig.allowed) < _NOTABLE_REACH * np.ptp(planner.room.allowed):
+            recorder.warn(TravelShort(rig.allowed))
+        return replace(planner, room=replace(planner.room, allowed=rig.allowed))
 
-    def _virtual_medium(self, rig: Rig, antenna: Antenna) -> Medium:
-        settings, limit_s = self._settings.rig, self._settings.upload_limit_s
-        if not (mock := rig.mock):
-            return Medium(antenna.upload_s, settings.link.shared, limit_s)
-
-        # The truth, where there is one: the optimizer must not be graded on its own model.
-        def upload_s(client: str, bits: int) -> float:
-            return mock.upload_s(client, bits, antenna.paper_m)
-
-        return Medium(upload_s, settings.mock_shares_band, limit_s)
-
-    def _virtual_clock(self, rig: Rig, antenna: Antenna) -> VirtualClock:
-        learners = {name: self.inputs.task.learner(name) for name in self._names}
-        medium, mock = self._virtual_medium(rig, antenna), rig.mock
-        tell_time = (lambda t: min(mock.set_clock(t), antenna.tick(t))) if mock else antenna.tick
-        return VirtualClock(learners, medium, tell_time, self.inputs.trial.packing)
-
-    def _server(self, stack: ExitStack, writer: RunWriter, rig: Rig, antenna: Antenna) -> Server:
-        settings, task, names = self._settings, self.inputs.task, self._names
-        listening, earlier = settings.server, writer.manifest.devices.get("server")
-        if earlier and listening.remote_clients and listening.bind.endswith("*"):
-            # Remote clients are still waiting at the port of the run being resumed.
-            listening = listening.model_copy(update={"bind": earlier})
-        shared, paced, relay = settings.rig.link.shared, None, None
-        band = stack.enter_context(open_band(rig)) if settings.over_the_air else None
-        if not settings.times_uploads:
-            paced = Medium(antenna.upload_s, shared, listening.task_timeout_s)
-        elif rig.mock and not band:
-            relay = partial(
-                rig.mock.open_uplink, clients=names, shared=settings.rig.mock_shares_band
-            )
-        listening = listening.model_copy(update={"task_timeout_s": settings.upload_limit_s})
-        packing = self.inputs.trial.packing
-        server = Server(
-            listening,
-            names,
-            task.layout.digest,
-            task.layout.size,
-            paced=paced,
-            shared_band=shared,
-            relay=relay,
-            band=band,
-            share=share_of(task),
-            recipe=packing.recipe if packing else None,
-            cancel=self._cancel,
-            tell_time=keeping_informed(band, antenna) if band else antenna.tick,
+    def _calibration_source(self, folder: Path) -> CalibrationSource:
+        settings = self._settings.calibration
+        # A simulated sweep takes no time, so it is neither worth showing nor worth taking up again.
+        is_slow = self.mode.devices != "simulated"
+        store = SweepStore(
+            fitter(settings),
+            folder / SWEEP,
+            folder / CALIBRATION,
+            saves_drafts=is_slow,
+            interrupted=_interrupted_sweep(folder) if is_slow else None,
         )
-        stack.enter_context(server)
-        writer.update(devices=writer.manifest.devices | {"server": server.bound_address})
-        if listening.remote_clients:
-            writer.emit("listen", {"address": server.bound_address})
-        if self._local:
-            given = self._here, server.address, server.local_keys, settings.codec
-            transmitters = {name: _mock_transmitter(rig, name) for name in self._here if band}
-            self._local.start(
-                settings.task, names, settings.seed, *given, transmitters, server.memory_folder
-            )
-        return server
-
-    def _stages(self, stepper: Stepper, writer: RunWriter) -> Experiment:
-        meter, standing = stepper.meter, stepper.standing
-        settings, task, saved = self._settings, self.inputs.task, self.inputs.saved
-        slow = not settings.simulated
-        prover = Prover(meter, settings.sweep)
-        calibrator = Calibrator(
-            meter, prover, writer.folder, settings.calibration, settings.sweep, saved, slow
-        )
-        tools = settings.sweep, calibrator, prover
-        pilots = None
-        if settings.chooses_q and settings.optimizer.nu_over_omega == "pilot":
-            pilots = partial(run_pilots, task=task, cancel=self._cancel)
-        watch = self._watch(stepper, Mover(meter, *tools))
-        check, federation = self._local.check if self._local else None, stepper.federation
-        join = partial(federation.wait_for_clients, settings.server.join_timeout_s, check)
-        training = Training(
-            meter, standing, federation, writer, Schedule.of(settings), stepper, watch
-        )
-        prober = self._prober(stepper)
-        return Experiment(
-            meter, standing, *tools, prober, pilots, join, training, task, settings.upload_limit_s
+        return CalibrationSource(
+            store, self.inputs.saved, self.mode.needs_curves, settings.skip_no_signal
         )
 
-    def _watch(self, stepper: Stepper, mover: Mover) -> Watch:
-        settings, adapt = self._settings, self._settings.adapt
-        watched = stepper.meter, stepper.standing
-        every = adapt.every * (1 if settings.strategy.synchronous else len(self._names))
-        patrol = Patrol(*watched, stepper.antenna, mover.prover, adapt.threshold_db)
-        uploads = UploadWatch(settings.rig.link.shared)
-        return Watch(*watched, mover, patrol, adapt, every, settings.times_uploads, uploads)
-
-    def _prober(self, stepper: Stepper) -> Prober | None:
-        meter, federation = stepper.meter, stepper.federation
-        settings, gradients = self._settings, self._settings.optimizer.c == "gradients"
-        if not (settings.serves or gradients):
-            if not settings.probes_link:
+    def _link_profiler(
+        self,
+        apparatus: Apparatus,
+        check: PositionCheck,
+        federation: Federation,
+        transports: TransportFactory,
+        uplinks: Uplinks,
+    ) -> LinkProfiler | None:
+        settings, mode = self._settings, self.mode
+        gradients = settings.optimizer.c == "gradients"
+        if not (mode.is_real_time or gradients):
+            if not mode.probes_link:
                 return None
             # Only the link is unknown, so no model is trained and no virtual time goes by.
-            medium = self._virtual_medium(meter.rig, stepper.antenna)
-            clock = VirtualClock(dict.fromkeys(self._names, Echo(self.inputs.trial.sample)), medium)
-            federation = self._federation(clock, lambda *_: None)
+            federation = self._federation(transports.for_timing_only(uplinks), lambda *_: None)
             federation.wait_for_clients(0)
-        alone = settings.calibration.probes if settings.probes_link else 0
-        return Prober(
-            meter,
+        return LinkProfiler(
+            apparatus,
+            check,
             federation,
-            alone,
-            gradients,
-            routed=bool(meter.rig.mock) or settings.over_the_air,
+            set_links=uplinks.expect,
+            alone=settings.calibration.probes if mode.probes_link else 0,
+            gradients=gradients,
+            routed=bool(settings.rig.physics) or mode.over_the_air,
         )
 
+    def _refinements(self, profiler: LinkProfiler | None, recorder: Recorder) -> list[Refinement]:
+        settings = self._settings
+        refinements: list[Refinement] = [check_time_out]
+        if profiler:
+            refinements.append(profiler.profile)
+        if settings.chooses_q and settings.optimizer.nu_over_omega == "pilot":
+            task, cancel = self.inputs.task, self._cancel
+            refinements.append(
+                partial(estimate_by_trial_runs, task=task, recorder=recorder, cancel=cancel)
+            )
+        return refinements
 
-def _mock_transmitter(rig: Rig, client: str) -> dict[str, Any]:
-    """No other kind is ever opened for a client that the run starts."""
-    assert rig.mock and rig.settings.physics
-    _, tone_hz = rig.settings.tones.get(client, (None, None))
-    return {
-        "sink": MOCK_SINK,
-        "sample_rate_hz": rig.settings.receiver_rate_hz,
-        "carrier_hz": rig.settings.physics.carrier_hz,
-        "gain_db": 0.0,
-        "tone_hz": tone_hz,
-        "options": {"mock": rig.live.mock_address, "link": rig.mock.link_of(client)},
-    }
+    def _travel_warning(self, rig: Rig) -> RunWarning | None:
+        """What the user must know if the antenna ever travels during training."""
+        settings = self._settings
+        if not settings.rig.carriage:
+            return TravelOnPaper(settings.motion.speed_m_per_s)
+        if rig.antenna.device_travels and not (settings.rig.measured and settings.adapt.every):
+            return TravelUnchecked(has_radio=bool(settings.rig.measured))
+        return None
 
 
-def _travel_notice(settings: ExperimentSettings, glide: Glide) -> str:
-    if not settings.rig.carriage:
-        speed = settings.motion.speed_m_per_s
-        return f"the rig has no carriage, so the antenna moves on paper only, at {speed:g} m/s"
-    if glide.moves_the_rig and not (settings.rig.measured and settings.adapt.every):
-        cause = "adapt.every is 0" if settings.rig.measured else "the rig has no radio"
-        return f"{cause}, so nothing checks that the carriage keeps its track"
-    return ""
+def _interrupted_sweep(folder: Path) -> Sweep | None:
+    """The stops of a sweep that a run made before it was stopped, short of training."""
+    if (folder / CHECKPOINT).exists() or not (folder / SWEEP).exists():
+        return None
+    stages = [stage["name"] for stage in load_run(folder).table("stage")]
+    # A spot check saves its readings under the same name.
+    writers = [name for name in stages if name in ("sweep", "spot_check")]
+    return load_sweep(folder / SWEEP) if writers and writers[-1] == "sweep" else None

@@ -1,7 +1,6 @@
 """A sweep with no training after it, saved as it goes."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -9,34 +8,37 @@ from typing import Any
 from pinchlab._errors import InputError
 from pinchlab._files import write_json
 from pinchlab._settings import Document, load_json, validate
-from pinchlab.calibration.files.saved_sweep import load_sweep, write_sweep
+from pinchlab._warnings.measuring import InstrumentSetup
+from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.attended import AttendedSweep
-from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.proof import Prover
-from pinchlab.controller.measuring.sweep import Sweeper, fitter
+from pinchlab.controller.measuring.procedures import sweep_and_check
+from pinchlab.controller.measuring.sweep_store import SweepStore, fitter
+from pinchlab.controller.records.event_types import StageBegan
 from pinchlab.controller.records.folder import (
     CALIBRATION,
     MANIFEST,
     SERIAL_LOG,
     SWEEP,
     lock_folder,
-    set_aside,
 )
+from pinchlab.controller.records.recorder import Recorder, Sink
 from pinchlab.controller.rig.levels import level_kind
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.instruments.person import Ask
-from pinchlab.fl_runtime.dispatch import Emit
 
 _MOST_STOPS = 100
-_ASKED = "sweep-settings.json"
+_REQUEST = "sweep-settings.json"
 
 
-class _Asked(Document):
+class _SweepRequest(Document):
+    """What a sweep began with, which a resume must keep to."""
+
     sweep: SweepSettings
     scales: dict[str, dict[str, Any]] | None = None
     """What sets the scale of each client's levels."""
@@ -57,39 +59,25 @@ def sweep_rig(
     rig: Rig,
     settings: SweepSettings,
     path: Path | None,
-    emit: Emit = _log_warnings,
+    emit: Sink = _log_warnings,
     earlier: Sweep | None = None,
 ) -> tuple[Sweep, Calibration]:
+    """Sweeps an open rig, going on from the `earlier` stops of an interrupted sweep, if any."""
     _check_sweepable(rig.settings)
-    meter = Meter(rig, emit)
+    recorder = Recorder(emit)
+    apparatus = Apparatus.of(rig, recorder, settings)
+    store = SweepStore(fitter(CalibrationSettings()), path, interrupted=earlier)
     for note in rig.settings.instrument_notes:
-        meter.warn(note)
+        recorder.warn(InstrumentSetup(note))
     # A position that is merely remembered would hide a slip in the sweep that was interrupted.
     if rig.settings.carriage and (rig.position_m is None or earlier):
-        meter.begin("home")
-        rig.home()
-    save, fit = partial(_save, path), fitter(CalibrationSettings())
-    if rig.settings.attended:
-        meter.begin("sweep")
-        sweep = AttendedSweep(meter, settings.min_stops, save).run(earlier)
-        return sweep, fit(sweep)
-    prover = Prover(meter, settings)
-    sweeper = Sweeper(meter, prover, settings, 0, fit, save)
-
-    def discard() -> None:
-        nonlocal earlier
-        earlier = None
-        if path:
-            set_aside(path)
-
-    def work() -> tuple[Sweep, Calibration]:
-        sweep, calibration = sweeper.run(earlier)
-        prover.prove(calibration, prover.telling_place(calibration))
-        return sweep, calibration
-
-    if earlier and not (earlier := sweeper.worth_keeping(earlier)):
-        discard()
-    return prover.repeat(work, discard)
+        recorder.record(StageBegan("home"))
+        rig.antenna.home()
+    if not rig.person:
+        return sweep_and_check(apparatus, store)
+    recorder.record(StageBegan("sweep"))
+    readings = AttendedSweep(apparatus, rig.person, store).run()
+    return readings, store.fit(readings)
 
 
 def sweep_to_folder(
@@ -98,23 +86,23 @@ def sweep_to_folder(
     folder: Path,
     *,
     resume: bool,
-    emit: Emit,
+    emit: Sink,
     cancel: Event | None,
     ask: Ask = input,
 ) -> tuple[Sweep, Calibration]:
-    """With no `settings`, a resumed sweep keeps those that it began with."""
+    """Opens a rig and sweeps it. With no `settings`, a resumed sweep keeps those it began with."""
     _check_sweepable(rig)
     with lock_folder(folder):
-        earlier, asked = _earlier_part(rig, folder, resume), folder / _ASKED
-        began = load_json(asked, _Asked) if resume and asked.exists() else None
+        earlier, asked = _earlier_part(rig, folder, resume), folder / _REQUEST
+        began = load_json(asked, _SweepRequest) if resume and asked.exists() else None
         settings = settings or (began.sweep if began else sweep_settings(None, None))
         if not earlier:
-            write_json(asked, _Asked(sweep=settings))
+            write_json(asked, _SweepRequest(sweep=settings))
         with open_rig(rig, cancel=cancel, serial_log=folder / SERIAL_LOG, ask=ask) as opened:
             scales = _scales(opened)
             if earlier and began:
                 _check_same_scales(began.scales or {}, scales, folder)
-            write_json(asked, _Asked(sweep=settings, scales=scales))
+            write_json(asked, _SweepRequest(sweep=settings, scales=scales))
             sweep, calibration = sweep_rig(opened, settings, folder / SWEEP, emit, earlier)
         calibration.save(folder / CALIBRATION)
     return sweep, calibration
@@ -128,15 +116,8 @@ def _check_sweepable(rig: RigSettings) -> None:
     level_kind(rig)
 
 
-def _save(path: Path | None, sweep: Sweep) -> None:
-    if path and len(sweep):
-        write_sweep(path, sweep)
-    elif path:
-        path.unlink(missing_ok=True)
-
-
 def _scales(opened: Rig) -> dict[str, dict[str, Any]]:
-    """A sweep by hand has no second visit that would show a change in these."""
+    """What sets the scale of each client's levels. No reading of a sweep by hand shows a change."""
     rig, facts, scales = opened.settings, opened.describe()["instruments"], {}
     for client in rig.clients:
         instrument = rig.instruments[client.instrument] if client.instrument else None
@@ -175,7 +156,7 @@ def _earlier_part(rig: RigSettings, folder: Path, resume: bool) -> Sweep | None:
         if taken := [name for name in (SWEEP, CALIBRATION) if (folder / name).exists()]:
             raise InputError(f"{folder} already holds {taken[0]}: add --resume, or change --out")
         return None
-    if not path.exists() and (folder / _ASKED).exists():
+    if not path.exists() and (folder / _REQUEST).exists():
         return None
     earlier = load_sweep(path)
     # A person may have stopped in the midst of the first stop.

@@ -1,4 +1,4 @@
-"""Start a run in a new folder, or take one up again, and record how it ends."""
+"""Starts a run in a new folder, or resumes one, and records how it ends."""
 
 import platform
 from collections.abc import Callable, Iterator
@@ -8,22 +8,23 @@ from importlib.metadata import version
 from pathlib import Path
 from threading import Event
 
-from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError
-from pinchlab._settings import Overrides, parse_overrides, validate, with_changes
+from pinchlab._errors import InputError, Interrupted, PinchlabError
+from pinchlab._settings import FORMAT_VERSION, Overrides, parse_overrides, validate, with_changes
 from pinchlab._version import __version__
 from pinchlab.controller.experiment.assembly import Assembly
-from pinchlab.controller.experiment.dry_run import Forecast, forecast
-from pinchlab.controller.experiment.experiment import Experiment
-from pinchlab.controller.experiment.futility import shortfalls
+from pinchlab.controller.experiment.final_warnings import final_warnings
+from pinchlab.controller.preflight.forecast import Forecast, forecast
 from pinchlab.controller.records import folder as files
+from pinchlab.controller.records.checkpoints import load_checkpoint
+from pinchlab.controller.records.event_types import RunEnded, RunResumed
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
-from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.manifest import Manifest, Outcome
+from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.records.run import Run, load_run
 from pinchlab.controller.reporting.tables import withdraw_write_up, write_tables
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import ExperimentSettings
-from pinchlab.controller.settings.unused_keys import UnusedKey
-from pinchlab.fl_runtime.checkpoint import read_extra
+from pinchlab.controller.settings.mode import Mode
 
 _LIBRARIES = ("numpy", "scipy", "torch", "pyzmq", "pyserial")
 _CHANGEABLE_ON_RESUME = (
@@ -44,27 +45,30 @@ def run_experiment(
     report: bool = True,
     warn_of_unused_keys: bool = True,
 ) -> Run:
-    """A failure or an interruption is recorded in the folder, and then raised.
+    """Runs an experiment. A failure or an interruption is recorded in the folder, and then raised.
 
     A study's cell does not warn of unused keys, since another variant may use them.
     """
     refuse_used(folder)
     with ExitStack() as stack:
         assembly = Assembly(settings, stack, cancel)
-        assembly.inputs.needs.check(folder)
+        inputs = assembly.inputs
+        inputs.resources.check(folder)
         stack.enter_context(lock_folder(folder))
         refuse_used(folder)
         (folder / files.EVENTS).unlink(missing_ok=True)
-        writer = RunWriter(folder, _manifest(settings), observer)
-        writer.log.clock = assembly.clock()
-        with _recorded(writer, report), assembly.open(writer, rig) as experiment:
-            if warn_of_unused_keys:
-                _warn_of_keys(writer, assembly.inputs.unused_keys)
-            for message in assembly.inputs.link_warnings:
-                writer.emit("warning", {"message": message})
+        clock = assembly.make_clock()
+        writer = RunWriter(folder, _manifest(settings), clock, observer)
+        with (
+            _recording(writer, report) as recorder,
+            assembly.open(clock, writer, recorder, rig) as experiment,
+        ):
+            unused_keys = inputs.unused_keys if warn_of_unused_keys else []
+            for warning in (*unused_keys, *inputs.link_warnings):
+                recorder.warn(warning)
             if announce:
-                announce(forecast(settings, assembly.inputs))
-            _run(experiment, writer)
+                announce(forecast(settings, inputs))
+            experiment.run()
     return load_run(folder)
 
 
@@ -87,28 +91,41 @@ def resume_experiment(
         stack.enter_context(lock_folder(folder))
         run = load_run(folder)
         assembly = Assembly(settings, stack, cancel)
-        assembly.inputs.needs.check(folder)
-        checkpoint = folder / files.CHECKPOINT
-        from_seq = read_extra(checkpoint)["seq"] if checkpoint.exists() else None
-        writer = RunWriter(folder, run.manifest, observer)
-        withdraw_write_up(folder)
-        writer.update(outcome="running", error=None, settings=settings.model_dump(mode="json"))
-        checkpoint_s = next((e["t_s"] for e in run.events if e["seq"] == from_seq), 0.0)
+        assembly.inputs.resources.check(folder)
+        from_seq, checkpoint_s = _last_checkpoint(run)
         stopped_s = run.events[-1]["t_s"] if run.events else 0.0
-        writer.log.clock = assembly.clock(stopped_s, checkpoint_s)
-        with _recorded(writer, report):
-            if from_seq is None:
-                from_seq = min([e["seq"] - 1 for e in run.table("evaluate")] + [writer.log.seq])
-            writer.emit("resume", {"from_seq": from_seq})
-            unused = assembly.inputs.unused_keys
-            _warn_of_keys(writer, [each for each in unused if _is_set_by(overrides, each.key)])
-            with assembly.open(writer) as experiment:
-                _run(experiment, writer)
+        clock = assembly.make_clock(stopped_s, checkpoint_s)
+        writer = RunWriter(folder, run.manifest, clock, observer)
+        withdraw_write_up(folder)
+        writer.update(
+            format_version=FORMAT_VERSION,
+            outcome="running",
+            error=None,
+            settings=settings.model_dump(mode="json"),
+        )
+        with _recording(writer, report) as recorder:
+            recorder.record(RunResumed(from_seq))
+            for unused in assembly.inputs.unused_keys:
+                if _is_set_by(overrides, unused.key):
+                    recorder.warn(unused)
+            with assembly.open(clock, writer, recorder) as experiment:
+                experiment.run()
     return load_run(folder)
 
 
+def _last_checkpoint(run: Run) -> tuple[int, float]:
+    """The number and the time of the event that a resume goes back to."""
+    if (run.folder / files.CHECKPOINT).exists():
+        seq = load_checkpoint(run.folder, load_arrays=False)["seq"]
+        return seq, next((event["t_s"] for event in run.events if event["seq"] == seq), 0.0)
+    # With no checkpoint, training starts over, and its first test with it.
+    if tests := run.table("evaluate"):
+        return tests[0]["seq"] - 1, 0.0
+    return (run.events[-1]["seq"] if run.events else -1), 0.0
+
+
 def refuse_used(folder: Path) -> None:
-    """A run that failed before it measured anything leaves nothing worth keeping."""
+    """Refuses a folder that holds work. A run that failed before it measured anything left none."""
     for name in (files.SWEEP, files.CALIBRATION, files.PLAN, files.CHECKPOINT, files.MODEL):
         if (folder / name).exists():
             raise InputError(
@@ -117,25 +134,21 @@ def refuse_used(folder: Path) -> None:
             )
 
 
-def _warn_of_keys(writer: RunWriter, unused: list[UnusedKey]) -> None:
-    for each in unused:
-        writer.emit("warning", {"message": each.message})
-
-
 def _is_set_by(overrides: Overrides, key: str) -> bool:
     return any(f"{key}.".startswith(f"{changed}.") for changed in parse_overrides(overrides))
 
 
 def _manifest(settings: ExperimentSettings) -> Manifest:
+    mode = Mode.of(settings)
     versions = {"python": platform.python_version(), "pinchlab": __version__}
     return Manifest(
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         seed=settings.seed,
         settings=settings.model_dump(mode="json"),
         versions=versions | {name: version(name) for name in _LIBRARIES},
-        rig=settings.rig_kind,
-        uplink=settings.uplink_in_use,
-        links=settings.links,
+        rig=mode.rig_kind,
+        uplink=mode.uplink,
+        links=mode.links,
     )
 
 
@@ -157,39 +170,33 @@ def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
     return settings
 
 
-def _run(experiment: Experiment, writer: RunWriter) -> None:
-    try:
-        experiment.run()
-    except HardwareError:
-        if experiment.meter.rig.position_m is None:
-            writer.emit("position_lost", {})
-        raise
-
-
 @contextmanager
-def _recorded(writer: RunWriter, report: bool) -> Iterator[None]:
+def _recording(writer: RunWriter, report: bool) -> Iterator[Recorder]:
+    """Gives the run its recorder, and records and writes up how the run ends."""
+    recorder = Recorder(writer.emit)
+
+    def finish(outcome: Outcome, error: str | None = None) -> None:
+        recorder.record(RunEnded(outcome, error))
+        writer.update(outcome=outcome, error=error)
+        _write_up(writer.folder, report)
+
     try:
-        yield
-        for message in shortfalls(load_run(writer.folder)):
-            writer.emit("warning", {"message": message, "about": "ending"})
+        yield recorder
+        for warning in final_warnings(load_run(writer.folder)):
+            recorder.warn(warning)
     except BaseException as error:
-        stopped = isinstance(error, Interrupted | KeyboardInterrupt)
-        cause = str(error) if isinstance(error, PinchlabError | OSError) else repr(error)
-        # On a full disk these fail too, and the first error is the one to show.
+        # On a full disk this fails too, and the first error is the one to show.
         with suppress(PinchlabError, OSError):
-            outcome = "interrupted" if stopped else "failed"
-            _finish(writer, outcome, None if stopped else cause, report)
+            if isinstance(error, Interrupted | KeyboardInterrupt):
+                finish("interrupted")
+            else:
+                is_worded = isinstance(error, PinchlabError | OSError)
+                finish("failed", str(error) if is_worded else repr(error))
         raise
     else:
-        _finish(writer, "completed", None, report)
+        finish("completed")
     finally:
         writer.log.close()
-
-
-def _finish(writer: RunWriter, outcome: str, error: str | None, report: bool) -> None:
-    writer.emit("end", {"outcome": outcome, "error": error})
-    writer.update(outcome=outcome, error=error)
-    _write_up(writer.folder, report)
 
 
 def _write_up(folder: Path, report: bool) -> None:

@@ -1,23 +1,21 @@
-"""A sweep with a person in it: even stops, one reading at each, saved after every entry."""
+"""A sweep in which a person moves the pinch or reads a meter. It is saved after every entry."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from pinchlab._warnings.position import PositionUncheckedByEye
 from pinchlab._words import name_list
 from pinchlab.calibration.sweep import Reading, Sweep
-from pinchlab.controller.measuring.meter import Meter
+from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.stops import first_stops, not_yet_made
+from pinchlab.controller.measuring.sweep_store import SweepStore
 from pinchlab.controller.rig.levels import scale_of
-from pinchlab.drivers.instruments.person import FinishRequested, InputEnded, UndoRequested
+from pinchlab.drivers.instruments.person import FinishRequested, InputEnded, Person, UndoRequested
 
 _RULER_DIGITS = 3
-_UNPROVED = (
-    "levels read by eye cannot prove where the carriage is; if its motor may have stalled, "
-    "measure where it stands now"
-)
 
 
 @dataclass
@@ -27,17 +25,20 @@ class _Stop:
 
 
 class AttendedSweep:
-    def __init__(self, meter: Meter, count: int, save: Callable[[Sweep], object]) -> None:
-        rig = meter.rig
-        assert rig.person
-        self._meter, self._save, self._person = meter, save, rig.person
-        self._by_hand, self._by_eye = rig.settings.moved_by == "hand", rig.settings.read_by_eye
-        self._planned = first_stops(rig.settings, rig.allowed, count, seed=0)
+    """Leads a person through even stops, with one reading at each. Entries can be taken back."""
+
+    def __init__(self, apparatus: Apparatus, person: Person, store: SweepStore) -> None:
+        rig, allowed = apparatus.rig, apparatus.antenna.allowed
+        self._apparatus, self._meter = apparatus, apparatus.meter
+        self._person, self._store = person, store
+        self._by_hand, self._by_eye = rig.moved_by == "hand", rig.read_by_eye
+        self._planned = first_stops(rig, allowed, apparatus.settings.min_stops, seed=0)
         if self._by_hand:
-            self._planned = self._planned.round(_RULER_DIGITS).clip(max=rig.allowed[-1][1])
+            self._planned = self._planned.round(_RULER_DIGITS).clip(max=allowed[-1][1])
         self._stops: list[_Stop] = []
 
-    def run(self, earlier: Sweep | None) -> Sweep:
+    def run(self) -> Sweep:
+        earlier = self._store.take_interrupted()
         self._stops = _stops_of(earlier.readings() if earlier else ())
         self._introduce()
         while True:
@@ -47,9 +48,9 @@ class AttendedSweep:
                 self._take_back()
             except FinishRequested:
                 break
-            self._save(self._sweep)
+            self._store.save(self._sweep)
         if not self._by_hand:
-            self._meter.warn(_UNPROVED)
+            self._apparatus.recorder.warn(PositionUncheckedByEye())
         return self._sweep
 
     @property
@@ -57,7 +58,7 @@ class AttendedSweep:
         return self._meter.sweep_of([each for stop in self._stops for each in stop.readings])
 
     def _introduce(self) -> None:
-        rig, scales = self._meter.rig.settings, dict[str, list[str]]()
+        rig, scales = self._apparatus.rig, dict[str, list[str]]()
         for client in rig.measured:
             scales.setdefault(scale_of(rig, client), []).append(client)
         for scale, clients in scales.items():
@@ -65,26 +66,27 @@ class AttendedSweep:
         self._person.tell("Type `back` to correct the last entry, or `done` to finish early.")
 
     def _unread(self) -> list[str]:
+        """The clients that the person has yet to read at the last stop."""
         read = {reading.client for reading in self._stops[-1].readings}
         return [client for client in self._by_eye if client not in read]
 
     def _next_entry(self) -> None:
-        meter, stops = self._meter, self._stops
+        apparatus, meter, stops = self._apparatus, self._meter, self._stops
         if stops and (unread := self._unread()):
             x_m = stops[-1].x_m
-            if not self._by_hand and meter.rig.position_m != x_m:
-                meter.move_to(x_m)
-            stops[-1].readings += meter.noted(meter.rig.read_by_eye(unread[0], x_m), x_m)
+            if not self._by_hand and apparatus.antenna.position_m != x_m:
+                apparatus.go_to(x_m)
+            stops[-1].readings += meter.read_by_eye(unread[0], x_m)
         elif left := not_yet_made(self._planned, np.array([stop.x_m for stop in stops])):
             self._person.tell(f"Stop {len(stops) + 1} of {len(self._planned)}")
-            stops.append(_Stop(meter.move_to(left[0]), meter.read("sweep", 1)))
+            stops.append(_Stop(apparatus.go_to(left[0]), meter.read("sweep", 1)))
         else:
             self._finish()
         if not self._unread():
             self._echo(stops[-1])
 
     def _finish(self) -> None:
-        """The last entry of all can be corrected too."""
+        """Asks once more before it ends, so that the last entry can be corrected too."""
 
         def nothing(text: str) -> None:
             if text:

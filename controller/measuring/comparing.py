@@ -1,4 +1,4 @@
-"""Do readings agree with earlier ones, or with a calibration? Both are chi-squared tests."""
+"""Chi-squared tests of whether readings agree with earlier ones, or with a calibration."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,153 +8,178 @@ import numpy as np
 from scipy.stats import chi2
 
 from pinchlab._arrays import Floats
+from pinchlab._warnings.evidence import FitsElsewhere, LevelDiffers, OffCurve
 from pinchlab.calibration.result import Calibration
-from pinchlab.controller.measuring.meter import Levels, Meter
+from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.settings.rig import RigSettings
 
 CLIENTS_TO_LOCATE = 3
-"""With fewer, nearly any change in the room looks like some other position."""
-_FALSE_ALARMS = 1e-6
+"""With fewer clients, nearly any change in the room looks like some other position."""
+NOTABLE_SLIP_M = 0.1
+"""A smaller slip leaves the smooth curves, and so the plan, practically as they were."""
+FALSE_ALARMS = 1e-6
 _FALSE_SUSPICIONS = 1e-3
 _LEAST_RIPPLE_SD_DB = 0.8
-"""A reflection 18 dB down. Ripple moves every client together, so it is allowed for once."""
+"""The ripple of a reflection 18 dB down. It moves all clients together, so it counts once."""
 _LEAST_SCATTER_DB = 0.35
 _LEAST_MODEL_SD_DB = 0.2
 _RETURN_SD_DB = 0.05
+"""How much one client's level may differ when the antenna comes back to a place."""
 _SHARED_RETURN_SD_DB = 0.1
-"""Backlash shifts the ripple a little, and a receiver's gain wanders."""
-_NOTABLE_SLIP_M = 0.1
+"""The same for all clients together: backlash shifts the ripple, and a receiver's gain wanders."""
 _CLEARLY_WORSE = 4.0
 _CLEAR_SDS = 4.0
-_GRID = 1001
+_POSITIONS_TRIED = 1001
 
 
 def difference(
     earlier: Levels,
     later: Levels,
     shared_sd_db: float = _SHARED_RETURN_SD_DB,
-    false_alarms: float = _FALSE_ALARMS,
-) -> str:
-    """How two visits to one place differ; empty if they agree."""
+    false_alarms: float = FALSE_ALARMS,
+) -> LevelDiffers | None:
+    """How two visits to one place differ. None if they agree."""
     silent = earlier.silent & later.silent
     names = [name for name in later.snr_db if name in earlier.snr_db and name not in silent]
     if not names:
-        return ""
+        return None
     change_db = np.array([later.snr_db[name] - earlier.snr_db[name] for name in names])
-    sd_db = np.array([max(_sd_db(earlier, name), _sd_db(later, name)) for name in names])
-    variance = sd_db**2 * (1 / earlier.readings + 1 / later.readings) + _RETURN_SD_DB**2
-    if _misfit(change_db[None], variance, shared_sd_db)[0] <= chi2.isf(false_alarms, len(names)):
-        return ""
+    variance = variance_of_change(earlier, later, names)
+    if chi_squared(change_db, variance, shared_sd_db) <= chi2.isf(false_alarms, len(names)):
+        return None
     worst = int(np.argmax(abs(change_db)))
-    return f"{names[worst]} differs by {change_db[worst]:+.1f} dB"
+    return LevelDiffers(names[worst], float(change_db[worst]))
+
+
+def variance_of_change(earlier: Levels, later: Levels, names: list[str]) -> Floats:
+    """For each client, the variance of the difference between two visits to one place."""
+    sd_db = np.array([max(_sd_db(earlier, name), _sd_db(later, name)) for name in names])
+    return np.asarray(sd_db**2 * (1 / earlier.readings + 1 / later.readings) + _RETURN_SD_DB**2)
+
+
+def chi_squared(residual_db: Floats, variance: Floats, shared_sd_db: float) -> Floats:
+    """Sums over the last axis, the clients, allowing for one error that all of them share."""
+    weighted_sum = (residual_db / variance).sum(axis=-1)
+    shared = weighted_sum**2 / ((1 / variance).sum() + shared_sd_db**-2)
+    return np.asarray((residual_db**2 / variance).sum(axis=-1) - shared)
 
 
 def curves_db(
     calibration: Calibration, rig: RigSettings, x_m: Floats | float, names: list[str]
 ) -> Floats:
-    """On the scale of the meter's levels, which are bare in a sweep with no noise reference."""
+    """The fitted curves on the meter's scale, which is bare levels if there is no noise figure."""
     if calibration.level != "snr":
         return calibration.level_db(x_m, names)
     return calibration.snr_db(x_m, names, rig.link.bandwidth_hz)
 
 
 def ripple_sd_db(calibration: Calibration | None) -> float:
-    return max(_LEAST_RIPPLE_SD_DB, (calibration and calibration.common_scatter_db) or 0.0)
+    """How much the standing wave may move a reading off the smooth curves."""
+    fitted_db = calibration.common_scatter_db if calibration else None
+    return max(_LEAST_RIPPLE_SD_DB, fitted_db or 0.0)
 
 
 def departures_db(
     calibration: Calibration | None, levels: Levels, expected_db: Mapping[str, float]
 ) -> dict[str, float]:
-    """The clients that are clearly off their curves, with the ripple that all share taken out."""
-    names = [name for name in (calibration.heard if calibration else ()) if name in levels.snr_db]
+    """By how much each client is clearly off its curve, once the shared ripple is taken out."""
+    if calibration is None:
+        return {}
+    names = [name for name in calibration.heard if name in levels.snr_db]
     residual_db = {name: levels.snr_db[name] - expected_db[name] for name in names}
-    heard = [db for name, db in residual_db.items() if name not in levels.silent]
+    heard_db = [db for name, db in residual_db.items() if name not in levels.silent]
     swing_db = 2 * ripple_sd_db(calibration)
-    ripple_db = float(np.clip(np.median(heard or 0.0), -swing_db, swing_db))
+    ripple_db = float(np.clip(np.median(heard_db or 0.0), -swing_db, swing_db))
     departures = {}
-    for name, db in residual_db.items():
-        assert calibration
-        scatter_db = max(calibration.clients[name].scatter_db or 0.0, _LEAST_SCATTER_DB)
-        # A silent client's level is only the most that it can be.
-        db = min(db - ripple_db, 0.0) if name in levels.silent else db - ripple_db
-        if abs(db) > _CLEAR_SDS * scatter_db:
-            departures[name] = db
+    for name in names:
+        off_db = residual_db[name] - ripple_db
+        if name in levels.silent:
+            # A silent client's level is only the most that it can be.
+            off_db = min(off_db, 0.0)
+        if abs(off_db) > _CLEAR_SDS * _scatter_db(calibration, name):
+            departures[name] = off_db
     return departures
 
 
 @dataclass(frozen=True)
-class Match:
-    """How badly readings fit a calibration at each of `x_m`. The first is where they were taken."""
+class CurveMatch:
+    """How well one reading fits a calibration: where it was taken, and all along the guide."""
 
     x_m: Floats
+    """The positions tried. The first is the one at which the reading was taken."""
     misfit: Floats
+    """The chi-squared at each of them."""
     residual_db: dict[str, float]
+    """Each client's level less its curve, at the first."""
 
     @classmethod
-    def of(cls, calibration: Calibration | None, meter: Meter, levels: Levels) -> Self:
-        return cls.at(meter.x_m, calibration, meter.rig.settings, levels)
-
-    @classmethod
-    def at(
-        cls, here_m: float, calibration: Calibration | None, rig: RigSettings, levels: Levels
+    def of(
+        cls, levels: Levels, here_m: float, calibration: Calibration | None, rig: RigSettings
     ) -> Self:
-        names = [
-            name for name in (calibration.heard if calibration else ()) if name in levels.heard
-        ]
-        x_m = np.append(here_m, np.linspace(0, rig.waveguide.length_m, _GRID))
+        x_m = np.append(here_m, np.linspace(0, rig.waveguide.length_m, _POSITIONS_TRIED))
+        names = [name for name in calibration.heard if name in levels.heard] if calibration else []
         if not (calibration and names):
             return cls(x_m, np.zeros_like(x_m), {})
-        expected_db = curves_db(calibration, rig, x_m, names)
-        residual_db = np.array([levels.snr_db[name] for name in names]) - expected_db
-        scatter_db = np.array([calibration.clients[name].scatter_db or 0.0 for name in names])
-        # Averaging removes the scatter from reading to reading, but not that from place to place.
-        averaged_out = levels.scatter_db**2 * (1 - 1 / levels.readings)
-        variance = scatter_db.clip(min=_LEAST_SCATTER_DB) ** 2 - averaged_out
-        variance = variance.clip(min=_LEAST_MODEL_SD_DB**2 + levels.scatter_db**2 / levels.readings)
-        variance += calibration.snr_sd_db(x_m[:1], names)[0] ** 2
-        misfit = _misfit(residual_db, variance, ripple_sd_db(calibration))
+        read_db = np.array([levels.snr_db[name] for name in names])
+        residual_db = read_db - curves_db(calibration, rig, x_m, names)
+        variance = _variance_about_curves(levels, here_m, calibration, names)
+        misfit = chi_squared(residual_db, variance, ripple_sd_db(calibration))
         return cls(x_m, misfit, dict(zip(names, residual_db[0].tolist(), strict=True)))
 
     @property
-    def elsewhere_m(self) -> float | None:
-        """Another position that explains the readings. It may mean a slip, or a changed room."""
+    def fits_elsewhere(self) -> FitsElsewhere | None:
+        """Another position that explains the reading. It may mean a slip, or a changed room."""
         clients, here, least = len(self.residual_db), self.misfit[0], self.misfit.min()
         if (
             clients >= CLIENTS_TO_LOCATE
             and least < chi2.isf(_FALSE_SUSPICIONS, clients)
             and here - least > chi2.isf(_FALSE_SUSPICIONS, 1)
         ):
-            return float(self.x_m[self.misfit.argmin()])
+            return FitsElsewhere(float(self.x_m[0]), float(self.x_m[self.misfit.argmin()]))
         return None
 
     @property
-    def surprise(self) -> str:
-        """How the readings differ from the calibration; empty if they agree."""
-        here, residual_db = f"at x = {self.x_m[0]:.3f} m", self.residual_db
-        if (elsewhere_m := self.elsewhere_m) is not None:
-            return f"{here}, the SNRs are those of x = {elsewhere_m:.2f} m"
-        if not residual_db or self.misfit[0] <= chi2.isf(_FALSE_ALARMS, len(residual_db)):
-            return ""
+    def mismatch(self) -> FitsElsewhere | OffCurve | None:
+        """How the reading refutes the calibration. None if they agree."""
+        if elsewhere := self.fits_elsewhere:
+            return elsewhere
+        residual_db = self.residual_db
+        if not residual_db or self.misfit[0] <= chi2.isf(FALSE_ALARMS, len(residual_db)):
+            return None
         worst = max(residual_db, key=lambda name: abs(residual_db[name]))
-        return f"{here}, {worst} is {residual_db[worst]:+.1f} dB from its curve"
+        return OffCurve(float(self.x_m[0]), worst, residual_db[worst])
 
     def rules_out_a_slip(self, from_m: float | None = None) -> bool:
-        """Whether the readings fit here better than anywhere, or anywhere on the way from there."""
-        slips = abs(self.x_m - self.x_m[0]) / _NOTABLE_SLIP_M
-        rivals = slips >= 1
+        """Whether the reading fits here better than anywhere a notable slip away.
+
+        After one move from `from_m`, only the positions on the way are rivals.
+        """
+        notable_slips = abs(self.x_m - self.x_m[0]) / NOTABLE_SLIP_M
+        rivals = notable_slips >= 1
         if from_m is not None:
             rivals &= (self.x_m - from_m) * (self.x_m - self.x_m[0]) <= 0
-        # A notable slip need only fit worse, and one of twice that, clearly worse.
-        margin = _CLEARLY_WORSE * (slips - 1).clip(max=1)
-        return bool(np.all((self.misfit > self.misfit[0] + margin)[rivals])) and not self.surprise
+        # A rival one notable slip away need only fit worse. One twice as far must be clearly worse.
+        margin = _CLEARLY_WORSE * (notable_slips - 1).clip(max=1)
+        beaten = self.misfit > self.misfit[0] + margin
+        return bool(beaten[rivals].all()) and self.mismatch is None
+
+
+def _variance_about_curves(
+    levels: Levels, x_m: float, calibration: Calibration, names: list[str]
+) -> Floats:
+    """For each client, the variance of a mean like `levels` about its curve, without the ripple."""
+    scatter_db = np.array([_scatter_db(calibration, name) for name in names])
+    # Averaging removes the scatter from reading to reading, but not that from place to place.
+    averaged_out = levels.scatter_db**2 * (1 - 1 / levels.readings)
+    least = _LEAST_MODEL_SD_DB**2 + levels.scatter_db**2 / levels.readings
+    variance = (scatter_db**2 - averaged_out).clip(min=least)
+    return np.asarray(variance + calibration.snr_sd_db(np.array([x_m]), names)[0] ** 2)
+
+
+def _scatter_db(calibration: Calibration, name: str) -> float:
+    return max(calibration.clients[name].scatter_db or 0.0, _LEAST_SCATTER_DB)
 
 
 def _sd_db(levels: Levels, name: str) -> float:
-    """A few readings may be close by chance, so no client counts as steadier than most."""
+    """A client's scatter. A few readings may be close by chance, so it is at least the median."""
     return max(levels.sd_db.get(name, 0.0), levels.scatter_db)
-
-
-def _misfit(residual: Floats, variance: Floats, shared_sd_db: float) -> Floats:
-    """Chi-squared of each row, with the level that all clients share integrated out."""
-    shared = (residual / variance).sum(axis=1) ** 2 / ((1 / variance).sum() + shared_sd_db**-2)
-    return np.asarray((residual**2 / variance).sum(axis=1) - shared)

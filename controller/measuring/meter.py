@@ -1,100 +1,66 @@
-"""SNR readings in the link's bandwidth, each one logged."""
+"""The meter, which reads the clients' SNRs where the antenna stands, and records each reading."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
-from pinchlab._settings import Settings
-from pinchlab._words import name_list
+from pinchlab._warnings.measuring import ReadingDoubtful, ReceiverClipping
 from pinchlab.calibration.sweep import Reading, Sweep
+from pinchlab.controller.measuring.levels import Levels
+from pinchlab.controller.records.event_types import ReadingPurpose, SnrsRead
+from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.levels import in_link_bandwidth, level_kind
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.drivers.radio.reading import SnrReading
-from pinchlab.fl_runtime.dispatch import Emit
 
-Purpose = Literal["sweep", "spot_check", "probe", "scan", "proof", "watch"]
-Expected = Mapping[str, float] | None
-"""Roughly what the SNRs should be. A client that is silent against all odds is waited for."""
+ExpectedDb = Mapping[str, float] | None
+"""Roughly what each client's SNR should be. One that should be well heard is waited for."""
 
 _WELL_ABOVE_FLOOR_DB = 6.0
 _PAUSE_S = 2.0
 _MOST_PAUSES = 15
-_CLIPPED = "the receiver is clipping, so its readings are left out; lower its gain"
 
 
-class Levels(Settings):
-    """The measured clients' mean SNRs at one position.
-
-    For a silent client it is the detection floor. One with no floor, or that clipped, is left out.
-    """
-
-    snr_db: dict[str, float]
-    silent: frozenset[str] = frozenset()
-    readings: int = 1
-    sd_db: dict[str, float] = Field(default_factory=dict)
-    """Of one reading; empty if there was only one."""
-    scatter_db: float = 0.0
-    """The median of those."""
-
-    @property
-    def heard(self) -> dict[str, float]:
-        return {name: snr_db for name, snr_db in self.snr_db.items() if name not in self.silent}
-
-
-@dataclass(frozen=True)
 class Meter:
-    rig: Rig
-    emit: Emit
-    _said: set[str] = field(default_factory=set)
+    """Reads a rig's radios and instruments. It never moves the antenna."""
 
-    @property
-    def x_m(self) -> float:
-        assert self.rig.position_m is not None
-        return self.rig.position_m
+    def __init__(self, rig: Rig, recorder: Recorder) -> None:
+        self._rig, self._recorder = rig, recorder
 
-    def begin(self, stage: str, total: int | None = None) -> None:
-        self.emit("stage", {"name": stage, "total": total})
+    def discard_old_samples(self) -> None:
+        """Throws one reading away, since a radio may still buffer samples from before a move."""
+        if self._rig.settings.tones:
+            self._rig.read_snr()
 
-    def warn(self, message: str) -> None:
-        self.emit("warning", {"message": message})
-
-    def warn_once(self, message: str, subject: str = "") -> None:
-        """Messages that differ only in their subject or their numbers count as one."""
-        if (gist := re.sub(r"[-+]?\d[\d.,]*", "", message)) not in self._said:
-            self._said.add(gist)
-            self.warn(f"{subject}: {message}" if subject else message)
-
-    def move_to(self, x_m: float) -> float:
-        x_m = self.rig.move_to(x_m)
-        if self.rig.settings.tones:
-            # A radio may buffer more than its `discard`, and then first tells of the last position.
-            self.rig.read_snr()
-        return x_m
-
-    def read(self, purpose: Purpose, count: int, expected: Expected = None) -> list[Reading]:
-        """`count` readings of each client on a live device, as that gave them."""
-        for pauses_left in range(_MOST_PAUSES, -1, -1):
-            readings = [
-                reading
-                for _ in range(count)
-                for reading in self.noted(self.rig.read_snr(), self.x_m)
-            ]
-            if not (pauses_left and self._dropped_out(readings, expected or {})):
+    def read(
+        self, purpose: ReadingPurpose, count: int, expected_db: ExpectedDb = None
+    ) -> list[Reading]:
+        """Takes `count` readings of each client on a live device, on that device's own scale."""
+        x_m = self._rig.position_m
+        assert x_m is not None
+        readings = self._read_times(count, x_m)
+        for _ in range(_MOST_PAUSES):
+            if not self._has_dropout(readings, expected_db or {}):
                 break
-            self.rig.wait(_PAUSE_S)
-        if (levels := self.mean_of(readings)).snr_db:
-            snr_db = dict.fromkeys(levels.snr_db) | levels.heard
-            self.emit("reading", {"x_m": self.x_m, "snr_db": snr_db, "purpose": purpose})
+            self._rig.stopwatch.wait(_PAUSE_S)
+            readings = self._read_times(count, x_m)
+        levels = self.mean_of(readings)
+        if levels.snr_db:
+            snr_db = {name: levels.heard.get(name) for name in levels.snr_db}
+            self._recorder.record(SnrsRead(x_m, snr_db, purpose))
         return readings
 
-    def levels(self, purpose: Purpose, count: int = 1, expected: Expected = None) -> Levels:
-        return self.mean_of(self.read(purpose, count, expected))
+    def levels(
+        self, purpose: ReadingPurpose, count: int = 1, expected_db: ExpectedDb = None
+    ) -> Levels:
+        """Takes `count` readings, and averages them."""
+        return self.mean_of(self.read(purpose, count, expected_db))
+
+    def read_by_eye(self, client: str, x_m: float) -> list[Reading]:
+        """Asks a person for the level of one client."""
+        return self._as_readings(self._rig.read_by_eye(client, x_m), x_m)
 
     def mean_of(self, readings: Sequence[Reading]) -> Levels:
         unusable = {r.client for r in readings if r.status == "clipped" or math.isnan(r.snr_db)}
@@ -109,31 +75,41 @@ class Meter:
             silent=frozenset(name for name, quiet in silent.items() if np.mean(quiet) > 0.5),
             readings=min(map(len, snr_db.values()), default=1),
             sd_db=sd_db,
-            scatter_db=float(np.median([*sd_db.values()] or 0.0)),
+            scatter_db=float(np.median(list(sd_db.values()))) if sd_db else 0.0,
         )
 
     def sweep_of(self, readings: Sequence[Reading]) -> Sweep:
-        return Sweep.of(readings, level_kind(self.rig.settings))
+        return Sweep.of(readings, level_kind(self._rig.settings))
 
-    def noted(self, heard: Mapping[str, SnrReading], x_m: float) -> list[Reading]:
-        """As readings taken there, now. Their doubts become warnings."""
+    def _read_times(self, count: int, x_m: float) -> list[Reading]:
+        readings = []
+        for _ in range(count):
+            readings += self._as_readings(self._rig.read_snr(), x_m)
+        return readings
+
+    def _as_readings(self, heard: Mapping[str, SnrReading], x_m: float) -> list[Reading]:
+        """Gives the drivers' readings their place and time, and warns of their doubts."""
         doubts = defaultdict(list)
         for name, reading in heard.items():
-            for doubt in reading.warnings + (_CLIPPED,) * (reading.status == "clipped"):
+            for doubt in reading.warnings:
                 doubts[doubt].append(name)
         for doubt, names in doubts.items():
-            self.warn_once(doubt, f"reading {name_list(names)}")
+            self._recorder.warn_once(ReadingDoubtful(doubt, clients=tuple(names)))
+        if clipped := tuple(name for name, each in heard.items() if each.status == "clipped"):
+            self._recorder.warn_once(ReceiverClipping(clients=clipped))
+        at_s = self._rig.stopwatch.elapsed_s
         return [
-            Reading(x_m, name, r.snr_db, r.noise_bandwidth_hz, r.status, self.rig.elapsed_s)
-            for name, r in heard.items()
+            Reading(x_m, name, each.snr_db, each.noise_bandwidth_hz, each.status, at_s)
+            for name, each in heard.items()
         ]
 
-    def _dropped_out(self, readings: list[Reading], expected: Mapping[str, float]) -> bool:
+    def _has_dropout(self, readings: list[Reading], expected_db: Mapping[str, float]) -> bool:
+        """Whether a client is silent though it should be well above the detection floor."""
         return any(
-            expected[reading.client] > self._in_link_bandwidth(reading) + _WELL_ABOVE_FLOOR_DB
+            expected_db[reading.client] > self._in_link_bandwidth(reading) + _WELL_ABOVE_FLOOR_DB
             for reading in readings
-            if reading.status == "no_signal" and reading.client in expected
+            if reading.status == "no_signal" and reading.client in expected_db
         )
 
     def _in_link_bandwidth(self, reading: Reading) -> float:
-        return in_link_bandwidth(self.rig.settings, reading.snr_db, reading.noise_bandwidth_hz)
+        return in_link_bandwidth(self._rig.settings, reading.snr_db, reading.noise_bandwidth_hz)

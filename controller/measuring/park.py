@@ -1,10 +1,10 @@
-"""Take the carriage to a plan's position, settle on the ripple's crest, and plan from there."""
-
-from dataclasses import dataclass
+"""Takes the antenna to a plan's position, finds the ripple's crest, and plans from there."""
 
 from pinchlab._errors import HardwareError
+from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.comparing import difference, ripple_sd_db
-from pinchlab.controller.measuring.meter import Levels, Meter
+from pinchlab.controller.measuring.levels import Levels
+from pinchlab.controller.measuring.plan_state import PlanState
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
 from pinchlab.controller.optimizer.baselines import simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
@@ -12,46 +12,43 @@ from pinchlab.controller.optimizer.following.words import following_notes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.optimizer.reach_notes import reach_notes
-from pinchlab.controller.settings.experiment import SweepSettings
+from pinchlab.controller.records.event_types import AntennaParked, StageBegan
 
 _LEAST_NOTABLE_SWING = 0.04
 _MOST_SCANS = 3
 
 
-@dataclass(frozen=True)
-class Parked:
-    plan: Plan
-    levels: Levels
-    ripple_gain: float | None = None
+def park(apparatus: Apparatus, planner: Planner, smooth: Plan) -> PlanState:
+    """Parks near the place that `smooth`, the plan on the fitted curves, has chosen.
 
-
-def park(meter: Meter, settings: SweepSettings, planner: Planner, smooth: Plan) -> Parked:
-    """`smooth` is the plan on the fitted curves. A pinned position is taken as it is."""
-    free = planner.placement == "optimal" and meter.rig.settings.sees_ripple
-    count = settings.ripple_stops if free else 0
-    meter.begin("park", count + 1)
+    A pinned position is taken as it is. The plan that is returned rests on the SNRs read there.
+    """
+    meter, settings = apparatus.meter, apparatus.settings
+    seeks_crest = planner.placement == "optimal" and apparatus.rig.sees_ripple
+    count = settings.ripple_stops if seeks_crest else 0
+    apparatus.recorder.record(StageBegan("park", count + 1))
     swing_db = 2 * ripple_sd_db(planner.calibration)
     for _ in range(_MOST_SCANS):
-        x_m, ripple_gain, scanned = _scan(meter, planner, smooth.x_m, count)
-        meter.move_to(x_m)
+        x_m, ripple_gain, scanned = _scan(apparatus, planner, smooth.x_m, count)
+        apparatus.go_to(x_m)
         levels = meter.levels("scan", settings.readings, planner.snr_db(x_m, {}))
         # A change in the midst of a scan would pass for the ripple.
         if not any(difference(each, levels, swing_db) for each in scanned.values()):
             break
-    x_m, levels = _on_time_in_the_ripple(meter, settings, planner, (x_m, levels), scanned)
-    meter.emit("move", {"x_m": meter.x_m})
+    x_m, levels = _on_time_in_the_ripple(apparatus, planner, x_m, levels, scanned)
+    apparatus.recorder.record(AntennaParked(x_m))
     if levels.snr_db and not levels.heard.keys() & set(planner.names):
         raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
     plan = plan_from(planner, smooth, x_m, levels)
     if ripple_gain and smooth.mode == "sync":
         plan = plan.with_notes(*_ripple_notes(planner, smooth.x_m, ripple_gain))
-    return Parked(plan, levels, ripple_gain)
+    return PlanState(planner, plan, levels, ripple_gain)
 
 
-def left_the_crest(meter: Meter, settings: SweepSettings, parked: Parked) -> bool:
-    """A slip too small for a proof, before homing or after it, still shows in the ripple."""
-    levels = meter.levels("proof", settings.readings)
-    return bool(difference(parked.levels, levels, shared_sd_db=0.02, false_alarms=1e-3))
+def has_left_the_crest(apparatus: Apparatus, parked: PlanState) -> bool:
+    """Rereads the place. A slip that is too small for a position check shows in the ripple."""
+    levels = apparatus.meter.levels("proof", apparatus.settings.readings)
+    return difference(parked.levels, levels, shared_sd_db=0.02, false_alarms=1e-3) is not None
 
 
 def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Plan:
@@ -66,42 +63,44 @@ def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Pl
 
 
 def _scan(
-    meter: Meter, planner: Planner, x_m: float, count: int
+    apparatus: Apparatus, planner: Planner, x_m: float, count: int
 ) -> tuple[float, float | None, dict[float, Levels]]:
-    """The crest near `x_m`, its gain, and the readings that found it, by position."""
-    period_m, scanned = meter.rig.settings.waveguide.ripple_period_m, {}
+    """Reads one period of the ripple. Returns its crest, the crest's gain, and the readings."""
+    period_m, scanned = apparatus.rig.waveguide.ripple_period_m, {}
     if not (period_m and len(stops := scan_stops(planner.room.allowed, x_m, period_m, count))):
         return x_m, None, {}
 
     def cost_at(stop_m: float) -> float:
-        stop_m = meter.move_to(stop_m)
-        scanned[stop_m] = meter.levels("scan")
+        stop_m = apparatus.go_to(stop_m)
+        scanned[stop_m] = apparatus.meter.levels("scan")
         return planner.cost(stop_m, scanned[stop_m].snr_db)
 
-    return *find_crest(stops, period_m, cost_at), scanned
+    crest_m, gain = find_crest(stops, period_m, cost_at)
+    return crest_m, gain, scanned
 
 
 def _on_time_in_the_ripple(
-    meter: Meter,
-    settings: SweepSettings,
+    apparatus: Apparatus,
     planner: Planner,
-    crest: tuple[float, Levels],
+    crest_m: float,
+    at_crest: Levels,
     scanned: dict[float, Levels],
 ) -> tuple[float, Levels]:
     """Stays on the crest, unless a stop of the scan lets more data meet the deadline."""
-    crest_m, at_crest = crest
     late_at_crest = planner.late_share(crest_m, at_crest.snr_db)
     late = {x_m: planner.late_share(x_m, levels.snr_db) for x_m, levels in scanned.items()}
-    better_m = sorted((x_m for x_m in late if late[x_m] < late_at_crest), key=late.__getitem__)
+    better_m = sorted((x_m for x_m in late if late[x_m] < late_at_crest), key=lambda x: late[x])
     for x_m in better_m:
-        meter.move_to(x_m)
+        apparatus.go_to(x_m)
         # The scan took one reading there, which may have been lucky.
-        levels = meter.levels("scan", settings.readings, planner.snr_db(x_m, {}))
+        levels = apparatus.meter.levels(
+            "scan", apparatus.settings.readings, planner.snr_db(x_m, {})
+        )
         if planner.late_share(x_m, levels.snr_db) < late_at_crest:
             return x_m, levels
     if better_m:
-        meter.move_to(crest_m)
-    return crest
+        apparatus.go_to(crest_m)
+    return crest_m, at_crest
 
 
 def _ripple_notes(planner: Planner, x_m: float, ripple_gain: float) -> list[str]:

@@ -1,4 +1,4 @@
-"""Find the best point within one period of the guide's standing wave."""
+"""Finds the best point within one period of the guide's standing wave."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,10 @@ def scan_stops(allowed: Intervals, x_m: float, period_m: float, count: int) -> F
 
 
 def find_crest(stops: Floats, period_m: float, cost_at: Cost) -> tuple[float, float]:
-    """Its place, and the period's mean cost over its own. A sinusoid beats the best noisy stop."""
+    """Returns the position of least cost, and the period's mean cost over the cost there.
+
+    It fits a sinusoid to the stops, which is more precise than taking the best noisy one.
+    """
     log_cost = np.log([cost_at(float(x_m)) for x_m in stops])
     wave = 2 * np.mean(log_cost * np.exp(2j * np.pi * (stops - stops[0]) / period_m))
     turns = (np.angle(-wave) / (2 * np.pi)) % 1

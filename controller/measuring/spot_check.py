@@ -1,33 +1,34 @@
-"""Does a saved calibration still hold? A few stops tell."""
+"""Checks at a few stops whether a saved calibration still holds."""
 
-from pinchlab._arrays import Floats, Intervals
+from pinchlab._warnings.evidence import HearingChanged, Mismatch, Unreadable
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Reading, Sweep
-from pinchlab.controller.measuring.comparing import Match
-from pinchlab.controller.measuring.meter import Meter
-from pinchlab.controller.measuring.stops import even_stops
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.comparing import CurveMatch
+from pinchlab.controller.measuring.stops import spot_check_stops
+from pinchlab.controller.records.event_types import StageBegan
 
-STOPS = 3
 
-
-def spot_check(meter: Meter, calibration: Calibration, seed: int, count: int) -> tuple[Sweep, str]:
-    """The readings up to the first stop that differs from the calibration, and how it does."""
-    rig = meter.rig
-    meter.begin("spot_check", STOPS)
+def spot_check(
+    apparatus: Apparatus, calibration: Calibration, seed: int
+) -> tuple[Sweep, Mismatch | None]:
+    """Returns the readings and how they refute the calibration. It ends at the first that does."""
+    rig, meter = apparatus.rig, apparatus.meter
+    stops_m = spot_check_stops(apparatus.antenna.allowed, seed, rig.waveguide.ripple_period_m)
+    apparatus.recorder.record(StageBegan("spot_check", len(stops_m)))
     readings: list[Reading] = []
-    for x_m in spot_stops(rig.allowed, seed, rig.settings.waveguide.ripple_period_m).tolist():
-        meter.move_to(x_m)
-        readings += (here := meter.read("spot_check", count))
-        if surprise := Match.of(calibration, meter, meter.mean_of(here)).surprise:
-            return Sweep.of(readings), surprise
-    for name in rig.settings.measured:
-        if all(r.status == "clipped" for r in readings if r.client == name):
-            return Sweep.of(readings), f"{name} could not be read"
-        silent = all(r.status == "no_signal" for r in readings if r.client == name)
-        if silent != (calibration.clients[name].verdict == "no_signal"):
-            return Sweep.of(readings), f"{name} is {'no longer' if silent else 'now'} heard"
-    return Sweep.of(readings), ""
-
-
-def spot_stops(allowed: Intervals, seed: int, period_m: float | None) -> Floats:
-    return even_stops(allowed, STOPS + 2, seed + 1, period_m)[1:-1]
+    for x_m in stops_m.tolist():
+        apparatus.go_to(x_m)
+        here = meter.read("spot_check", apparatus.settings.readings)
+        readings += here
+        if mismatch := CurveMatch.of(meter.mean_of(here), x_m, calibration, rig).mismatch:
+            return Sweep.of(readings), mismatch
+    for name in rig.measured:
+        statuses = {reading.status for reading in readings if reading.client == name}
+        if statuses == {"clipped"}:
+            return Sweep.of(readings), Unreadable(name)
+        is_heard = statuses != {"no_signal"}
+        was_heard = calibration.clients[name].verdict != "no_signal"
+        if is_heard != was_heard:
+            return Sweep.of(readings), HearingChanged(name, is_heard)
+    return Sweep.of(readings), None

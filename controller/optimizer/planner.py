@@ -74,6 +74,9 @@ class Planner(ABC):
     irregular: bool = field(default=False, kw_only=True)
     """Whether compute times are exponential about their means."""
 
+    knows_curves: bool = field(default=True, kw_only=True)
+    """If not, its SNRs hold at the pinned position alone, and its plans compare no others."""
+
     @abstractmethod
     def plan(self, *, baselines: bool = True) -> Plan:
         """The best plan on the smooth curves, within what is pinned."""
@@ -192,6 +195,12 @@ class Planner(ABC):
         plan = self._with_following(plan)
         return with_fixed_antenna_note(plan, self.problem, self.placement, self._sampling)
 
+    def _as_far_as_known(self, plan: Plan) -> Plan:
+        """The plan without what it says of other positions, if their SNRs were not measured."""
+        if self.knows_curves:
+            return plan
+        return plan.model_copy(update={"baselines": {}, "profile": None, "on_time_m": []})
+
     def _with_following(self, plan: Plan) -> Plan:
         """The plan, with what following the uploads would gain, if the carriage may follow.
 
@@ -240,7 +249,7 @@ class RoundPlanner(Planner):
         starved = constants.starvation_warnings(
             self.names, list(plan.q.values()), self.problem.p, self.label_counts
         )
-        plan = with_its_note(self._with_following(plan))
+        plan = with_its_note(self._with_following(self._as_far_as_known(plan)))
         return plan.with_notes(*reach_notes(plan), *starved, *self.knowledge.notes)
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:
@@ -271,7 +280,7 @@ class ArrivalPlanner(Planner):
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
         plan = self._for_influence((x_m, self.latency_s(x_m, measured_db)))
-        plan = with_its_note(self._with_following(plan))
+        plan = with_its_note(self._with_following(self._as_far_as_known(plan)))
         return plan.with_notes(*reach_notes(plan))
 
     def cost(self, x_m: float, measured_db: Mapping[str, float]) -> float:

@@ -7,7 +7,8 @@ from typing import Any
 
 from pinchlab._errors import InputError, Interrupted, RunError
 from pinchlab._plugins import load_object
-from pinchlab._words import name_list
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.training import PolicyChoseAbsentClients, PolicyStateLost
 from pinchlab.controller.optimizer.following.route import Turn
 from pinchlab.controller.policies.answers import checked_placement, checked_selection
 from pinchlab.controller.policies.now import Now
@@ -21,9 +22,12 @@ class PolicyError(RunError):
     """The run is still consistent, and can be checkpointed."""
 
 
-class Guard:
+class PolicyGuard:
+    """Asks a policy, checks its answers, and keeps its state for checkpoints."""
+
     def __init__(self, settings: PolicySettings, names: Sequence[str]) -> None:
         self._names = dict.fromkeys(names)
+        self._name = settings.name
         self._what = f"policy {settings.name}"
         self._policy = self._load(settings) if settings.is_own else Policy()
         self.needs_loss = settings.is_own and bool(self._policy.needs_loss)
@@ -34,7 +38,7 @@ class Guard:
         if type(self._policy).state is Policy.state:
             self._first = {key: fingerprint(value) for key, value in self.saved["state"][1]}
 
-    def select(self, now: Now, warn: Callable[[str], None]) -> dict[str, float] | list[str]:
+    def select(self, now: Now, warn: Callable[[RunWarning], None]) -> dict[str, float] | list[str]:
         """A list comes back without the clients that are gone."""
         with self._asking(f"select at step {now.step}"):
             chosen = checked_selection(self._policy.select(now), now, self._names)
@@ -42,7 +46,7 @@ class Guard:
             return chosen
         live = set(now.clients)
         if gone := [client for client in chosen if client not in live]:
-            warn(f"{self._what} chose {name_list(gone)}, not in now.clients and so left out")
+            warn(PolicyChoseAbsentClients(self._name, clients=tuple(gone)))
         return [client for client in chosen if client in live]
 
     def place(self, now: Now, clients: Sequence[str]) -> float | list[Turn]:
@@ -70,7 +74,7 @@ class Guard:
             "first": self._first,
         }
 
-    def restore(self, saved: dict[str, Any], warn: Callable[[str], None]) -> None:
+    def restore(self, saved: dict[str, Any], warn: Callable[[RunWarning], None]) -> None:
         """An attribute that the run never changed stays as the mended file has it."""
         first, (kind, items) = saved["first"], saved["state"]
         changed = [[key, value] for key, value in items if first.get(key) != fingerprint(value)]
@@ -78,10 +82,7 @@ class Guard:
             self._policy.restore(unpack([kind, changed]))
         self.keep()
         if saved["unsaved"]:
-            warn(
-                f"{self._what}: no checkpoint can hold its {name_list(saved['unsaved'])}, which "
-                "starts afresh. If that changes in a run, define state() and restore()"
-            )
+            warn(PolicyStateLost(self._name, tuple(saved["unsaved"])))
 
     def _load(self, settings: PolicySettings) -> Policy:
         kind = load_object(settings.name)

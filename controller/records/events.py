@@ -15,20 +15,22 @@ Event = dict[str, Any]
 EVENT_NAMES = (
     *("stage", "reading", "calibration", "probe", "plan", "move"),
     *("listen", "join", "leave", "refused"),
-    *("round", "arrival", "aggregate", "travel", "evaluate", "decision", "watch"),
+    *("round", "arrival", "aggregate", "departure", "travel", "evaluate", "decision", "watch"),
     *("warning", "position_lost", "checkpoint", "end", "resume"),
 )
 """Every kind of event that a run records. docs/run-folder.md describes each."""
 
-TRAINING_EVENTS = frozenset({"round", "arrival", "aggregate", "evaluate", "decision", "travel"})
+TRAINING_EVENTS = frozenset(
+    {"round", "arrival", "aggregate", "evaluate", "decision", "departure", "travel"}
+)
 """These count no more once a resume has gone back to a checkpoint before them."""
 
 
 class EventLog:
     """Appends to the log, after dropping a last line that a crash left half written."""
 
-    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
-        self.clock = clock
+    def __init__(self, path: Path, now_s: Callable[[], float]) -> None:
+        self._now_s = now_s
         self._path = path
         events, self._size = read_events(path)
         self.seq: int = events[-1]["seq"] if events else -1
@@ -36,7 +38,7 @@ class EventLog:
         self._file.truncate(self._size)
 
     def emit(self, event: str, fields: Mapping[str, Any]) -> Event:
-        entry = {"seq": self.seq + 1, "event": event, "t_s": self.clock(), **plain(fields)}
+        entry = {"seq": self.seq + 1, "event": event, "t_s": self._now_s(), **plain(fields)}
         line = (json.dumps(entry) + "\n").encode()
         try:
             written = 0

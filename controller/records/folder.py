@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from pinchlab._clock import Clock
 from pinchlab._errors import InputError
 from pinchlab._files import write_json
 from pinchlab.controller.records.events import Event, EventLog
@@ -79,12 +80,14 @@ def is_being_written(folder: Path) -> bool | None:
 class RunWriter:
     """Records a run in a folder that the caller has locked."""
 
-    def __init__(self, folder: Path, manifest: Manifest, observer: Observer | None = None) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, clock: Clock, observer: Observer | None = None
+    ) -> None:
         self.folder = folder
         self.manifest = manifest
         self.observers = [observer] if observer else []
         self.update()
-        self.log = EventLog(folder / EVENTS, clock=lambda: 0.0)
+        self.log = EventLog(folder / EVENTS, clock.now_s)
 
     def emit(self, event: str, fields: dict[str, Any]) -> None:
         entry = self.log.emit(event, fields)

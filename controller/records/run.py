@@ -15,6 +15,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import EVENT_NAMES, Event, counted, read_events
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.migrations import upgrade_event
 from pinchlab.controller.records.scores import late_score, metrics_of, time_to_target
 from pinchlab.controller.settings.goal import steps_between_tests
 
@@ -121,4 +122,6 @@ def load_run(folder: Path | str) -> Run:
     folder = Path(folder)
     if not (folder / names.MANIFEST).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {names.MANIFEST}")
-    return Run(folder, load_manifest(folder), counted(read_events(folder / names.EVENTS)[0]))
+    manifest = load_manifest(folder)
+    events, _ = read_events(folder / names.EVENTS)
+    return Run(folder, manifest, counted(upgrade_event(e, manifest.settings) for e in events))

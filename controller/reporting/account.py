@@ -4,7 +4,6 @@
 the live page: what was trained, the results, the gains, the cautions and the next step.
 """
 
-import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
@@ -15,19 +14,17 @@ from pinchlab.controller.records.events import Event, undoes
 from pinchlab.controller.records.scores import Score, late_score
 from pinchlab.controller.reporting.pace import Pace, Replay, Round, pace_of, replay_of
 
-# Released logs tell these warnings from others by their words alone.
-_SLIPPED = re.compile(r"may have slipped")
-_UNPROVED = re.compile(r"position is unproved|no position can be proved|times are in doubt")
-
-
-def doubts_position(warning: str) -> bool:
-    return bool(_SLIPPED.search(warning) or _UNPROVED.search(warning))
-
 
 class Progress(NamedTuple):
     seq: int = -1
     steps: int = 0
     train_s: float = 0.0
+
+
+class Move(NamedTuple):
+    seq: int
+    step: int
+    x_m: float
 
 
 class Account:
@@ -55,6 +52,11 @@ class Account:
         self.rounds: list[Round] = []
         self.tests: list[Event] = []
         self.decisions: list[Event] = []
+        self.move_under_way: Event | None = None
+        """A decision to move, until a plan has been made at the new place."""
+        self.moves: list[Move] = []
+        """The moves that were decided on during training, and completed."""
+        self._planned_m: float | None = None
         self.notices: list[Event] = []
         """The warning, leave, refused, position_lost and resume events."""
         self._progress = [Progress()]
@@ -118,6 +120,7 @@ class Account:
                 self._read(event)
             case "plan":
                 self.saved_work, self.asynchronous = True, event.get("q", {}) is None
+                self._note_plan(event)
             case "move":
                 self.unproved_m = event["x_m"]
             case "travel":
@@ -163,22 +166,32 @@ class Account:
     def _decide(self, decision: Event) -> None:
         """A change came at some time since the look before, so those rounds had a stale model."""
         self.decisions.append(decision)
-        if decision["action"] != "move":
+        if decision["action"] == "move":
+            self.move_under_way = decision
+        else:
             since = self._looks[self._looks[1] != len(self.rounds)]
             self.rounds[since:] = [each._replace(overtaken=True) for each in self.rounds[since:]]
+
+    def _note_plan(self, plan: Event) -> None:
+        decision, self.move_under_way = self.move_under_way, None
+        # A move that failed on the way ends with the old plan, at the old place.
+        if decision and plan["x_m"] != self._planned_m:
+            self.moves.append(Move(decision["seq"], decision["step"], plan["x_m"]))
+        self._planned_m = plan["x_m"]
 
     def _notice(self, event: Event) -> None:
         self.notices.append(event)
         self.position_lost |= event["event"] == "position_lost"
         if event["event"] == "warning":
-            self.slipped |= bool(_SLIPPED.search(event["message"]))
-            self.unchecked |= bool(_UNPROVED.search(event["message"]))
+            self.slipped |= event["about"] == "slip"
+            self.unchecked |= event["about"] == "unchecked"
         elif event["event"] == "resume":
             self._undo(event)
 
     def _undo(self, resume: Event) -> None:
         for events in (self.tests, self.decisions, self.notices):
             events[:] = [each for each in events if not undoes(resume, each)]
-        for rows in (self._progress, self._travel, self.rounds):
+        for rows in (self._progress, self._travel, self.rounds, self.moves):
             del rows[bisect_right(rows, max(resume["from_seq"], -1), key=itemgetter(0)) :]
         self._looks = len(self.rounds), len(self.rounds)
+        self.move_under_way = None

@@ -7,7 +7,7 @@ from statistics import fmean
 from pinchlab._words import change, count, metres, name_list, seconds, sentence, times
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.reporting.account import Account, doubts_position
+from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.pace import Round
 from pinchlab.controller.reporting.provenance import plan_notes
 
@@ -21,9 +21,7 @@ _VERDICTS = {
 def alerts(account: Account, model_should_agree: bool) -> list[str]:
     warnings = account.warnings
     grave = [
-        each["message"]
-        for each in account.notices
-        if each["event"] == "warning" and (each.get("about") or doubts_position(each["message"]))
+        each["message"] for each in account.notices if each["event"] == "warning" and each["about"]
     ]
     found = [
         *_about_changes(account),
@@ -61,13 +59,14 @@ def _about_changes(account: Account) -> Iterator[str]:
     if later := sum(each["action"] != "move" for each in decisions[1:]):
         text += f" {count(later, 'more change')} followed."
     text += _slowdown(account.rounds)
-    moves = [each for each in decisions if each["action"] == "move"]
-    if moves:
-        text += f" The antenna moved to {metres(moves[-1]['x_m'])} at {step} {moves[-1]['step']:,}."
+    if moves := account.moves:
+        text += f" The antenna moved to {metres(moves[-1].x_m)} at {step} {moves[-1].step:,}."
+    if moving := account.move_under_way:
+        text += f" The antenna set off for {metres(moving['x_m'])} at {step} {moving['step']:,}."
     outside_s = account.train_s - sum(each.taken_s for each in account.rounds)
     if moves and account.rounds and outside_s > 0:
         text += f" Readings and moves took {seconds(outside_s)} of {seconds(account.train_s)}."
-    yield text if moves or account.travel_m else f"{text} The antenna stayed."
+    yield text if moves or moving or account.travel_m else f"{text} The antenna stayed."
 
 
 def _slowdown(rounds: list[Round]) -> str:

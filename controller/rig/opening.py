@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Any
 
-from pinchlab._arrays import Intervals
-from pinchlab._errors import HardwareError, InputError, check_cancel
-from pinchlab.controller.rig.rig import Positioner, Rig
+from pinchlab._errors import InputError, check_cancel
+from pinchlab.controller.rig.antenna import Antenna
+from pinchlab.controller.rig.carriage_antenna import CarriageAntenna
+from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.rig.simulated import SimulatedRig
+from pinchlab.controller.rig.stopwatch import Stopwatch
+from pinchlab.controller.rig.unpowered_antennas import HandMovedAntenna, PaperAntenna
 from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
-from pinchlab.drivers.carriage.geometry import check_target
-from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.instruments.live import LiveInstrument
 from pinchlab.drivers.instruments.person import Ask, ManualPositioner, Person
 from pinchlab.mocks.handle import Curve, MockHandle
@@ -30,7 +28,10 @@ def open_rig(
     simulated: bool = False,
     ask: Ask = input,
 ) -> Rig:
-    """Returns once the carriage has answered and every radio and instrument has been read."""
+    """Connects to a rig. It returns once the carriage has answered and every device has been read.
+
+    A mock that is `simulated` runs inside this process, with no drivers and no waiting.
+    """
     channel = room_of(settings).channel
     known: dict[str, str | Curve] = {n: channel.only([n]).snr_db for n in channel.names}
     known |= settings.mock_links
@@ -50,14 +51,17 @@ def open_rig(
     with ExitStack() as stack:
         live = stack.enter_context(started(settings))
         check_cancel(cancel)
-        length_m, person = live.waveguide.length_m, Person(ask) if live.attended else None
-        carriage: Positioner = _NotionalCarriage(live.parking)
+        length_m, stopwatch = live.waveguide.length_m, Stopwatch(cancel)
+        person = Person(ask) if live.attended else None
+        antenna: Antenna
         if live.carriage:
-            carriage = stack.enter_context(
-                open_carriage(live.carriage, length_m, cancel=cancel, log_path=serial_log)
+            antenna = stack.enter_context(
+                CarriageAntenna(live.carriage, length_m, cancel, serial_log, stopwatch)
             )
         elif person:
-            carriage = ManualPositioner(person, live.parking, length_m)
+            antenna = HandMovedAntenna(ManualPositioner(person, live.parking, length_m), stopwatch)
+        else:
+            antenna = PaperAntenna(live.parking, stopwatch)
         radios = mock = None
         if live.tones:
             radios = stack.enter_context(RadioBank(live.radios_in_use, live.tones, cancel))
@@ -72,8 +76,20 @@ def open_rig(
             control = stack.enter_context(closing(MockControl(live.mock_address)))
             control.check_physics(live.physics)
             mock = MockHandle(live.physics, control.ask, links)
-        resources = stack.pop_all()
-        return Rig(settings, carriage, radios, mock, resources, cancel, live, instruments, person)
+            if isinstance(antenna, CarriageAntenna):
+                antenna.hold_mock_to_real_pace = mock.keep_real_time
+        return Rig(
+            settings,
+            antenna,
+            stopwatch,
+            radios=radios,
+            instruments=instruments,
+            person=person,
+            mock=mock,
+            live=live,
+            resources=stack.pop_all(),
+            cancel=cancel,
+        )
 
 
 def open_instrument(rig: RigSettings, name: str, cancel: Event | None) -> LiveInstrument:
@@ -81,19 +97,20 @@ def open_instrument(rig: RigSettings, name: str, cancel: Event | None) -> LiveIn
 
 
 @contextmanager
-def open_rig_carriage(settings: RigSettings, cancel: Event | None = None) -> Iterator[Carriage]:
-    """The carriage alone, whatever state the radios are in."""
-
+def open_carriage_alone(
+    settings: RigSettings, cancel: Event | None = None
+) -> Iterator[CarriageAntenna]:
+    """Connects to a rig's carriage, whatever state its radios are in."""
     with started(settings) as live:
         if not live.carriage:
             raise InputError("the rig file has no `carriage:` section")
-        with open_carriage(live.carriage, live.waveguide.length_m, cancel=cancel) as carriage:
-            yield carriage
+        with CarriageAntenna(live.carriage, live.waveguide.length_m, cancel) as antenna:
+            yield antenna
 
 
 @contextmanager
 def started(settings: RigSettings) -> Iterator[RigSettings]:
-    """The rig with live addresses. A mock that is not up runs for as long as this is held."""
+    """Gives the rig's settings with live addresses, and runs its mock if that is not yet up."""
     if not settings.physics or settings.mock_address:
         yield settings
         return
@@ -111,27 +128,3 @@ def started(settings: RigSettings) -> Iterator[RigSettings]:
         carriage = settings.carriage.model_copy(update={"port": live.port})
         devices = {"carriage": carriage, "radios": radios, "instruments": instruments}
         yield settings.model_copy(update={"mock_address": live.address, **devices})
-
-
-@dataclass
-class _NotionalCarriage:
-    """For a rig with no carriage, where every link is a curve or a geometry."""
-
-    allowed: Intervals
-    position_m: float | None = None
-
-    def home(self) -> None:
-        self.position_m = 0.0
-
-    def move_to(self, x_m: float) -> float:
-        x_m = check_target(CarriageSettings(port="none"), self.allowed, x_m)
-        if self.position_m is None:
-            raise HardwareError("the carriage must be homed before it moves")
-        self.position_m = x_m
-        return x_m
-
-    def latch(self, fault: str) -> None:
-        self.position_m = None
-
-    def describe(self) -> dict[str, Any]:
-        return {"driver": "notional"}

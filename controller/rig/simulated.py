@@ -1,16 +1,17 @@
-"""The drivers' side of the in-process mock: the rig file's geometry, and the time that it costs."""
+"""The simulated rig: stand-ins for the drivers, which work the mock's physics in this process."""
 
 from collections.abc import Collection
-from contextlib import ExitStack
 from threading import Event
 from typing import Any
 
+from pinchlab._arrays import Intervals
 from pinchlab._errors import HardwareError
-from pinchlab.controller.rig.glide import Clock, Glide
+from pinchlab.calibration.setting import Setting
+from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage import geometry
-from pinchlab.drivers.carriage.settings import CarriageSettings, Motion
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.control import Control
 from pinchlab.mocks.handle import Curve, MockHandle
@@ -20,35 +21,45 @@ from pinchlab.mocks.simulation import Simulation
 _SWEEP_S = 0.1
 
 
-class _Carriage:
-    def __init__(self, simulation: Simulation, rig: RigSettings) -> None:
+class _SimulatedStopwatch(Stopwatch):
+    """Reads the time that the moves and the readings would take on the rig, and never waits."""
+
+    def __init__(self, simulation: Simulation, cancel: Event | None) -> None:
+        super().__init__(cancel)
+        self._simulation = simulation
+
+    @property
+    def elapsed_s(self) -> float:
+        return self._simulation.progress.elapsed_s
+
+    def wait(self, seconds: float) -> None:
+        self._simulation.spend(seconds)
+
+
+class _SimulatedAntenna(Antenna):
+    """During training the simulated motor is led along the track, and meets its faults there."""
+
+    def __init__(self, simulation: Simulation, rig: RigSettings, stopwatch: Stopwatch) -> None:
+        super().__init__(stopwatch)
         assert rig.carriage
-        self._simulation, self._settings, self.allowed = simulation, rig.carriage, rig.parking
+        self._simulation, self._carriage, self._allowed = simulation, rig.carriage, rig.parking
+        self._leg_began_s: float | None = None
+
+    @property
+    def allowed(self) -> Intervals:
+        return self._allowed
 
     @property
     def position_m(self) -> float | None:
         return self._simulation.progress.believed_m
 
-    def home(self) -> None:
-        progress = self._simulation.progress
-        if self._settings.homing == "by_hand" and progress.believed_m is not None:
-            return
-        way_m = progress.true_m, self._simulation.home()
-        self._simulation.spend(geometry.move_time_s(self._settings, *way_m))
-        progress.believed_m = self._settings.offset_m
+    @property
+    def can_home(self) -> bool:
+        return self._carriage.homing == "switch"
 
-    def move_to(self, x_m: float) -> float:
-        progress, settings = self._simulation.progress, self._settings
-        geometry.check_target(settings, self.allowed, x_m)
-        if (from_m := progress.believed_m) is None:
-            raise HardwareError("the carriage must be homed before it moves")
-        takes_s = geometry.move_time_s(settings, from_m, x_m)
-        for stop_m in geometry.route(settings, from_m, float(x_m)):
-            if stop_m != from_m:
-                self._simulation.travel(*(geometry.to_axis(settings, x) for x in (from_m, stop_m)))
-                progress.believed_m = from_m = stop_m
-        self._simulation.spend(takes_s)
-        return from_m
+    @property
+    def device_travels(self) -> bool:
+        return True
 
     def latch(self, fault: str) -> None:
         self._simulation.progress.believed_m = None
@@ -56,38 +67,51 @@ class _Carriage:
     def describe(self) -> dict[str, Any]:
         return {"driver": "simulated"}
 
+    def _home_device(self) -> None:
+        progress = self._simulation.progress
+        if not self.can_home and progress.believed_m is not None:
+            return
+        from_m = progress.true_m
+        switch_m = self._simulation.home()
+        self._simulation.spend(geometry.move_time_s(self._carriage, from_m, switch_m))
+        progress.believed_m = self._carriage.offset_m
 
-class _Glide(Glide):
-    """The simulated motor is led along the track, and meets its faults on the way."""
+    def _move_device(self, setting: Setting) -> float:
+        progress = self._simulation.progress
+        geometry.check_target(self._carriage, self._allowed, setting)
+        if (here_m := progress.believed_m) is None:
+            raise HardwareError("the carriage must be homed before it moves")
+        takes_s = geometry.move_time_s(self._carriage, here_m, setting)
+        for stop_m in geometry.route(self._carriage, here_m, float(setting)):
+            if stop_m != here_m:
+                self._simulation.travel(self._on_axis(here_m), self._on_axis(stop_m))
+                progress.believed_m = here_m = stop_m
+        self._simulation.spend(takes_s)
+        return here_m
 
-    moves_the_rig = True
-
-    def __init__(self, simulation: Simulation, settings: CarriageSettings, clock: Clock) -> None:
-        super().__init__(settings, clock, real_time=False)
-        self._simulation, self._settings = simulation, settings
-        self._leg_began_s: float | None = None
-
-    def pass_through(self, x_m: float) -> None:
-        progress, legs = self._simulation.progress, self.track.legs
+    def _pass_through(self, setting: Setting) -> None:
+        progress, legs = self._simulation.progress, self._track.legs
         if legs and self._leg_began_s != legs[0].began_s:
             self._leg_began_s = legs[0].began_s
             self._simulation.begin_move()
-        if (from_m := progress.believed_m) is not None and from_m != x_m:
-            self._simulation.continue_move(
-                *(geometry.to_axis(self._settings, x) for x in (from_m, x_m))
-            )
-            progress.believed_m = x_m
+        if (from_m := progress.believed_m) is not None and from_m != setting:
+            self._simulation.continue_move(self._on_axis(from_m), self._on_axis(setting))
+            progress.believed_m = setting
 
-    @property
+    def _on_axis(self, x_m: float) -> float:
+        return geometry.to_axis(self._carriage, x_m)
+
     def state(self) -> dict[str, Any]:
-        return super().state | {"leg_began_s": self._leg_began_s}
+        return super().state() | {"leg_began_s": self._leg_began_s}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self._leg_began_s = state["leg_began_s"]
+        self._leg_began_s = state.get("leg_began_s")
+        if not state["track"]:
+            self._note_reported_position()
 
 
-class _Radios:
+class _SimulatedRadios:
     def __init__(self, simulation: Simulation, rig: RigSettings) -> None:
         self._simulation, self._links = simulation, _links(rig, rig.tones)
         self._captures = {n: r.capture_size(SAMPLE_RATE_HZ) for n, r in rig.radios_in_use.items()}
@@ -107,7 +131,7 @@ class _Radios:
         return {radio: {"source": "simulated"} for radio in self._captures}
 
 
-class _Instrument:
+class _SimulatedInstrument:
     def __init__(self, simulation: Simulation, rig: RigSettings, name: str) -> None:
         self._simulation, self._name, self._settings = simulation, name, rig.instruments[name]
         self._links = _links(rig, rig.questions[name])
@@ -130,41 +154,30 @@ def _links(rig: RigSettings, clients: Collection[str]) -> dict[str, str]:
 
 
 class SimulatedRig(Rig):
-    """Its elapsed time is what the moves and readings would take on the rig at full scale."""
+    """A mock rig inside this process, whose whole state goes into a checkpoint."""
 
     def __init__(
         self, settings: RigSettings, links: dict[str, str | Curve], cancel: Event | None
     ) -> None:
         assert settings.physics
         self._simulation = simulation = Simulation(settings.physics)
-        devices = _Carriage(simulation, settings), _Radios(simulation, settings)
-        instruments = [_Instrument(simulation, settings, name) for name in settings.questions]
-        mock = MockHandle(settings.physics, Control(simulation.scene, simulation).ask, links)
-        super().__init__(settings, *devices, mock, ExitStack(), cancel, instruments=instruments)
+        stopwatch = _SimulatedStopwatch(simulation, cancel)
+        super().__init__(
+            settings,
+            _SimulatedAntenna(simulation, settings, stopwatch),
+            stopwatch,
+            radios=_SimulatedRadios(simulation, settings),
+            instruments=[
+                _SimulatedInstrument(simulation, settings, name) for name in settings.questions
+            ],
+            mock=MockHandle(settings.physics, Control(simulation.scene, simulation).ask, links),
+            cancel=cancel,
+        )
 
-    @property
-    def elapsed_s(self) -> float:
-        return self._simulation.progress.elapsed_s
-
-    @property
-    def full_scale_s(self) -> float:
-        return self.elapsed_s
-
-    def glide(self, motion: Motion, clock: Clock, real_time: bool) -> Glide:
-        assert self.settings.carriage
-        return _Glide(self._simulation, self.settings.carriage, clock)
-
-    def wait(self, seconds: float) -> None:
-        self._simulation.spend(seconds)
-
-    @property
     def state(self) -> dict[str, Any]:
         return self._simulation.state
 
     def restore(self, state: dict[str, Any]) -> bool:
         self._simulation.restore(state)
-        if self.position_m is not None:
-            return True
-        # It was saved after a fault.
-        self.home()
-        return False
+        # A state that was saved after a fault has no position.
+        return self.position_m is not None

@@ -1,6 +1,5 @@
 """The experiment file: which rig, what to train, and how to sweep, plan and adapt."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -24,7 +23,7 @@ from pinchlab._settings import (
 from pinchlab._sockets import is_loopback
 from pinchlab.controller.settings.goal import Goal, MetricName, Target
 from pinchlab.controller.settings.radio_uplink import check_radio_uplink
-from pinchlab.controller.settings.rig import LinkKind, RigSettings
+from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.controller.settings.room import (
     Efficiency,
     Placement,
@@ -60,6 +59,8 @@ class SweepSettings(Settings):
     ripple_stops: Annotated[int, Field(ge=0, le=100)] = 6
     readings: Annotated[int, Field(ge=2, le=1000)] = 8
     """Averaged wherever a result rests on one position."""
+    always: bool = False
+    """Whether to sweep even if the position and q are pinned, so that the run needs no curves."""
     prove_position: bool = True
     """By homing and coming back. A stage with an encoder can do without."""
 
@@ -175,80 +176,6 @@ class ExperimentSettings(Document):
     def chooses_q(self) -> bool:
         return self.strategy.synchronous and self.sampling == "optimal"
 
-    @property
-    def uplink_in_use(self) -> Uplink:
-        """A real link is never assumed: only the user knows that uploads cross it."""
-        if self.uplink != "auto":
-            return self.uplink
-        return "native" if self.rig.physics and not self.server.remote_clients else "paced"
-
-    @property
-    def simulated(self) -> bool:
-        """On the virtual clock, a mock that is not already up runs inside this process."""
-        return self.uplink == "virtual" and bool(self.rig.physics) and not self.rig.mock_address
-
-    @property
-    def offline(self) -> bool:
-        """Whether the run has nothing to measure, and so opens no device."""
-        replay = bool(self.calibration.file) or not self.rig.measured
-        return self.uplink == "virtual" and not self.rig.physics and replay
-
-    @property
-    def needs_rig(self) -> bool:
-        return not (self.simulated or self.offline)
-
-    @property
-    def serves(self) -> bool:
-        """Whether real clients join a server, and so training takes real time."""
-        return self.uplink_in_use != "virtual"
-
-    @property
-    def times_uploads(self) -> bool:
-        """Whether upload times are found out, and do not come from the model."""
-        return self.uplink_in_use in ("native", "radio")
-
-    @property
-    def over_the_air(self) -> bool:
-        """Whether updates cross pinchlab's own modem."""
-        return self.uplink == "radio"
-
-    @property
-    def probes_link(self) -> bool:
-        """The virtual clock follows a mock's true link, which can be timed like a real one."""
-        on_mock = self.uplink == "virtual" and bool(self.rig.physics)
-        return self.times_uploads or (on_mock and self.calibration.efficiency is None)
-
-    @property
-    def upload_limit_s(self) -> float:
-        """The longest upload that is waited for. A timed one may have all the others ahead."""
-        shared = self.rig.link.shared
-        turns = len(self.rig.clients) if shared and self.times_uploads else 1
-        return self.server.task_timeout_s * turns if self.serves or shared else math.inf
-
-    @property
-    def rig_speed_up(self) -> float:
-        """Over a real carriage. A rig that is simulated or left closed takes no time."""
-        mock_scale = self.rig.physics.carriage.time_scale if self.rig.physics else 1
-        return mock_scale if self.needs_rig else math.inf
-
-    @property
-    def rig_to_open(self) -> RigSettings:
-        return self.rig.model_copy(update={"carriage": None, "clients": ()} if self.offline else {})
-
-    @property
-    def rig_kind(self) -> Literal["mock", "real"]:
-        return "mock" if self.rig.mock else "real"
-
-    @property
-    def rig_label(self) -> str:
-        return "offline" if self.offline else self.rig_kind
-
-    @property
-    def links(self) -> dict[str, LinkKind]:
-        """Where each client's SNR comes from in this run."""
-        links = {client.name: client.link for client in self.rig.clients}
-        return links | dict.fromkeys(self.rig.measured if self.offline else (), "curve")
-
     @field_validator("rig", mode="before")
     @classmethod
     def _file_or_inline(cls, given: Any, info: ValidationInfo) -> Any:
@@ -292,7 +219,7 @@ class ExperimentSettings(Document):
                 f"uplink: native times the real link, but {local[0]} would run on this host; "
                 "set server.remote_clients to all, or use paced"
             )
-        if self.over_the_air:
+        if self.uplink == "radio":
             check_radio_uplink(self.rig, local)
         return self
 

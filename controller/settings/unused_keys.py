@@ -6,11 +6,14 @@ run spell the defaults out. A key that only turns off what is off already does n
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from pinchlab._warnings.settings import UnusedKey
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.mode import Mode
 from pinchlab.controller.settings.problem import ProblemSettings
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.controller.settings.room import PlacedClient
@@ -29,16 +32,6 @@ _CODEC_OF_KEY = {"bits": "quantize", "fraction": "top_k", "error_feedback": "top
 _RATE_KEYS = ("efficiency", "overhead_s", "gap_db", "max_rate_bps", "rates")
 
 
-class UnusedKey(NamedTuple):
-    key: str
-    """Its dotted name, as `--set` takes it."""
-    reason: str
-
-    @property
-    def message(self) -> str:
-        return f"{self.key} has no effect: {self.reason}"
-
-
 class Rule(NamedTuple):
     """Keys that have no effect, and why."""
 
@@ -51,16 +44,17 @@ def unused_in_experiment(
     settings: ExperimentSettings, saved_scales: Collection[str] = ()
 ) -> list[UnusedKey]:
     """`saved_scales` holds the `level` of each calibration file that the experiment reads."""
+    mode = Mode.of(settings)
     rules = [
         *_strategy_rules(settings),
         *_learning_rules(settings),
-        *_measuring_rules(settings),
+        *_measuring_rules(settings, mode),
         *_planning_rules(settings),
-        *_uplink_rules(settings),
-        *_mock_rules(settings),
+        *_uplink_rules(settings, mode),
+        *_mock_rules(settings, mode),
     ]
     in_rig = _unused(settings.rig, _rig_rules(settings.rig, saved_scales))
-    return _unused(settings, rules) + [each._replace(key=f"rig.{each.key}") for each in in_rig]
+    return _unused(settings, rules) + [replace(each, key=f"rig.{each.key}") for each in in_rig]
 
 
 def unused_in_problem(
@@ -112,20 +106,20 @@ def _learning_rules(settings: ExperimentSettings) -> Iterator[Rule]:
         yield Rule("local.timing, local.rare_slowdown", "local.compute_s is null")
 
 
-def _measuring_rules(settings: ExperimentSettings) -> Iterator[Rule]:
+def _measuring_rules(settings: ExperimentSettings, mode: Mode) -> Iterator[Rule]:
     if not settings.rig.measured:
         yield Rule(
             "calibration.file, calibration.skip_no_signal, rig.waveguide.ripple_period_m",
             "no client has a radio or an instrument. For a saved link, give the client a `curve`",
         )
-    if settings.offline or not settings.rig.measured:
+    if mode.devices == "closed" or not settings.rig.measured:
         nothing_measured = "this run measures no SNR"
         yield Rule(
             "sweep, calibration.model, calibration.loss, calibration.pattern, "
             "calibration.ceiling, calibration.geometry, adapt.threshold_db",
             nothing_measured,
         )
-        if not settings.times_uploads:
+        if not mode.times_uploads:
             yield Rule("adapt", nothing_measured)
     if not settings.adapt.every:
         yield Rule("adapt", "adapt.every is 0")
@@ -147,9 +141,9 @@ def _planning_rules(settings: ExperimentSettings) -> Iterator[Rule]:
             yield Rule("optimizer.nu_over_omega", "the sampling is pinned, so it is not estimated")
 
 
-def _uplink_rules(settings: ExperimentSettings) -> Iterator[Rule]:
-    rig, uplink = settings.rig, settings.uplink_in_use
-    if not settings.serves:
+def _uplink_rules(settings: ExperimentSettings, mode: Mode) -> Iterator[Rule]:
+    rig, uplink = settings.rig, mode.uplink
+    if not mode.is_real_time:
         yield Rule(
             "server.bind, server.keys, server.remote_clients, server.join_timeout_s, "
             "server.liveness_timeout_s",
@@ -160,49 +154,49 @@ def _uplink_rules(settings: ExperimentSettings) -> Iterator[Rule]:
                 "server.task_timeout_s",
                 "on the virtual clock, only a shared band times out; see strategy.deadline_s",
             )
-    if not settings.over_the_air:
+    if not mode.over_the_air:
         yield Rule(
             "rig.link.receiver, rig.physics.air", f"it is for the radio uplink, not {uplink}"
         )
-    if settings.times_uploads:
+    if mode.times_uploads:
         yield Rule("calibration.efficiency", f"the {uplink} uplink's efficiency is measured")
-    if not settings.probes_link:
+    if not mode.probes_link:
         yield Rule("calibration.probes", "this run times no uploads")
     for key in ("efficiency", "overhead_s"):
-        if _mock_takes(settings, key):
+        if _mock_takes(settings, mode, key):
             continue
-        if settings.probes_link:
+        if mode.probes_link:
             yield Rule(f"rig.link.{key}", "timed uploads replace it")
         elif key == "efficiency" and settings.calibration.efficiency:
             yield Rule("rig.link.efficiency", "calibration.efficiency replaces it")
 
 
-def _mock_rules(settings: ExperimentSettings) -> Iterator[Rule]:
+def _mock_rules(settings: ExperimentSettings, mode: Mode) -> Iterator[Rule]:
     if not (physics := settings.rig.physics):
         return
-    if not _mock_times_uploads(settings):
+    if not _mock_times_uploads(mode):
         # Those that the physics took from the rig file were not set here.
         for key in (*_RATE_KEYS, "access"):
             if getattr(physics, key) != getattr(settings.rig.link, key):
                 yield Rule(
                     f"rig.physics.{key}",
-                    f"the mock does not time the uploads of the {settings.uplink_in_use} uplink",
+                    f"the mock does not time the uploads of the {mode.uplink} uplink",
                 )
-    if settings.simulated:
+    if mode.devices == "simulated":
         yield Rule(
             "rig.physics.carriage.time_scale, rig.physics.carriage.transport",
             "on the virtual clock, the mock's carriage has no port and takes no real time",
         )
 
 
-def _mock_times_uploads(settings: ExperimentSettings) -> bool:
-    return settings.uplink_in_use in ("native", "virtual")
+def _mock_times_uploads(mode: Mode) -> bool:
+    return mode.uplink in ("native", "virtual")
 
 
-def _mock_takes(settings: ExperimentSettings, key: str) -> bool:
+def _mock_takes(settings: ExperimentSettings, mode: Mode, key: str) -> bool:
     """Whether this key of the rig's link is also the truth by which the mock times uploads."""
     physics, link = settings.rig.physics, settings.rig.link
-    if not (physics and _mock_times_uploads(settings)):
+    if not (physics and _mock_times_uploads(mode)):
         return False
     return bool(getattr(physics, key) == getattr(link, key))
 

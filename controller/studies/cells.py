@@ -10,6 +10,7 @@ from typing import Any
 
 from pinchlab._errors import InputError
 from pinchlab.controller.settings.experiment import ExperimentSettings, load_experiment
+from pinchlab.controller.settings.mode import Mode
 from pinchlab.controller.settings.study import StudySettings
 from pinchlab.controller.studies.fingerprint import Fingerprint, fingerprint_of
 
@@ -38,6 +39,10 @@ class Cell:
     folder: Path
     fingerprint: Fingerprint
     """Of its files when the study was laid out."""
+
+    @property
+    def mode(self) -> Mode:
+        return Mode.of(self.settings)
 
     @property
     def label(self) -> str:

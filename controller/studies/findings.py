@@ -188,7 +188,7 @@ def _result_row(scored: ScoredCell, folder: Path) -> dict[str, Any]:
 
 
 def _kind(cell: Cell) -> dict[str, str]:
-    return {"rig": cell.settings.rig_label, "uplink": cell.settings.uplink_in_use}
+    return {"rig": cell.mode.rig_label, "uplink": cell.mode.uplink}
 
 
 def _columns(condition: Condition) -> dict[str, Any]:

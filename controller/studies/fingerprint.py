@@ -15,6 +15,7 @@ from pinchlab._plugins import source_files
 from pinchlab._settings import JsonDocument
 from pinchlab._version import __version__
 from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.mode import Mode
 from pinchlab.fl_runtime.learning.readers import data_files
 
 FINGERPRINT = "fingerprint.json"
@@ -79,7 +80,7 @@ def inputs_of(settings: ExperimentSettings) -> list[Input]:
     values = dict(_texts(settings.model_dump(mode="json")))
     inputs = []
     for key, value in values.items():
-        unused_device = key.startswith(_DEVICES) and not settings.needs_rig
+        unused_device = key.startswith(_DEVICES) and not Mode.of(settings).needs_rig
         if unused_device or _ENCRYPTION_KEYS & set(key.split(".")):
             continue
         files = _option_files(key, values) if ".options." in key else _named_files(key, value)

@@ -55,13 +55,13 @@ class StudyResult:
 
 def forecast_s(cells: Sequence[Cell]) -> dict[Path, float]:
     """Check every cell's files, data and model, and return the real time that each needs."""
-    from pinchlab.controller.experiment.dry_run import forecast
+    from pinchlab.controller.preflight.forecast import forecast
 
     seconds = {}
     for cell in cells:
         server = cell.settings.server
         try:
-            if cell.settings.needs_rig and server.remote_clients and server.bind.endswith("*"):
+            if cell.mode.needs_rig and server.remote_clients and server.bind.endswith("*"):
                 raise InputError("server.bind needs a fixed port for remote clients to follow")
             seconds[cell.folder] = forecast(cell.settings).duration_s
         except InputError as error:
@@ -81,8 +81,8 @@ def run_study(
 ) -> StudyResult:
     """Run the unfinished cells, and write the tables and figures. A failed cell stops no other."""
     cells = study.unfinished()
-    on_rig = [cell for cell in cells if cell.settings.needs_rig]
-    virtual = [cell for cell in cells if not cell.settings.needs_rig]
+    on_rig = [cell for cell in cells if cell.mode.needs_rig]
+    virtual = [cell for cell in cells if not cell.mode.needs_rig]
     if scheduler and on_rig:
         raise InputError(
             f"--scheduler runs virtual cells only, and {on_rig[0].label} needs the rig"

@@ -15,7 +15,7 @@ import zmq
 from pydantic import Field, JsonValue
 
 from pinchlab._errors import HardwareError, InputError, Interrupted, PinchlabError, check_cancel
-from pinchlab._settings import FORMAT_VERSION, Document, NonNegative, validate
+from pinchlab._settings import NonNegative, Settings, validate
 from pinchlab._sockets import Context, ListenKeys, Socket, SocketBinder, check_may_bind, connect
 from pinchlab.drivers.radio.faults import blamed_on
 from pinchlab.drivers.radio.radios import (
@@ -38,12 +38,19 @@ from pinchlab.drivers.radio.settings import (
 MAX_MESSAGE_BYTES = 2**20
 MAX_CAPTURE_S = 600.0
 
+_PROTOCOL_VERSION = 1
 _POLL_MS = 50
 _PEER_KEYS = {"samples", "discard", "timeout_s", "max_offset_hz", "noise_bandwidth_hz"}
 """The settings that a client may choose. The source, gain and frequency are the host's alone."""
 
 
-class _Request(Document):
+class _Versioned(Settings):
+    """A message of this protocol, whose version does not change with that of stored files."""
+
+    format_version: int = Field(_PROTOCOL_VERSION, ge=1, le=_PROTOCOL_VERSION)
+
+
+class _Request(_Versioned):
     """Asks for a reading of these tones.
 
     With no tones, it asks only for the radio's description.
@@ -57,7 +64,7 @@ class _Request(Document):
     noise_bandwidth_hz: Hertz | None = None
 
 
-class _Reply(Document):
+class _Reply(_Versioned):
     """The radio's description and any readings, or else an error."""
 
     error: str | None = None
@@ -115,7 +122,7 @@ def serve(
             except PinchlabError as error:
                 on_error(str(error))
                 reply = {"error": str(error), "exit_status": error.exit_status}
-            socket.send(json.dumps({"format_version": FORMAT_VERSION, **reply}).encode())
+            socket.send(json.dumps({"format_version": _PROTOCOL_VERSION, **reply}).encode())
 
 
 def _answer(

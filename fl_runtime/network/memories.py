@@ -84,4 +84,4 @@ def _read(folder: Path | None, task: int) -> Memory | None:
 def _write(folder: Path, task: int, memory: Memory) -> None:
     # Nothing reads it before its update has arrived, so it needs no rename and no slow fsync.
     with _file(folder, task).open("wb") as file:
-        file.writelines(checkpoint_bytes(memory, {}))
+        file.writelines(checkpoint_bytes(memory))

@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import zmq
 
+from pinchlab._clock import Clock, RealClock
 from pinchlab._errors import HardwareError, InputError, RunError, check_cancel
 from pinchlab._sockets import ConnectKeys, ListenKeys, SocketBinder, create_keys, split_address
 from pinchlab.fl_runtime.air.mac import MacScheduler
@@ -28,7 +29,14 @@ from pinchlab.fl_runtime.network.memories import MemoryLedger
 from pinchlab.fl_runtime.network.roster import Report, Roster
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.timing import Timeline
-from pinchlab.fl_runtime.transport import Message, Notice, Order, TellTime, Transport
+from pinchlab.fl_runtime.transport import (
+    AdvanceLinks,
+    Message,
+    Notice,
+    Order,
+    Transport,
+    constant_links,
+)
 
 _CANCEL_POLL_S = 0.1
 _FAREWELL_MS = 500
@@ -54,17 +62,19 @@ class Server(Transport):
         share: dict[str, Any] | None = None,
         recipe: Recipe | None = None,
         cancel: threading.Event | None = None,
-        tell_time: TellTime = lambda _: math.inf,
+        clock: Clock | None = None,
+        advance_links: AdvanceLinks = constant_links,
     ) -> None:
         """`relay` is given the server's address, and opens a way to it for each client's models."""
         if size > wire.MAX_WEIGHTS:
             raise InputError(f"the model has {size:,} weights; the limit is {wire.MAX_WEIGHTS:,}")
         allow_open_files((5 if band else 4) * len(clients))
-        self._cancel, self._tell_time, self._change_s = cancel, tell_time, math.inf
+        self.clock = clock or RealClock()
+        self._cancel, self._advance_links = cancel, advance_links
+        self._change_s = math.inf
         self._clients_hold = paced is None
         """A paced update crosses the LAN at once, and waits for its turn here."""
         self._held: dict[str, Order] = {}
-        self._started = time.perf_counter()
         self._timeline = Timeline(paced, shared_band)
         self._band = band
         given = settings, clients, layout_digest, size, share, recipe, self._post, self._report
@@ -94,12 +104,9 @@ class Server(Transport):
                 band.start(lambda text: self._soon(lambda: self._report(Notice(text))))
             self._cleanup = stack.pop_all()
 
-    def now_s(self) -> float:
-        return time.perf_counter() - self._started
-
     def send(self, order: Order) -> None:
         self._check()
-        if self._timeline.open(order, now_s := self.now_s()):
+        if self._timeline.open(order, self.clock.now_s()):
             if order.held and self._clients_hold:
                 self._held[order.client] = order
             elif order.held:
@@ -109,7 +116,7 @@ class Server(Transport):
                 seed=order.seed,
                 compute_s=order.compute_s,
                 measure=order.measure,
-                sent_s=self._started + now_s,
+                sent_s=time.perf_counter(),
                 held=order.held,
                 used=self._memories.used.get(order.client),
                 checkpointed=self._memories.checkpointed.get(order.client),
@@ -117,13 +124,13 @@ class Server(Transport):
             self._queue(order, wire.encode(header, order.weights))
 
     def release(self, client: str) -> None:
-        self._timeline.release(client, self.now_s())
+        self._timeline.release(client, self.clock.now_s())
         if order := self._held.pop(client, None):
             self._queue(replace(order, held=False), wire.encode(wire.Go(task=order.task)))
 
     def withdraw(self, client: str) -> None:
         self._held.pop(client, None)
-        self._timeline.withdraw(client, self.now_s())
+        self._timeline.withdraw(client, self.clock.now_s())
         if self._band:
             self._soon(lambda: self._roster.withdraw(client))
 
@@ -138,8 +145,8 @@ class Server(Transport):
 
     def elapse(self, seconds: float) -> None:
         self._take_reports()
-        self._change_s = self._tell_time(now_s := self.now_s())
-        self._timeline.retime(now_s)
+        self._change_s = self._advance_links()
+        self._timeline.retime(self.clock.now_s())
 
     def receive(self, until_s: float) -> Message | None:
         if self._band:
@@ -147,17 +154,20 @@ class Server(Transport):
         while True:
             check_cancel(self._cancel)
             self._check()
-            now_s = self.now_s()
+            now_s = self.clock.now_s()
             self._take_reports()
-            changed, self._change_s = now_s >= self._change_s, self._tell_time(now_s)
-            if changed:
+            links_have_changed = now_s >= self._change_s
+            self._change_s = self._advance_links()
+            if links_have_changed:
                 self._timeline.retime(now_s)
             message = self._timeline.pop(min(now_s, until_s))
             if message is not None or now_s >= until_s:
                 return message
             wake_s = min(until_s, self._timeline.next_s, self._change_s, now_s + _CANCEL_POLL_S)
             try:
-                self._timeline.add(*self._reports.get(timeout=max(0.0, wake_s - self.now_s())))
+                self._timeline.add(
+                    *self._reports.get(timeout=max(0.0, wake_s - self.clock.now_s()))
+                )
             except queue.Empty:
                 continue
 
@@ -177,7 +187,7 @@ class Server(Transport):
         self.close(finished=kind is None)
 
     def _queue(self, order: Order, frames: list[wire.Buffer]) -> None:
-        self._soon(lambda: self._roster.dispatch(order, frames, self.now_s()))
+        self._soon(lambda: self._roster.dispatch(order, frames, self.clock.now_s()))
 
     def _soon(self, call: Callable[[], object]) -> None:
         self._calls.put(call)
@@ -230,7 +240,7 @@ class Server(Transport):
         check_s = 0.0
         try:
             while True:
-                ready = dict(poller.poll(max(0, math.ceil(1000 * (check_s - self.now_s())))))
+                ready = dict(poller.poll(max(0, math.ceil(1000 * (check_s - self.clock.now_s())))))
                 if self._wake_reader.fileno() in ready:
                     if not self._wake_reader.recv(4096):
                         self._roster.dismiss(self._finished)
@@ -240,9 +250,9 @@ class Server(Transport):
                     self._calls.get()()
                 if self._socket in ready:
                     self._hear_some()
-                if self.now_s() >= check_s:
-                    self._roster.check(self.now_s())
-                    check_s = self.now_s() + self._roster.heartbeat_s
+                if self.clock.now_s() >= check_s:
+                    self._roster.check(self.clock.now_s())
+                    check_s = self.clock.now_s() + self._roster.heartbeat_s
                 self._hand_over()
         except Exception as error:
             self._failure = error
@@ -265,7 +275,7 @@ class Server(Transport):
         return True
 
     def _report(self, report: Report) -> None:
-        self._batch.append((report, self.now_s()))
+        self._batch.append((report, self.clock.now_s()))
 
     def _hand_over(self) -> None:
         """All at once, or the owner would wake and compete for the interpreter after each."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks._light_task import take_step
+from benchmarks._light_task import restore, save, take_step
 from pinchlab._errors import InputError
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.federation import Federation
@@ -15,7 +15,7 @@ from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Order, Refused
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.virtual import VirtualTransport
 from tests.codecs.support import CODECS, name_of, own, packing_of, sealed
 from tests.learning.toys import LAYOUT, NAMES, STRATEGIES, Toy, ToyLearner, ToyTask
 from tests.network.support import PATIENCE_S, Peer, clients, expect, until
@@ -52,9 +52,9 @@ def test_every_strategy_ends_near_where_it_would_with_no_codec(strategy, codec):
 def test_a_virtual_run_resumes_bit_for_bit(strategy, codec, tmp_path):
     whole = Toy(strategy, packing=packing_of(codec))
     whole.run(9)
-    whole.federation.save(tmp_path / "saved", {})
+    save(whole.federation, tmp_path / "saved")
     resumed = Toy(strategy, packing=packing_of(codec))
-    resumed.federation.restore(tmp_path / "saved")
+    restore(resumed.federation, tmp_path / "saved")
     assert [s.duration_s for s in resumed.run(15)] == [s.duration_s for s in whole.run(15)]
     assert resumed.federation.weights.tobytes() == whole.federation.weights.tobytes()
 
@@ -67,21 +67,9 @@ def test_q_fedavg_sizes_its_step_by_the_update_as_it_was_trained(codec):
 
 
 def test_a_checkpoint_of_another_codec_is_refused(tmp_path):
-    Toy({}, packing=packing_of(CODECS[0])).federation.save(tmp_path / "saved", {})
+    save(Toy({}, packing=packing_of(CODECS[0])).federation, tmp_path / "saved")
     with pytest.raises(InputError, match="another codec"):
-        Toy({}).federation.restore(tmp_path / "saved")
-
-
-@pytest.mark.parametrize("codec", [None, CODECS[0]])
-def test_an_old_run_is_warned_if_its_uploads_now_shrink(codec, tmp_path, monkeypatch):
-    old = Toy({})
-    identity = {key: value for key, value in old.federation._identity().items() if key != "codec"}
-    monkeypatch.setattr(old.federation, "_identity", lambda: identity)
-    old.federation.save(tmp_path / "saved", {})
-    resumed = Toy({}, packing=codec and packing_of(codec))
-    resumed.federation.restore(tmp_path / "saved")
-    said = ["shorter" in warning["message"] for warning in resumed.logged("warning")]
-    assert said == ([True] if codec else [])
+        restore(Toy({}).federation, tmp_path / "saved")
 
 
 def test_each_upload_takes_the_time_of_its_own_bytes():
@@ -156,9 +144,9 @@ def test_zeromq_counts_what_it_received_and_gives_the_virtual_clocks_model(
 
     # The virtual links deliver the nth real arrival at n seconds.
     turns = {c: iter([n for n, (who, _) in enumerate(arrivals, 1) if who == c]) for c in NAMES}
-    medium = Medium(lambda client, bits: next(turns[client], 1000) - clock.now_s())
-    clock = VirtualClock(learners, medium, packing=packing)
-    virtual, replayed = train(clock, packing, strategy)
+    medium = Medium(lambda client, bits: next(turns[client], 1000) - transport.clock.now_s())
+    transport = VirtualTransport(learners, medium, packing=packing)
+    virtual, replayed = train(transport, packing, strategy)
     assert replayed == arrivals
     assert np.array_equal(real, virtual) and not np.array_equal(real, START)
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from benchmarks._light_task import restore, save
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.federation import Federation
@@ -35,7 +36,7 @@ class Rounds:
             server, task, StrategySettings(), "ab", 0, self._note, packing=packing_of(CODEC)
         )
         if checkpoint:
-            self.federation.restore(checkpoint)
+            restore(self.federation, checkpoint)
 
     def _note(self, kind, fields):
         if kind == "warning":
@@ -70,7 +71,7 @@ def test_local_clients_get_their_memory_back_from_the_checkpoint(unbroken, tmp_p
     for stop in (4, 5):
         with local_run(checkpoint) as rounds:
             rounds.until(stop)
-            rounds.federation.save(checkpoint := tmp_path / "saved", {})
+            save(rounds.federation, checkpoint := tmp_path / "saved")
             rounds.until(stop + lost_rounds)
     with local_run(checkpoint) as rounds:
         assert rounds.until(16) == unbroken and not rounds.warnings
@@ -86,7 +87,7 @@ def test_a_remote_client_that_lives_on_goes_back_to_the_checkpoint(unbroken, tmp
             with serve(address) as server:
                 rounds = Rounds(server, checkpoint)
                 model = rounds.until(stop)
-                rounds.federation.save(checkpoint := tmp_path / "saved", {})
+                save(rounds.federation, checkpoint := tmp_path / "saved")
                 rounds.until(stop + lost_rounds)
         assert model == unbroken and not rounds.warnings
         with serve(address) as server:
@@ -99,7 +100,7 @@ def test_a_remote_client_that_was_restarted_is_warned_of(unbroken, tmp_path):
         with serve() as server, clients(server.address, LEARNERS):
             rounds = Rounds(server, checkpoint)
             model = rounds.until(stop)
-            rounds.federation.save(checkpoint := tmp_path / "saved", {})
+            save(rounds.federation, checkpoint := tmp_path / "saved")
     assert model != unbroken and sorted(text[0] for text in rounds.warnings) == ["a", "b"]
 
 

@@ -12,9 +12,9 @@ import pinchlab
 from pinchlab._errors import InputError
 from pinchlab.controller.cli import client as client_command
 from pinchlab.controller.cli import experiments
-from pinchlab.controller.experiment import needs
-from pinchlab.controller.experiment.dry_run import check_experiment, forecast
 from pinchlab.controller.experiment.running import resume_experiment
+from pinchlab.controller.preflight import resources
+from pinchlab.controller.preflight.forecast import check_experiment, forecast
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.fl_runtime.checkpoint import write_checkpoint
 from pinchlab.fl_runtime.codecs.recipe import Recipe
@@ -168,7 +168,7 @@ def test_the_stated_checkpoint_size_is_near_the_real_one_and_not_below(experimen
 
 def test_what_cannot_fit_is_refused_before_anything_is_written(experiment, monkeypatch):
     with monkeypatch.context() as small:
-        small.setattr(needs, "host_memory_bytes", lambda: 2e6)
+        small.setattr(resources, "host_memory_bytes", lambda: 2e6)
         with pytest.raises(
             InputError, match=r"need about \S+ MB of memory, and this host has 2 MB"
         ):
@@ -185,7 +185,7 @@ def test_what_cannot_fit_is_refused_before_anything_is_written(experiment, monke
 def test_writing_a_checkpoint_does_not_double_the_memory(tmp_path):
     state = {"models": [np.ones(2**17, np.float32) for _ in range(20)]}
     tracemalloc.start()
-    write_checkpoint(tmp_path / "saved", state, {})
+    write_checkpoint(tmp_path / "saved", state)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (tmp_path / "saved").stat().st_size / 4

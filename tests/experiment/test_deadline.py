@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pinchlab._words import NOTHING
-from pinchlab.controller.experiment.dry_run import forecast
-from pinchlab.controller.experiment.futility import untrained_shares
+from pinchlab.controller.experiment.final_warnings import untrained_shares
+from pinchlab.controller.preflight.forecast import forecast
 from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.mocks.physics import World

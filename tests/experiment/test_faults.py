@@ -10,9 +10,9 @@ from benchmarks.run_faults import warnings_of as warnings
 from pinchlab import HardwareError, load_run
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.running import resume_experiment, run_experiment
+from pinchlab.controller.records.checkpoints import load_checkpoint
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
-from pinchlab.fl_runtime.checkpoint import read_extra
 from pinchlab.fl_runtime.learning.task import Task
 from tests.experiment.support import FEDRAW, QUICK, run_quick
 from tests.experiment.test_resume import training
@@ -31,7 +31,7 @@ def faulty(*faults, clients=6, **changes):
 
 
 def rig_state(run):
-    return read_extra(run.folder / "checkpoint.safetensors")["rig"]
+    return load_checkpoint(run.folder, load_arrays=False)["rig"]
 
 
 def off_m(run):
@@ -42,7 +42,7 @@ def off_m(run):
 def test_a_stall_is_said_and_mended(experiment, clients, move):
     stall = {"kind": "stall", "at_move": move}
     run = run_quick(experiment, changes=faulty(stall, clients=clients, **{"data.partition": "iid"}))
-    assert ["slipped" in warning for warning in warnings(run)] == [True]
+    assert warnings(run) == ["differs_after_homing"]
     assert off_m(run) < 0.001
     assert calibration_error_db(run) < 0.9
 
@@ -59,7 +59,7 @@ def test_a_slip_of_millimetres_does_not_leave_the_antenna_off_the_crest(experime
 
         def slip_a_third_of_a_period(event):
             if event.get("name") == "optimize" and event["seq"] < 50:
-                rig.restore(rig.state | {"slip_m": 0.0015})
+                rig.restore(rig.state() | {"slip_m": 0.0015})
 
         run_quick(
             experiment, changes=faulty(clients=12), rig=rig, observer=slip_a_third_of_a_period
@@ -75,7 +75,7 @@ def test_a_stall_in_an_adaptive_move_is_mended_on_the_training_clock(experiment,
     blocked = BLOCKED | {"clients": ["c01"]}
     run = run_quick(experiment, changes=faulty(blocked, stall, clients=clients, rounds=600))
     assert run.last("decision")["action"] == "move"
-    assert ["slipped" in warning for warning in warnings(run)] == [True]
+    assert warnings(run) == ["differs_after_homing"]
     assert off_m(run) < 0.001
     in_rounds_s = sum(each["duration_s"] for each in run.table("round"))
     worked_s = (
@@ -90,13 +90,13 @@ def test_a_carriage_pushed_in_training_goes_back_and_the_calibration_stands(expe
 
         def push(event):
             if event.get("round") == 2:
-                state = rig.state
+                state = rig.state()
                 rig.restore(state | {"true_m": state["true_m"] + 1, "slip_m": 1.0})
 
         run = run_experiment(
             settings, experiment.parent / "run", rig=rig, observer=push, report=False
         )
-    assert ["slipped" in warning for warning in warnings(run)] == [True]
+    assert warnings(run) == ["differs_after_homing"]
     assert off_m(run) < 0.001
     assert calibration_error_db(run) < 0.6
 
@@ -107,7 +107,7 @@ def test_a_blockage_that_looks_like_a_stall_does_not_fail_the_run(experiment):
         blockage = {"kind": "blockage", "at_move": move, "clients": ["c01", "c02"], "db": 4}
         run = run_quick(experiment, f"at-{move}", faulty(blockage, clients=4))
         assert off_m(run) < 0.001
-        assert not any("motor" in warning for warning in warnings(run))
+        assert run.summary["outcome"] == "completed"
         first = Calibration.load(experiment.parent / "healthy" / "calibration.json")
         was_db, is_db = (each.snr_db(3.0, ["c01", "c04"])[0] for each in (first, run.calibration))
         assert is_db - was_db == pytest.approx([-4, 0], abs=0.7), move
@@ -118,7 +118,7 @@ def test_a_rig_zeroed_by_hand_goes_on_with_a_warning(experiment):
     assert warnings(run_quick(experiment, "healthy", faulty(**by_hand))) == []
     run = run_quick(experiment, changes=faulty({"kind": "stall", "at_move": 6}, **by_hand))
     assert off_m(run) > 0.5
-    assert any("may have slipped" in warning for warning in warnings(run))
+    assert "slip_suspected_without_switch" in warnings(run)
 
 
 def test_a_run_that_keeps_stalling_fails_and_leaves_no_calibration(experiment):
@@ -131,9 +131,8 @@ def test_a_run_that_keeps_stalling_fails_and_leaves_no_calibration(experiment):
 @pytest.mark.parametrize("when", [{"at_s": 1}, {"at_move": 12}], ids=["training", "parking"])
 def test_clipping_is_named_and_not_taken_for_a_fade(experiment, when):
     run = run_quick(experiment, changes=faulty({"kind": "clipping", **when}, rounds=60))
-    clipping, *others = warnings(run)
-    assert "clipping" in clipping
-    assert ["unproved" in other for other in others] == [True] * ("at_move" in when)
+    unproved = ["position_unreadable"] if "at_move" in when else []
+    assert warnings(run) == ["receiver_clipping", *unproved]
     assert run.table("decision") == []
     assert calibration_error_db(run) < 0.6
 
@@ -153,7 +152,7 @@ def test_a_long_silence_is_said_once_and_shifts_no_curve(experiment):
     changes = FEDRAW | {"arrivals": 3000, "adapt.every": 2}
     run = run_quick(experiment, changes=faulty(silence, clients=12, **changes))
     assert run.summary["train_s"] > 85
-    assert warnings(run) == ["c01: no longer heard; is the pilot tone on?"]
+    assert warnings(run) == ["clients_fell_silent"]
     assert len(run.table("move")) == 1
     assert calibration_error_db(run) < 0.7
 
@@ -165,10 +164,10 @@ def test_a_change_that_ends_during_the_move_is_taken_out_of_the_calibration(expe
 
 
 def test_a_change_too_late_to_answer_is_said(experiment):
-    [late] = warnings(run_quick(experiment, "late", faulty(BLOCKED, rounds=4)))
-    assert "the last plan is out of date: c01" in late
-    [short] = warnings(run_quick(experiment, "short", faulty(BLOCKED, rounds=8)))
-    assert "too little training was left for a move" in short
+    late = run_quick(experiment, "late", faulty(BLOCKED, rounds=4))
+    assert warnings(late) == ["plan_out_of_date"]
+    assert list(late.table("warning")[0]["values"]["change"]["shifts_db"]) == ["c01", "c02"]
+    assert warnings(run_quick(experiment, "short", faulty(BLOCKED, rounds=8))) == ["move_forgone"]
 
 
 def test_a_calibration_left_shifted_by_a_change_that_has_passed_is_said(experiment):
@@ -176,7 +175,7 @@ def test_a_calibration_left_shifted_by_a_change_that_has_passed_is_said(experime
     changes = faulty(blockage, placement="centre", rounds=1000, time_limit_s=100)
     run = run_quick(experiment, changes=changes)
     assert calibration_error_db(run) > 10
-    assert ["does not match the last readings" in each for each in warnings(run)] == [True]
+    assert warnings(run) == ["change_unconfirmed"]
 
 
 @pytest.mark.parametrize("untimed", [{}, {"calibration.efficiency": 0.5}])
@@ -184,8 +183,9 @@ def test_a_stall_before_parking_at_the_feed_hits_no_switch(experiment, untimed):
     stall = {"kind": "stall", "at_move": 5}
     run = run_quick(experiment, changes=faulty(stall, placement="feed", **untimed))
     # From the feed, so few rounds may never draw the farthest clients, which is said at the end.
-    during = [each["message"] for each in run.table("warning") if each.get("about") != "ending"]
-    assert ["slipped" in warning for warning in during] == [True]
+    assert [each["code"] for each in run.table("warning") if each["about"] != "ending"] == [
+        "differs_after_homing"
+    ]
     assert off_m(run) < 0.001
 
 
@@ -206,7 +206,7 @@ def test_a_saved_calibration_does_not_pass_a_check_that_clipped(experiment):
 def test_a_dead_radio_warns_once_and_is_noticed_when_it_is_back(experiment):
     dead = {"kind": "dead_radio", "at_s": 1, "for_s": 70}
     run = run_quick(experiment, changes=faulty(dead, BLOCKED | {"db": 2}, rounds=150))
-    assert ["unwatched" in warning for warning in warnings(run)].count(True) == 1
+    assert warnings(run).count("radios_lost") == 1
     lost, back = run.table("watch")
     assert (lost["radios"], back["radios"]) == ("lost", "back")
     assert run.table("decision")[0]["step"] == back["step"]
@@ -245,7 +245,7 @@ def test_a_healthy_run_with_few_clients_gives_no_warning(seed):
 
 def test_a_sweep_far_short_of_its_precision_still_warns(experiment):
     run = run_quick(experiment, changes=faulty(**{"sweep.precision_db": 0.02}))
-    assert ["short of the precision" in warning for warning in warnings(run)] == [True]
+    assert warnings(run) == ["sweep_imprecise"]
 
 
 def passing_blockage(seed, at_move, for_s):
@@ -260,7 +260,7 @@ def test_a_blockage_of_every_client_is_outvoted_and_not_taken_for_ripple():
 def test_a_blockage_that_a_spline_swallows_is_said():
     end = passing_blockage(5083, at_move=8, for_s=62)
     assert end.error_db > 5
-    assert any("stops disagree about c01, c02 and c03" in each for each in end.warnings)
+    assert "stops_disagree" in end.warnings
 
 
 def test_the_benchmark_sees_a_stall_that_nothing_proves():

@@ -8,7 +8,7 @@ import pytest
 from pinchlab._errors import InputError
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.fl_runtime.transport import Trained
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.virtual import VirtualTransport
 from tests.experiment.support import QUICK, run_quick, sets, start
 from tests.experiment.test_link import TYPED_RIG
 
@@ -35,7 +35,7 @@ def test_what_can_be_foreseen_is_refused_before_anything_is_written(experiment, 
         (FEDBUFF | {"time_limit_s": 60}, "ended before the strategy first aggregated"),
         (ROOM | {"strategy.deadline_s": 1}, "3 of 3 rounds got no update"),
         (ROOM | {"local.learning_rate": 2, "local.steps": 10}, "training diverged"),
-        (ROOM | {"local.learning_rate": 1e-7, "rounds": 20}, "no better than chance. Check"),
+        (ROOM | {"local.learning_rate": 1e-7, "rounds": 20}, "no better than chance. The model"),
         (ROOM | {"rounds": 20}, None),
         (ROOM | {"rounds": 1, "local.steps": 1, "strategy.sample_size": 50}, None),
     ],
@@ -65,7 +65,7 @@ def test_a_longer_run_that_then_learns_takes_the_verdict_back(experiment):
 
 
 def test_a_lost_client_is_in_the_summary(experiment, monkeypatch):
-    receive = VirtualClock.receive
+    receive = VirtualTransport.receive
 
     def spoiling_b(clock, until_s):
         message = receive(clock, until_s)
@@ -73,7 +73,7 @@ def test_a_lost_client_is_in_the_summary(experiment, monkeypatch):
             return replace(message, result=Trained(message.result.weights * float("nan")))
         return message
 
-    monkeypatch.setattr(VirtualClock, "receive", spoiling_b)
+    monkeypatch.setattr(VirtualTransport, "receive", spoiling_b)
     summary = run_quick(experiment, changes=ROOM | {"rounds": 6}).summary
     assert list(summary["lost_clients"]) == ["b"]
     assert any("ended without b (3 tasks in a row failed" in text for text in summary["warnings"])

@@ -131,7 +131,9 @@ def test_a_metric_that_is_no_number_meets_no_target_and_is_warned_of(tmp_path):
     changes = {"rig": RIG, "rounds": 2, "metrics.miss_m": f"{tmp_path}/my.py:void"}
     summary = pinchlab.train(REGRESSION, tmp_path / "run", changes=changes).summary
     assert (summary["steps"], summary["time_to_target_s"]) == (2, None)
-    assert summary["warnings"] == ["miss_m was not a finite number at the last test"]
+    assert [each.split(".")[0] for each in summary["warnings"]] == [
+        "miss_m was not a finite number at the last test"
+    ]
 
 
 def test_a_fault_that_shows_only_in_training_stops_a_dry_run_and_a_run(experiment):

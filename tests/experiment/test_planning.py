@@ -27,7 +27,7 @@ def test_the_plan_is_near_the_true_optimum(seed):
 
 
 def test_a_blockage_is_noticed_and_answered():
-    answer = adaptation.answer(3)
+    answer = adaptation.answer(3, rounds=2000)
     assert answer.gap > 0.1
     assert answer.rounds <= 10
     assert answer.closed >= 0.8

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from pinchlab import InputError
-from pinchlab.controller.experiment.dry_run import forecast
+from pinchlab.controller.preflight.forecast import forecast
 from pinchlab.controller.settings.experiment import load_experiment
 from tests.experiment.support import QUICK, run_quick
 from tests.support import run_cli, run_json

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from pinchlab._settings import validate
-from pinchlab.controller.experiment.dry_run import forecast
-from pinchlab.controller.experiment.inputs import keys_unused_by_all, unused_keys
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.optimizer.problem_file import pose, solve_posed
+from pinchlab.controller.preflight.forecast import forecast
+from pinchlab.controller.preflight.inputs import keys_unused_by_all, unused_keys
 from pinchlab.controller.settings.experiment import ExperimentSettings, load_experiment
 from pinchlab.controller.settings.problem import ProblemSettings
 from pinchlab.controller.settings.starter import demo_settings

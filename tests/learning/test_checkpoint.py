@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from benchmarks._light_task import take_step
+from benchmarks._light_task import restore, save, take_step
 from pinchlab._errors import InputError, RunError
-from pinchlab.fl_runtime.checkpoint import read_extra, read_state, write_checkpoint
+from pinchlab.fl_runtime.checkpoint import read_checkpoint, read_state, write_checkpoint
 from tests.learning.toys import NAMES, STRATEGIES, Toy
 
 STEPS = 14
@@ -25,11 +25,11 @@ def advance(toy):
 def test_a_virtual_run_resumed_from_any_step_ends_bit_for_bit(strategy, tmp_path):
     whole = Toy(strategy)
     for step in range(STEPS):
-        whole.federation.save(tmp_path / str(step), {"seq": len(whole.events)})
+        save(whole.federation, tmp_path / str(step), len(whole.events))
         advance(whole)
     for step in range(STEPS):
         resumed = Toy(strategy)
-        seq = resumed.federation.restore(tmp_path / str(step))["seq"]
+        seq = restore(resumed.federation, tmp_path / str(step))
         while resumed.federation.steps < STEPS:
             advance(resumed)
         assert resumed.federation.weights.tobytes() == whole.federation.weights.tobytes()
@@ -42,7 +42,7 @@ def test_a_virtual_run_resumed_from_any_step_ends_bit_for_bit(strategy, tmp_path
 def test_a_restored_server_ignores_answers_to_the_one_before(strategy, tmp_path):
     first = Toy(strategy, joined=NAMES)
     first.run(5)
-    first.federation.save(tmp_path / "saved", {})
+    save(first.federation, tmp_path / "saved")
     stale = []
     first.transport.behave = dict.fromkeys(NAMES, lambda answer: stale.append(answer) or [answer])
     first.run(5)
@@ -50,7 +50,7 @@ def test_a_restored_server_ignores_answers_to_the_one_before(strategy, tmp_path)
     clean, haunted = Toy(strategy, joined=NAMES), Toy(strategy, joined=NAMES)
     haunted.transport.behave = dict.fromkeys(NAMES, lambda answer: [*stale[:2], answer])
     for toy in (clean, haunted):
-        toy.federation.restore(tmp_path / "saved")
+        restore(toy.federation, tmp_path / "saved")
         assert toy.run(8)[-1].number == 13
     np.testing.assert_array_equal(clean.federation.weights, haunted.federation.weights)
     tasks = [order.task for toy in (first, clean, haunted) for order in toy.transport.orders]
@@ -67,40 +67,40 @@ def test_a_restored_server_ignores_answers_to_the_one_before(strategy, tmp_path)
     ],
 )
 def test_another_runs_checkpoint_is_refused(other, what, tmp_path):
-    Toy({}).federation.save(tmp_path / "saved", {})
+    save(Toy({}).federation, tmp_path / "saved")
     with pytest.raises(InputError, match=f"another {what}"):
-        Toy(**other).federation.restore(tmp_path / "saved")
+        restore(Toy(**other).federation, tmp_path / "saved")
 
 
 def test_arrays_keep_their_values_and_their_identity(tmp_path):
     shared, transposed = np.arange(3.0), np.arange(6).reshape(2, 3).T
     state = {"a": shared, "b": [shared, transposed, np.float32(2), np.empty(0)]}
-    write_checkpoint(tmp_path / "saved", state, {"q": np.array([0.5])})
+    write_checkpoint(tmp_path / "saved", state)
     state = read_state(tmp_path / "saved")
     assert state["a"] is state["b"][0] and state["b"][2] == 2 and state["b"][3].size == 0
     np.testing.assert_array_equal(state["b"][1], transposed)
-    assert read_extra(tmp_path / "saved") == {"q": [0.5]}
+    assert read_checkpoint(tmp_path / "saved", load_arrays=False).header["state"]["a"] is None
 
 
 def test_a_failed_save_keeps_the_last_checkpoint(tmp_path):
-    write_checkpoint(tmp_path / "saved", {}, {"step": 1})
+    write_checkpoint(tmp_path / "saved", {"step": 1})
     with pytest.raises(RunError, match="set is neither"):
-        write_checkpoint(tmp_path / "saved", {"seen": {1}}, {"step": 2})
-    assert read_extra(tmp_path / "saved") == {"step": 1}
+        write_checkpoint(tmp_path / "saved", {"seen": {1}, "step": 2})
+    assert read_state(tmp_path / "saved") == {"step": 1}
 
 
 def test_damaged_foreign_missing_and_newer_files_are_named(tmp_path):
     path = tmp_path / "saved"
     with pytest.raises(InputError, match="no such checkpoint"):
-        read_extra(path)
-    Toy({}).federation.save(path, {})
+        read_state(path)
+    save(Toy({}).federation, path)
     whole, arrays = path.read_bytes(), {"a": np.ones(1)}
     for content, cause in [
         (b"", "damaged"),
         (whole[:-5], "damaged"),
         (safetensors.numpy.save(arrays), "not a checkpoint"),
-        (safetensors.numpy.save(arrays, {"format_version": "2"}), "newer"),
+        (safetensors.numpy.save(arrays, {"format_version": "3"}), "newer"),
     ]:
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):
-            read_extra(path)
+            read_state(path)

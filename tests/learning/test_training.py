@@ -16,7 +16,7 @@ from pinchlab.fl_runtime.learning.task import Task, own_learner
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings, TaskSettings
 from pinchlab.fl_runtime.transport import Order
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.virtual import VirtualTransport
 from tests.learning.toys import Toy
 from tests.support import ROOT, blocks
 
@@ -65,7 +65,7 @@ def own(tmp_path):
 
 def federate(task, clients=CLIENTS, **strategy):
     learners = {client: task.learner(client) for client in clients}
-    clock = VirtualClock(learners, Medium(lambda client, bits: 0.1))
+    clock = VirtualTransport(learners, Medium(lambda client, bits: 0.1))
     federation = Federation(clock, task, StrategySettings(**strategy), clients, 0, lambda *_: None)
     federation.wait_for_clients(0)
     return federation

@@ -11,7 +11,7 @@ from pinchlab.fl_runtime.layout import Entry, Layout
 from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
 from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Trained, Transport
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.virtual import VirtualTransport
 
 LAYOUT = Layout(
     [
@@ -85,6 +85,12 @@ class Scripted(Transport):
         self.inbox = deque(Joined(name, COUNTS[name]) for name in joined)
         self.behave, self.owing, self.cancel = {}, {}, None
 
+    is_real = True
+
+    @property
+    def clock(self):
+        return self
+
     def now_s(self):
         return self.now
 
@@ -131,7 +137,7 @@ class Toy:
         if joined is None:
             upload = options.pop("upload", upload_s)
             packing = options.get("packing")
-            self.transport = VirtualClock(self.learners, Medium(upload), packing=packing)
+            self.transport = VirtualTransport(self.learners, Medium(upload), packing=packing)
         else:
             self.transport = Scripted(self.learners, joined)
         self.transport.cancel, self.events, self.q = options.get("cancel"), [], None

@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 
 from pinchlab import calibrate, sweep
 from pinchlab.calibration.sweep import Sweep
-from pinchlab.controller.measuring.comparing import Match
-from pinchlab.controller.measuring.drift import UploadWatch, look_for_change
+from pinchlab.controller.measuring.comparing import CurveMatch
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
 from pinchlab.controller.measuring.stops import even_stops
+from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.opening import open_rig
-from pinchlab.fl_runtime.transport import Arrival
 from tests.support import complete_rig
 
 
@@ -20,7 +19,7 @@ def simulated(**physics):
 
 
 def meter_of(rig):
-    return Meter(rig, lambda *_: None)
+    return Meter(rig, Recorder())
 
 
 @given(
@@ -81,53 +80,12 @@ def test_the_spot_check_passes_ripple_and_catches_a_slip(seed):
     fitted, meter = calibrate(sweep(rig)), meter_of(rig)
     for x_m in np.random.default_rng(seed).uniform(0, 10, 100):
         rig.move_to(x_m)
-        assert Match.of(fitted, meter, meter.levels("spot_check", 8)).surprise == ""
+        assert (
+            CurveMatch.of(meter.levels("spot_check", 8), x_m, fitted, rig.settings).mismatch is None
+        )
     rig.move_to(4.2)
     elsewhere = meter.levels("spot_check", 8)
-    assert Match.of(fitted, meter, elsewhere).elsewhere_m is None
-    rig.move_to(5.0)
-    slipped = Match.of(fitted, meter, elsewhere)
-    assert slipped.elsewhere_m == pytest.approx(4.2, abs=0.2)
+    assert CurveMatch.of(elsewhere, 4.2, fitted, rig.settings).fits_elsewhere is None
+    slipped = CurveMatch.of(elsewhere, 5.0, fitted, rig.settings)
+    assert slipped.fits_elsewhere.elsewhere_m == pytest.approx(4.2, abs=0.2)
     assert not slipped.rules_out_a_slip()
-
-
-def test_slow_uploads_at_an_unchanged_snr_are_a_change():
-    rig = simulated(clients=3)
-    rig.home()
-    meter, names = meter_of(rig), rig.settings.names
-    reference, watch = meter.levels("scan", 8), UploadWatch(shared=False)
-
-    def note(upload_s):
-        arrival = Arrival("c02", 0, None, 0.1, upload_s, upload_s, 800)
-        return watch.note([arrival], dict.fromkeys(names, 0.5), 800)
-
-    assert [note(s) for s in (1.0, 1.0, 0.5, 1.0, 1.0, 1.0)] == [False] * 5 + [True]
-    assert look_for_change(meter, names, reference, {}, 1, 8) is None
-    change = look_for_change(meter, names, reference, watch.take(), 1, 8)
-    assert change.slowdowns == {"c02": pytest.approx(2)}
-
-
-@pytest.mark.parametrize(("air_s", "odd"), [(2.0, False), (1.0, True)])
-def test_an_upload_is_judged_by_its_own_size(air_s, odd):
-    doubled = [Arrival("a", 0, None, 0.0, air_s, air_s, 1600)] * 3
-    assert UploadWatch(shared=False).note(doubled, {"a": 1.0}, 800) == odd
-
-
-@pytest.mark.parametrize(
-    ("air_s", "slowdowns"),
-    [
-        ((1, 1, 1), {}),
-        ((2.8, 0.1, 0.1), {}),
-        ((3.4, 0.1, 0.1), dict.fromkeys("abc", 1.2)),
-        ((1, 1, 2), {"c": 2}),
-    ],
-    ids=["in turn", "packets mixed", "mixed and slowed", "one slowed"],
-)
-def test_on_a_shared_band_only_lost_air_time_is_a_change(air_s, slowdowns):
-    times_s = zip("abc", np.cumsum(air_s), air_s, strict=True)
-    arrivals = [Arrival(name, 0, None, 0.0, *times, 800) for name, *times in times_s]
-    watch = UploadWatch(shared=True)
-    noticed = [watch.note(arrivals, dict.fromkeys("abc", 1.0), 800) for _ in range(3)]
-    assert noticed == [False, False, bool(slowdowns)]
-    found = {name: np.median(ratios) for name, ratios in watch.take().items()}
-    assert found == pytest.approx(slowdowns)

@@ -10,9 +10,12 @@ from pinchlab import HardwareError, calibrate, sweep
 from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.experiment.lone_sweep import sweep_rig, sweep_settings
+from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.spot_check import spot_check
+from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.opening import open_rig
+from pinchlab.controller.settings.experiment import SweepSettings
 from tests.support import complete_rig
 
 BY_HAND = {"homing": "by_hand"}
@@ -89,7 +92,7 @@ def test_a_drifting_room_is_not_blamed_on_the_motor():
 def test_the_proof_can_be_turned_off():
     proved, trusted = rig_with(), rig_with()
     assert swept(proved)[1] == swept(trusted, prove_position=False)[1] == []
-    assert trusted.elapsed_s < 110 < 150 < proved.elapsed_s
+    assert trusted.stopwatch.elapsed_s < 110 < 150 < proved.stopwatch.elapsed_s
 
 
 @pytest.mark.parametrize("clients", [2, 6])
@@ -123,7 +126,7 @@ def test_a_calibration_taken_after_a_stall_fails_the_spot_check(move):
     spoiled = calibrate(swept(rig_with(stall(move)), prove_position=False)[0])
     healthy = rig_with()
     healthy.home()
-    assert spot_check(Meter(healthy, lambda *_: None), spoiled, 0, 8)[1]
+    assert spot_check(Apparatus.of(healthy, Recorder(), SweepSettings()), spoiled, 0)[1]
 
 
 @pytest.mark.parametrize("simulated", [False, True], ids=["wire", "simulated"])
@@ -144,7 +147,7 @@ def test_a_sweep_waits_for_a_dropout_to_end():
 def test_clipped_readings_are_low_and_so_are_left_out_with_one_warning():
     rig, events = rig_with({"kind": "clipping", "radio": "sdr2"}, preset="bench", clients=3), []
     rig.home()
-    meter = Meter(rig, lambda *event: events.append(event))
+    meter = Meter(rig, Recorder(lambda *event: events.append(event)))
     assert [list(meter.levels("watch", 2).snr_db) for _ in range(3)] == [["c01", "c03"]] * 3
     [warning] = [fields["message"] for kind, fields in events if kind == "warning"]
     assert "c02: the receiver is clipping" in warning
@@ -169,4 +172,4 @@ def test_a_drivers_warning_is_given_once_whatever_its_numbers(monkeypatch):
     monkeypatch.setattr(rig, "read_snr", doubtful)
     changed, zero = swept(rig)[1]
     assert changed.startswith("reading c01 and c02: the level changed by")
-    assert zero.endswith("every sample is zero")
+    assert "every sample is zero" in zero

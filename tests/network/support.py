@@ -79,7 +79,7 @@ def clients(address, learners, routes=None, **options):
 
 def expect(server, kind, skipping=()):
     """The next message, which must be of this kind."""
-    while isinstance(message := server.receive(server.now_s() + PATIENCE_S), skipping):
+    while isinstance(message := server.receive(server.clock.now_s() + PATIENCE_S), skipping):
         pass
     assert isinstance(message, kind), message
     return message

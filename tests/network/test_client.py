@@ -35,10 +35,10 @@ def test_a_client_gets_the_whole_order_and_pads_its_training():
     learner = AddOne()
     with serve() as server, clients(server.address, {"a": learner}):
         assert expect(server, Joined) == Joined("a", (3, 4))
-        sent_s = server.now_s()
+        sent_s = server.clock.now_s()
         server.send(order("a", 3, compute_s=0.2, measure=True))
         arrival = expect(server, Arrival, skipping=Notice)
-        assert 0.2 <= arrival.compute_s <= server.now_s() - sent_s - arrival.upload_s
+        assert 0.2 <= arrival.compute_s <= server.clock.now_s() - sent_s - arrival.upload_s
     assert (arrival.result.loss, arrival.result.gradient_norm) == (0.5, 2.0)
     assert [(o.client, o.task, o.seed) for o in learner.orders] == [("a", 3, 7)]
 
@@ -67,10 +67,10 @@ def test_a_paced_update_is_held_to_the_rate():
 
     with serve(paced=paced) as server, clients(server.address, {"a": AddOne()}):
         expect(server, Joined)
-        sent_s = server.now_s()
+        sent_s = server.clock.now_s()
         server.send(order("a", 1))
         assert expect(server, Arrival, skipping=Notice).upload_s >= 0.3
-        assert server.now_s() - sent_s >= 0.3
+        assert server.clock.now_s() - sent_s >= 0.3
     assert asked == [("a", 32 * SIZE)]
 
 
@@ -108,7 +108,7 @@ def test_a_client_that_hangs_is_dropped_and_rejoins_only_once_it_recovers():
         expect(server, Joined)
         server.send(order("a", 1))
         assert "no update within 0.2 s" in expect(server, Left).reason
-        assert server.receive(server.now_s() + 1) is None
+        assert server.receive(server.clock.now_s() + 1) is None
         recovered.set()
         expect(server, Joined, skipping=Refused)
 

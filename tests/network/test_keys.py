@@ -50,7 +50,7 @@ def test_a_client_with_an_unknown_key_or_none_gets_nothing(keys, who):
             stranger.control.send(b'{"kind": "ask"}', zmq.DONTWAIT)
         friend.join(server, "a")
         assert not stranger.control.poll(500)
-        assert server.receive(server.now_s()) is None
+        assert server.receive(server.clock.now_s()) is None
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "*", "192.0.2.1", "[::]"])

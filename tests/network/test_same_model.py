@@ -10,7 +10,7 @@ from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import ASYNCHRONOUS, SYNCHRONOUS, StrategySettings, TaskSettings
-from pinchlab.fl_runtime.virtual import VirtualClock
+from pinchlab.fl_runtime.virtual import VirtualTransport
 from tests.network.support import PATIENCE_S, clients
 
 NAMES = ["a", "b", "c", "d"]
@@ -44,9 +44,9 @@ def test_both_transports_give_the_same_bits(task, name):
     turns = {c: iter([n for n, who in enumerate(arrivals, 1) if who == c]) for c in NAMES}
 
     def upload_time(client, bits):
-        return next(turns[client], 1000) - clock.now_s()
+        return next(turns[client], 1000) - transport.clock.now_s()
 
-    clock = VirtualClock(learners, Medium(upload_time))
-    virtual, replayed = train(clock, task, name)
+    transport = VirtualTransport(learners, Medium(upload_time))
+    virtual, replayed = train(transport, task, name)
     assert replayed == arrivals
     assert np.array_equal(real, virtual) and not np.array_equal(real, task.initial_weights())

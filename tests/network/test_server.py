@@ -94,7 +94,7 @@ def test_a_false_compute_time_cannot_make_the_upload_negative(server, peer):
     assign(server, peer, 1)
     peer.update(1, compute_s=1e6)
     arrival = expect(server, Arrival)
-    assert arrival.compute_s <= server.now_s() and arrival.upload_s == 0
+    assert arrival.compute_s <= server.clock.now_s() and arrival.upload_s == 0
 
 
 def test_one_connection_cannot_speak_for_another_client(server, peer):
@@ -175,8 +175,8 @@ def test_malformed_frames_neither_stop_the_server_nor_flood_its_log(server, peer
 def test_receive_returns_nothing_at_its_deadline_and_obeys_the_cancel_flag():
     cancel = threading.Event()
     with serve(cancel=cancel) as server:
-        until_s = server.now_s() + 0.05
-        assert server.receive(until_s) is None and server.now_s() >= until_s
+        until_s = server.clock.now_s() + 0.05
+        assert server.receive(until_s) is None and server.clock.now_s() >= until_s
         threading.Timer(0.05, cancel.set).start()
         with pytest.raises(Interrupted):
             server.receive(float("inf"))

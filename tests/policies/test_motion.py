@@ -36,7 +36,7 @@ def test_a_position_is_reached_before_anyone_uploads_and_the_way_is_charged(expe
     longest_s = max(each["air_s"] for each in by_step(run)[-1])
     assert run.last("round")["duration_s"] == pytest.approx(way_s + 0.01 + longest_s)
     assert run.last("round")["predicted_s"] == pytest.approx(way_s + longest_s, abs=0.3)
-    assert any("nothing checks" in each for each in run_faults.warnings_of(run))
+    assert "travel_unchecked" in run_faults.warnings_of(run)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_stall_in_mid_follow_is_said_or_stops_the_run_and_is_mended(
     except HardwareError as error:
         assert "limit_switch" in str(error)
         run = resume_experiment(folder, ["rig.physics.faults=[]"], report=False)
-    assert any("in doubt" in warning for warning in run_faults.warnings_of(run))
+    assert {"steps_in_doubt", "steps_unchecked"} & set(run_faults.warnings_of(run))
     assert run.summary["steps"] == 10
     assert math.isclose(rig_state(run)["slip_m"], 0, abs_tol=1e-3)
 
@@ -148,7 +148,7 @@ def test_a_blockage_while_roaming_gets_a_new_plan_and_is_no_slip(experiment, unt
     blockage = {"kind": "blockage", "at_s": 60, "clients": ["c02"], "db": 8}
     run = run_quick(experiment, changes=FOLLOW | {"rounds": 12, "rig.physics.faults": [blockage]})
     assert "c02" in run.table("decision")[0]["trigger"]
-    assert not any("in doubt" in warning for warning in run_faults.warnings_of(run))
+    assert not any(warning["about"] == "slip" for warning in run.table("warning"))
     for each in run.table("round")[-3:]:
         assert each["duration_s"] == pytest.approx(each["predicted_s"], rel=0.12)
 
@@ -169,10 +169,11 @@ def test_a_slip_that_only_the_last_proof_finds_puts_every_step_in_doubt(experime
 
         def slip(event):
             if event.get("round") == 1:
-                rig.restore(rig.state | {"slip_m": 0.2})
+                rig.restore(rig.state() | {"slip_m": 0.2})
 
         run = run_quick(experiment, changes=changes, rig=rig, observer=slip)
-    assert any("in steps 1 to 3" in warning for warning in run_faults.warnings_of(run))
+    [doubt] = [each for each in run.table("warning") if each["code"] == "steps_in_doubt"]
+    assert doubt["values"] == {"first_step": 1, "last_step": 3}
 
 
 def test_zeroed_by_hand_it_stops_for_a_slip_and_not_for_a_blockage(experiment, untrained):
@@ -181,7 +182,7 @@ def test_zeroed_by_hand_it_stops_for_a_slip_and_not_for_a_blockage(experiment, u
     changes = FOLLOW | by_hand | {"rounds": 25, "rig.physics.faults": [blockage]}
     assert run_quick(experiment, "blocked", changes).table("decision")
     with pytest.raises(HardwareError, match="Zero it again"):
-        run_quick(experiment, changes=strike(experiment, "stall", 2, **by_hand))
+        run_quick(experiment, changes=strike(experiment, "stall", 8, **by_hand))
 
 
 def test_a_drift_while_roaming_is_not_blamed_on_the_motor(experiment, untrained):

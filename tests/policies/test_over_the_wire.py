@@ -87,7 +87,7 @@ def test_faults_in_mid_move_stop_the_carriage_and_are_resumed_from(experiment):
         with pytest.raises(RunError, match="place at step 1"):
             run_quick(experiment, changes=changes, rig=rig)
         rested_m = rig.mock.true_position_m
-        rig.wait(0.3)
+        rig.stopwatch.wait(0.3)
         assert rig.mock.true_position_m == rested_m < 9
         assert load_run(folder).last("travel")["to_m"] == pytest.approx(rested_m, abs=0.002)
 

@@ -169,7 +169,7 @@ def test_state_that_no_checkpoint_can_hold_is_said_on_resuming(experiment):
     folder = run_quick(experiment, changes=SIX | policy).folder
     assert not any("rule" in warning for warning in warnings(folder))
     resume_experiment(folder, ["rounds=4"], report=False)
-    assert any("its rule, which starts afresh" in warning for warning in warnings(folder))
+    assert load_run(folder).last("warning")["values"]["attributes"] == ["rule"]
 
 
 _PLAIN = st.none() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=5)

@@ -100,8 +100,10 @@ class Script:
             "uplink": "native",
             "links": dict.fromkeys(self.names, "radio"),
         }
-        self.writer = RunWriter(folder, Manifest(**defaults | manifest))
-        self.writer.log.clock = lambda: self.train_s
+        self.writer = RunWriter(folder, Manifest(**defaults | manifest), clock=self)
+
+    def now_s(self):
+        return self.train_s
 
     def emit(self, event, **fields):
         self.writer.emit(event, fields)

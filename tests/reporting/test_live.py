@@ -188,7 +188,8 @@ def test_a_position_that_the_rig_lost_in_training_is_not_shown(experiment):
     def slip(event):
         if event["event"] == "round":
             assert follower.poll()["run"]["x_m"] == rig.position_m
-            rig.distrust_position("it slipped")
+            rig.antenna.latch("it slipped")
+            raise HardwareError("it slipped")
 
     changes, follower = {"rig.physics.clients": 4}, Follower(experiment.parent / "run")
     settings = load_experiment(experiment, QUICK | changes)

@@ -257,7 +257,7 @@ def test_decisions_are_on_the_first_screen_and_flagged_on_the_plots(tmp_path, ta
         )
     tab.goto(serve(script.train(6).end()).url)
     moved, stayed = (tab.locator("#decisions li").nth(index) for index in (0, 1))
-    expect(moved).to_contain_text("Moved to 8.150 m, after round 12. Noticed: <b>.")
+    expect(moved).to_contain_text("Set off for 8.150 m, after round 12. Noticed: <b>.")
     assert "a move to 8.15 m would gain" in stayed.inner_text()
     assert stayed.inner_text().startswith("Stayed at 5.000 m")
     assert stayed.get_attribute("value") == "1"

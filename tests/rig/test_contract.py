@@ -57,9 +57,9 @@ def place(rig, share):
 
 def test_moves_arrive_from_either_side(rig):
     for share in (0.8, 0.2, 0.21, 0.21):
-        x_m, before_s = place(rig, share), rig.elapsed_s
+        x_m, before_s = place(rig, share), rig.stopwatch.elapsed_s
         assert rig.move_to(x_m) == rig.position_m == pytest.approx(x_m, abs=TOLERANCE_M)
-        assert rig.elapsed_s > before_s
+        assert rig.stopwatch.elapsed_s > before_s
         if rig.mock:
             assert rig.mock.true_position_m == pytest.approx(x_m, abs=TOLERANCE_M)
 

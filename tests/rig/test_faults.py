@@ -138,13 +138,18 @@ def test_a_simulated_rig_goes_on_from_a_saved_state_exactly(mock_settings):
     def visit(rig, stops):
         for stop in stops:
             rig.mock.set_clock(stop)
-            yield rig.move_to(stop), rig.read_snr(), rig.elapsed_s, rig.mock.upload_s("c05", 999)
+            yield (
+                rig.move_to(stop),
+                rig.read_snr(),
+                rig.stopwatch.elapsed_s,
+                rig.mock.upload_s("c05", 999),
+            )
 
     whole, first, second = (open_rig(mock_settings(faults=faults), simulated=True) for _ in "abc")
     whole.home()
     first.home()
     pieces = list(visit(first, range(1, 4)))
-    second.restore(json.loads(json.dumps(first.state)))
+    second.restore(json.loads(json.dumps(first.state())))
     assert pieces + list(visit(second, range(4, 9))) == list(visit(whole, range(1, 9)))
 
 

@@ -65,7 +65,7 @@ def test_every_cell_is_virtual_and_takes_the_users_data(tmp_path, name, size, co
     study = find_study(name, size, tmp_path, {"data.path": str(tmp_path / "mnist")})
     cells = [cell for part in study.cells.values() for cell in part]
     assert len({cell.folder for cell in cells}) == conditions * seeds
-    assert {(c.settings.needs_rig, c.settings.data.path) for c in cells} == {
+    assert {(c.mode.needs_rig, c.settings.data.path) for c in cells} == {
         (False, tmp_path / "mnist")
     }
 

@@ -6,10 +6,10 @@ from threading import Event
 from typing import TypeVar
 
 from pinchlab._errors import HardwareError, InputError, check_cancel
+from pinchlab.controller.rig.carriage_antenna import CarriageAntenna
 from pinchlab.controller.rig.levels import in_link_bandwidth, on_uplink, scale_of
 from pinchlab.controller.rig.opening import open_instrument
 from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
 from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.drivers.instruments.live import LiveInstrument
 from pinchlab.drivers.instruments.person import metres
@@ -92,7 +92,7 @@ class Workbench:
         """What the user must still write in the rig file."""
         self._cancel = cancel
         self._halt = Event()
-        self._carriage: Carriage | None = None
+        self._carriage: CarriageAntenna | None = None
         self._thread = ThreadPoolExecutor(1)
         self.listeners = {name: _Listener(rig, name) for name in rig.devices_in_use}
         self.shown = {
@@ -138,7 +138,7 @@ class Workbench:
     def _connect(self) -> None:
         if self.rig.carriage:
             length_m = self.rig.waveguide.length_m
-            self._carriage = open_carriage(self.rig.carriage, length_m, cancel=self._halt)
+            self._carriage = CarriageAntenna(self.rig.carriage, length_m, cancel=self._halt)
 
     def _disconnect(self) -> None:
         if self._carriage:
@@ -159,7 +159,7 @@ class Workbench:
         if command == "home":
             carriage.home()
         elif command == "move":
-            carriage.move_to(metres(argument))
+            carriage.set(metres(argument))
         elif command == "jog":
             carriage.jog(_jog_metres(argument))
         elif command == "zero":
@@ -168,8 +168,8 @@ class Workbench:
             return f"{self.position_text}; it can park at {spans_text(carriage.allowed)}"
         return self.position_text
 
-    def _zero(self, carriage: Carriage, x_m: float) -> str:
-        offset_m = carriage.set_position(x_m)
+    def _zero(self, carriage: CarriageAntenna, x_m: float) -> str:
+        offset_m = carriage.zero(x_m)
         if carriage.settings.homing == "switch":
             self.unsaved = (
                 f"to keep this zero, set carriage.offset_m to {offset_m:.6g} in the rig file"

@@ -1,7 +1,6 @@
 """What the live page needs of the log beside the account, kept an event at a time."""
 
 import math
-import re
 from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any
@@ -200,16 +199,13 @@ def _warning(notice: Event) -> str | None:
 
 
 def _decided(decision: Event, travels: bool) -> tuple[str, str]:
-    """What was done, and why. Logs of version 0.1 word a move as made even where it was not."""
+    """What was decided, and why."""
     place, reason = metres(decision["x_m"]), decision["reason"]
     if decision["action"] == "move":
-        title = f"Moved to {place}"
+        title = f"Set off for {place}"
     else:
         title = "Carried on" if travels else f"Stayed at {place}"
         title += ", with new sampling in the plan" if decision["action"] == "resample" else ""
-        reason = re.sub(
-            r"^moving (to .+?) gains (.+?) takes", r"a move \1 would gain \2 take", reason
-        )
     return title, f"Noticed: {sentence(decision['trigger'])} Weighed: {sentence(reason)}"
 
 

@@ -11,6 +11,7 @@ from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.events import Event, read_events
 from pinchlab.controller.records.manifest import Manifest
+from pinchlab.controller.records.migrations import upgrade_event
 from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.reporting.live.digest import NOTICES_SHOWN, Digest
 from pinchlab.controller.reporting.live.fit import fit_view
@@ -134,7 +135,7 @@ class _FollowedRun:
                 events, offset = read_events(self._log, 0, EVENTS_A_POLL)
         self._offset = offset
         for event in events:
-            self._digest.take(event)
+            self._digest.take(upgrade_event(event, manifest.settings))
         return events
 
     def _checked(self, status: str) -> str:

@@ -14,7 +14,7 @@ from skrf.vi.vna.rohde_schwarz import ZNA
 import pinchlab
 from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.controller.experiment.lone_sweep import sweep_settings, sweep_to_folder
-from pinchlab.controller.rig.opening import open_rig_carriage
+from pinchlab.controller.rig.opening import open_carriage_alone
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.rig import load_rig
 from pinchlab.drivers.instruments.person import ManualMeter, ManualPositioner, Person
@@ -128,7 +128,10 @@ def test_back_walks_through_the_entries_and_a_resume_asks_only_for_what_is_missi
 def test_a_hand_with_a_live_meter_or_with_radios(instrument, tmp_path):
 
     physics = MockSettings(**QUIET_BENCH, instrument=instrument, reflection_db=None)
-    with mock_rig_up(physics, tmp_path) as mock, open_rig_carriage(load_rig(mock.rig_file)) as arm:
+    with (
+        mock_rig_up(physics, tmp_path) as mock,
+        open_carriage_alone(load_rig(mock.rig_file)) as arm,
+    ):
         keys = yaml.safe_load(mock.rig_file.read_text()) | {"moved_by": "hand"}
         for key in ("mock", "physics", "mock_address", "carriage"):
             del keys[key]

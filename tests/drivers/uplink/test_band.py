@@ -92,7 +92,7 @@ def test_one_client_at_a_time_in_the_order_of_release():
     with on_the_air(*"abc") as rig:
         for name in "abc":
             rig.server.send(order(name, 1, held=True))
-        assert rig.server.receive(rig.server.now_s() + 0.2) is None and not rig.air.log
+        assert rig.server.receive(rig.server.clock.now_s() + 0.2) is None and not rig.air.log
         for name in "cab":
             rig.server.release(name)
             assert expect(rig.server, Arrival).client == name
@@ -248,7 +248,7 @@ def test_an_upload_is_not_charged_for_the_end_of_the_pilots():
 
         transmitter.pilot = pilot
         rig.band.clear_for_reading()
-        rig.server.receive(rig.server.now_s())
+        rig.server.receive(rig.server.clock.now_s())
         assert rig.air.listening and not transmitter.piloting
 
 
@@ -270,9 +270,9 @@ def test_the_pilot_ends_when_the_server_goes_quiet():
         thaw = Event()
         rig.server._soon(thaw.wait)
         try:
-            began_s = rig.server.now_s()
+            began_s = rig.server.clock.now_s()
             until(lambda: not rig.transmitters["a"].piloting)
-            assert rig.server.now_s() - began_s < 15, "it waited for liveness_timeout_s"
+            assert rig.server.clock.now_s() - began_s < 15, "it waited for liveness_timeout_s"
         finally:
             thaw.set()
 

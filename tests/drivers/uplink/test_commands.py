@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from pinchlab import HardwareError, InputError
-from pinchlab.controller.experiment.inputs import Inputs
+from pinchlab.controller.preflight.inputs import Inputs
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.starter import demo_settings
 from pinchlab.drivers.modem.receive import Demodulator
@@ -98,7 +98,7 @@ def test_a_rig_that_cannot_carry_updates_is_refused(experiment, changes, words):
 def test_the_demo_and_the_manual_s_example_are_radio_runs(tmp_path):
     [(_, _, example)] = blocks("radio-uplink.md")
     (path := tmp_path / "experiment.yaml").write_text(example)
-    assert load_experiment(path).over_the_air and demo_settings("radio", 0).over_the_air
+    assert load_experiment(path).uplink == demo_settings("radio", 0).uplink == "radio"
 
 
 def test_doctor_checks_the_receiver(tmp_path, monkeypatch):

@@ -12,6 +12,12 @@ class Deaf(Transport):
     def __init__(self, may_pass):
         self.now, self.inbox, self.may_pass = 0.0, [Joined("a", (1,))], may_pass
 
+    is_real = True
+
+    @property
+    def clock(self):
+        return self
+
     def now_s(self):
         return self.now
 

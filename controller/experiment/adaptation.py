@@ -1,0 +1,151 @@
+"""Looks at the rig between the steps of training, and carries out what the monitor decides."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pinchlab._errors import HardwareError
+from pinchlab._warnings.training import (
+    ClientsFellSilent,
+    EndedUnwatched,
+    PlanOutOfDate,
+    RadiosLost,
+)
+from pinchlab.controller.experiment.changes import Change, Observation, find_change
+from pinchlab.controller.experiment.current_plan import CurrentPlan
+from pinchlab.controller.experiment.monitor import (
+    Monitor,
+    MoveWeighed,
+    Relocate,
+    Replan,
+    TrainingProgress,
+)
+from pinchlab.controller.experiment.roaming import RoamingChecks
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.calibrating import CalibrationSource
+from pinchlab.controller.measuring.position_check import PositionCheck
+from pinchlab.controller.measuring.procedures import calibrate_and_park, mismatch_of, relocate
+from pinchlab.controller.records.event_types import AntennaParked, DecisionMade, RadiosChanged
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """A carriage that roams must be at rest when `adapt` or `finish` is called."""
+
+    apparatus: Apparatus
+    check: PositionCheck
+    monitor: Monitor
+    roaming_checks: RoamingChecks
+    plan: CurrentPlan
+    new_sweep: CalibrationSource
+
+    @property
+    def is_roaming(self) -> bool:
+        """Whether the carriage itself is away from the plan's parking place."""
+        antenna = self.apparatus.antenna
+        return antenna.device_travels and not antenna.is_at(self.plan.state.parked_at)
+
+    def adapt(self, progress: TrainingProgress) -> None:
+        """Reads the clients, and answers any change. Training outlives radios that fail."""
+        monitor, roaming = self.monitor, self.is_roaming
+        try:
+            change = self._look(progress, roaming)
+            if monitor.note_radios_alive():
+                self.apparatus.recorder.record(RadiosChanged(progress.step, "back"))
+            if change:
+                self._answer_change(change, progress, roaming)
+            if monitor.lasting_change(progress.train_s):
+                self._answer_lasting_change(progress, roaming)
+        except HardwareError as error:
+            if self.apparatus.antenna.position_m is None:
+                raise
+            self._go_on_without_radios(error, progress, roaming)
+
+    def finish(self, progress: TrainingProgress, roaming: bool) -> None:
+        """After the last step, says where the last plan or the positions may be wrong."""
+        recorder = self.apparatus.recorder
+        if warning := self.monitor.unanswered(self.plan.state):
+            recorder.warn(warning)
+        if self.monitor.radios_are_dead:
+            return
+        try:
+            if change := self._look(progress, roaming, is_last=True):
+                recorder.warn(PlanOutOfDate(change.found))
+            self.roaming_checks.finish(
+                progress.step, saw_change=self.plan.revision > 1 or bool(change)
+            )
+        except HardwareError as error:
+            if self.apparatus.antenna.position_m is None:
+                raise
+            recorder.warn_once(EndedUnwatched(str(error)))
+
+    def _look(
+        self, progress: TrainingProgress, roaming: bool, is_last: bool = False
+    ) -> Change | None:
+        """One reading raises a suspicion, and the mean of several must confirm it."""
+        monitor, state, step = self.monitor, self.plan.state, progress.step
+        meter, slowdowns = self.apparatus.meter, {} if roaming else monitor.take_slowdowns()
+        x_m = self.roaming_checks.stop_to_read() if roaming else state.parked_at
+        for count in (1, self.apparatus.settings.readings):
+            seen = Observation(x_m, meter.levels("watch", count), roaming, slowdowns)
+            if monitor.is_ordinary(seen, state, step):
+                return None
+        if roaming and not self.roaming_checks.trusts(seen, progress, is_last):
+            return None
+        return find_change(seen, state, monitor.threshold_db)
+
+    def _answer_change(self, change: Change, progress: TrainingProgress, roaming: bool) -> None:
+        before = self.plan.state
+        replan = self.monitor.answer_change(change, before, progress, roaming)
+        same_q = replan.state.plan.q == before.plan.q
+        self._record("stay" if same_q else "resample", replan.move, before.parked_at, progress)
+        self.plan.adopt(replan.state)
+
+    def _answer_lasting_change(self, progress: TrainingProgress, roaming: bool) -> None:
+        state = self.plan.state
+        if silent := sorted(state.levels.silent & set(state.planner.names)):
+            self.apparatus.recorder.warn_once(ClientsFellSilent(clients=tuple(silent)))
+        was_pushed = False
+        if not roaming and self.monitor.suspects_a_push(state):
+            # A blockage can pass for a push, so the suspicion is put to the test.
+            slipped = self.check.check(state.planner.calibration).slipped
+            was_pushed = slipped and self.apparatus.antenna.can_home
+        match self.monitor.answer_lasting_change(state, progress, roaming, was_pushed):
+            case Replan(state=replanned):
+                self.plan.adopt(replanned)
+            case Relocate() as decision:
+                self._relocate(decision, progress)
+
+    def _relocate(self, decision: Relocate, progress: TrainingProgress) -> None:
+        apparatus = self.apparatus
+        self._record("move", decision.move, decision.plan.x_m, progress)
+        state = relocate(apparatus, self.check, decision.planner, decision.plan)
+        if mismatch_of(apparatus, state) and self.monitor.should_sweep_anew(state, decision):
+            state = calibrate_and_park(apparatus, self.check, self.new_sweep, decision.planner)
+        self.monitor.note_relocated(state, mismatch_of(apparatus, state), progress.train_s)
+        self.plan.adopt(state)
+
+    def _record(
+        self,
+        action: Literal["stay", "resample", "move"],
+        move: MoveWeighed,
+        x_m: float,
+        progress: TrainingProgress,
+    ) -> None:
+        pending = self.monitor.memory.pending
+        assert pending
+        self.apparatus.recorder.record(
+            DecisionMade(progress.step, pending.trigger, action, move.reason, move.gain, x_m)
+        )
+
+    def _go_on_without_radios(
+        self, error: HardwareError, progress: TrainingProgress, roaming: bool
+    ) -> None:
+        antenna, recorder, state = self.apparatus.antenna, self.apparatus.recorder, self.plan.state
+        if not self.monitor.radios_are_dead:
+            recorder.warn_once(RadiosLost(str(error)))
+            recorder.record(RadiosChanged(progress.step, "lost"))
+        self.monitor.note_radios_dead(progress.train_s)
+        if not roaming and antenna.setting != state.parked_at:
+            # They failed in the middle of a move, and the plan is for the place that it left.
+            recorder.record(AntennaParked(antenna.set(state.parked_at)))
+            self.plan.adopt(state)

@@ -1,0 +1,296 @@
+"""A run from top to bottom: join, measure and park, and then train, test, adapt and checkpoint."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pinchlab._arrays import nearest_allowed
+from pinchlab._errors import HardwareError, InputError, Interrupted
+from pinchlab._warnings.link import UploadsNowSmaller
+from pinchlab._warnings.training import ScoreNotFinite
+from pinchlab.controller.experiment.adaptation import Adaptation
+from pinchlab.controller.experiment.current_plan import CurrentPlan
+from pinchlab.controller.experiment.monitor import Monitor, TrainingProgress
+from pinchlab.controller.experiment.preparation import Preparation
+from pinchlab.controller.experiment.roaming import RoamingChecks
+from pinchlab.controller.experiment.scheduler import UploadScheduler
+from pinchlab.controller.experiment.steps import StepRunner
+from pinchlab.controller.policies.guard import PolicyError, PolicyGuard
+from pinchlab.controller.records.checkpoints import load_checkpoint
+from pinchlab.controller.records.event_types import (
+    CheckpointBegan,
+    ModelTested,
+    PositionLost,
+    StageBegan,
+    TrainingBegan,
+)
+from pinchlab.controller.records.folder import CHECKPOINT, MODEL, RunWriter
+from pinchlab.controller.records.manifest import Trained
+from pinchlab.controller.records.migrations import sent_whole_models
+from pinchlab.controller.records.recorder import Recorder
+from pinchlab.controller.records.run import load_run
+from pinchlab.controller.records.scores import metrics_of
+from pinchlab.controller.rig.antenna import Antenna
+from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.goal import Goal, steps_between_tests
+from pinchlab.fl_runtime.checkpoint import write_checkpoint
+from pinchlab.fl_runtime.federation import AllClientsGone, Federation, Step
+from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.own_code import blaming
+
+
+@dataclass(frozen=True)
+class TrainingLimits:
+    """When training ends, which is at the first of its limits, and how often it is tested."""
+
+    steps: int
+    train_s: float
+    goal: Goal
+    """Its level is None unless training stops at the target."""
+    test_every: int
+    checkpoint_every_s: float
+
+    @classmethod
+    def of(cls, settings: ExperimentSettings) -> Self:
+        goal = settings.goal
+        return cls(
+            steps=settings.steps,
+            train_s=settings.time_limit_s or math.inf,
+            # A target_accuracy of 0 is no target to report, but it does stop a run.
+            goal=replace(goal, level=(goal.level or 0.0) if settings.stop_at_target else None),
+            test_every=steps_between_tests(settings.evaluate_every, settings.strategy.synchronous),
+            checkpoint_every_s=settings.checkpoint_every_s,
+        )
+
+
+@dataclass
+class Experiment:
+    """An assembled run. `run` takes it through its stages."""
+
+    writer: RunWriter
+    recorder: Recorder
+    rig: Rig
+    antenna: Antenna
+    task: Task
+    federation: Federation
+    wait_for_clients: Callable[[], object]
+    preparation: Preparation
+    plan: CurrentPlan
+    policy: PolicyGuard
+    scheduler: UploadScheduler
+    steps: StepRunner
+    monitor: Monitor
+    roaming_checks: RoamingChecks
+    adaptation: Adaptation
+    limits: TrainingLimits
+    _tested_step: int | None = None
+    _score: float | None = None
+    _met_goal: bool = False
+    _checkpointed_at_s: float = 0.0
+
+    def run(self) -> None:
+        """Runs the experiment, or goes on from the folder's checkpoint if it has one."""
+        try:
+            resumed = (self.writer.folder / CHECKPOINT).exists()
+            carriage_is_back = self._restore() if resumed else False
+            self._join()
+            measured_s = None
+            if not resumed:
+                measured_s = self._measure_and_park()
+            elif not carriage_is_back:
+                self._return_to_parking()
+            self._train(measured_s)
+            self._finish()
+        except HardwareError:
+            if self.antenna.position_m is None:
+                self.recorder.record(PositionLost())
+            raise
+
+    # Before training.
+
+    def _join(self) -> None:
+        self._record_task()
+        self.recorder.record(StageBegan("join", len(self.writer.manifest.links)))
+        self.wait_for_clients()
+        self._record_task()
+
+    def _measure_and_park(self) -> float:
+        """Makes the first plan. Returns the time that this takes on a real rig."""
+        began_s = self.rig.stopwatch.full_scale_s
+        self.plan.adopt(self.preparation.measure_and_park(self.federation.label_counts))
+        self.roaming_checks.prepare()
+        return self.rig.stopwatch.full_scale_s - began_s + self.preparation.probed_s
+
+    def _return_to_parking(self) -> None:
+        self.roaming_checks.note_resume(self.federation.steps)
+        self.preparation.return_to_parking(self.plan.state)
+        self.roaming_checks.prepare()
+
+    def _record_task(self) -> None:
+        """Writes into run.json what is trained, where the settings leave that open."""
+        task, manifest = self.task, self.writer.manifest
+        shares = {name: task.label_counts(name) for name in manifest.links}
+        reported = self.federation.label_counts
+        trained = Trained(
+            samples=sum(map(sum, shares.values())),
+            labels=task.classes,
+            parameters=task.layout.parameters.stop,
+            rare_labels=task.settings.data.labels_counted_rare,
+            rare_clients=task.rare_clients,
+            unlike_their_shares=tuple(
+                name for name, share in shares.items() if tuple(reported.get(name, share)) != share
+            ),
+        )
+        if trained != manifest.trained:
+            self.writer.update(trained=trained)
+
+    # Training.
+
+    def _train(self, measured_s: float | None) -> None:
+        self._announce_training(measured_s)
+        self._checkpointed_at_s = time.monotonic()
+        with self._stopping_safely():
+            if self._tested_step is None:
+                self._test()
+                self._checkpoint()
+            while not self._is_finished():
+                step = self._step()
+                with self.steps.charging_travel():
+                    self._between_steps(step)
+            if self._tested_step != self.federation.steps:
+                self._test()
+            self._checkpoint()
+
+    def _is_finished(self) -> bool:
+        progress = self._progress()
+        return progress.steps_left <= 0 or progress.time_left_s <= 0 or self._met_goal
+
+    def _progress(self) -> TrainingProgress:
+        step, train_s = self.federation.steps, self.federation.train_s
+        return TrainingProgress(
+            step, train_s, self.limits.steps - step, self.limits.train_s - train_s
+        )
+
+    def _step(self) -> Step:
+        try:
+            return self.steps.run_step()
+        except Interrupted:
+            self.antenna.stop()
+            self._checkpoint()
+            raise
+
+    def _between_steps(self, step: Step) -> None:
+        if step.number % self.limits.test_every == 0:
+            self._test()
+        revision = self.plan.revision
+        if not self._is_finished():
+            self._look_at_the_rig(step)
+        is_due = time.monotonic() - self._checkpointed_at_s >= self.limits.checkpoint_every_s
+        if is_due or self.plan.revision != revision:
+            self._checkpoint()
+
+    def _look_at_the_rig(self, step: Step) -> None:
+        """Reads the SNRs if that is due, and adapts. The rig's time counts as training time."""
+        progress, roaming = self._progress(), self.adaptation.is_roaming
+        if self.antenna.is_at(self.plan.state.parked_at):
+            self.monitor.note_uploads(step.arrivals, self.plan.state)
+        if not self.monitor.reading_is_due(progress, self.antenna.travelled_m if roaming else None):
+            return
+        if roaming:
+            self.steps.bring_antenna_to_rest()
+        began_s = self.rig.stopwatch.full_scale_s
+        self.adaptation.adapt(progress)
+        worked_s = self.rig.stopwatch.full_scale_s - began_s
+        self.federation.idle(worked_s if self.rig.settings.carriage else 0.0)
+        if self.recorder.stage != "train":
+            self._announce_training()
+
+    def _announce_training(self, measured_s: float | None = None) -> None:
+        limits, done = self.limits, self.federation.steps
+        self.recorder.record(TrainingBegan(limits.steps, done, limits.goal.metric, measured_s))
+
+    def _test(self) -> None:
+        step, metrics = self.federation.steps, self.federation.metrics()
+        self._tested_step = step
+        self._note_test(step, metrics)
+        accuracy = metrics.pop("accuracy", None)
+        self.recorder.record(ModelTested(step, self.federation.train_s, accuracy, metrics))
+
+    def _note_test(self, step: int, metrics: dict[str, float]) -> None:
+        self._score = metrics.get(self.limits.goal.metric)
+        # The extra test at the end of a run gives no time to target, so it stops nothing either.
+        if step % self.limits.test_every == 0:
+            self._met_goal = self.limits.goal.is_met(self._score)
+
+    @contextmanager
+    def _stopping_safely(self) -> Iterator[None]:
+        """Whatever ends training, the carriage stops first. Then a consistent run is saved."""
+        try:
+            try:
+                yield
+            except BaseException:
+                self.antenna.stop()
+                raise
+        except (AllClientsGone, PolicyError) as error:
+            self._checkpoint()
+            raise type(error)(f"{error}; the run is checkpointed") from error
+        except HardwareError:
+            self._checkpoint()
+            raise
+
+    def _finish(self) -> None:
+        """Comes after the last checkpoint, so that a lengthened run goes on as if never ended."""
+        metric, progress = self.limits.goal.metric, self._progress()
+        if self._score is None or not math.isfinite(self._score):
+            self.recorder.warn(ScoreNotFinite(metric))
+        if not self.antenna.is_at(self.plan.state.parked_at):
+            self.steps.bring_antenna_to_rest()
+        if roaming := self.adaptation.is_roaming:
+            self.antenna.set(nearest_allowed(self.antenna.allowed, self.antenna.setting))
+        if self.monitor.is_on:
+            self.adaptation.finish(progress, roaming)
+        self.task.save_model(self.writer.folder / MODEL, self.federation.weights)
+
+    # Checkpoints. Each part saves and restores its own state.
+
+    def _checkpoint(self) -> None:
+        self.recorder.record(CheckpointBegan(self.federation.steps))
+        self.writer.log.sync()
+        parts = {
+            "seq": self.writer.log.seq,
+            "tested_step": self._tested_step,
+            "federation": self.federation.state(),
+            "plan": self.plan.saved(),
+            "rig": self.rig.state(),
+            "antenna": self.antenna.state(),
+            "monitor": self.monitor.state(),
+            "scheduler": self.scheduler.state(),
+            "policy": self.policy.saved,
+        }
+        write_checkpoint(self.writer.folder / CHECKPOINT, parts)
+        self._checkpointed_at_s = time.monotonic()
+
+    def _restore(self) -> bool:
+        """Returns whether that has put the carriage back too, as only a simulation can."""
+        folder = self.writer.folder
+        parts = load_checkpoint(folder)
+        with blaming(f"checkpoint {folder / CHECKPOINT}", InputError):
+            self.federation.restore(parts["federation"])
+            self.plan.restore(parts["plan"], self.preparation.planner)
+            carriage_is_back = self.rig.restore(parts["rig"])
+            self.antenna.restore(parts["antenna"])
+            self.monitor.restore(parts["monitor"])
+            self.scheduler.restore(parts["scheduler"])
+            self._tested_step = parts["tested_step"]
+        if parts["policy"]:
+            self.policy.restore(parts["policy"], self.recorder.warn)
+        if sent_whole_models(parts) and self.federation.packs_updates:
+            self.recorder.warn(UploadsNowSmaller())
+        # The log has every metric, so this holds also if the target has been changed.
+        for test in load_run(folder).table("evaluate"):
+            self._note_test(test["step"], metrics_of(test))
+        return carriage_is_back

@@ -1,0 +1,59 @@
+"""What a run does before training: home, calibrate, time the link, plan and park."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pinchlab._warnings.measuring import CalibrationRefuted, RoomChangedSinceSweep
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.calibrating import CalibrationSource
+from pinchlab.controller.measuring.link_profiler import LinkProfiler
+from pinchlab.controller.measuring.plan_state import PlanState
+from pinchlab.controller.measuring.position_check import PositionCheck
+from pinchlab.controller.measuring.procedures import (
+    Refinement,
+    calibrate_and_park,
+    mismatch_of,
+    return_to_parking,
+)
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.records.event_types import StageBegan
+
+
+@dataclass(frozen=True)
+class Preparation:
+    apparatus: Apparatus
+    check: PositionCheck
+    source: CalibrationSource
+    planner: Planner
+    """It knows only what the settings say."""
+    refinements: Sequence[Refinement]
+    profiler: LinkProfiler | None
+
+    @property
+    def probed_s(self) -> float:
+        """The time that the clients' trial tasks took."""
+        return self.profiler.probed_s if self.profiler else 0.0
+
+    def measure_and_park(self, label_counts: Mapping[str, tuple[int, ...]]) -> PlanState:
+        """Makes a run's first plan, for the labels that the clients have reported."""
+        apparatus, check, refinements = self.apparatus, self.check, self.refinements
+        planner = self.planner.knowing(label_counts=dict(label_counts))
+        self._home()
+        state = calibrate_and_park(apparatus, check, self.source, planner, refinements)
+        if mismatch := mismatch_of(apparatus, state):
+            # The position has been checked, so it is the room that has changed.
+            apparatus.recorder.warn(RoomChangedSinceSweep(mismatch))
+            measure_anew = replace(self.source, saved=None)
+            state = calibrate_and_park(apparatus, check, measure_anew, planner, refinements)
+            if mismatch := mismatch_of(apparatus, state):
+                apparatus.recorder.warn(CalibrationRefuted(mismatch))
+        return self.profiler.finish(state) if self.profiler else state
+
+    def return_to_parking(self, state: PlanState) -> None:
+        """Puts the antenna back where a stopped run had it."""
+        self._home()
+        return_to_parking(self.apparatus, self.check, state)
+
+    def _home(self) -> None:
+        self.apparatus.recorder.record(StageBegan("home"))
+        self.apparatus.antenna.home()

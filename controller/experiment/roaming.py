@@ -1,0 +1,146 @@
+"""Checks that a carriage which travels during training is where it says."""
+
+from dataclasses import dataclass
+
+from pinchlab._arrays import nearest_allowed
+from pinchlab._errors import HardwareError
+from pinchlab._warnings.position import (
+    RoomUnsteady,
+    SlippedWithoutSwitch,
+    SlipSuspectedWithoutCheck,
+    SlipSuspectedWithoutSwitch,
+    SmallSlipsInvisible,
+    StepsInDoubt,
+    StepsUnchecked,
+)
+from pinchlab.controller.experiment.changes import Observation, match_with_curves
+from pinchlab.controller.experiment.current_plan import CurrentPlan
+from pinchlab.controller.experiment.monitor import Monitor, TrainingProgress
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.comparing import NOTABLE_SLIP_M, difference
+from pinchlab.controller.measuring.position_check import TRIES, Outcome, PositionCheck
+from pinchlab.controller.measuring.slips import least_visible_slip_m
+from pinchlab.controller.records.event_types import AntennaParked
+
+
+@dataclass(frozen=True)
+class RoamingChecks:
+    apparatus: Apparatus
+    check: PositionCheck
+    monitor: Monitor
+    plan: CurrentPlan
+    has_own_policy: bool
+
+    def prepare(self) -> None:
+        """Before training, reads the places by which a carriage with no switch is checked."""
+        apparatus, state, memory = self.apparatus, self.plan.state, self.monitor.memory
+        antenna, calibration = apparatus.antenna, state.planner.calibration
+        following = state.plan.following
+        may_roam = self.has_own_policy or (following and following.follows)
+        is_checked = self.check.is_on and self.monitor.is_on and antenna.device_travels
+        if antenna.can_home or memory.references or not (may_roam and is_checked and calibration):
+            return
+        before = self.check.visit(state.parked_at)
+        memory.references = self.check.read_references()
+        if found := difference(before, self.check.visit(state.parked_at, before.heard)):
+            apparatus.recorder.warn_once(SlipSuspectedWithoutSwitch(found))
+        least_m = least_visible_slip_m(memory.references, calibration, apparatus.rig)
+        if least_m is None or least_m > NOTABLE_SLIP_M:
+            apparatus.recorder.warn(SmallSlipsInvisible(least_m))
+
+    def stop_to_read(self) -> float:
+        """Settles the carriage at the nearest place where it may park, and returns that place."""
+        antenna = self.apparatus.antenna
+        self.monitor.memory.read_at_travel_m = antenna.travelled_m
+        x_m = nearest_allowed(antenna.allowed, antenna.setting)
+        self.apparatus.go_to(x_m)
+        return x_m
+
+    def trusts(self, seen: Observation, progress: TrainingProgress, is_last: bool) -> bool:
+        """Whether a reading that is not as expected was taken where the carriage says."""
+        monitor, state = self.monitor, self.plan.state
+        if not self.check.is_on:
+            if elsewhere := monitor.fits_elsewhere(seen, state):
+                self.apparatus.recorder.warn_once(SlipSuspectedWithoutCheck(elsewhere))
+            return True
+        if not monitor.should_check_position(seen, state, progress.train_s):
+            return True
+        if not self._holds(progress.step, is_last):
+            return False
+        monitor.postpone_checks(progress.train_s, state, seen.x_m)
+        return True
+
+    def finish(self, step: int, saw_change: bool) -> None:
+        """Covers whatever is unchecked after the last step. A slip lasts, so one check does."""
+        apparatus, state = self.apparatus, self.plan.state
+        if apparatus.antenna.position_m is None:
+            return
+        if self._has_unchecked_travel:
+            levels = apparatus.meter.levels("watch", apparatus.settings.readings)
+            seen = Observation(apparatus.antenna.setting, levels, roaming=True)
+            if not match_with_curves(seen, state, apparatus.rig).rules_out_a_slip():
+                self._holds(step, is_last=True)
+        elif saw_change and not state.planner.knows_curves:
+            # With no curves, nothing could tell whether the change was a push of the carriage.
+            self._holds(step, is_last=True)
+
+    def note_resume(self, step: int) -> None:
+        """Names the steps that can no longer be checked, since homing wipes out a slip's traces."""
+        if self._has_unchecked_travel:
+            first = self.monitor.memory.vouched_step + 1
+            if step >= first and self.apparatus.rig.measured:
+                self.apparatus.recorder.warn(StepsUnchecked(first, step))
+            self.monitor.note_check(False, step, self.apparatus.antenna.travelled_m)
+
+    @property
+    def _has_unchecked_travel(self) -> bool:
+        antenna = self.apparatus.antenna
+        travelled = antenna.travelled_m > self.monitor.memory.checked_at_travel_m
+        return travelled and antenna.device_travels
+
+    def _holds(self, step: int, is_last: bool) -> bool:
+        """Checks the position. A slip puts every step since the last check in doubt."""
+        if not self.check.is_on:
+            return True
+        first_step = self.monitor.memory.checked_step + 1
+        if self.apparatus.antenna.can_home:
+            return self._holds_by_homing(first_step, step)
+        return self._holds_by_references(first_step, step, is_last)
+
+    def _holds_by_homing(self, first_step: int, step: int) -> bool:
+        apparatus, memory = self.apparatus, self.monitor.memory
+        began_s = apparatus.stopwatch.elapsed_s
+        slipped = self.check.check(self.plan.state.planner.calibration).slipped
+        self.monitor.note_check(slipped, step, apparatus.antenna.travelled_m)
+        if slipped:
+            apparatus.recorder.record(AntennaParked(apparatus.antenna.setting))
+            apparatus.recorder.warn(StepsInDoubt(first_step, step))
+        if memory.slips_in_a_row == TRIES:
+            if not self.check.room_is_steady(apparatus.stopwatch.elapsed_s - began_s):
+                memory.slips_in_a_row = 0
+                apparatus.recorder.warn_once(RoomUnsteady())
+        elif memory.slips_in_a_row > TRIES:
+            memory.slips_in_a_row = 0
+            self.check.blame_the_drive()
+        return not slipped
+
+    def _holds_by_references(self, first_step: int, step: int, is_last: bool) -> bool:
+        apparatus, references = self.apparatus, self.monitor.memory.references
+        antenna, calibration = apparatus.antenna, self.plan.state.planner.calibration
+        outcome, slip_m = Outcome.CANNOT_TELL, None
+        if references and calibration:
+            outcome, slip_m = self.check.check_by_references(references, calibration)
+            apparatus.recorder.record(AntennaParked(antenna.setting))
+        if outcome is Outcome.CANNOT_TELL:
+            apparatus.recorder.warn_once(StepsUnchecked(first_step, step))
+            return True
+        self.monitor.note_check(False, step, antenna.travelled_m)
+        if outcome is Outcome.HOLDS:
+            return True
+        assert slip_m is not None
+        warning = SlippedWithoutSwitch(slip_m, first_step, step)
+        apparatus.recorder.warn(warning)
+        antenna.latch(warning.finding)
+        if not is_last:
+            raise HardwareError(warning.message)
+        return False

@@ -1,0 +1,124 @@
+"""The upload scheduler: turns a policy's answer into where the antenna heads and who may send.
+
+It does no I/O. Its caller moves the antenna and releases the uploads.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from pinchlab._settings import Settings
+from pinchlab.calibration.setting import Setting
+from pinchlab.controller.optimizer.following.route import Turn
+
+
+class Schedule(Settings):
+    """A policy's answer: who trains, and either one setting for all the uploads or a route."""
+
+    trainers: frozenset[str] = frozenset()
+    setting: Setting | None = None
+    """Where to be before anyone uploads. None is wherever the plan parks, even if that changes."""
+    route: tuple[Turn, ...] | None = None
+    """The turns that are still to come."""
+
+
+class AntennaStatus(NamedTuple):
+    """What the scheduler needs to know of the antenna."""
+
+    target: Setting
+    is_steady: bool
+    parked_at: Setting
+    """Where the plan in force parks."""
+
+
+class Grant(NamedTuple):
+    """What to do now."""
+
+    head_for: Setting
+    release: list[str]
+    """The clients whose held updates may be sent."""
+    waits_for_antenna: bool = False
+    """Whether to ask again once the antenna is steady, even if no message comes."""
+
+
+class UploadScheduler:
+    """Keeps the policy's last answer. A client is held from its task's start until its release."""
+
+    def __init__(self) -> None:
+        self._answer: Schedule | None = None
+
+    @property
+    def has_schedule(self) -> bool:
+        return self._answer is not None
+
+    @property
+    def route(self) -> tuple[Turn, ...] | None:
+        """The turns that are still to come. None if all upload from one setting."""
+        return self._schedule.route
+
+    def clear(self) -> None:
+        """Forgets the schedule, so that the policy must be asked again, also after a resume."""
+        self._answer = None
+
+    def assign(
+        self, trainers: Iterable[str], placement: Setting | list[Turn], parked_at: Setting
+    ) -> None:
+        """Takes the policy's answers to `select` and `place`."""
+        if isinstance(placement, list):
+            self._answer = Schedule(trainers=frozenset(trainers), route=tuple(placement))
+        else:
+            setting = None if placement == parked_at else placement
+            self._answer = Schedule(trainers=frozenset(trainers), setting=setting)
+
+    def may_train(self, client: str) -> bool:
+        return client in self._schedule.trainers
+
+    def must_hold(self, client: str, antenna: AntennaStatus) -> bool:
+        """Whether the update of a task that begins now must wait for a release."""
+        route = self.route
+        if route is None:
+            return not self._is_in_place(antenna)
+        return not any(turn.client == client and not turn.waits for turn in route)
+
+    def grant(
+        self, at_work: Collection[str], held: Collection[str], antenna: AntennaStatus
+    ) -> Grant:
+        """Decides for the clients that have a task, `at_work`, of whom some are `held`."""
+        if self.route is None:
+            destination = self.destination(antenna.parked_at)
+            if self._is_in_place(antenna):
+                return Grant(destination, list(held))
+            return Grant(destination, [], waits_for_antenna=bool(held))
+
+        if route := [turn for turn in self.route if turn.client in at_work]:
+            first, *later = route
+            due = [first.client, *(turn.client for turn in later if not turn.waits)]
+            return Grant(first.x_m, [client for client in due if client in held])
+
+        # The route's own clients are done or gone. The others go one at a time.
+        nobody_is_sending = len(held) == len(at_work)
+        return Grant(antenna.target, list(held)[:1] if nobody_is_sending else [])
+
+    def note_arrival(self, client: str) -> None:
+        """Takes a client's turn off the route, once its upload has ended."""
+        if route := self.route:
+            left = tuple(turn for turn in route if turn.client != client)
+            self._answer = self._schedule.model_copy(update={"route": left})
+
+    def destination(self, parked_at: Setting) -> Setting:
+        """The setting for all the uploads of a schedule that has no route."""
+        setting = self._schedule.setting
+        return parked_at if setting is None else setting
+
+    def state(self) -> dict[str, Any] | None:
+        return self._answer.model_dump(mode="json") if self._answer else None
+
+    def restore(self, state: dict[str, Any] | None) -> None:
+        self._answer = None if state is None else Schedule.model_validate(state)
+
+    @property
+    def _schedule(self) -> Schedule:
+        assert self._answer, "the policy has not been asked"
+        return self._answer
+
+    def _is_in_place(self, antenna: AntennaStatus) -> bool:
+        return antenna.target == self.destination(antenna.parked_at) and antenna.is_steady

@@ -1,0 +1,112 @@
+"""Gives a planner its calibration: by a sweep, from a saved file, or from one pinned position."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pinchlab._errors import HardwareError
+from pinchlab._warnings.measuring import (
+    ModelMismatch,
+    NoSignal,
+    SavedCalibrationOutdated,
+    StopsDisagree,
+)
+from pinchlab.calibration.result import Calibration, ClientFit, Curve
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.position_check import PositionCheck
+from pinchlab.controller.measuring.spot_check import spot_check
+from pinchlab.controller.measuring.sweep import sweep
+from pinchlab.controller.measuring.sweep_store import SweepStore
+from pinchlab.controller.optimizer.planner import Planner
+
+
+@dataclass(frozen=True)
+class CalibrationSource:
+    """Where a run gets its calibration."""
+
+    store: SweepStore
+    saved: Calibration | None = None
+    """A calibration that replaces the sweep, if a spot check agrees with it."""
+    needs_curves: bool = True
+    """If not, only the pinned position is read."""
+    skip_no_signal: bool = False
+    """Whether to go on without clients that are not heard."""
+
+
+def calibrate(
+    apparatus: Apparatus, check: PositionCheck, source: CalibrationSource, planner: Planner
+) -> Planner:
+    """Measures what `source` calls for. Call it within `check.until_it_holds`."""
+    if not apparatus.rig.measured and not source.saved:
+        return planner
+    if not source.needs_curves:
+        planner = _from_the_pinned_position(apparatus, check, planner)
+    elif source.saved and _still_holds(apparatus, check, source, planner.seed):
+        planner = planner.calibrated(source.saved)
+    else:
+        _, fitted = sweep(apparatus, check, source.store, seed=planner.seed, regret=planner.regret)
+        planner = planner.calibrated(fitted)
+    _report_doubts(apparatus, planner, source.skip_no_signal)
+    return planner
+
+
+def flat_calibration(snr_db: Mapping[str, float | None]) -> Calibration:
+    """A calibration with one SNR for each client, all along the guide. None means no signal."""
+    clients = {
+        name: ClientFit(verdict="no_signal", reasons=("it could not be read there",))
+        if db is None
+        else ClientFit(curve=Curve(x_m=(0,), level_db=(db,), sd_db=(0,)))
+        for name, db in snr_db.items()
+    }
+    return Calibration(model="measured", clients=clients)
+
+
+def _still_holds(
+    apparatus: Apparatus, check: PositionCheck, source: CalibrationSource, seed: int
+) -> bool:
+    """Whether the saved calibration passes a spot check. One of a closed rig is trusted."""
+    assert source.saved
+    if not apparatus.rig.measured:
+        return True
+    if source.store.interrupted:
+        # It failed its check before the interruption.
+        return False
+    check.read_landmark()
+    readings, mismatch = spot_check(apparatus, source.saved, seed)
+    source.store.save(readings)
+    if mismatch:
+        check.require(source.saved)
+        apparatus.recorder.warn(SavedCalibrationOutdated(mismatch))
+    return mismatch is None
+
+
+def _from_the_pinned_position(
+    apparatus: Apparatus, check: PositionCheck, planner: Planner
+) -> Planner:
+    names = apparatus.rig.measured
+    # A pinned position does not depend on the SNRs, so any will do to find it.
+    pinned = planner.calibrated(flat_calibration(dict.fromkeys(names, 0.0))).plan(baselines=False)
+    check.read_landmark()
+    apparatus.go_to(pinned.x_m)
+    heard_db = apparatus.meter.levels("scan", apparatus.settings.readings).heard
+    calibration = flat_calibration({name: heard_db.get(name) for name in names})
+    return replace(planner.calibrated(calibration), knows_curves=False)
+
+
+def _report_doubts(apparatus: Apparatus, planner: Planner, skip_no_signal: bool) -> None:
+    """Warns of what is doubtful in the calibration, and refuses silent clients unless allowed."""
+    assert planner.calibration
+    recorder, fits = apparatus.recorder, planner.calibration.clients
+    if silent := tuple(name for name in planner.room.channel.sources if name not in planner.names):
+        no_signal = NoSignal(fits[silent[0]].reasons, clients=silent)
+        if not (skip_no_signal and planner.names):
+            raise HardwareError(
+                f"{no_signal.finding}. Check the pilot tones or the cables, and that the carriage "
+                "really moves, or set calibration.skip_no_signal to go on without them"
+            )
+        recorder.warn(no_signal)
+    if misfits := tuple(name for name, fit in fits.items() if fit.verdict == "model_mismatch"):
+        recorder.warn(ModelMismatch(fits[misfits[0]].reasons, clients=misfits))
+    # A formula outvotes a few bad stops, but a spline may side with them.
+    torn = tuple(name for name, fit in fits.items() if fit.outliers > 1 and name not in misfits)
+    if torn and planner.calibration.model == "measured":
+        recorder.warn(StopsDisagree(clients=torn))

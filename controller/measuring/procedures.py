@@ -1,0 +1,101 @@
+"""The measuring procedures of a run, from top to bottom. Each ends at a checked position."""
+
+from collections.abc import Callable, Sequence
+
+from pinchlab._warnings.evidence import Mismatch
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.sweep import Sweep
+from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.calibrating import CalibrationSource, calibrate
+from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, CurveMatch, difference
+from pinchlab.controller.measuring.park import has_left_the_crest, park
+from pinchlab.controller.measuring.plan_state import PlanState
+from pinchlab.controller.measuring.position_check import TRIES, PositionCheck
+from pinchlab.controller.measuring.stops import steep_place_near_home
+from pinchlab.controller.measuring.sweep import sweep
+from pinchlab.controller.measuring.sweep_store import SweepStore
+from pinchlab.controller.optimizer.plan import Plan
+from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.records.event_types import AntennaParked, StageBegan
+
+Refinement = Callable[[Planner], Planner]
+"""A step that teaches a calibrated planner more, such as how fast the link is."""
+
+
+def calibrate_and_park(
+    apparatus: Apparatus,
+    check: PositionCheck,
+    source: CalibrationSource,
+    planner: Planner,
+    refinements: Sequence[Refinement] = (),
+) -> PlanState:
+    """Calibrates, plans and parks. The position check at the end covers every move before it."""
+
+    def measure() -> PlanState:
+        calibrated = calibrate(apparatus, check, source, planner)
+        trusts_curves = calibrated.calibration is source.saved
+        for refine in refinements:
+            calibrated = refine(calibrated)
+        calibration = calibrated.calibration
+
+        apparatus.recorder.record(StageBegan("optimize"))
+        smooth_plan = calibrated.with_uncertainty(calibrated.plan())
+        check.require_before_nearing_home(calibration, smooth_plan.x_m)
+
+        for _ in range(TRIES):
+            state = park(apparatus, calibrated, smooth_plan)
+            # The curves of a new sweep are as unchecked as the position, and cannot vouch for it.
+            if not (trusts_curves and _match(apparatus, state).rules_out_a_slip()):
+                check.require(calibration)
+            if not has_left_the_crest(apparatus, state):
+                break
+        return state
+
+    return check.until_it_holds(measure, source.store.discard)
+
+
+def relocate(apparatus: Apparatus, check: PositionCheck, planner: Planner, plan: Plan) -> PlanState:
+    """Parks at a new place during training. It homes only if the SNRs there leave a doubt."""
+
+    def move() -> PlanState:
+        from_m = apparatus.antenna.setting
+        state = park(apparatus, planner, plan)
+        if not _match(apparatus, state).rules_out_a_slip(from_m):
+            check.require(planner.calibration)
+        return state
+
+    return check.until_it_holds(move)
+
+
+def return_to_parking(apparatus: Apparatus, check: PositionCheck, state: PlanState) -> None:
+    """Goes from home to where a run was parked before it was stopped."""
+
+    def move() -> None:
+        apparatus.recorder.record(AntennaParked(apparatus.antenna.set(state.parked_at)))
+        levels = check.visit(state.parked_at)
+        if difference(state.levels, levels) or len(levels.heard) < CLIENTS_TO_LOCATE:
+            check.require(state.planner.calibration)
+
+    check.until_it_holds(move)
+
+
+def sweep_and_check(apparatus: Apparatus, store: SweepStore) -> tuple[Sweep, Calibration]:
+    """Sweeps the guide with no run after it."""
+    check = PositionCheck(apparatus)
+
+    def measure() -> tuple[Sweep, Calibration]:
+        readings, calibration = sweep(apparatus, check, store)
+        place_m = steep_place_near_home(apparatus.rig, apparatus.antenna.allowed, calibration)
+        check.require(calibration, at_m=place_m)
+        return readings, calibration
+
+    return check.until_it_holds(measure, store.discard)
+
+
+def mismatch_of(apparatus: Apparatus, state: PlanState) -> Mismatch | None:
+    """How the levels at the parking place refute the calibration. None if they agree."""
+    return _match(apparatus, state).mismatch
+
+
+def _match(apparatus: Apparatus, state: PlanState) -> CurveMatch:
+    return CurveMatch.of(state.levels, state.parked_at, state.planner.calibration, apparatus.rig)

@@ -1,0 +1,190 @@
+"""All that an experiment's files hold, read and checked before any device is opened."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from pinchlab._errors import InputError
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.settings import AccessNotGiven, SavedLinksDisagree, UnusedKey
+from pinchlab.calibration.link.fit import LatencyFit
+from pinchlab.calibration.result import Calibration
+from pinchlab.calibration.room import Room
+from pinchlab.controller.measuring.sweep_store import fitter
+from pinchlab.controller.optimizer.planner import ArrivalPlanner, Knowledge, Planner, RoundPlanner
+from pinchlab.controller.policies.guard import PolicyGuard
+from pinchlab.controller.preflight.modem_link import ladder_law, within_range
+from pinchlab.controller.preflight.resources import ResourceEstimate
+from pinchlab.controller.preflight.sanity_checks import check_buffer, check_time_out
+from pinchlab.controller.rig.levels import require_snrs
+from pinchlab.controller.rig.room import load_curves, load_snrs, room_of
+from pinchlab.controller.settings.experiment import ExperimentSettings
+from pinchlab.controller.settings.mode import Mode
+from pinchlab.controller.settings.radio_uplink import bandwidth_notes
+from pinchlab.controller.settings.saved_link import SavedLink, choose_saved_link
+from pinchlab.controller.settings.unused_keys import keys_set, unused_in_experiment
+from pinchlab.fl_runtime.codecs.trial import CodecTrial
+from pinchlab.fl_runtime.learning.task import Task
+from pinchlab.fl_runtime.sampling import mean_compute_s
+from pinchlab.fl_runtime.strategies.loading import make_strategy
+from pinchlab.fl_runtime.strategies.protocol import Setup
+from pinchlab.fl_runtime.transport import Order
+
+_SAFE_RATIO = (
+    "nu/omega was not estimated: the safe default is in use. "
+    "Set optimizer.nu_over_omega to pilot to estimate it."
+)
+_NO_RIPPLE = (
+    "Every level is averaged over a band, which hides the standing wave, so no crest is sought, "
+    "and the link's own SNR is off by the ripple. Set the VNA's frequency_hz to the link's carrier."
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    task: Task
+    saved: Calibration | None
+    """The calibration that `calibration.file` names."""
+    planner: Planner
+    """It knows only what the files say."""
+    policy: PolicyGuard
+    trial: CodecTrial
+    resources: ResourceEstimate
+    unused_keys: list[UnusedKey]
+    link_warnings: list[RunWarning]
+    """Where the saved calibrations disagree with each other, or with the rig file, on the link."""
+
+    @classmethod
+    def of(cls, settings: ExperimentSettings, mode: Mode) -> Self:
+        names, strategy = settings.rig.names, settings.strategy
+        _check_can_measure(settings, mode)
+        room, saved = room_of(settings.rig), _saved_calibration(settings)
+        # This reads the geometry file, so that a fault in it shows before anything moves.
+        fitter(settings.calibration)
+
+        remote = set(names).difference(mode.local_clients) if mode.is_real_time else set()
+        task = Task(settings.task, names, settings.seed, remote=remote)
+        task.rehearse(settings.goal.metric)
+        rule = make_strategy(Setup(strategy, task.layout, names, settings.local.learning_rate))
+        first = Order(names[0], 0, task.initial_weights(), seed=0)
+        trial = CodecTrial.of(settings.codec, task.layout, task.learner(first.client), first)
+        bits = 8 * trial.upload_bytes
+
+        link = settings.rig.link
+        if efficiency := settings.calibration.efficiency:
+            link = link.model_copy(update={"efficiency": efficiency})
+        curves = load_curves(settings.rig)
+        saved_link = choose_saved_link(saved, curves, link, link.bandwidth_hz, bits)
+        law = link.law(link.bandwidth_hz, saved_link.calibration)
+        if mode.over_the_air:
+            room = within_range(room, settings.rig)
+            law = ladder_law(settings.rig) if law == LatencyFit() else law
+
+        planner = _planner(settings, mode, room, bits, _knowledge(settings, mode, task, law))
+        if not strategy.synchronous:
+            check_buffer(strategy, settings.arrivals)
+        check_time_out(planner.calibrated(saved) if saved else planner)
+        return cls(
+            task=task,
+            saved=saved,
+            planner=planner,
+            policy=PolicyGuard(settings.policy, names),
+            trial=trial,
+            resources=ResourceEstimate.of(
+                settings, mode, task.layout.size, trial, rule.needs_start
+            ),
+            unused_keys=unused_keys(settings),
+            link_warnings=_link_warnings(settings, mode, saved_link, law),
+        )
+
+
+def _knowledge(settings: ExperimentSettings, mode: Mode, task: Task, law: LatencyFit) -> Knowledge:
+    """What the planner knows before anything is measured, with the notes that every plan gets."""
+    names, ratio, opened = settings.rig.names, settings.optimizer.nu_over_omega, mode.rig_to_open
+    notes = [_SAFE_RATIO] if ratio == "safe" and settings.chooses_q else []
+    notes += settings.rig.link_notes + opened.instrument_notes
+    if opened.measured and not opened.sees_ripple:
+        notes.append(_NO_RIPPLE)
+    notes += task.notes
+    if mode.over_the_air:
+        notes += bandwidth_notes(settings.rig)
+    return Knowledge(
+        label_counts={name: task.label_counts(name) for name in names},
+        compute_s=mean_compute_s(settings.local, names, task.rare_clients, settings.seed),
+        link=law,
+        nu_over_omega=ratio if isinstance(ratio, float) else None,
+        notes=tuple(notes),
+    )
+
+
+def _planner(
+    settings: ExperimentSettings, mode: Mode, room: Room, bits: int, knowledge: Knowledge
+) -> Planner:
+    synchronous = settings.strategy.synchronous
+    make = partial(RoundPlanner, sampling=settings.sampling) if synchronous else ArrivalPlanner
+    planner: Planner = make(
+        room=room,
+        bits=bits,
+        knowledge=knowledge,
+        strategy=settings.strategy,
+        settings=settings.optimizer,
+        placement=settings.parking,
+        seed=settings.seed,
+        follower=settings.motion if settings.placement == "follow" else None,
+        irregular=settings.local.irregular(synchronous),
+        upload_limit_s=mode.upload_limit_s,
+    )
+    return planner
+
+
+def unused_keys(settings: ExperimentSettings) -> list[UnusedKey]:
+    """The keys that the user set to no effect. It reads the calibration files for their scales."""
+    files = list(load_curves(settings.rig).values())
+    if settings.calibration.file and settings.rig.measured:
+        files.append(Calibration.load(settings.calibration.file))
+    return unused_in_experiment(settings, {saved.level for saved in files})
+
+
+def keys_unused_by_all(conditions: Iterable[ExperimentSettings]) -> list[UnusedKey]:
+    """The keys of a study that have no effect in any of the conditions that set them."""
+    unused: dict[str, UnusedKey] = {}
+    used: set[str] = set()
+    for settings in conditions:
+        here = {each.key: each for each in unused_keys(settings)}
+        unused |= here
+        used |= set(keys_set(settings)) - here.keys()
+    return [each for key, each in unused.items() if key not in used]
+
+
+def _link_warnings(
+    settings: ExperimentSettings, mode: Mode, saved: SavedLink, law: LatencyFit
+) -> list[RunWarning]:
+    warnings: list[RunWarning] = []
+    # Timed uploads replace whatever the files say of the rates.
+    if saved.disagreement and not mode.probes_link:
+        warnings.append(SavedLinksDisagree(saved.disagreement))
+    if law.shared and settings.rig.link.access is None:
+        warnings.append(AccessNotGiven())
+    return warnings
+
+
+def _check_can_measure(settings: ExperimentSettings, mode: Mode) -> None:
+    if mode.devices == "closed":
+        return
+    if settings.rig.attended:
+        raise InputError(
+            "a run moves the pinch and reads the clients by itself, but this rig needs a person "
+            "for that. First measure it with `pinchlab sweep --rig RIG.yaml --out DIR`, and then "
+            "add `--set uplink=virtual --set calibration.file=DIR/calibration.json` to the run"
+        )
+    require_snrs(settings.rig)
+
+
+def _saved_calibration(settings: ExperimentSettings) -> Calibration | None:
+    if (path := settings.calibration.file) is None:
+        return None
+    saved = load_snrs(settings.rig, path)
+    if missing := [name for name in settings.rig.measured if name not in saved.clients]:
+        raise InputError(f"{path} has no client {missing[0]!r}, which the rig measures")
+    return saved if settings.rig.measured else None

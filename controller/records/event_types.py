@@ -1,0 +1,196 @@
+"""The events that the controller records, each with its fields. docs/run-folder.md lists them.
+
+The federation records its own: join, leave, refused, upload, arrival and aggregate.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+StageName = Literal[
+    "join", "home", "sweep", "spot_check", "probe", "pilot", "optimize", "park", "prove"
+]
+ReadingPurpose = Literal["sweep", "spot_check", "probe", "scan", "proof", "watch"]
+
+
+@dataclass(frozen=True)
+class RunEvent:
+    """Something that happened in a run. `kind` is its name in the log."""
+
+    kind: ClassVar[str]
+
+    def fields(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+@dataclass(frozen=True)
+class StageBegan(RunEvent):
+    """A stage other than training began. `total` is its number of steps, if that is known."""
+
+    kind = "stage"
+    name: StageName
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class TrainingBegan(RunEvent):
+    """Training began, or went on after a resume, a move or a position check."""
+
+    kind = "stage"
+    total: int
+    done: int
+    metric: str
+    measured_s: float | None = None
+    """The rig's time before training. Only the first such event of a run has it."""
+
+    def fields(self) -> dict[str, Any]:
+        known = {key: value for key, value in vars(self).items() if value is not None}
+        return {"name": "train", **known}
+
+
+@dataclass(frozen=True)
+class SnrsRead(RunEvent):
+    """The clients were read at one position. A client with no signal has None."""
+
+    kind = "reading"
+    x_m: float
+    snr_db: dict[str, float | None]
+    purpose: ReadingPurpose
+
+
+@dataclass(frozen=True)
+class UploadProbed(RunEvent):
+    """One upload was timed before training. `radio` says how it crossed a radio uplink."""
+
+    kind = "probe"
+    timing: dict[str, Any]
+    radio: dict[str, Any]
+
+    def fields(self) -> dict[str, Any]:
+        return self.timing | self.radio
+
+
+@dataclass(frozen=True)
+class CalibrationAdopted(RunEvent):
+    kind = "calibration"
+    revision: int
+    model: str
+
+
+@dataclass(frozen=True)
+class PlanAdopted(RunEvent):
+    kind = "plan"
+    revision: int
+    ripple_gain: float | None
+    x_m: float
+    objective: float
+    latency_s: dict[str, float]
+    notes: list[str]
+    q: dict[str, float] | None
+
+
+@dataclass(frozen=True)
+class AntennaParked(RunEvent):
+    """The antenna came to rest here, outside the steps of training."""
+
+    kind = "move"
+    x_m: float
+
+
+@dataclass(frozen=True)
+class AntennaSetOff(RunEvent):
+    """The antenna was sent towards a new target during training."""
+
+    kind = "departure"
+    from_m: float
+    to_m: float
+
+
+@dataclass(frozen=True)
+class AntennaTravelled(RunEvent):
+    """The antenna ended one move during training, from rest to rest."""
+
+    kind = "travel"
+    began_s: float
+    ended_s: float
+    from_m: float
+    to_m: float
+
+
+@dataclass(frozen=True)
+class PositionLost(RunEvent):
+    """A hardware fault has left the position unknown."""
+
+    kind = "position_lost"
+
+
+@dataclass(frozen=True)
+class ServerListening(RunEvent):
+    kind = "listen"
+    address: str
+
+
+@dataclass(frozen=True)
+class RoundEnded(RunEvent):
+    kind = "round"
+    round: int
+    draws: dict[str, int]
+    weights: dict[str, float]
+    duration_s: float
+    dropped: tuple[str, ...]
+    predicted_s: float
+    centre_s: float | None
+    """The model's time for the same clients from the centre. None if there was no sweep."""
+    plan: int
+    latency_s: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ModelTested(RunEvent):
+    kind = "evaluate"
+    step: int
+    train_s: float
+    accuracy: float | None
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class DecisionMade(RunEvent):
+    """The run decided how to answer a change of the rig. It is recorded before it is acted on."""
+
+    kind = "decision"
+    step: int
+    trigger: str
+    action: Literal["stay", "resample", "move"]
+    reason: str
+    gain: float
+    x_m: float
+
+
+@dataclass(frozen=True)
+class RadiosChanged(RunEvent):
+    """The radios failed during training, or came back."""
+
+    kind = "watch"
+    step: int
+    radios: Literal["lost", "back"]
+
+
+@dataclass(frozen=True)
+class CheckpointBegan(RunEvent):
+    kind = "checkpoint"
+    step: int
+
+
+@dataclass(frozen=True)
+class RunResumed(RunEvent):
+    """The run went back to the checkpoint that was saved at the event `from_seq`."""
+
+    kind = "resume"
+    from_seq: int
+
+
+@dataclass(frozen=True)
+class RunEnded(RunEvent):
+    kind = "end"
+    outcome: str
+    error: str | None

@@ -1,0 +1,299 @@
+"""The antenna: the one object that knows how the pinch stands, and the only one that moves it.
+
+There are two ways to move it. `home` and `set` block until it has arrived, and serve measuring.
+`start` returns at once, and serves training, in which uploads go on while the antenna travels.
+"""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from pinchlab._arrays import Intervals
+from pinchlab._clock import Clock, RealClock
+from pinchlab._errors import Interrupted
+from pinchlab._warnings.position import CarriageSlow
+from pinchlab.calibration.setting import Setting
+from pinchlab.controller.records.event_types import AntennaSetOff, AntennaTravelled
+from pinchlab.controller.records.recorder import Recorder
+from pinchlab.controller.rig.stopwatch import Stopwatch
+from pinchlab.drivers.carriage.settings import CarriageSettings, Motion
+from pinchlab.drivers.carriage.track import Leg, Track, travel_s
+
+_ROUNDING_S = 1e-6
+_SLOW_RATIO = 1.15
+_SLOW_MARGIN_S = 1.0
+
+
+class Antenna(ABC):
+    """Each kind of antenna derives from this, and supplies the methods that work its device.
+
+    Travel during training follows a `Track`. Here it happens on paper, and the device stays where
+    it was set. A kind whose device can keep up with the run's clock moves that too.
+    """
+
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self._stopwatch = stopwatch
+        self._clock: Clock = RealClock()
+        self._recorder = Recorder()
+        self._setting: Setting = 0.0
+        self._track = Track(Motion(), self._setting)
+        self._link_setting = self._setting
+        self._link_until_s = math.inf
+        self._came_to_rest_s = -math.inf
+        self._travelled_m = 0.0
+        self._away_on_paper = False
+
+    @contextmanager
+    def attached(self, clock: Clock, recorder: Recorder, motion: Motion) -> Iterator[None]:
+        """Makes the antenna part of a run, which times its travel and records it."""
+        self._clock, self._recorder = clock, recorder
+        self._track = Track(motion, self._setting)
+        self._rest_at(self._setting)
+        self._came_to_rest_s = -math.inf
+        self._travelled_m = 0.0
+        try:
+            yield
+        finally:
+            self._recorder = Recorder()
+            self._release_device()
+
+    # The device.
+
+    @property
+    @abstractmethod
+    def allowed(self) -> Intervals:
+        """The stretches of the guide in which it may park."""
+
+    @property
+    @abstractmethod
+    def position_m(self) -> float | None:
+        """The position that the device reports. None until it is homed, and after a fault."""
+
+    @property
+    def can_home(self) -> bool:
+        """Whether homing finds the true position again. On a rig zeroed by hand it cannot."""
+        return False
+
+    @property
+    def device_travels(self) -> bool:
+        """Whether `start` moves the device. If not, the antenna travels on paper."""
+        return False
+
+    @abstractmethod
+    def latch(self, fault: str) -> None:
+        """Refuses every move until the next homing, after a fault that only the radios show."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What run.json records of the device."""
+
+    @abstractmethod
+    def _home_device(self) -> None: ...
+
+    @abstractmethod
+    def _move_device(self, setting: Setting) -> float:
+        """Returns the position that the device reports once it has settled."""
+
+    # Moves that block.
+
+    @property
+    def setting(self) -> Setting:
+        """The setting at which the device last came to rest, exactly as it was asked for."""
+        return self._setting
+
+    def home(self) -> None:
+        with self._stopwatch.running():
+            self._home_device()
+        self._note_reported_position()
+
+    def set(self, setting: Setting) -> float:
+        """Goes to a setting and settles. Returns the position that the device then reports."""
+        with self._stopwatch.running():
+            reported_m = self._move_device(setting)
+        self._note_device_at(setting)
+        return reported_m
+
+    def _note_reported_position(self) -> None:
+        if self.position_m is not None:
+            self._note_device_at(self.position_m)
+
+    def _note_device_at(self, setting: Setting) -> None:
+        self._setting = setting
+        if not self._away_on_paper:
+            self._rest_at(setting)
+
+    def _rest_at(self, setting: Setting) -> None:
+        self._track = Track(self._track.motion, setting)
+        self._link_setting, self._link_until_s = setting, math.inf
+        self._away_on_paper = False
+
+    def _note_whether_away_on_paper(self) -> None:
+        self._away_on_paper = not (self.device_travels or self.is_at(self._setting))
+
+    # Travel during training.
+
+    def start(self, setting: Setting) -> None:
+        """Heads for a setting and returns at once. The new target replaces any earlier one."""
+        self._recorder.record(AntennaSetOff(from_m=self.at(self._clock.now_s()), to_m=setting))
+        self._start_device(setting)
+        self._track.head_for(setting, self._clock.now_s())
+        self._link_until_s = -math.inf
+        self._note_whether_away_on_paper()
+
+    def brake(self) -> None:
+        """Begins to stop as soon as it can, and returns at once."""
+        self._brake_device()
+        self._track.brake(self._clock.now_s())
+        self._link_until_s = -math.inf
+
+    def wait_for_rest(self) -> float:
+        """Returns the seconds that it waited or, on a virtual clock, that are still to pass."""
+        moving_s = self.moving_s
+        if self._clock.is_real:
+            time.sleep(moving_s)
+        return moving_s
+
+    def stop(self) -> None:
+        """Brings a real device to rest, and records how far it got."""
+        self._release_device()
+        with suppress(Interrupted):
+            self._record_ended_legs()
+
+    def advance(self) -> float:
+        """Catches up with the clock, and returns the time at which `link_setting` next changes.
+
+        A fault that the device has met on its way is raised here.
+        """
+        now_s = self._clock.now_s()
+        some_leg_ended = self._record_ended_legs()
+        if now_s >= self._link_until_s:
+            self._link_until_s, self._link_setting = next(self._track.slices(now_s))
+            self._pass_through(self._link_setting)
+            self._note_whether_away_on_paper()
+        elif some_leg_ended:
+            # A real leg ends when it does, and not when the track expected it to.
+            self._link_until_s = now_s
+        return self._link_until_s
+
+    def at(self, at_s: float) -> Setting:
+        """Its setting at a time on the run's clock, also in the middle of a move."""
+        return self._track.at(at_s)
+
+    def is_at(self, setting: Setting) -> bool:
+        """Whether it is at rest at this setting, with no move under way or asked for."""
+        return self._link_setting == setting and self._link_until_s == math.inf
+
+    @property
+    def target(self) -> Setting:
+        """The setting that it is heading for, or is at."""
+        return self._track.target_m
+
+    @property
+    def link_setting(self) -> Setting:
+        """The setting that link rates are worked out for. During a move it changes in steps."""
+        return self._link_setting
+
+    @property
+    def away_on_paper(self) -> bool:
+        """Whether it has left its device behind. It then stays away if the device is moved."""
+        return self._away_on_paper
+
+    @property
+    def travelled_m(self) -> float:
+        """The distance that it has covered during training."""
+        return self._travelled_m
+
+    @property
+    def moving_s(self) -> float:
+        """How much longer it will move, at least. 0 at rest."""
+        return max(self._track.rest_s - self._clock.now_s(), 0.0)
+
+    @property
+    def unsteady_s(self) -> float:
+        """How much longer it will move or sway, at least. 0 once it has settled."""
+        swaying_s = self._came_to_rest_s + self._settle_s - self._clock.now_s()
+        left_s = self.moving_s or swaying_s
+        return left_s if left_s > _ROUNDING_S else 0.0
+
+    def change_s(self, setting: Setting) -> float:
+        """The time from now until it would have settled at a setting, by its stated motion."""
+        track = self.track_from_now()
+        track.head_for(setting, 0.0)
+        return track.rest_s + self._settle_s if track.legs else self.unsteady_s
+
+    def track_from_now(self) -> Track:
+        """A copy of its track, to try routes on. The copy's time is 0 now."""
+        return self._track.since(self._clock.now_s())
+
+    @property
+    def _settle_s(self) -> float:
+        motion = self._track.motion
+        return motion.settle_s if isinstance(motion, CarriageSettings) else 0.0
+
+    def _record_ended_legs(self) -> bool:
+        """Returns whether any leg has ended since the last call."""
+        legs = self._take_ended_legs()
+        for leg in legs:
+            if self.device_travels:
+                self._setting = leg.to_m
+            if leg.to_m != leg.from_m:
+                self._record_leg(leg)
+        return bool(legs)
+
+    def _record_leg(self, leg: Leg) -> None:
+        distance_m = abs(leg.to_m - leg.from_m)
+        self._came_to_rest_s = leg.ended_s
+        self._travelled_m += distance_m
+        self._recorder.record(AntennaTravelled(**leg._asdict()))
+        took_s = leg.ended_s - leg.began_s
+        stated_s = travel_s(self._track.motion, distance_m)
+        if took_s > _SLOW_RATIO * stated_s + _SLOW_MARGIN_S:
+            self._recorder.warn_once(CarriageSlow(distance_m, took_s, stated_s))
+
+    # What a kind overrides if its device travels.
+
+    def _start_device(self, setting: Setting) -> None:
+        return
+
+    def _brake_device(self) -> None:
+        return
+
+    def _release_device(self) -> None:
+        """Stops the device, and makes it ready for `set` and `home`."""
+        return
+
+    def _pass_through(self, setting: Setting) -> None:
+        """Is told each new `link_setting`."""
+        return
+
+    def _take_ended_legs(self) -> list[Leg]:
+        return self._track.take_ended(self._clock.now_s())
+
+    # Checkpoints.
+
+    def state(self) -> dict[str, Any]:
+        """A track is saved only on a virtual clock. In real time a resume starts from parking."""
+        track = {
+            "setting": self._setting,
+            "start_m": self._track.start_m,
+            "legs": self._track.legs,
+            "link_setting": self._link_setting,
+            "link_until_s": self._link_until_s,
+        }
+        return {
+            "travelled_m": self._travelled_m,
+            "came_to_rest_s": self._came_to_rest_s,
+            "track": None if self._clock.is_real else track,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._travelled_m, self._came_to_rest_s = state["travelled_m"], state["came_to_rest_s"]
+        if track := state["track"]:
+            self._setting = track["setting"]
+            self._track = Track(self._track.motion, track["start_m"])
+            self._track.legs = [Leg(*leg) for leg in track["legs"]]
+            self._link_setting, self._link_until_s = track["link_setting"], track["link_until_s"]
+            self._note_whether_away_on_paper()

@@ -1,0 +1,228 @@
+"""The antenna that rides on a real carriage, or on the mock's behind the wire."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple, Self
+
+from pinchlab._arrays import Intervals
+from pinchlab._errors import Interrupted, PinchlabError
+from pinchlab._findings import Finding
+from pinchlab.calibration.setting import Setting
+from pinchlab.controller.rig.antenna import Antenna
+from pinchlab.controller.rig.stopwatch import Stopwatch
+from pinchlab.drivers.carriage.carriage import open_carriage
+from pinchlab.drivers.carriage.checks import geometry_findings
+from pinchlab.drivers.carriage.geometry import move_time_s
+from pinchlab.drivers.carriage.grbl import GrblAxis
+from pinchlab.drivers.carriage.grbl_checks import scale_findings
+from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.carriage.track import Leg, Track, lies_beyond
+
+_POLL_S = 0.01
+
+
+class _QueuedMove(NamedTuple):
+    """A move that was handed to the carriage's thread. Setting `cut_short` brakes it."""
+
+    to_m: float
+    cut_short: Event
+    leg: Future[Leg]
+
+
+class CarriageAntenna(Antenna):
+    """Making one takes the rig lock and connects, without moving. Close it when done.
+
+    During training in real time a thread drives the carriage. The track then only estimates each
+    leg, and is corrected when the leg ends. No carriage can keep up with a virtual clock.
+    """
+
+    def __init__(
+        self,
+        settings: CarriageSettings,
+        length_m: float,
+        cancel: Event | None = None,
+        serial_log: Path | None = None,
+        stopwatch: Stopwatch | None = None,
+    ) -> None:
+        super().__init__(stopwatch or Stopwatch(cancel))
+        self._length_m = length_m
+        self._carriage = open_carriage(settings, length_m, cancel=cancel, log_path=serial_log)
+        self._thread: ThreadPoolExecutor | None = None
+        self._moves: deque[_QueuedMove] = deque()
+        self.hold_mock_to_real_pace: Callable[[bool], None] | None = None
+        """Given for a mock, whose carriage otherwise runs faster than a real one."""
+
+    def close(self) -> None:
+        self._release_device()
+        self._carriage.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def allowed(self) -> Intervals:
+        return self._carriage.allowed
+
+    @property
+    def position_m(self) -> float | None:
+        return self._carriage.position_m
+
+    @property
+    def can_home(self) -> bool:
+        return self._carriage.settings.homing == "switch"
+
+    @property
+    def device_travels(self) -> bool:
+        return self._clock.is_real
+
+    def latch(self, fault: str) -> None:
+        self._carriage.latch(fault)
+
+    def describe(self) -> dict[str, Any]:
+        return self._carriage.describe()
+
+    def _home_device(self) -> None:
+        from_m, began_s = self.position_m, time.monotonic()
+        self._carriage.home()
+        self._count_skipped_time(from_m, began_s)
+
+    def _move_device(self, setting: Setting) -> float:
+        from_m, began_s = self.position_m, time.monotonic()
+        reported_m = self._carriage.move_to(setting)
+        self._count_skipped_time(from_m, began_s)
+        return reported_m
+
+    def _count_skipped_time(self, from_m: float | None, began_s: float) -> None:
+        to_m = self.position_m
+        if self.hold_mock_to_real_pace and from_m is not None and to_m is not None:
+            stated_s = move_time_s(self._carriage.settings, from_m, to_m)
+            self._stopwatch.add_skipped(max(stated_s - (time.monotonic() - began_s), 0.0))
+
+    # For bringing a rig up by hand, with `pinchlab carriage` and `pinchlab console`.
+
+    @property
+    def settings(self) -> CarriageSettings:
+        return self._carriage.settings
+
+    @property
+    def fault(self) -> str | None:
+        """Why nothing may move until the carriage is homed again."""
+        return self._carriage.fault
+
+    def home_as_vouched(self, moved_by_hand: bool, on_home_switch: bool) -> None:
+        """Homes where that is safe only on the user's word. See `Carriage.home`."""
+        self._carriage.home(moved_by_hand, on_home_switch)
+        self._note_reported_position()
+
+    def jog(self, distance_m: float) -> None:
+        self._carriage.jog(distance_m)
+        self._note_reported_position()
+
+    def zero(self, x_m: float) -> float:
+        """Declares that the carriage stands at `x_m`, and returns the `offset_m` that follows."""
+        offset_m = self._carriage.set_position(x_m)
+        self._note_reported_position()
+        return offset_m
+
+    def discard_queued_moves(self) -> None:
+        """Brakes a carriage that another program left moving, and empties its queue."""
+        self._carriage.stop()
+        self._note_reported_position()
+
+    def geometry_findings(self) -> list[Finding]:
+        """How the controller's own travel compares with the rig file."""
+        return list(geometry_findings(self._carriage, self._length_m))
+
+    def scale_findings(self) -> list[Finding]:
+        """What is doubtful in a Grbl controller's steps and speeds."""
+        axis = self._carriage.axis
+        return list(scale_findings(axis.setup)) if isinstance(axis, GrblAxis) else []
+
+    # Travel in real time.
+
+    @property
+    def moving_s(self) -> float:
+        if not self.device_travels:
+            return super().moving_s
+        return _POLL_S if self._moves else 0.0
+
+    def wait_for_rest(self) -> float:
+        if not self.device_travels:
+            return super().wait_for_rest()
+        began_s = self._clock.now_s()
+        wait([move.leg for move in self._moves])
+        return self._clock.now_s() - began_s
+
+    def _start_device(self, setting: Setting) -> None:
+        if not self.device_travels or setting == self.target:
+            return
+        if not self._thread:
+            if self.hold_mock_to_real_pace:
+                self.hold_mock_to_real_pace(True)
+            self._thread = ThreadPoolExecutor(1, "carriage")
+        self._cancel_moves_not_begun()
+        here_m = self.at(self._clock.now_s())
+        if self._moves and not lies_beyond(here_m, self._moves[-1].to_m, setting):
+            self._moves[-1].cut_short.set()
+        cut_short = Event()
+        leg = self._thread.submit(self._drive, setting, cut_short)
+        self._moves.append(_QueuedMove(setting, cut_short, leg))
+
+    def _brake_device(self) -> None:
+        self._cancel_moves_not_begun()
+        for move in self._moves:
+            move.cut_short.set()
+
+    def _release_device(self) -> None:
+        if not self._thread:
+            return
+        self.brake()
+        self._thread.shutdown()
+        self._thread = None
+        if self.hold_mock_to_real_pace:
+            with suppress(PinchlabError):
+                self.hold_mock_to_real_pace(False)
+
+    def _take_ended_legs(self) -> list[Leg]:
+        if not self.device_travels:
+            return super()._take_ended_legs()
+        legs: list[Leg] = []
+        while self._moves and self._moves[0].leg.done():
+            failed = self._moves[0].leg.exception() is not None
+            if failed and legs:
+                # The legs before the fault are recorded first. The next call raises it.
+                break
+            leg = self._moves.popleft().leg
+            if failed:
+                # The moves behind it can only find the carriage latched.
+                self._moves.clear()
+            legs.append(leg.result())
+        if legs:
+            self._track = Track(self._track.motion, legs[-1].to_m)
+            if self._moves:
+                self._track.head_for(self._moves[-1].to_m, legs[-1].ended_s)
+        return legs
+
+    def _cancel_moves_not_begun(self) -> None:
+        while self._moves and self._moves[-1].leg.cancel():
+            self._moves.pop()
+
+    def _drive(self, x_m: float, cut_short: Event) -> Leg:
+        """Makes one move, on the carriage's thread."""
+        began_s, from_m = self._clock.now_s(), self._carriage.position_m
+        # The run sees the same cancel flag, and wants to know how far the carriage got.
+        with suppress(Interrupted):
+            self._carriage.glide_to(x_m, cut_short)
+        reached_m = self._carriage.position_m
+        if from_m is None or reached_m is None:
+            raise Interrupted("interrupted")
+        arrived = abs(reached_m - x_m) <= self._carriage.axis.tolerance_m
+        return Leg(began_s, self._clock.now_s(), from_m, x_m if arrived else reached_m)

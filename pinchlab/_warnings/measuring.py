@@ -1,0 +1,159 @@
+"""Warnings about readings, sweeps and calibrations."""
+
+from dataclasses import dataclass
+
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.evidence import Mismatch
+
+
+@dataclass(frozen=True)
+class ReceiverClipping(RunWarning):
+    code = "receiver_clipping"
+    outcome = "Those readings are left out."
+    remedy = "Lower its gain."
+
+    @property
+    def finding(self) -> str:
+        return f"reading {self.names}: the receiver is clipping"
+
+
+@dataclass(frozen=True)
+class ReadingDoubtful(RunWarning):
+    """A driver's own doubt about a reading."""
+
+    detail: str
+
+    code = "reading_doubtful"
+    outcome = "The reading is used."
+    remedy = "`pinchlab doctor` checks the radios and the instruments."
+
+    @property
+    def finding(self) -> str:
+        return f"reading {self.names}: {self.detail}"
+
+    @property
+    def topic(self) -> str:
+        return "".join(letter for letter in self.detail if letter.isalpha())
+
+
+@dataclass(frozen=True)
+class InstrumentSetup(RunWarning):
+    detail: str
+
+    code = "instrument_setup"
+    outcome = "The sweep goes on."
+    remedy = ""
+
+    @property
+    def finding(self) -> str:
+        return self.detail
+
+
+@dataclass(frozen=True)
+class RoomChangedSinceSweep(RunWarning):
+    mismatch: Mismatch
+
+    code = "room_changed_since_sweep"
+    outcome = "Sweeping anew."
+    remedy = "Keep the room still while it is measured."
+
+    @property
+    def finding(self) -> str:
+        return f"the room has changed since it was measured ({self.mismatch})"
+
+
+@dataclass(frozen=True)
+class CalibrationRefuted(RunWarning):
+    mismatch: Mismatch
+
+    code = "calibration_refuted"
+    outcome = "The plan uses the SNRs that were read there, but the place may not be the best."
+    remedy = "Keep the room still, or raise sweep.min_stops."
+
+    @property
+    def finding(self) -> str:
+        return f"the SNRs differ from the calibration: {self.mismatch}"
+
+
+@dataclass(frozen=True)
+class SavedCalibrationOutdated(RunWarning):
+    mismatch: Mismatch
+
+    code = "saved_calibration_outdated"
+    outcome = "Sweeping anew."
+    remedy = "Use this run's calibration.json next time."
+
+    @property
+    def finding(self) -> str:
+        return f"the saved calibration no longer holds ({self.mismatch})"
+
+
+@dataclass(frozen=True)
+class NoSignal(RunWarning):
+    reasons: tuple[str, ...]
+
+    code = "no_signal"
+    outcome = "The plan leaves out whoever is not heard."
+    remedy = "Check the pilot tones or the cables."
+
+    @property
+    def finding(self) -> str:
+        return f"no signal from {self.names} ({'; '.join(self.reasons)})"
+
+
+@dataclass(frozen=True)
+class ModelMismatch(RunWarning):
+    reasons: tuple[str, ...]
+
+    code = "model_mismatch"
+    outcome = "The fitted curves are used all the same."
+    remedy = "Try calibration.model: measured, with more stops."
+
+    @property
+    def finding(self) -> str:
+        return f"the channel model does not fit {self.names} ({'; '.join(self.reasons)})"
+
+
+@dataclass(frozen=True)
+class StopsDisagree(RunWarning):
+    code = "stops_disagree"
+    outcome = "The curve is used, though it may follow the wrong ones."
+    remedy = "If anything moved in the room during the sweep, sweep again."
+
+    @property
+    def finding(self) -> str:
+        return f"neighbouring stops disagree about {self.names}"
+
+
+@dataclass(frozen=True)
+class SweepImprecise(RunWarning):
+    stops: int
+    sd_db: float
+
+    code = "sweep_imprecise"
+    outcome = "Its curves are used as they are."
+    remedy = "Allow it more stops."
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"the sweep ended at {self.stops} stops, short of the precision wanted: the least "
+            f"certain curve has an sd of {self.sd_db:.2f} dB"
+        )
+
+
+@dataclass(frozen=True)
+class PlacementUncertain(RunWarning):
+    stops: int
+    regret: float
+
+    code = "placement_uncertain"
+    outcome = "The antenna parks where the curves suggest."
+    remedy = "Raise sweep.max_stops."
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"the sweep ended at {self.stops} stops, short of the precision wanted: misplacing "
+            f"the antenna may cost {self.regret:.1%} of J"
+        )
