@@ -9,7 +9,7 @@ from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.transport import Joined
-from tests.network.support import LAYOUT, SIZE, AddOne, clients, expect
+from tests.fl_runtime.network.support import LAYOUT, SIZE, AddOne, clients, expect
 
 RATE_HZ = 1e4
 # Sizes that divide neither each other nor an update.

@@ -24,7 +24,7 @@ from tests.drivers.uplink.support import (
     on_the_air,
     radio_server,
 )
-from tests.network.support import WEIGHTS, AddOne, Peer, clients, expect, order, until
+from tests.fl_runtime.network.support import WEIGHTS, AddOne, Peer, clients, expect, order, until
 
 
 @given(st.binary(max_size=3000), st.randoms(use_true_random=False))

@@ -13,9 +13,9 @@ from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.drivers.uplink.receiver import UplinkReceiver
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
+from tests.controller.experiment.support import FEDRAW, QUICK, run_quick
+from tests.controller.policies.support import assert_same_model, own
 from tests.drivers.uplink.support import RADIO
-from tests.experiment.support import FEDRAW, QUICK, run_quick
-from tests.policies.support import assert_same_model, own
 
 SMALL = QUICK | RADIO
 SMALL |= {"rig.physics.clients": 3, "calibration.probes": 2, "rig.radios.feed.timeout_s": 60}

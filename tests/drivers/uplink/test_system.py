@@ -20,10 +20,10 @@ from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.share import share_of
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Joined
+from tests.controller.experiment.support import model_bytes, start, wait_until
 from tests.drivers.radio.test_system import EXAMPLES, address_of, flowgraph
 from tests.drivers.uplink.support import Air
-from tests.experiment.support import model_bytes, start, wait_until
-from tests.network.support import expect
+from tests.fl_runtime.network.support import expect
 from tests.support import run_cli, run_json
 
 RATE = ["--sample-rate-hz", "500e3"]
