@@ -14,7 +14,7 @@ from pinchlab.fl_runtime.transport import Order, Trained
 
 
 @dataclass(frozen=True)
-class Echo:
+class EchoLearner:
     layout_digest: str
     label_counts: tuple[int, ...] = (5, 5)
 
@@ -25,5 +25,5 @@ class Echo:
 if __name__ == "__main__":
     watch_parent(lambda: os._exit(0))
     address, size, *names = sys.argv[1:]
-    learner = Echo(flat_layout(int(size)).digest)
+    learner = EchoLearner(flat_layout(int(size)).digest)
     run_clients(Host(address, lambda *_: learner), dict.fromkeys(names, address))

@@ -39,7 +39,7 @@ MOST_POINTS_LOST = {"4 bits": 0.5}
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     rounds: int
     uploaded_bytes: int
     time_s: float
@@ -51,7 +51,7 @@ class Result:
         return 100 * fmean(self.accuracies[round_] for round_ in LAST_ROUNDS)
 
 
-def trained(seed: int, design: Mapping[str, Any], least_rounds: int = 0) -> Result:
+def trained(seed: int, design: Mapping[str, Any], least_rounds: int = 0) -> CaseResult:
     tests: list[Event] = []
     enough = Flag()
 
@@ -72,7 +72,7 @@ def trained(seed: int, design: Mapping[str, Any], least_rounds: int = 0) -> Resu
         sys.exit(f"MISSED: seed {seed} of {design} was not at {TARGET:.0%} by round {MOST_ROUNDS}")
     uploaded = sum(each["bytes"] for each in run.table("arrival") if each["step"] <= rounds)
     accuracies = [test["accuracy"] for test in tests]
-    return Result(rounds, uploaded, time_s, bool(run.table("travel")), accuracies)
+    return CaseResult(rounds, uploaded, time_s, bool(run.table("travel")), accuracies)
 
 
 def mean(values: Sequence[float], form: str = ".1f", geometric: bool = True) -> tuple[float, str]:
@@ -80,7 +80,7 @@ def mean(values: Sequence[float], form: str = ".1f", geometric: bool = True) -> 
     return found.mean, f"{found.mean:{form}} ({found.low:{form}} to {found.high:{form}})"
 
 
-def judge(name: str, own: Sequence[Result], plain: Sequence[Result]) -> bool:
+def judge(name: str, own: Sequence[CaseResult], plain: Sequence[CaseResult]) -> bool:
     pairs = list(zip(own, plain, strict=True))
     savings = [base.uploaded_bytes / each.uploaded_bytes for each, base in pairs]
     saving, fewer = mean(savings, ".2f")
@@ -96,7 +96,7 @@ def judge(name: str, own: Sequence[Result], plain: Sequence[Result]) -> bool:
 
 def main() -> None:
     print(f"To {TARGET:.0%} on {len(SEEDS)} paired seeds: geometric means, with 95% intervals")
-    parked: dict[str, list[Result]] = {}
+    parked: dict[str, list[CaseResult]] = {}
     met = []
     for name, codec in CODECS.items():
         parked[name] = own = [trained(seed, {"codec": codec}, LAST_ROUNDS[-1]) for seed in SEEDS]

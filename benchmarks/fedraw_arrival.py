@@ -17,7 +17,7 @@ MB = 250_000
 """Values in a megabyte of model."""
 
 
-class Echo(Transport):
+class EchoTransport(Transport):
     """Answers open orders in random order, each with a new array, as a socket would."""
 
     def __init__(self, clients: list[str], size: int) -> None:
@@ -43,9 +43,9 @@ class Echo(Transport):
         return arrival
 
 
-def start(clients: int, size: int, **strategy: Any) -> tuple[Federation, Echo]:
+def start(clients: int, size: int, **strategy: Any) -> tuple[Federation, EchoTransport]:
     names = [f"c{number}" for number in range(clients)]
-    echo, settings = Echo(names, size), StrategySettings(**strategy)
+    echo, settings = EchoTransport(names, size), StrategySettings(**strategy)
     federation = Federation(echo, LightTask(size), settings, names, 0, lambda event, keys: None)
     federation.wait_for_clients(10)
     while not take_step(federation).weights:
@@ -53,7 +53,7 @@ def start(clients: int, size: int, **strategy: Any) -> tuple[Federation, Echo]:
     return federation, echo
 
 
-def step_ms(*cases: tuple[Federation, Echo], steps: int = 400) -> list[float]:
+def step_ms(*cases: tuple[Federation, EchoTransport], steps: int = 400) -> list[float]:
     """Means, so that rare dear steps count. The cases take turns, to share the machine's moods."""
     totals_s = [0.0] * len(cases)
     for _ in range(steps // 20):

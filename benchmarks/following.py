@@ -32,7 +32,7 @@ CENTRE = {"placement": "centre", "adapt.every": 0}
 WIRE_SCALE = 10
 
 
-class Result(NamedTuple):
+class CaseResult(NamedTuple):
     round_s: float
     """With all that is charged between the rounds."""
     learning: list[Any]
@@ -41,7 +41,7 @@ class Result(NamedTuple):
     following: Following | None
 
 
-def result(seed: int, changes: Mapping[str, Any], trained: bool) -> Result:
+def result(seed: int, changes: Mapping[str, Any], trained: bool) -> CaseResult:
     light = {} if trained else {"evaluate_every": 1000}
     with (
         nullcontext() if trained else patch.object(Task, "learner", echo),
@@ -52,7 +52,7 @@ def result(seed: int, changes: Mapping[str, Any], trained: bool) -> Result:
         summary = run.summary
         round_s = summary["train_s"] / summary["steps"]
         following = plan_of(run).following
-        return Result(round_s, learning, summary["travel_m"], warnings_of(run), following)
+        return CaseResult(round_s, learning, summary["travel_m"], warnings_of(run), following)
 
 
 def _spread(ratios: list[float]) -> str:
@@ -61,11 +61,11 @@ def _spread(ratios: list[float]) -> str:
 
 
 def on_the_virtual_clock(title: str) -> None:
-    def runs(changes: Mapping[str, Any]) -> list[Result]:
+    def runs(changes: Mapping[str, Any]) -> list[CaseResult]:
         trained = SEEDS[:TRAINED]
         return [result(seed, LINKS[title] | dict(changes), seed in trained) for seed in SEEDS]
 
-    def sooner(own: list[Result], base: list[Result]) -> str:
+    def sooner(own: list[CaseResult], base: list[CaseResult]) -> str:
         return _spread([b.round_s / a.round_s for a, b in zip(own, base, strict=True)])
 
     centre, parked = runs(CENTRE), runs({})

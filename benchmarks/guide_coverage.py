@@ -12,7 +12,7 @@ from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.guide.findings import measure_guide
 
 
-class Setup(NamedTuple):
+class Arrangement(NamedTuple):
     horns: bool
     dither_m: float
     scans: int
@@ -23,21 +23,21 @@ class Setup(NamedTuple):
 
 
 SETUPS = {
-    "probe, even, two scans": Setup(False, 0, 2),
-    "probe, dithered, two scans": Setup(False, 0.02, 2),
-    "probe, even": Setup(False, 0, 0),
-    "probe, dithered": Setup(False, 0.02, 0),
-    "horns, even, two scans": Setup(True, 0, 2),
-    "horns, dithered, two scans": Setup(True, 0.02, 2),
-    "horns, 19 even": Setup(True, 0, 0, 19),
-    "horns, 19 dithered": Setup(True, 0.02, 0, 19),
-    "VNA over 2 GHz, even, one scan": Setup(False, 0, 1, 19, band_hz=2e9),
-    "probe, by hand": Setup(False, 0.02, 0, 19, 0.2, 0.001),
-    "horns, by hand": Setup(True, 0.02, 0, 19, 0.2, 0.001),
+    "probe, even, two scans": Arrangement(False, 0, 2),
+    "probe, dithered, two scans": Arrangement(False, 0.02, 2),
+    "probe, even": Arrangement(False, 0, 0),
+    "probe, dithered": Arrangement(False, 0.02, 0),
+    "horns, even, two scans": Arrangement(True, 0, 2),
+    "horns, dithered, two scans": Arrangement(True, 0.02, 2),
+    "horns, 19 even": Arrangement(True, 0, 0, 19),
+    "horns, 19 dithered": Arrangement(True, 0.02, 0, 19),
+    "VNA over 2 GHz, even, one scan": Arrangement(False, 0, 1, 19, band_hz=2e9),
+    "probe, by hand": Arrangement(False, 0.02, 0, 19, 0.2, 0.001),
+    "horns, by hand": Arrangement(True, 0.02, 0, 19, 0.2, 0.001),
 }
 
 
-def outcomes(seed: int, setup: Setup) -> dict[str, bool]:
+def outcomes(seed: int, setup: Arrangement) -> dict[str, bool]:
     """For each value that was stated, whether its interval holds the truth; and what went wrong."""
     rng = np.random.default_rng(seed)
     truth = TrueGuide.drawn(rng)

@@ -28,7 +28,7 @@ UPLOAD_BITS = dict(zip(REGIMES, (1.6e7, 2e5, 2e4), strict=True))
 TARGETS_S = {30: 1, 1000: 30}
 
 
-class Result(NamedTuple):
+class CaseResult(NamedTuple):
     excess: float
     """The plan's true J over the reference's, less 1."""
     time_error: float
@@ -36,13 +36,15 @@ class Result(NamedTuple):
     processor_s: float
 
 
-def against_enumeration(problem: Problem) -> Result:
+def against_enumeration(problem: Problem) -> CaseResult:
     start = time.process_time()
     plan = solve(problem)
     processor_s = time.process_time() - start
     exact, t, q = Enumeration(problem), problem.times([plan.x_m]), np.array([*plan.q.values()])
     excess = exact.objective(t, q)[0] / exact.best() - 1
-    return Result(excess, plan.round_time_s / exact.round_time(t, q)[0] - 1, plan.gap, processor_s)
+    return CaseResult(
+        excess, plan.round_time_s / exact.round_time(t, q)[0] - 1, plan.gap, processor_s
+    )
 
 
 def accuracy(seeds: range) -> None:

@@ -38,7 +38,7 @@ _VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-class Replay(Policy):
+class RecordedDraws(Policy):
     """Draws with the q that each round of another run had."""
 
     def select(self, now: Now) -> dict[str, float]:
@@ -70,7 +70,10 @@ def demo(seed: int, folder: Path) -> str:
     wall_s, run = time.monotonic() - began, load_run(folder / "radio")
     plans = (run.folder / f"plan.{each['plan']}.json" for each in run.table("round"))
     options = {"q": [json.loads(plan.read_text())["q"] for plan in plans]}
-    replay = {"uplink": "virtual", "policy": {"name": f"{__file__}:Replay", "options": options}}
+    replay = {
+        "uplink": "virtual",
+        "policy": {"name": f"{__file__}:RecordedDraws", "options": options},
+    }
     run_experiment(demo_settings("radio", seed, replay), folder / "virtual", report=False)
     own, others = (load_file(folder / name / "model.safetensors") for name in ("radio", "virtual"))
     apart = max(np.abs(own[name] - others[name]).max() for name in own)

@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from benchmarks._experiments import starter_run
 from pinchlab.controller.records.folder import EVENTS
 from pinchlab.controller.records.run import Run
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.reporting.report import write_report
 
 LONG_LOG = 300_000
@@ -29,7 +29,7 @@ def lengthen(run: Run) -> None:
             print(json.dumps(event | {"seq": seq, "t_s": seq / 100}), file=log)
 
 
-def catch_up(follower: Follower) -> None:
+def catch_up(follower: FolderWatcher) -> None:
     while follower.poll()["run"]["catching_up"]:
         pass
 
@@ -41,7 +41,7 @@ def main() -> None:
     fedraw = {"rig.physics.clients": 100, "strategy.name": "fedraw", "data.partition": "rare"}
     with starter_run(0, fedraw) as run:
         lengthen(run)
-        follower, size = Follower(run.folder), f"100 clients, {LONG_LOG:,} events"
+        follower, size = FolderWatcher(run.folder), f"100 clients, {LONG_LOG:,} events"
         timed(f"report, {size}", partial(write_report, run.folder))
         timed(f"live page's first read, {size}", partial(catch_up, follower))
         timed("each later poll", lambda: json.dumps(follower.poll()), "(well under 1 s)")

@@ -26,14 +26,14 @@ _NO_LEARNING = {"local.steps": 1, "local.batch_size": 1, "evaluate_every": MOST_
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     rounds: int
     time_s: float
     draws: list[dict[str, int]]
     plan: Plan
 
 
-def trained(seed: int, design: Mapping[str, Any]) -> Result:
+def trained(seed: int, design: Mapping[str, Any]) -> CaseResult:
     until_target = {"rounds": MOST_ROUNDS, "target_accuracy": TARGET, "stop_at_target": True}
     with starter_run(seed, until_target | dict(design)) as run:
         timing = time_to_target(run.table("evaluate"), run.manifest.goal, run.test_every)
@@ -41,18 +41,18 @@ def trained(seed: int, design: Mapping[str, Any]) -> Result:
             # A run that missed has no time, so no speed-up could be given.
             sys.exit(f"MISSED: seed {seed} of {design} was not at {TARGET:.0%} by its last round")
         draws = [each["draws"] for each in run.table("round")]
-        return Result(timing.step, timing.time_s, draws, plan_of(run))
+        return CaseResult(timing.step, timing.time_s, draws, plan_of(run))
 
 
-def timed(seed: int, design: Mapping[str, Any], learned: Result) -> Result:
+def timed(seed: int, design: Mapping[str, Any], learned: CaseResult) -> CaseResult:
     """The rounds of `learned`, with the antenna elsewhere."""
     with starter_run(seed, {"rounds": learned.rounds, **_NO_LEARNING, **design}) as run:
         assert [each["draws"] for each in run.table("round")] == learned.draws
         time_s = run.summary["train_s"]
-        return Result(learned.rounds, time_s, learned.draws, plan_of(run))
+        return CaseResult(learned.rounds, time_s, learned.draws, plan_of(run))
 
 
-def layout(seed: int) -> dict[str, Result]:
+def layout(seed: int) -> dict[str, CaseResult]:
     uniform = trained(seed, _FIXED | {"placement": "centre", "sampling": "uniform"})
     by_data = trained(seed, _FIXED | {"placement": "centre", "sampling": "data"})
     return {
@@ -73,7 +73,7 @@ def _mean(values: Sequence[float], form: str = ".3f") -> str:
     return f"{found.mean:{form}} ({found.low:{form}} to {found.high:{form}}; ±{margin:.1%})"
 
 
-def _compare(pairs: Sequence[tuple[Result, Result]]) -> None:
+def _compare(pairs: Sequence[tuple[CaseResult, CaseResult]]) -> None:
     """Each pair is a design and its baseline, on one layout."""
     time = [base.time_s / own.time_s for own, base in pairs]
     rounds = [base.rounds / own.rounds for own, base in pairs]

@@ -13,7 +13,7 @@ from flwr.server.strategy import FedAvg
 from benchmarks.rounds.harness import CLIENTS, Case, measure
 
 
-class Echo(Client):
+class EchoClient(Client):
     def fit(self, ins: FitIns) -> FitRes:
         return FitRes(Status(Code.OK, ""), ins.parameters, 1, {})
 
@@ -46,7 +46,7 @@ def client(case: Case, index: int) -> None:
             if probe.connect_ex(("127.0.0.1", case.port)) == 0:
                 break
         time.sleep(0.1)
-    start_client(server_address=f"127.0.0.1:{case.port}", client=Echo(), insecure=True)
+    start_client(server_address=f"127.0.0.1:{case.port}", client=EchoClient(), insecure=True)
 
 
 def server(case: Case) -> list[float]:

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks._light_clients import Echo
+from benchmarks._light_clients import EchoLearner
 from benchmarks._light_task import LightTask
 from benchmarks.rounds.harness import CLIENTS, Case, measure
 from pinchlab._sockets import ConnectKeys, ListenKeys
@@ -25,7 +25,7 @@ def client(case: Case, index: int) -> None:
         keys = ConnectKeys(
             secret_key=folder / "client.key_secret", server_key=folder / "server.key"
         )
-    learner = Echo(LightTask(case.size).layout.digest)
+    learner = EchoLearner(LightTask(case.size).layout.digest)
     run_clients(Host(address, lambda *_: learner, keys), {NAMES[index]: address})
 
 

@@ -11,7 +11,7 @@ from pinchlab.calibration.files.cells import HERTZ, Column
 from pinchlab.calibration.files.choices import Choices, joined
 from pinchlab.calibration.files.keys import FREQUENCY, POSITION
 from pinchlab.calibration.files.level_columns import LevelColumns
-from pinchlab.calibration.files.levels import Levels, levels_of, stated_kind
+from pinchlab.calibration.files.levels import ColumnLevels, levels_of, stated_kind
 from pinchlab.calibration.files.remedies import Remedy, with_advice
 from pinchlab.calibration.files.report import ColumnRead, ReadLog, Reason
 from pinchlab.calibration.files.splits import Rows, check_splits
@@ -109,7 +109,7 @@ def _frequencies(table: Table, column: Column) -> tuple[ColumnRead, Floats]:
     return keys_read(column)[column], hertz.round(3)  # 62.5 / 1e-9 is not quite 62.5e9
 
 
-def _whole_levels(table: Table, levels: Levels) -> Levels:
+def _whole_levels(table: Table, levels: ColumnLevels) -> ColumnLevels:
     """Refuse a trace with a blank or a bound."""
     is_blank, column = np.isnan(levels.level_db), levels.source.column
     table.refuse(levels.is_bound & ~is_blank, "a trace cannot hold a bound", column)

@@ -17,7 +17,7 @@ from pinchlab.calibration.sweep import LEVEL_KEYS, LevelKind
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class ColumnLevels:
     """One column's levels, with NaN for a blank."""
 
     source: Source
@@ -43,7 +43,7 @@ class Levels:
         return read
 
 
-def levels_of(table: Table, source: Source, notes: list[str]) -> Levels:
+def levels_of(table: Table, source: Source, notes: list[str]) -> ColumnLevels:
     """Read a column of levels, and its phases if the table has them."""
     column, form = source.column, source.meaning.form
     cells, mark = table.texts(column), ">" if form == "loss" else "<"
@@ -65,7 +65,7 @@ def levels_of(table: Table, source: Source, notes: list[str]) -> Levels:
     level_db[silent] = np.nan
     table.refuse(np.abs(level_db) > MAX_LEVEL_DB, "not a level in dB", column)
     is_complex = form == "real" and phase_rad is not None
-    return Levels(source, level_db, is_bound | silent, phase_rad, is_complex)
+    return ColumnLevels(source, level_db, is_bound | silent, phase_rad, is_complex)
 
 
 def _from_parts(table: Table, source: Source, real: Floats) -> tuple[Floats, Floats | None]:
@@ -135,7 +135,7 @@ def _from_magnitudes(table: Table, source: Source, values: Floats) -> Floats:
         return 20 * np.log10(values)
 
 
-def stated_kind(table: Table, columns: list[Levels], choices: Choices) -> LevelKind | None:
+def stated_kind(table: Table, columns: list[ColumnLevels], choices: Choices) -> LevelKind | None:
     """The kind of level that the headings or the user state, if they do."""
     has_negatives = any(np.any(levels.level_db < 0) for levels in columns)
     kinds: dict[LevelKind, list[Column]] = {}
@@ -163,7 +163,7 @@ def stated_kind(table: Table, columns: list[Levels], choices: Choices) -> LevelK
     return next(iter(kinds), None)
 
 
-def kind_by_size(columns: list[Levels]) -> LevelKind:
+def kind_by_size(columns: list[ColumnLevels]) -> LevelKind:
     """The kind of levels that nothing states: SNRs, unless all are too low for that."""
     is_snr = any(np.any(levels.level_db > LEAST_SNR_DB) for levels in columns)
     return "snr" if is_snr else "relative"

@@ -11,7 +11,7 @@ from pinchlab.calibration.files.blocks import BLOCK
 from pinchlab.calibration.files.cells import METRES, Column, is_number
 from pinchlab.calibration.files.headings import meaning_of
 from pinchlab.calibration.files.keys import POSITION
-from pinchlab.calibration.files.levels import Levels
+from pinchlab.calibration.files.levels import ColumnLevels
 from pinchlab.calibration.files.receivers import mean_curve
 from pinchlab.calibration.files.remedies import ReadError, Remedy
 from pinchlab.calibration.files.table import Table
@@ -28,7 +28,7 @@ def check_splits(
     unused: Sequence[Column],
     groups: Sequence[Rows],
     axis: Floats,
-    levels: Sequence[Levels],
+    levels: Sequence[ColumnLevels],
 ) -> list[Column]:
     """Ask about any unused column whose values go with different curves.
 
@@ -138,7 +138,9 @@ def _is_stepped_power(table: Table, column: Column, groups: Sequence[Rows]) -> b
     return any(np.ptp(power_db[rows]) > _LEAST_DIFFERENCE_DB for rows in groups)
 
 
-def _check_quantities(table: Table, column: Column, values: list[str], levels: Levels) -> None:
+def _check_quantities(
+    table: Table, column: Column, values: list[str], levels: ColumnLevels
+) -> None:
     """Refuse a column whose cells say that some rows hold a phase, a loss or another port."""
     level, named = levels.source.meaning, [value for value in values if value]
     if not 0 < len(named) <= _MOST_QUANTITIES or level.kind == "snr" or table.has_numbers(column):

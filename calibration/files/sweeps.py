@@ -14,7 +14,7 @@ from pinchlab.calibration.files.exports import is_frequency
 from pinchlab.calibration.files.grids import Rearranged
 from pinchlab.calibration.files.keys import BANDWIDTH, POSITION, STATUS, TIME
 from pinchlab.calibration.files.level_columns import LevelColumns, second_level
-from pinchlab.calibration.files.levels import Levels, kind_by_size, levels_of, stated_kind
+from pinchlab.calibration.files.levels import ColumnLevels, kind_by_size, levels_of, stated_kind
 from pinchlab.calibration.files.remedies import Remedy, with_advice
 from pinchlab.calibration.files.report import ReadLog
 from pinchlab.calibration.files.splits import check_splits, rows_by_label
@@ -107,7 +107,7 @@ def _level_columns(
 
 
 def _kind(
-    table: Table, levels: list[Levels], choices: Choices, log: ReadLog, is_placed: bool
+    table: Table, levels: list[ColumnLevels], choices: Choices, log: ReadLog, is_placed: bool
 ) -> LevelKind:
     if kind := stated_kind(table, levels, choices):
         return kind

@@ -26,7 +26,7 @@ _MOST, _A_FEW = 0.5, 0.1
 
 
 @dataclass(frozen=True)
-class Tone:
+class TraceTone:
     """A trace's tone. If it is under the floor, it has no frequency and its level is a bound."""
 
     level_db: float
@@ -58,7 +58,7 @@ class _Spectrum:
         is_rival = elsewhere_db.max() >= max(self.clear_db, self.peak_db - _CLEAR_DB)
         return int(elsewhere_db.argmax()) if is_rival else None
 
-    def tone(self, low_hz: float, high_hz: float) -> Tone:
+    def tone(self, low_hz: float, high_hz: float) -> TraceTone:
         """The highest point between two frequencies, less the floor's power."""
         inside_db = np.where(
             (self.hertz >= low_hz) & (self.hertz <= high_hz), self.level_db, -np.inf
@@ -66,7 +66,7 @@ class _Spectrum:
         top_db = max(float(inside_db.max()), self.threshold_db)
         level_db = float(10 * np.log10(10 ** (top_db / 10) - 10 ** (self.floor_db / 10)))
         is_heard = inside_db.max() >= self.threshold_db
-        return Tone(level_db, float(self.hertz[inside_db.argmax()]) if is_heard else None)
+        return TraceTone(level_db, float(self.hertz[inside_db.argmax()]) if is_heard else None)
 
 
 def hold_tones(traces: Sequence[Trace]) -> bool:
@@ -104,7 +104,7 @@ def hold_tones(traces: Sequence[Trace]) -> bool:
     return True
 
 
-def tones_in(traces: Sequence[Trace]) -> list[Tone]:
+def tones_in(traces: Sequence[Trace]) -> list[TraceTone]:
     """Each trace's tone. A weak one counts only near where its receiver's clear ones were."""
     spectra = [_Spectrum(trace) for trace in traces]
     seen_hz: dict[str, list[float]] = {}

@@ -61,22 +61,22 @@ def console(rig: Annotated[Path, typer.Option(metavar="RIG.yaml")] = Path("rig.y
 
     Commands can also be piped in, one a line; `help` lists them.
     """
-    from pinchlab.controller.cli.console.screen import Screen, run_lines
-    from pinchlab.controller.cli.console.workbench import Workbench
+    from pinchlab.controller.cli.console.rig_console import RigConsole
+    from pinchlab.controller.cli.console.screen import ConsoleScreen, run_lines
     from pinchlab.controller.rig.opening import started
     from pinchlab.controller.settings.rig import load_rig
 
     settings = load_rig(rig)
     cancel = cancel_on_signals()
-    with started(settings) as live, closing(Workbench(live, cancel)) as bench:
+    with started(settings) as live, closing(RigConsole(live, cancel)) as rig_console:
         try:
             if os.name == "posix" and sys.stdin.isatty() and stdout.is_terminal:
-                Screen(bench).run(cancel)
+                ConsoleScreen(rig_console).run(cancel)
             else:
-                run_lines(bench, cancel)
+                run_lines(rig_console, cancel)
         finally:
-            if bench.unsaved:
-                warn(bench.unsaved)
+            if rig_console.unsaved:
+                warn(rig_console.unsaved)
 
 
 def _is_a_rig_file(path: Path) -> bool:

@@ -6,31 +6,31 @@ from pinchlab._words import count, seconds
 from pinchlab.controller.cli.output import stderr, stdout
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import Run
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.narrative import RunNarrative
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.goal import shown
 
 
 def print_summary(finished: Run) -> None:
     """Print a run's results, a line each, under labels that are not repeated."""
     previous_label = None
-    for label, text in _lines(Evidence.of(finished).narrative):
+    for label, text in _lines(RunData.of(finished).narrative):
         stdout.print(f"{'' if label == previous_label else label:<8} {text}")
         previous_label = label
 
 
 def print_next_step(stopped: Run) -> None:
     """Print how to resume a run, if it saved any work."""
-    narrative = Evidence.of(stopped).narrative
-    if narrative.next_step and narrative.account.saved_work:
+    narrative = RunData.of(stopped).narrative
+    if narrative.next_step and narrative.summary.saved_work:
         stderr.print(narrative.next_step)
 
 
 def _lines(narrative: RunNarrative) -> Iterator[tuple[str, str]]:
-    manifest, account = narrative.manifest, narrative.account
-    yield "Trained", narrative.subject.brief
-    steps = count(account.steps, "arrival" if account.asynchronous else "round")
-    yield "Trained", f"for {steps} and {seconds(account.train_s)}"
+    manifest, summary = narrative.manifest, narrative.summary
+    yield "Trained", narrative.task.brief
+    steps = count(summary.steps, "arrival" if summary.asynchronous else "round")
+    yield "Trained", f"for {steps} and {seconds(summary.train_s)}"
     yield "Rig", f"{manifest.rig_label}, with a {manifest.uplink} uplink ({narrative.timed})"
     if manifest.policy:
         yield "Policy", manifest.policy
@@ -40,15 +40,15 @@ def _lines(narrative: RunNarrative) -> Iterator[tuple[str, str]]:
             yield label, f"{result.value} ({result.note})"
     if target := narrative.target:
         yield "Target", f"{target.topic}: {target.value} ({target.note})"
-    others = {name: account.score(name) for name in manifest.main_metrics[1:]}
+    others = {name: summary.score(name) for name in manifest.main_metrics[1:]}
     if others:
         yield "Also", ", ".join(f"{k} {shown(k, v.last if v else None)}" for k, v in others.items())
     if rare := narrative.rare:
         yield "Rare", f"{rare.value} accuracy on the rare labels ({rare.note})"
-    if narrative.subject.rare:
-        yield "Rare", narrative.subject.rare
-    for claim in narrative.gains:
-        yield "Gain", f"{claim.topic}: {claim.value} ({claim.note})"
+    if narrative.task.rare:
+        yield "Rare", narrative.task.rare
+    for gain in narrative.gains:
+        yield "Gain", f"{gain.topic}: {gain.value} ({gain.note})"
     for alert in narrative.alerts:
         yield "Caution", alert
     yield "Report", str(narrative.folder / REPORT)

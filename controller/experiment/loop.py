@@ -28,7 +28,7 @@ from pinchlab.controller.records.event_types import (
     TrainingBegan,
 )
 from pinchlab.controller.records.folder import CHECKPOINT, MODEL, RunWriter
-from pinchlab.controller.records.manifest import Trained
+from pinchlab.controller.records.manifest import TaskFacts
 from pinchlab.controller.records.migrations import sent_whole_models
 from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.records.run import load_run
@@ -135,7 +135,7 @@ class Experiment:
         task, manifest = self.task, self.writer.manifest
         shares = {name: task.label_counts(name) for name in manifest.links}
         reported = self.federation.label_counts
-        trained = Trained(
+        trained = TaskFacts(
             samples=sum(map(sum, shares.values())),
             labels=task.classes,
             parameters=task.layout.parameters.stop,

@@ -30,8 +30,8 @@ class AntennaStatus(NamedTuple):
     """Where the plan in force parks."""
 
 
-class Grant(NamedTuple):
-    """What to do now."""
+class UploadDecision(NamedTuple):
+    """The scheduler's answer: where the antenna is to head, and whose updates may be sent."""
 
     head_for: Setting
     release: list[str]
@@ -81,22 +81,22 @@ class UploadScheduler:
 
     def grant(
         self, at_work: Collection[str], held: Collection[str], antenna: AntennaStatus
-    ) -> Grant:
+    ) -> UploadDecision:
         """Decides for the clients that have a task, `at_work`, of whom some are `held`."""
         if self.route is None:
             destination = self.destination(antenna.parked_at)
             if self._is_in_place(antenna):
-                return Grant(destination, list(held))
-            return Grant(destination, [], waits_for_antenna=bool(held))
+                return UploadDecision(destination, list(held))
+            return UploadDecision(destination, [], waits_for_antenna=bool(held))
 
         if route := [turn for turn in self.route if turn.client in at_work]:
             first, *later = route
             due = [first.client, *(turn.client for turn in later if not turn.waits)]
-            return Grant(first.x_m, [client for client in due if client in held])
+            return UploadDecision(first.x_m, [client for client in due if client in held])
 
         # The route's own clients are done or gone. The others go one at a time.
         nobody_is_sending = len(held) == len(at_work)
-        return Grant(antenna.target, list(held)[:1] if nobody_is_sending else [])
+        return UploadDecision(antenna.target, list(held)[:1] if nobody_is_sending else [])
 
     def note_arrival(self, client: str) -> None:
         """Takes a client's turn off the route, once its upload has ended."""

@@ -13,7 +13,7 @@ from pinchlab.fl_runtime.settings import DataSettings, ModelSettings
 Outcome = Literal["running", "completed", "interrupted", "failed"]
 
 
-class Trained(Settings):
+class TaskFacts(Settings):
     """What was trained, where the settings leave it to the data, a default or a draw."""
 
     samples: int
@@ -36,7 +36,7 @@ class Manifest(Document):
     uplink: Uplink
     links: dict[str, LinkKind]
     devices: dict[str, Any] = {}  # noqa: RUF012
-    trained: Trained | None = None
+    trained: TaskFacts | None = None
     """None in the runs of early releases, and until the rig is open."""
     outcome: Outcome = "running"
     """Still `running` after a kill or a power cut."""

@@ -7,9 +7,9 @@ from statistics import fmean
 from pinchlab._words import change, count, metres, name_list, seconds, sentence, times
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.reporting.account import Account
-from pinchlab.controller.reporting.pace import Round
 from pinchlab.controller.reporting.provenance import plan_notes
+from pinchlab.controller.reporting.round_times import RoundRecord
+from pinchlab.controller.reporting.run_summary import RunSummary
 
 _VERDICTS = {
     "poorly_determined": "The sweep does not pin down the fit of",
@@ -18,27 +18,27 @@ _VERDICTS = {
 }
 
 
-def alerts(account: Account, model_should_agree: bool) -> list[str]:
-    warnings = account.warnings
+def alerts(summary: RunSummary, model_should_agree: bool) -> list[str]:
+    warnings = summary.warnings
     grave = [
-        each["message"] for each in account.notices if each["event"] == "warning" and each["about"]
+        each["message"] for each in summary.notices if each["event"] == "warning" and each["about"]
     ]
     found = [
-        *_about_changes(account),
-        *(_about_pace(account) if model_should_agree else ()),
-        *_about_dropping(account),
+        *_about_changes(summary),
+        *(_about_round_times(summary) if model_should_agree else ()),
+        *_about_dropping(summary),
         *grave,
     ]
     return [_with_count(text, warnings) for text in dict.fromkeys(found)]
 
 
 def findings(
-    account: Account, calibration: Calibration | None, plan: Plan | None, policy: str | None
+    summary: RunSummary, calibration: Calibration | None, plan: Plan | None, policy: str | None
 ) -> list[str]:
     """Each once, however many files and events repeat it."""
-    warnings = account.warnings
+    warnings = summary.warnings
     found = [
-        *_about_clients(account),
+        *_about_clients(summary),
         *(_about_fit(calibration, plan) if calibration else ()),
         *plan_notes(plan.notes if plan else (), policy),
         *warnings,
@@ -50,31 +50,33 @@ def _with_count(text: str, warnings: Counter[str]) -> str:
     return sentence(text) + (f" ({warnings[text]} times)" if warnings[text] > 1 else "")
 
 
-def _about_changes(account: Account) -> Iterator[str]:
-    if not (decisions := account.decisions):
+def _about_changes(summary: RunSummary) -> Iterator[str]:
+    if not (decisions := summary.decisions):
         return
     first = decisions[0]
-    step = "arrival" if account.asynchronous else "round"
+    step = "arrival" if summary.asynchronous else "round"
     text = f"The rig changed during training. By {step} {first['step']:,}, {first['trigger']}."
     if later := sum(each["action"] != "move" for each in decisions[1:]):
         text += f" {count(later, 'more change')} followed."
-    text += _slowdown(account.rounds)
-    if moves := account.moves:
+    text += _slowdown(summary.rounds)
+    if moves := summary.moves:
         text += f" The antenna moved to {metres(moves[-1].x_m)} at {step} {moves[-1].step:,}."
-    if moving := account.move_under_way:
+    if moving := summary.move_under_way:
         text += f" The antenna set off for {metres(moving['x_m'])} at {step} {moving['step']:,}."
-    outside_s = account.train_s - sum(each.taken_s for each in account.rounds)
-    if moves and account.rounds and outside_s > 0:
-        text += f" Readings and moves took {seconds(outside_s)} of {seconds(account.train_s)}."
-    yield text if moves or moving or account.travel_m else f"{text} The antenna stayed."
+    outside_s = summary.train_s - sum(each.taken_s for each in summary.rounds)
+    if moves and summary.rounds and outside_s > 0:
+        text += f" Readings and moves took {seconds(outside_s)} of {seconds(summary.train_s)}."
+    yield text if moves or moving or summary.travel_m else f"{text} The antenna stayed."
 
 
-def _slowdown(rounds: list[Round]) -> str:
+def _slowdown(rounds: list[RoundRecord]) -> str:
     """From the first round that the change threw off, or else from when it was noticed."""
-    suspects = [index for index, each in enumerate(rounds) if each.overtaken]
+    suspects = [index for index, each in enumerate(rounds) if each.model_was_stale]
     if not suspects:
         return ""
-    noticed = next((i for i in range(suspects[0], len(rounds)) if not rounds[i].overtaken), None)
+    noticed = next(
+        (i for i in range(suspects[0], len(rounds)) if not rounds[i].model_was_stale), None
+    )
     began = next((index for index in suspects if rounds[index].missed), noticed)
     if began is None:
         return ""
@@ -88,16 +90,18 @@ def _slowdown(rounds: list[Round]) -> str:
     )
 
 
-def _about_pace(account: Account) -> Iterator[str]:
-    if (pace := account.pace) and pace.missed:
+def _about_round_times(summary: RunSummary) -> Iterator[str]:
+    round_times = summary.round_times
+    if round_times and round_times.missed:
+        miss = change(round_times.taken_s, round_times.predicted_s, "shorter", "longer")
         yield (
-            f"Rounds were {change(pace.taken_s, pace.predicted_s, 'shorter', 'longer')} than "
+            f"Rounds were {miss} than "
             "predicted, so the predicted gains, which rest on the same model, are in doubt."
         )
 
 
-def _about_dropping(account: Account) -> Iterator[str]:
-    if dropped := Counter(name for each in account.rounds for name in each.dropped):
+def _about_dropping(summary: RunSummary) -> Iterator[str]:
+    if dropped := Counter(name for each in summary.rounds for name in each.dropped):
         names = name_list([name for name, _ in dropped.most_common()])
         yield (
             f"Rounds went on without {count(dropped.total(), 'update')}, of {names}. "
@@ -105,15 +109,15 @@ def _about_dropping(account: Account) -> Iterator[str]:
         )
 
 
-def _about_clients(account: Account) -> Iterator[str]:
+def _about_clients(summary: RunSummary) -> Iterator[str]:
     for kind, words in (("leave", "Left the run"), ("refused", "Refused by the server")):
         by_reason: dict[str, dict[str, None]] = defaultdict(dict)
-        for event in account.notices:
+        for event in summary.notices:
             if event["event"] == kind:
                 by_reason[event["reason"]][event["client"]] = None
         for reason, clients in by_reason.items():
             yield f"{words}: {name_list(list(clients))} ({reason})."
-    if resumes := sum(event["event"] == "resume" for event in account.notices):
+    if resumes := sum(event["event"] == "resume" for event in summary.notices):
         yield (
             f"The run was resumed {count(resumes, 'time')}. "
             "Its times leave out the stops and the training that was done again."

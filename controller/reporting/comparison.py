@@ -10,9 +10,7 @@ from pinchlab._words import NOTHING, name_list, seconds, times
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.records.scores import Score, TimeToTarget, metrics_of, time_to_target
-from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.differences import difference_tables, names_by_difference
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figure_files import reserve_files
 from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.run import draw_compared_learning
@@ -33,13 +31,15 @@ from pinchlab.controller.reporting.ranking import (
     ranking_sentences,
     relapses,
 )
+from pinchlab.controller.reporting.run_data import RunData
+from pinchlab.controller.reporting.run_summary import RunSummary
 from pinchlab.controller.settings.goal import Goal, shown
 
 MOST_RUNS = 50
 _MOST_IN_WORDS = 5
 _PAGE = "comparison.html"
 
-Runs = dict[str, Evidence]
+Runs = dict[str, RunData]
 Timings = dict[str, TimeToTarget]
 
 _HOW_TIMED = (
@@ -69,7 +69,7 @@ def write_comparison(
         for place, folder in zip(places, folders, strict=True)
     }
     with naming_missing_keys(f"one of {name_list(list(loaded))}"):
-        page = _page({name: Evidence.of(run) for name, run in loaded.items()})
+        page = _page({name: RunData.of(run) for name, run in loaded.items()})
         names = page.figure_names if out else [*page.figure_names, _PAGE]
         files = reserve_files(figures, list(loaded.values()), names) if figures else None
         if out is None:
@@ -80,24 +80,24 @@ def write_comparison(
 
 
 def _page(by_folder: Runs) -> Page:
-    manifests = {folder: evidence.run.manifest for folder, evidence in by_folder.items()}
+    manifests = {folder: run_data.run.manifest for folder, run_data in by_folder.items()}
     names = names_by_difference(manifests)
-    runs = {names[folder]: evidence for folder, evidence in by_folder.items()}
+    runs = {names[folder]: run_data for folder, run_data in by_folder.items()}
     tested = {name: e for name, e in runs.items() if e.tests and e.tests[-1]["step"]}
-    trained = {name: evidence.tests for name, evidence in tested.items()}
+    trained = {name: run_data.tests for name, run_data in tested.items()}
     goal, why = _common_goal(runs, tested)
     timings = {name: time_to_target(e.tests, goal, e.run.test_every) for name, e in tested.items()}
     caveats = [
         ("In the comparison", [*_relapse_warnings(trained, timings, goal), *_caveats(runs, goal)])
     ]
-    for name, evidence in runs.items():
-        ending = [evidence.narrative.ending] if evidence.narrative.ending else []
-        caveats.append((name, [*ending, *evidence.cautions]))
+    for name, run_data in runs.items():
+        ending = [run_data.narrative.ending] if run_data.narrative.ending else []
+        caveats.append((name, [*ending, *run_data.cautions]))
     speed = Paragraph("Speed", " ".join(_speed(runs, timings, goal, why)))
     rounds = Paragraph("Rounds", _round_times(runs))
     paragraphs = [
         *_grouped(
-            "What was trained", {name: e.narrative.subject.text for name, e in by_folder.items()}
+            "What was trained", {name: e.narrative.task.text for name, e in by_folder.items()}
         ),
         # Where the times to the level name no winner, the round times are what is sure.
         *([speed, rounds] if clear_winner(timings) else [rounds, speed]),
@@ -132,16 +132,16 @@ def _page(by_folder: Runs) -> Page:
 
 def _common_goal(runs: Runs, trained: Runs) -> tuple[Goal, str]:
     """Choose the metric and the level at which the runs are timed, and say why that level."""
-    goals = [evidence.goal for evidence in runs.values()]
+    goals = [run_data.goal for run_data in runs.values()]
     if len(set(goals)) == 1 and goals[0].level is not None:
         return goals[0], "the runs' target"
-    shared = [goal for goal in goals if all(e.account.score(goal.metric) for e in trained.values())]
+    shared = [goal for goal in goals if all(e.summary.score(goal.metric) for e in trained.values())]
     goal = shared[0] if shared else Goal("loss", lower_is_better=True)
     full_length = full_length_runs({name: e.run.manifest for name, e in trained.items()})
     chosen = common_level([trained[name].tests for name in full_length], goal)
     if chosen.level is not None:
         return chosen, "the worst late mean among the full-length runs that learned well"
-    chosen = common_level([evidence.tests for evidence in trained.values()], goal)
+    chosen = common_level([run_data.tests for run_data in trained.values()], goal)
     return chosen, "the worst late mean among the runs that learned well"
 
 
@@ -169,7 +169,11 @@ def _round_times(runs: Runs) -> str:
 
     Rounds are many, so their mean is known far better than a time to a level.
     """
-    means_s = {name: pace.mean_s for name, e in runs.items() if (pace := e.account.pace)}
+    means_s = {
+        name: round_times.mean_s
+        for name, e in runs.items()
+        if (round_times := e.summary.round_times)
+    }
     if not 2 <= len(means_s) <= _MOST_IN_WORDS or min(means_s.values()) == 0:
         return ""
     quickest, *others = sorted(means_s, key=means_s.__getitem__)
@@ -180,8 +184,8 @@ def _round_times(runs: Runs) -> str:
     )
 
 
-def _round_time_cell(account: Account) -> str:
-    times_s = [each.taken_s for each in account.rounds]
+def _round_time_cell(summary: RunSummary) -> str:
+    times_s = [each.taken_s for each in summary.rounds]
     if not times_s:
         return NOTHING
     mean_s = fmean(times_s)
@@ -228,8 +232,8 @@ def _scores_at_equal_time(runs: Runs, timings: Timings, goal: Goal) -> dict[str,
         return {}
     shortest_s = min(ends_s)
     cells = []
-    for name, evidence in runs.items():
-        by_then = [test for test in evidence.tests if test["train_s"] <= shortest_s]
+    for name, run_data in runs.items():
+        by_then = [test for test in run_data.tests if test["train_s"] <= shortest_s]
         known = name in timings and by_then
         cells.append(goal.show(metrics_of(by_then[-1]).get(goal.metric)) if known else NOTHING)
     return {f"{goal.title} at {seconds(shortest_s)}": cells}
@@ -238,36 +242,36 @@ def _scores_at_equal_time(runs: Runs, timings: Timings, goal: Goal) -> dict[str,
 def _results(runs: Runs, folders: list[str], timings: Timings, goal: Goal) -> TextTable:
     def scores(metric: str) -> list[str]:
         return [
-            _score_cell(evidence.account.score(metric), metric) if name in timings else NOTHING
-            for name, evidence in runs.items()
+            _score_cell(run_data.summary.score(metric), metric) if name in timings else NOTHING
+            for name, run_data in runs.items()
         ]
 
-    accounts = [evidence.account for evidence in runs.values()]
+    summaries = [run_data.summary for run_data in runs.values()]
     columns: dict[str, list[str]] = {
         "Run": list(runs),
         "Folder": ["" if f == name else f for f, name in zip(folders, runs, strict=True)],
-        "Outcome": [evidence.run.manifest.outcome for evidence in runs.values()],
-        "Policy": [evidence.policy or NOTHING for evidence in runs.values()],
-        "Antenna": [_antenna_cell(evidence) for evidence in runs.values()],
+        "Outcome": [run_data.run.manifest.outcome for run_data in runs.values()],
+        "Policy": [run_data.policy or NOTHING for run_data in runs.values()],
+        "Antenna": [_antenna_cell(run_data) for run_data in runs.values()],
         f"Time to {goal.show(goal.level)}": [_time_cell(timings.get(name), goal) for name in runs],
         goal.title: scores(goal.metric),
         **_scores_at_equal_time(runs, timings, goal),
         "On rare labels": scores("rare_accuracy"),
-        "Trained for": [seconds(each.train_s or None) for each in accounts],
-        "Round time": list(map(_round_time_cell, accounts)),
+        "Trained for": [seconds(each.train_s or None) for each in summaries],
+        "Round time": list(map(_round_time_cell, summaries)),
     }
     return TextTable.of(columns, words=("Folder", "Outcome", "Policy"))
 
 
-def _antenna_cell(evidence: Evidence) -> str:
-    antenna = evidence.narrative.antenna
+def _antenna_cell(run_data: RunData) -> str:
+    antenna = run_data.narrative.antenna
     value = antenna.value if antenna else NOTHING
-    return f"travelled {value}" if evidence.account.travel_m else value
+    return f"travelled {value}" if run_data.summary.travel_m else value
 
 
 def _caveats(runs: Runs, goal: Goal) -> Iterator[str]:
     """Yield a sentence for each way in which the runs are not comparable."""
-    manifests = [evidence.run.manifest for evidence in runs.values()]
+    manifests = [run_data.run.manifest for run_data in runs.values()]
     if len({(manifest.rig, manifest.uplink) for manifest in manifests}) > 1:
         yield "The runs mix mock and real rigs, or uplinks, so their times are not of one kind."
     for part in ("rig", "data", "model"):
@@ -275,7 +279,7 @@ def _caveats(runs: Runs, goal: Goal) -> Iterator[str]:
             yield f"The runs' {part} settings differ, so they did not face the same problem."
     if goal.metric == "loss" and len({manifest.loss for manifest in manifests}) > 1:
         yield "The runs' local.loss differs, so their losses are not of one kind."
-    if len({evidence.run.test_every for evidence in runs.values() if evidence.tests}) > 1:
+    if len({run_data.run.test_every for run_data in runs.values() if run_data.tests}) > 1:
         yield "The runs were tested at different intervals, and more tests meet a level sooner."
     if len({manifest.seed for manifest in manifests}) > 1:
         yield "The seeds differ, so the runs are not paired: the data split and the draws differ."

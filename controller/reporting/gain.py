@@ -12,15 +12,15 @@ from pinchlab._words import NOTHING, change, count, name_list, percent, seconds,
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.reach_notes import what_is_lost, why_no_ratio
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.reporting.account import Account
-from pinchlab.controller.reporting.pace import Replay
+from pinchlab.controller.reporting.round_times import CentreComparison
+from pinchlab.controller.reporting.run_summary import RunSummary
 
 _FIXED_Q = {"centre": "even draws", "centre_data": "draws by data size"}
 SAME_PLACE_M = 1e-3
 _A_PREDICTION = "This is a prediction, not a comparison of trained runs."
 
 
-class Claim(NamedTuple):
+class Headline(NamedTuple):
     """The topic, the value and the note make a tile. The text says it in full."""
 
     topic: str
@@ -29,111 +29,119 @@ class Claim(NamedTuple):
     text: str
 
 
-def claims(account: Account, plan: Plan | None, manifest: Manifest) -> list[Claim]:
+def gain_headlines(summary: RunSummary, plan: Plan | None, manifest: Manifest) -> list[Headline]:
     """A plan's predictions are for its own choices, so none is made for the user's policy."""
-    replay, followed = account.replay, None if manifest.policy else plan
-    if account.slipped:
+    comparison, followed = summary.centre_comparison, None if manifest.policy else plan
+    if summary.slipped:
         text = "No gain is claimed, since the antenna's place is in doubt."
-        return [Claim("Gain over the centre", NOTHING, "not known: its place is in doubt", text)]
-    if trained_in_vain(account, manifest):
+        return [Headline("Gain over the centre", NOTHING, "not known: its place is in doubt", text)]
+    if trained_in_vain(summary, manifest):
         text = "No gain is claimed, since no update arrived."
-        return [Claim("Gain over the centre", NOTHING, "no update arrived", text)]
-    if at_the_centre(account, plan):
+        return [Headline("Gain over the centre", NOTHING, "no update arrived", text)]
+    if at_the_centre(summary, plan):
         # The run has the ripple and the model's centre has none, which would pass for a gain.
         text = "The antenna stood at the centre, so this run is the baseline for a placement."
-        baseline = Claim("Gain over the centre", "none", "the antenna stood there", text)
+        baseline = Headline("Gain over the centre", "none", "the antenna stood there", text)
         return [baseline, *(_convergence(followed) if followed else ())]
-    if plan and not _comparable(plan, replay):
+    if plan and not _comparable(plan, comparison):
         text = f"No gain is quoted. {why_no_ratio(plan)}"
-        return [Claim("Gain over the centre", NOTHING, "no ratio: a client is out of reach", text)]
-    doubt = _doubt(account, replay)
-    found = [doubt] if doubt else [_replayed(replay, len(account.rounds), plan)] if replay else []
+        return [
+            Headline("Gain over the centre", NOTHING, "no ratio: a client is out of reach", text)
+        ]
+    doubt = _doubt(summary, comparison)
+    found = (
+        [doubt]
+        if doubt
+        else [_replayed(comparison, len(summary.rounds), plan)]
+        if comparison
+        else []
+    )
     if followed:
-        found = [*(found or _predicted(account, followed)), *_convergence(followed)]
-    if replay and not doubt and account.measured_s and manifest.live_clients:
-        found.append(_payback(replay, account.measured_s, account.swept))
+        found = [*(found or _predicted(summary, followed)), *_convergence(followed)]
+    if comparison and not doubt and summary.measured_s and manifest.live_clients:
+        found.append(_payback(comparison, summary.measured_s, summary.swept))
     return found
 
 
-def trained_in_vain(account: Account, manifest: Manifest) -> bool:
+def trained_in_vain(summary: RunSummary, manifest: Manifest) -> bool:
     """Whether training has had its chance, and no update has arrived."""
-    had_its_chance = bool(account.rounds) or (account.training and manifest.outcome != "running")
-    return had_its_chance and not account.any_update_arrived
+    had_its_chance = bool(summary.rounds) or (summary.training and manifest.outcome != "running")
+    return had_its_chance and not summary.any_update_arrived
 
 
-def _comparable(plan: Plan, replay: Replay | None) -> bool:
+def _comparable(plan: Plan, comparison: CentreComparison | None) -> bool:
     """Whether the run's times may be set against the centre's."""
     centre = plan.baselines.get("centre")
     if centre is None or plan.compares_times_with(centre):
         return True
-    # A replay caps both at the time-out, which is fair if they lose the same clients to it.
+    # A comparison caps both at the time-out, which is fair if they lose the same clients to it.
     same_losses = plan.late == centre.late and not (plan.out_of_reach or centre.out_of_reach)
-    return replay is not None and same_losses
+    return comparison is not None and same_losses
 
 
-def at_the_centre(account: Account, plan: Plan | None) -> bool:
+def at_the_centre(summary: RunSummary, plan: Plan | None) -> bool:
     """Whether all the training so far was done there."""
-    if not (plan and (centre := plan.baselines.get("centre"))) or account.travel_m:
+    if not (plan and (centre := plan.baselines.get("centre"))) or summary.travel_m:
         return False
     if plan.following and plan.following.follows:
         return False
-    return all(abs(x_m - centre.x_m) < SAME_PLACE_M for x_m in account.parked_m or [plan.x_m])
+    return all(abs(x_m - centre.x_m) < SAME_PLACE_M for x_m in summary.parked_m or [plan.x_m])
 
 
-def _doubt(account: Account, replay: Replay | None) -> Claim | None:
-    rounds, pace = account.rounds, account.pace
+def _doubt(summary: RunSummary, comparison: CentreComparison | None) -> Headline | None:
+    rounds, round_times = summary.rounds, summary.round_times
     blocked = sum(each.predicted_s is None for each in rounds)
     if blocked > len(rounds) / 2:
         note = "most rounds drew a blocked client"
         text = "Most rounds drew a client that was not heard, for which the model has no time."
-    elif not replay or replay.confirmed:
+    elif not comparison or comparison.confirmed:
         return None
-    elif pace and not pace.missed and account.rig_changed:
+    elif round_times and not round_times.missed and summary.rig_changed:
         note = "the rig changed during training"
         text = (
             "The rig changed during training, and until that was noticed the model's times for an "
             "antenna at the centre were wrong."
         )
     else:
-        miss = change(replay.taken_s, replay.predicted_s, "shorter", "longer")
+        miss = change(comparison.taken_s, comparison.predicted_s, "shorter", "longer")
         note = f"rounds were {miss} than predicted"
         text = (
             f"Rounds were {miss} than the model predicted, so its times for an "
             "antenna at the centre cannot be trusted."
         )
-    return Claim("Round speed", NOTHING, f"not known: {note}", f"No gain is claimed. {text}")
+    return Headline("Round speed", NOTHING, f"not known: {note}", f"No gain is claimed. {text}")
 
 
-def _replayed(replay: Replay, rounds: int, plan: Plan | None) -> Claim:
+def _replayed(comparison: CentreComparison, rounds: int, plan: Plan | None) -> Headline:
     topic, which = "Round speed", f"the run's {count(rounds, 'round')}"
-    if replay.rounds < rounds:
-        which = f"{replay.rounds:,} of {which} (those with no blocked client)"
+    if comparison.rounds < rounds:
+        which = f"{comparison.rounds:,} of {which} (those with no blocked client)"
     text = (
-        f"Rounds went {times(replay.factor)} as fast as with the antenna at the centre. Replayed "
-        f"there by the model, the draws of {which} take "
-        f"{seconds(replay.centre_s)} a round. The run is charged {seconds(replay.cost_s)}: the "
-        "longer of its predicted and its actual time, with all travel and readings."
+        f"Rounds went {times(comparison.factor)} as fast as with the antenna at the centre. "
+        f"Replayed there by the model, the draws of {which} take {seconds(comparison.centre_s)} "
+        f"a round. The run is charged {seconds(comparison.cost_s)}: the longer of its predicted "
+        "and its actual time, with all travel and readings."
     )
     if plan and plan.deadline_s:
         text += f" Both end a round at the deadline of {plan.deadline_s:g} s."
         if (centre := plan.baselines["centre"]).late:
             text += f" At the centre, {what_is_lost(plan, centre)}."
-    return Claim(topic, times(replay.factor), "against the centre, on the same draws", text)
+    return Headline(topic, times(comparison.factor), "against the centre, on the same draws", text)
 
 
-def _predicted(account: Account, plan: Plan) -> Iterator[Claim]:
-    if account.rig_changed:
+def _predicted(summary: RunSummary, plan: Plan) -> Iterator[Headline]:
+    if summary.rig_changed:
         note = "not known: the rig changed during training"
         text = (
             "No gain is claimed. The rig changed during training, so no one plan's "
             "prediction holds for the run."
         )
-        yield Claim("Gain over the centre", NOTHING, note, text)
+        yield Headline("Gain over the centre", NOTHING, note, text)
     else:
         yield from _predicted_arrivals(plan) if plan.mode == "async" else _predicted_rounds(plan)
 
 
-def _predicted_rounds(plan: Plan) -> Iterator[Claim]:
+def _predicted_rounds(plan: Plan) -> Iterator[Headline]:
     times_s = {
         words: time_s
         for name, words in _FIXED_Q.items()
@@ -146,10 +154,10 @@ def _predicted_rounds(plan: Plan) -> Iterator[Claim]:
         against = name_list([f"{times(f)} as fast as with {q}" for q, f in factors.items()])
         text = f"By the model, against the centre, rounds go {against}. {_A_PREDICTION}"
         note = f"against the centre with {least}"
-        yield Claim("Round speed, predicted", times(factors[least]), note, text)
+        yield Headline("Round speed, predicted", times(factors[least]), note, text)
 
 
-def _convergence(plan: Plan) -> Iterator[Claim]:
+def _convergence(plan: Plan) -> Iterator[Headline]:
     factors = {
         words: g / plan.convergence_factor
         for name, words in _FIXED_Q.items()
@@ -163,10 +171,10 @@ def _convergence(plan: Plan) -> Iterator[Claim]:
             f"By a bound on the rounds needed, the plan's draws converge {against}. "
             "This is a prediction, which the run does not test."
         )
-        yield Claim("Convergence, predicted", times(factors[least]), f"against {least}", text)
+        yield Headline("Convergence, predicted", times(factors[least]), f"against {least}", text)
 
 
-def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
+def _predicted_arrivals(plan: Plan) -> Iterator[Headline]:
     if not (centre := plan.baselines.get("centre")):
         return
     influence: float | None = 1 / plan.objective
@@ -189,27 +197,27 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Claim]:
         note = "against the centre"
         if not plan.compares_objectives_with(centre):
             factor, note = NOTHING, "no ratio: at the centre, a label never arrives"
-        yield Claim("Least influence, predicted", factor, note, text)
+        yield Headline("Least influence, predicted", factor, note, text)
     if rate:
         text = f"By the model, updates arrive {times(rate)} as often as at the centre."
-        yield Claim("Arrival rate, predicted", times(rate), "against the centre", text)
+        yield Headline("Arrival rate, predicted", times(rate), "against the centre", text)
 
 
-def _payback(replay: Replay, measured_s: float, swept: bool) -> Claim:
+def _payback(comparison: CentreComparison, measured_s: float, swept: bool) -> Headline:
     topic, took = "Measuring pays off", f"it took {seconds(measured_s)} of rig time"
     text = f"Before training, measuring took {seconds(measured_s)} at the carriage's stated speed"
     text += ". " if swept else ", without the sweep of any saved calibration. "
-    saved_s = replay.centre_s - replay.cost_s
-    if saved_s <= 0 or math.isclose(replay.factor, 1):
+    saved_s = comparison.centre_s - comparison.cost_s
+    if saved_s <= 0 or math.isclose(comparison.factor, 1):
         text += (
             "It never pays for itself: with their travel and readings, the rounds are no shorter "
             "than at the centre."
         )
-        return Claim(topic, "never", took, text)
+        return Headline(topic, "never", took, text)
     rounds = math.ceil(measured_s / saved_s)
     text += f"At {seconds(saved_s)} saved a round, it "
-    if rounds <= replay.rounds:
+    if rounds <= comparison.rounds:
         text += f"had paid for itself after {count(rounds, 'round')}."
-        return Claim(topic, f"after {count(rounds, 'round')}", f"reached; {took}", text)
+        return Headline(topic, f"after {count(rounds, 'round')}", f"reached; {took}", text)
     text += f"would pay for itself after {count(rounds, 'round')}, more than this run has had."
-    return Claim(topic, f"after {count(rounds, 'round')}", f"not reached; {took}", text)
+    return Headline(topic, f"after {count(rounds, 'round')}", f"not reached; {took}", text)

@@ -1,6 +1,6 @@
 """A run's results in words, shared by the console, the report and the live page.
 
-It reads no file and draws nothing. Make a new one whenever the account has taken in more events.
+It reads no file and draws nothing. Make a new one whenever the summary has taken in more events.
 """
 
 import shlex
@@ -14,10 +14,10 @@ from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.scores import Score, metrics_of, time_to_target
 from pinchlab.controller.reporting import cautions
-from pinchlab.controller.reporting.account import Account
-from pinchlab.controller.reporting.gain import Claim, claims
+from pinchlab.controller.reporting.gain import Headline, gain_headlines
 from pinchlab.controller.reporting.ranking import relapses
-from pinchlab.controller.reporting.subject import Subject, subject
+from pinchlab.controller.reporting.run_summary import RunSummary
+from pinchlab.controller.reporting.task_description import TaskDescription, describe_task
 from pinchlab.controller.settings.goal import shown, steps_between_tests
 
 
@@ -27,19 +27,19 @@ class RunNarrative:
 
     folder: Path
     manifest: Manifest
-    account: Account
+    summary: RunSummary
     plan: Plan | None = None
     calibration: Calibration | None = None
 
     @cached_property
-    def subject(self) -> Subject:
+    def task(self) -> TaskDescription:
         """What was trained, and which labels and clients are rare."""
-        return subject(self.manifest)
+        return describe_task(self.manifest)
 
     @property
     def ending(self) -> str:
         """A sentence on how the run stopped. It is empty for a completed run."""
-        stage = self.account.stage
+        stage = self.summary.stage
         when = f"in its {stage.replace('_', ' ')} stage" if stage else "before its first stage"
         cause = sentence(self.manifest.error or "no cause was recorded")
         return {
@@ -54,7 +54,7 @@ class RunNarrative:
         if self.manifest.outcome == "completed":
             return ""
         failed = self.manifest.outcome == "failed"
-        if not self.account.saved_work:
+        if not self.summary.saved_work:
             advice = "Mend the cause (pinchlab doctor checks the rig), and run" if failed else "Run"
             return f"Nothing was measured. {advice} the experiment again."
         advice = "Mend the cause. " if failed else ""
@@ -64,9 +64,9 @@ class RunNarrative:
     @property
     def position_refuted(self) -> bool:
         """Whether the position that the carriage last reported is in doubt."""
-        account, failed = self.account, self.manifest.outcome == "failed"
-        lost = account.unproved_m is not None or account.stage in ("home", "prove", "park")
-        return account.slipped or account.position_lost or (failed and lost)
+        summary, failed = self.summary, self.manifest.outcome == "failed"
+        lost = summary.unproved_m is not None or summary.stage in ("home", "prove", "park")
+        return summary.slipped or summary.position_lost or (failed and lost)
 
     @property
     def timed(self) -> str:
@@ -87,132 +87,135 @@ class RunNarrative:
         return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
 
     @property
-    def results(self) -> list[Claim]:
+    def results(self) -> list[Headline]:
         """The headline figures, as far as the run has got."""
         results = self.antenna, self.round_time, self.learning, self.rare, self.target
         return [each for each in results if each]
 
     @cached_property
-    def gains(self) -> list[Claim]:
+    def gains(self) -> list[Headline]:
         """The gains over an antenna at the centre that the run supports."""
-        return claims(self.account, self.plan, self.manifest)
+        return gain_headlines(self.summary, self.plan, self.manifest)
 
     @cached_property
     def alerts(self) -> list[str]:
         """The cautions that change how the results must be read. Show them beside the results."""
-        return cautions.alerts(self.account, not self.link_is_assumed)
+        return cautions.alerts(self.summary, not self.link_is_assumed)
 
     @cached_property
     def cautions(self) -> list[str]:
         """Every reason to doubt this run, each given once, beginning with the alerts."""
-        others = cautions.findings(self.account, self.calibration, self.plan, self.manifest.policy)
+        others = cautions.findings(self.summary, self.calibration, self.plan, self.manifest.policy)
         return list(dict.fromkeys([*self.alerts, *others]))
 
     @property
-    def antenna(self) -> Claim | None:
+    def antenna(self) -> Headline | None:
         """Where the antenna stood or how far it travelled, with any doubt about that."""
-        account, guide = self.account, f"a {self.manifest.guide.length_m:g} m guide"
-        if account.travel_m:
-            far = distance(account.travel_m)
+        summary, guide = self.summary, f"a {self.manifest.guide.length_m:g} m guide"
+        if summary.travel_m:
+            far = distance(summary.travel_m)
             text = f"It travelled {far} along {guide} during training."
-            return Claim("Antenna", far, f"travelled along {guide}", text)
-        text = _parked(account.parked_m, guide) if account.parked_m else ""
-        if account.unproved_m is not None:
-            sent = metres(account.unproved_m)
+            return Headline("Antenna", far, f"travelled along {guide}", text)
+        text = _parked(summary.parked_m, guide) if summary.parked_m else ""
+        if summary.unproved_m is not None:
+            sent = metres(summary.unproved_m)
             lead = f"{text} It was then" if text else "It was"
             text = f"{lead} sent to {sent}, but was not proved to be there."
-            return Claim("Antenna", "not proved", f"it was sent to {sent}", text)
+            return Headline("Antenna", "not proved", f"it was sent to {sent}", text)
         if not text:
             return None
-        place = metres(account.parked_m[-1])
+        place = metres(summary.parked_m[-1])
         if self.position_refuted:
             text = (
                 f"Its place is in doubt. The carriage reported {place} from the feed of {guide}, "
                 "but may not be there."
             )
-            return Claim("Antenna", "in doubt", f"the carriage reported {place}", text)
-        if account.unchecked:
+            return Headline("Antenna", "in doubt", f"the carriage reported {place}", text)
+        if summary.unchecked:
             text += " The radios could not confirm that."
-        return Claim("Antenna", place, f"from the feed of {guide}", text)
+        return Headline("Antenna", place, f"from the feed of {guide}", text)
 
     @property
-    def round_time(self) -> Claim | None:
+    def round_time(self) -> Headline | None:
         """The mean round time, and how it compares with the prediction."""
-        if not (pace := self.account.pace):
+        if not (round_times := self.summary.round_times):
             return None
         topic = "Round time, emulated" if self.timed == "emulated" else "Round time"
-        took = seconds(pace.mean_s)
-        text = f"A round took {took} on average over {count(pace.rounds, 'round')} ({self.timed})"
-        if not pace.compared:
+        took = seconds(round_times.mean_s)
+        rounds = count(round_times.rounds, "round")
+        text = f"A round took {took} on average over {rounds} ({self.timed})"
+        if not round_times.compared:
             text += ". They do not test the model: each lost a client, or the rig had changed."
-            return Claim(topic, took, "no round tests the prediction", text)
-        note = f"predicted: {seconds(pace.predicted_s)}"
-        if left_out := pace.rounds - pace.compared:
-            note = f"{pace.compared:,} undisturbed: {seconds(pace.taken_s)}; {note}"
+            return Headline(topic, took, "no round tests the prediction", text)
+        note = f"predicted: {seconds(round_times.predicted_s)}"
+        if left_out := round_times.rounds - round_times.compared:
+            note = f"{round_times.compared:,} undisturbed: {seconds(round_times.taken_s)}; {note}"
             text += (
                 f". In {left_out:,}, a client was blocked or dropped, or a change had yet to be "
-                f"noticed. The other {pace.compared:,} took {seconds(pace.taken_s)}"
+                f"noticed. The other {round_times.compared:,} took {seconds(round_times.taken_s)}"
             )
         text += (
-            f", {change(pace.taken_s, pace.predicted_s, 'less', 'more')} than the "
-            f"{seconds(pace.predicted_s)} that the model predicted for the clients drawn."
+            f", {change(round_times.taken_s, round_times.predicted_s, 'less', 'more')} than the "
+            f"{seconds(round_times.predicted_s)} that the model predicted for the clients drawn."
         )
-        return Claim(topic, took, note, text)
+        return Headline(topic, took, note, text)
 
     @property
-    def learning(self) -> Claim | None:
+    def learning(self) -> Headline | None:
         """The metric that the run is judged by, at the last test: that of the saved model."""
-        account, goal = self.account, self.manifest.goal
-        if not (score := account.score(goal.metric)):
+        summary, goal = self.summary, self.manifest.goal
+        if not (score := summary.score(goal.metric)):
             return None
-        last = account.tests[-1]
+        last = summary.tests[-1]
         if not last["step"]:
             value = goal.show(score.last)
             text = f"Only the untrained model was tested: its {goal.metric} was {value}."
-            return Claim(goal.title, NOTHING, f"untrained: {value}", text)
-        steps = count(last["step"], "arrival" if account.asynchronous else "round")
+            return Headline(goal.title, NOTHING, f"untrained: {value}", text)
+        steps = count(last["step"], "arrival" if summary.asynchronous else "round")
         text = (
             f"After {steps} and {seconds(last['train_s'])} of training, test {goal.metric} was "
             f"{_score_in_words(score, goal.metric)}."
         )
-        return Claim(goal.title, goal.show(score.last), _score_note(score, goal.metric), text)
+        return Headline(goal.title, goal.show(score.last), _score_note(score, goal.metric), text)
 
     @property
-    def rare(self) -> Claim | None:
+    def rare(self) -> Headline | None:
         """The accuracy on rare labels, unless that is the metric that judges the run."""
-        metric, tests = "rare_accuracy", self.account.tests
-        score = self.account.score(metric)
+        metric, tests = "rare_accuracy", self.summary.tests
+        score = self.summary.score(metric)
         if not (score and tests[-1]["step"]) or self.manifest.goal.metric == metric:
             return None
         text = f"On the rare labels, accuracy was {_score_in_words(score, metric)}."
-        return Claim("On rare labels", shown(metric, score.last), _score_note(score, metric), text)
+        return Headline(
+            "On rare labels", shown(metric, score.last), _score_note(score, metric), text
+        )
 
     @property
-    def target(self) -> Claim | None:
+    def target(self) -> Headline | None:
         """The time to the run's target, if it has one and a model has been tested."""
-        account, goal = self.account, self.manifest.goal
-        if goal.level is None or not account.tests:
+        summary, goal = self.summary, self.manifest.goal
+        if goal.level is None or not summary.tests:
             return None
         evaluate_every = self.manifest.settings.get("evaluate_every")
-        test_every = steps_between_tests(evaluate_every, not account.asynchronous)
-        timing = time_to_target(account.tests, goal, test_every)
+        test_every = steps_between_tests(evaluate_every, not summary.asynchronous)
+        timing = time_to_target(summary.tests, goal, test_every)
         level = goal.show(goal.level)
         topic, lead = f"Time to {level}", f"The target of {level} was"
         if timing.step is None:
             trained = seconds(timing.after_s)
-            if not goal.is_met(metrics_of(account.tests[-1]).get(goal.metric)):
+            if not goal.is_met(metrics_of(summary.tests[-1]).get(goal.metric)):
                 text = f"{lead} not reached in {trained} of training."
-                return Claim(topic, NOTHING, f"not reached in {trained}", text)
+                return Headline(topic, NOTHING, f"not reached in {trained}", text)
             text = (
                 f"{lead} met only by the extra test at the end of training. That test is not "
                 "timed, since a longer run would not have made it."
             )
-            return Claim(topic, NOTHING, "met only after the last scheduled test", text)
+            return Headline(topic, NOTHING, "met only after the last scheduled test", text)
         text = f"{lead} first met at {seconds(timing.time_s)}."
-        if fell_short := relapses(account.tests, timing, goal):
+        if fell_short := relapses(summary.tests, timing, goal):
             text += f" After that, {fell_short} of it."
-        steps = count(timing.step, "arrival" if account.asynchronous else "round")
-        return Claim(topic, seconds(timing.time_s), f"first met after {steps}", text)
+        steps = count(timing.step, "arrival" if summary.asynchronous else "round")
+        return Headline(topic, seconds(timing.time_s), f"first met after {steps}", text)
 
 
 def _parked(places_m: list[float], guide: str) -> str:

@@ -17,7 +17,7 @@ from pinchlab._files import plain, write_atomically, write_rows
 from pinchlab._words import NOTHING
 from pinchlab.controller.reporting.figure_files import FigureFiles
 from pinchlab.controller.reporting.figures.style import inline_svg, save_pdf_and_png
-from pinchlab.controller.reporting.gain import Claim
+from pinchlab.controller.reporting.gain import Headline
 from pinchlab.controller.reporting.provenance import Badge
 
 MOST_ROWS = 2000
@@ -111,7 +111,7 @@ class Page:
     badges: Sequence[Badge] = ()
     lead: str = ""
     alarms: Sequence[str] = ()
-    tiles: Sequence[Sequence[Claim]] = ()
+    tiles: Sequence[Sequence[Headline]] = ()
     """The headline figures, as rows of tiles."""
     alerts: Sequence[str] = ()
 

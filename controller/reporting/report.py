@@ -8,7 +8,6 @@ from pinchlab._files import plain
 from pinchlab._words import count, distance
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figure_files import reserve_files
 from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
@@ -27,6 +26,7 @@ from pinchlab.controller.reporting.page import (
     naming_missing_keys,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.reporting.sections import tables
 from pinchlab.controller.reporting.sections.answer import answer
 from pinchlab.controller.reporting.sections.assumptions import assumptions
@@ -43,13 +43,13 @@ def write_report(folder: Path | str, out: Path | None = None, figures: Path | No
     """
     run = load_run(folder)
     with naming_missing_keys(run.folder):
-        page = _page(Evidence.of(run))
+        page = _page(RunData.of(run))
     files = reserve_files(figures, [run], page.figure_names) if figures else None
     return page.write(out or run.folder / REPORT, files)
 
 
-def _page(evidence: Evidence) -> Page:
-    manifest, narrative = evidence.run.manifest, evidence.narrative
+def _page(run_data: RunData) -> Page:
+    manifest, narrative = run_data.run.manifest, run_data.narrative
     parts = (
         _answer,
         _cautions,
@@ -65,18 +65,18 @@ def _page(evidence: Evidence) -> Page:
         _plan,
         _settings_and_versions,
     )
-    alerts = [*narrative.alerts, *evidence.damage]
+    alerts = [*narrative.alerts, *run_data.damage]
     if len(alerts) > _MOST_ALERTS:
         alerts[_MOST_ALERTS - 1 :] = ["More are listed under “What not to trust”."]
     return Page(
-        title=evidence.run.folder.resolve().name,
+        title=run_data.run.folder.resolve().name,
         subtitle=f"seed {manifest.seed} · started {manifest.created.replace('T', ' ')}",
         badges=[Badge(manifest.outcome, manifest.outcome), *badges(manifest)],
-        lead=f"{narrative.subject.text} {narrative.subject.rare}".strip(),
+        lead=f"{narrative.task.text} {narrative.task.rare}".strip(),
         alarms=_alarms(narrative),
         alerts=alerts,
         tiles=[narrative.results, narrative.gains],
-        sections=[section for part in parts if (section := part(evidence))],
+        sections=[section for part in parts if (section := part(run_data))],
     )
 
 
@@ -91,12 +91,12 @@ def _alarms(narrative: RunNarrative) -> list[str]:
     ]
 
 
-def _answer(evidence: Evidence) -> Section:
-    return Section("The answer", paragraphs=answer(evidence))
+def _answer(run_data: RunData) -> Section:
+    return Section("The answer", paragraphs=answer(run_data))
 
 
-def _cautions(evidence: Evidence) -> Section | None:
-    found, assumed = evidence.cautions, list(assumptions(evidence))
+def _cautions(run_data: RunData) -> Section | None:
+    found, assumed = run_data.cautions, list(assumptions(run_data))
     if not (found or assumed):
         return None
     if len(found) > MOST_ROWS:
@@ -105,22 +105,22 @@ def _cautions(evidence: Evidence) -> Section | None:
     return Section("What not to trust", "caution", lists=lists)
 
 
-def _track(evidence: Evidence) -> Section | None:
-    if not (travel_m := evidence.account.travel_m):
+def _track(run_data: RunData) -> Section | None:
+    if not (travel_m := run_data.summary.travel_m):
         return None
     text = f"The antenna travelled {distance(travel_m)}"
-    if evidence.tests and (train_s := evidence.tests[-1]["train_s"]):
+    if run_data.tests and (train_s := run_data.tests[-1]["train_s"]):
         text += f", or {distance(3600 * travel_m / train_s)} for each hour of training"
     caption = (
         "A bar is an upload's time in the air, at its client's place along the guide. "
         "The track is drawn from where and when each move began and ended."
     )
-    plots = [Plot("track", lambda: draw_track(evidence), caption, lambda: data.track(evidence))]
+    plots = [Plot("track", lambda: draw_track(run_data), caption, lambda: data.track(run_data))]
     return Section("The antenna's track", text=f"{text}.", plots=plots)
 
 
-def _channel(evidence: Evidence) -> Section | None:
-    calibration, sweep = evidence.calibration, evidence.sweep
+def _channel(run_data: RunData) -> Section | None:
+    calibration, sweep = run_data.calibration, run_data.sweep
     if not calibration:
         if not sweep:
             return None
@@ -135,9 +135,9 @@ def _channel(evidence: Evidence) -> Section | None:
             f" From {count(link.uploads, 'timed upload')}, the link runs at {link.in_words}, "
             f"with an overhead of {1000 * link.overhead_s:.3g} ms."
         )
-    bandwidths = calibration.bandwidth_in_words(evidence.run.manifest.link.bandwidth_hz)
+    bandwidths = calibration.bandwidth_in_words(run_data.run.manifest.link.bandwidth_hz)
     caption = f"Measured and fitted SNR along the guide. {bandwidths}".strip()
-    if evidence.shifted_since:
+    if run_data.shifted_since:
         text += " This is the fit to the sweep. Later plans add the changes found in training."
     plot = Plot(
         "channel",
@@ -148,89 +148,89 @@ def _channel(evidence: Evidence) -> Section | None:
     return Section("The channel", text=text, plots=[plot], tables=[tables.fits(calibration)])
 
 
-def _plan(evidence: Evidence) -> Section | None:
-    if not (plan := evidence.plan):
+def _plan(run_data: RunData) -> Section | None:
+    if not (plan := run_data.plan):
         return None
     caption = (
         "By the model: each client's time and the least influence along the guide, and each "
         "label's weight where the antenna parked."
-        if evidence.asynchronous
+        if run_data.asynchronous
         else "By the model: each client's time and J along the guide, and who is drawn."
     )
-    revisions = len({event["revision"] for event in evidence.run.table("plan")})
+    revisions = len({event["revision"] for event in run_data.run.table("plan")})
     remarks = [f"This is the last of {revisions} plans."] if revisions > 1 else []
-    if baseline := at_the_centre(evidence.account, plan):
+    if baseline := at_the_centre(run_data.summary, plan):
         remarks.append("The antenna stood at the centre, so the table gives no gains.")
-    if changed := evidence.account.rig_changed:
+    if changed := run_data.summary.rig_changed:
         remarks.append("The rig changed, and the other designs may date from before that.")
-    if evidence.policy:
-        remarks.append(f"This is what {evidence.policy} was offered, and not what it chose.")
-    elif not evidence.parked_plan:
+    if run_data.policy:
+        remarks.append(f"This is what {run_data.policy} was offered, and not what it chose.")
+    elif not run_data.parked_plan:
         remarks.append("The curves and the table are for a parked antenna, and this one moves.")
-    in_vain = trained_in_vain(evidence.account, evidence.run.manifest)
+    in_vain = trained_in_vain(run_data.summary, run_data.run.manifest)
     return Section(
         "The plan",
         text=" ".join(remarks),
         plots=[Plot("plan", lambda: draw_plan(plan), caption, lambda: data.plan(plan))],
         tables=[
             tables.baselines(plan, not (baseline or changed or in_vain)),
-            tables.clients(evidence),
+            tables.clients(run_data),
         ],
     )
 
 
-def _learning(evidence: Evidence) -> Section | None:
-    if not evidence.tests:
+def _learning(run_data: RunData) -> Section | None:
+    if not run_data.tests:
         return None
-    title = evidence.goal.title
+    title = run_data.goal.title
     caption = f"{title} against the time spent training and moving. Tests are not counted in it."
     plot = Plot(
-        "learning", lambda: draw_learning(evidence), caption, lambda: data.learning(evidence.tests)
+        "learning", lambda: draw_learning(run_data), caption, lambda: data.learning(run_data.tests)
     )
-    return Section(title, plots=[plot], tables=[tables.metrics(evidence)])
+    return Section(title, plots=[plot], tables=[tables.metrics(run_data)])
 
 
-def _rounds(evidence: Evidence) -> Section | None:
-    if not evidence.rounds:
+def _rounds(run_data: RunData) -> Section | None:
+    if not run_data.rounds:
         return None
     caption = "A round lasts until its last client, the straggler, has answered."
-    if not all(each.tests_the_model for each in evidence.account.rounds):
+    if not all(each.tests_the_model for each in run_data.summary.rounds):
         caption += (
             " A disturbed round had a blocked or a dropped client, or came just before a change "
             "was noticed. The model has no time for a client that is not heard."
         )
-    plot = Plot("rounds", lambda: draw_rounds(evidence), caption, lambda: data.rounds(evidence))
+    plot = Plot("rounds", lambda: draw_rounds(run_data), caption, lambda: data.rounds(run_data))
     return Section("Rounds and stragglers", plots=[plot])
 
 
-def _arrivals(evidence: Evidence) -> Section | None:
-    if not (evidence.asynchronous and evidence.arrivals):
+def _arrivals(run_data: RunData) -> Section | None:
+    if not (run_data.asynchronous and run_data.arrivals):
         return None
     caption = "When each client's updates arrived, and how much of the aggregation weight they got."
     plots = [
-        Plot("arrivals", lambda: draw_arrivals(evidence), caption, lambda: data.arrivals(evidence))
+        Plot("arrivals", lambda: draw_arrivals(run_data), caption, lambda: data.arrivals(run_data))
     ]
-    if evidence.influence:
+    if run_data.influence:
         caption = "Each label's weight: a client's is split as its reported labels are."
         plots.append(
             Plot(
                 "influence",
-                lambda: draw_influence(evidence),
+                lambda: draw_influence(run_data),
                 caption,
-                lambda: data.influence(evidence),
+                lambda: data.influence(run_data),
             )
         )
     return Section("Arrivals and influence", plots=plots)
 
 
-def _decisions(evidence: Evidence) -> Section | None:
-    if not (decisions := evidence.run.table("decision")):
+def _decisions(run_data: RunData) -> Section | None:
+    if not (decisions := run_data.run.table("decision")):
         return None
     return Section("Decisions during training", tables=[tables.decisions(decisions)])
 
 
-def _settings_and_versions(evidence: Evidence) -> Section:
-    manifest = evidence.run.manifest
+def _settings_and_versions(run_data: RunData) -> Section:
+    manifest = run_data.run.manifest
     settings = manifest.settings
     if rare := manifest.rare_labels:
         settings = settings | {"data": settings.get("data", {}) | {"rare_labels": list(rare)}}

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pinchlab._errors import InputError, Interrupted, PinchlabError, check_cancel
-from pinchlab.controller.cli.console.workbench import Level, Workbench
+from pinchlab.controller.cli.console.rig_console import ClientLevel, RigConsole
 from pinchlab.controller.cli.keyboard import MAX_LINE, lines, typed
 from pinchlab.controller.cli.output import stdout
 
@@ -26,7 +26,7 @@ _QUIT = ("quit", "exit", "q")
 _KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
 
 
-def run_lines(bench: Workbench, cancel: Event) -> None:
+def run_lines(rig_console: RigConsole, cancel: Event) -> None:
     """A script ends at its first error: what follows was written for a rig in another state."""
     for number, line in enumerate(lines(cancel), 1):
         check_cancel(cancel)
@@ -35,22 +35,22 @@ def run_lines(bench: Workbench, cancel: Event) -> None:
             return
         try:
             if command:
-                stdout.print(bench.result_of(bench.start(command)))
+                stdout.print(rig_console.result_of(rig_console.start(command)))
         except InputError as error:
             raise InputError(f"line {number}: {error}") from error
 
 
-class Screen:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+class ConsoleScreen:
+    def __init__(self, rig_console: RigConsole) -> None:
+        self._console = rig_console
         self._line = ""
         self._step = _STEPS_MM.index(1)
         self._command: Future[str] | None = None
         self._waiting: deque[str] = deque()
         self._replies = [Text("Type `help` for the commands.")]
-        self._reading: dict[str, Future[dict[str, Level]]] = {}
+        self._reading: dict[str, Future[dict[str, ClientLevel]]] = {}
         self._read_at = 0.0
-        self._levels: dict[str, Level] = {}
+        self._levels: dict[str, ClientLevel] = {}
         self._trouble: dict[str, str] = {}
 
     def run(self, cancel: Event) -> None:
@@ -63,7 +63,7 @@ class Screen:
                     if (line := self._waiting.popleft()).lower() in _QUIT:
                         return
                     self._replies = [Text(f"> {line}", "dim")]
-                    self._command = self._bench.start(line)
+                    self._command = self._console.start(line)
                 self._collect_levels()
                 live.update(self._picture(), refresh=True)
 
@@ -72,7 +72,7 @@ class Screen:
         arrow = key[-1] if len(key) > 1 else ""
         if key == "\x1b" or (key == " " and not self._line):
             self._waiting.clear()
-            self._bench.stop()
+            self._console.stop()
         elif arrow in ("A", "B"):
             self._step = min(max(self._step + (1 if arrow == "A" else -1), 0), len(_STEPS_MM) - 1)
         elif arrow in ("C", "D") and not (self._command or self._waiting):
@@ -106,9 +106,9 @@ class Screen:
                 self._trouble[radio] = str(error)
         if time.monotonic() - self._read_at >= _READ_EVERY_S:
             self._read_at = time.monotonic()
-            for radio, listener in self._bench.listeners.items():
+            for radio, reader in self._console.readers.items():
                 if radio not in self._reading:
-                    self._reading[radio] = listener.read()
+                    self._reading[radio] = reader.read()
 
     def _picture(self) -> Group:
         """The prompt comes first, so that a long list of clients cannot push it off the screen."""
@@ -116,9 +116,9 @@ class Screen:
             head = Text("working; Space or Esc stops the carriage", "bold yellow")
         else:
             keys = f"   ←/→ jog {_STEPS_MM[self._step]:g} mm   ↑/↓ step   Ctrl-C stop and quit"
-            head = Text.assemble((self._bench.position_text, "bold"), (keys, "dim"))
+            head = Text.assemble((self._console.position_text, "bold"), (keys, "dim"))
         tables: dict[str, Table] = {}
-        for client, (radio, scale) in self._bench.shown.items():
+        for client, (radio, scale) in self._console.shown.items():
             level = None if radio in self._trouble else self._levels.get(client)
             table = tables.setdefault(scale, Table.grid(padding=(0, 2)))
             table.add_row(Text(client), Text(radio, "dim"), *_cells(level))
@@ -132,7 +132,7 @@ class Screen:
         )
 
 
-def _cells(level: Level | None) -> tuple[Text, Text]:
+def _cells(level: ClientLevel | None) -> tuple[Text, Text]:
     if level is None:
         return Text("      -"), Text()
     figure = Text(

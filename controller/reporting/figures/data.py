@@ -10,8 +10,8 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.scores import metrics_of
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.track import client_places_m
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.reporting.tables import straggler
 
 Rows = list[dict[str, Any]]
@@ -84,45 +84,45 @@ def compared_learning(tests: Mapping[str, Sequence[Event]]) -> Rows:
     return [{"run name": name, **row} for name, own in tests.items() for row in learning(own)]
 
 
-def rounds(evidence: Evidence) -> Rows:
+def rounds(run_data: RunData) -> Rows:
     return [
         {"round": each.number, "duration_s": each.taken_s, "predicted_s": each.predicted_s}
         | {"disturbed": not each.tests_the_model, "straggler": straggler(event)}
-        for each, event in zip(evidence.account.rounds, evidence.rounds, strict=True)
+        for each, event in zip(run_data.summary.rounds, run_data.rounds, strict=True)
     ]
 
 
-def arrivals(evidence: Evidence) -> Rows:
-    manifest = evidence.run.manifest
+def arrivals(run_data: RunData) -> Rows:
+    manifest = run_data.run.manifest
     rare = set(manifest.rare_clients)
     rows: Rows = [
         {"series": "client", "client": name, "rare": name in rare}
-        | {"arrival_share": evidence.arrival_shares.get(name, 0.0)}
-        | {"weight_share": evidence.weight_shares.get(name, 0.0)}
+        | {"arrival_share": run_data.arrival_shares.get(name, 0.0)}
+        | {"weight_share": run_data.weight_shares.get(name, 0.0)}
         for name in manifest.links
     ]
-    return rows + _picked(evidence.arrivals, ("client", "t_s"), series="arrival")
+    return rows + _picked(run_data.arrivals, ("client", "t_s"), series="arrival")
 
 
-def influence(evidence: Evidence) -> Rows:
-    assert evidence.influence
-    rare, plan = evidence.run.manifest.rare_labels, evidence.parked_plan
+def influence(run_data: RunData) -> Rows:
+    assert run_data.influence
+    rare, plan = run_data.run.manifest.rare_labels, run_data.parked_plan
     predicted = dict(enumerate(plan.label_influence or ())) if plan else {}
     return [
         {"label": label, "rare": label in rare, "weight": weight, "lasting_weight": lasting}
         | {"predicted_weight": predicted.get(label)}
-        for label, (weight, lasting) in enumerate(np.column_stack(evidence.influence).tolist())
+        for label, (weight, lasting) in enumerate(np.column_stack(run_data.influence).tolist())
     ]
 
 
-def track(evidence: Evidence) -> Rows:
-    legs = evidence.run.table("travel")
+def track(run_data: RunData) -> Rows:
+    legs = run_data.run.table("travel")
     rows = _picked(legs, ("began_s", "ended_s", "from_m", "to_m"), series="move")
-    places_m = client_places_m(evidence)
+    places_m = client_places_m(run_data)
     return rows + [
         {"series": "upload", "began_s": each["ended_s"] - each["air_s"], "ended_s": each["ended_s"]}
         | {"client": each["client"], "client_m": places_m.get(each["client"])}
-        for each in evidence.arrivals
+        for each in run_data.arrivals
         if "ended_s" in each
     ]
 

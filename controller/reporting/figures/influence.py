@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.marks import bars, dot_size, unit_edges
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
@@ -16,16 +15,17 @@ from pinchlab.controller.reporting.figures.style import (
     legend_above,
     new_figure,
 )
+from pinchlab.controller.reporting.run_data import RunData
 
 _MOST_NAMED_ROWS = 20
 _MOST_MARKS = 1500
 
 
-def draw_arrivals(evidence: Evidence) -> Figure:
-    names, rare = list(evidence.run.manifest.links), set(evidence.run.manifest.rare_clients)
+def draw_arrivals(run_data: RunData) -> Figure:
+    names, rare = list(run_data.run.manifest.links), set(run_data.run.manifest.rare_clients)
     figure, (raster, shares) = new_figure(1, 2, height_in=3.8, width_ratios=(2, 1), sharey=True)
     row = {name: index for index, name in enumerate(names)}
-    marks = np.array([(a["t_s"], row[a["client"]], a["client"] in rare) for a in evidence.arrivals])
+    marks = np.array([(a["t_s"], row[a["client"]], a["client"] in rare) for a in run_data.arrivals])
     # At random, since an even stride can fall in step with the clients' own rhythm.
     shown = np.random.default_rng(0).permutation(marks)[:_MOST_MARKS]
     label = "an arrival" if len(shown) == len(marks) else f"{len(shown):,} of the arrivals"
@@ -35,7 +35,7 @@ def draw_arrivals(evidence: Evidence) -> Figure:
         of_rare = shown[shown[:, 2] == 1, :2].T
         raster.plot(*of_rare, "D", color=VERMILION, ms=3, label="of a rare client")
     named = _named_rows(len(names), sorted(row[name] for name in rare))
-    raster.set_yticks(named, [evidence.labels[names[index]] for index in named])
+    raster.set_yticks(named, [run_data.labels[names[index]] for index in named])
     for index, tick in zip(named, raster.get_yticklabels(), strict=True):
         if names[index] in rare:
             tick.set(color=VERMILION, weight="bold")
@@ -44,8 +44,8 @@ def draw_arrivals(evidence: Evidence) -> Figure:
     legend_above(raster)
 
     row_edges = unit_edges(len(names))
-    arrived = [evidence.arrival_shares.get(name, 0.0) for name in names]
-    weight = [evidence.weight_shares.get(name, 0.0) for name in names]
+    arrived = [run_data.arrival_shares.get(name, 0.0) for name in names]
+    weight = [run_data.weight_shares.get(name, 0.0) for name in names]
     bars(shares, arrived, row_edges, "arrivals", orientation="horizontal")
     shares.plot(weight, range(len(names)), "o", color=INK, ms=dot_size(names), label="weight")
     shares.set(xlabel="share", xlim=(0, None), ylim=row_edges[[-1, 0]])
@@ -64,18 +64,18 @@ def _named_rows(rows: int, rare: list[int]) -> list[int]:
     return sorted(named)
 
 
-def draw_influence(evidence: Evidence) -> Figure:
-    assert evidence.influence
-    weight, lasting = evidence.influence
+def draw_influence(run_data: RunData) -> Figure:
+    assert run_data.influence
+    weight, lasting = run_data.influence
     figure, axes = new_figure(height_in=2.6)
     edges = unit_edges(len(weight))
     bars(axes, weight, edges, "all its weight")
     bars(axes, lasting, edges, "its lasting weight", colour=BLUE)
-    if (plan := evidence.parked_plan) and (predicted := plan.label_influence):
+    if (plan := run_data.parked_plan) and (predicted := plan.label_influence):
         axes.plot(predicted, "o", color=INK, ms=dot_size(predicted), label="all, predicted")
     axes.set(xlabel="label", ylabel="share of weight", xlim=edges[[0, -1]])
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-    if rare := [label for label in evidence.run.manifest.rare_labels if label < len(weight)]:
+    if rare := [label for label in run_data.run.manifest.rare_labels if label < len(weight)]:
         along_the_top = {"transform": axes.get_xaxis_transform(), "color": VERMILION}
         axes.plot(rare, [0.96] * len(rare), "v", label="a rare label", **along_the_top)
     axes.xaxis.set_major_locator(MaxNLocator(20, integer=True))

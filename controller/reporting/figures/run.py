@@ -12,7 +12,6 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.scores import metrics_of
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.labels import level_label, short_names
 from pinchlab.controller.reporting.figures.marks import FEW, bars, dot_size, group_starts, thinned
 from pinchlab.controller.reporting.figures.style import (
@@ -30,6 +29,7 @@ from pinchlab.controller.reporting.figures.style import (
     legend_over,
     new_figure,
 )
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.goal import SHARES, Goal
 
 _MOST_STRAGGLERS = 10
@@ -56,15 +56,15 @@ def draw_readings(sweep: Sweep) -> Figure:
     return figure
 
 
-def draw_learning(evidence: Evidence) -> Figure:
+def draw_learning(run_data: RunData) -> Figure:
     figure, axes = new_figure(height_in=3.0)
-    goal = evidence.goal
+    goal = run_data.goal
     curves = _CURVES if goal.metric == "accuracy" else {goal.metric: (goal.metric, BLUE)}
     for key, (label, colour) in curves.items():
-        if (points := _points(evidence.tests, key)).size:
+        if (points := _points(run_data.tests, key)).size:
             marker = "o" if len(points) <= FEW else ""
             axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
-    _finish_learning(axes, goal.metric, goal.level, evidence.narrative.timed)
+    _finish_learning(axes, goal.metric, goal.level, run_data.narrative.timed)
     legend_above(axes)
     return figure
 
@@ -88,18 +88,18 @@ def draw_compared_learning(tests: Mapping[str, list[Event]], goal: Goal, timed: 
     return figure
 
 
-def draw_rounds(evidence: Evidence) -> Figure:
+def draw_rounds(run_data: RunData) -> Figure:
     figure, (times, culprits) = new_figure(1, 2, height_in=3.1, width_ratios=(2, 1))
     rows = [
-        (r.number, r.taken_s, r.predicted_s, r.tests_the_model) for r in evidence.account.rounds
+        (r.number, r.taken_s, r.predicted_s, r.tests_the_model) for r in run_data.summary.rounds
     ]
     number, actual_s, predicted_s, undisturbed = thinned(np.array(rows, float)).T
     edges = np.append(group_starts(len(rows)), len(rows)) + rows[0][0] - 0.5
-    bars(times, actual_s, edges, evidence.narrative.timed)
+    bars(times, actual_s, edges, run_data.narrative.timed)
     if (undisturbed < 1).any():
         bars(times, actual_s * (undisturbed < 1), edges, "disturbed", colour=ORANGE)
     times.plot(number, predicted_s, "o", color=INK, markersize=dot_size(number), label="predicted")
-    rounds = evidence.rounds
+    rounds = run_data.rounds
     revised = [b["round"] - 0.5 for a, b in pairwise(rounds) if a["plan"] != b["plan"]]
     if revised:
         span = times.get_xaxis_transform()
@@ -108,15 +108,15 @@ def draw_rounds(evidence: Evidence) -> Figure:
     times.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend_over(figure, *times.get_legend_handles_labels())
 
-    worst = evidence.stragglers.most_common(_MOST_STRAGGLERS)
+    worst = run_data.stragglers.most_common(_MOST_STRAGGLERS)
     culprits.barh(range(len(worst)), [n / len(rounds) for _, n in worst], color=GREY)
     # The plan's odds hold only for rounds that were drawn from it.
-    plan = evidence.parked_plan
-    if plan and {r["plan"] for r in rounds} == {evidence.run.last("plan").get("revision")}:
+    plan = run_data.parked_plan
+    if plan and {r["plan"] for r in rounds} == {run_data.run.last("plan").get("revision")}:
         odds = {name: each.straggler_probability for name, each in plan.clients.items()}
         expected = np.array([odds.get(name) for name, _ in worst], float)
         culprits.plot(expected, range(len(worst)), "o", color=INK, markersize=4, label="predicted")
-    culprits.set_yticks(range(len(worst)), [evidence.labels[name] for name, _ in worst])
+    culprits.set_yticks(range(len(worst)), [run_data.labels[name] for name, _ in worst])
     culprits.set(xlabel="rounds as straggler", ylim=(max(len(worst), 5) - 0.4, -0.6))
     as_percent(culprits.xaxis)
     culprits.grid(False, axis="y")

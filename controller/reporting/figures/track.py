@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.records.events import Event
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.style import (
     BLUE,
     FAINT,
@@ -19,6 +18,7 @@ from pinchlab.controller.reporting.figures.style import (
     legend_above,
     new_figure,
 )
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.drivers.carriage.track import Leg, Track
 
@@ -30,12 +30,12 @@ _SAMPLES_A_SPAN = 200
 _NAMES_A_GUIDE = 28
 
 
-def draw_track(evidence: Evidence) -> Figure:
+def draw_track(run_data: RunData) -> Figure:
     """A long run gets its last uploads close up, under an overview of the whole."""
-    manifest = evidence.run.manifest
-    legs = [Leg(*map(event.__getitem__, Leg._fields)) for event in evidence.run.table("travel")]
-    places_m, length_m = client_places_m(evidence), manifest.guide.length_m
-    uploads = [a for a in evidence.arrivals if "ended_s" in a and a["client"] in places_m]
+    manifest = run_data.run.manifest
+    legs = [Leg(*map(event.__getitem__, Leg._fields)) for event in run_data.run.table("travel")]
+    places_m, length_m = client_places_m(run_data), manifest.guide.length_m
+    uploads = [a for a in run_data.arrivals if "ended_s" in a and a["client"] in places_m]
     whole_s = _span_s(uploads, legs)
     given = manifest.settings["rig"].get("carriage") or {}
     motion = Motion(**{key: given[key] for key in Motion.model_fields if key in given})
@@ -51,18 +51,18 @@ def draw_track(evidence: Evidence) -> Figure:
         _finish(overview, whole_s, length_m)
     _draw_uploads(close, [a for a in uploads if a["ended_s"] > shown_s[0]], places_m)
     close.plot(*_path(legs, motion, shown_s), color=INK, lw=1.3, label="antenna")
-    if ends_s := [r["t_s"] for r in evidence.rounds if r["t_s"] > shown_s[0]][-MOST_UPLOADS:]:
+    if ends_s := [r["t_s"] for r in run_data.rounds if r["t_s"] > shown_s[0]][-MOST_UPLOADS:]:
         span = close.get_xaxis_transform()
         close.vlines(ends_s, 0, 1, transform=span, colors=MUTED, ls=":", lw=0.8, label="round ends")
-    _name_places(close, places_m, length_m, evidence.labels)
+    _name_places(close, places_m, length_m, run_data.labels)
     _finish(close, shown_s, length_m)
     close.set_xlabel("the run's clock (s)")
     return figure
 
 
-def client_places_m(evidence: Evidence) -> dict[str, float]:
+def client_places_m(run_data: RunData) -> dict[str, float]:
     """Each client's nearest point of the guide or, if it has only a curve, its best one."""
-    manifest, plan, fit = evidence.run.manifest, evidence.plan, evidence.calibration
+    manifest, plan, fit = run_data.run.manifest, run_data.plan, run_data.calibration
     places_m = {}
     if profile := plan and plan.profile:
         places_m = {name: profile.x_m[np.argmin(t)] for name, t in profile.latency_s.items()}

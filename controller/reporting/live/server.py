@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from pinchlab._errors import InputError, RunError
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 
 _SCRIPTS = ("live", "dom", "axes", "charts", "traffic", "clients")
 _ASSETS = {
@@ -32,7 +32,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
-_RUNS_FOLLOWED = 8
+_RUNS_WATCHED = 8
 
 
 class LiveServer(ThreadingHTTPServer):
@@ -42,7 +42,7 @@ class LiveServer(ThreadingHTTPServer):
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file; give the run's folder")
         self._folder = folder
-        self._follower = lru_cache(_RUNS_FOLLOWED)(Follower)
+        self._watcher = lru_cache(_RUNS_WATCHED)(FolderWatcher)
         self._lock = Lock()
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -66,7 +66,7 @@ class LiveServer(ThreadingHTTPServer):
     def state(self, run: str = "") -> bytes:
         """Of the watched folder, or of the one at the path `run` below it."""
         with self._lock:
-            return json.dumps(self._follower(self._folder / run).poll()).encode()
+            return json.dumps(self._watcher(self._folder / run).poll()).encode()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a tab closed in mid-answer

@@ -13,9 +13,9 @@ from pinchlab.controller.records.events import Event, read_events
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.migrations import upgrade_event
 from pinchlab.controller.records.run import load_manifest
-from pinchlab.controller.reporting.live.digest import NOTICES_SHOWN, Digest
 from pinchlab.controller.reporting.live.fit import fit_view
 from pinchlab.controller.reporting.live.folders import Stamp, listing, stamp, sweep_view
+from pinchlab.controller.reporting.live.live_summary import NOTICES_SHOWN, LiveSummary
 from pinchlab.controller.reporting.live.status import banner, status_of
 from pinchlab.controller.reporting.live.tiles import result_tiles, traffic_tiles
 from pinchlab.controller.reporting.narrative import RunNarrative
@@ -25,10 +25,10 @@ from pinchlab.controller.settings.goal import SHARES, Goal
 EVENTS_A_POLL = 50_000
 
 
-class Follower:
+class FolderWatcher:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._run: _FollowedRun | None = None
+        self._run: _WatchedRun | None = None
 
     def poll(self) -> dict[str, Any]:
         """`run` is null unless the folder holds one, and `problem` says what cannot be read."""
@@ -38,7 +38,7 @@ class Follower:
             if (folder / names.MANIFEST).exists():
                 manifest = load_manifest(folder)
                 if not (self._run and self._run.is_still(manifest)):
-                    self._run = _FollowedRun(folder, manifest)
+                    self._run = _WatchedRun(folder, manifest)
                 state["problem"] = self._run.read_fit_and_plan(manifest)
                 state["run"] = self._run.view(manifest)
             else:
@@ -53,13 +53,13 @@ class Follower:
         return state
 
 
-class _FollowedRun:
+class _WatchedRun:
     """Each view reads only what was added since the last, and its size is bounded."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._folder, self._log, self._created = folder, folder / names.EVENTS, manifest.created
         self._offset = 0
-        self._digest = Digest(manifest)
+        self._live = LiveSummary(manifest)
         self._size_when_unheld: int | None = None
         self._written_elsewhere = False
         self._fit_stamp: Stamp = None
@@ -77,7 +77,7 @@ class _FollowedRun:
         status = self._checked(status)
         age_s = time.time() - self._log.stat().st_mtime if self._log.exists() else None
         narrative = RunNarrative(
-            self._folder, manifest, self._digest.account, self._plan, self._calibration
+            self._folder, manifest, self._live.summary, self._plan, self._calibration
         )
         run = {
             "outcome": manifest.outcome,
@@ -92,19 +92,19 @@ class _FollowedRun:
             "age_s": None if age_s is None else max(0.0, age_s),
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
-            "subject": narrative.subject._asdict(),
+            "subject": narrative.task._asdict(),
             "position_refuted": narrative.position_refuted,
             "gains": narrative.gains,
             "alerts": narrative.alerts[:NOTICES_SHOWN],
             "cautions": narrative.cautions[len(narrative.alerts) :][-NOTICES_SHOWN:],
-            **self._digest.view(manifest),
+            **self._live.view(manifest),
         }
         if narrative.position_refuted:
             run |= {"x_m": None, "planned_x_m": None, "read_at_m": None}
         return run | {
             "banner": None if run["catching_up"] else banner(narrative, run),
             "tiles": result_tiles(narrative, run),
-            "traffic": list(traffic_tiles(self._digest.traffic, run)),
+            "traffic": list(traffic_tiles(self._live.traffic, run)),
         }
 
     def read_fit_and_plan(self, manifest: Manifest) -> str | None:
@@ -127,15 +127,15 @@ class _FollowedRun:
     def _read(self, manifest: Manifest) -> list[Event]:
         """A resume undoes some of what was taken in, so the log is then read from its start."""
         events, offset = read_events(self._log, self._offset, EVENTS_A_POLL)
-        known = self._digest.resumes
+        known = self._live.resumes
         if new := [event for event in events if event["event"] == "resume" and event not in known]:
-            self._digest = Digest(manifest, [*known, *new])
+            self._live = LiveSummary(manifest, [*known, *new])
             self._size_when_unheld, self._written_elsewhere = None, False
             if self._offset:
                 events, offset = read_events(self._log, 0, EVENTS_A_POLL)
         self._offset = offset
         for event in events:
-            self._digest.take(upgrade_event(event, manifest.settings))
+            self._live.take(upgrade_event(event, manifest.settings))
         return events
 
     def _checked(self, status: str) -> str:
@@ -143,7 +143,7 @@ class _FollowedRun:
         before, self._size_when_unheld = self._size_when_unheld, None
         if status == "running" and before is not None:
             # A resume holds the lock for some seconds before it logs anything.
-            self._digest.forget_the_process()
+            self._live.forget_the_process()
         if status != "killed":
             return status
         self._size_when_unheld = self._size()

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from pinchlab._words import NOTHING, count, metres, percent, seconds, size
-from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.live.traffic import Traffic
 from pinchlab.controller.reporting.narrative import RunNarrative
+from pinchlab.controller.reporting.run_summary import RunSummary
 
 Tile = tuple[str, ...]
 """A label, a value, a note and, if the narrative has one, the claim in full."""
@@ -14,7 +14,7 @@ Tile = tuple[str, ...]
 
 def result_tiles(narrative: RunNarrative, run: dict[str, Any]) -> list[Tile]:
     learning = narrative.learning or (narrative.manifest.goal.title, NOTHING, "no test yet")
-    steps = _steps(narrative.account)
+    steps = _steps(narrative.summary)
     scores = learning, narrative.rare, narrative.target
     found = _antenna(narrative, run), *scores, steps, narrative.round_time, _clients(run)
     return [tile for tile in found if tile]
@@ -27,18 +27,18 @@ def _antenna(narrative: RunNarrative, run: dict[str, Any]) -> Tile:
         return doubted or ("Antenna", "in doubt", "its last place was not proved")
     label = "Antenna" if run["status"] in ("running", "completed") else "Antenna, last seen"
     note = "no plan yet" if run["planned_x_m"] is None else f"planned: {metres(run['planned_x_m'])}"
-    if narrative.account.unproved_m is not None and run["status"] != "completed":
+    if narrative.summary.unproved_m is not None and run["status"] != "completed":
         note = "not yet proved to be there"
     elif run["travelled"]:
         note = f"{run['travelled']} travelled"
     return label, metres(run["x_m"]), note
 
 
-def _steps(account: Account) -> Tile | None:
-    if not account.training:
+def _steps(summary: RunSummary) -> Tile | None:
+    if not summary.training:
         return None
-    label = "Arrivals" if account.asynchronous else "Rounds"
-    return label, f"{account.steps:,}", f"in {seconds(account.train_s)} of training"
+    label = "Arrivals" if summary.asynchronous else "Rounds"
+    return label, f"{summary.steps:,}", f"in {seconds(summary.train_s)} of training"
 
 
 def _clients(run: dict[str, Any]) -> Tile:

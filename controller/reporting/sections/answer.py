@@ -3,61 +3,61 @@
 import numpy as np
 
 from pinchlab._words import change, count, distance, metres, percent
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Paragraph
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.reporting.sections.uplink import bytes_and_queue
-from pinchlab.controller.reporting.subject import label_name
+from pinchlab.controller.reporting.task_description import label_name
 
 
-def answer(evidence: Evidence) -> list[Paragraph]:
+def answer(run_data: RunData) -> list[Paragraph]:
     """Write the paragraphs of the report's first section. Those with no text are left out."""
-    narrative = evidence.narrative
+    narrative = run_data.narrative
     paragraphs = [
-        Paragraph("The policy", _policy(evidence)),
-        Paragraph("The antenna", _placement(evidence)),
-        Paragraph("Learning", _learning(evidence)),
-        Paragraph("Model against run", _prediction(evidence)),
-        Paragraph("Influence", _influence(evidence)),
-        Paragraph("The uploads", bytes_and_queue(evidence)),
-        *(Paragraph(claim.topic, claim.text) for claim in narrative.gains),
-        Paragraph("What was real", evidence.what_was_real),
+        Paragraph("The policy", _policy(run_data)),
+        Paragraph("The antenna", _placement(run_data)),
+        Paragraph("Learning", _learning(run_data)),
+        Paragraph("Model against run", _prediction(run_data)),
+        Paragraph("Influence", _influence(run_data)),
+        Paragraph("The uploads", bytes_and_queue(run_data)),
+        *(Paragraph(gain.topic, gain.text) for gain in narrative.gains),
+        Paragraph("What was real", run_data.what_was_real),
     ]
     return [each for each in paragraphs if each.text]
 
 
-def _policy(evidence: Evidence) -> str:
-    if not evidence.policy:
+def _policy(run_data: RunData) -> str:
+    if not run_data.policy:
         return ""
     return (
-        f"Your own policy, {evidence.policy}, was in charge. It need not keep to the plan, so "
+        f"Your own policy, {run_data.policy}, was in charge. It need not keep to the plan, so "
         "none of the plan's predicted gains is claimed for this run."
     )
 
 
-def _travel(evidence: Evidence) -> str:
-    legs, travel_m = evidence.run.table("travel"), evidence.account.travel_m
+def _travel(run_data: RunData) -> str:
+    legs, travel_m = run_data.run.table("travel"), run_data.summary.travel_m
     ends_m = [leg[end] for leg in legs for end in ("from_m", "to_m")]
     return (
         f"It travelled {distance(travel_m)} during training, in {count(len(legs), 'move')}, "
         f"between {metres(min(ends_m))} and {metres(max(ends_m))} from the feed of a "
-        f"{evidence.run.manifest.guide.length_m:g} m guide."
+        f"{run_data.run.manifest.guide.length_m:g} m guide."
     )
 
 
-def _placement(evidence: Evidence) -> str:
-    if evidence.account.travel_m:
-        if evidence.narrative.position_refuted:
+def _placement(run_data: RunData) -> str:
+    if run_data.summary.travel_m:
+        if run_data.narrative.position_refuted:
             return (
-                f"{_travel(evidence)} The carriage may have slipped, so these places are in doubt."
+                f"{_travel(run_data)} The carriage may have slipped, so these places are in doubt."
             )
-        return _travel(evidence)
-    run, plan, narrative = evidence.run, evidence.plan, evidence.narrative
+        return _travel(run_data)
+    run, plan, narrative = run_data.run, run_data.plan, run_data.narrative
     if not narrative.antenna:
         if plan:
             return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
         stops = [reading for reading in run.table("reading") if reading["purpose"] == "sweep"]
         return f"No position has been chosen. The sweep made {count(len(stops), 'stop')}."
-    if narrative.position_refuted or evidence.account.unproved_m is not None:
+    if narrative.position_refuted or run_data.summary.unproved_m is not None:
         return narrative.antenna.text
     sentences = [narrative.antenna.text]
     if (placement := run.manifest.placement) == "follow":
@@ -72,33 +72,33 @@ def _placement(evidence: Evidence) -> str:
     return " ".join(sentences)
 
 
-def _prediction(evidence: Evidence) -> str:
+def _prediction(run_data: RunData) -> str:
     """Compare the round time, or else the rate of arrivals, with the prediction."""
-    if round_time := evidence.narrative.round_time:
-        return round_time.text + _why_they_differ(evidence)
-    plan, rate = evidence.plan, evidence.arrivals_per_s
-    if evidence.policy or not (plan and plan.arrivals_per_s and rate):
+    if round_time := run_data.narrative.round_time:
+        return round_time.text + _why_they_differ(run_data)
+    plan, rate = run_data.plan, run_data.arrivals_per_s
+    if run_data.policy or not (plan and plan.arrivals_per_s and rate):
         return ""
-    arrived = f"Updates arrived at {rate:.3g} a second ({evidence.narrative.timed})"
-    if evidence.account.rig_changed:
+    arrived = f"Updates arrived at {rate:.3g} a second ({run_data.narrative.timed})"
+    if run_data.summary.rig_changed:
         return f"{arrived}. That does not test the model, since the rig changed on the way."
     return (
         f"{arrived}, {change(rate, 1 / plan.step_s, 'fewer', 'more')} than the "
-        f"{1 / plan.step_s:.3g} predicted.{_why_they_differ(evidence)}"
+        f"{1 / plan.step_s:.3g} predicted.{_why_they_differ(run_data)}"
     )
 
 
-def _influence(evidence: Evidence) -> str:
+def _influence(run_data: RunData) -> str:
     """Say how much aggregation weight the least-served label got, beside the prediction."""
-    if not (influence := evidence.influence):
+    if not (influence := run_data.influence):
         return ""
-    held = np.any(list(evidence.label_counts.values()), axis=0)
+    held = np.any(list(run_data.label_counts.values()), axis=0)
     label = int(np.where(held, influence.lasting, np.inf).argmin())
     weight, lasting = (percent(shares[label]) for shares in influence)
-    name = label_name(evidence.run.manifest, label)
+    name = label_name(run_data.run.manifest, label)
     text = f"The least-served label, {name}, got a lasting weight of {lasting}"
-    plan = evidence.parked_plan
-    if plan and plan.least_influence and not evidence.account.rig_changed:
+    plan = run_data.parked_plan
+    if plan and plan.least_influence and not run_data.summary.rig_changed:
         text += f", where the model predicted {percent(plan.least_influence)}"
     if weight == lasting:
         return f"{text}."
@@ -108,8 +108,8 @@ def _influence(evidence: Evidence) -> str:
     )
 
 
-def _why_they_differ(evidence: Evidence) -> str:
-    if not evidence.narrative.link_is_assumed:
+def _why_they_differ(run_data: RunData) -> str:
+    if not run_data.narrative.link_is_assumed:
         return ""
     return (
         " They differ by design: the clock follows the mock's true link, "
@@ -117,8 +117,8 @@ def _why_they_differ(evidence: Evidence) -> str:
     )
 
 
-def _learning(evidence: Evidence) -> str:
-    narrative = evidence.narrative
+def _learning(run_data: RunData) -> str:
+    narrative = run_data.narrative
     return " ".join(
         each.text for each in (narrative.learning, narrative.rare, narrative.target) if each
     )

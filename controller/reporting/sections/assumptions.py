@@ -5,26 +5,26 @@ from collections.abc import Iterator
 
 from pinchlab.controller.optimizer.constants import default_nu_over_omega
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.run_data import RunData
 
 
-def assumptions(evidence: Evidence) -> Iterator[str]:
-    if evidence.account.replay:
+def assumptions(run_data: RunData) -> Iterator[str]:
+    if run_data.summary.centre_comparison:
         yield (
             "The round times at the centre are the model's, on curves with no ripple, and for this "
             "run's draws. A q chosen for the centre would give it other draws, and other times."
         )
-    if plan := evidence.plan:
-        yield from () if evidence.policy else _about_objective(plan)
+    if plan := run_data.plan:
+        yield from () if run_data.policy else _about_objective(plan)
         yield (
             "The model has clients take turns on one band, with no time lost between turns."
-            if evidence.run.manifest.link.shared
+            if run_data.run.manifest.link.shared
             else "The model gives every uploading client the whole bandwidth at once. "
             "Clients that share one band are slower than it says: see link.access."
         )
-    if evidence.run.manifest.regression:
+    if run_data.run.manifest.regression:
         yield "This is a regression, so a label is a band of the target: see data.band_edges."
-    if evidence.tests:
+    if run_data.tests:
         yield "This is one run with one seed. For error bars, use pinchlab study."
 
 

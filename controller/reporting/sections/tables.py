@@ -9,8 +9,8 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Baseline, Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.scores import late_tests, metrics_of
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import TextTable
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.goal import shown
 
 _MOST_UNFOLDED = 12
@@ -86,53 +86,53 @@ def baselines(plan: Plan, with_gains: bool) -> TextTable:
     return TextTable.of(columns)
 
 
-def clients(evidence: Evidence) -> TextTable:
-    links, rare = evidence.run.manifest.links, set(evidence.run.manifest.rare_clients)
-    q = evidence.plan.q if evidence.plan and not evidence.policy else {}
-    newest = evidence.run.last("plan")
-    parked_s = {} if evidence.account.travel_m else newest.get("latency_s", {})
+def clients(run_data: RunData) -> TextTable:
+    links, rare = run_data.run.manifest.links, set(run_data.run.manifest.rare_clients)
+    q = run_data.plan.q if run_data.plan and not run_data.policy else {}
+    newest = run_data.run.last("plan")
+    parked_s = {} if run_data.summary.travel_m else newest.get("latency_s", {})
     draws: Counter[str] = Counter()
     taken_s: dict[str, list[float]] = {}
-    for event in evidence.rounds:
+    for event in run_data.rounds:
         draws.update(event["draws"])
         if event["plan"] == newest.get("revision"):
             for name, latency_s in event["latency_s"].items():
                 taken_s.setdefault(name, []).append(latency_s)
-    predicted = "Predicted time" + ", with no queue" * evidence.run.manifest.link.shared
+    predicted = "Predicted time" + ", with no queue" * run_data.run.manifest.link.shared
     columns: dict[str, list[str]] = {
         "Client": list(links),
         "Rare": ["rare" * (name in rare) for name in links],
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
         predicted: [seconds(parked_s.get(name)) for name in links],
-        f"Time, {evidence.narrative.timed}": [
+        f"Time, {run_data.narrative.timed}": [
             seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links
         ],
     }
-    if evidence.rounds:
+    if run_data.rounds:
         columns["Draws"] = [f"{draws[name]:,}" for name in links]
-        columns["Straggled"] = [f"{evidence.stragglers[name]:,}" for name in links]
-    elif evidence.arrivals:
-        columns["Arrivals"] = [percent(evidence.arrival_shares.get(name, 0)) for name in links]
-        columns["Weight"] = [percent(evidence.weight_shares.get(name, 0)) for name in links]
+        columns["Straggled"] = [f"{run_data.stragglers[name]:,}" for name in links]
+    elif run_data.arrivals:
+        columns["Arrivals"] = [percent(run_data.arrival_shares.get(name, 0)) for name in links]
+        columns["Weight"] = [percent(run_data.weight_shares.get(name, 0)) for name in links]
     sent: Counter[str] = Counter()
-    for upload in evidence.uploads:
+    for upload in run_data.uploads:
         sent[upload["client"]] += upload["bytes"]
     columns["Sent (kB)"] = [f"{sent[name] / 1000:,.0f}" if sent else "" for name in links]
-    title = f"Each client under {'the policy' if evidence.policy else 'this plan'}"
+    title = f"Each client under {'the policy' if run_data.policy else 'this plan'}"
     return TextTable.of(columns, words=("Rare", "Link"), title=title)
 
 
-def metrics(evidence: Evidence) -> TextTable:
+def metrics(run_data: RunData) -> TextTable:
     """Single tests of an asynchronous run swing widely, so a mean stands beside the last."""
-    last_test, late = metrics_of(evidence.tests[-1]), late_tests(evidence.tests)
-    titles = {name: name for name in evidence.run.manifest.main_metrics} | _SCORES
+    last_test, late = metrics_of(run_data.tests[-1]), late_tests(run_data.tests)
+    titles = {name: name for name in run_data.run.manifest.main_metrics} | _SCORES
     rows = [
         (title, shown(key, score.last), shown(key, score.mean))
         for key, title in titles.items()
-        if (score := evidence.account.score(key))
+        if (score := run_data.summary.score(key))
     ]
-    if evidence.asynchronous:
+    if run_data.asynchronous:
         for titles, show in ((_RUNNING_SHARES, percent), (_RUNNING_MEANS, number)):
             rows += [
                 (title, show(last_test[k]), "") for k, title in titles.items() if k in last_test
@@ -141,7 +141,7 @@ def metrics(evidence: Evidence) -> TextTable:
     columns = {"Metric": names, "At the last test": last}
     if len(late) > 1:
         columns[f"Mean of the last {len(late)} tests"] = means
-    return TextTable.of(columns, title="" if evidence.asynchronous else "More metrics")
+    return TextTable.of(columns, title="" if run_data.asynchronous else "More metrics")
 
 
 def decisions(events: list[Event]) -> TextTable:

@@ -1,7 +1,7 @@
 """The symbols and the terms of art that a report uses."""
 
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.page import Paragraph, Section
+from pinchlab.controller.reporting.run_data import RunData
 
 _OF_THE_GUIDE = {
     "Feed, centre": "The end of the guide at which it is fed, where x = 0, and the guide's "
@@ -29,8 +29,8 @@ _ASYNCHRONOUS = {
 }
 
 
-def terms(evidence: Evidence) -> Section | None:
-    if not evidence.plan:
+def terms(run_data: RunData) -> Section | None:
+    if not run_data.plan:
         return None
-    found = (_ASYNCHRONOUS if evidence.asynchronous else _SYNCHRONOUS) | _OF_THE_GUIDE
+    found = (_ASYNCHRONOUS if run_data.asynchronous else _SYNCHRONOUS) | _OF_THE_GUIDE
     return Section("Terms", "terms", paragraphs=[Paragraph(*each) for each in found.items()])

@@ -5,54 +5,54 @@ from pathlib import PurePath
 from pinchlab._words import count, percent, seconds, size
 from pinchlab.calibration.link.model import Link
 from pinchlab.controller.records.manifest import Manifest
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.goodput import draw_goodput
 from pinchlab.controller.reporting.figures.queue import draw_queue
 from pinchlab.controller.reporting.page import Plot, Section
+from pinchlab.controller.reporting.run_data import RunData
 
 _NOTABLE_WAIT = 0.01
 
 
-def bytes_and_queue(evidence: Evidence) -> str:
-    if not (uploads := evidence.uploads):
+def bytes_and_queue(run_data: RunData) -> str:
+    if not (uploads := run_data.uploads):
         return ""
     total = sum(each["bytes"] for each in uploads)
     text = (
-        f"{count(len(uploads), 'update')} arrived, {_packed(evidence.run.manifest)}: "
+        f"{count(len(uploads), 'update')} arrived, {_packed(run_data.run.manifest)}: "
         f"{size(total / len(uploads))} each on average, and {size(total)} in all."
     )
-    wait_s, air_s = _mean_times_s(evidence)
-    text += f" An upload spent {seconds(air_s)} in the air on average ({evidence.narrative.timed})"
-    if not _queued(evidence):
+    wait_s, air_s = _mean_times_s(run_data)
+    text += f" An upload spent {seconds(air_s)} in the air on average ({run_data.narrative.timed})"
+    if not _queued(run_data):
         return f"{text}."
-    causes = ["its turn on the shared band"] * evidence.run.manifest.link.shared
-    causes += ["the antenna"] * bool(evidence.account.travel_m)
+    causes = ["its turn on the shared band"] * run_data.run.manifest.link.shared
+    causes += ["the antenna"] * bool(run_data.summary.travel_m)
     return (
         f"{text}, after waiting {seconds(wait_s)} for {' or '.join(causes) or 'its turn'}. "
         f"Waiting was {percent(wait_s / (wait_s + air_s))} of the uploads' time."
     )
 
 
-def queue_section(evidence: Evidence) -> Section | None:
-    if not ((uploads := evidence.uploads) and _queued(evidence)):
+def queue_section(run_data: RunData) -> Section | None:
+    if not ((uploads := run_data.uploads) and _queued(run_data)):
         return None
     caption = "A client trains, waits until it may send, and then has its time in the air."
     plot = Plot(
-        "queue", lambda: draw_queue(uploads, evidence.labels), caption, lambda: data.queue(uploads)
+        "queue", lambda: draw_queue(uploads, run_data.labels), caption, lambda: data.queue(uploads)
     )
     return Section("The queue", plots=[plot])
 
 
-def _mean_times_s(evidence: Evidence) -> tuple[float, float]:
+def _mean_times_s(run_data: RunData) -> tuple[float, float]:
     """Of waiting, and in the air."""
-    uploads = evidence.uploads
+    uploads = run_data.uploads
     upload_s, air_s = (sum(each[key] for each in uploads) for key in ("upload_s", "air_s"))
     return max(upload_s - air_s, 0.0) / len(uploads), air_s / len(uploads)
 
 
-def _queued(evidence: Evidence) -> bool:
-    wait_s, air_s = _mean_times_s(evidence)
+def _queued(run_data: RunData) -> bool:
+    wait_s, air_s = _mean_times_s(run_data)
     return wait_s > _NOTABLE_WAIT * air_s
 
 
@@ -68,8 +68,8 @@ def _packed(manifest: Manifest) -> str:
     return f"packed by {PurePath(codec['name']).name}"
 
 
-def radio_section(evidence: Evidence) -> Section | None:
-    if not (uploads := evidence.radio_uploads):
+def radio_section(run_data: RunData) -> Section | None:
+    if not (uploads := run_data.radio_uploads):
         return None
     keys = "signal_s", "air_s", "packets", "retries"
     signal_s, air_s, packets, retries = (sum(each[key] for each in uploads) for key in keys)
@@ -78,8 +78,8 @@ def radio_section(evidence: Evidence) -> Section | None:
         f"{retries / packets:.1%} were lost and sent again. They held the band for {air_s:.1f} s: "
         f"{signal_s:.1f} s of bursts, and the rest for grants, modulating and decoding."
     )
-    bandwidth_hz = evidence.run.manifest.link.bandwidth_hz
-    law = evidence.calibration.latency if evidence.calibration else None
+    bandwidth_hz = run_data.run.manifest.link.bandwidth_hz
+    law = run_data.calibration.latency if run_data.calibration else None
     fitted = Link(bandwidth_hz, law) if law and law.uploads else None
     caption = "Each update's bytes over its time, retries included."
     if fitted:

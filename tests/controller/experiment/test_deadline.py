@@ -8,7 +8,7 @@ import pytest
 from pinchlab._words import NOTHING
 from pinchlab.controller.experiment.final_warnings import untrained_shares
 from pinchlab.controller.preflight.forecast import forecast
-from pinchlab.controller.reporting.evidence import Evidence
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.mocks.physics import World
 from tests.controller.experiment.support import QUICK, run_quick
@@ -38,7 +38,7 @@ def test_the_gain_under_a_deadline_is_that_over_a_twin_run_at_the_centre(
     run = run_quick(experiment, "run", changes)
     twin = run_quick(experiment, "twin", changes | {"placement": "centre"})
     assert all(any(each["dropped"] for each in r.table("round")) for r in (run, twin))
-    replay = Evidence.of(run).account.replay
+    replay = RunData.of(run).summary.centre_comparison
     assert replay.confirmed
     assert replay.factor == pytest.approx(twin.summary["train_s"] / run.summary["train_s"])
 
@@ -54,7 +54,7 @@ def test_a_client_that_cannot_meet_the_deadline_is_named_before_and_after(experi
 def test_a_run_in_which_no_update_arrived_claims_no_gain(experiment):
     run = run_quick(experiment, changes=ROOM | {"strategy.deadline_s": 0.01, "placement": 1.0})
     assert not run.table("arrival")
-    assert [claim.value for claim in Evidence.of(run).narrative.gains] == [NOTHING]
+    assert [claim.value for claim in RunData.of(run).narrative.gains] == [NOTHING]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_centre_that_a_client_cannot_reach_gives_no_ratio(experiment, changes)
     near = {"rig.clients.3.u_m": 1, "rounds": 2}
     run = run_quick(experiment, changes=ROOM | near | changes)
     assert run.table("arrival")
-    assert [claim.value for claim in Evidence.of(run).narrative.gains] == [NOTHING]
+    assert [claim.value for claim in RunData.of(run).narrative.gains] == [NOTHING]
 
 
 def test_a_lasting_loss_that_makes_a_client_late_moves_the_antenna(experiment):

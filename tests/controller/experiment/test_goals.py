@@ -12,7 +12,7 @@ import pinchlab
 from pinchlab.controller.cli.summary import print_summary
 from pinchlab.controller.experiment.running import resume_experiment, run_experiment
 from pinchlab.controller.reporting.comparison import write_comparison
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.studies.catalogue import find_study
 from tests.controller.experiment.support import run_quick
@@ -43,7 +43,7 @@ def test_the_regression_example_stops_at_its_target_and_is_reported(tmp_path, ca
     assert f"miss_m   {last:.4g} (" in capsys.readouterr().out
     page = (run.folder / "report.html").read_text()
     assert f"test miss_m was {last:.4g}" in page and "target of 0.35 was first met" in page
-    live = Follower(run.folder).poll()["run"]
+    live = FolderWatcher(run.folder).poll()["run"]
     assert [value for _, value in live["tests"]] == misses(run) and not live["goal"]["is_share"]
 
     # A target that is already met trains no more, whichever metric it names.

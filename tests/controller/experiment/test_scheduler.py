@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab import Turn
-from pinchlab.controller.experiment.scheduler import AntennaStatus, Grant, UploadScheduler
+from pinchlab.controller.experiment.scheduler import AntennaStatus, UploadDecision, UploadScheduler
 
 PARKED = AntennaStatus(target=5.0, is_steady=True, parked_at=5.0)
 
@@ -19,7 +19,7 @@ def scheduler_with(placement, trainers="abc"):
 def test_nobody_is_held_while_the_antenna_rests_where_it_should():
     scheduler = scheduler_with(5.0)
     assert not scheduler.must_hold("a", PARKED)
-    assert scheduler.grant("ab", "", PARKED) == Grant(5.0, [])
+    assert scheduler.grant("ab", "", PARKED) == UploadDecision(5.0, [])
     assert [scheduler.may_train(name) for name in "ad"] == [True, False]
 
 
@@ -34,7 +34,7 @@ def test_nobody_is_held_while_the_antenna_rests_where_it_should():
 )
 def test_uploads_wait_until_the_antenna_has_settled_at_a_new_place(antenna, released):
     scheduler = scheduler_with(2.0)
-    assert scheduler.grant("abc", "ab", antenna) == Grant(2.0, released, not released)
+    assert scheduler.grant("abc", "ab", antenna) == UploadDecision(2.0, released, not released)
     assert scheduler.must_hold("a", antenna) == (not released)
 
 
@@ -45,21 +45,21 @@ def test_a_schedule_to_stay_parked_follows_the_plan_when_that_moves():
 
 def test_a_route_releases_one_client_at_a_time_and_does_not_wait_for_the_antenna():
     scheduler = scheduler_with([Turn("b", 8.0), Turn("a", 1.0)])
-    assert scheduler.grant("ab", "ab", PARKED) == Grant(8.0, ["b"])
-    assert scheduler.grant("ab", "a", PARKED) == Grant(8.0, [])
+    assert scheduler.grant("ab", "ab", PARKED) == UploadDecision(8.0, ["b"])
+    assert scheduler.grant("ab", "a", PARKED) == UploadDecision(8.0, [])
     scheduler.note_arrival("b")
-    assert scheduler.grant("a", "a", PARKED) == Grant(1.0, ["a"])
+    assert scheduler.grant("a", "a", PARKED) == UploadDecision(1.0, ["a"])
 
 
 def test_a_turn_that_does_not_wait_is_never_held():
     scheduler = scheduler_with([Turn("a", 1.0), Turn("b", 8.0, waits=False)])
     assert [scheduler.must_hold(name, PARKED) for name in "abc"] == [True, False, True]
-    assert scheduler.grant("abc", "abc", PARKED) == Grant(1.0, ["a", "b"])
+    assert scheduler.grant("abc", "abc", PARKED) == UploadDecision(1.0, ["a", "b"])
 
 
 def test_the_turn_of_a_client_that_has_gone_is_skipped():
     scheduler = scheduler_with([Turn("a", 1.0), Turn("b", 8.0)])
-    assert scheduler.grant("b", "b", PARKED) == Grant(8.0, ["b"])
+    assert scheduler.grant("b", "b", PARKED) == UploadDecision(8.0, ["b"])
 
 
 @given(

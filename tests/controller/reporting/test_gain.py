@@ -8,9 +8,9 @@ from pinchlab.controller.cli.progress import RunProgress
 from pinchlab.controller.optimizer.plan import Baseline, Following, Plan
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.comparison import write_comparison
-from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.reporting.report import write_report
+from pinchlab.controller.reporting.run_data import RunData
 from tests.controller.reporting.runs import Script, client_names, words
 from tests.support import ROOT
 
@@ -40,8 +40,8 @@ FOLLOWING = Following(
 
 def claimed(script):
     """Each tile's value, which the report and the live page must agree on."""
-    claims = Evidence.of(load_run(script.folder)).narrative.gains
-    assert Follower(script.folder).poll()["run"]["gains"] == claims
+    claims = RunData.of(load_run(script.folder)).narrative.gains
+    assert FolderWatcher(script.folder).poll()["run"]["gains"] == claims
     text = words(write_report(script.folder))
     tiles = {claim.topic: claim.value.replace("\N{MULTIPLICATION SIGN}", "x") for claim in claims}
     assert all(f"{topic} {value}" in text for topic, value in tiles.items())
@@ -121,7 +121,7 @@ def test_what_a_resume_undid_does_not_count(tmp_path):
     checkpoint = script.writer.log.seq
     script.replayed(90, 10, 10).visit(script.names[0]).test(0.6).emit("resume", from_seq=checkpoint)
     assert claimed(script)["Round speed"] == "1.20x"
-    assert Follower(tmp_path).poll()["run"]["travelled"] is None
+    assert FolderWatcher(tmp_path).poll()["run"]["travelled"] is None
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,9 @@ def test_a_policy_is_named_and_gets_none_of_the_plan_s_claims(tmp_path):
     assert "<b>.py" not in (script.folder / "report.html").read_text()
     assert "Of the plan, not the policy: q starves" in text
     assert not any(f"{q:.4f}" in text for q in script.planned.q.values())
-    assert {client["q"] for client in Follower(script.folder).poll()["run"]["clients"]} == {None}
+    assert {client["q"] for client in FolderWatcher(script.folder).poll()["run"]["clients"]} == {
+        None
+    }
     folders = [script.folder, Script(tmp_path / "b").end()]
     assert "completed <b>.py:Ends" in words(write_comparison(folders, tmp_path / "both.html"))
 

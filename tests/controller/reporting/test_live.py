@@ -14,7 +14,7 @@ from pinchlab.controller.records import folder as records
 from pinchlab.controller.records.folder import is_being_written, lock_folder
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.live import state as live_state
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
 from tests.controller.experiment.support import QUICK, run_quick
@@ -37,7 +37,7 @@ def timeless(state):
 
 
 def test_a_folder_is_followed_from_before_it_exists(tmp_path):
-    follower = Follower(tmp_path / "run")
+    follower = FolderWatcher(tmp_path / "run")
     assert follower.poll() == {"folder": str(tmp_path / "run"), "run": None, "problem": None}
     assert not (tmp_path / "run").exists()
 
@@ -60,7 +60,7 @@ def test_a_folder_is_followed_from_before_it_exists(tmp_path):
 def test_typed_clients_are_drawn_without_a_calibration(tmp_path):
     client = {"name": "a", "u_m": 0, "r_m": 10, "snr_at_1m_db": 30, "loss_db_per_m": 1}
     Script(tmp_path, settings={"rig": rig([client])}, links={"a": "geometry"})
-    (drawn,) = Follower(tmp_path).poll()["run"]["fit"]["clients"]
+    (drawn,) = FolderWatcher(tmp_path).poll()["run"]["fit"]["clients"]
     assert (drawn["snr_db"][0], drawn["snr_db"][-1]) == (10, -3.01)
 
 
@@ -68,7 +68,7 @@ def test_typed_clients_are_drawn_without_a_calibration(tmp_path):
 def test_following_agrees_with_reading_the_whole_log(tmp_path_factory, actions):
     script = Script(tmp_path_factory.mktemp("run"), strategy="fedraw")
     script.emit("plan", x_m=1.0, q=None)
-    follower, checkpoint, saved_steps = Follower(script.folder), 0, 0
+    follower, checkpoint, saved_steps = FolderWatcher(script.folder), 0, 0
     for action in actions:
         if action == "step":
             script.arrival(script.names[:1], [1.0])
@@ -90,7 +90,7 @@ def test_following_agrees_with_reading_the_whole_log(tmp_path_factory, actions):
 def test_a_long_log_is_read_once_in_slices_and_its_state_stays_small(tmp_path, monkeypatch):
     monkeypatch.setattr(live_state, "EVENTS_A_POLL", 4000)
     script = Script(tmp_path, strategy="fedraw").ready().train(5000)
-    follower = Follower(tmp_path)
+    follower = FolderWatcher(tmp_path)
     assert [follower.poll()["run"]["catching_up"] for _ in range(4)] == [True] * 3 + [False]
 
     with (tmp_path / "events.jsonl").open("r+b") as log:
@@ -105,7 +105,7 @@ def test_a_long_log_is_read_once_in_slices_and_its_state_stays_small(tmp_path, m
 def test_a_half_written_line_waits_for_its_end(tmp_path):
     Script(tmp_path).end()
     follower, line = (
-        Follower(tmp_path),
+        FolderWatcher(tmp_path),
         '{"seq": 1, "event": "warning", "t_s": 0, "message": "m"}\n',
     )
     with (tmp_path / "events.jsonl").open("ab", buffering=0) as log:
@@ -116,12 +116,12 @@ def test_a_half_written_line_waits_for_its_end(tmp_path):
 
 
 def test_a_new_run_in_the_same_folder_replaces_the_old(tmp_path):
-    follower = Follower(tmp_path / "run")
+    follower = FolderWatcher(tmp_path / "run")
     Script(tmp_path / "run").ready().train(3).end()
     follower.poll()
     shutil.rmtree(tmp_path / "run")
     Script(tmp_path / "run", created="later").ready().train(9).end()
-    assert timeless(follower.poll()) == timeless(Follower(tmp_path / "run").poll())
+    assert timeless(follower.poll()) == timeless(FolderWatcher(tmp_path / "run").poll())
 
 
 @pytest.mark.parametrize(
@@ -135,11 +135,11 @@ def test_a_new_run_in_the_same_folder_replaces_the_old(tmp_path):
 )
 def test_a_damaged_file_is_named_and_the_page_recovers(tmp_path, name, text, cause):
     Script(tmp_path).ready().end()
-    good, follower = (tmp_path / name).read_bytes(), Follower(tmp_path)
+    good, follower = (tmp_path / name).read_bytes(), FolderWatcher(tmp_path)
     (tmp_path / name).write_text(text)
     assert cause in follower.poll()["problem"]
     (tmp_path / name).write_bytes(good)
-    assert timeless(follower.poll()) == timeless(Follower(tmp_path).poll())
+    assert timeless(follower.poll()) == timeless(FolderWatcher(tmp_path).poll())
 
 
 def test_a_run_that_starts_while_a_reader_asks_after_the_lock_waits_for_it(tmp_path, monkeypatch):
@@ -155,7 +155,7 @@ def test_a_run_that_starts_while_a_reader_asks_after_the_lock_waits_for_it(tmp_p
 
 
 def test_a_log_that_grows_under_no_lock_is_not_called_killed(tmp_path):
-    script, follower = Script(tmp_path).sweep(), Follower(tmp_path)
+    script, follower = Script(tmp_path).sweep(), FolderWatcher(tmp_path)
     assert follower.poll()["run"]["status"] == "unknown"
     (tmp_path / ".lock").touch()
     assert [follower.poll()["run"]["status"] for _ in range(2)] == ["killed"] * 2
@@ -168,7 +168,7 @@ def test_a_log_that_grows_under_no_lock_is_not_called_killed(tmp_path):
 def test_a_resume_that_has_yet_to_log_anything_has_no_clients(tmp_path):
     Script(tmp_path).ready()
     (tmp_path / ".lock").touch()
-    follower = Follower(tmp_path)
+    follower = FolderWatcher(tmp_path)
     assert follower.poll()["run"]["clients"][0]["presence"] == "join"
     with lock_folder(tmp_path):
         run = follower.poll()["run"]
@@ -176,7 +176,7 @@ def test_a_resume_that_has_yet_to_log_anything_has_no_clients(tmp_path):
 
 
 def test_a_resume_withdraws_the_verdict_on_the_run(tmp_path):
-    script, follower = Script(tmp_path).ready(), Follower(tmp_path)
+    script, follower = Script(tmp_path).ready(), FolderWatcher(tmp_path)
     script.emit("warning", message="it did not learn", about="ending")
     assert follower.poll()["run"]["alerts"] == ["it did not learn."]
     script.emit("resume", from_seq=script.writer.log.seq)
@@ -191,7 +191,7 @@ def test_a_position_that_the_rig_lost_in_training_is_not_shown(experiment):
             rig.antenna.latch("it slipped")
             raise HardwareError("it slipped")
 
-    changes, follower = {"rig.physics.clients": 4}, Follower(experiment.parent / "run")
+    changes, follower = {"rig.physics.clients": 4}, FolderWatcher(experiment.parent / "run")
     settings = load_experiment(experiment, QUICK | changes)
     with open_rig(settings.rig, simulated=True) as rig, pytest.raises(HardwareError):
         run_quick(experiment, changes=changes, rig=rig, observer=slip)
@@ -202,7 +202,7 @@ def test_a_position_that_the_rig_lost_in_training_is_not_shown(experiment):
 def test_a_sweep_is_running_unfinished_or_completed(tmp_path):
     script = Script(tmp_path).sweep()
     (tmp_path / "run.json").unlink()
-    follower = Follower(tmp_path)
+    follower = FolderWatcher(tmp_path)
     with lock_folder(tmp_path):
         sweep = follower.poll()["sweep"]
     assert (sweep["status"], sweep["fit"]) == ("running", None)
@@ -217,7 +217,7 @@ def test_a_sweep_is_running_unfinished_or_completed(tmp_path):
 @pytest.mark.parametrize("name", ["fedavg", "fedraw-finished"])
 def test_a_run_of_the_first_release_is_shown_without_what_it_did_not_record(name):
     folder = ROOT / "tests/released/format-1" / name
-    state = Follower(folder).poll()
+    state = FolderWatcher(folder).poll()
     assert (state["problem"], state["run"]["steps"]) == (None, load_run(folder).summary["steps"])
     assert state["run"]["uploads"] == []
 
@@ -274,7 +274,7 @@ def test_watch_refuses_a_file(tmp_path):
 
 def test_a_carriage_that_was_homed_at_the_end_awaits_no_proof(tmp_path):
     def note():
-        return Follower(tmp_path).poll()["run"]["tiles"][0][2]
+        return FolderWatcher(tmp_path).poll()["run"]["tiles"][0][2]
 
     script = Script(tmp_path).ready()
     script.visit(script.names[0]).emit("move", x_m=0.0)
@@ -287,13 +287,13 @@ def test_training_that_every_client_has_left_says_that_it_waits(tmp_path):
     script = Script(tmp_path, count=2).ready()
     with lock_folder(tmp_path):
         script.emit("leave", client=script.names[0], reason="it closed its connection")
-        assert Follower(tmp_path).poll()["run"]["banner"] is None
+        assert FolderWatcher(tmp_path).poll()["run"]["banner"] is None
         script.emit("leave", client=script.names[1], reason="it closed its connection")
-        assert "waits for 2 clients" in str(Follower(tmp_path).poll()["run"]["banner"])
+        assert "waits for 2 clients" in str(FolderWatcher(tmp_path).poll()["run"]["banner"])
 
 
 def test_a_second_sweep_replaces_the_stops_of_the_first(tmp_path):
     script = Script(tmp_path).ready()
-    first = Follower(tmp_path).poll()["run"]["stops"]
+    first = FolderWatcher(tmp_path).poll()["run"]["stops"]
     script.sweep()
-    assert len(Follower(tmp_path).poll()["run"]["stops"]) == len(first) > 0
+    assert len(FolderWatcher(tmp_path).poll()["run"]["stops"]) == len(first) > 0

@@ -11,7 +11,7 @@ from pinchlab._errors import Interrupted
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.records.events import read_events
 from pinchlab.controller.records.folder import lock_folder
-from pinchlab.controller.records.manifest import Trained
+from pinchlab.controller.records.manifest import TaskFacts
 from tests.controller.experiment.support import QUICK, logged, sets, start, wait_until
 from tests.controller.reporting.runs import AWKWARD, Script, channel, client_names, rig
 
@@ -272,7 +272,7 @@ def test_decisions_are_on_the_first_screen_and_flagged_on_the_plots(tmp_path, ta
 
 def test_fedraw_shows_its_buffer_its_weights_and_the_rare_labels(tmp_path, tab, serve):
     common, rare = "client-08", "client-09"
-    trained = Trained(samples=1, labels=10, parameters=1, rare_labels=(5,), rare_clients=(rare,))
+    trained = TaskFacts(samples=1, labels=10, parameters=1, rare_labels=(5,), rare_clients=(rare,))
     script = Script(tmp_path, strategy="fedraw", trained=trained).ready()
     for rare_accuracy in (0.1,) * 6 + (0.0, 0.8):
         script.arrival([common, rare], [0.25, 0.75]).test(0.5, rare_accuracy=rare_accuracy)

@@ -6,20 +6,20 @@ import pytest
 
 from pinchlab.controller.records.events import read_events
 from pinchlab.controller.records.run import load_run
-from pinchlab.controller.reporting.account import Account
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
 from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.figures.run import draw_rounds
 from pinchlab.controller.reporting.provenance import badges
 from pinchlab.controller.reporting.report import write_report
+from pinchlab.controller.reporting.run_data import RunData
+from pinchlab.controller.reporting.run_summary import RunSummary
 from tests.controller.reporting.runs import Script, channel, words
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 def evidence_of(script):
-    return Evidence.of(load_run(script.folder))
+    return RunData.of(load_run(script.folder))
 
 
 def look(script, snr_db):
@@ -42,7 +42,7 @@ def test_a_change_excuses_only_the_rounds_since_the_look_before(tmp_path):
     said = {"trigger": "fade", "action": "resample", "reason": "", "gain": 0, "x_m": 1}
     look(look(script, 0.0), 0.0).emit("decision", step=2, **said).replayed(9, 9, 9)
     narrative = evidence_of(script).narrative
-    assert [each.tests_the_model for each in narrative.account.rounds] == [True, False, True]
+    assert [each.tests_the_model for each in narrative.summary.rounds] == [True, False, True]
     assert "From round 2 on, a round took 9.00 s on average, 3.00" in narrative.alerts[0]
 
 
@@ -99,8 +99,19 @@ def test_an_account_kept_through_a_resume_agrees_with_one_read_afterwards(tmp_pa
     script.replayed(2, 1, 7).visit("<script>").test(0.9)
     script.emit("warning", message="nothing was learned", about="ending")
     script.emit("resume", from_seq=checkpoint)
-    kept, read = Account.of(read_events(tmp_path / "events.jsonl")[0]), evidence_of(script).account
-    for name in ("steps", "train_s", "travel_m", "pace", "replay", "warnings", "tests"):
+    kept, read = (
+        RunSummary.of(read_events(tmp_path / "events.jsonl")[0]),
+        evidence_of(script).summary,
+    )
+    for name in (
+        "steps",
+        "train_s",
+        "travel_m",
+        "round_times",
+        "centre_comparison",
+        "warnings",
+        "tests",
+    ):
         assert getattr(kept, name) == getattr(read, name)
     assert (kept.steps, kept.train_s, kept.score("accuracy").mean) == (1, 5, 0.5)
 

@@ -11,13 +11,13 @@ from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting import report
 from pinchlab.controller.reporting.comparison import write_comparison
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures import data
 from pinchlab.controller.reporting.figures.calibration import draw_calibration
 from pinchlab.controller.reporting.figures.run import draw_readings, draw_rounds
 from pinchlab.controller.reporting.figures.style import new_figure
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.reporting.report import write_report
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from tests.controller.reporting.runs import AWKWARD, Script, channel, client_names, words
 from tests.support import run_cli
@@ -80,7 +80,7 @@ def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, stra
     assert "with the antenna at the centre" in text
     assert ("They differ by design" in text) == (strategy == "fedraw")
     assert all(name in text for name in AWKWARD)
-    live = Follower(tmp_path).poll()["run"]
+    live = FolderWatcher(tmp_path).poll()["run"]
     assert len(live["rounds" if strategy == "fedavg" else "arrivals"]) == live["steps"] == 7
     assert [client["name"] for client in live["fit"]["clients"]] == list(AWKWARD)
 
@@ -180,8 +180,8 @@ def test_the_channel_says_which_bandwidth_its_snrs_are_in(experiment):
     text = words(folder / "report.html")
     assert "SNRs are in 1,000,000 Hz" in text
     assert "the link's 4,000,000 Hz, where they differ by -6.0 dB" in text
-    evidence = Evidence.of(load_run(folder))
-    top = draw_calibration(evidence.calibration, evidence.sweep).axes[0]
+    run_data = RunData.of(load_run(folder))
+    top = draw_calibration(run_data.calibration, run_data.sweep).axes[0]
     assert top.get_ylabel() == "SNR in 1 MHz (dB)"
 
 
@@ -198,11 +198,11 @@ def test_a_sweep_is_shown_with_its_own_fit_and_not_a_shifted_one(tmp_path):
     script, fitted = Script(tmp_path).ready(), channel(10)[2]
     shifted = fitted.shifted({"=1+1": -9.0})
     script.emit("calibration", revision=script.writer.revise("calibration", shifted))
-    evidence = Evidence.of(load_run(tmp_path))
-    assert (evidence.calibration, evidence.shifted_since) == (fitted, True)
+    run_data = RunData.of(load_run(tmp_path))
+    assert (run_data.calibration, run_data.shifted_since) == (fitted, True)
 
-    evidence = Evidence.of(load_run(script.sweep().end()))
-    assert (evidence.calibration, evidence.shifted_since) == (shifted, False)
+    run_data = RunData.of(load_run(script.sweep().end()))
+    assert (run_data.calibration, run_data.shifted_since) == (shifted, False)
 
 
 def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
@@ -228,7 +228,7 @@ def test_a_long_run_s_bars_stand_at_their_own_rounds(tmp_path):
     for number in range(1, 502):
         script.round(["=1+1"], slower=3 if number == 150 else 1)
     heights, sides, _ = (
-        draw_rounds(Evidence.of(load_run(script.end()))).axes[0].patches[0].get_data()
+        draw_rounds(RunData.of(load_run(script.end()))).axes[0].patches[0].get_data()
     )
     tallest = heights.argmax()
     assert (sides[tallest], sides[tallest + 1]) == (148.5, 150.5)

@@ -5,8 +5,8 @@ import pytest
 
 from pinchlab import load_run
 from pinchlab.controller.records.scores import TimeToTarget, time_to_target
-from pinchlab.controller.reporting.evidence import Evidence
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
+from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.goal import Goal
 from pinchlab.controller.studies.results import CellResult
 from tests.controller.reporting.runs import Script
@@ -66,9 +66,9 @@ def test_the_summary_the_report_the_live_page_and_a_study_agree(
     run = load_run(script.end())
     assert run.summary["time_to_target_s"] == expected_s
 
-    claim = Evidence.of(run).narrative.target
+    claim = RunData.of(run).narrative.target
     assert claim.value == (f"{expected_s:#.3g} s" if expected_s else "\N{EN DASH}")
-    assert claim.note in str(Follower(tmp_path).poll())
+    assert claim.note in str(FolderWatcher(tmp_path).poll())
     tests = [{"train_s": t["train_s"], "accuracy": t["accuracy"]} for t in run.table("evaluate")]
     cell = CellResult(
         settings=run.manifest.settings, outcome="completed", summary=run.summary, tests=tests

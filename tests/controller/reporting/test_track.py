@@ -5,15 +5,15 @@ import pytest
 
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.comparison import write_comparison
-from pinchlab.controller.reporting.evidence import Evidence
 from pinchlab.controller.reporting.figures.track import MOST_UPLOADS, draw_track
-from pinchlab.controller.reporting.live.state import Follower
+from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.reporting.report import write_report
+from pinchlab.controller.reporting.run_data import RunData
 from tests.controller.reporting.runs import Script, channel, words
 
 
 def panels(script):
-    return draw_track(Evidence.of(load_run(script.folder))).axes
+    return draw_track(RunData.of(load_run(script.folder))).axes
 
 
 def there_and_back(script):
@@ -70,7 +70,7 @@ def test_a_long_run_shows_its_whole_and_its_end_in_a_small_page(tmp_path, upload
 
 
 def test_the_live_page_has_the_newest_place_in_whatever_order_it_was_logged(tmp_path):
-    script, follower = Script(tmp_path).ready(), Follower(tmp_path)
+    script, follower = Script(tmp_path).ready(), FolderWatcher(tmp_path)
 
     def place():
         return follower.poll()["run"]["x_m"]

@@ -20,11 +20,11 @@ from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.events import Event
 from pinchlab.controller.records.folder import CALIBRATION, PLAN, SWEEP, revision_path
 from pinchlab.controller.records.run import Run
-from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.figures.labels import short_names
 from pinchlab.controller.reporting.influence import Influence, label_influence
 from pinchlab.controller.reporting.narrative import RunNarrative
 from pinchlab.controller.reporting.provenance import emulation
+from pinchlab.controller.reporting.run_summary import RunSummary
 from pinchlab.controller.reporting.tables import straggler
 from pinchlab.controller.settings.goal import Goal
 
@@ -63,7 +63,7 @@ def _cut_short(run: Run, sweep: Sweep) -> str:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RunData:
     run: Run
     plan: Plan | None
     calibration: Calibration | None
@@ -74,7 +74,7 @@ class Evidence:
     """What is wrong with the folder's files."""
 
     @classmethod
-    def of(cls, run: Run) -> "Evidence":
+    def of(cls, run: Run) -> "RunData":
         damage = []
 
         def attempt(load: Callable[[], T]) -> T | None:
@@ -98,13 +98,13 @@ class Evidence:
         return self.run.manifest.policy
 
     @cached_property
-    def account(self) -> Account:
-        return Account.of(self.run.events)
+    def summary(self) -> RunSummary:
+        return RunSummary.of(self.run.events)
 
     @cached_property
     def narrative(self) -> RunNarrative:
         run = self.run
-        return RunNarrative(run.folder, run.manifest, self.account, self.plan, self.calibration)
+        return RunNarrative(run.folder, run.manifest, self.summary, self.plan, self.calibration)
 
     @property
     def cautions(self) -> list[str]:
@@ -114,7 +114,7 @@ class Evidence:
     def parked_plan(self) -> Plan | None:
         """The plan, if the run kept to its q and its one place, as its finer predictions assume."""
         follows = self.plan and self.plan.following and self.plan.following.follows
-        return None if self.policy or follows or self.account.travel_m else self.plan
+        return None if self.policy or follows or self.summary.travel_m else self.plan
 
     @property
     def what_was_real(self) -> str:

@@ -1,6 +1,6 @@
-"""The one account of a run, kept an event at a time, so that it also serves a run in progress.
+"""The one summary of a run, kept an event at a time, so that it also serves a run in progress.
 
-`Account` has the numbers. `RunNarrative` puts them into the words of the console, the report and
+`RunSummary` has the numbers. `RunNarrative` puts them into the words of the console, the report and
 the live page: what was trained, the results, the gains, the cautions and the next step.
 """
 
@@ -12,22 +12,28 @@ from typing import NamedTuple
 
 from pinchlab.controller.records.events import Event, undoes
 from pinchlab.controller.records.scores import Score, late_score
-from pinchlab.controller.reporting.pace import Pace, Replay, Round, pace_of, replay_of
+from pinchlab.controller.reporting.round_times import (
+    CentreComparison,
+    RoundRecord,
+    RoundTimes,
+    compare_with_centre,
+    round_times_of,
+)
 
 
-class Progress(NamedTuple):
+class TrainingProgress(NamedTuple):
     seq: int = -1
     steps: int = 0
     train_s: float = 0.0
 
 
-class Move(NamedTuple):
+class CompletedMove(NamedTuple):
     seq: int
     step: int
     x_m: float
 
 
-class Account:
+class RunSummary:
     """It takes a resume in its stride: the training that was undone counts no more."""
 
     def __init__(self) -> None:
@@ -49,28 +55,28 @@ class Account:
         """The carriage itself no longer knows where it is."""
         self.unchecked = False
         """Some position could not be checked."""
-        self.rounds: list[Round] = []
+        self.rounds: list[RoundRecord] = []
         self.tests: list[Event] = []
         self.decisions: list[Event] = []
         self.move_under_way: Event | None = None
         """A decision to move, until a plan has been made at the new place."""
-        self.moves: list[Move] = []
+        self.moves: list[CompletedMove] = []
         """The moves that were decided on during training, and completed."""
         self._planned_m: float | None = None
         self.notices: list[Event] = []
         """The warning, leave, refused, position_lost and resume events."""
-        self._progress = [Progress()]
+        self._progress = [TrainingProgress()]
         self._travel = [(-1, 0.0)]
         self._silent: set[str] = set()
         self._looks = 0, 0
         """How many rounds had been run at the last two looks at the SNRs."""
 
     @classmethod
-    def of(cls, events: Iterable[Event]) -> "Account":
-        account = cls()
+    def of(cls, events: Iterable[Event]) -> "RunSummary":
+        summary = cls()
         for event in events:
-            account.after(event)
-        return account
+            summary.after(event)
+        return summary
 
     @property
     def steps(self) -> int:
@@ -97,12 +103,12 @@ class Account:
         return bool(self.decisions)
 
     @property
-    def pace(self) -> Pace | None:
-        return pace_of(self.rounds)
+    def round_times(self) -> RoundTimes | None:
+        return round_times_of(self.rounds)
 
     @property
-    def replay(self) -> Replay | None:
-        return replay_of(self.rounds, self.tests[-1] if self.tests else None)
+    def centre_comparison(self) -> CentreComparison | None:
+        return compare_with_centre(self.rounds, self.tests[-1] if self.tests else None)
 
     @property
     def warnings(self) -> Counter[str]:
@@ -127,7 +133,7 @@ class Account:
                 leg_m = abs(event["to_m"] - event["from_m"])
                 self._travel.append((event["seq"], self.travel_m + leg_m))
             case "round":
-                self.rounds.append(Round.of(event, self._silent))
+                self.rounds.append(RoundRecord.of(event, self._silent))
                 self._advance(event, event["round"])
             case "arrival":
                 self._advance(event, self.steps + self.asynchronous)
@@ -155,7 +161,9 @@ class Account:
 
     def _advance(self, event: Event, steps: int) -> None:
         self._settle()
-        self._progress.append(Progress(event["seq"], steps, event.get("train_s", self.train_s)))
+        self._progress.append(
+            TrainingProgress(event["seq"], steps, event.get("train_s", self.train_s))
+        )
 
     def _read(self, reading: Event) -> None:
         self.saved_work = True
@@ -170,13 +178,15 @@ class Account:
             self.move_under_way = decision
         else:
             since = self._looks[self._looks[1] != len(self.rounds)]
-            self.rounds[since:] = [each._replace(overtaken=True) for each in self.rounds[since:]]
+            self.rounds[since:] = [
+                each._replace(model_was_stale=True) for each in self.rounds[since:]
+            ]
 
     def _note_plan(self, plan: Event) -> None:
         decision, self.move_under_way = self.move_under_way, None
         # A move that failed on the way ends with the old plan, at the old place.
         if decision and plan["x_m"] != self._planned_m:
-            self.moves.append(Move(decision["seq"], decision["step"], plan["x_m"]))
+            self.moves.append(CompletedMove(decision["seq"], decision["step"], plan["x_m"]))
         self._planned_m = plan["x_m"]
 
     def _notice(self, event: Event) -> None:

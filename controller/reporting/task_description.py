@@ -22,7 +22,7 @@ _STRATEGIES = {
 }
 
 
-class Subject(NamedTuple):
+class TaskDescription(NamedTuple):
     brief: str
     """One line, for where there is little room."""
     text: str
@@ -30,7 +30,7 @@ class Subject(NamedTuple):
     """Which labels and clients are rare. Empty if none is."""
 
 
-def subject(manifest: Manifest) -> Subject:
+def describe_task(manifest: Manifest) -> TaskDescription:
     trained, clients = manifest.trained, count(len(manifest.links), "client")
     data, model, split, method = _data(manifest), _model(manifest), _split(manifest), _k(manifest)
     size = f" with {count(trained.parameters, 'parameter')}" if trained else ""
@@ -46,7 +46,7 @@ def subject(manifest: Manifest) -> Subject:
             f" {name_list(others)} reported other labels than this split gives, and so used "
             "other data or misreported."
         )
-    return Subject(f"{data}, {model}, {clients}, {split}; {method}", text, _rare(manifest))
+    return TaskDescription(f"{data}, {model}, {clients}, {split}; {method}", text, _rare(manifest))
 
 
 def label_name(manifest: Manifest, label: int) -> str:

@@ -14,7 +14,7 @@ def _missed(taken_s: float, predicted_s: float) -> bool:
     return abs(taken_s - predicted_s) > TOLERATED_MISS * predicted_s
 
 
-class Round(NamedTuple):
+class RoundRecord(NamedTuple):
     seq: int
     number: int
     taken_s: float
@@ -22,13 +22,13 @@ class Round(NamedTuple):
     """None if it drew a client that was not heard, whose time the model can only guess."""
     centre_s: float | None
     dropped: tuple[str, ...]
-    overtaken: bool = False
+    model_was_stale: bool = False
     """The rig may have changed before it, and the model had not been told."""
     empty: bool = False
     """Every client that it drew was dropped."""
 
     @classmethod
-    def of(cls, event: Event, silent: Collection[str]) -> "Round":
+    def of(cls, event: Event, silent: Collection[str]) -> "RoundRecord":
         blocked = any(name in silent for name in event["draws"])
         return cls(
             seq=event["seq"],
@@ -47,10 +47,10 @@ class Round(NamedTuple):
     @property
     def tests_the_model(self) -> bool:
         """One that did not wait for its slowest client does not."""
-        return bool(self.predicted_s) and not (self.dropped or self.overtaken)
+        return bool(self.predicted_s) and not (self.dropped or self.model_was_stale)
 
 
-class Pace(NamedTuple):
+class RoundTimes(NamedTuple):
     """Times are means for a round."""
 
     rounds: int
@@ -65,7 +65,7 @@ class Pace(NamedTuple):
         return _missed(self.taken_s, self.predicted_s)
 
 
-class Replay(NamedTuple):
+class CentreComparison(NamedTuple):
     """The run's own draws, as it served them and as an antenna at the centre would have.
 
     Times are means for a round. The centre's is the model's, so it is set against the longer of the
@@ -93,16 +93,18 @@ class Replay(NamedTuple):
         return not _missed(self.taken_s, self.predicted_s)
 
 
-def pace_of(rounds: Sequence[Round]) -> Pace | None:
+def round_times_of(rounds: Sequence[RoundRecord]) -> RoundTimes | None:
     if not rounds:
         return None
     pairs = [(each.taken_s, each.predicted_s or 0.0) for each in rounds if each.tests_the_model]
     taken_s, predicted_s = map(fmean, zip(*pairs or [(0.0, 0.0)], strict=True))
     mean_s = fmean(each.taken_s for each in rounds)
-    return Pace(len(rounds), mean_s, len(pairs), taken_s, predicted_s)
+    return RoundTimes(len(rounds), mean_s, len(pairs), taken_s, predicted_s)
 
 
-def replay_of(rounds: Sequence[Round], last_test: Event | None) -> Replay | None:
+def compare_with_centre(
+    rounds: Sequence[RoundRecord], last_test: Event | None
+) -> CentreComparison | None:
     # A round that lost a client may have ended early, which is no gain.
     times_s = [
         (each.centre_s, each.predicted_s, max(each.taken_s, each.predicted_s * bool(each.dropped)))
@@ -116,4 +118,4 @@ def replay_of(rounds: Sequence[Round], last_test: Event | None) -> Replay | None
     if last_test and last_test["step"]:
         in_rounds_s = sum(each.taken_s for each in rounds if each.seq < last_test["seq"])
         between_s = max(last_test["train_s"] - in_rounds_s, 0.0) / last_test["step"]
-    return Replay(len(times_s), centre_s, predicted_s, taken_s, between_s)
+    return CentreComparison(len(times_s), centre_s, predicted_s, taken_s, between_s)

@@ -31,7 +31,7 @@ _POLL_S = 0.05
 
 
 @dataclass(frozen=True)
-class Level:
+class ClientLevel:
     """A client's uplink SNR in the link's bandwidth, or its bare level."""
 
     snr_db: float
@@ -39,7 +39,7 @@ class Level:
     is_snr: bool
 
 
-class _Listener:
+class _DeviceReader:
     """One radio or instrument on its own thread, so that a dead one hides no other."""
 
     def __init__(self, rig: RigSettings, name: str) -> None:
@@ -49,7 +49,7 @@ class _Listener:
         self._bank: RadioBank | LiveInstrument | None = None
         self._thread = ThreadPoolExecutor(1)
 
-    def read(self) -> Future[dict[str, Level]]:
+    def read(self) -> Future[dict[str, ClientLevel]]:
         return self._thread.submit(self._read)
 
     def close(self) -> None:
@@ -57,7 +57,7 @@ class _Listener:
         self._thread.submit(self._hang_up)
         self._thread.shutdown()
 
-    def _read(self) -> dict[str, Level]:
+    def _read(self) -> dict[str, ClientLevel]:
         try:
             self._bank = self._bank or self._open()
             readings = self._bank.read(self._closing)
@@ -67,7 +67,7 @@ class _Listener:
         levels = {}
         for client, reading in on_uplink(self._rig, readings).items():
             snr_db = in_link_bandwidth(self._rig, reading.snr_db, reading.noise_bandwidth_hz)
-            levels[client] = Level(snr_db, reading.status, bool(reading.noise_bandwidth_hz))
+            levels[client] = ClientLevel(snr_db, reading.status, bool(reading.noise_bandwidth_hz))
         return levels
 
     def _open(self) -> RadioBank | LiveInstrument:
@@ -83,7 +83,7 @@ class _Listener:
             self._bank = None
 
 
-class Workbench:
+class RigConsole:
     """One connection to the carriage, on a thread of its own, so that a move can be stopped."""
 
     def __init__(self, rig: RigSettings, cancel: Event) -> None:
@@ -94,11 +94,11 @@ class Workbench:
         self._halt = Event()
         self._carriage: CarriageAntenna | None = None
         self._thread = ThreadPoolExecutor(1)
-        self.listeners = {name: _Listener(rig, name) for name in rig.devices_in_use}
+        self.readers = {name: _DeviceReader(rig, name) for name in rig.devices_in_use}
         self.shown = {
             client.name: (device, scale_of(rig, client.name))
             for client in rig.clients
-            if (device := client.radio or client.instrument or "") in self.listeners
+            if (device := client.radio or client.instrument or "") in self.readers
         }
         """Each live client's device, and the words that follow its level."""
         try:
@@ -132,8 +132,8 @@ class Workbench:
         self.stop()
         self._thread.submit(self._disconnect)
         self._thread.shutdown()
-        for listener in self.listeners.values():
-            listener.close()
+        for reader in self.readers.values():
+            reader.close()
 
     def _connect(self) -> None:
         if self.rig.carriage:
@@ -177,8 +177,8 @@ class Workbench:
         return "; ".join(filter(None, [self.position_text, self.unsaved]))
 
     def _levels_text(self) -> str:
-        levels: dict[str, Level] = {}
-        for reading in [listener.read() for listener in self.listeners.values()]:
+        levels: dict[str, ClientLevel] = {}
+        for reading in [reader.read() for reader in self.readers.values()]:
             levels |= self.result_of(reading)
         lines = [
             f"{name}  {levels[name].snr_db:.2f} {scale}  {levels[name].status}"

@@ -1,4 +1,4 @@
-"""What the live page needs of the log beside the account, kept an event at a time."""
+"""What the live page needs of the log beside the summary, kept an event at a time."""
 
 import math
 from collections import Counter, deque
@@ -9,9 +9,9 @@ from pinchlab._words import count, distance, metres, sentence
 from pinchlab.controller.records.events import Event, undoes
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.scores import metrics_of
-from pinchlab.controller.reporting.account import Account
 from pinchlab.controller.reporting.live.traffic import Traffic
 from pinchlab.controller.reporting.provenance import plan_notes
+from pinchlab.controller.reporting.run_summary import RunSummary
 from pinchlab.controller.reporting.tables import straggler
 
 ROUNDS_SHOWN = 30
@@ -21,13 +21,13 @@ STOPS_SHOWN = 100
 NOTICES_SHOWN = 50
 
 
-class Digest:
+class LiveSummary:
     """Clients go out as lists: JavaScript reorders and reserves object keys."""
 
     def __init__(self, manifest: Manifest, resumes: Iterable[Event] = ()) -> None:
         """It is told of the log's `resumes` beforehand, and so never takes in what they undid."""
         self.resumes = list(resumes)
-        self.account = Account()
+        self.summary = RunSummary()
         self.traffic = Traffic()
         self._simulated = manifest.uplink == "virtual"
         self._newest: dict[str, Event] = {}
@@ -44,7 +44,7 @@ class Digest:
 
     @property
     def _step_kind(self) -> str:
-        return "arrival" if self.account.asynchronous else "round"
+        return "arrival" if self.summary.asynchronous else "round"
 
     def take(self, event: Event) -> None:
         self._seq = event["seq"]
@@ -52,7 +52,7 @@ class Digest:
             self._steps_undone += event["event"] == self._step_kind
             return
         self._newest[event["event"]] = event
-        self.account.after(event)
+        self.summary.after(event)
         self.traffic.take(event)
         self._locate(event)
         self._note_presence(event)
@@ -66,7 +66,7 @@ class Digest:
                 if event.get("purpose") in ("sweep", "spot_check"):
                     self._stops.append(event)
             case "decision":
-                self._mark("decision", *_decided(event, bool(self.account.travel_m)))
+                self._mark("decision", *_decided(event, bool(self.summary.travel_m)))
             case "resume":
                 self._mark("resume", "Resumed", self._resumed())
                 self.forget_the_process()
@@ -111,8 +111,8 @@ class Digest:
                 "kind": kind,
                 "title": title,
                 "text": text,
-                "step": self.account.steps,
-                "train_s": self.account.train_s,
+                "step": self.summary.steps,
+                "train_s": self.summary.train_s,
                 "t_s": self._steps[-1]["t_s"] if self._steps else None,
             }
         )
@@ -122,13 +122,13 @@ class Digest:
             return "No training was lost."
         lost = count(self._steps_undone, self._step_kind)
         return (
-            f"The count went back from {self.account.steps + self._steps_undone:,} to "
-            f"{self.account.steps:,}: the {lost} after the last checkpoint must be done again."
+            f"The count went back from {self.summary.steps + self._steps_undone:,} to "
+            f"{self.summary.steps:,}: the {lost} after the last checkpoint must be done again."
         )
 
     def _curve(self, metric: str) -> list[tuple[float, float | None]]:
         # Counted from the newest, which is always shown.
-        tests = self.account.tests[:: -(len(self.account.tests) // TESTS_SHOWN + 1)][::-1]
+        tests = self.summary.tests[:: -(len(self.summary.tests) // TESTS_SHOWN + 1)][::-1]
         points = ((test["train_s"], metrics_of(test).get(metric)) for test in tests)
         return [point for point in points if point[1] is not None]
 
@@ -137,11 +137,11 @@ class Digest:
         done = {
             "join": sum(presence == "join" for presence in self._presence.values()),
             "sweep": self._stops_in_stage,
-            "train": self.account.steps,
+            "train": self.summary.steps,
         }
-        steps, travel_m = list(self._steps), self.account.travel_m
+        steps, travel_m = list(self._steps), self.summary.travel_m
         warnings = dict.fromkeys(plan_notes(plan.get("notes", ()), manifest.policy), 1)
-        warnings |= Counter(filter(None, map(_warning, self.account.notices)))
+        warnings |= Counter(filter(None, map(_warning, self.summary.notices)))
         metric = manifest.goal.metric
         return {
             "events": self._seq + 1,
@@ -154,8 +154,8 @@ class Digest:
             "planned_x_m": None if travel_m else plan.get("x_m"),
             "travelled": distance(travel_m) if travel_m else None,
             "read_at_m": self._newest.get("reading", {}).get("x_m"),
-            "asynchronous": self.account.asynchronous,
-            "steps": self.account.steps,
+            "asynchronous": self.summary.asynchronous,
+            "steps": self.summary.steps,
             "clients": self._clients(manifest),
             "stops": [
                 {"x_m": stop["x_m"], "snr_db": [stop["snr_db"].get(n) for n in manifest.links]}
@@ -165,7 +165,7 @@ class Digest:
             "arrivals": [(s["t_s"], s["client"]) for s in steps if s["event"] == "arrival"],
             "tests": self._curve(metric),
             "rare_tests": self._curve("rare_accuracy") if metric == "accuracy" else [],
-            "decisions": self.account.decisions[-NOTICES_SHOWN:],
+            "decisions": self.summary.decisions[-NOTICES_SHOWN:],
             "marks": list(self._marks),
             "warnings": list(warnings.items())[-NOTICES_SHOWN:],
             **self.traffic.view(),
