@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo compile test test-quick lint bench
 
 setup: .venv/.ready
 
@@ -17,9 +17,15 @@ demo: setup
 	$(BIN)/pinchlab demo
 
 # The tests start hundreds of processes, and each would compile the source where Python saves none.
-test: setup
+compile: setup
 	$(BIN)/python -m compileall -q calibration controller drivers fl_runtime mocks pinchlab
+
+# More workers than cores, since many tests wait for a mock.
+test: compile
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
+
+test-quick: compile
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

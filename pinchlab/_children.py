@@ -1,33 +1,33 @@
 """Child processes that ignore the terminal's Ctrl-C and never outlive their parent."""
 
 import os
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from subprocess import PIPE, Popen, TimeoutExpired
 
 _GRACE_S = 5.0
 
 
 def start_child(
     module: str, *arguments: str, environment: Mapping[str, str] | None = None
-) -> "subprocess.Popen[bytes]":
+) -> "Popen[bytes]":
     """Run `python -m module` with pipes. The child must call `watch_parent`."""
     # -P: a lab's own calibration.py in the working folder must shadow nothing.
-    return subprocess.Popen(
+    return Popen(
         [sys.executable, "-P", "-m", module, *arguments],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
+        stdin=PIPE,
+        stdout=PIPE,
         start_new_session=True,
         env={**os.environ, **(environment or {})},
     )
 
 
-def stop_child(child: "subprocess.Popen[bytes]") -> None:
+def stop_child(child: "Popen[bytes]") -> None:
     """Close the child's input, which asks it to exit, and kill it if it lingers."""
     try:
         child.communicate(timeout=_GRACE_S)
-    except subprocess.TimeoutExpired:
+    except TimeoutExpired:
         child.kill()
         child.wait()
 

@@ -1,7 +1,6 @@
 """Helpers for tests that use pinchlab as a user does."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -11,30 +10,22 @@ import pytest
 
 from pinchlab._settings import validate
 from pinchlab.controller.settings.rig import RigSettings
-from tests.forked import run_forked
+from tests import forked
 
 ROOT = Path(__file__).resolve().parent.parent
 PINCHLAB = [sys.executable, "-m", "pinchlab"]
 
 
-def _environment():
-    set_by_libraries = ("PYTEST_", "TORCHINDUCTOR_")
-    return {key: text for key, text in os.environ.items() if not key.startswith(set_by_libraries)}
-
-
-_FIRST_ENVIRONMENT = _environment()
-
-
-def run_cli(*arguments, status=0, cwd=None, timeout=240):
+def run_cli(*arguments, status=0, cwd=None, typed=None, timeout=240):
     """Run a command, and check its exit status and that it showed no traceback."""
-    arguments = [*map(str, arguments)]
-    # Only a new interpreter would heed a test's own variables, such as PYTHONPATH.
-    if _environment() == _FIRST_ENVIRONMENT:
-        done = run_forked(arguments, cwd, timeout)
-    else:
-        done = subprocess.run(
-            [*PINCHLAB, *arguments], capture_output=True, text=True, cwd=cwd, timeout=timeout
-        )
+    command = [*PINCHLAB, *map(str, arguments)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with forked.popen(command, text=True, cwd=cwd, **pipes) as process:
+        try:
+            outputs = process.communicate(typed, timeout)
+        finally:
+            process.kill()
+    done = subprocess.CompletedProcess(command, process.returncode, *outputs)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done

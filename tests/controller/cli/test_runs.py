@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 from collections import Counter
 from contextlib import suppress
 
@@ -27,7 +28,7 @@ WIRED = QUICK | SMALL | {"uplink": "native"}
 
 
 def test_the_demo_trains_and_leaves_a_whole_folder_and_no_process(tmp_path):
-    demo = start("demo", "--json", "--out", tmp_path)
+    demo = start("demo", "--json", "--out", tmp_path, popen=subprocess.Popen)
     wait_until(lambda: logged(tmp_path, "round"), demo)
     family = psutil.Process(demo.pid).children(recursive=True)
     out, errors = demo.communicate()
@@ -90,7 +91,7 @@ def test_a_run_outlives_ctrl_c_in_the_sweep_and_a_kill_in_training(experiment):
     assert (folder / "report.html").exists()
     swept = (folder / "sweep.csv").read_text()
 
-    second = start("resume", folder)
+    second = start("resume", folder, popen=subprocess.Popen)
     wait_until(lambda: logged(folder, "round") >= 8, second)
     family = psutil.Process(second.pid).children(recursive=True)
     second.kill()
@@ -119,7 +120,7 @@ def test_when_every_client_is_gone_the_run_checkpoints_and_says_so(experiment):
         "server.liveness_timeout_s": 3,
         "server.join_timeout_s": 60,
     }
-    process = start("run", experiment, "--out", folder, *sets(changes))
+    process = start("run", experiment, "--out", folder, *sets(changes), popen=subprocess.Popen)
     wait_until(lambda: logged(folder, "round") >= 2, process)
     for child in psutil.Process(process.pid).children(recursive=True):
         if "local_process" in " ".join(child.cmdline()):

@@ -6,6 +6,7 @@ from safetensors.numpy import load_file
 
 from pinchlab.controller.experiment.running import run_experiment
 from pinchlab.controller.settings.experiment import load_experiment
+from tests import forked
 from tests.support import PINCHLAB
 
 QUICK = {"uplink": "virtual", "rounds": 3, "local.steps": 2, "data.samples_per_client": 64}
@@ -30,9 +31,10 @@ def model_bytes(folder):
     return {name: t.tobytes() for name, t in load_file(folder / "model.safetensors").items()}
 
 
-def start(*arguments):
+def start(*arguments, popen=forked.popen):
+    """Start a command. With `popen=subprocess.Popen`, it and its children are new interpreters."""
     command = [*PINCHLAB, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def wait_until(condition, process=None, timeout_s=200):

@@ -22,10 +22,7 @@ def edited(mock_rig, tmp_path, **sections):
 
 
 def console(rig_file, script, status=0):
-    command = [*PINCHLAB, "console", "--rig", rig_file]
-    done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=240)
-    assert "Traceback" not in done.stderr and done.returncode == status, done.stderr
-    return done
+    return run_cli("console", "--rig", rig_file, typed=script, status=status)
 
 
 def wait_until(condition):

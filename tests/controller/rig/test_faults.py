@@ -125,7 +125,7 @@ def test_the_physics_of_a_mock_that_is_up_cannot_be_changed_on_paper(mock_rig):
         open_rig(settings)
 
 
-def test_closing_a_rig_ends_the_mock_that_it_started(mock_settings):
+def test_closing_a_rig_ends_the_mock_that_it_started(mock_settings, true_children):
     before = set(psutil.Process().children())
     with open_rig(mock_settings(preset="bench")):
         [child] = set(psutil.Process().children()) - before

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests import forked
 from tests.drivers.carriage.support import wait_until
 from tests.drivers.commands import json_here, run_here
 from tests.support import PINCHLAB, run_json
@@ -25,7 +26,7 @@ def write_rig(tmp_path, mock, **keys):
 def start_slow_move(stack, tmp_path, mock):
     rig = write_rig(tmp_path, mock, speed_m_per_s=0.001)
     command = [*PINCHLAB, "carriage", "move", "0.9", "--rig", rig]
-    process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+    process = stack.enter_context(forked.popen(command, stderr=subprocess.PIPE, text=True))
     stack.callback(process.kill)
     wait_until(lambda: mock.moves or process.poll() is not None)
     return process, rig

@@ -20,6 +20,7 @@ from pinchlab.controller.settings.rig import load_rig
 from pinchlab.drivers.instruments.person import ManualMeter, ManualPositioner, Person
 from pinchlab.mocks.running import mock_rig_up
 from pinchlab.mocks.settings import MockSettings
+from tests import forked
 from tests.drivers.instruments.support import QUIET_BENCH, saved, scripted, typing
 from tests.drivers.instruments.test_vna import mock_vna
 from tests.support import PINCHLAB, blocks, complete_rig
@@ -184,7 +185,7 @@ def test_from_a_hand_sweep_to_a_training_run(experiment):
         return "".join(f"{line}\n" for line in lines)
 
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*PINCHLAB, *command], text=True, **pipes) as first:
+    with forked.popen([*PINCHLAB, *command], text=True, **pipes) as first:
         first.stdin.write(entries([0, 0.2, 0.4]))
         first.stdin.flush()
         next(line for line in first.stderr if "Stop 4 of 10" in line)

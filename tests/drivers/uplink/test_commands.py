@@ -21,6 +21,7 @@ from pinchlab.drivers.uplink import receiver as listening
 from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
+from tests import forked
 from tests.drivers.commands import json_here, run_here
 from tests.drivers.radio.signals import radio
 from tests.drivers.uplink.support import RADIO
@@ -150,7 +151,7 @@ def test_a_faulty_tone_ends_on_ctrl_c_and_says_so(sink, timeout_s, words):
     command = [sys.executable, "-m", "pinchlab", "radio", "tone", f"{PLUGINS}:{sink}", *RATE]
     command += ["--tone-hz=1e3", "--carrier-hz=1e9", "--gain-db=0"]
     command += [f"--set=transmit.timeout_s={timeout_s}"]
-    tone = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    tone = forked.popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     try:
         assert "Sending a tone" in tone.stdout.readline()
         tone.send_signal(signal.SIGINT)

@@ -17,6 +17,7 @@ from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.network.share import share_of
 from pinchlab.fl_runtime.settings import TaskSettings
 from pinchlab.fl_runtime.transport import Arrival, Joined, Order
+from tests import forked
 from tests.fl_runtime.network.support import PATIENCE_S, expect, serve
 from tests.support import PINCHLAB
 
@@ -37,7 +38,7 @@ def build(width):
 @contextmanager
 def running(*arguments, cwd=None):
     line = [*PINCHLAB, "client", *map(str, arguments)]
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, cwd=cwd) as process:
+    with forked.popen(line, stderr=subprocess.PIPE, text=True, cwd=cwd) as process:
         try:
             yield process
         finally:
