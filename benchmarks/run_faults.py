@@ -1,25 +1,36 @@
-"""Whole runs with one random fault each, graded by the mock's truth against a healthy twin."""
+"""Whole runs with one random fault each, graded by the mock's truth against a healthy twin.
+
+Each rig draws how it is used: parked or following, with or without a home switch, in rounds or
+with FedRAW, swept or on a saved calibration, and with or without a resume.
+"""
 
 import argparse
 import re
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks._experiments import Truth, starter_run
-from pinchlab._errors import PinchlabError
+from benchmarks._experiments import NARROW_HZ, Truth, starter_settings
+from pinchlab._errors import HardwareError, Interrupted, PinchlabError
+from pinchlab.controller.experiment.running import resume_experiment, run_experiment
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.records.checkpoints import load_checkpoint
 from pinchlab.controller.records.folder import PLAN
 from pinchlab.controller.records.run import Run
+from pinchlab.controller.rig import simulated
+from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.virtual import Echo
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
+from pinchlab.mocks.simulation import Simulation
 
 Fault = dict[str, Any]
 
@@ -33,11 +44,27 @@ _LIGHT = {
     "checkpoint_every_s": 1e6,
     "rounds": 150,
 }
+_USES = {
+    "follow": {
+        "placement": "follow",
+        "rig.link.access": "shared",
+        "rig.physics.bandwidth_hz": NARROW_HZ,
+        "rig.carriage.speed_m_per_s": 0.5,
+        "rounds": 20,
+    },
+    "by_hand": {"rig.carriage.homing": "by_hand"},
+    "fedraw": {"strategy.name": "fedraw", "strategy.sample_size": 2},
+    "saved": {},
+    "resumed": {},
+}
+_CHANCE_OF_A_USE = 1 / 3
+_ALWAYS_SAID = ("nothing_learned", "unused_key")
+"""An echo learns nothing, and the runs share their keys. These would hide a run that is silent."""
 _NONE = "(?!)"
 """For faults that a run must outlive."""
 # Each kind of fault, and the words that an error must have to be a true account of it.
 _TRUE_CAUSES = {
-    "stall": "limit_switch",
+    "stall": "limit_switch|has slipped",
     "carriage": "carriage has the fault",
     "dead_radio": "no samples came",
     "stale_samples": _NONE,
@@ -52,17 +79,33 @@ _COLUMNS = ("right", "right, warned", "wrong, warned", "stopped", "WRONG IN SILE
 
 class Ending(NamedTuple):
     off_m: float
-    """From where the run says that the antenna is."""
-    objective: float
-    """J where the antenna truly is, with the last q, in the room as it is without the fault."""
+    """How far the antenna ends from where the carriage says."""
+    misplaced_steps: list[int]
+    """The steps with an upload from a place other than the one recorded."""
+    objective: float | None
+    """For parked rounds: J where the antenna truly is, in the room as it is without the fault."""
     error_db: float
     """The calibration's worst, in that room."""
     passed: bool
     """Whether every fault was over before the run was."""
-    warnings: list[str]
+    warning_events: list[dict[str, Any]]
     moves: int
     rig_s: float
     train_s: float
+    events: int
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning["code"] for warning in self.warning_events]
+
+    @property
+    def says_it_was_misplaced(self) -> bool:
+        """Whether warnings about the position cover every misplaced step."""
+        doubts = [w["values"] for w in self.warning_events if w["about"] in ("slip", "unchecked")]
+        return bool(doubts) and all(
+            any(d.get("first_step", 0) <= step <= d.get("last_step", np.inf) for d in doubts)
+            for step in self.misplaced_steps
+        )
 
 
 def echo(task: Task, client: str) -> Echo:
@@ -73,9 +116,8 @@ def echo(task: Task, client: str) -> Echo:
 
 
 def warnings_of(run: Run) -> list[str]:
-    """The codes of a run's warnings. That an echo learned nothing would hide a silent run."""
-    codes = (warning["code"] for warning in run.table("warning"))
-    return [code for code in codes if code != "nothing_learned"]
+    """The codes of a run's warnings."""
+    return [each["code"] for each in run.table("warning") if each["code"] not in _ALWAYS_SAID]
 
 
 def calibration_error_db(run: Run) -> float:
@@ -86,29 +128,123 @@ def calibration_error_db(run: Run) -> float:
     return float(abs(fitted_db - world.snr_db(x_m, False)).max())
 
 
-def ending(seed: int, faults: Sequence[Fault] = (), **changes: Any) -> Ending:
-    rig = {"rig.physics.clients": 2 + seed % 11, "rig.physics.faults": list(faults)}
-    untrained = patch.object(Task, "learner", echo)
-    with untrained, starter_run(seed, _LIGHT | rig | changes) as run:
-        state, plan = (
-            load_checkpoint(run.folder, load_arrays=False)["rig"],
-            Plan.load(run.folder / PLAN),
-        )
-        scene = state["scene"]
-        passed = all(
+class _Witness:
+    """Watches the simulated rig's truth during a run, and interrupts the run if asked to."""
+
+    simulation: Simulation
+
+    def __init__(self, interrupt_at: int | None) -> None:
+        self.cancel, self._interrupt_at = Event(), interrupt_at
+        self.off_m_by_task: dict[int, float] = {}
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        def simulate(physics: MockSettings) -> Simulation:
+            self.simulation = Simulation(physics)
+            return self.simulation
+
+        def receive(federation: Any, until_s: float) -> Any:
+            # Here, since a round's arrivals are logged only at its end.
+            if result := received(federation, until_s):
+                self.off_m_by_task[result.arrival.task] = self.off_m
+            return result
+
+        received = Federation.receive
+        with (
+            patch.object(simulated, "Simulation", simulate),
+            patch.object(Federation, "receive", receive),
+            patch.object(Task, "learner", echo),
+        ):
+            yield
+
+    @property
+    def off_m(self) -> float:
+        progress = self.simulation.progress
+        if progress.believed_m is None:
+            return abs(progress.slip_m)
+        return abs(progress.true_m - progress.believed_m)
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        if event["seq"] == self._interrupt_at:
+            self.cancel.set()
+
+
+def uses_of(seed: int) -> list[str]:
+    rng = np.random.default_rng([seed, 1])
+    return [use for use in _USES if rng.random() < _CHANCE_OF_A_USE]
+
+
+def ending(
+    seed: int,
+    faults: Sequence[Fault] = (),
+    uses: Sequence[str] = (),
+    interrupt_at: int | None = None,
+    **changes: Any,
+) -> Ending:
+    """A `resumed` run is interrupted at the event `interrupt_at`, and resumed after a failure."""
+    keys = _LIGHT | {"rig.physics.clients": 2 + seed % 11}
+    for use in uses:
+        keys |= _USES[use]
+    keys |= {"arrivals": 5 * keys["rounds"]} | changes
+    witness = _Witness(interrupt_at)
+    with tempfile.TemporaryDirectory() as scratch, witness.watching():
+        folder = Path(scratch)
+        if "saved" in uses:
+            keys["calibration.file"] = str(_saved_calibration(folder / "before", seed, keys))
+        keys["rig.physics.faults"] = list(faults)
+        settings = starter_settings(folder, seed, keys)
+        try:
+            run = run_experiment(
+                settings, folder / "run", cancel=witness.cancel, observer=witness, report=False
+            )
+        except (Interrupted, HardwareError) as error:
+            if "resumed" not in uses:
+                raise
+            run = _resume(folder / "run", mended=isinstance(error, HardwareError))
+        return _ending_of(run, witness)
+
+
+def _resume(folder: Path, mended: bool) -> Run:
+    """Resumes as a user would, who also mends the rig once it has failed."""
+    try:
+        return resume_experiment(folder, ["rig.physics.faults=[]"] if mended else [], report=False)
+    except HardwareError:
+        if mended:
+            raise
+        return _resume(folder, mended=True)
+
+
+def _saved_calibration(folder: Path, seed: int, keys: dict[str, Any]) -> Path:
+    brief = keys | {"rounds": 1, "arrivals": 2, "placement": "optimal", "seed": seed + 1}
+    run = run_experiment(starter_settings(folder, seed, brief), folder / "run", report=False)
+    return run.folder / "calibration.json"
+
+
+def _ending_of(run: Run, witness: _Witness) -> Ending:
+    state, plan = witness.simulation.state, Plan.load(run.folder / PLAN)
+    scene, objective = state["scene"], None
+    if plan.q and plan.access == "dedicated" and not run.summary["travel_m"]:
+        truly = plan.model_copy(update={"x_m": state["true_m"]})
+        objective = Truth(run, ripple=True).objective(truly)
+    arrivals = run.table("arrival")
+    misplaced = {
+        each["step"] for each in arrivals if witness.off_m_by_task[each["task"]] > MOST_OFF_M
+    }
+    return Ending(
+        off_m=witness.off_m,
+        misplaced_steps=sorted(misplaced),
+        objective=objective,
+        error_db=calibration_error_db(run),
+        passed=all(
             start_s is not None and start_s + (fault["for_s"] or np.inf) <= scene["clock_s"]
             for fault, start_s in scene["faults"]
-        )
-        return Ending(
-            abs(state["true_m"] - run.summary["x_m"]),
-            Truth(run, ripple=True).objective(plan.model_copy(update={"x_m": state["true_m"]})),
-            calibration_error_db(run),
-            passed,
-            warnings_of(run),
-            state["moves"],
-            state["elapsed_s"],
-            run.summary["train_s"],
-        )
+        ),
+        warning_events=[w for w in run.table("warning") if w["code"] not in _ALWAYS_SAID],
+        moves=state["moves"],
+        rig_s=state["elapsed_s"],
+        train_s=run.summary["train_s"],
+        events=len(run.events),
+    )
 
 
 def random_fault(rng: np.random.Generator, seed: int, healthy: Ending) -> tuple[str, Fault]:
@@ -142,55 +278,52 @@ def _some_clients(rng: np.random.Generator, seed: int) -> list[str]:
 
 
 def grade(
-    seed: int, kind: str, faults: Sequence[Fault], healthy: Ending, **changes: Any
+    seed: int, kind: str, faults: Sequence[Fault], healthy: Ending, **options: Any
 ) -> tuple[str, str]:
-    """One of the columns, and the facts behind it."""
+    """One of the columns, and the facts behind it. `options` are those of `ending`."""
     try:
-        end = ending(seed, faults, **changes)
+        end = ending(seed, faults, **options)
     except PinchlabError as error:
         return "stopped" if re.search(_TRUE_CAUSES[kind], str(error)) else "FALSE CAUSE", str(error)
-    excess = end.objective / healthy.objective - 1
-    facts = f"{end.off_m:.2f} m off, J {excess:+.1%}, curves {end.error_db:.1f} dB off"
-    worse = excess > MOST_EXCESS or end.error_db > healthy.error_db + MOST_WORSE_DB
-    if end.off_m > MOST_OFF_M or (end.passed and worse):
-        return "wrong, warned" if end.warnings else "WRONG IN SILENCE", facts
-    return "right, warned" if end.warnings else "right", facts
-
-
-def trials(seed: int, healthy: Ending) -> Iterator[tuple[str, list[Fault]]]:
-    rng = np.random.default_rng(seed)
-    for _ in range(FAULTS_A_RIG):
-        kind, fault = random_fault(rng, seed, healthy)
-        yield kind, [fault]
+    excess = end.objective / healthy.objective - 1 if end.objective and healthy.objective else 0.0
+    facts = (
+        f"{end.off_m:.2f} m off, {len(end.misplaced_steps)} steps misplaced, J {excess:+.1%}, "
+        f"curves {end.error_db:.1f} dB off, {end.warnings}"
+    )
+    if end.off_m > MOST_OFF_M or end.misplaced_steps:
+        return "wrong, warned" if end.says_it_was_misplaced else "WRONG IN SILENCE", facts
+    # A warning that the healthy twin gives too says nothing of the fault.
+    warned = bool(set(end.warnings) - set(healthy.warnings))
+    if end.passed and (excess > MOST_EXCESS or end.error_db > healthy.error_db + MOST_WORSE_DB):
+        return "wrong, warned" if warned else "WRONG IN SILENCE", facts
+    return "right, warned" if warned else "right", facts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rigs", type=int, default=100, help=f"each gets {FAULTS_A_RIG} faults")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--healthy", action="store_true", help="only the runs with no fault")
     options = parser.parse_args()
     tally: dict[str, Counter[str]] = defaultdict(Counter)
-    twins = []
+    healthy_warnings: Counter[str] = Counter()
     for seed in range(options.first_seed, options.first_seed + options.rigs):
-        twins.append(healthy := ending(seed))
-        if healthy.warnings:
-            print(f"seed {seed}, healthy: {healthy.warnings}", flush=True)
-        for kind, faults in () if options.healthy else trials(seed, healthy):
-            column, facts = grade(seed, kind, faults, healthy)
-            tally[kind][column] += 1
+        uses, rng = uses_of(seed), np.random.default_rng(seed)
+        healthy = ending(seed, uses=uses)
+        healthy_warnings.update(set(healthy.warnings))
+        for _ in range(FAULTS_A_RIG):
+            kind, fault = random_fault(rng, seed, healthy)
+            interrupt_at = int(rng.integers(healthy.events)) if "resumed" in uses else None
+            column, facts = grade(
+                seed, kind, [fault], healthy, uses=uses, interrupt_at=interrupt_at
+            )
+            for row in (kind, *uses, "all"):
+                tally[row][column] += 1
             if not column.startswith("right") and kind != "carriage":
-                print(f"seed {seed}, {column}: {faults}: {facts}", flush=True)
-    tally["all"] = sum(tally.values(), Counter())
+                print(f"seed {seed}, {uses}, {column}: {fault}: {facts}", flush=True)
     print(f"{'':14}", *_COLUMNS, sep="  ")
-    for kind in (*_TRUE_CAUSES, "all"):
-        print(f"{kind:14}", *(f"{tally[kind][c]:{len(c)}}" for c in _COLUMNS), sep="  ")
-    rig_s = [twin.rig_s for twin in twins]
-    print(
-        f"{sum(bool(twin.warnings) for twin in twins)} of {len(twins)} healthy runs warned; their "
-        f"rig time: median {np.median(rig_s):.0f} s, mean {np.mean(rig_s):.0f} s, "
-        f"most {max(rig_s):.0f} s"
-    )
+    for row in (*_TRUE_CAUSES, *_USES, "all"):
+        print(f"{row:14}", *(f"{tally[row][c]:{len(c)}}" for c in _COLUMNS), sep="  ")
+    print(f"Warnings of the {options.rigs} healthy runs: {dict(healthy_warnings)}")
 
 
 if __name__ == "__main__":

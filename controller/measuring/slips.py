@@ -77,7 +77,7 @@ def _misfits(
 ) -> tuple[Floats, Floats]:
     """The slips tried, of which the middle one is 0, and the chi-squared of each."""
     length_m = rig.waveguide.length_m
-    slips_m = np.linspace(-length_m / 2, length_m / 2, _SLIPS_TRIED)
+    slips_m = np.linspace(-length_m / 2, length_m / 2, _SLIPS_TRIED).round(6)
     residuals_db = []
     for x_m, then in before.items():
         change_db = np.array([now[x_m].snr_db[name] - then.snr_db[name] for name in names])

@@ -1,13 +1,15 @@
 """Whole runs with a fault, graded by the mock's truth."""
 
+import re
 import shutil
+from threading import Event
 
 import pytest
 
 from benchmarks import run_faults
 from benchmarks.run_faults import calibration_error_db
 from benchmarks.run_faults import warnings_of as warnings
-from pinchlab import HardwareError, load_run
+from pinchlab import HardwareError, Interrupted, load_run
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.running import resume_experiment, run_experiment
 from pinchlab.controller.records.checkpoints import load_checkpoint
@@ -268,3 +270,37 @@ def test_the_benchmark_sees_a_stall_that_nothing_proves():
     assert run_faults.grade(4, "stall", stall, healthy)[0] == "right, warned"
     unproved = {"sweep.prove_position": False}
     assert run_faults.grade(4, "stall", stall, healthy, **unproved)[0] == "WRONG IN SILENCE"
+
+
+def test_a_second_client_that_falls_silent_is_named_too(experiment):
+    first = {"kind": "blockage", "at_s": 1, "clients": ["c01"], "db": 60}
+    second = first | {"at_s": 12, "clients": ["c02"]}
+    changes = FEDRAW | {"arrivals": 500, "adapt.every": 2, "adapt.hold_s": 3}
+    run = run_quick(experiment, changes=faulty(first, second, **changes))
+    silences = [each for each in run.table("warning") if each["code"] == "clients_fell_silent"]
+    assert [each["subject"] for each in silences] == [["c01"], ["c02"]]
+
+
+@pytest.mark.parametrize("clients", [2, 4, 12])
+def test_a_move_is_recorded_before_it_begins_and_takes_no_longer_than_weighed(experiment, clients):
+    changes = faulty(BLOCKED | {"clients": ["c01"]}, clients=clients, rounds=5000)
+    changes |= {"adapt.hold_s": 0, "time_limit_s": 5000}
+    rig_s, cancel = [], Event()
+    with open_rig(load_experiment(experiment, QUICK | changes).rig, simulated=True) as rig:
+
+        def time_the_move(event):
+            if event.get("action") == "move" or (len(rig_s) == 1 and event["event"] == "plan"):
+                rig_s.append(rig.stopwatch.elapsed_s)
+            if len(rig_s) == 2 and event["event"] == "round":
+                cancel.set()
+
+        with pytest.raises(Interrupted):
+            run_quick(experiment, changes=changes, rig=rig, observer=time_the_move, cancel=cancel)
+    run = load_run(experiment.parent / "run")
+    decision = run.last("decision")
+    weighed_s = float(re.search(r"take (\d+) s", decision["reason"])[1])
+    took_s = rig_s[1] - rig_s[0]
+    assert decision["seq"] < run.last("move")["seq"]
+    assert 1 < took_s < 1.05 * weighed_s + 2
+    if "prove" in [each["name"] for each in run.table("stage") if each["seq"] > decision["seq"]]:
+        assert took_s > 0.95 * weighed_s

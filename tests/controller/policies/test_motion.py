@@ -202,3 +202,18 @@ def test_the_demo_follows_and_draws_its_track(tmp_path):
     assert summary["accuracy"] >= 0.7
     assert summary["travel_m"] == pytest.approx(0.1 * summary["train_s"], rel=0.25)
     assert "s track" in (tmp_path / "report.html").read_text()
+
+
+def test_a_run_with_a_detected_slip_claims_no_gain(experiment, untrained):
+    run = run_quick(experiment, changes=strike(experiment, "stall", 19, rounds=8), report=True)
+    assert "steps_in_doubt" in run_faults.warnings_of(run)
+    report = (run.folder / "report.html").read_text()
+    assert "No gain is claimed" in report and "Rounds went" not in report
+
+
+def test_each_leg_is_recorded_as_it_begins(experiment, untrained):
+    policy = own(experiment, "def place(self, now, clients): return 2.0 + 3 * now.step")
+    run = run_quick(experiment, changes=policy | {"rig.physics.clients": 4})
+    begun = [(each["t_s"], each["from_m"], each["to_m"]) for each in run.table("departure")]
+    assert begun == [(leg["began_s"], leg["from_m"], leg["to_m"]) for leg in run.table("travel")]
+    assert len(begun) == 3
