@@ -38,7 +38,7 @@ def swept(seed: int, stops: int, **physics: float) -> tuple[World, Sweep]:
 
 
 @dataclass
-class Tally:
+class Coverage:
     errors: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     sds: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     verdicts: Counter[str] = field(default_factory=Counter)
@@ -71,9 +71,9 @@ class Tally:
         return float(np.median(self.errors[key]))
 
 
-def score(rigs: int, stops: int, model: str, **physics: float) -> tuple[Tally, Tally]:
+def score(rigs: int, stops: int, model: str, **physics: float) -> tuple[Coverage, Coverage]:
     """The same sweeps fitted as they are, and with dips."""
-    clean, dipped = Tally(), Tally()
+    clean, dipped = Coverage(), Coverage()
     for seed in range(rigs):
         world, sweep = swept(seed, stops, **physics)
         clean.add(world, fit_channel(sweep, model=model))
