@@ -167,6 +167,8 @@ class Plan(JsonDocument):
     """Both are as in a baseline, with the antenna parked at `x_m`."""
     on_time_m: list[tuple[float, float]] = Field(default_factory=list)
     """If a client is late here: the stretches from which more of the data arrives in time."""
+    knows_curves: bool = True
+    """False if only `x_m` was measured. There are then no baselines, profile or `on_time_m`."""
 
     @property
     def uniform(self) -> bool:

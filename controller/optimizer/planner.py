@@ -199,7 +199,9 @@ class Planner(ABC):
         """The plan without what it says of other positions, if their SNRs were not measured."""
         if self.knows_curves:
             return plan
-        return plan.model_copy(update={"baselines": {}, "profile": None, "on_time_m": []})
+        return plan.model_copy(
+            update={"knows_curves": False, "baselines": {}, "profile": None, "on_time_m": []}
+        )
 
     def _with_following(self, plan: Plan) -> Plan:
         """The plan, with what following the uploads would gain, if the carriage may follow.

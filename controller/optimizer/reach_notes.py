@@ -25,6 +25,11 @@ def late_notes(plan: Plan) -> list[str]:
         return []
     share = percent(sum(plan.clients[name].p for name in late))
     note = f"The updates of {name_list(late)} ({share} of the data) will miss {_limit(plan)}. "
+    if not plan.knows_curves:
+        return [
+            f"{note}Allow more time, or use a codec. To learn whether another position would do "
+            "better, set sweep.always to true."
+        ]
     if plan.on_time_m:
         stretches = name_list([f"{low:.3g} to {high:.3g} m" for low, high in plan.on_time_m])
         return [f"{note}More would arrive with the antenna at {stretches}."]

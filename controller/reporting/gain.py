@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pinchlab._arrays import nearest_allowed
 from pinchlab._words import NOTHING, change, count, name_list, percent, seconds, times
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.reach_notes import what_is_lost, why_no_ratio
@@ -16,12 +17,14 @@ from pinchlab.controller.reporting.round_times import CentreComparison
 from pinchlab.controller.reporting.run_summary import RunSummary
 
 _FIXED_Q = {"centre": "even draws", "centre_data": "draws by data size"}
+"""The baselines at the centre, and the words for how each draws its clients."""
 SAME_PLACE_M = 1e-3
+_GAIN = "Gain over the centre"
 _A_PREDICTION = "This is a prediction, not a comparison of trained runs."
 
 
 class Headline(NamedTuple):
-    """The topic, the value and the note make a tile. The text says it in full."""
+    """One result of a run. The topic, the value and the note make a tile; the text is in full."""
 
     topic: str
     value: str
@@ -30,41 +33,49 @@ class Headline(NamedTuple):
 
 
 def gain_headlines(summary: RunSummary, plan: Plan | None, manifest: Manifest) -> list[Headline]:
-    """A plan's predictions are for its own choices, so none is made for the user's policy."""
-    comparison, followed = summary.centre_comparison, None if manifest.policy else plan
+    """Return the gains over an antenna at the centre that the run supports, or say why none is."""
     if summary.slipped:
         text = "No gain is claimed, since the antenna's place is in doubt."
-        return [Headline("Gain over the centre", NOTHING, "not known: its place is in doubt", text)]
+        return [_no_gain("not known: its place is in doubt", text)]
     if trained_in_vain(summary, manifest):
-        text = "No gain is claimed, since no update arrived."
-        return [Headline("Gain over the centre", NOTHING, "no update arrived", text)]
-    if at_the_centre(summary, plan):
+        return [_no_gain("no update arrived", "No gain is claimed, since no update arrived.")]
+
+    # A plan's predictions are for its own choices, so none is made for the user's policy.
+    plan_in_charge = None if manifest.policy else plan
+    convergence = list(_convergence(plan_in_charge)) if plan_in_charge else []
+    if at_the_centre(summary, plan, manifest):
         # The run has the ripple and the model's centre has none, which would pass for a gain.
         text = "The antenna stood at the centre, so this run is the baseline for a placement."
-        baseline = Headline("Gain over the centre", "none", "the antenna stood there", text)
-        return [baseline, *(_convergence(followed) if followed else ())]
+        return [Headline(_GAIN, "none", "the antenna stood there", text), *convergence]
+    if plan and not plan.knows_curves:
+        text = (
+            "No gain is known. The run had nothing to choose, so it measured the links at its own "
+            "position alone. With sweep.always: true, it would sweep the guide and give a gain."
+        )
+        return [_no_gain("not known without a sweep: sweep.always: true would give it", text)]
+    comparison = summary.centre_comparison
     if plan and not _comparable(plan, comparison):
         text = f"No gain is quoted. {why_no_ratio(plan)}"
-        return [
-            Headline("Gain over the centre", NOTHING, "no ratio: a client is out of reach", text)
-        ]
-    doubt = _doubt(summary, comparison)
-    found = (
-        [doubt]
-        if doubt
-        else [_replayed(comparison, len(summary.rounds), plan)]
-        if comparison
-        else []
-    )
-    if followed:
-        found = [*(found or _predicted(summary, followed)), *_convergence(followed)]
-    if comparison and not doubt and summary.measured_s and manifest.live_clients:
-        found.append(_payback(comparison, summary.measured_s, summary.swept))
-    return found
+        return [_no_gain("no ratio: a client is out of reach", text)]
+
+    if doubt := _doubt(summary, comparison):
+        return [doubt, *convergence]
+    if comparison:
+        headlines = [_round_speed(comparison, len(summary.rounds), plan), *convergence]
+        if summary.measured_s and manifest.live_clients:
+            headlines.append(_payback(comparison, summary.measured_s, summary.swept))
+        return headlines
+    if plan_in_charge:
+        return [*_predicted(summary, plan_in_charge), *convergence]
+    return []
+
+
+def _no_gain(note: str, text: str) -> Headline:
+    return Headline(_GAIN, NOTHING, note, text)
 
 
 def trained_in_vain(summary: RunSummary, manifest: Manifest) -> bool:
-    """Whether training has had its chance, and no update has arrived."""
+    """Whether a round has run, or training has ended, without a single update arriving."""
     had_its_chance = bool(summary.rounds) or (summary.training and manifest.outcome != "running")
     return had_its_chance and not summary.any_update_arrived
 
@@ -74,21 +85,26 @@ def _comparable(plan: Plan, comparison: CentreComparison | None) -> bool:
     centre = plan.baselines.get("centre")
     if centre is None or plan.compares_times_with(centre):
         return True
-    # A comparison caps both at the time-out, which is fair if they lose the same clients to it.
+    # The comparison caps both times at the time-out. That is fair if both lose the same clients.
     same_losses = plan.late == centre.late and not (plan.out_of_reach or centre.out_of_reach)
     return comparison is not None and same_losses
 
 
-def at_the_centre(summary: RunSummary, plan: Plan | None) -> bool:
-    """Whether all the training so far was done there."""
-    if not (plan and (centre := plan.baselines.get("centre"))) or summary.travel_m:
+def at_the_centre(summary: RunSummary, plan: Plan | None, manifest: Manifest) -> bool:
+    """Whether all the training so far was done with the antenna at the centre of the guide."""
+    if plan is None or summary.travel_m or (plan.following and plan.following.follows):
         return False
-    if plan.following and plan.following.follows:
+    if not plan.knows_curves:
+        centre_m = nearest_allowed(plan.allowed_m, manifest.guide.length_m / 2)
+    elif "centre" in plan.baselines:
+        centre_m = plan.baselines["centre"].x_m
+    else:
         return False
-    return all(abs(x_m - centre.x_m) < SAME_PLACE_M for x_m in summary.parked_m or [plan.x_m])
+    return all(abs(x_m - centre_m) < SAME_PLACE_M for x_m in summary.parked_m or [plan.x_m])
 
 
 def _doubt(summary: RunSummary, comparison: CentreComparison | None) -> Headline | None:
+    """Say why the model's round times at the centre cannot be trusted. None if they can."""
     rounds, round_times = summary.rounds, summary.round_times
     blocked = sum(each.predicted_s is None for each in rounds)
     if blocked > len(rounds) / 2:
@@ -112,8 +128,9 @@ def _doubt(summary: RunSummary, comparison: CentreComparison | None) -> Headline
     return Headline("Round speed", NOTHING, f"not known: {note}", f"No gain is claimed. {text}")
 
 
-def _replayed(comparison: CentreComparison, rounds: int, plan: Plan | None) -> Headline:
-    topic, which = "Round speed", f"the run's {count(rounds, 'round')}"
+def _round_speed(comparison: CentreComparison, rounds: int, plan: Plan | None) -> Headline:
+    """Word the gain in round time over the centre, for the clients that the run drew."""
+    which = f"the run's {count(rounds, 'round')}"
     if comparison.rounds < rounds:
         which = f"{comparison.rounds:,} of {which} (those with no blocked client)"
     text = (
@@ -126,30 +143,32 @@ def _replayed(comparison: CentreComparison, rounds: int, plan: Plan | None) -> H
         text += f" Both end a round at the deadline of {plan.deadline_s:g} s."
         if (centre := plan.baselines["centre"]).late:
             text += f" At the centre, {what_is_lost(plan, centre)}."
-    return Headline(topic, times(comparison.factor), "against the centre, on the same draws", text)
+    note = "against the centre, on the same draws"
+    return Headline("Round speed", times(comparison.factor), note, text)
 
 
 def _predicted(summary: RunSummary, plan: Plan) -> Iterator[Headline]:
+    """Word the gains that the plan predicts, for a run with no rounds to compare."""
     if summary.rig_changed:
         note = "not known: the rig changed during training"
         text = (
             "No gain is claimed. The rig changed during training, so no one plan's "
             "prediction holds for the run."
         )
-        yield Headline("Gain over the centre", NOTHING, note, text)
+        yield _no_gain(note, text)
+    elif plan.mode == "async":
+        yield from _predicted_arrivals(plan)
     else:
-        yield from _predicted_arrivals(plan) if plan.mode == "async" else _predicted_rounds(plan)
+        yield from _predicted_rounds(plan)
 
 
 def _predicted_rounds(plan: Plan) -> Iterator[Headline]:
-    times_s = {
-        words: time_s
-        for name, words in _FIXED_Q.items()
-        if name in plan.baselines and (time_s := plan.baselines[name].round_time_s)
-        if plan.compares_times_with(plan.baselines[name])
-    }
-    if times_s:
-        factors = {words: time_s / plan.step_s for words, time_s in times_s.items()}
+    factors = {}
+    for name, words in _FIXED_Q.items():
+        baseline = plan.baselines.get(name)
+        if baseline and baseline.round_time_s and plan.compares_times_with(baseline):
+            factors[words] = baseline.round_time_s / plan.step_s
+    if factors:
         least = min(factors, key=factors.__getitem__)
         against = name_list([f"{times(f)} as fast as with {q}" for q, f in factors.items()])
         text = f"By the model, against the centre, rounds go {against}. {_A_PREDICTION}"
@@ -158,12 +177,14 @@ def _predicted_rounds(plan: Plan) -> Iterator[Headline]:
 
 
 def _convergence(plan: Plan) -> Iterator[Headline]:
-    factors = {
-        words: g / plan.convergence_factor
-        for name, words in _FIXED_Q.items()
-        if name in plan.baselines and (g := plan.baselines[name].convergence_factor)
-        if plan.convergence_factor and plan.compares_objectives_with(plan.baselines[name])
-    }
+    """Word the predicted gain in the number of rounds, over each fixed way to draw clients."""
+    if not plan.convergence_factor:
+        return
+    factors = {}
+    for name, words in _FIXED_Q.items():
+        baseline = plan.baselines.get(name)
+        if baseline and baseline.convergence_factor and plan.compares_objectives_with(baseline):
+            factors[words] = baseline.convergence_factor / plan.convergence_factor
     if factors:
         least = min(factors, key=factors.__getitem__)
         against = name_list([f"{times(f)} as fast as with {q}" for q, f in factors.items()])
@@ -178,10 +199,11 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Headline]:
     if not (centre := plan.baselines.get("centre")):
         return
     influence: float | None = 1 / plan.objective
-    rate = centre.arrivals_per_s and 1 / (plan.step_s * centre.arrivals_per_s)
+    rate = 1 / (plan.step_s * centre.arrivals_per_s) if centre.arrivals_per_s else None
     others = [name for name in ("centre", "feed") if name in plan.baselines]
     if (following := plan.following) and following.follows:
-        influence, rate = following.least_influence, following.centre_step_s / following.step_s
+        influence = following.least_influence
+        rate = following.centre_step_s / following.step_s
     elif "feed" in others and abs(plan.baselines["feed"].x_m - plan.x_m) < SAME_PLACE_M:
         others.remove("feed")
     if influence:
@@ -204,7 +226,9 @@ def _predicted_arrivals(plan: Plan) -> Iterator[Headline]:
 
 
 def _payback(comparison: CentreComparison, measured_s: float, swept: bool) -> Headline:
-    topic, took = "Measuring pays off", f"it took {seconds(measured_s)} of rig time"
+    """Say after how many rounds the time saved makes up for the time spent measuring."""
+    topic = "Measuring pays off"
+    took = f"it took {seconds(measured_s)} of rig time"
     text = f"Before training, measuring took {seconds(measured_s)} at the carriage's stated speed"
     text += ". " if swept else ", without the sweep of any saved calibration. "
     saved_s = comparison.centre_s - comparison.cost_s

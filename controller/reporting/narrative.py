@@ -84,7 +84,8 @@ class RunNarrative:
         manifest = self.manifest
         link = self.calibration.latency if self.calibration else None
         on_mock = manifest.rig == "mock" and bool(manifest.live_clients)
-        return manifest.uplink == "virtual" and on_mock and not (link and link.uploads)
+        is_fitted = self.summary.timed_the_link or bool(link and link.uploads)
+        return manifest.uplink == "virtual" and on_mock and not is_fitted
 
     @property
     def results(self) -> list[Headline]:

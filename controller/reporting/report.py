@@ -6,6 +6,7 @@ import yaml
 
 from pinchlab._files import plain
 from pinchlab._words import count, distance
+from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
 from pinchlab.controller.reporting.figure_files import reserve_files
@@ -151,32 +152,38 @@ def _channel(run_data: RunData) -> Section | None:
 def _plan(run_data: RunData) -> Section | None:
     if not (plan := run_data.plan):
         return None
-    caption = (
-        "By the model: each client's time and the least influence along the guide, and each "
-        "label's weight where the antenna parked."
-        if run_data.asynchronous
-        else "By the model: each client's time and J along the guide, and who is drawn."
-    )
+    summary, manifest = run_data.summary, run_data.run.manifest
     revisions = len({event["revision"] for event in run_data.run.table("plan")})
+    is_baseline = at_the_centre(summary, plan, manifest)
     remarks = [f"This is the last of {revisions} plans."] if revisions > 1 else []
-    if baseline := at_the_centre(run_data.summary, plan):
+    if not plan.knows_curves:
+        remarks.append("The guide was not swept, so no other position is shown.")
+    elif is_baseline:
         remarks.append("The antenna stood at the centre, so the table gives no gains.")
-    if changed := run_data.summary.rig_changed:
+    if summary.rig_changed and plan.baselines:
         remarks.append("The rig changed, and the other designs may date from before that.")
     if run_data.policy:
         remarks.append(f"This is what {run_data.policy} was offered, and not what it chose.")
     elif not run_data.parked_plan:
         remarks.append("The curves and the table are for a parked antenna, and this one moves.")
-    in_vain = trained_in_vain(run_data.summary, run_data.run.manifest)
+    with_gains = not (is_baseline or summary.rig_changed or trained_in_vain(summary, manifest))
+    caption = _plan_caption(plan)
     return Section(
         "The plan",
         text=" ".join(remarks),
         plots=[Plot("plan", lambda: draw_plan(plan), caption, lambda: data.plan(plan))],
-        tables=[
-            tables.baselines(plan, not (baseline or changed or in_vain)),
-            tables.clients(run_data),
-        ],
+        tables=[tables.baselines(plan, with_gains), tables.clients(run_data)],
     )
+
+
+def _plan_caption(plan: Plan) -> str:
+    objective = "the least influence" if plan.mode == "async" else "J"
+    shares = (
+        "each label's weight where the antenna parked" if plan.mode == "async" else "who is drawn"
+    )
+    if not plan.knows_curves:
+        return f"By the model: {objective} at the pinned position, and {shares}."
+    return f"By the model: each client's time and {objective} along the guide, and {shares}."
 
 
 def _learning(run_data: RunData) -> Section | None:

@@ -41,6 +41,8 @@ class RunSummary:
         self.measured_s: float | None = None
         """The rig's time before training. None if it was not recorded."""
         self.swept = False
+        self.timed_the_link = False
+        """Whether trial uploads were timed, so that the link's rate is fitted and not assumed."""
         self.training = False
         self.asynchronous = False
         self.saved_work = False
@@ -127,6 +129,8 @@ class RunSummary:
             case "plan":
                 self.saved_work, self.asynchronous = True, event.get("q", {}) is None
                 self._note_plan(event)
+            case "probe" if not event.get("emulated"):
+                self.timed_the_link = True
             case "move":
                 self.unproved_m = event["x_m"]
             case "travel":

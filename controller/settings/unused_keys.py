@@ -121,12 +121,22 @@ def _measuring_rules(settings: ExperimentSettings, mode: Mode) -> Iterator[Rule]
         )
         if not mode.times_uploads:
             yield Rule("adapt", nothing_measured)
+    if settings.calibration.file:
+        yield Rule("sweep.always", "calibration.file replaces the sweep, unless it is outdated")
+    elif _sweeps_unasked(settings):
+        yield Rule("sweep.always", "this run sweeps anyway")
     if not settings.adapt.every:
         yield Rule("adapt", "adapt.every is 0")
     if not settings.rig.waveguide.ripple_period_m:
         yield Rule("sweep.ripple_stops", "the rig gives no waveguide.ripple_period_m")
     if not settings.rig.sees_ripple:
         yield Rule("sweep.ripple_stops", "every level is averaged over a band, which hides ripple")
+
+
+def _sweeps_unasked(settings: ExperimentSettings) -> bool:
+    """Whether the run would sweep the guide even without `sweep.always`."""
+    sweep = settings.sweep.model_copy(update={"always": False})
+    return Mode.of(settings.model_copy(update={"sweep": sweep})).needs_curves
 
 
 def _planning_rules(settings: ExperimentSettings) -> Iterator[Rule]:

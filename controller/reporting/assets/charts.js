@@ -54,7 +54,7 @@ export function drawFit(holder, run, look, only = null) {
   const fitted = (run.fit?.clients ?? []).filter(isDrawn);
   const read = run.stops.flatMap((stop) => stop.snr_db.filter((_, i) => isDrawn(run.clients[i])));
   const levels = [...read, ...fitted.flatMap((client) => client.snr_db)].filter((v) => v !== null);
-  if (!levels.length) return empty(holder, "No reading yet");
+  if (!levels.length) return empty(holder, run.unswept ? "The guide was not swept" : "No reading along the guide yet");
   const { svg, x, y, upright, curve } = frame(holder, {
     xs: [0, run.length_m], ys: [least(levels) - 1, greatest(levels) + 1],
     xLabel: "antenna position (m)", yLabel: run.level ?? "SNR (dB)",

@@ -79,7 +79,7 @@ function showDetails(client, run, look) {
   ];
   fill(part("facts"), facts.filter(Boolean), (text) => element("li", "", text));
   const plot = part("plot");
-  const inputs = [client.name, plot.clientWidth, fit, run.stops, run.x_m, run.planned_x_m];
+  const inputs = [client.name, plot.clientWidth, fit, run.stops, run.unswept, run.x_m, run.planned_x_m];
   update(plot, inputs, () => drawFit(plot, run, look, client.name));
 }
 

@@ -88,7 +88,7 @@ function showPlots(run, look) {
     ["track", run.legs.length, [run.legs, run.uploads, run.fit], drawTrack],
     ["radio", run.bursts.length, run.bursts, drawRadio],
     ["guide", true, place, drawGuide],
-    ["fit", true, [place, run.stops], drawFit],
+    ["fit", true, [place, run.stops, run.unswept], drawFit],
   ];
   // All are laid out before any is drawn, since a plot takes its width from the layout.
   for (const draw of plots.map(([id, shown, ...rest]) => plot(id, shown, run, look, ...rest))) draw();
@@ -101,7 +101,8 @@ function showCaptions(run) {
   say(byId("learning-note"), (run.rare_tests.length ? "Blue is all labels, and orange the rare ones." : "") + flags);
   const sources = [run.fit?.model && `the ${run.fit.model} fit`, run.clients.some((c) => c.link === "geometry") && "typed geometry"].filter(Boolean);
   const lines = `${run.x_m === null ? "" : " The black line is the antenna."}${run.planned_x_m === null ? "" : " The dashed line is the plan."}`;
-  say(byId("fit-note"), `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by any lasting change found in training" : ""}.${lines}`);
+  const unswept = "This run had nothing to choose, so it read the radios at its own position alone. Any curve is from typed geometry.";
+  say(byId("fit-note"), run.unswept ? unswept : `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by any lasting change found in training" : ""}.${lines}`);
   for (const note of document.querySelectorAll(".if-refuted")) note.hidden = !run.position_refuted;
   say(byId("timeline-title"), run.asynchronous ? "Arrivals" : "Rounds and their stragglers");
   say(byId("timeline-note"), run.asynchronous

@@ -92,6 +92,7 @@ class _WatchedRun:
             "age_s": None if age_s is None else max(0.0, age_s),
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
+            "unswept": self._plan is not None and not self._plan.knows_curves,
             "subject": narrative.task._asdict(),
             "position_refuted": narrative.position_refuted,
             "gains": narrative.gains,

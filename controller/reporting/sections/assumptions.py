@@ -15,7 +15,8 @@ def assumptions(run_data: RunData) -> Iterator[str]:
             "run's draws. A q chosen for the centre would give it other draws, and other times."
         )
     if plan := run_data.plan:
-        yield from () if run_data.policy else _about_objective(plan)
+        if plan.knows_curves and not run_data.policy:
+            yield from _about_objective(plan)
         yield (
             "The model has clients take turns on one band, with no time lost between turns."
             if run_data.run.manifest.link.shared
