@@ -1,6 +1,7 @@
 """calibration.json: the fitted channel, how sure it is, and the curves that it predicts."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Self
 
@@ -69,12 +70,15 @@ class Departure(Curve):
             raise ValueError("each of edges must be followed by three points")
         return self
 
-    def draw(self, rng: np.random.Generator) -> Self:
-        """One plausible truth, in which each step is at a random place between its two stops."""
-        x_m, level_db = list(self.x_m), list(super().draw(rng).level_db)
+    def with_edges_at(self, shares: Mapping[float, float]) -> Self:
+        """The same departure, with each step at one place between its two stops.
+
+        `shares` says how far along that gap the step lies, by the position of the earlier stop.
+        """
+        x_m, level_db = list(self.x_m), list(self.level_db)
         for edge in self.edges:
             before_m, ramp_m = x_m[edge], x_m[edge + 1] - x_m[edge]
-            x_m[edge + 1] = rng.uniform(before_m, x_m[edge + 2])
+            x_m[edge + 1] = before_m + shares[before_m] * (x_m[edge + 2] - before_m)
             x_m[edge + 2] = x_m[edge + 1] + ramp_m
             level_db[edge + 1], level_db[edge + 2] = level_db[edge], level_db[edge + 3]
         return self.model_copy(update={"x_m": tuple(x_m), "level_db": tuple(level_db)})
@@ -275,6 +279,8 @@ class Calibration(JsonDocument):
         moved[0] += np.mean(linear - actual, axis=0)
         moved[0] -= own[0]
         clients = dict(self.clients)
+        # Clients whose levels step between the same two stops are taken to share one obstacle.
+        edge_shares: dict[float, float] = defaultdict(rng.uniform)
         for (name, fit), (rise, u, log_r) in zip(self.clients.items(), moved.T, strict=True):
             if fit.curve:
                 clients[name] = fit.model_copy(update={"curve": fit.curve.draw(rng)})
@@ -282,7 +288,7 @@ class Calibration(JsonDocument):
                 place = {"u_m": float(u), "r_m": math.exp(log_r)}
                 clients[name] = fit.shifted(rise).model_copy(update=place)
             if fit.departure:
-                departure = fit.departure.draw(rng)
+                departure = fit.departure.draw(rng).with_edges_at(edge_shares)
                 clients[name] = clients[name].model_copy(update={"departure": departure})
         changes = {equation.SHARED[index]: float(moved_shared[index]) for index in free}
         return self.model_copy(update={**changes, "clients": clients})

@@ -9,10 +9,9 @@ import numpy as np
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.observations import Flags, Ints, Observations
 from pinchlab.calibration.channel.residuals import LEAST_SCALE_DB, OUTLIER_SDS, robust_sd
+from pinchlab.calibration.channel.shadows import LEAST_SHADOW_DB, without_shadows
 from pinchlab.calibration.result import Calibration, Departure
 
-_LEAST_DEPARTURE_DB = 2.0
-"""A standing wave 14 dB down stays within this, even where even stops make it look slow."""
 _EDGE_RAMP = 0.05
 """The share of the gap between two stops over which the curve steps, so that it never jumps."""
 _LEAST_PLACES = 6
@@ -20,14 +19,19 @@ _PLACES_FOR_OWN_SCATTER = 24
 _LEAST_CLIENTS_FOR_A_MEDIAN = 3
 
 
-def with_departures(calibration: Calibration, seen: Observations) -> Calibration:
-    """The calibration, with a `departure` for each client that has readings far off its curve."""
+def with_departures(calibration: Calibration, seen: Observations, shadow_db: Floats) -> Calibration:
+    """The calibration, with a `departure` for each client that has readings far off its curve.
+
+    `shadow_db` is the depth, by row, of the shadows that were taken out before the fit.
+    """
     heard = set(calibration.heard)
     enough = seen.positions(np.ones(len(seen.x_m), bool)) >= _LEAST_PLACES
     judged = np.array([name in heard for name in seen.names]) & enough
     if not judged.any():
         return calibration
-    seen = seen.of_clients(judged)
+    shadow_db = shadow_db[judged[seen.client]]
+    seen = without_shadows(seen.of_clients(judged), shadow_db)
+    depth_db = shadow_db[seen.first_rows]
     x_m = seen.point_mean(seen.x_m, np.ones(len(seen.x_m)))
     residual_db = _point_residuals_db(calibration, seen)
     points = np.split(np.arange(len(x_m)), np.cumsum(np.bincount(seen.point_client))[:-1])
@@ -39,9 +43,10 @@ def with_departures(calibration: Calibration, seen: Observations) -> Calibration
     scatters_db[few] = np.maximum(np.quantile(scatters_db, 0.25), scatters_db[few] / 2)
     clients = dict(calibration.clients)
     for name, own, scatter_db in zip(seen.names, points, scatters_db, strict=True):
-        if departure := _departure(x_m[own], residual_db[own], float(scatter_db)):
+        if departure := _departure(x_m[own], residual_db[own], depth_db[own], float(scatter_db)):
             reasons = (*clients[name].reasons, *_in_words(departure))
-            changes = {"departure": departure, "reasons": reasons}
+            verdict = "model_mismatch" if depth_db[own].any() else clients[name].verdict
+            changes = {"departure": departure, "reasons": reasons, "verdict": verdict}
             clients[name] = clients[name].model_copy(update=changes)
     return calibration.model_copy(update={"clients": clients})
 
@@ -77,25 +82,27 @@ def _ripple_db(seen: Observations, residual_db: Floats) -> Floats:
     return ripple_db[place]
 
 
-def _departure(x_m: Floats, residual_db: Floats, scatter_db: float) -> Departure | None:
-    """The part of one client's residuals that scatter cannot explain; None if there is none.
+def _departure(
+    x_m: Floats, residual_db: Floats, depth_db: Floats, scatter_db: float
+) -> Departure | None:
+    """One client's shadows, and what scatter cannot explain of the rest; None if there is neither.
 
     Readings that are far off at neighbouring stops are believed. One that is far off alone may be
     a passing dip or a narrow shadow, so it only widens the sd, which draws further stops to it.
     """
     far_off = _far_off(residual_db, scatter_db)
-    if not far_off.any():
+    if not (far_off.any() or depth_db.any()):
         return None
     padded = np.pad(far_off, 1)
     alone = far_off & ~padded[:-2] & ~padded[2:]
     doubt_db = np.where(alone, np.abs(residual_db) / 2, 0.0)
     if (alone == far_off).all():
-        return _between_stops(x_m, np.zeros(len(x_m)), doubt_db)
+        return _between_stops(x_m, 0.0 - depth_db, doubt_db)
     # The fit may have bent towards the shadow, so the client's smaller residuals count too.
     noise_share = (scatter_db / np.maximum(np.abs(residual_db), scatter_db)) ** 2
     level_db = residual_db * (1 - noise_share)
-    level_db[alone] = np.clip(level_db[alone], -_LEAST_DEPARTURE_DB, _LEAST_DEPARTURE_DB)
-    return _between_stops(x_m, level_db, np.maximum(doubt_db, scatter_db))
+    level_db[alone] = np.clip(level_db[alone], -LEAST_SHADOW_DB, LEAST_SHADOW_DB)
+    return _between_stops(x_m, level_db - depth_db, np.maximum(doubt_db, scatter_db))
 
 
 def _between_stops(x_m: Floats, level_db: Floats, sd_db: Floats) -> Departure:
@@ -104,7 +111,7 @@ def _between_stops(x_m: Floats, level_db: Floats, sd_db: Floats) -> Departure:
     The edge may lie anywhere between two stops, and parking just inside a shadow costs far more
     than parking a little way from it.
     """
-    edges = np.flatnonzero(np.abs(np.diff(level_db)) > _LEAST_DEPARTURE_DB).repeat(2)
+    edges = np.flatnonzero(np.abs(np.diff(level_db)) > LEAST_SHADOW_DB).repeat(2)
     shares = np.resize([_EDGE_RAMP, 1 - _EDGE_RAMP], len(edges))
     inner_m = x_m[edges] + shares * np.diff(x_m)[edges]
     inner_db = np.minimum(level_db[edges], level_db[edges + 1])
@@ -130,7 +137,7 @@ def _in_words(departure: Departure) -> list[str]:
 
 
 def _far_off(residual_db: Floats, scatter_db: float) -> Flags:
-    return np.abs(residual_db) > max(OUTLIER_SDS * scatter_db, _LEAST_DEPARTURE_DB)
+    return np.abs(residual_db) > max(OUTLIER_SDS * scatter_db, LEAST_SHADOW_DB)
 
 
 def _scatter_db(residual_db: Floats) -> float:

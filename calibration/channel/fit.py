@@ -6,12 +6,14 @@ from typing import Any, get_args
 
 import numpy as np
 
+from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab.calibration.channel.departures import with_departures
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
 from pinchlab.calibration.channel.parametric import ParametricFit, fit_parametric
 from pinchlab.calibration.channel.selection import choose, under_ripple
+from pinchlab.calibration.channel.shadows import find_shadows_db, without_shadows
 from pinchlab.calibration.channel.smoothing import SplineFit, fit_smoothed
 from pinchlab.calibration.channel.summary import (
     Summary,
@@ -58,10 +60,13 @@ def fit_channel(
     clients = {
         seen.names[i]: unfitted(seen, i, needed[i]) for i in np.flatnonzero(~fitted).tolist()
     }
+    shadow_db = np.zeros(len(seen.x_m))
     while fitted.any():
         heard = seen.of_clients(fitted)
         live = surely_live(heard, sweep.level, bandwidth_hz)
-        fields, fits = _fit(heard, models, extras, loss == "robust", live)
+        candidates, depth_db = _fit_candidates(heard, models, extras, loss == "robust")
+        shadow_db[fitted[seen.client]] = depth_db
+        fields, fits = _best(candidates, loss == "robust", live)
         clients |= fits
         silent = [name for name, fit in fits.items() if fit.verdict == "no_signal"]
         if not silent:
@@ -86,7 +91,7 @@ def fit_channel(
         clients={name: _finished(clients[name], clipped[name], sweep.level) for name in seen.names},
     )
     # A model that was asked for by name is given as it is.
-    return with_departures(calibration, seen) if model == "auto" else calibration
+    return with_departures(calibration, seen, shadow_db) if model == "auto" else calibration
 
 
 def _candidates(model: str, loss: str, extras: tuple[int, ...]) -> list[Model]:
@@ -144,20 +149,36 @@ def _notes(sweep: Sweep, geometry: Geometry) -> list[str]:
     return notes
 
 
-def _fit(
-    seen: Observations,
-    models: list[Model],
-    extras: tuple[int, ...],
-    robust: bool,
-    live: set[str],
-) -> Summary:
-    fits: dict[Model, ParametricFit | SplineFit] = {
-        model: fit_smoothed(seen, robust)
-        if model == "measured"
-        else fit_parametric(seen, _FREE[model] + extras, robust)
-        for model in models
-    }
-    model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (models[0], ())
+def _fit_candidates(
+    seen: Observations, models: list[Model], extras: tuple[int, ...], robust: bool
+) -> tuple[dict[Model, ParametricFit | SplineFit], Floats]:
+    """Fit each model. With several to choose from, any sharp shadows are taken out first.
+
+    The second result is the depth that was taken out of each row.
+    """
+    fits: dict[Model, ParametricFit | SplineFit] = {}
+    depth_db = np.zeros(len(seen.x_m))
+    if len(models) > 1:
+        guided = fit_parametric(seen, _FREE["guided"] + extras, robust)
+        depth_db = find_shadows_db(guided)
+        if depth_db.any():
+            seen = without_shadows(seen, depth_db)
+        else:
+            fits["guided"] = guided
+
+    def fit(model: Model) -> ParametricFit | SplineFit:
+        if model == "measured":
+            return fit_smoothed(seen, robust)
+        return fit_parametric(seen, _FREE[model] + extras, robust)
+
+    return {model: fits.get(model) or fit(model) for model in models}, depth_db
+
+
+def _best(fits: dict[Model, ParametricFit | SplineFit], robust: bool, live: set[str]) -> Summary:
+    """Choose among the fitted models, and summarise the choice."""
+    simplest = next(iter(fits))
+    seen = fits[simplest].seen
+    model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (simplest, ())
     guided = fits.get("guided")
     if isinstance(guided, ParametricFit):
         rivalled = model in ("log_distance", "measured")

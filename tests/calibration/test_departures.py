@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import pinchlab
 from pinchlab._settings import validate
 from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.controller.optimizer.band import band_of
@@ -15,6 +16,8 @@ FIRST, ALL = np.eye(4)[0], np.ones(4)
 SHADOWS = {
     "a shelf": lambda x: 15 * (x < 2.2)[:, None] * FIRST,
     "soft edges": lambda x: 12 * np.exp(-((x - 2) ** 2))[:, None] * FIRST,
+    "shallow": lambda x: 3 * (abs(x - 2) < 0.9)[:, None] * FIRST,
+    "shallow, over everyone": lambda x: 4 * (x < 2.4)[:, None] * ALL,
     "over everyone": lambda x: 8 * (abs(x - 2) < 0.9)[:, None] * ALL,
 }
 
@@ -28,7 +31,7 @@ def swept(shadow, seed=0, count=41, reflection=0.05):
 
 @pytest.mark.parametrize("shape", SHADOWS)
 def test_a_plan_keeps_out_of_a_shadow_and_states_what_it_may_lose(shape, tmp_path):
-    fit = fit_channel(swept(SHADOWS[shape]))
+    fit = pinchlab.calibrate(swept(SHADOWS[shape]))
     fit.save(tmp_path / "calibration.json")
     assert fit.load(tmp_path / "calibration.json") == fit
     posed = pose(validate({"coverage": 0.3}, ProblemSettings, "problem"), fit)
@@ -38,6 +41,26 @@ def test_a_plan_keeps_out_of_a_shadow_and_states_what_it_may_lose(shape, tmp_pat
     objectives = band_of(posed.problem).sample(t, "optimal")[1]
     lost = objectives[-1] / objectives.min() - 1
     assert lost < min(0.03, 0.005 + 4 * plan.expected_regret)
+
+
+@pytest.mark.parametrize("shape", ["a shelf", "shallow", "shallow, over everyone", "over everyone"])
+def test_a_sharp_shadow_leaves_the_geometry_and_the_held_out_error_of_a_clear_room(shape):
+    sweep = swept(SHADOWS[shape])
+    fit, x = fit_channel(sweep), np.unique(sweep.x_m)
+    held_out_db = {row.model: row.held_out_db for row in fit.comparison}
+    assert fit.model == "guided" and held_out_db["guided"] < min(
+        0.6, held_out_db["measured"] + 0.05
+    )
+    assert [client.u_m for client in fit.clients.values()] == pytest.approx(ROOM.u_m, abs=0.2)
+    assert fit.snr_db(x, ROOM.names) == pytest.approx(ROOM.snr_db(x) - SHADOWS[shape](x), abs=0.9)
+    assert fit.clients["c0"].verdict == "model_mismatch"
+
+
+def test_clients_behind_one_obstacle_are_drawn_with_one_edge():
+    fit, rng = fit_channel(swept(lambda x: 10 * (x < 2.1)[:, None] * ALL)), np.random.default_rng(0)
+    drawn_db = np.array([fit.draw(rng).snr_db(2.13, ROOM.names)[0] for _ in range(60)])
+    clear = drawn_db > ROOM.snr_db(np.array([2.13])) - 5
+    assert 0.3 < clear.all(axis=1).mean() < 0.7 and 0.3 < (~clear).all(axis=1).mean() < 0.7
 
 
 def test_an_edge_is_predicted_at_its_lower_side_and_drawn_anywhere_between_two_stops():
