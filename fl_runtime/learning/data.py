@@ -13,6 +13,8 @@ from pinchlab.fl_runtime.learning.readers import Array, read_arrays
 from pinchlab.fl_runtime.settings import MAX_CLASSES, DataSettings
 
 SHIPPED = Path(__file__).parent / "assets" / "fashion_mnist_subset.npz"
+IGNORED_LABEL = -100
+"""PyTorch's default `ignore_index`."""
 _BANDS = 10
 _OR_REALS = "To predict real values, set data.task to regression"
 Indices = NDArray[np.int64]
@@ -51,6 +53,8 @@ class Dataset:
     """The key that holds the inputs, if the samples are dicts."""
     unusable_keys: Mapping[str, str] = field(default_factory=dict)
     """Why each of the samples' remaining keys could not be given to a model."""
+    ignored_samples: int = 0
+    """How many samples were left out for having the `IGNORED_LABEL`."""
 
     @property
     def regression(self) -> bool:
@@ -111,7 +115,8 @@ def join_splits(trains: Sequence[Split], test: Split | None, settings: DataSetti
     keys = [key for key in first.others if key not in unusable]
     parts = [_joined(trains, keys), _joined([test], keys)] if test else [_joined(trains, keys)]
     data = (_banded if settings.regression else _labelled)(parts, settings, origin)
-    return replace(data, input_key=first.input_key, unusable_keys=unusable)
+    ignored = sum(split.ignored for split in splits)
+    return replace(data, input_key=first.input_key, unusable_keys=unusable, ignored_samples=ignored)
 
 
 def _check_alike(first: Split, other: Split, noun: str) -> None:
@@ -186,7 +191,24 @@ def _checked(split: Split, name: str, regression: bool) -> Split:
     targets = read(split.targets, f"{origin}: y_{name}")
     if len(inputs) != len(targets):
         raise InputError(f"{origin}: {len(inputs)} {name} samples, but {len(targets)} {noun}")
-    return replace(split, inputs=inputs, targets=targets)
+    checked = replace(split, inputs=inputs, targets=targets)
+    return checked if regression else _without_ignored(checked, name)
+
+
+def _without_ignored(split: Split, name: str) -> Split:
+    """Leave out the samples that PyTorch's losses ignore, so that no count or score has them."""
+    kept = split.targets != IGNORED_LABEL
+    if kept.all():
+        return split
+    if not kept.any():
+        raise InputError(f"{split.origin}: every {name} sample has the label {IGNORED_LABEL}")
+    return replace(
+        split,
+        inputs=split.inputs[kept],
+        targets=split.targets[kept],
+        others={key: values[kept] for key, values in split.others.items()},
+        ignored=int(np.count_nonzero(~kept)),
+    )
 
 
 def _inputs(inputs: Array, place: str) -> Array:
@@ -215,9 +237,11 @@ def _labels(labels: Array, place: str) -> Indices:
         )
     labels = labels.ravel().astype(np.float64)
     valid = (labels >= 0) & (labels < MAX_CLASSES) & (labels == np.floor(labels))
+    valid |= labels == IGNORED_LABEL
     if not valid.all():
         raise InputError(
             f"{place}: sample {valid.argmin()} has the label {labels[valid.argmin()]:g}; "
-            f"labels are whole numbers from 0 to {MAX_CLASSES - 1}. {_OR_REALS}"
+            f"labels are whole numbers from 0 to {MAX_CLASSES - 1}, or {IGNORED_LABEL} to leave "
+            f"a sample out. {_OR_REALS}"
         )
     return labels.astype(np.int64)

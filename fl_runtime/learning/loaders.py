@@ -39,6 +39,8 @@ class Split:
     """The other keys of samples that are dicts."""
     unusable: Mapping[str, str] = field(default_factory=dict)
     """Why each remaining key makes no array of numbers."""
+    ignored: int = 0
+    """How many samples were left out because their label says to ignore them."""
 
 
 def takes_client(settings: DataSettings) -> bool:

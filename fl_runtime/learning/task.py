@@ -12,10 +12,10 @@ import numpy as np
 from pinchlab._errors import InputError, RunError
 from pinchlab._files import write_atomically
 from pinchlab._plugins import source_digest
-from pinchlab._words import name_list
+from pinchlab._words import count, name_list
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.learning.client_data import load_for_each_client, unused_keys
-from pinchlab.fl_runtime.learning.data import Dataset, Indices, load_dataset
+from pinchlab.fl_runtime.learning.data import IGNORED_LABEL, Dataset, Indices, load_dataset
 from pinchlab.fl_runtime.learning.fingerprint import DataFingerprint
 from pinchlab.fl_runtime.learning.loaders import takes_client
 from pinchlab.fl_runtime.learning.metrics import errors, scores
@@ -84,6 +84,11 @@ class Task:
             notes.append(
                 f"The model is not given the samples' {name_list(left_out)}. It is given only "
                 "the keys that its forward() names."
+            )
+        if data.ignored_samples:
+            notes.append(
+                f"Training and tests leave out {count(data.ignored_samples, 'sample')} with the "
+                f"label {IGNORED_LABEL}."
             )
         if not self._is_split and (unused := unused_keys(self.settings.data)):
             notes.append(

@@ -88,6 +88,22 @@ def test_a_loss_is_that_of_the_whole_set_in_one_call(make, named, loss, options,
     assert [task.evaluate(start)["loss"], reported] == pytest.approx([right] * 2, rel=1e-5)
 
 
+def test_a_label_of_minus_100_is_ignored_as_pytorch_ignores_it(make):
+    labels = torch.where(torch.arange(ROWS) % 4 == 0, -100, Y)
+    task = make({"input_ids": X, "mask": MASK, "label": labels}, Masked)
+    start = task.initial_weights()
+    weights = torch.tensor(start, requires_grad=True)
+    outputs = linear(weights)(X * MASK)
+    (right := functional.cross_entropy(outputs, labels)).backward()
+    scores = task.evaluate(start)
+    assert scores["loss"] == pytest.approx(right.item(), rel=1e-5)
+    assert scores["accuracy"] == (outputs.argmax(1) == labels).sum().item() / 450
+    trained = task.learner("a").train(Order("a", 1, start, 0))
+    assert trained.weights == pytest.approx(start - 0.05 * weights.grad.numpy(), abs=1e-6)
+    assert task.label_counts("a") == (150, 150, 150)
+    assert "300 samples" in task.notes[0]
+
+
 @pytest.mark.parametrize("given", [3, [3, 3, 3]])
 def test_pos_weight_becomes_a_tensor(named, given):
     wanted = functional.one_hot(Y).float()
