@@ -108,6 +108,6 @@ def test_a_typed_file_needs_only_the_values(tmp_path):
     assert not fit.snr_sd_db([2], ["a"]).any()
     with pytest.raises(InputError, match="no client 'b'; it has a"):
         fit.snr_db([2], ["b"])
-    path.write_text(json.dumps(given | {"format_version": 2}))
+    path.write_text(json.dumps(given | {"format_version": 99}))
     with pytest.raises(InputError, match="newer"):
         Calibration.load(path)
