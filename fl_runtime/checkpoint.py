@@ -39,11 +39,12 @@ def split_arrays(state: State) -> tuple[str, dict[str, NDArray[Any]]]:
 
 
 def write_checkpoint(path: Path, parts: State) -> None:
+    """Saves a state, replacing any earlier file atomically."""
     write_atomically(path, checkpoint_bytes(parts))
 
 
 def checkpoint_bytes(parts: State) -> Iterator[bytes]:
-    """The content of a checkpoint's file, in pieces."""
+    """Returns the content of a checkpoint's file, in pieces."""
     try:
         text, arrays = split_arrays(parts)
     except (TypeError, ValueError) as error:
@@ -54,7 +55,10 @@ def checkpoint_bytes(parts: State) -> Iterator[bytes]:
 
 
 def _pieces(arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> Iterator[bytes]:
-    """The file, an array at a time. The library's writer would hold it all in memory, twice."""
+    """Yields a safetensors file, an array at a time.
+
+    The library's own writer would hold the whole file in memory, twice.
+    """
     header: dict[str, Any] = {"__metadata__": metadata}
     # The widest types go first, so that every array is aligned.
     ordered, end = sorted(arrays.items(), key=lambda item: -item[1].itemsize), 0
@@ -77,7 +81,7 @@ class StoredCheckpoint(NamedTuple):
 
 
 def read_checkpoint(path: Path, load_arrays: bool = True) -> StoredCheckpoint:
-    """Without `load_arrays`, None stands in for each array."""
+    """Reads a checkpoint's file. Without `load_arrays`, None stands in for each array."""
     arrays: dict[str, NDArray[Any]] = {}
 
     def decode(node: dict[str, Any]) -> Any:

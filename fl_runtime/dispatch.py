@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pinchlab._errors import RunError
-from pinchlab._warnings.link import UplinkTrouble
+from pinchlab._warnings.uplink import UplinkWarning
 from pinchlab.fl_runtime.codecs.protocol import BadUpdate
 from pinchlab.fl_runtime.strategies.protocol import State
 from pinchlab.fl_runtime.strategies.vectors import norm
@@ -18,28 +18,28 @@ from pinchlab.fl_runtime.transport import (
     Joined,
     Left,
     Message,
-    Notice,
     Order,
     Packed,
     Refused,
     Trained,
     Transport,
+    UploadBegan,
     Weights,
 )
 
 Emit = Callable[[str, dict[str, Any]], None]
 Unpack = Callable[[Packed, Weights | None], Weights]
-"""From an upload, and the model that was trained from if that was kept, to the trained model."""
+"""Decodes an upload to the trained model. It is also given the starting model, if that was kept."""
 
 MAX_FAILURES = 3
-"""Failed tasks in a row after which a client counts as gone, until it joins or answers."""
+"""The number of failed tasks in a row after which a client counts as gone."""
 _POLL_S = 0.1
 _FIRST_RECALL_S = 5.0
 _LARGEST_NORM = 1e20
 
 
 class AllClientsGone(RunError):
-    """The federation is still consistent, and can be checkpointed."""
+    """No client is left to train. The federation is still consistent, and can be checkpointed."""
 
 
 class Pending(NamedTuple):
@@ -63,13 +63,15 @@ class Result(NamedTuple):
     """What the federation's caller wants added to its `arrival` event."""
 
     def without_weights(self) -> "Result":
-        """A copy that is small enough to keep."""
+        """Returns a copy that holds no model, and so is small enough to keep."""
         trained = replace(self.arrival.result, weights=NO_WEIGHTS)
         arrival = replace(self.arrival, result=trained)
         return self._replace(arrival=arrival, order=self.order._replace(start=None))
 
 
 class Dispatcher:
+    """Sends orders, checks their answers, and keeps track of which clients are live and idle."""
+
     def __init__(
         self, transport: Transport, clients: Sequence[str], size: int, emit: Emit, unpack: Unpack
     ) -> None:
@@ -108,32 +110,27 @@ class Dispatcher:
         self._transport.release(client)
 
     def withdraw_all(self) -> None:
-        """Whatever answers the open orders from now on is refused."""
+        """Closes every open order. An answer that comes later is refused."""
         for client in list(self.pending):
             self._transport.withdraw(client)
             self._close(client)
 
-    def listen(self, until_s: float = math.inf) -> Result | None:
-        """Deals with one message, or waits until then for one. Returns it if it is an update."""
+    def listen(self, until_s: float = math.inf) -> Result | UploadBegan | None:
+        """Handles one message, waiting for it until `until_s`.
+
+        Returns it if it is a sound update, or the start of an open order's upload.
+        """
         return self._handle(self._receive(until_s))
 
-    def next_result(self, until_s: float) -> Result | None:
-        """Waits for an update. Returns None once no order is open, or time is up."""
-        while self.pending:
-            if result := self.listen(until_s):
-                return result
-            if self._clock.now_s() >= until_s:
-                break
-        return None
-
     def catch_up(self) -> None:
-        """With no order open, take in the joins and leaves that are waiting."""
+        """Handles the joins and leaves that are waiting. Call it only with no order open."""
         for _ in range(100 + 10 * len(self._clients)):
             if (message := self._receive(self._clock.now_s())) is None:
                 return
             self._handle(message)
 
     def wait_for_all(self, timeout_s: float, check: Callable[[], object] | None) -> list[str]:
+        """Waits for every client to join, and returns those that have not."""
         until_s = self._clock.now_s() + timeout_s
         while len(self.live) < len(self._clients):
             message = self._transport.receive(min(until_s, self._clock.now_s() + _POLL_S))
@@ -145,6 +142,7 @@ class Dispatcher:
         return [client for client in self._clients if client not in self.live]
 
     def wait_for_anyone(self, grace_s: float) -> None:
+        """Waits until some client is live, and raises `AllClientsGone` after `grace_s`."""
         until_s = self._clock.now_s() + grace_s
         while not self.live:
             self.listen(until_s)
@@ -154,7 +152,10 @@ class Dispatcher:
                 )
 
     def _receive(self, until_s: float) -> Message | None:
-        """A client whose link failed counts as joining again, after a wait that doubles."""
+        """Returns the transport's next message, or a `Joined` for a client that is due a retry.
+
+        A client whose link failed is tried again after a wait, which doubles each time.
+        """
         if not self._recall_at_s:
             return self._transport.receive(until_s)
         client, at_s = min(self._recall_at_s.items(), key=lambda recall: recall[1])
@@ -163,10 +164,12 @@ class Dispatcher:
             return Joined(client, self.label_counts[client], on_trial=True)
         return message
 
-    def _handle(self, message: Message | None) -> Result | None:
+    def _handle(self, message: Message | None) -> Result | UploadBegan | None:
         match message:
             case Arrival():
                 return self._accept(message)
+            case UploadBegan(client, task) if self._is_open(client, task):
+                return message
             case Joined():
                 self._join(message)
             case Left(client, reason):
@@ -180,8 +183,8 @@ class Dispatcher:
                     self._recall_at_s[client] = self._clock.now_s() + wait_s
             case Refused(client, reason):
                 self._emit("refused", {"client": client, "reason": reason})
-            case Notice(text):
-                self._emit("warning", UplinkTrouble(text).as_event())
+            case UplinkWarning():
+                self._emit("warning", message.as_event())
         return None
 
     def _is_open(self, client: str, task: int) -> bool:
@@ -260,6 +263,7 @@ class Dispatcher:
             self._emit("leave", {"client": client, "reason": reason})
 
     def state(self, with_orders: bool) -> State:
+        """Returns what a checkpoint keeps. Only the virtual clock can resume open orders."""
         orders = {
             "next_task": self._next_task,
             "failures": self._failures,
@@ -270,7 +274,7 @@ class Dispatcher:
         return {"label_counts": self.label_counts} | (orders if with_orders else {})
 
     def restore(self, state: State) -> None:
-        """Without saved orders, clients are live only once they have joined, and start afresh."""
+        """Goes back to a saved state. If it has no orders, clients must join and start afresh."""
         saved = {client: tuple(counts) for client, counts in state["label_counts"].items()}
         self.label_counts = saved | self.label_counts
         self.members_changed = True

@@ -22,7 +22,7 @@ from pinchlab.fl_runtime.sampling import Draws, Sampler, checked_sampling, mean_
 from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import LocalSettings, StrategySettings
 from pinchlab.fl_runtime.strategies.protocol import Aggregate, Setup, State, Update
-from pinchlab.fl_runtime.transport import Arrival, Order, Packed, Transport, Weights
+from pinchlab.fl_runtime.transport import Arrival, Order, Packed, Transport, UploadBegan, Weights
 
 __all__ = ["AllClientsGone", "FederatedTask", "Federation", "OpenRound", "Step"]
 
@@ -193,8 +193,9 @@ class Federation:
                 seed, compute_s = int(rng.integers(2**32)), self.mean_compute_s[client]
                 self._send(Order(client, 0, self.weights, seed, compute_s, measure=True))
         try:
-            while result := self._dispatcher.next_result(math.inf):
-                arrivals.append(result.without_weights().arrival)
+            while self.at_work:
+                if isinstance(heard := self._dispatcher.listen(), Result):
+                    arrivals.append(heard.without_weights().arrival)
             return arrivals
         finally:
             self._dispatcher.withdraw_all()
@@ -203,8 +204,14 @@ class Federation:
     # What both kinds of step use.
 
     def receive(self, until_s: float = math.inf) -> Result | None:
-        """Deals with one message, or waits until then for one. Returns it if it is an update."""
-        return self._dispatcher.listen(until_s)
+        """Deals with one message, or waits until then for one. Returns it if it is an update.
+
+        The start of an upload is recorded as it is heard, and does not end the wait.
+        """
+        while isinstance(heard := self._dispatcher.listen(until_s), UploadBegan):
+            fields = {"client": heard.client, "task": heard.task, "step": self.steps + 1}
+            self._emit("upload", fields)
+        return heard
 
     def release(self, clients: Iterable[str]) -> None:
         """Lets these held clients send their updates."""
@@ -277,9 +284,12 @@ class Federation:
     def run_round(self, drawn: Draws) -> Step:
         """Runs a whole round in which every client sends as soon as it has trained."""
         with self.round(drawn) as open_round:
-            while result := self._dispatcher.next_result(open_round.deadline_s):
-                self.add_to_round(open_round, result)
-                del result  # or it would hold a model's memory through the next wait
+            while self.at_work:
+                if result := self.receive(open_round.deadline_s):
+                    self.add_to_round(open_round, result)
+                    del result  # or it would hold a model's memory through the next wait
+                elif self._clock.now_s() >= open_round.deadline_s:
+                    break
         return open_round.as_step()
 
     def _close(self, open_round: OpenRound) -> Step:

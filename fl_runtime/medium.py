@@ -1,4 +1,4 @@
-"""The air between the clients and the server: which upload ends next. No clock, no I/O."""
+"""A model of the radio medium, which says when each upload starts and ends. It does no I/O."""
 
 import math
 from collections.abc import Callable
@@ -8,24 +8,27 @@ from operator import attrgetter
 from pinchlab.fl_runtime.strategies.protocol import State
 
 UploadTime = Callable[[str, int], float]
-"""Seconds that this client needs, as of now, to upload this many bits."""
+"""Returns the seconds that a client needs, at its present rate, to upload so many bits."""
 
 
 @dataclass
 class Upload:
+    """One upload that is on the air, or is waiting for a shared band."""
+
     client: str
     bits: int
     ready_s: float
     start_s: float
     whole_s: float
-    """What all of it would take at the present rate."""
+    """The time that the whole upload would take at the present rate."""
     aired_s: float = 0.0
+    """Its time on the air before the rate last changed."""
     left: float = 1.0
-    """Its time in the air before the rate last changed, and the share then still to send."""
+    """The share of it that was still to send when the rate last changed."""
     air_s: float = 0.0
     lost: bool = False
     held_s: float = 0.0
-    """Its wait for its turn, before `ready_s`."""
+    """How long it was held back, between the end of training and `ready_s`."""
 
     @property
     def end_s(self) -> float:
@@ -33,7 +36,7 @@ class Upload:
 
     @property
     def taken_s(self) -> float:
-        """With its waits."""
+        """The time from the end of training to the end of the upload, with every wait."""
         return self.held_s + self.start_s - self.ready_s + self.air_s
 
     @property
@@ -44,9 +47,10 @@ class Upload:
 
 
 class Medium:
-    """On a shared band, uploads go one at a time, in the order in which they were added.
+    """Times the uploads that are under way, and says which of them ends next.
 
-    One is lost after `limit_s` in the air; with no limit, if its link carries nothing.
+    On a shared band they go one at a time, in the order in which they were added. An upload is lost
+    after `limit_s` on the air or, if there is no limit, when its link carries nothing.
     """
 
     def __init__(
@@ -61,7 +65,8 @@ class Medium:
     def next_s(self) -> float:
         return self.next.end_s if self.next else math.inf
 
-    def add(self, client: str, bits: int, trained_s: float, released_s: float = 0.0) -> None:
+    def add(self, client: str, bits: int, trained_s: float, released_s: float = 0.0) -> Upload:
+        """Queues an upload and returns it. Its times are kept up to date until it is removed."""
         ready_s, whole_s = max(trained_s, released_s), float(self._upload_time(client, bits))
         start_s = max(ready_s, self._free_s) if self._shared else ready_s
         upload = Upload(client, bits, ready_s, start_s, whole_s, held_s=ready_s - trained_s)
@@ -69,20 +74,22 @@ class Medium:
         self._free_s = upload.end_s
         if upload.end_s < self.next_s:
             self.next = upload
+        return upload
 
     def finish(self) -> Upload:
-        """Takes away the upload that ends next."""
+        """Removes and returns the upload that ends next."""
         assert self.next
         upload = self._uploads.pop(self.next.client)
         self._find_next()
         return upload
 
     def drop(self, client: str, now_s: float) -> None:
+        """Removes a client's upload unfinished, if it has one."""
         if self._uploads.pop(client, None):
             self._requeue(now_s)
 
     def retime(self, now_s: float) -> None:
-        """The links may have changed, so what is still to send goes at the new rates."""
+        """Times what is still to send at the links' present rates."""
         for upload in self._uploads.values():
             whole_s = float(self._upload_time(upload.client, upload.bits))
             if upload.end_s > now_s and whole_s != upload.whole_s:
@@ -109,7 +116,7 @@ class Medium:
         return upload
 
     def _requeue(self, now_s: float) -> None:
-        """Those still waiting move up or back, to follow the uploads ahead of them."""
+        """Moves the start of each waiting upload to the end of those ahead of it."""
         if self._shared:
             self._free_s = min(self._free_s, now_s)
             for upload in self._uploads.values():

@@ -1,4 +1,4 @@
-"""What passes between a federation and its clients, over ZeroMQ or on the virtual clock."""
+"""The messages between a federation and its clients, and the `Transport` that carries them."""
 
 import math
 import secrets
@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._clock import Clock
+from pinchlab._warnings.uplink import UplinkWarning
 
 Weights = NDArray[np.float32]
-"""A whole state_dict as one flat vector. Never changed once it is shared: sends are zero-copy."""
+"""A whole state_dict as one flat vector. It is sent without a copy, so it must never change."""
 Packed = NDArray[np.uint8]
-"""An update as it is uploaded, unless that is the whole model as float32."""
+"""The bytes of an update that is uploaded as anything but the whole model in float32."""
 
 NO_WEIGHTS: Weights = np.empty(0, np.float32)
 NOT_FINITE = "its update holds NaN or huge values (is learning_rate too high?)"
@@ -22,31 +23,33 @@ NOT_FINITE = "its update holds NaN or huge values (is learning_rate too high?)"
 
 @dataclass(frozen=True)
 class Order:
-    """Train from these weights. A newer order to the same client supersedes an older one."""
+    """An order to one client to train from these weights. It supersedes any older order."""
 
     client: str
     task: int
-    """Unique within a run."""
+    """The order's number, which is unique within a run."""
     weights: Weights
     seed: int
-    """Fixes the batches and any dropout."""
+    """The seed of the batches and of any dropout."""
     compute_s: float = 0.0
-    """A real client pads its training to this; the virtual clock charges exactly this."""
+    """The emulated compute time. A real client pads its training to it."""
     measure: bool = False
-    """Also report the loss at `weights` and the largest gradient norm."""
+    """Whether the client also reports its loss at `weights`, and its largest gradient norm."""
     held: bool = False
-    """Keep the update until it is released."""
+    """Whether the client keeps its update until it is released."""
 
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of one client's local training."""
+
     weights: Weights
     loss: float | None = None
     gradient_norm: float | None = None
     packed: Packed | None = None
-    """In place of the weights, from the client until the dispatcher unpacks it."""
+    """The encoded update, which stands in for `weights` until the dispatcher unpacks it."""
     update_norm: float | None = None
-    """Of the change in the parameters before a codec blurred it, if the order was to measure."""
+    """The norm of the parameters' change before it was encoded, if the order was to measure."""
 
     @property
     def bits(self) -> int:
@@ -61,7 +64,7 @@ class Learner(Protocol):
 
     @property
     def layout_digest(self) -> str:
-        """Equal for two models exactly when their tensors' names, shapes and types are."""
+        """A digest of the names, shapes and types of the model's tensors."""
 
     def train(self, order: Order) -> Trained: ...
 
@@ -73,12 +76,12 @@ class Joined:
     client: str
     label_counts: tuple[int, ...]
     on_trial: bool = False
-    """Its link drove it away, and may have mended since."""
+    """Whether it was dropped for a failing link, and is now being tried again."""
 
 
 @dataclass(frozen=True)
 class Left:
-    """A client is gone, and its order with it."""
+    """A client is gone, and will not answer its order."""
 
     client: str
     reason: str
@@ -86,33 +89,41 @@ class Left:
 
 @dataclass(frozen=True)
 class Passage:
-    """How an update crossed the radio."""
+    """The counts and the signal quality of one upload over the radio."""
 
     signal_s: float
     """The length of its bursts, retries included."""
     grants: int
     packets: int
     retries: int
-    """Those of the packets that were lost."""
+    """How many of the packets were lost."""
     heard_db: float | None
     """The mean SNR of its bursts, in the link's bandwidth."""
     scheme: str
-    """That of its last grant."""
+    """The modulation and coding scheme of its last grant."""
+
+
+@dataclass(frozen=True)
+class UploadBegan:
+    """A client has begun to send its update. Only a real-time transport says so, once a task."""
+
+    client: str
+    task: int
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """The answer to a client's current order: delivered once, at the right length."""
+    """An update that has arrived in answer to a client's current order. It is delivered once."""
 
     client: str
     task: int
     result: Trained
     compute_s: float
-    """Training, with its padding."""
+    """The time that training took, with its padding."""
     upload_s: float
     """The rest of the time from dispatch to arrival."""
     air_s: float = 0.0
-    """The part of that in which it held the band."""
+    """The part of `upload_s` in which the client held the band."""
     bits: int = 0
     passage: Passage | None = None
 
@@ -125,21 +136,14 @@ class Refused:
     reason: str
     task: int | None = None
     may_pass: bool = False
-    """The cause lies in the link, so a client that it drives away is tried again later."""
+    """Whether the cause lies in the link. A client that is dropped for it is tried again later."""
 
 
-@dataclass(frozen=True)
-class Notice:
-    """A warning for the user, such as a LAN slower than the paced rate."""
-
-    message: str
-
-
-Message = Joined | Left | Arrival | Refused | Notice
+Message = Joined | Left | UploadBegan | Arrival | Refused | UplinkWarning
 
 
 AdvanceLinks = Callable[[], float]
-"""Brings whatever sets the links' rates up to the clock, and says when they next change."""
+"""Updates the links' rates to the clock's time, and returns when they next change."""
 
 
 def constant_links() -> float:
@@ -156,39 +160,42 @@ class Transport(Protocol):
     clock: Clock
 
     def send(self, order: Order) -> None:
-        """Never blocks. An order to a client that has just gone is followed by its `Left`."""
+        """Sends an order without blocking. If its client has just gone, a `Left` follows."""
 
     def receive(self, until_s: float) -> Message | None:
-        """The next message, or None once the clock reaches `until_s`."""
+        """Returns the next message, or None once the clock reaches `until_s`."""
 
     def first_task(self) -> int:
-        """Real clients can outlive a server, and answer its orders to the next one."""
+        """Returns the number from which tasks are counted.
+
+        It is random, since a real client can outlive a server and answer its order to the next.
+        """
         return secrets.randbits(48)
 
     def release(self, client: str) -> None:
-        """This client's held update may be sent, as soon as there is one."""
+        """Lets this client send its held update, as soon as it has one."""
 
     def withdraw(self, client: str) -> None:
-        """Nobody waits for this client's update any more."""
+        """Gives up waiting for this client's update."""
 
     def confirm(self, client: str, task: int) -> None:
-        """The strategy has this update for good, so the client's codec may count it as sent."""
+        """Notes that the strategy took this update, so the client's codec may count it as sent."""
 
     def elapse(self, seconds: float) -> None:
-        """Lets this time pass with nobody listening, and takes up the links' present rates."""
+        """Lets this time pass without receiving, and retimes uploads to the present rates."""
 
     def state(self) -> dict[str, Any] | None:
-        """The orders under way, if they can be taken up again."""
+        """Returns the orders under way for a checkpoint, or None if they cannot be resumed."""
         return None
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Takes what `state` gave."""
+        """Resumes the orders that `state` returned."""
         return
 
     def codec_state(self) -> dict[str, Any] | None:
-        """Return what a checkpoint needs of the clients' codecs, unless `state` holds that."""
+        """Returns what a checkpoint needs of the clients' codecs, unless `state` holds that."""
         return None
 
     def restore_codec_state(self, state: dict[str, Any]) -> None:
-        """Takes what `codec_state` gave."""
+        """Restores the codecs' memory that `codec_state` returned."""
         return

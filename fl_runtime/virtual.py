@@ -1,4 +1,4 @@
-"""A transport with no sockets and no waiting: time jumps to whatever happens next."""
+"""The transport of the virtual clock, which has no sockets and jumps to whatever happens next."""
 
 import math
 from collections import deque
@@ -39,7 +39,7 @@ class Echo:
 
 
 class VirtualTransport(Transport):
-    """Trains the clients in this process, and is the one that sets the virtual clock.
+    """A transport that trains the clients in this process, and advances the virtual clock.
 
     An order is trained once its `compute_s` is over, and its update then enters the medium.
     """
@@ -148,7 +148,10 @@ class VirtualTransport(Transport):
         self._unsendable = {each["client"]: Refused(**each) for each in state["unsendable"]}
 
     def _advance(self, until_s: float) -> bool:
-        """Goes to the next end of training or change of the links, if there is one by then."""
+        """Advances to the next end of training or change of the links.
+
+        Returns False if there is none by `until_s`.
+        """
         ready_s, order = min(self._training.values(), key=itemgetter(0), default=(math.inf, None))
         if (at_s := min(ready_s, self._change_s)) > until_s or at_s == math.inf:
             return False
@@ -159,6 +162,7 @@ class VirtualTransport(Transport):
         return True
 
     def _answer(self, order: Order, ready_s: float) -> None:
+        """Trains an order, and holds its update or puts it on the medium."""
         client, result = order.client, self._learners[order.client].train(order)
         if sender := self._senders.get(client):
             try:
@@ -173,6 +177,7 @@ class VirtualTransport(Transport):
             self._medium.add(client, result.bits, ready_s)
 
     def _move_to(self, at_s: float) -> None:
+        """Sets the clock, and retimes the uploads if the links have changed by then."""
         self.clock.set(max(self._now_s, at_s))
         links_have_changed = self._now_s >= self._change_s
         self._change_s = self._advance_links()

@@ -126,8 +126,8 @@ def _run(
                 warn(f"the transmitter ran out of samples {underruns} time(s): lower the rate")
         finally:
             cancel.set()
-    for warning in receiver.take_warnings().values() if receiver else ():
-        warn(warning)
+    for warning in receiver.take_warnings() if receiver else ():
+        warn(warning.message)
     if receiver and result is None:
         raise HardwareError(
             "no test packet arrived. Check that both ends have the same frequency and sample rate, "

@@ -15,13 +15,14 @@ Event = dict[str, Any]
 EVENT_NAMES = (
     *("stage", "reading", "calibration", "probe", "plan", "move"),
     *("listen", "join", "leave", "refused"),
-    *("round", "arrival", "aggregate", "departure", "travel", "evaluate", "decision", "watch"),
+    *("round", "upload", "arrival", "aggregate", "departure", "travel"),
+    *("evaluate", "decision", "watch"),
     *("warning", "position_lost", "checkpoint", "end", "resume"),
 )
 """Every kind of event that a run records. docs/run-folder.md describes each."""
 
 TRAINING_EVENTS = frozenset(
-    {"round", "arrival", "aggregate", "evaluate", "decision", "departure", "travel"}
+    {"round", "upload", "arrival", "aggregate", "evaluate", "decision", "departure", "travel"}
 )
 """These count no more once a resume has gone back to a checkpoint before them."""
 

@@ -41,7 +41,9 @@ def _check_stream(name: str, receiver: UplinkReceiver) -> list[Finding]:
         return took_s >= _LISTENING_S
 
     bursts = list(receiver.hear(lambda: None, is_over))
-    findings = [Finding(_SUBJECT, "warning", text) for text in receiver.take_warnings().values()]
+    findings = [
+        Finding(_SUBJECT, "warning", each.finding, each.remedy) for each in receiver.take_warnings()
+    ]
     if not 1 / _RATE_TOLERANCE < measured_hz / receiver.sample_rate_hz < _RATE_TOLERANCE:
         message = (
             f"{name} gave {measured_hz:,.0f} samples a second, not {receiver.sample_rate_hz:,.0f}"

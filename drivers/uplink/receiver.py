@@ -9,6 +9,12 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from pinchlab._errors import InputError
+from pinchlab._warnings.uplink import (
+    BurstsClipped,
+    DecoderTooSlow,
+    ReceiverLostSamples,
+    UplinkWarning,
+)
 from pinchlab.drivers.modem.receive import Burst, Demodulator
 from pinchlab.drivers.modem.schemes import LADDER
 from pinchlab.drivers.radio.faults import blamed_on
@@ -36,7 +42,7 @@ class UplinkReceiver:
         self.sample_rate_hz = radio.sample_rate_hz
         self._discard = settings.capture_size(self.sample_rate_hz)[0]
         self._buffer: StreamBuffer | None = None
-        self._warnings: dict[str, str] = {}
+        self._warnings: dict[str, UplinkWarning] = {}
         self._decoded = 0
         self._decoding_s = 0.0
         self.lost_samples = False
@@ -96,22 +102,22 @@ class UplinkReceiver:
         finally:
             buffer.set_queueing(False)
 
-    def take_warnings(self) -> dict[str, str]:
-        """Return the warnings since the last call, by topic."""
+    def take_warnings(self) -> list[UplinkWarning]:
+        """Return the warnings since the last call, one of each kind."""
         warnings, self._warnings = self._warnings, {}
-        return {topic: f"{self._label}: {text}" for topic, text in warnings.items()}
+        return list(warnings.values())
+
+    def _warn(self, warning: UplinkWarning) -> None:
+        self._warnings[warning.code] = warning
 
     def _decode(self, demodulator: Demodulator, piece: Samples | None) -> list[Burst]:
         if piece is None:
             self.lost_samples = True
-            self._warnings["lost"] = (
-                "the receiver cannot keep up: it lost samples, and the packets in them. "
-                "Lower the sample rate, or give its host less to do"
-            )
+            self._warn(ReceiverLostSamples(self._label))
             return demodulator.flush()
         clip_level = _CLIP_LEVEL * (self._settings.full_scale or 1.0)
         if np.mean(np.abs(piece.view(np.float32)) >= clip_level) > _CLIPPED_SHARE:
-            self._warnings["clipped"] = "bursts are clipped, which costs packets; lower the gain"
+            self._warn(BurstsClipped(self._label))
         began = time.perf_counter()
         bursts = demodulator.feed(piece)
         self._check_decoding_speed(len(piece), time.perf_counter() - began)
@@ -124,11 +130,7 @@ class UplinkReceiver:
         if max(heard_s, self._decoding_s) >= _JUDGED_S:
             load = self._decoding_s / heard_s
             if load > 1:
-                self._warnings["slow"] = (
-                    f"the receiver cannot keep up: a second of samples takes {load:.1f} s to "
-                    "decode. Uploads wait for it, so their times are this host's and not the "
-                    "link's. Lower the sample rate, or give the host less to do"
-                )
+                self._warn(DecoderTooSlow(self._label, load))
             self._decoded, self._decoding_s = 0, 0.0
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from statistics import fmean
 
+from pinchlab._warnings.uplink import TransmitterUnderrun, UplinkWarning
 from pinchlab.fl_runtime.air.choice import SnrForecast
 from pinchlab.fl_runtime.air.packets import digest_of
 from pinchlab.fl_runtime.air.protocol import ModemScheme, Receiver
@@ -29,7 +30,7 @@ class GrantRunner:
         receiver: Receiver,
         link_db: float,
         forecast: Callable[[str], SnrForecast],
-        warn: Callable[[str, str], None],
+        warn: Callable[[UplinkWarning], None],
         closing: Callable[[], bool],
     ) -> None:
         self._receiver, self._link_db, self._forecast = receiver, link_db, forecast
@@ -39,6 +40,8 @@ class GrantRunner:
         """Run one grant. Return the update, why it failed, or None if it needs another."""
         if upload.parts.is_whole:
             return self._delivery(upload)
+        if upload.grants == 0:
+            upload.begin()
         station, began = upload.station, time.perf_counter()
         name, before = station.name, self._forecast(station.name)
         scheme = station.choice.choose(before)
@@ -125,15 +128,10 @@ class GrantRunner:
         return taken, snrs_db
 
     def _pass_on_warnings(self, name: str, underruns: int) -> None:
-        for topic, text in self._receiver.take_warnings().items():
-            self._warn(topic, text)
+        for warning in self._receiver.take_warnings():
+            self._warn(warning)
         if underruns:
-            self._warn(
-                f"underrun {name}",
-                f"the transmitter of {name} ran out of samples in mid-burst (an underrun), so "
-                "packets are sent again and its uploads take longer. Lower the sample rate, or "
-                "give its host less to do",
-            )
+            self._warn(TransmitterUnderrun(clients=(name,)))
 
     def _delivery(self, upload: RadioUpload) -> Delivery | str:
         if digest_of(upload.parts.payload) != upload.ready.digest:

@@ -4,7 +4,13 @@ import time
 from collections.abc import Callable, Mapping
 from threading import Condition, Thread
 
-from pinchlab._words import name_list
+from pinchlab._warnings.uplink import (
+    PilotFailed,
+    PilotMissing,
+    PilotUnconfirmed,
+    PilotUnused,
+    UplinkWarning,
+)
 from pinchlab.fl_runtime.air.choice import SchemeChoice, SnrForecast
 from pinchlab.fl_runtime.air.grants import ANSWER_S, GrantRunner
 from pinchlab.fl_runtime.air.protocol import Receiver, modem_name
@@ -36,14 +42,14 @@ class MacScheduler:
         self._forecasts: tuple[Mapping[str, float], float | None, bool] = {}, None, False
         self._reading = self._piloting = self._busy = self._closing = False
         self._throttle = LogThrottle(first=1)
-        self._say: Callable[[str], None] = lambda _: None
+        self._say: Callable[[UplinkWarning], None] = lambda _: None
         self._grants = GrantRunner(
             receiver, link_db, self._forecast, self._warn, lambda: self._closing
         )
         self._thread = Thread(target=self._serve, name="fl-band", daemon=True)
         self.failure: Exception | None = None
 
-    def start(self, say: Callable[[str], None]) -> None:
+    def start(self, say: Callable[[UplinkWarning], None]) -> None:
         """Start serving uploads. `say` is given each warning."""
         self._say = say
         self._thread.start()
@@ -85,17 +91,9 @@ class MacScheduler:
         choice = self._choices.setdefault(name, SchemeChoice(self._receiver.ladder))
         has_pilot = transmitter.tone_hz is not None and name in self._tones_hz
         if name in self._tones_hz and not has_pilot:
-            self._warn(
-                f"no pilot {name}",
-                f"{name} sends no pilot, so its SNR cannot be read unless something else sends "
-                f"one; start it with --tone-hz {self._tones_hz[name]:g}",
-            )
+            self._warn(PilotMissing(self._tones_hz[name], clients=(name,)))
         elif transmitter.tone_hz is not None and not has_pilot:
-            self._warn(
-                f"idle pilot {name}",
-                f"{name} is never asked for its pilot, since the rig file gives it no tone on "
-                "link.receiver",
-            )
+            self._warn(PilotUnused(clients=(name,)))
         with self._changed:
             station = self._stations[name] = Station(name, post, choice, has_pilot)
         return station
@@ -183,17 +181,16 @@ class MacScheduler:
         until = time.monotonic() + ANSWER_S
         late = [s.name for s in awaited if not s.settled.wait(max(until - time.monotonic(), 0))]
         if late:
-            state = "on" if on else "off"
-            self._warn("pilot", f"{name_list(late)} did not confirm that the pilot is {state}")
+            self._warn(PilotUnconfirmed(on, clients=tuple(late)))
         for station in stations:
             if station.answer and (fault := station.answer.fault):
-                self._warn(f"pilot {station.name}", f"the pilot of {station.name} failed: {fault}")
+                self._warn(PilotFailed(fault, clients=(station.name,)))
 
     def _forecast(self, name: str) -> SnrForecast:
         expected_db, x_m, moving = self._forecasts
         snr_db = expected_db.get(name)
         return SnrForecast(None if snr_db is None else snr_db - self._link_db, x_m, moving)
 
-    def _warn(self, topic: str, text: str) -> None:
-        if message := self._throttle.allow(topic, text):
-            self._say(message)
+    def _warn(self, warning: UplinkWarning) -> None:
+        if allowed := self._throttle.allow_warning((warning.code, warning.clients), warning):
+            self._say(allowed)

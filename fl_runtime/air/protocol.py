@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator, Sequence
 from threading import Event
 from typing import Protocol
 
+from pinchlab._warnings.uplink import UplinkWarning
+
 
 class ModemScheme(Protocol):
     """A modulation and coding scheme of the modem."""
@@ -63,8 +65,8 @@ class Receiver(Protocol):
     ) -> Generator[ReceivedBurst, None, None]:
         """Calls `begin`, and yields the bursts sent from then until `is_over`."""
 
-    def take_warnings(self) -> dict[str, str]:
-        """Warnings by topic, each given once."""
+    def take_warnings(self) -> list[UplinkWarning]:
+        """Returns the warnings since the last call, one of each kind."""
 
 
 class Transmitter(Protocol):

@@ -56,6 +56,8 @@ class RadioRoster(Roster):
             station.hear(header)
         elif isinstance(header, wire.Ready):
             self._queue(member, station, header)
+        elif isinstance(header, wire.Sending):
+            self._refuse(client, "malformed", "a malformed message: sending is for the LAN")
         elif isinstance(header, wire.LanUpdate):
             if self._closes(member, header.task):
                 reason = "it sent its update over the LAN, and not the radio"
@@ -82,13 +84,20 @@ class RadioRoster(Roster):
             return
         if ready.task == member.task and ready.bytes <= wire.frame_limit(self._size):
 
+            def begin() -> None:
+                self._soon(partial(self._begin, member, ready))
+
             def finish(outcome: Delivery | str) -> None:
                 self._soon(partial(self._finish, member, ready, outcome))
 
-            self._band.queue(RadioUpload(station, ready, finish, Reassembly(ready.bytes)))
+            self._band.queue(RadioUpload(station, ready, begin, finish, Reassembly(ready.bytes)))
         elif self._closes(member, ready.task):
             reason = f"an update of the wrong size: {ready.bytes:,} bytes"
             self._report(Refused(client, reason, ready.task))
+
+    def _begin(self, member: Member, ready: wire.Ready) -> None:
+        if member.token in self._by_token:
+            self._note_upload(member, ready.task)
 
     def _finish(self, member: Member, ready: wire.Ready, outcome: Delivery | str) -> None:
         if member.token not in self._by_token or member.task != ready.task:

@@ -57,6 +57,8 @@ class RadioUpload:
 
     station: Station
     ready: wire.Ready
+    begin: Callable[[], None]
+    """Is called just before the first grant."""
     finish: Callable[[Delivery | str], None]
     """Takes the update, or why there is none."""
     parts: Reassembly

@@ -208,6 +208,7 @@ class _Session:
         self._silent_s = 0.0
         self._ordered_at = 0.0
         self._held_task: int | None = None
+        self._announces = False
         self._ended = Event()
         self._cause: Exception = _SessionEnded("left")
 
@@ -279,7 +280,13 @@ class _Session:
         return packed, memory is None and bool(self._packer.memory)
 
     def _hand_in(self, data: Socket, update: wire.LanUpdate, frames: list[wire.Buffer]) -> None:
-        _send(data, wire.encode(self._uplink.keep(update, frames[1])) if self._uplink else frames)
+        if self._uplink:
+            _send(data, wire.encode(self._uplink.keep(update, frames[1])))
+            return
+        if self._announces:
+            # On the update's own connection, it arrives when the link starts to carry the update.
+            _send(data, wire.encode(wire.Sending(token=self._token, task=update.task)))
+        _send(data, frames)
 
     def _next_order(self, data: Socket, wait_s: float) -> Order | None:
         """Return the newest waiting order, so that a slow client skips older ones."""
@@ -297,6 +304,7 @@ class _Session:
                 now = time.perf_counter()
                 self._ordered_at = min(now, train.sent_s) if self._host.shares_clock else now
                 self._held_task = train.task if train.held else None
+                self._announces = train.announce
                 self._used_task = train.used
                 self._memories.forget_all_but(train.used, train.checkpointed)
             elif isinstance(train, wire.Go) and train.task == self._held_task:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pinchlab._warnings.uplink import CodecMemoryLost
 from pinchlab.fl_runtime.codecs.recipe import Recipe
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.network.settings import ServerSettings
@@ -17,10 +18,11 @@ from pinchlab.fl_runtime.transport import (
     Arrival,
     Joined,
     Left,
-    Notice,
+    Message,
     Order,
     Refused,
     Trained,
+    UploadBegan,
 )
 
 _FASTEST_HEARTBEAT_S = 0.5
@@ -29,8 +31,8 @@ _PING = wire.encode(wire.Ping())
 
 Post = Callable[[bytes, Sequence[wire.Buffer]], bool]
 """Queues frames on a connection, and says whether that connection is still open."""
-Report = Joined | Left | Refused | Notice | Arrival
-"""An arrival is not timed yet."""
+Report = Message
+"""A message as the roster gives it, before an arrival has been timed."""
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Member:
     silent_checks: int = 0
     task: int | None = None
     deadline_s: float = math.inf
+    uploading_task: int | None = None
+    """The last task whose upload was reported to have begun."""
 
 
 class Roster:
@@ -123,6 +127,8 @@ class Roster:
             # Heartbeats alone must not keep the name of a client whose data never connects.
             if member.data is not None:
                 member.silent_checks = 0
+        elif isinstance(header, wire.Sending):
+            self._note_upload(member, header.task)
         elif isinstance(header, wire.LanUpdate | wire.Failed):
             self._settle(member, header, payload)
         else:
@@ -214,6 +220,12 @@ class Roster:
             member.silent_checks = 0
             self._report(Joined(member.hello.client, member.hello.label_counts))
 
+    def _note_upload(self, member: Member, task: int) -> None:
+        """Report that the open task's upload has begun, once however often a client says so."""
+        if task == member.task and task != member.uploading_task:
+            member.uploading_task = task
+            self._report(UploadBegan(member.hello.client, task))
+
     def _settle(
         self, member: Member, header: wire.LanUpdate | wire.Failed, payload: wire.Buffer
     ) -> None:
@@ -242,12 +254,9 @@ class Roster:
         except wire.Malformed as error:
             return Refused(client, f"an update of the wrong size: {error}", header.task)
         if header.memory_lost:
-            lost = (
-                f"{client} has lost its codec's memory, such as its error feedback, so what it had "
-                "held back is never sent; keep `pinchlab client` running until the run is over"
-            )
-            if text := self._refusals.allow((client, "memory"), lost):
-                self._report(Notice(text))
+            lost = CodecMemoryLost(clients=(client,))
+            if warning := self._refusals.allow_warning((client, "memory"), lost):
+                self._report(warning)
         # The dispatcher unpacks it: a slow decoder must not hold up heartbeats and timing.
         packed = np.frombuffer(payload, np.uint8) if self._packs else None
         result = Trained(weights, header.loss, header.gradient_norm, packed, header.update_norm)

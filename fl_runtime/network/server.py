@@ -1,4 +1,4 @@
-"""The Transport over ZeroMQ. Its own thread keeps the socket, so the owner may be busy for long."""
+"""The server, which is the transport to real clients over ZeroMQ."""
 
 import errno
 import math
@@ -32,7 +32,6 @@ from pinchlab.fl_runtime.network.timing import Timeline
 from pinchlab.fl_runtime.transport import (
     AdvanceLinks,
     Message,
-    Notice,
     Order,
     Transport,
     constant_links,
@@ -46,7 +45,10 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 
 class Server(Transport):
-    """Listens from the moment it is made. Each client connects twice to its one port."""
+    """Carries orders and updates over one port, on which it listens from the moment it is made.
+
+    A thread of its own keeps the socket, so that clients are answered while the caller is busy.
+    """
 
     def __init__(
         self,
@@ -65,7 +67,11 @@ class Server(Transport):
         clock: Clock | None = None,
         advance_links: AdvanceLinks = constant_links,
     ) -> None:
-        """`relay` is given the server's address, and opens a way to it for each client's models."""
+        """Binds the port and starts the thread.
+
+        `paced` holds each update to an emulated rate, and `band` takes it over the radio instead.
+        `relay` is given the server's address, and returns the address for each client's models.
+        """
         if size > wire.MAX_WEIGHTS:
             raise InputError(f"the model has {size:,} weights; the limit is {wire.MAX_WEIGHTS:,}")
         allow_open_files((5 if band else 4) * len(clients))
@@ -73,7 +79,9 @@ class Server(Transport):
         self._cancel, self._advance_links = cancel, advance_links
         self._change_s = math.inf
         self._clients_hold = paced is None
-        """A paced update crosses the LAN at once, and waits for its turn here."""
+        """Whether a held update waits at its client. A paced one waits here instead."""
+        self._clients_announce = paced is None and band is None
+        """Whether only the client knows when its upload begins."""
         self._held: dict[str, Order] = {}
         self._timeline = Timeline(paced, shared_band)
         self._band = band
@@ -92,7 +100,7 @@ class Server(Transport):
             self.memory_folder = self._memories.folder
             """Where a client on this host writes its codec's memory, until the server closes."""
             self.bound_address = self._listen(stack, settings, size)
-            """`bind` with its port filled in: bind this again, and waiting clients rejoin."""
+            """The `bind` address with its port filled in, at which waiting clients can rejoin."""
             host, port = split_address(self.bound_address)
             self.address = f"tcp://{_LOOPBACK_FOR.get(host, host)}:{port}"
             routes = relay(self.address) if relay else {}
@@ -101,7 +109,7 @@ class Server(Transport):
             self._thread = threading.Thread(target=self._serve, name="fl-server", daemon=True)
             self._thread.start()
             if band:
-                band.start(lambda text: self._soon(lambda: self._report(Notice(text))))
+                band.start(lambda warning: self._soon(lambda: self._report(warning)))
             self._cleanup = stack.pop_all()
 
     def send(self, order: Order) -> None:
@@ -118,6 +126,7 @@ class Server(Transport):
                 measure=order.measure,
                 sent_s=time.perf_counter(),
                 held=order.held,
+                announce=self._clients_announce,
                 used=self._memories.used.get(order.client),
                 checkpointed=self._memories.checkpointed.get(order.client),
             )
@@ -172,7 +181,7 @@ class Server(Transport):
                 continue
 
     def close(self, finished: bool = True) -> None:
-        """Clients hear whether the run is over, or only stopped and may be resumed."""
+        """Stops the server, and tells the clients whether the run is over or may be resumed."""
         self._finished = finished
         if self._band:
             self._band.close()
@@ -190,6 +199,7 @@ class Server(Transport):
         self._soon(lambda: self._roster.dispatch(order, frames, self.clock.now_s()))
 
     def _soon(self, call: Callable[[], object]) -> None:
+        """Queues a call to be made on the server's thread."""
         self._calls.put(call)
         # One wake-up serves a round's orders: each hand-over between threads is dear.
         if not self._woken:
@@ -258,7 +268,7 @@ class Server(Transport):
             self._failure = error
 
     def _hear_some(self) -> None:
-        """Not all: a flood must not hold up orders and heartbeats."""
+        """Handles a limited number of messages, so that a flood cannot hold up the orders."""
         for _ in range(_BATCH):
             if (frames := receive_frames(self._socket)) is None:
                 return
@@ -278,6 +288,9 @@ class Server(Transport):
         self._batch.append((report, self.clock.now_s()))
 
     def _hand_over(self) -> None:
-        """All at once, or the owner would wake and compete for the interpreter after each."""
+        """Passes the batch of reports to the caller's thread.
+
+        One at a time, each would wake that thread to compete for the interpreter.
+        """
         while self._batch:
             self._reports.put(self._batch.popleft())

@@ -2,6 +2,9 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
+
+from pinchlab._warnings.uplink import UplinkWarning
 
 
 class LogThrottle:
@@ -13,9 +16,18 @@ class LogThrottle:
 
     def allow(self, topic: Hashable, text: str) -> str | None:
         """Count a message, and return its text if it is to be logged, or else None."""
+        if (cases := self._count(topic)) is None:
+            return None
+        return text if cases <= self._first else f"{text} ({cases:,} such cases so far)"
+
+    def allow_warning(self, topic: Hashable, warning: UplinkWarning) -> UplinkWarning | None:
+        """Count a warning, and return it with that count if it is to be logged, or else None."""
+        cases = self._count(topic)
+        return None if cases is None else replace(warning, cases=cases)
+
+    def _count(self, topic: Hashable) -> int | None:
+        """Count one more case. Return the total if this case is to be logged, or else None."""
         self._counts[topic] += 1
-        count = self._counts[topic]
-        if count <= self._first:
-            return text
-        is_power_of_ten = str(count).rstrip("0") == "1"
-        return f"{text} ({count:,} such cases so far)" if is_power_of_ten else None
+        cases = self._counts[topic]
+        is_power_of_ten = str(cases).rstrip("0") == "1"
+        return cases if cases <= self._first or is_power_of_ten else None

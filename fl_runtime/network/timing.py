@@ -5,10 +5,19 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+from pinchlab._warnings.uplink import LanTooSlow, TrainingTooSlow, UplinkWarning
 from pinchlab.fl_runtime.medium import Medium, Upload
 from pinchlab.fl_runtime.network.roster import Report
 from pinchlab.fl_runtime.network.throttle import LogThrottle
-from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Message, Notice, Order, Refused
+from pinchlab.fl_runtime.transport import (
+    Arrival,
+    Joined,
+    Left,
+    Message,
+    Order,
+    Refused,
+    UploadBegan,
+)
 
 _LATE_RATIO = 1.1
 _LATE_S = 0.02
@@ -35,17 +44,25 @@ class Timeline:
         self._paced, self._shared_band = paced, shared_band
         self._last_arrival_s = 0.0
         self._early: dict[str, Arrival] = {}
+        self._unstarted: dict[str, Upload] = {}
+        """The paced uploads whose start is still to be reported, in the order of their turns."""
         self._live: set[str] = set()
         self._sent: dict[str, _Sent] = {}
         self._waiting: list[tuple[float, int, Message]] = []
         self._ties = itertools.count()
-        self._notices = LogThrottle(first=1)
+        self._warnings = LogThrottle(first=1)
 
     @property
     def next_s(self) -> float:
-        """When the next message or paced upload is due."""
+        """When the next message is due, or the next paced upload starts or ends."""
         due_s = self._waiting[0][0] if self._waiting else math.inf
+        if self._unstarted:
+            due_s = min(due_s, self._next_to_start.start_s)
         return min(due_s, self._paced.next_s) if self._paced else due_s
+
+    @property
+    def _next_to_start(self) -> Upload:
+        return next(iter(self._unstarted.values()))
 
     def open(self, order: Order, now_s: float) -> bool:
         """Start the order's clock. False if its client is known to be gone."""
@@ -64,6 +81,7 @@ class Timeline:
 
     def withdraw(self, client: str, now_s: float) -> None:
         self._sent.pop(client, None)
+        self._unstarted.pop(client, None)
         if self._paced and self._early.pop(client, None):
             self._paced.drop(client, now_s)
 
@@ -73,6 +91,9 @@ class Timeline:
 
     def add(self, report: Report, at_s: float) -> None:
         """Take a report that reached the server at `at_s`."""
+        if isinstance(report, UploadBegan) and self._paced:
+            # A paced upload begins when the medium starts it, whatever its client says.
+            return
         if not isinstance(report, Arrival):
             self._put(at_s, report)
         elif (sent := self._sent.get(report.client)) and sent.task == report.task:
@@ -80,6 +101,8 @@ class Timeline:
 
     def pop(self, until_s: float) -> Message | None:
         """Return the next message that is due by `until_s`, or None."""
+        while self._unstarted and self._next_to_start.start_s <= until_s:
+            self._report_start(self._next_to_start.client)
         while self._paced and self._paced.next and self._paced.next_s <= until_s:
             self._deliver(self._paced.finish())
         while self._waiting and self._waiting[0][0] <= until_s:
@@ -93,12 +116,7 @@ class Timeline:
         compute_s = min(answer.compute_s, at_s - sent.at_s)
         upload_s = at_s - sent.at_s - compute_s
         if sent.compute_s and _is_late(compute_s, sent.compute_s):
-            self._notice(
-                at_s,
-                "compute",
-                f"{client} trained for {compute_s:.3f} s, longer than its emulated compute time "
-                f"of {sent.compute_s:.3f} s: its host is too slow or too busy for that timing",
-            )
+            self._warn(at_s, TrainingTooSlow(compute_s, sent.compute_s, clients=(client,)))
         arrival = replace(answer, compute_s=compute_s, upload_s=upload_s)
         if self._paced:
             self._early[client] = arrival
@@ -116,22 +134,25 @@ class Timeline:
         """Start a paced upload, if its update has arrived and has been released."""
         if self._paced and (arrival := self._early.get(client)) and sent.released_s < math.inf:
             trained_s = sent.at_s + arrival.compute_s
-            self._paced.add(client, arrival.result.bits, trained_s, sent.released_s)
+            upload = self._paced.add(client, arrival.result.bits, trained_s, sent.released_s)
+            self._unstarted[client] = upload
+
+    def _report_start(self, client: str) -> None:
+        """Queue the start of a client's paced upload, unless that has been done."""
+        if upload := self._unstarted.pop(client, None):
+            self._put(upload.start_s, UploadBegan(client, self._early[client].task))
 
     def _deliver(self, upload: Upload) -> None:
         """Queue an update for when both its paced upload and its real one are over."""
+        self._report_start(upload.client)
         client, arrival = upload.client, self._early.pop(upload.client)
         late_s = max(arrival.upload_s - upload.taken_s, 0.0)
         if upload.lost:
             self._put(upload.end_s, Refused(client, upload.why_lost, arrival.task))
             return
         if _is_late(arrival.upload_s, upload.taken_s):
-            self._notice(
-                upload.end_s,
-                "upload",
-                f"the LAN or a host is slower than the paced rate: the update of {client} "
-                f"took {arrival.upload_s:.3f} s, and its link allows {upload.taken_s:.3f} s",
-            )
+            slow = LanTooSlow(arrival.upload_s, upload.taken_s, clients=(client,))
+            self._warn(upload.end_s, slow)
         timed = replace(arrival, upload_s=upload.taken_s + late_s, air_s=upload.air_s + late_s)
         self._put(upload.end_s + late_s, timed)
 
@@ -142,16 +163,21 @@ class Timeline:
         elif isinstance(message, Left):
             self._live.discard(message.client)
             self.withdraw(message.client, at_s)
-        elif not isinstance(message, Notice) and message.client and message.task is not None:
-            sent = self._sent.get(message.client)
-            if sent is None or sent.task != message.task:
+        elif isinstance(message, UploadBegan):
+            return self._is_open(message.client, message.task)
+        elif isinstance(message, Arrival | Refused) and message.client and message.task is not None:
+            if not self._is_open(message.client, message.task):
                 return False
             del self._sent[message.client]
         return True
 
-    def _notice(self, at_s: float, topic: str, text: str) -> None:
-        if message := self._notices.allow(topic, text):
-            self._put(at_s, Notice(message))
+    def _is_open(self, client: str, task: int) -> bool:
+        return client in self._sent and self._sent[client].task == task
+
+    def _warn(self, at_s: float, warning: UplinkWarning) -> None:
+        # One slow host or LAN delays many clients, so their cases are counted together.
+        if allowed := self._warnings.allow_warning(warning.code, warning):
+            self._put(at_s, allowed)
 
     def _put(self, at_s: float, message: Message) -> None:
         heapq.heappush(self._waiting, (at_s, next(self._ties), message))

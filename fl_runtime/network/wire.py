@@ -143,6 +143,8 @@ class Train(_Fields):
     """On the monotonic clock of the server's host."""
     held: bool = False
     """Keep the update until `Go`."""
+    announce: bool = False
+    """Send `Sending` just ahead of the update."""
     used: int | None = None
     """The last task of this client whose update the strategy took. Its codec starts from there."""
     checkpointed: int | None = None
@@ -153,6 +155,14 @@ class Go(_Fields):
     """Server: it is your turn to send."""
 
     kind: Literal["go"] = "go"
+    task: int
+
+
+class Sending(_Fields):
+    """Client: my update follows this message."""
+
+    kind: Literal["sending"] = "sending"
+    token: _Token
     task: int
 
 
@@ -229,7 +239,7 @@ class Bye(_Fields):
     reason: _Text
 
 
-Signed = Attach | Beat | LanUpdate | Ready | Done | Failed
+Signed = Attach | Beat | Sending | LanUpdate | Ready | Done | Failed
 WireMessage = Ask | Offer | Hello | Welcome | Ping | Train | Go | Grant | PilotTone | Bye | Signed
 _HEADERS: TypeAdapter[WireMessage] = TypeAdapter(
     Annotated[WireMessage, Field(discriminator="kind")]

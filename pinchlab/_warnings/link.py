@@ -83,19 +83,6 @@ class UpdateSizeStrays(RunWarning):
 
 
 @dataclass(frozen=True)
-class UplinkTrouble(RunWarning):
-    detail: str
-
-    code = "uplink_trouble"
-    outcome = ""
-    remedy = ""
-
-    @property
-    def finding(self) -> str:
-        return self.detail
-
-
-@dataclass(frozen=True)
 class UploadsNowSmaller(RunWarning):
     code = "uploads_now_smaller"
     outcome = "Later upload times are shorter than the earlier ones and than the plan's."

@@ -14,8 +14,9 @@ from scipy.stats import kstest
 
 from benchmarks._light_task import take_step
 from pinchlab._errors import InputError, Interrupted
+from pinchlab._warnings.uplink import LanTooSlow
 from pinchlab.fl_runtime.federation import AllClientsGone
-from pinchlab.fl_runtime.transport import Joined, Left, Notice, Refused, Trained
+from pinchlab.fl_runtime.transport import Joined, Left, Refused, Trained
 from tests.fl_runtime.toys import COUNTS, NAMES, STRATEGIES, Toy, upload_s
 
 FEDAVG, FEDRAW = {"name": "fedavg", "sample_size": 30}, {"name": "fedraw"}
@@ -153,7 +154,7 @@ def test_results_queued_during_a_long_move_count():
     toy = Toy(FEDRAW, joined=NAMES)
     toy.run(3)
     toy.transport.now += 500
-    toy.transport.inbox.appendleft(Notice("slow LAN"))
+    toy.transport.inbox.appendleft(LanTooSlow(2.0, 1.0))
     toy.run(12)
     assert not toy.logged("refused") and len(toy.logged("warning")) == 1
 

@@ -40,7 +40,7 @@ class Air:
         self.listening = False
 
     def take_warnings(self):
-        return {}
+        return []
 
     def hear(self, begin, is_over):
         begin()

@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab._errors import HardwareError, InputError
+from pinchlab._warnings.uplink import PilotMissing, PilotUnused, TransmitterUnderrun, UplinkWarning
 from pinchlab.fl_runtime.air import grants
 from pinchlab.fl_runtime.air.choice import SchemeChoice, SnrForecast
 from pinchlab.fl_runtime.air.packets import Reassembly, seal
 from pinchlab.fl_runtime.air.protocol import modem_name
 from pinchlab.fl_runtime.air.uplink_sender import UplinkSender
-from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Order, Refused
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Order, Refused
 from tests.drivers.uplink.support import (
     LADDER,
     RATE_HZ,
@@ -177,7 +178,7 @@ def test_a_strong_link_that_carries_nothing_fails_in_words(
         rig.air.tamper = lambda name, scheme, packets: [None] * len(packets)
         rig.transmitters["a"].underruns, rig.air.lost_samples = underruns, lost_samples
         rig.server.send(order("a", 1))
-        assert words in expect(rig.server, Refused, skipping=Notice).reason
+        assert words in expect(rig.server, Refused, skipping=UplinkWarning).reason
 
 
 def test_out_of_range_is_waited_out_while_the_antenna_moves(monkeypatch):
@@ -195,8 +196,8 @@ def test_an_underrun_and_a_broken_transmitter_are_named():
     with on_the_air("a") as rig:
         rig.transmitters["a"].underruns = 1
         rig.server.send(order("a", 1))
-        assert "of a ran out of samples" in expect(rig.server, Notice).message
-        expect(rig.server, Arrival, skipping=Notice)
+        assert expect(rig.server, TransmitterUnderrun).clients == ("a",)
+        expect(rig.server, Arrival, skipping=UplinkWarning)
 
         def unplugged(*_):
             raise HardwareError("unplugged")
@@ -301,7 +302,7 @@ def test_a_client_that_lacks_its_pilot_is_named():
         server,
         clients(server.address, {"a": AddOne()}, transmitters={"a": FakeTransmitter(air, "a")}),
     ):
-        assert "--tone-hz -1000" in expect(server, Notice, skipping=Joined).message
+        assert expect(server, PilotMissing, skipping=Joined).tone_hz == -1000
 
 
 def test_a_pilot_that_the_receiver_does_not_listen_for_is_named():
@@ -312,7 +313,7 @@ def test_a_pilot_that_the_receiver_does_not_listen_for_is_named():
             server.address, {"a": AddOne()}, transmitters={"a": FakeTransmitter(air, "a", 1e3)}
         ),
     ):
-        assert "never asked for its pilot" in expect(server, Notice, skipping=Joined).message
+        assert expect(server, PilotUnused, skipping=Joined).clients == ("a",)
 
 
 def test_a_peer_cannot_use_the_lan_and_one_that_leaves_frees_the_band():

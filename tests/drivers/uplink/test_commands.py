@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from pinchlab import HardwareError, InputError
+from pinchlab._warnings.uplink import DecoderTooSlow, ReceiverLostSamples
 from pinchlab.controller.preflight.inputs import Inputs
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.starter import demo_settings
@@ -196,7 +197,7 @@ def test_a_burst_that_is_still_in_the_radio_s_buffer_is_waited_for():
 def test_a_receiver_that_loses_samples_says_so():
     packets, ear = carry(radio(f"{PLUGINS}:Source", options={"lossy": True}))
     assert 0 < packets.count(b"x") < 40 and ear.lost_samples
-    assert "radio feed: the receiver cannot keep up: it lost" in ear.take_warnings()["lost"]
+    assert ReceiverLostSamples("radio feed") in ear.take_warnings()
 
 
 def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
@@ -209,7 +210,8 @@ def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
     monkeypatch.setattr(listening, "_JUDGED_S", 0.1)
     packets, ear = carry(radio(f"{PLUGINS}:Source"))
     assert packets == [b"x"] * 40 and not ear.lost_samples
-    assert "cannot keep up: a second of samples takes" in ear.take_warnings()["slow"]
+    [slow] = [each for each in ear.take_warnings() if isinstance(each, DecoderTooSlow)]
+    assert slow.load > 1
 
 
 def test_a_silent_receiver_is_an_error():

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks._light_task import restore, save, take_step
 from pinchlab._errors import InputError
+from pinchlab._warnings.uplink import CodecMemoryLost
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
 from pinchlab.fl_runtime.federation import Federation
 from pinchlab.fl_runtime.medium import Medium
@@ -14,7 +15,7 @@ from pinchlab.fl_runtime.network.roster import Roster
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
 from pinchlab.fl_runtime.settings import StrategySettings
-from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Order, Refused
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Order, Refused
 from pinchlab.fl_runtime.virtual import VirtualTransport
 from tests.fl_runtime.codecs.support import CODECS, name_of, own, packing_of, sealed
 from tests.fl_runtime.network.support import PATIENCE_S, Peer, clients, expect, until
@@ -176,7 +177,7 @@ def test_a_real_client_keeps_its_memory_until_it_restarts():
         with client():
             expect(server, Joined, skipping=(Left, Refused))
             server.send(Order("a", 6, START, 0))
-            assert "has lost its codec's memory" in expect(server, Notice).message
+            assert expect(server, CodecMemoryLost).clients == ("a",)
             assert expect(server, Arrival).bits // 8 == 37
 
 

@@ -14,7 +14,7 @@ from pinchlab.fl_runtime.medium import Medium
 from pinchlab.fl_runtime.network.client import Host, run_clients
 from pinchlab.fl_runtime.network.server import Server
 from pinchlab.fl_runtime.network.settings import ServerSettings
-from pinchlab.fl_runtime.transport import Joined, Order, Trained
+from pinchlab.fl_runtime.transport import Joined, Order, Trained, UploadBegan
 
 SIZE = 1000
 LAYOUT = "layout"
@@ -78,7 +78,9 @@ def clients(address, learners, routes=None, **options):
 
 
 def expect(server, kind, skipping=()):
-    """The next message, which must be of this kind."""
+    """The next message, which must be of this kind. Starts of uploads count only if expected."""
+    if kind is not UploadBegan:
+        skipping = (skipping, UploadBegan)
     while isinstance(message := server.receive(server.clock.now_s() + PATIENCE_S), skipping):
         pass
     assert isinstance(message, kind), message

@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks._cuttable_link import CuttableLink
 from pinchlab._errors import InputError
-from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Notice, Refused
+from pinchlab._warnings.uplink import UplinkWarning
+from pinchlab.fl_runtime.transport import Arrival, Joined, Left, Refused
 from tests.fl_runtime.network.support import (
     PATIENCE_S,
     SIZE,
@@ -37,7 +38,7 @@ def test_a_client_gets_the_whole_order_and_pads_its_training():
         assert expect(server, Joined) == Joined("a", (3, 4))
         sent_s = server.clock.now_s()
         server.send(order("a", 3, compute_s=0.2, measure=True))
-        arrival = expect(server, Arrival, skipping=Notice)
+        arrival = expect(server, Arrival, skipping=UplinkWarning)
         assert 0.2 <= arrival.compute_s <= server.clock.now_s() - sent_s - arrival.upload_s
     assert (arrival.result.loss, arrival.result.gradient_norm) == (0.5, 2.0)
     assert [(o.client, o.task, o.seed) for o in learner.orders] == [("a", 3, 7)]
@@ -69,7 +70,7 @@ def test_a_paced_update_is_held_to_the_rate():
         expect(server, Joined)
         sent_s = server.clock.now_s()
         server.send(order("a", 1))
-        assert expect(server, Arrival, skipping=Notice).upload_s >= 0.3
+        assert expect(server, Arrival, skipping=UplinkWarning).upload_s >= 0.3
         assert server.clock.now_s() - sent_s >= 0.3
     assert asked == [("a", 32 * SIZE)]
 
