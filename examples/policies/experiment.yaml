@@ -1,5 +1,5 @@
 # Twelve clients on one narrow band of the mock rig.
-format_version: 1
+format_version: 2
 rig:
   mock: true
   physics: {bandwidth_hz: 80.0e+3}

@@ -1,5 +1,5 @@
 # Run this with `pinchlab study study.yaml`.
-format_version: 1
+format_version: 2
 experiment: experiment.yaml
 variants:               # each is paired, seed by seed, with the first
   plan: {policy: plan}

@@ -1,6 +1,6 @@
 # Run this with `pinchlab run experiment.yaml`. Paths are relative to this file.
 # Change any key for one run with --set, such as `--set strategy.name=fedraw`.
-format_version: 1
+format_version: 2
 rig: rig.yaml           # the mock rig; real-rig.yaml is an example for hardware
 seed: 0
 

@@ -1,5 +1,5 @@
 # Run this with `pinchlab study study.yaml`, or add --dry-run to check it and total the hours.
-format_version: 1
+format_version: 2
 experiment: experiment.yaml
 set:                    # changes to the experiment, for every cell
   uplink: virtual       # remove this line to run on the rig, one cell at a time
