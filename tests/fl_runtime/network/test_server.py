@@ -46,6 +46,7 @@ def test_an_order_and_its_update_are_json_and_little_endian_floats(server, peer)
         "compute_s": 0.25,
         "measure": True,
         "held": False,
+        "announce": True,
         "used": 3,
         "checkpointed": None,
         "payload": [WEIGHTS.astype("<f4").tobytes()],
