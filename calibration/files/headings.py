@@ -24,7 +24,7 @@ _FORMS: dict[Form, str] = {
     "phase": r"phases?\d*|angle|ang|arg|deg|degs|degrees?|rad|radians?",
     "real": r"real\d*|re",
     "imaginary": r"imag\d*|imaginary|im",
-    "linear": r"lin|linear|linmag\d*|mlin|[munpµμ]w|watts?|volts?"
+    "linear": r"lin|linear|linmag\d*|mlin|[munpµμ]w|watts?|volts?|voltage"
     r"|(?<=[(\[])(?:[muµμ]?v|w)(?=[)\]])",
     "loss": rf"{_LOSS}|attn?|pl|il|fspl",
     "magnitude": r"mag|magnitude|abs|amplitude",
@@ -35,7 +35,7 @@ _OTHER_QUANTITIES: dict[Reason, str] = {
     "reflection": r"return[ _-]?loss|reflect\w*|refl|v?swr|rl",
     "noise": r"^noise|noise(?=[ _(\[]+dbm)",
     "transmit_power": r"(?:tx|transmit|source)[ _-]?(?:power|level)|^(?:p?_?tx|p_?in)(?=\W*_?dbm)",
-    "statistic": r"std|stdev|sd|sem|var|uncertainty|count",
+    "statistic": r"std|stdev|sd|sem|var|uncertainty|residuals?|count",
     "temperature": r"temp|temperature",
 }
 _MEAN = r"mean|average|avg"
@@ -46,6 +46,7 @@ _PARAMETER = r"s_?\(?([1-9])[,_]?([1-9])\)?"
 # HFSS writes S(Port2,Port1) or St(a_T1,b_T1), and CST writes S2(1),1(1) with the modes.
 _NAMED_PORTS = re.compile(r"(?<![^\W_])St?\(\s*(\w+)(?::\d+)?\s*,\s*(\w+)(?::\d+)?\s*\)")
 _PORTS_WITH_MODES = re.compile(r"(?<![^\W_])S(\w+)\(\d+\),(\w+)\(\d+\)")
+_COMSOL_PARAMETER = re.compile(r"S-parameter(?=,)(.*), ([1-9][1-9]) component", re.IGNORECASE)
 # Where words are run together: S21dB, hornPhase, pathlossdb.
 _JOINS = re.compile(
     r"(?<=[Ss]\d\d)(?=[A-Za-z])|(?<=[a-zA-Z\d])(?=dB|(?:Loss|Phase|Real|Imag|Mag|Deg|Rad)(?![a-z]))"
@@ -134,6 +135,7 @@ def _plain(heading: str) -> str:
     text = spelled_out(heading[:_LONGEST])
     for pattern in (_NAMED_PORTS, _PORTS_WITH_MODES):
         text = pattern.sub(lambda ports: _parameter_between(ports[1], ports[2]), text)
+    text = _COMSOL_PARAMETER.sub(lambda found: f"S{found[2]}{found[1].replace(',', '')}", text)
     text = _JOINS.sub("_", _NEGATED.sub("loss ", _FILLER.sub("", text)))
     # dB(S21) and mag(horn S21) are functions of the parameter.
     text = re.sub(r"^(\w+)\((.*S\d\d)\)", r"\2 \1", text)

@@ -15,7 +15,9 @@ MAX_CELLS = 12_000_000
 MAX_TITLE_LINES = 200
 _COMMENT = re.compile(r'[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|%|!|//)|"# ')  # but not #DIV/0!
 _BLOCK_MARK = re.compile(r'[,; \t]*"?(BEGIN(?: \w+)?|END)"?(?:[,;\t]\D*)? *$')
-_PASSED_OVER = re.compile(f"{_COMMENT.pattern}|{_BLOCK_MARK.pattern}")
+# A table that was copied from a Markdown page may keep its fences, or the rule under its header.
+_MARKDOWN = r"[ \t]*(?:```|~~~)|[ |:]*-{3}[ |:-]*$"
+_PASSED_OVER = re.compile(f"{_COMMENT.pattern}|{_BLOCK_MARK.pattern}|{_MARKDOWN}")
 _LONGEST_HEADER = 100_000
 
 Recogniser = Callable[[Sequence[Column]], list[Column]]
@@ -133,13 +135,17 @@ def rows_after(path: Path, lines: list[str], header: Header) -> tuple[list[int],
             if not _PASSED_OVER.match(line):
                 yield line
 
-    numbers, rows = [], []
+    numbers: list[int] = []
+    rows: list[list[str]] = []
     try:
         for row in _split(uncommented(), header.separator):
             if row and number > len(lines):
                 raise csv.Error("a quotation mark is never closed")
-            # Files that were joined repeat their header.
-            if row != header.headings and "".join(row).strip():
+            if row == header.headings:
+                # Files that were joined repeat their header, and any title above it.
+                while rows and len(row) > 1 and not any(map(is_number, rows[-1])):
+                    del rows[-1], numbers[-1]
+            elif "".join(row).strip():
                 numbers.append(number)
                 rows.append(row)
             if len(rows) * len(header.headings) > MAX_CELLS:

@@ -17,12 +17,12 @@ from pinchlab._words import name_list
 from pinchlab.calibration.files.cells import BLANKS, NAME_RULE, Column, is_name, is_number
 from pinchlab.calibration.files.choices import Choices
 from pinchlab.calibration.files.headings import Meaning, meaning_of, meanings_of
-from pinchlab.calibration.files.keys import LEVELS
+from pinchlab.calibration.files.keys import LEVELS, MAX_LEVEL_DB
 from pinchlab.calibration.files.receivers import (
     LEAST_CHANGE_DB,
-    follows_a_receiver,
     is_counter,
     is_series,
+    receivers_among,
 )
 from pinchlab.calibration.files.remedies import Advice, ReadError, Remedy, with_advice
 from pinchlab.calibration.files.report import ReadLog, Reason
@@ -85,7 +85,8 @@ class LevelColumns:
             for column in given:
                 client = meaning_of(column.label).client or column.label
                 self.meanings[column] = replace(self.meanings[column], client=client)
-        self.sources = self._one_for_each_client([*dict.fromkeys([*chosen, *self.kept])])
+        in_order = sorted({*chosen, *self.kept}, key=lambda column: column.index)
+        self.sources = self._one_for_each_client(in_order)
         for column in self.meanings:
             if column not in self.left_out:
                 self.left_out[column] = self._against(column) or "other_level"
@@ -180,7 +181,7 @@ class LevelColumns:
             raise self.table.error(cause, advice=advice)
 
     def _without_settings(self, columns: list[Column]) -> list[Column]:
-        """Leave out counters, and columns that stay the same all along the guide."""
+        """Leave out counters, numbers too large for levels, and columns that never change."""
         names = [self.meanings[column].client for column in columns]
         if len(columns) < 2 or self.all_named or (all(names) and is_series(names)):
             return columns
@@ -192,6 +193,8 @@ class LevelColumns:
                 continue
             if meaning.evidence == "none" and is_counter(values):
                 reasons[column] = "counter"
+            elif meaning.evidence == "none" and np.nanmedian(np.abs(values)) > MAX_LEVEL_DB:
+                reasons[column] = "other_unit"
             elif is_sweep and np.all(values == values[0]):
                 reasons[column] = "constant"
         if len(reasons) == len(columns):
@@ -229,9 +232,7 @@ class LevelColumns:
         names = [self.meanings[column].client for column in together]
         if len(together) == 1 or self.all_named or (all(names) and is_series(names)):
             return
-        values = {column: self._values(column) for column in columns}
-        beside_low = any(v is not None and np.nanmax(v) < LEAST_SNR_DB for v in values.values())
-        doubtful = [c for c in columns if not self._is_receiver(c, values[c], beside_low)]
+        doubtful = self._doubtful(columns)
         if not doubtful:
             return
         # If all are doubtful, leaving all out is no answer.
@@ -246,22 +247,30 @@ class LevelColumns:
             ],
         )
 
-    def _is_receiver(self, column: Column, values: Floats | None, beside_low: bool) -> bool:
-        meaning = self.meanings[column]
-        if meaning.evidence == "quantity":
-            return True
-        if not meaning.client or self.x_m is None:
-            return False
-        if values is None:
-            return (
-                True  # only a level is written as a bound, and a misspelt number is refused later
-            )
-        changes = np.nanmax(values) - np.nanmin(values) >= LEAST_CHANGE_DB
-        if meaning.evidence == "unit" or np.nanmax(values) < LEAST_SNR_DB:
-            return bool(changes)  # nothing but a level in dB is so far below zero
-        if beside_low and np.nanmin(values) >= 0:
-            return False
-        return follows_a_receiver(self.x_m, values)
+    def _doubtful(self, columns: list[Column]) -> list[Column]:
+        """The columns that neither their heading nor their values show to be a receiver's."""
+        if self.x_m is None:
+            return [column for column in columns if self.meanings[column].evidence != "quantity"]
+        # The rest hold a bound, as only a level does, or a misspelt number, which is refused later.
+        numbers = {c: values for c in columns if (values := self._values(c)) is not None}
+        # Nothing but a level in dB is so far below zero.
+        low = {column for column, values in numbers.items() if np.nanmax(values) < LEAST_SNR_DB}
+        unsure = {c: v for c, v in numbers.items() if self.meanings[c].evidence != "quantity"}
+        receivers = receivers_among(self.x_m, unsure)
+
+        def is_receiver(column: Column, values: Floats) -> bool:
+            meaning = self.meanings[column]
+            if low and np.nanmin(values) >= 0 and meaning.kind not in ("snr", "dbm"):
+                return False  # such as an amplifier's gain, beside the powers that it follows
+            if meaning.evidence == "quantity":
+                return True
+            if not meaning.client:
+                return False
+            is_in_db = meaning.evidence == "unit" or column in low
+            changes = bool(np.nanmax(values) - np.nanmin(values) >= LEAST_CHANGE_DB)
+            return (is_in_db and changes) or column in receivers
+
+        return [column for column, values in numbers.items() if not is_receiver(column, values)]
 
     def _one_for_each_client(self, chosen: list[Column]) -> list[Source]:
         sources: dict[str, Source] = {}

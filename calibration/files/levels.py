@@ -152,8 +152,9 @@ def stated_kind(table: Table, columns: list[ColumnLevels], choices: Choices) -> 
         if meaning.kind:
             kinds.setdefault(meaning.kind, []).append(column)
     if choices.level:
-        for kind in kinds.keys() - {"relative", choices.level}:
-            raise table.error(f"the heading contradicts --level {choices.level}", kinds[kind][0])
+        for kind, stating in kinds.items():
+            if kind not in ("relative", choices.level):
+                raise table.error(f"the heading contradicts --level {choices.level}", stating[0])
         return choices.level
     if len(kinds) > 1:
         first, *others = kinds.values()

@@ -21,6 +21,7 @@ from pinchlab.calibration.files.names import Place, holds_length, places_of
 from pinchlab.calibration.files.remedies import Remedy
 from pinchlab.calibration.files.report import ColumnRead, FilesRead, ReadLog
 from pinchlab.calibration.files.saved_sweep import header_of, is_saved_sweep, load_sweep
+from pinchlab.calibration.files.splits import Labels, check_splits_across_files
 from pinchlab.calibration.files.sweeps import lookalikes, sweep_in
 from pinchlab.calibration.files.table import Table
 from pinchlab.calibration.files.table_file import TableKind, read_table
@@ -107,6 +108,7 @@ class _Reader:
         # These are keyed by each file's resolved path.
         self._paths: dict[Path, Path] = {}
         self._contents: dict[Path, Sweep | list[Trace]] = {}
+        self._labels: dict[Path, list[Labels]] = {}
         self._unplaced: set[Path] = set()
         self._waiting: set[Path] = set()
         self._listed: dict[Path, Place] = {}
@@ -182,7 +184,7 @@ class _Reader:
             if is_placed:
                 content = [replace(trace, client=trace.client or table.name) for trace in content]
         elif is_placed or key in self._listed or holds_length(_absolute(path)):
-            content = sweep_in(table, self.choices, self.log)
+            content, self._labels[key] = sweep_in(table, self.choices, self.log)
             is_nameless = content.clients == (table.name,)
         else:
             raise table.lacks("x_m", Remedy.PUT_POSITION_IN_NAME.advice())
@@ -257,7 +259,7 @@ class _Reader:
             found = places_of([*loose.values()], self.log.notes, self.choices.receiver)
             places |= zip(loose, found, strict=True)
         one_receiver = len({place.client for place in places.values()}) == 1
-        sweeps, traces = [], []
+        sweeps, traces = {}, []
         for key, content in self._contents.items():
             path, place = self._paths[key], places.get(key)
             if place:
@@ -265,14 +267,15 @@ class _Reader:
                 listed = key in self._listed
                 self.log.files[path] = replace(facts, positions_from="index" if listed else "name")
             if isinstance(content, Sweep):
-                sweeps.append(_placed(content, path, place, one_receiver) if place else content)
+                sweeps[key] = _placed(content, path, place, one_receiver) if place else content
             elif place:
                 for trace in content:
                     client = _client_at(path, place, joined(place.client, trace.client))
                     traces.append(replace(trace, client=client, x_m=place.x_m))
             else:
                 traces += content
-        return sweeps, traces
+        check_splits_across_files([(sweeps[key], self._labels.get(key, [])) for key in sweeps])
+        return list(sweeps.values()), traces
 
 
 def _absolute(path: Path) -> Path:

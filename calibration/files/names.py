@@ -46,12 +46,15 @@ _BEFORE_A_COUNTER = re.compile(
     re.IGNORECASE,
 )
 _BEFORE_A_RECEIVER = re.compile(
-    rf"(?<![a-z])(?:{'|'.join(CLIENT)}|horn|port)[ _-]?$", re.IGNORECASE
+    rf"(?<![a-z])(?:{'|'.join(CLIENT)}|horn|port|ant|antenna|probe|sensor|ue|sta)[ _-]?$",
+    re.IGNORECASE,
 )
 _INDEX = Remedy.WRITE_INDEX.advice()
 _ONE_RECEIVER = Remedy.NAME_RECEIVER.advice("--receiver", "rx")
 _MARK = Remedy.MARK_POSITION.advice()
 _LEAST_COUNTED = 3
+# So many files, each with its own number and its own position, are one sweep whatever the word.
+_SURELY_COUNTED = 6
 
 
 @dataclass(frozen=True)
@@ -178,12 +181,13 @@ def _without_counters(rests: list[str], x_m: list[float]) -> list[str]:
     for row, pieces in enumerate(parts):
         alike[tuple(pieces[::2])].append(row)
     for rows in alike.values():
-        if len({x_m[row] for row in rows}) < _LEAST_COUNTED:
+        stops = len({x_m[row] for row in rows})
+        if stops < _LEAST_COUNTED:
             continue
         for field in range(1, len(parts[rows[0]]), 2):
             before, digits = parts[rows[0]][field - 1 : field + 1]
             is_padded = len(digits) > 2 and digits.startswith("0")
-            may_count = is_padded or _BEFORE_A_COUNTER.search(before)
+            may_count = is_padded or stops >= _SURELY_COUNTED or _BEFORE_A_COUNTER.search(before)
             seen = {(parts[row][field], x_m[row]) for row in rows}
             never_recurs = len(seen) == len(dict(seen))
             if may_count and never_recurs and not _BEFORE_A_RECEIVER.search(before):

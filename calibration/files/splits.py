@@ -1,6 +1,8 @@
 """Columns that divide one client's rows into different measurements, such as a polarisation."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +17,22 @@ from pinchlab.calibration.files.levels import ColumnLevels
 from pinchlab.calibration.files.receivers import mean_curve
 from pinchlab.calibration.files.remedies import ReadError, Remedy
 from pinchlab.calibration.files.table import Table
+from pinchlab.calibration.sweep import Sweep
 
 Rows = NDArray[np.intp]
 _LEAST_DIFFERENCE_DB = 0.7
 _PLAIN_DIFFERENCE_DB = 3.0
 _LEAST_SHARE_OF_ROWS = 0.8
 _MOST_QUANTITIES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """An unused column of one position's readings, with its cell for each reading."""
+
+    table: Table
+    column: Column
+    texts: list[str]
 
 
 def check_splits(
@@ -42,29 +54,41 @@ def check_splits(
         _check_quantities(table, column, values, levels[0])
         if not 1 < len(values) <= len(texts) / 2:
             continue
-        labels = np.unique(texts, return_inverse=True)[1]
-        differences = [
-            difference
-            for rows in groups
-            for passes in [_passes(rows, labels, axis)]
-            for each in levels
-            for difference in _differences(passes, axis, each.level_db)
-        ]
-        if not differences and not any(map(is_number, values)):
-            # Receivers named in the column may each have been read along a part of the guide.
-            differences = _differences_at_shared_stops(groups, labels, axis, levels[0].level_db)
+        differences = _differences_by_label(texts, groups, axis, [each.level_db for each in levels])
         if _differ(differences, values) or _is_stepped_power(table, column, groups):
-            which = name_list([value or "blank" for value in values])
-            cause = f"the levels differ between the rows of {which}"
+            cause = f"the levels differ between the rows of {_listed(values)}"
             if column.from_title:
                 lines = name_list([str(table.lines[texts.index(value)]) for value in values])
-                cause = (
-                    f"the levels differ between the blocks {which}, which start at lines {lines}"
-                )
+                blocks = f"the blocks {_listed(values)}, which start at lines {lines}"
+                cause = f"the levels differ between {blocks}"
             raise _question(table, column, values, cause)
         if differences:
             repeats.append(column)
     return repeats
+
+
+def check_splits_across_files(files: Sequence[tuple[Sweep, Sequence[Labels]]]) -> None:
+    """Ask about any unused column that splits the readings of files which hold one position each.
+
+    One such file cannot tell a lasting difference from noise, but all of them together can.
+    """
+    by_heading: dict[str, list[tuple[Sweep, Labels]]] = defaultdict(list)
+    for sweep, unused in files:
+        for labels in unused:
+            by_heading[labels.column.label.lower()].append((sweep, labels))
+    for found in by_heading.values():
+        texts = [text for _, labels in found for text in labels.texts]
+        values = list(dict.fromkeys(texts))
+        if not 1 < len(values) <= len(texts) / 2:
+            continue
+        sweep = Sweep.merge([sweep for sweep, _ in found])
+        groups = rows_by_label(sweep.client)
+        if _differ(_differences_by_label(texts, groups, sweep.x_m, [sweep.snr_db]), values):
+            first = found[0][1]
+            cause = f"the levels differ between the rows of {_listed(values)}"
+            # --where is refused by a file that has no row with its value.
+            shared = set(values).intersection(*(labels.texts for _, labels in found))
+            raise _question(first.table, first.column, [v for v in values if v in shared], cause)
 
 
 def rows_by_label(labels: NDArray[np.generic]) -> list[Rows]:
@@ -72,6 +96,26 @@ def rows_by_label(labels: NDArray[np.generic]) -> list[Rows]:
     order = np.argsort(labels, kind="stable")
     ordered = labels[order]
     return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+
+
+def _listed(values: list[str]) -> str:
+    return name_list([value or "blank" for value in values])
+
+
+def _differences_by_label(
+    texts: list[str], groups: Sequence[Rows], axis: Floats, levels_db: Sequence[Floats]
+) -> list[Floats]:
+    """The differences in level between rows of one group that have different `texts`."""
+    values, labels = np.unique(texts, return_inverse=True)
+    differences = []
+    for rows in groups:
+        passes = _passes(rows, labels, axis)
+        for level_db in levels_db:
+            differences += _differences(passes, axis, level_db)
+    if differences or any(map(is_number, values)):
+        return differences
+    # Receivers named in the column may each have been read along a part of the guide.
+    return _differences_at_shared_stops(groups, labels, axis, levels_db[0])
 
 
 def _passes(rows: Rows, labels: Rows, axis: Floats) -> list[Rows]:
@@ -160,16 +204,19 @@ def _check_quantities(
 
 
 def _question(table: Table, column: Column, values: list[str], cause: str) -> ReadError:
+    """The question for a column that splits the rows. `values` are those that may be chosen."""
     reference = table.reference(column)
     if reference is None:
         return table.error(cause, column)
     separate = []
     for client in (*table.client_columns, column):
         separate += ["--column", f"client={table.reference(client)}"]
-    value = next(value for value in values if value)
+    value = next((value for value in values if value), None)
     advice = [
         Remedy.SEPARATE_ROWS.advice(*separate),
-        Remedy.CHOOSE_ROWS.advice("--where", f"{reference}={value}", value=value),
+        Remedy.CHOOSE_ROWS.advice("--where", f"{reference}={value}", value=value)
+        if value
+        else None,
         table.advise_option(Remedy.POOL_ROWS, "--ignore", column),
     ]
     could_be_length = column.unit in METRES or (column.from_title and column.name != BLOCK)

@@ -15,17 +15,19 @@ from pinchlab.calibration.files.grids import Rearranged
 from pinchlab.calibration.files.keys import BANDWIDTH, POSITION, STATUS, TIME
 from pinchlab.calibration.files.level_columns import LevelColumns, second_level
 from pinchlab.calibration.files.levels import ColumnLevels, kind_by_size, levels_of, stated_kind
-from pinchlab.calibration.files.remedies import Remedy, with_advice
+from pinchlab.calibration.files.remedies import ReadError, Remedy, with_advice
 from pinchlab.calibration.files.report import ReadLog
-from pinchlab.calibration.files.splits import check_splits, rows_by_label
+from pinchlab.calibration.files.splits import Labels, check_splits, rows_by_label
 from pinchlab.calibration.files.table import Table, keys_read
 from pinchlab.calibration.sweep import LevelKind, Sweep
 
 _STATUSES = {"": "ok", "ok": "ok", "nosignal": "no_signal", "clipped": "clipped"}
+# The most that one band's highest frequency may be, over its lowest.
+_WIDEST_BAND = 1.1
 
 
-def sweep_in(table: Table, choices: Choices, log: ReadLog) -> Sweep:
-    """The readings in a table.
+def sweep_in(table: Table, choices: Choices, log: ReadLog) -> tuple[Sweep, list[Labels]]:
+    """The readings in a table, and the unused columns that may yet prove to split them.
 
     A table with no column of positions holds repeated readings at one place. Its positions are
     left at 0, and its unnamed client at "", for the file's name or an index to fill in.
@@ -34,9 +36,8 @@ def sweep_in(table: Table, choices: Choices, log: ReadLog) -> Sweep:
     time = next((c for c in table.columns if c.name in TIME and c.unit in SECONDS), None)
     x_m = table.metres(position) if position else np.zeros(len(table.lines))
     read = keys_read(position, status, bandwidth, time, *table.client_columns)
-    # A radio that hops notes each reading's frequency, and all its rows are one client's.
-    passed_over = [c for c in table.columns if c.name in TIME or is_frequency(c)]
-    others = [column for column in table.columns if column not in (*read, *passed_over)]
+    channels = [column for column in table.columns if is_frequency(column)]
+    others = [c for c in table.columns if c not in (*read, *channels) and c.name not in TIME]
     found = _level_columns(table, others, choices, log, x_m if position else None)
     levels = [levels_of(table, source, log.notes) for source in found.sources]
 
@@ -67,18 +68,24 @@ def sweep_in(table: Table, choices: Choices, log: ReadLog) -> Sweep:
         read |= each.facts(kind)
     unused = [column for column in others if column not in read]
     factors = [c for c in unused if found.left_out.get(c) not in ("statistic", "other_level")]
+    # A radio that hops within one band evens out its fades, so only other bands split the rows.
+    factors += [column for column in channels if _spans_bands(table, column)]
     repeats = check_splits(table, factors, rows_by_label(row_client), x_m, levels)
     if not table.client_columns:
         _warn_of_names(table, [column for column in unused if column not in repeats], log)
+    labels = []
     if not position:
         _check_one_place(table, [c for c in unused if c not in repeats], found)
+        for column in factors:
+            texts = table.texts(column)
+            labels.append(Labels(table, column, [texts[row] for row in rows]))
     log.files[table.path] = table.describe(
         "sweep" if position else "readings",
         read,
         found.left_out | dict.fromkeys(repeats, "repeats"),
         "column" if position else None,
     )
-    return Sweep(
+    sweep = Sweep(
         x_m[rows],
         names[row_client[rows], which],
         level_db[kept],
@@ -87,6 +94,7 @@ def sweep_in(table: Table, choices: Choices, log: ReadLog) -> Sweep:
         table.quantity(time, SECONDS, 1e13)[rows] if time else np.full(len(rows), np.nan),
         kind,
     )
+    return sweep, labels
 
 
 def _level_columns(
@@ -117,6 +125,16 @@ def _kind(
     place = table.path if is_placed else table.path.parent
     log.notes.append(f"{place}: the levels are taken as {taken}; --level says otherwise.")
     return kind
+
+
+def _spans_bands(table: Table, column: Column) -> bool:
+    """Whether the frequencies in a column lie too far apart for one band."""
+    try:
+        frequencies = table.numbers(table.with_unit_of_cells(column, HERTZ))
+    except ReadError:
+        return True  # its cells are labels, and are judged as those of any other column
+    known = frequencies[frequencies > 0]
+    return len(known) > 0 and bool(known.max() > _WIDEST_BAND * known.min())
 
 
 def _warn_of_names(table: Table, unused: list[Column], log: ReadLog) -> None:

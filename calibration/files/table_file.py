@@ -146,21 +146,31 @@ def _numbering(path: Path, lines: list[str], kind: TableKind, separators: str) -
     if not header:
         return None
     rows = rows_after(path, lines, header)[1]
-    first_row = [cell.strip() for cell in rows[0]]
-    keys = list(kind.usual)
-    if keys[0] == "x_m":
-        position = "x_mm" if any(_exceeds(row[0], _LONGEST_GUIDE_M) for row in rows) else "x_m"
-        keys = [position, "level_db"]
-        if len(first_row) == 1:
-            keys = ["level_db"]
-        elif len(first_row) > 2 and not is_number(first_row[1]):
-            keys = [position, "client", "level_db"]
-        elif _exceeds(first_row[0], _PLAINLY_A_FREQUENCY_HZ):
-            keys = ["frequency_hz", "level_db"]
+    if kind.usual[0] == "x_m":
+        numbers = _measurement_columns(rows)
+    else:
+        numbers = {key: number for number, key in enumerate(kind.usual[: len(rows[0])], 1)}
     options = []
-    for number, key in enumerate(keys[: len(first_row)], 1):
+    for key, number in numbers.items():
         options += ["--column", f"{key}={number}"]
     return Remedy.NUMBER_COLUMNS.advice(*options)
+
+
+def _measurement_columns(rows: list[list[str]]) -> dict[str, int]:
+    """The likely keys of a sweep or a trace that has no headings, each with its column's number."""
+    first_row = rows[0]
+    if len(first_row) == 1:
+        return {"level_db": 1}
+    has_text_second = len(first_row) > 2 and not is_number(first_row[1])
+    level = 3 if has_text_second else 2
+    is_dbm = any(cell.strip().lower() == "dbm" for cell in first_row)
+    level_key = "level_dbm" if is_dbm else "level_db"
+    if _exceeds(first_row[0], _PLAINLY_A_FREQUENCY_HZ):
+        return {"frequency_hz": 1, level_key: level}
+    position = "x_mm" if any(_exceeds(row[0], _LONGEST_GUIDE_M) for row in rows) else "x_m"
+    if has_text_second:
+        return {position: 1, "client": 2, level_key: level}
+    return {position: 1, level_key: level}
 
 
 def _exceeds(cell: str, limit: float) -> bool:

@@ -11,14 +11,16 @@ from pinchlab.calibration.files.trace import UNMEASURED, Trace, hertz_text
 
 _LEAST_POINTS = 5
 _CLEAR_DB = 10.0
+_VALLEY_DB = 6.0
 # A peak must pass the floor by five of its sds. Noise with no averaging has an sd of over 4 dB,
 # but passes its median by 13 dB in only one point of a million.
 _SDS = 5
 _LEAST_MARGIN_DB, _MOST_MARGIN_DB = 3.0, 13.0
 # Shares of a trace's points that lie within 10 dB of its peak.
 _SURELY_NARROW, _NARROW = 0.02, 0.1
-# The width at 3 dB over that at 10 dB is 0.55 for an analyser's filter, and near 1 for a passband.
-_FLAT_TOP = 0.65
+# A peak's width at 0.3 of a depth, over that at the whole depth, is 0.55 for an analyser's filter
+# and near 1 for a passband.
+_PART_OF_DEPTH, _FLAT_TOP = 0.3, 0.7
 _LEAST_DRIFT = 0.02
 _STEADY_FLOOR_DB = 3.0
 # Shares of the traces that must show the tone, or else it may be a spur or a glitch.
@@ -51,11 +53,35 @@ class _Spectrum:
         """How many points stand out of the floor and are at most `down_db` under the peak."""
         return int(np.sum(self.level_db >= max(self.peak_db - down_db, self.threshold_db)))
 
+    def has_flat_top(self) -> bool:
+        """Whether the peak falls away as a passband does, and not as an analyser's filter does."""
+        depth_db = min(_CLEAR_DB, self.peak_db - self.threshold_db)
+        if depth_db < _LEAST_MARGIN_DB:
+            return False
+        return self._reach(_PART_OF_DEPTH * depth_db) > _FLAT_TOP * self._reach(depth_db)
+
+    def _reach(self, down_db: float) -> float:
+        """How many points from the peak the trace falls by `down_db` for the last time.
+
+        The farther side counts, since the end of the span may cut the other short.
+        """
+        edge_db, reaches = self.peak_db - down_db, []
+        for side_db in (self.level_db[self.peak :], self.level_db[self.peak :: -1]):
+            valleys = np.cumsum(side_db < self.threshold_db)
+            last = int(np.flatnonzero((side_db >= edge_db) & (valleys == 0))[-1])
+            reach = float(last)
+            if last + 1 < len(side_db):
+                reach += (side_db[last] - edge_db) / (side_db[last] - side_db[last + 1])
+            reaches.append(reach)
+        return max(reaches)
+
     def rival(self) -> int | None:
         """The top of a second clear peak within 10 dB of the first, if there is one."""
-        valleys = np.cumsum(self.level_db < self.threshold_db)
+        least_db = max(self.clear_db, self.peak_db - _CLEAR_DB)
+        # Noise dents the top of a weak tone, so only a deep valley parts two tones.
+        valleys = np.cumsum(self.level_db < min(self.threshold_db, least_db - _VALLEY_DB))
         elsewhere_db = np.where(valleys == valleys[self.peak], -np.inf, self.level_db)
-        is_rival = elsewhere_db.max() >= max(self.clear_db, self.peak_db - _CLEAR_DB)
+        is_rival = elsewhere_db.max() >= least_db
         return int(elsewhere_db.argmax()) if is_rival else None
 
     def tone(self, low_hz: float, high_hz: float) -> TraceTone:
@@ -78,14 +104,20 @@ def hold_tones(traces: Sequence[Trace]) -> bool:
         return False
     spectra = [_Spectrum(trace) for trace in traces if np.ptp(trace.frequency_hz) > 0]
     clear = [spectrum for spectrum in spectra if spectrum.has_clear_peak]
-    if not clear:
+    if not spectra:
         return False
-    best = max(clear, key=lambda spectrum: spectrum.peak_db - spectrum.floor_db)
-    width, points = best.points_within(10), len(best.hertz)
+    best = max(clear or spectra, key=lambda spectrum: spectrum.peak_db - spectrum.floor_db)
+    width, points = best.points_within(_CLEAR_DB), len(best.hertz)
     # Noise stays put as the pinch moves, but a filter's stopband moves with its passband.
     floor_moves = np.ptp([spectrum.floor_db for spectrum in spectra]) > _STEADY_FLOOR_DB
+    if not clear:
+        weak = [spectrum for spectrum in spectra if spectrum.peak_db >= spectrum.threshold_db]
+        recurs = sum(abs(spectrum.peak - best.peak) <= _NARROW * points for spectrum in weak) > 1
+        if recurs and not floor_moves and width <= _NARROW * points:
+            raise _question(best, "has a weak peak that may be a tone")
+        return False
     if width > max(3, _SURELY_NARROW * points):
-        if best.points_within(3) > _FLAT_TOP * width:
+        if best.has_flat_top():
             return False
         if width > _NARROW * points or floor_moves:
             if best.trace.kind != "dbm":

@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from pinchlab._errors import InputError
+from pinchlab.calibration.files.geometry import read_geometry
 from pinchlab.calibration.files.remedies import ReadError, Remedy
 from pinchlab.calibration.files.report import ColumnRead, Content, LeftOut, ReadLog, Reason
 from pinchlab.controller.cli import calibrate, guide, reading_text
@@ -65,6 +66,74 @@ def test_noisy_clients_anywhere_along_a_lossy_guide_are_read_with_no_question():
         assert read_sweep(columns(x_mm=X, **cells)).clients == ("desk", "door")
 
 
+@pytest.mark.parametrize(("stops", "noise_db"), [(7, 2), (21, 2), (21, 0.5), (41, 4)])
+def test_far_clients_with_weak_curves_are_read_with_no_question(stops, noise_db):
+    rng, x_mm = np.random.default_rng(4), np.linspace(0, 3000, stops)
+    for _ in range(10):
+        cells = {
+            name: friis_db(x_mm, rng.uniform(0, 3), rng.uniform(20, 30), rng.uniform(1, 4))
+            + rng.normal(0, noise_db, stops).round(2)
+            for name in ("alice", "bob", "carol")
+        }
+        found = curves(read_sweep(columns(x_cm=x_mm / 10, **cells)))
+        assert found == {name: pytest.approx(levels) for name, levels in cells.items()}
+
+
+@pytest.mark.parametrize(
+    ("unit", "near", "far"),
+    [
+        ("", friis_db(X, 0, 48, 1), friis_db(X, 3, 5)),
+        ("", DESK, friis_db(X, 0, 25, 7)),
+        (" (dBm)", DESK, DOOR - 60),
+        (" (dBm)", DESK - 60, friis_db(X, 2, -45, 6)),
+    ],
+)
+def test_clients_that_differ_greatly_are_read_with_no_question(unit, near, far):
+    path = columns(x_mm=X, **{f"near{unit}": near, f"far{unit}": far})
+    assert curves(read_sweep(path)) == {"near": pytest.approx(near), "far": pytest.approx(far)}
+
+
+@pytest.mark.parametrize("word", ["test", "p", "capture", "vna"])
+def test_many_files_may_be_counted_after_any_word(word):
+    for number, x in enumerate(X_MM, 1):
+        save(f"freq_ghz,s21_db\n28,{friis_db(x)}\n", f"horn/{word}{number}_{x}mm.csv")
+    assert curves(read_sweep("horn")) == {word: WANTED}
+
+
+def test_a_client_behind_a_shelf_is_read_with_no_question():
+    noise = np.random.default_rng(5).normal(0, 0.3, (2, len(X)))
+    path = columns(x_mm=X, desk=DESK + noise[0] - 15 * (X < 2200), door=DOOR + noise[1])
+    assert read_sweep(path).clients == ("desk", "door")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        25 - 0.4 * ROW,
+        95 - 0.4 * ROW + np.random.default_rng(0).normal(size=len(X)),
+        60 + np.random.default_rng(0).normal(size=len(X)),
+        np.random.default_rng(0).integers(3, 8, len(X)),
+        15 + 4 * (-1) ** ROW + 0.5,
+    ],
+    ids=["too smooth", "falls far above", "steady far above", "whole numbers", "too noisy"],
+)
+def test_a_column_unlike_the_noisy_clients_beside_it_is_a_question(values):
+    noise = np.random.default_rng(6).normal(0, 0.7, (2, len(X)))
+    path = columns(x_mm=X, Kanal=values, desk=DESK + noise[0], door=DOOR + noise[1])
+    assert remedies_for(path) == {Remedy.KEEP_COLUMN, Remedy.IGNORE_COLUMN}
+    assert read_sweep(path, keep="Kanal").clients == ("Kanal", "desk", "door")
+
+
+def test_an_amplifiers_gain_beside_low_levels_is_a_question():
+    path = columns(x_mm=X, **{"horn level (dB)": DESK - 60, "AGC gain (dB)": 50 - DESK})
+    assert Remedy.IGNORE_COLUMN in remedies_for(path)
+    assert read_sweep(path, ignore="AGC gain (dB)").snr_db == pytest.approx(DESK - 60)
+
+
+def test_a_detectors_voltage_is_no_level():
+    assert remedies_for(columns(x_mm=X, voltage=10 ** (DESK / 20))) == {Remedy.WRITE_DB}
+
+
 def test_a_dead_client_is_kept_if_its_name_is_one_of_a_series():
     sweep = read_sweep(columns(x_mm=X, hornA=DESK, hornB=DOOR, hornC=0 * X))
     assert sweep.clients == ("hornA", "hornB", "hornC")
@@ -82,6 +151,8 @@ def test_a_dead_client_is_kept_if_its_name_is_one_of_a_series():
         ("temperature", DESK, "temperature"),
         ("Humidity (%)", DESK, "other_unit"),
         ("y_cm", DESK, "other_unit"),
+        ("epoch", 1.7e9 + 5 * ROW, "other_unit"),
+        ("pressure", 1013 - 0.3 * ROW, "other_unit"),
         ("operator", ["Ana"] * len(X), "text"),
     ],
 )
@@ -98,7 +169,7 @@ def test_what_is_plainly_no_client_is_left_out_and_told(heading, values, reason)
         21 + 0.1 * ROW,
         45 + 3 * np.random.default_rng(0).normal(size=len(X)),
         1.3 + 4.1 * ROW,
-        1.7e9 + 5 * ROW,
+        95 - 0.4 * ROW,
         12.6 - 0.01 * ROW,
         3 + ROW % 4,
         np.random.default_rng(0).uniform(-180, 180, len(X)),
@@ -138,6 +209,7 @@ def twice(labels, first, second, x=(X, X), heading="which"):
         (["A", "B"], DESK, DESK - 0.5 * X / 1e3),
         ([1, 2], DESK[::2], DESK[1::2] + 3, (X[::2], X[1::2])),
         (["near", "far"], DESK[:10], DOOR[5:], (X[:10], X[5:])),
+        ([28, 60], DESK, DESK - 7, (X, X), "freq_ghz"),
         ([0, 10], DESK[:10], DESK[10:] + 10, (X[:10], X[10:]), "tx_power_dbm"),
     ],
 )
@@ -165,6 +237,56 @@ def test_a_column_that_follows_the_level_splits_nothing():
     assert read_sweep(path).clients == ("lab",)
 
 
+@pytest.mark.parametrize("labels", [("0", "1"), ("co", "cross")])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_column_that_splits_a_folder_of_readings_is_a_question(labels, repeats):
+    for x in X_MM:
+        rows = f"{labels[0]},{friis_db(x)}\n{labels[1]},{friis_db(x) - 2}\n"
+        save("antenna,rssi_dbm\n" + rows * repeats, f"horn/{x}mm.csv")
+    assert remedies_for("horn") == {Remedy.SEPARATE_ROWS, Remedy.CHOOSE_ROWS, Remedy.POOL_ROWS}
+    found = curves(read_sweep("horn", columns={"client": "antenna"}))
+    assert found[labels[0]] == np.repeat(WANTED, repeats).tolist()
+    assert found[labels[1]] == pytest.approx(np.repeat(WANTED, repeats) - 2)
+
+
+def test_rows_that_some_files_lack_are_not_offered_as_a_choice():
+    for x in X_MM:
+        save(f"pol,rssi_dbm\nco,{friis_db(x)}\n", f"horn/{x}mm_run1.csv")
+        save(f"pol,rssi_dbm\ncross,{friis_db(x) - 20}\n", f"horn/{x}mm_run2.csv")
+    assert remedies_for("horn") == {Remedy.SEPARATE_ROWS, Remedy.POOL_ROWS}
+    assert curves(read_sweep("horn", columns={"client": "pol"}))["co"] == WANTED
+
+
+def test_numbered_readings_in_a_folder_are_pooled():
+    rng = np.random.default_rng(7)
+    for x in X:
+        rows = [f"{number},{friis_db(x) + rng.normal(0, 2)}" for number in range(1, 6)]
+        save("\n".join(["sample,rssi_dbm", *rows]), f"horn/{x}mm.csv")
+    assert len(read_sweep("horn")) == 5 * len(X)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_each_block_may_have_a_title_above_its_header(separator):
+    text = "".join(
+        table(f"Receiver {name}\nx_mm,snr_db", lambda x, u_m=u_m: f"{x},{friis_db(x, u_m)}")
+        for name, u_m in (("door", 0.3), ("desk", 0.9))
+    )
+    path = save(text.replace(",", separator))
+    assert Remedy.CHOOSE_ROWS in remedies_for(path)
+    assert curves(read_sweep(path, where={"block": 2})) == {"lab": WANTED}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```csv\nclient,u_m,r_m\na,0.9,0.5\n```\n",
+        "| client | u_m | r_m |\n|:---|---|---:|\n| a | 0.9 | 0.5 |\n",
+    ],
+)
+def test_markdown_around_a_table_is_no_client(text):
+    assert read_geometry(save(text)) == {"a": (0.9, 0.5)}
+
+
 def test_blocks_whose_titles_name_receivers_are_clients():
     header = '#Parameters = {{f=28; rx={}}}\n#"x / mm"\t"S2,1 [Magnitude in dB]"\n#-----'
     text = "".join(
@@ -185,6 +307,8 @@ def test_blocks_whose_titles_name_receivers_are_clients():
         "[Global Parameters]\nFrequency,28e9,Hz\n[Trace]\nTrace 1,,dBm,0,0\nNumberPoints,2\n"
         "XStart,27.9e9,Hz\nXStop,28e9,Hz\n{y},27.9e9\n{y},28e9\n",
         "Type;FSV;\nLevel;0;dBm\nx-Unit;Hz;\ny-Unit;dBm;\nValues;2;\n27.9e9;{y};\n28e9;{y};\n",
+        '% freq (GHz),"S-parameter, dB, 11 component (dB)","S-parameter, dB, 21 component (dB)"\n'
+        "27.9,-15,{y}\n28,-15,{y}\n",
         "Trace\nX Axis Units,Hz\nY Axis Units,dBm\nDATA\n27.9e9,{y}\n28e9,{y}\n",
     ],
 )

@@ -165,6 +165,9 @@ CASES = {
     "traces with no headings": Case(
         each("{x}mm.csv", "2.79E+10, {y}, 0\n2.80E+10, {y}, 0\n"), {R.ADD_HEADER: TRACES}
     ),
+    "traces with no headings, and units in cells of their own": Case(
+        each("{x}mm.csv", "2.79E+10,Hz,{y},dBm\n2.80E+10,Hz,{y},dBm\n"), {R.ADD_HEADER: TRACES}
+    ),
     "unlabelled trace": Case(
         each("{x}mm.csv", "Frequency,Formatted Data\n28e9,{y}\n29e9,{y}\n"), {R.ADD_COLUMN: TRACES}
     ),

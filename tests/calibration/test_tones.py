@@ -41,6 +41,8 @@ SHAPES = {
     "steady": lambda stop: tone(),
     "drifting": lambda stop: tone(60 + 45 * stop),
     "through a wide filter": lambda stop: tone(width=15),
+    "cut short by the start of the span": lambda stop: tone(2, width=7),
+    "cut short by the end of the span": lambda stop: tone(395, width=15),
     "with a skirt": lambda stop: np.maximum(tone(), 0.01 / (1 + ((POINTS - 200) / 8) ** 2)),
     "with a weak spur": lambda stop: tone() + 0.01 * tone(300),
 }
@@ -77,11 +79,27 @@ def test_the_floors_power_is_no_part_of_a_weak_tone(read):
     assert measured.sweep.snr_db == pytest.approx(true_db, abs=0.01)
 
 
+def test_a_wide_tone_little_above_a_rough_floor_is_not_averaged(read):
+    rng = np.random.default_rng(3)
+    traces = [power(db) * tone(width=15) + floor(rng, -52, averages=1) for db in TRUE_DB]
+    measured, levels = read(traces)
+    assert levels.method == "tone"
+    assert measured.sweep.snr_db == pytest.approx(TRUE_DB, abs=0.7)
+
+
+def test_a_tone_that_never_stands_clear_of_the_floor_is_a_question(read):
+    traces = [power(db) * tone() + power(-41) for db in TRUE_DB]
+    with pytest.raises(ReadError):
+        read(traces)
+    assert read(traces, trace="tone")[0].sweep.snr_db == pytest.approx(TRUE_DB, abs=0.01)
+
+
 BANDS = {
     "two paths": np.abs(1 + 0.99 * np.exp(1j * POINTS / 9)) ** 2,
     "many paths": np.abs(np.fft.fft(np.random.default_rng(2).normal(size=40), 802)[:401]) ** 2,
     "a wide passband": 1 / (1 + ((POINTS - 200) / 60) ** 10) + 1e-6,
     "a narrow passband": 1 / (1 + ((POINTS - 200) / 10) ** 10) + 1e-6,
+    "a passband at the start of the span": 1 / (1 + (POINTS / 20) ** 10) + 1e-6,
     "a slope": power(-POINTS / 20),
 }
 
