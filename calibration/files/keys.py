@@ -17,6 +17,7 @@ EMULATED, TOGETHER = ("emulated",), ("together",)
 LEVELS = ("snr", "level", "power", "rx_power", "power_rx", "prx", "rssi", "s21", "path_loss")
 COMPLEX_PARTS = ("real", "imaginary", "phase_deg", "phase_rad")
 
+MAX_BYTES = 128 * 2**20
 MAX_POSITION_M = 1e5
 MAX_LEVEL_DB = 1000.0
 

@@ -33,7 +33,7 @@ LEAST_SNR_DB = -25.0
 _NUMBER_LIKE = re.compile(r"[\s(<>=+\u2212-]*(?:[.,]?\d|inf\b)", re.IGNORECASE)
 _MOST_SAMPLED = 200
 _LEAST_POSITIONS = 3
-_BARE = 4
+_BARE = 4  # the rank of a heading that is only a name
 # Columns left out for these reasons could be clients after all, so the user is warned.
 _UNSURE: tuple[Reason, ...] = (
     "text",

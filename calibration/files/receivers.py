@@ -91,9 +91,13 @@ def _could_be_level(shape: _Shape) -> bool:
     change_db = shape.high_db - shape.low_db
     if shape.misfit_db > _MOST_MISFIT_DB:
         return False
+    if shape.follows_curve and shape.bends:
+        return True
     if shape.noise_db <= _SMOOTH_NOISE_DB and shape.points >= _LEAST_POINTS_FOR_SMOOTH:
-        return change_db >= _LEAST_SMOOTH_CHANGE_DB or (shape.follows_curve and shape.bends)
-    return change_db >= LEAST_CHANGE_DB or (shape.follows_curve and shape.points > 2)
+        return change_db >= _LEAST_SMOOTH_CHANGE_DB
+    # A curve follows a few points by chance.
+    is_sure_curve = shape.follows_curve and shape.points >= _LEAST_POINTS_FOR_NOISE
+    return change_db >= LEAST_CHANGE_DB or is_sure_curve
 
 
 def _resembles(shape: _Shape, others: list[_Shape]) -> bool:

@@ -8,10 +8,8 @@ from pathlib import Path
 from pinchlab._errors import InputError
 from pinchlab._files import csv_text, read_text, unguard_cell, write_atomically
 from pinchlab.calibration.files.cells import is_name
-from pinchlab.calibration.files.keys import MAX_LEVEL_DB, MAX_POSITION_M
+from pinchlab.calibration.files.keys import MAX_BYTES, MAX_LEVEL_DB, MAX_POSITION_M
 from pinchlab.calibration.sweep import LEVEL_KEYS, LevelKind, Reading, Sweep
-
-MAX_BYTES = 128 * 2**20
 
 
 def header_of(level: LevelKind) -> list[str]:

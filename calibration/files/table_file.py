@@ -14,13 +14,12 @@ from pinchlab.calibration.files.blocks import block_columns
 from pinchlab.calibration.files.cells import BLANKS, UNITS, Column, is_number
 from pinchlab.calibration.files.choices import Choices
 from pinchlab.calibration.files.dialects import with_plain_header
-from pinchlab.calibration.files.keys import LEVELS, key_of
+from pinchlab.calibration.files.keys import LEVELS, MAX_BYTES, key_of
 from pinchlab.calibration.files.layout import Header, Recogniser, find_header, find_rows, rows_after
 from pinchlab.calibration.files.remedies import Advice, ReadError, Remedy
 from pinchlab.calibration.files.report import ReadLog
 from pinchlab.calibration.files.table import Table
 
-MAX_BYTES = 128 * 2**20
 _SEPARATORS = ",;\t| "
 _UNIT_CELLS = UNITS | BLANKS | {"deg", "degrees", "°", "rad", "lin", "mw"}
 _TEXT_KEYS = ("client", "status", "file", "emulated", "t")

@@ -56,7 +56,9 @@ def read_timings(
     table.refuse(upload_s < 1e-9, "a time must be positive", upload)
     if not timed.any():
         raise table.error("no row holds a time", upload)
-    compute_s, together, emulated = np.full(len(names), np.nan), np.ones(len(names)), timed & False
+    compute_s = np.full(len(names), np.nan)
+    together = np.ones(len(names))
+    emulated = np.zeros(len(names), bool)
     if column := table.find(COMPUTE):
         compute_s = table.quantity(column, SECONDS, _MAX_SECONDS)
         table.refuse(compute_s < 0, "a time cannot be negative", column)
