@@ -26,7 +26,7 @@ class LightTask:
     def initial_weights(self) -> Weights:
         return np.zeros(self.layout.size, np.float32)
 
-    def evaluate(self, weights: Weights) -> dict[str, float]:
+    def evaluate(self, weights: Weights, reported: object) -> dict[str, float]:
         return {}
 
 

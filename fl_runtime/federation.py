@@ -41,7 +41,9 @@ class FederatedTask(Protocol):
 
     def initial_weights(self) -> Weights: ...
 
-    def evaluate(self, weights: Weights) -> dict[str, float]: ...
+    def evaluate(
+        self, weights: Weights, reported: dict[str, tuple[int, ...]]
+    ) -> dict[str, float]: ...
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Federation:
 
     def metrics(self) -> dict[str, float]:
         """Tests the model."""
-        return self._task.evaluate(self.weights) | self._participation.means()
+        return self._task.evaluate(self.weights, self.label_counts) | self._participation.means()
 
     # The clients.
 

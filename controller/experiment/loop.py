@@ -133,17 +133,15 @@ class Experiment:
     def _record_task(self) -> None:
         """Writes into run.json what is trained, where the settings leave that open."""
         task, manifest = self.task, self.writer.manifest
-        shares = {name: task.label_counts(name) for name in manifest.links}
         reported = self.federation.label_counts
         trained = TaskFacts(
-            samples=sum(map(sum, shares.values())),
+            samples=sum(map(sum, task.held_counts(reported).values())),
             labels=task.classes,
             parameters=task.layout.parameters.stop,
             rare_labels=task.settings.data.labels_counted_rare,
             rare_clients=task.rare_clients,
-            unlike_their_shares=tuple(
-                name for name, share in shares.items() if tuple(reported.get(name, share)) != share
-            ),
+            unlike_their_shares=task.unlike_their_shares(reported),
+            data_of_their_own=not task.is_split,
         )
         if trained != manifest.trained:
             self.writer.update(trained=trained)

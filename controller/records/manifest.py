@@ -24,6 +24,8 @@ class TaskFacts(Settings):
     rare_clients: tuple[str, ...] = ()
     unlike_their_shares: tuple[str, ...] = ()
     """The clients that reported other labels: those of their own data, or false ones."""
+    data_of_their_own: bool = False
+    """Whether the loader gave each client its own data, so that nothing was split."""
 
 
 class Manifest(Document):

@@ -72,6 +72,8 @@ def _model(manifest: Manifest) -> str:
 
 
 def _split(manifest: Manifest) -> str:
+    if manifest.trained and manifest.trained.data_of_their_own:
+        return "each client with data of its own"
     return {
         "dirichlet": f"split unevenly by label (Dirichlet, alpha = {manifest.data.alpha:g})",
         "rare": "split so that some labels are rare",

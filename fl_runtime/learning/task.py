@@ -1,6 +1,6 @@
 """Data, its partition and a model, joined into what the server and the clients each need."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -26,6 +26,9 @@ from pinchlab.fl_runtime.transport import Learner, Order, Trained, Weights
 if TYPE_CHECKING:
     from pinchlab.fl_runtime.learning.trainer import Trainer
 
+LabelCounts = Mapping[str, tuple[int, ...]]
+"""By client: how many samples of each label it holds."""
+
 
 class Task:
     """What a run learns: its data, each client's share of it, and its model.
@@ -44,12 +47,13 @@ class Task:
         self.settings, self.local, self.seed = settings, settings.local, seed
         self.clients = tuple(clients)
         self.code_digests = {key: source_digest(at) for key, at in settings.client_code.items()}
-        self._is_split = not takes_client(settings.data)
-        if self._is_split:
+        self.is_split = not takes_client(settings.data)
+        if self.is_split:
             data = load_dataset(settings.data)
             shares = partition(settings.data, data.train.labels, data.classes, clients, seed)
         else:
             data, shares = load_for_each_client(settings.data, clients, remote)
+        self._stand_ins = set() if self.is_split else set(remote)
         self._data, self.origin = data, data.origin
         self.classes, self.band_edges = data.classes, data.band_edges
         self._rows, self.rare_clients = shares.rows, shares.rare_clients
@@ -69,7 +73,7 @@ class Task:
     @cached_property
     def fingerprint(self) -> DataFingerprint | None:
         """The fingerprint of the training data, unless each client has data of its own."""
-        if not self._is_split:
+        if not self.is_split:
             return None
         train = self._data.train
         others = [train.others[key] for key in self._trainer.passed_keys]
@@ -90,7 +94,7 @@ class Task:
                 f"Training and tests leave out {count(data.ignored_samples, 'sample')} with the "
                 f"label {IGNORED_LABEL}."
             )
-        if not self._is_split and (unused := unused_keys(self.settings.data)):
+        if not self.is_split and (unused := unused_keys(self.settings.data)):
             notes.append(
                 f"The loader gives each client its own data, so {name_list(unused)} "
                 "can have no effect."
@@ -122,20 +126,38 @@ class Task:
         """Return a client's true count of each label, whatever it reports."""
         return self._counts[client]
 
+    def held_counts(self, reported: LabelCounts) -> dict[str, tuple[int, ...]]:
+        """Return the label counts of the data that each client trains on, as far as is known.
+
+        A client on another host may have data of its own, which only its report tells of.
+        """
+        known = {name: self._counts[name] for name in self.clients if name not in self._stand_ins}
+        misreporting = known.keys() & self.settings.data.misreport.keys()
+        return known | {
+            name: counts
+            for name, counts in reported.items()
+            if name not in misreporting and len(counts) == self.classes
+        }
+
+    def unlike_their_shares(self, reported: LabelCounts) -> tuple[str, ...]:
+        """Return the clients that reported other labels than the server has for them."""
+        known = self.held_counts({})
+        return tuple(name for name, own in known.items() if reported.get(name, own) != own)
+
     def learner(self, client: str) -> Learner:
         """Return a client's learner. All share one model and one copy of the data."""
         counts = claimed_counts(self.settings.data, client, self._counts[client])
         return _ClientLearner(self._trainer, self._rows[client], counts, self.layout.digest)
 
-    def evaluate(self, weights: Weights) -> dict[str, float]:
-        """Return a model's metrics on the test set."""
+    def evaluate(self, weights: Weights, reported: LabelCounts | None = None) -> dict[str, float]:
+        """Return a model's metrics on the test set. `reported` has the clients' own counts."""
         test = self._data.test
         assert test is not None
         predicted, measured = self._trainer.test(test, weights)
         if self._data.regression:
             return errors(test.targets, predicted) | measured
-        counts = np.array(list(self._counts.values()))
-        is_rare = np.isin(list(self._counts), self.rare_clients)
+        held = self.held_counts(reported or {}) or self._counts
+        counts, is_rare = np.array(list(held.values())), np.isin(list(held), self.rare_clients)
         rare_labels = self.settings.data.labels_counted_rare
         return scores(test.labels, predicted, counts, rare_labels, is_rare) | measured
 

@@ -51,7 +51,7 @@ class ToyTask:
     def initial_weights(self):
         return np.array([0, 0, 0, 0, 0, 1, 1, 0], np.float32)
 
-    def evaluate(self, weights):
+    def evaluate(self, weights, reported):
         return {}
 
 

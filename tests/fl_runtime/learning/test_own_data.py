@@ -9,7 +9,9 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset, random_split
 
+import pinchlab
 from pinchlab._errors import InputError
+from pinchlab.controller.reporting.task_description import describe_task
 from pinchlab.fl_runtime.learning import loaders
 from pinchlab.fl_runtime.learning.data import load_dataset
 from pinchlab.fl_runtime.learning.task import Task
@@ -289,6 +291,29 @@ def test_a_remote_clients_data_is_never_loaded_on_the_server(named):
     task = Task(settings, ["far", "b"], 0, remote=["far"])
     task.rehearse("accuracy")
     assert task.label_counts("b") == (0, 11, 0)
+
+
+def test_a_remote_clients_metrics_follow_the_labels_that_it_reports(named):
+    model = {"name": named(lambda: nn.Linear(4, 3))}
+    task = Task(TaskSettings(data={"loader": named(one_label_each)}, model=model), "abc", 0, "bc")
+    # This model gives every sample the label 0.
+    weights = np.array([0] * 12 + [1, 0, 0], np.float32)
+    reported = {"a": (10, 0, 0), "b": (1, 3, 0), "c": (2, 2, 0)}
+    assert task.evaluate(weights, reported)["worst_clients_accuracy"] == 0.25
+    assert task.held_counts(reported) == reported
+    assert task.unlike_their_shares(reported) == ()
+
+
+def test_a_run_records_that_its_data_was_not_split(experiment):
+    changes = {"uplink": "virtual", "rounds": 1, "rig.physics.clients": 3}
+    changes["data.loader"] = f"{__name__}:the_same_for_all"
+    manifest = pinchlab.train(experiment, experiment.parent / "run", changes=changes).manifest
+    assert manifest.trained.samples == 3 * ROWS
+    assert "Dirichlet" not in describe_task(manifest).text
+
+
+def the_same_for_all(client):
+    return TABLE, TABLE
 
 
 @pytest.mark.parametrize(
