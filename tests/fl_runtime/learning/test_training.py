@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from benchmarks._light_task import take_step
+from benchmarks._light_task import restore, save, take_step
 from pinchlab._errors import InputError, RunError
 from pinchlab._plugins import load_object
 from pinchlab._settings import validate
@@ -198,8 +198,8 @@ def test_a_run_with_dropout_and_batch_norm_resumes_bit_for_bit(own, tmp_path):
         for _ in range(2)
     )
     train(whole, 9)
-    whole.save(tmp_path / "saved", {})
-    resumed.restore(tmp_path / "saved")
+    save(whole, tmp_path / "saved")
+    restore(resumed, tmp_path / "saved")
     assert train(whole, 9) == train(resumed, 9)
     assert whole.weights.tobytes() == resumed.weights.tobytes()
 
