@@ -8,6 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from pinchlab._settings import Name, NonNegative, Positive
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.link import (
+    EfficiencyImprecise,
+    NoUploadAlone,
+    NoUploadTimed,
+    TypedLawMisfits,
+    UploadsContend,
+    UploadsDelayed,
+)
 from pinchlab.calibration.link.model import Link, RateLaw
 from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.shapes import fit_law
@@ -15,6 +24,8 @@ from pinchlab.calibration.link.timing import Timing, Uploads
 
 _CONTENTION = 1.15
 _MOST_TYPED_MISFIT = 0.1
+_TOLERATED_EFFICIENCY_SD = 0.05
+_TOLERATED_SLOW_SHARE = 0.25
 
 
 class LatencyFit(RateLaw):
@@ -32,9 +43,17 @@ class LatencyFit(RateLaw):
     scatter: NonNegative | None = None
     together_slowdown: Positive | None = None
     warnings: tuple[str, ...] = ()
+    warning_codes: tuple[str, ...] = ()
+    """The code of each of `warnings`. A file of format 1 has none."""
     bandwidth_hz: Positive | None = None
     shared: bool = False
     """Both are those of the timed link."""
+
+    def with_warnings(self, warnings: Sequence[RunWarning]) -> Self:
+        """The same fit, with these warnings in the form in which they are stored."""
+        messages = tuple(warning.message for warning in warnings)
+        codes = tuple(warning.code for warning in warnings)
+        return self.model_copy(update={"warnings": messages, "warning_codes": codes})
 
     def in_bandwidth(self, bandwidth_hz: float) -> Self:
         """The same modem in another band: its rates grow with the band."""
@@ -50,11 +69,18 @@ def fit_latency(timings: Iterable[Timing], typed: Link, routed: bool = False) ->
 
     `typed` is what the user has said of the link, and `routed` that the uploads' path is known.
     """
+    fit, warnings = fit_and_warnings(timings, typed, routed)
+    return fit.with_warnings(warnings)
+
+
+def fit_and_warnings(
+    timings: Iterable[Timing], typed: Link, routed: bool
+) -> tuple[LatencyFit, list[RunWarning]]:
+    """Fit as `fit_latency` does, but return the warnings apart, for the caller to choose from."""
     timings = list(timings)
     measured = [timing for timing in timings if not timing.emulated]
     if not measured:
-        warning = "No upload was timed on a real link: the efficiency is assumed to be 1."
-        return LatencyFit(**_compute_times(timings), warnings=(warning,))
+        return LatencyFit(**_compute_times(timings)), [NoUploadTimed()]
     lone = [timing for timing in measured if timing.together <= 1]
     law, line, misfit = fit_law(Uploads.of(lone or measured), typed)
     slowdown = None
@@ -68,16 +94,13 @@ def fit_latency(timings: Iterable[Timing], typed: Link, routed: bool = False) ->
         bandwidth_hz=typed.bandwidth_hz,
         shared=typed.shared,
     )
-    doubt = judge_path(measured, typed, routed).doubt
+    if doubt := judge_path(measured, typed, routed).doubt:
+        return fit, [doubt]
     unexplained = misfit > _MOST_TYPED_MISFIT or law.efficiency > 1 + _MOST_TYPED_MISFIT
-    if unexplained and not doubt and (typed.law.rates or typed.law.gap_db):
-        doubt = (
-            f"The typed link.{'rates' if typed.law.rates else 'gap_db'} does not explain the timed "
-            f"uploads: at best it is {misfit:.0%} off, with an efficiency of {law.efficiency:.2f}. "
-            "Correct it, or leave it out to have the rates fitted."
-        )
-    warnings = (doubt,) if doubt else _warnings(fit, bool(lone))
-    return fit.model_copy(update={"warnings": warnings})
+    if unexplained and (typed.law.rates or typed.law.gap_db):
+        key = "link.rates" if typed.law.rates else "link.gap_db"
+        return fit, [TypedLawMisfits(key, misfit, law.efficiency)]
+    return fit, _warnings(fit, bool(lone))
 
 
 def _compute_times(timings: Sequence[Timing]) -> dict[str, Any]:
@@ -96,29 +119,14 @@ def _compute_times(timings: Sequence[Timing]) -> dict[str, Any]:
     return {"compute_s": means, "compute_sd_s": sds}
 
 
-def _warnings(fit: LatencyFit, any_lone: bool) -> tuple[str, ...]:
-    warnings = []
+def _warnings(fit: LatencyFit, any_lone: bool) -> list[RunWarning]:
+    warnings: list[RunWarning] = []
     if not any_lone:
-        warnings.append("No upload was timed alone, so the efficiency includes any contention.")
-    if (fit.together_slowdown or 0) > _CONTENTION + (fit.scatter or 0):
-        warnings.append(
-            f"Simultaneous uploads took {fit.together_slowdown:.2f} times as long as lone ones. "
-            "If the clients share one band, set link.access to shared, or rounds will be "
-            "underestimated."
-        )
-    return (*warnings, *imprecision(fit))
-
-
-def imprecision(fit: LatencyFit) -> list[str]:
-    """Warnings that the fitted efficiency is imprecise, or that many uploads were delayed."""
-    warnings = []
-    if fit.efficiency_sd is None or fit.efficiency_sd > 0.05 * fit.efficiency:
-        warnings.append(
-            "The efficiency is not known to 5%: time more uploads, at different SNRs or sizes."
-        )
-    if fit.slow_uploads > 0.25 * fit.uploads:
-        warnings.append(
-            f"{fit.slow_uploads} of {fit.uploads} uploads were far slower than the rest and were "
-            "left out. Is the host busy?"
-        )
+        warnings.append(NoUploadAlone())
+    if fit.together_slowdown and fit.together_slowdown > _CONTENTION + (fit.scatter or 0):
+        warnings.append(UploadsContend(fit.together_slowdown))
+    if fit.efficiency_sd is None or fit.efficiency_sd > _TOLERATED_EFFICIENCY_SD * fit.efficiency:
+        warnings.append(EfficiencyImprecise(_TOLERATED_EFFICIENCY_SD))
+    if fit.slow_uploads > _TOLERATED_SLOW_SHARE * fit.uploads:
+        warnings.append(UploadsDelayed(fit.slow_uploads, fit.uploads))
     return warnings

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pinchlab._words import name_list
+from pinchlab._warnings.link import UploadsIgnoreSnr, UploadsTooFast
 from pinchlab.calibration.link.model import Link
 from pinchlab.calibration.link.timing import Timing, Uploads
 
@@ -20,22 +20,20 @@ class PathVerdict(NamedTuple):
     """Which path the uploads took, with a warning if it was not the radio."""
 
     verdict: Literal["radio", "other", "unknown"]
-    doubt: str = ""
+    doubt: UploadsTooFast | UploadsIgnoreSnr | None = None
 
 
-def too_fast(timings: Sequence[Timing], bandwidth_hz: float, allowance_db: float = 1.0) -> str:
-    """Names any uploads that no radio could have carried, even with `allowance_db` more SNR."""
+def too_fast(
+    timings: Sequence[Timing], bandwidth_hz: float, allowance_db: float = 1.0
+) -> UploadsTooFast | None:
+    """Warns of any uploads that no radio could have carried, even with `allowance_db` more SNR."""
     bits, taken_s, snr_db = Uploads.of(timings)
     limit = Link(bandwidth_hz)
     impossible = taken_s < limit.upload_s(bits, snr_db + allowance_db)
     if not impossible.any():
-        return ""
-    names = list(dict.fromkeys(timing.client for timing in compress(timings, impossible)))
-    return (
-        f"The traffic probably took another path than the radio link: uploads of "
-        f"{name_list(names)} ran at up to {max(limit.upload_s(bits, snr_db) / taken_s):.3g} times "
-        "Shannon's rate, which is impossible. Check the clients' route and link.bandwidth_hz."
-    )
+        return None
+    clients = tuple(dict.fromkeys(timing.client for timing in compress(timings, impossible)))
+    return UploadsTooFast(float(max(limit.upload_s(bits, snr_db) / taken_s)), clients=clients)
 
 
 def judge_path(timings: Sequence[Timing], typed: Link, routed: bool = False) -> PathVerdict:
@@ -62,9 +60,4 @@ def judge_path(timings: Sequence[Timing], typed: Link, routed: bool = False) -> 
     weakest_is_slower = taken[expected.argmax()] - np.median(taken) > np.log(_TELLING_RATIO)
     if slope >= _LEAST_SLOPE or weakest_is_slower:
         return PathVerdict("unknown")
-    return PathVerdict(
-        "other",
-        "The traffic probably took another path than the radio link: uploads at "
-        f"{snr_db.min():.1f} dB were hardly slower than at {snr_db.max():.1f} dB. Check the "
-        "clients' route or, if the radios were at their top rate, give it as link.max_rate_bps.",
-    )
+    return PathVerdict("other", UploadsIgnoreSnr(float(snr_db.min()), float(snr_db.max())))

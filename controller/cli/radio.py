@@ -4,7 +4,6 @@ They must run without torch, SciPy or matplotlib.
 """
 
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -90,9 +89,9 @@ def snr(
     with closing(Radio(source, settings, [tone_hz], cancel)) as opened:
         reading = opened.read(cancel)[tone_hz]
     for warning in reading.warnings:
-        warn(warning)
+        warn(warning.message)
     if as_json:
-        print_json({"format_version": 1, **asdict(reading)})
+        print_json({"format_version": 1, **reading.as_json()})
     else:
         stdout.print(_in_words(reading))
 

@@ -8,7 +8,6 @@ from typing import Any
 from pinchlab._errors import InputError
 from pinchlab._files import write_json
 from pinchlab._settings import Document, load_json, validate
-from pinchlab._warnings.measuring import InstrumentSetup
 from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
@@ -67,8 +66,8 @@ def sweep_rig(
     recorder = Recorder(emit)
     apparatus = Apparatus.of(rig, recorder, settings)
     store = SweepStore(fitter(CalibrationSettings()), path, interrupted=earlier)
-    for note in rig.settings.instrument_notes:
-        recorder.warn(InstrumentSetup(note))
+    for warning in rig.settings.instrument_warnings:
+        recorder.warn(warning)
     # A position that is merely remembered would hide a slip in the sweep that was interrupted.
     if rig.settings.carriage and (rig.position_m is None or earlier):
         recorder.record(StageBegan("home"))

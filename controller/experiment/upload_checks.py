@@ -1,7 +1,7 @@
 """Checks that updates are as large as was planned for, and no faster than the radio allows."""
 
 from pinchlab._warnings.base import RunWarning
-from pinchlab._warnings.link import UpdateSizeStrays, UploadsTooFast
+from pinchlab._warnings.link import UpdateSizeStrays
 from pinchlab.calibration.link.path import too_fast
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.setting import Setting
@@ -15,6 +15,8 @@ _TOLERATED_SIZE_RATIO = 1.25
 
 
 class UploadChecks:
+    """Checks each upload of a run, and keeps the mean of their sizes."""
+
     def __init__(self, times_uploads: bool) -> None:
         self._times_uploads = times_uploads
         self._arrivals = 0
@@ -44,5 +46,4 @@ class UploadChecks:
         # It is judged by its whole time, since the part that was spent queueing is only inferred.
         snr_db = links.snr_db_at(setting)[arrival.client]
         upload = Timing(arrival.client, arrival.bits, max(arrival.upload_s, 1e-6), snr_db)
-        doubt = too_fast([upload], links.planner.link.bandwidth_hz, _UNSEEN_RISE_DB)
-        return UploadsTooFast(doubt, clients=(arrival.client,)) if doubt else None
+        return too_fast([upload], links.planner.link.bandwidth_hz, _UNSEEN_RISE_DB)

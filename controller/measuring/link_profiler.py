@@ -9,9 +9,15 @@ from statistics import median
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab._warnings.link import BandNotShared, BurstsOffPlan, LinkFitDoubtful
-from pinchlab.calibration.link.fit import LatencyFit, fit_latency, imprecision
-from pinchlab.calibration.link.path import too_fast
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.link import (
+    BandNotShared,
+    BurstsOffPlan,
+    EfficiencyImprecise,
+    UploadsDelayed,
+    UploadsTooFast,
+)
+from pinchlab.calibration.link.fit import LatencyFit, fit_and_warnings
 from pinchlab.calibration.link.shapes import TOLERATED_MISFIT, misfit
 from pinchlab.calibration.link.timing import Timing, Uploads
 from pinchlab.controller.measuring.apparatus import Apparatus
@@ -50,6 +56,8 @@ class LinkProfiler:
     routed: bool
     """Whether the uploads are known to cross the link."""
     _timings: list[Timing] = field(default_factory=list)
+    _fit_warnings: list[RunWarning] = field(default_factory=list)
+    """The warnings of the last fit that the planner was given."""
     _excess_db: dict[str, float] = field(default_factory=dict)
     """On a radio uplink, the SNR of each client's bursts less the one that was expected."""
 
@@ -116,12 +124,12 @@ class LinkProfiler:
         return self._fitted(planner)
 
     def _warn_of_doubts(self, planner: Planner, snr_db: Mapping[str, float]) -> None:
-        fit, recorder = planner.knowledge.link, self.apparatus.recorder
+        recorder = self.apparatus.recorder
         # A vague fit does no harm if it knows the times at these SNRs.
-        moot = imprecision(fit) if self._time_error(planner, snr_db) <= _TOLERATED_ERROR else []
-        for warning in fit.warnings:
-            if warning not in moot:
-                recorder.warn(LinkFitDoubtful(warning))
+        knows_the_times = self._time_error(planner, snr_db) <= _TOLERATED_ERROR
+        for warning in self._fit_warnings:
+            if not (knows_the_times and isinstance(warning, EfficiencyImprecise | UploadsDelayed)):
+                recorder.warn(warning)
         if odd := {n: db for n, db in self._excess_db.items() if abs(db) > _TOLERATED_BURST_DB}:
             recorder.warn(BurstsOffPlan(max(odd.values(), key=abs), clients=tuple(odd)))
 
@@ -164,16 +172,17 @@ class LinkProfiler:
         return arrivals
 
     def _fitted(self, planner: Planner) -> Planner:
-        fit = self._with_padding(fit_latency(self._timings, planner.room.link, self.routed))
+        fit, warnings = fit_and_warnings(self._timings, planner.room.link, self.routed)
         if self._excess_db:
             # They came out of the modem, so if they seem too fast, it is the SNR that is wrong.
-            moot = too_fast(self._timings, planner.link.bandwidth_hz)
-            fit = fit.model_copy(update={"warnings": tuple(w for w in fit.warnings if w != moot)})
+            warnings = [each for each in warnings if not isinstance(each, UploadsTooFast)]
+        fit = self._with_padding(fit).with_warnings(warnings)
         planner = planner.knowing(compute_s=planner.knowledge.compute_s | fit.compute_s)
         if not (self.alone and fit.uploads):
             return planner
         if planner.calibration:
             planner = planner.calibrated(planner.calibration.model_copy(update={"latency": fit}))
+        self._fit_warnings[:] = warnings
         return planner.knowing(link=fit)
 
     def _check_turns(

@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from pinchlab._warnings.measuring import ReadingDoubtful, ReceiverClipping
+from pinchlab._warnings.measuring import ReceiverClipping
 from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.records.event_types import ReadingPurpose, SnrsRead
@@ -94,7 +95,7 @@ class Meter:
             for doubt in reading.warnings:
                 doubts[doubt].append(name)
         for doubt, names in doubts.items():
-            self._recorder.warn_once(ReadingDoubtful(doubt, clients=tuple(names)))
+            self._recorder.warn_once(replace(doubt, clients=tuple(names)))
         if clipped := tuple(name for name, each in heard.items() if each.status == "clipped"):
             self._recorder.warn_once(ReceiverClipping(clients=clipped))
         at_s = self._rig.stopwatch.elapsed_s

@@ -9,6 +9,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab._warnings.link import UploadsContend, UploadsIgnoreSnr
 from pinchlab._words import name_list
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration
@@ -27,8 +28,9 @@ from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.problem_room import UPLOAD_BITS, room_of
 from pinchlab.controller.optimizer.reach_notes import reach_notes
 from pinchlab.controller.optimizer.solve import solve, with_uncertainty
+from pinchlab.controller.records.migrations import link_warning_codes
 from pinchlab.controller.settings.problem import MAX_CLIENTS, ProblemClient, ProblemSettings
-from pinchlab.controller.settings.room import check_sampling
+from pinchlab.controller.settings.room import LinkSettings, check_sampling
 
 _COMPUTE_S = 0.1
 _SAMPLE_SIZE = 10
@@ -98,8 +100,7 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
     if carriage := settings.carriage:
         unset = carriage.model_dump(exclude=carriage.model_fields_set)
         defaults += [f"carriage.{key} = {value:g}" for key, value in unset.items()]
-    given = settings.link.model_dump(include={"access", "max_rate_bps"}, exclude_none=True)
-    notes += [text for text in fit.warnings if not any(f"link.{key}" in text for key in given)]
+    notes += _unanswered_warnings(fit, settings.link)
     if defaults:
         notes.append(f"Defaults used: {'; '.join(defaults)}.")
     problem = Problem.of(
@@ -115,6 +116,17 @@ def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> P
         deadline_s=settings.deadline_s or math.inf,
     )
     return Posed(settings, problem, notes, counts, compute_s)
+
+
+def _unanswered_warnings(fit: LatencyFit, link: LinkSettings) -> list[str]:
+    """The saved link's warnings, without those that ask for a key which the file gives."""
+    answered = set()
+    if link.access is not None:
+        answered.add(UploadsContend.code)
+    if link.max_rate_bps is not None:
+        answered.add(UploadsIgnoreSnr.code)
+    coded = zip(link_warning_codes(fit), fit.warnings, strict=True)
+    return [message for code, message in coded if code not in answered]
 
 
 def _calibrated_clients(calibration: Calibration | None) -> list[ProblemClient]:

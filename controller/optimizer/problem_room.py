@@ -67,7 +67,7 @@ def room_of(
     bits = settings.link.upload_bits or UPLOAD_BITS
     timed, disagreement = choose_saved_link(fit, curves, settings.link, bandwidth_hz, bits)
     if disagreement:
-        notes.append(disagreement)
+        notes.append(disagreement.message)
     link = settings.link.link(bandwidth_hz, timed)
     if files and settings.link.access is None:
         link = replace(link, shared=bool(timed and timed.latency and timed.latency.shared))

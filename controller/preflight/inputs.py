@@ -7,7 +7,7 @@ from typing import Self
 
 from pinchlab._errors import InputError
 from pinchlab._warnings.base import RunWarning
-from pinchlab._warnings.settings import AccessNotGiven, SavedLinksDisagree, UnusedKey
+from pinchlab._warnings.settings import AccessNotGiven, UnusedKey
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
@@ -103,7 +103,8 @@ def _knowledge(settings: ExperimentSettings, mode: Mode, task: Task, law: Latenc
     """What the planner knows before anything is measured, with the notes that every plan gets."""
     names, ratio, opened = settings.rig.names, settings.optimizer.nu_over_omega, mode.rig_to_open
     notes = [_SAFE_RATIO] if ratio == "safe" and settings.chooses_q else []
-    notes += settings.rig.link_notes + opened.instrument_notes
+    notes += settings.rig.link_notes
+    notes += [warning.message for warning in opened.instrument_warnings]
     if opened.measured and not opened.sees_ripple:
         notes.append(_NO_RIPPLE)
     notes += task.notes
@@ -163,7 +164,7 @@ def _link_warnings(
     warnings: list[RunWarning] = []
     # Timed uploads replace whatever the files say of the rates.
     if saved.disagreement and not mode.probes_link:
-        warnings.append(SavedLinksDisagree(saved.disagreement))
+        warnings.append(saved.disagreement)
     if law.shared and settings.rig.link.access is None:
         warnings.append(AccessNotGiven())
     return warnings

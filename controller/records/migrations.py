@@ -1,13 +1,15 @@
 """Upgrades what earlier releases stored, as it is read. Files on disk are left as they are.
 
 Format 1 was written by releases 0.1.0 and 0.2.0. Settings, calibrations and studies have the same
-shape in format 2. Checkpoints and event logs changed, and are upgraded here.
+shape in format 2, but for the codes of a link's warnings. Those, checkpoints and event logs are
+upgraded here.
 """
 
 import math
 import re
 from typing import Any
 
+from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.fl_runtime.checkpoint import StoredCheckpoint
 
 Stored = dict[str, Any]
@@ -21,6 +23,9 @@ _WARNINGS_OF_FORMAT_1 = (
     (r"no position can be proved", "room_unsteady", "unchecked"),
     (r"times are in doubt", "steps_unchecked", "unchecked"),
     (r"nothing checks that the carriage keeps", "travel_unchecked", "unchecked"),
+    (r"times Shannon's rate, which is impossible", "uploads_too_fast", "path"),
+    (r"dB were hardly slower than at", "uploads_ignore_snr", "path"),
+    (r"times as long as lone ones", "uploads_contend", None),
 )
 
 
@@ -42,6 +47,13 @@ def upgrade_event(event: Stored, settings: Stored) -> Stored:
             deadline_s = settings["strategy"].get("deadline_s") or math.inf
             return event | {"predicted_s": min(event["predicted_s"], deadline_s)}
     return event
+
+
+def link_warning_codes(fit: LatencyFit) -> list[str]:
+    """Returns the code of each of a saved link's warnings."""
+    if len(fit.warning_codes) == len(fit.warnings):
+        return list(fit.warning_codes)
+    return [_warning_fields({"message": message})["code"] for message in fit.warnings]
 
 
 def _warning_fields(warning: Stored) -> Stored:

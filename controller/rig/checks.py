@@ -62,9 +62,8 @@ def _check_instrument(rig: RigSettings, name: str, cancel: Event | None) -> Iter
         with closing(open_instrument(rig, name, cancel)) as instrument:
             readings, facts = instrument.read(cancel), instrument.describe()[name]
     except (HardwareError, InputError) as error:
-        cause = str(error).removeprefix(f"{subject} ")
         yield Finding(
-            subject, "error", cause, "mend the instrument or its entry under `instruments`"
+            subject, "error", str(error), "mend the instrument or its entry under `instruments`"
         )
         return
     band = ", over {:g} to {:g} Hz".format(*facts["band_hz"]) if "band_hz" in facts else ""
@@ -75,11 +74,13 @@ def _check_instrument(rig: RigSettings, name: str, cancel: Event | None) -> Iter
         elif reading.status == "clipped":
             yield Finding(f"client {client}", "error", "the meter is overloaded", "attenuate it")
         for doubt in reading.warnings:
-            yield Finding(f"client {client}", "warning", doubt)
+            yield Finding(f"client {client}", "warning", doubt.finding, doubt.remedy)
 
 
 def _check_levels(rig: RigSettings) -> list[Finding]:
-    findings = [Finding("levels", "warning", note) for note in rig.instrument_notes]
+    findings = [
+        Finding("levels", "warning", each.finding, each.remedy) for each in rig.instrument_warnings
+    ]
     try:
         level_kind(rig)
     except InputError as error:

@@ -19,7 +19,8 @@ from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab._settings import Document, Name, Positive, SettingsPath, load_named_file, load_yaml
 from pinchlab._sockets import is_loopback
-from pinchlab._words import name_list
+from pinchlab._warnings.base import RunWarning
+from pinchlab._warnings.measuring import QueryMeasuresNothing, QuestionShared
 from pinchlab.controller.settings.mock_rig import check_against_physics, filled, inheriting, section
 from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
 from pinchlab.drivers.carriage.geometry import allowed_intervals
@@ -147,19 +148,20 @@ class RigSettings(Document):
         return notes
 
     @property
-    def instrument_notes(self) -> list[str]:
+    def instrument_warnings(self) -> list[RunWarning]:
+        """What is doubtful in the questions that the instruments are asked."""
         queries = {query for asked in self.questions.values() for query in asked.values()}
-        return [
-            f"{query} starts no measurement, so it may give a level from before the move; "
-            "use READ? or MEAS?."
+        warnings: list[RunWarning] = [
+            QueryMeasuresNothing(query)
             for query in sorted(queries)
             if query.upper().lstrip(":").startswith("FETC")
-        ] + [
-            f"{name_list(names)} share {question} on {instrument}, so they get one curve."
-            for instrument, asked in self.questions.items()
-            for question in dict.fromkeys(asked.values())
-            if len(names := [client for client in asked if asked[client] == question]) > 1
         ]
+        for instrument, asked in self.questions.items():
+            for question in dict.fromkeys(asked.values()):
+                clients = tuple(client for client in asked if asked[client] == question)
+                if len(clients) > 1:
+                    warnings.append(QuestionShared(instrument, question, clients=clients))
+        return warnings
 
     @property
     def mock_shares_band(self) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinchlab._warnings.settings import SavedLinksDisagree
 from pinchlab.calibration.link.model import Link, RateLaw
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.settings.room import LinkSettings
@@ -17,7 +18,7 @@ _COMPARED_SNRS_DB = (0.0, 10.0, 20.0)
 class SavedLink(NamedTuple):
     calibration: Calibration | None
     """The one whose `latency` holds for every client. None if no file has a link."""
-    disagreement: str | None = None
+    disagreement: SavedLinksDisagree | None = None
     """A warning, if another file's link would give other upload times."""
 
 
@@ -40,12 +41,10 @@ def choose_saved_link(
     for path, other in others:
         other_link = typed.link(bandwidth_hz, other)
         if (ratio := _largest_ratio(link, other_link, bits)) > _TOLERATED_RATIO:
-            return SavedLink(
-                chosen,
-                f"The saved links disagree by up to {ratio - 1:.0%} in upload time: {source} has "
-                f"{_in_words(link)}, and {path} has {_in_words(other_link)}. All clients are "
-                "given the first. To choose, set link.efficiency and link.overhead_s.",
+            disagreement = SavedLinksDisagree(
+                ratio, source, _in_words(link), path, _in_words(other_link)
             )
+            return SavedLink(chosen, disagreement)
     return SavedLink(chosen)
 
 

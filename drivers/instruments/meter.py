@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from pinchlab._errors import HardwareError
+from pinchlab._warnings.readings import LevelLooksLikeWatts
 from pinchlab.drivers.instruments.settings import InstrumentSettings
 from pinchlab.drivers.instruments.units import MILLIWATTS, NO_SIGNAL, OVERLOADED, level_of
 from pinchlab.drivers.radio.reading import SnrReading
@@ -67,6 +68,5 @@ class ScpiMeter:
         except ValueError as error:
             raise HardwareError(f"{said}: {error}") from None
         if self._unit not in MILLIWATTS and 0 < value < _LIKE_WATTS:
-            warning = f"the meter answers {value:g}, which looks like watts, not {self._unit}"
-            return replace(reading, warnings=(warning,))
+            return replace(reading, warnings=(LevelLooksLikeWatts(value, self._unit),))
         return reading

@@ -2,11 +2,12 @@
 
 import math
 
+from pinchlab._warnings.readings import UnderMeterRange
 from pinchlab.drivers.instruments.settings import Unit
 from pinchlab.drivers.radio.reading import SnrReading
 
 MILLIWATTS = {"W": 1e3, "mW": 1.0, "uW": 1e-3}
-NO_SIGNAL = SnrReading(math.nan, None, "no_signal", warnings=("it is under the meter's range",))
+NO_SIGNAL = SnrReading(math.nan, None, "no_signal", warnings=(UnderMeterRange(),))
 OVERLOADED = SnrReading(math.nan, None, "clipped")
 _MAX_DB = 250.0
 _MAX_NOISE_MW = 1e-3

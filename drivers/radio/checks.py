@@ -109,4 +109,4 @@ def _check_tone(
         message = "the tone is at the edge of the band, where filters roll off"
         yield Finding(subject, "warning", message, "move it inwards, or raise the sample rate")
     for warning in reading.warnings:
-        yield Finding(subject, "warning", warning)
+        yield Finding(subject, "warning", warning.finding, warning.remedy)

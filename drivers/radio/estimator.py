@@ -7,6 +7,18 @@ from threading import Event
 
 import numpy as np
 
+from pinchlab._warnings.readings import (
+    LevelUnsteady,
+    LineTakenForDc,
+    LineTakenForImage,
+    NoiseFloorHidden,
+    ReadingWarning,
+    RivalTone,
+    SamplesAllZero,
+    SamplesRepeat,
+    ToneNearDc,
+    ToneUnclaimed,
+)
 from pinchlab.drivers.radio.lines import (
     CELLS,
     IMAGE_RATIO,
@@ -54,12 +66,12 @@ def estimate_snr(
 
     If the samples have gaps, `stretches` lists the unbroken runs between them.
     """
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[ReadingWarning, ...] = ()
     period = repeat_period(samples)
     if period >= MIN_SAMPLES:
         # Repeated noise is a comb of lines with no floor between them.
         samples, stretches = samples[:period], None
-        warnings += (f"the same {period:,} samples come over and over, and were counted once",)
+        warnings += (SamplesRepeat(period),)
     stretches = stretches or [range(len(samples))]
     plan = TonePlan(tones_hz, sample_rate_hz, min(map(len, stretches)), max_offset_hz)
     spectra = average_spectra(
@@ -93,17 +105,14 @@ def _lines_stay_apart(lines: Lines, window: FftWindow) -> bool:
     return bool(2 * reach.sum() <= size / 4 and np.all(gaps > reach + np.roll(reach, -1)))
 
 
-def _level_warnings(first: float, second: float, count: int) -> tuple[str, ...]:
+def _level_warnings(first: float, second: float, count: int) -> tuple[ReadingWarning, ...]:
     """Warn if the mean power differs between the capture's first and second halves."""
     if first == second == 0:
-        return ("every sample is zero",)
+        return (SamplesAllZero(),)
     step_db = _DB * math.log(max(second, first * 1e-12) / max(first, second * 1e-12))
     if abs(step_db) < max(_LEVEL_STEP_DB, 5 * _DB * math.sqrt(4 / count)):
         return ()
-    return (
-        f"the level changed by {step_db:+.1f} dB between the halves of the capture, so this is "
-        "an average; is automatic gain control on, or did something move?",
-    )
+    return (LevelUnsteady(step_db),)
 
 
 class _Measurement:
@@ -174,34 +183,28 @@ class _Measurement:
             warnings=warnings,
         )
 
-    def _warnings(self, tone: int, found: list[int]) -> tuple[str, ...]:
+    def _warnings(self, tone: int, found: list[int]) -> tuple[ReadingWarning, ...]:
         """Explain what is odd about a tone, given the lines that were `found` for it."""
         plan, clear = self._plan, self._height > _WORTH_A_WARNING
-        warnings = []
+        warnings: list[ReadingWarning] = []
         if plan.on_dc[tone]:
-            warnings.append("a tone this near 0 Hz cannot be told from the receiver's DC spike")
+            warnings.append(ToneNearDc())
         distance = np.abs(signed(self._centre - plan.nominal[tone], plan.size))
         strays = self._strongest_first(self._genuine & clear & (self._owner < 0))
         images = self._strongest_first(self._lines.image & clear & (self._owner == tone))
         if found:
             if self._floor_sd[found[0]] > self._floor[found[0]] / 2:
-                warnings.append("the tones' skirts hide the noise floor; the SNR may be higher")
+                warnings.append(NoiseFloorHidden())
             rivals = found[1:] + [line for line in strays if distance[line] < plan.max_offset]
             if rivals and self._signal[rivals[0]] > self._signal[found[0]] / IMAGE_RATIO:
-                warnings.append(
-                    f"the tone at {self._hz(found[0]):,.0f} Hz was measured, but the one at "
-                    f"{self._hz(rivals[0]):,.0f} Hz is also within max_offset_hz"
-                )
+                warnings.append(RivalTone(self._hz(found[0]), self._hz(rivals[0])))
         elif np.any(self._spike & clear & (self._owner == tone)):
-            warnings.append("a line at about 0 Hz was taken for the receiver's DC spike")
+            warnings.append(LineTakenForDc())
         elif images:
-            warnings.append(
-                f"the line at {self._hz(images[0]):,.0f} Hz was taken for the IQ image of a much "
-                f"stronger tone at {-self._hz(images[0]):,.0f} Hz"
-            )
+            warnings.append(LineTakenForImage(self._hz(images[0])))
         elif strays:
             nearest = min(strays, key=lambda line: distance[line])
-            warnings.append(f"the nearest unclaimed tone is at {self._hz(nearest):,.0f} Hz")
+            warnings.append(ToneUnclaimed(self._hz(nearest)))
         return tuple(warnings)
 
     def _strongest_first(self, chosen: Mask) -> list[int]:

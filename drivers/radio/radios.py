@@ -10,6 +10,7 @@ from typing import Any
 from pinchlab._errors import HardwareError, InputError
 from pinchlab._files import plain
 from pinchlab._plugins import load_object
+from pinchlab._warnings.readings import ReadingWarning, RecordingHasGaps
 from pinchlab.drivers.radio.capture import capture
 from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.gnuradio import GnuRadioSource
@@ -101,10 +102,7 @@ class RecordedRadio:
             raise InputError(f"{error}; the file is damaged, or of another format") from error
         if stretches == [range(len(samples))]:
             return readings
-        warning = (
-            f"the recording has gaps, so {sum(map(len, stretches)):,} of its {len(samples):,} "
-            "samples were measured, each unbroken stretch apart"
-        )
+        warning = RecordingHasGaps(sum(map(len, stretches)), len(samples))
         return [_with_warnings(reading, warning) for reading in readings]
 
     def samples(self, settings: RadioSettings) -> int:
@@ -149,7 +147,7 @@ def agreed_rate(given_hz: float | None, stated_hz: float | None) -> float:
     return rate_hz
 
 
-def _with_warnings(reading: SnrReading, *warnings: str) -> SnrReading:
+def _with_warnings(reading: SnrReading, *warnings: ReadingWarning) -> SnrReading:
     return replace(reading, warnings=reading.warnings + warnings)
 
 

@@ -1,7 +1,9 @@
 """The result of measuring one client's signal once."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from pinchlab._warnings.readings import ReadingWarning
 
 
 @dataclass(frozen=True)
@@ -18,4 +20,8 @@ class SnrReading:
     noise_dbfs: float | None = None
     tone_hz: float | None = None
     """Where the tone was found, frequency offset included."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[ReadingWarning, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        """Return its fields as `pinchlab snr --json` prints them, with each warning as text."""
+        return vars(self) | {"warnings": [warning.message for warning in self.warnings]}

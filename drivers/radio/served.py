@@ -7,7 +7,6 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict
 from threading import Event
 from typing import Any, Literal, TypeVar
 
@@ -25,6 +24,7 @@ from pinchlab.drivers.radio.radios import (
     open_local_radio,
 )
 from pinchlab.drivers.radio.reading import SnrReading
+from pinchlab.drivers.radio.served_readings import SentReading, as_sent
 from pinchlab.drivers.radio.settings import (
     MAX_TONES,
     DiscardCount,
@@ -38,7 +38,8 @@ from pinchlab.drivers.radio.settings import (
 MAX_MESSAGE_BYTES = 2**20
 MAX_CAPTURE_S = 600.0
 
-_PROTOCOL_VERSION = 1
+_PROTOCOL_VERSION = 2
+"""The newest version. A client opens with version 1, and the host's description names its own."""
 _POLL_MS = 50
 _PEER_KEYS = {"samples", "discard", "timeout_s", "max_offset_hz", "noise_bandwidth_hz"}
 """The settings that a client may choose. The source, gain and frequency are the host's alone."""
@@ -47,7 +48,7 @@ _PEER_KEYS = {"samples", "discard", "timeout_s", "max_offset_hz", "noise_bandwid
 class _Versioned(Settings):
     """A message of this protocol, whose version does not change with that of stored files."""
 
-    format_version: int = Field(_PROTOCOL_VERSION, ge=1, le=_PROTOCOL_VERSION)
+    format_version: int = Field(1, ge=1, le=_PROTOCOL_VERSION)
 
 
 class _Request(_Versioned):
@@ -73,7 +74,7 @@ class _Reply(_Versioned):
     samples: int = 0
     longest_s: NonNegative = 0.0
     device: dict[str, JsonValue] = Field(default_factory=dict)
-    readings: tuple[SnrReading, ...] = ()
+    readings: tuple[SentReading, ...] = ()
 
 
 _Message = TypeVar("_Message", _Request, _Reply)
@@ -121,8 +122,8 @@ def serve(
                 return
             except PinchlabError as error:
                 on_error(str(error))
-                reply = {"error": str(error), "exit_status": error.exit_status}
-            socket.send(json.dumps({"format_version": _PROTOCOL_VERSION, **reply}).encode())
+                reply = {"format_version": 1, "error": str(error), "exit_status": error.exit_status}
+            socket.send(json.dumps(reply).encode())
 
 
 def _answer(
@@ -134,11 +135,16 @@ def _answer(
         raise InputError(f"the reading could take longer than the limit of {MAX_CAPTURE_S:.0f} s")
     readings = radio.read(settings, request.tones_hz, cancel) if request.tones_hz else []
     return {
+        "format_version": request.format_version,
         "sample_rate_hz": radio.sample_rate_hz,
         "samples": radio.samples(settings),
         "longest_s": longest_s,
-        "device": {"source": settings.source, **radio.describe()},
-        "readings": [asdict(reading) for reading in readings],
+        "device": {
+            "source": settings.source,
+            **radio.describe(),
+            "protocol_version": _PROTOCOL_VERSION,
+        },
+        "readings": [as_sent(reading, request.format_version) for reading in readings],
     }
 
 
@@ -146,18 +152,20 @@ class ServedRadio:
     """A radio on another host, read through `pinchlab radio serve`."""
 
     def __init__(self, settings: RadioSettings, cancel: Event | None = None) -> None:
-        self._hello = _ask(settings, [], settings.timeout_s, cancel)
+        self._hello = _ask(settings, 1, [], settings.timeout_s, cancel)
+        self._version = _PROTOCOL_VERSION if "protocol_version" in self._hello.device else 1
         self.sample_rate_hz = agreed_rate(settings.sample_rate_hz, self._hello.sample_rate_hz)
 
     def read(
         self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None
     ) -> list[SnrReading]:
         # Longer than the host waits for its radio, so that its own diagnosis arrives.
-        reply = _ask(settings, tones_hz, settings.timeout_s + self._hello.longest_s, cancel)
+        within_s = settings.timeout_s + self._hello.longest_s
+        reply = _ask(settings, self._version, tones_hz, within_s, cancel)
         agreed_rate(self.sample_rate_hz, reply.sample_rate_hz)
         if len(reply.readings) != len(tones_hz):
             raise HardwareError(f"{len(reply.readings)} readings came for {len(tones_hz)} tones")
-        return list(reply.readings)
+        return [sent.as_reading() for sent in reply.readings]
 
     def samples(self, settings: RadioSettings) -> int:
         return self._hello.samples
@@ -170,9 +178,14 @@ class ServedRadio:
 
 
 def _ask(
-    settings: RadioSettings, tones_hz: Sequence[float], within_s: float, cancel: Event | None
+    settings: RadioSettings,
+    version: int,
+    tones_hz: Sequence[float],
+    within_s: float,
+    cancel: Event | None,
 ) -> _Reply:
-    request = _Request(tones_hz=list(tones_hz), **settings.model_dump(include=_PEER_KEYS))
+    chosen = settings.model_dump(include=_PEER_KEYS)
+    request = _Request(format_version=version, tones_hz=list(tones_hz), **chosen)
     with Context() as context, context.socket(zmq.REQ) as socket:
         socket.linger, socket.maxmsgsize = 0, MAX_MESSAGE_BYTES
         connect(socket, tcp_address(settings.source), settings.keys)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pinchlab._errors import HardwareError
+from pinchlab._warnings.readings import ReadingSpansBuffers, ReadingWarning, ToneOutsideFilter
 from pinchlab.drivers.radio.background import BackgroundReader
 from pinchlab.drivers.radio.protocol import Pieces, Samples
 from pinchlab.drivers.radio.settings import RadioSettings, soapy_arguments
@@ -64,20 +65,14 @@ class SoapySource:
         """
         return self._reader.relay(self._pieces(unbroken))
 
-    def warnings_for(self, unbroken: int, tone_hz: float) -> Iterator[str]:
+    def warnings_for(self, unbroken: int, tone_hz: float) -> Iterator[ReadingWarning]:
         """Yield the problems of such a reading that its samples would not show."""
         filter_hz = self._actual["filter_hz"]
         if filter_hz and abs(tone_hz) > filter_hz / 2:
-            yield (
-                f"the tone is outside the receiver's analogue filter, which is {filter_hz:,.0f} Hz "
-                "wide; move the tone inwards, or raise filter_hz"
-            )
+            yield ToneOutsideFilter(filter_hz)
         buffer = self._pluto_buffer(unbroken)
         if buffer and buffer < unbroken:
-            yield (
-                "a Pluto does not report samples lost between its buffers, and this reading took "
-                f"several; set samples to {buffer:,} or fewer"
-            )
+            yield ReadingSpansBuffers(buffer)
 
     def describe(self) -> dict[str, Any]:
         return self._actual

@@ -4,32 +4,126 @@ from dataclasses import dataclass
 
 from pinchlab._warnings.base import RunWarning
 
-
-@dataclass(frozen=True)
-class LinkFitDoubtful(RunWarning):
-    detail: str
-
-    code = "link_fit_doubtful"
-    outcome = "The fit is used as it is."
-    remedy = ""
-
-    @property
-    def finding(self) -> str:
-        return self.detail
+_OTHER_PATH = "The traffic probably took another path than the radio link"
+_USED_AS_IT_IS = "The fit is used as it is."
 
 
 @dataclass(frozen=True)
 class UploadsTooFast(RunWarning):
-    detail: str
+    times_shannon: float
 
     code = "uploads_too_fast"
     about = "path"
     outcome = "Their times are recorded as they were."
-    remedy = ""
+    remedy = "Check the clients' route and link.bandwidth_hz."
 
     @property
     def finding(self) -> str:
-        return self.detail
+        return (
+            f"{_OTHER_PATH}: uploads of {self.names} ran at up to {self.times_shannon:.3g} times "
+            "Shannon's rate, which is impossible"
+        )
+
+
+@dataclass(frozen=True)
+class UploadsIgnoreSnr(RunWarning):
+    weakest_db: float
+    strongest_db: float
+
+    code = "uploads_ignore_snr"
+    about = "path"
+    outcome = _USED_AS_IT_IS
+    remedy = (
+        "Check the clients' route or, if the radios were at their top rate, give it as "
+        "link.max_rate_bps."
+    )
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"{_OTHER_PATH}: uploads at {self.weakest_db:.1f} dB were hardly slower than at "
+            f"{self.strongest_db:.1f} dB"
+        )
+
+
+@dataclass(frozen=True)
+class NoUploadTimed(RunWarning):
+    code = "no_upload_timed"
+    outcome = "The efficiency is assumed to be 1."
+    remedy = "Time some on a native or a radio uplink, or set link.efficiency."
+
+    @property
+    def finding(self) -> str:
+        return "No upload was timed on a real link"
+
+
+@dataclass(frozen=True)
+class TypedLawMisfits(RunWarning):
+    key: str
+    misfit: float
+    efficiency: float
+
+    code = "typed_law_misfits"
+    outcome = _USED_AS_IT_IS
+    remedy = "Correct that key, or leave it out to have the rates fitted."
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"The typed {self.key} does not explain the timed uploads: at best it is "
+            f"{self.misfit:.0%} off, with an efficiency of {self.efficiency:.2f}"
+        )
+
+
+@dataclass(frozen=True)
+class NoUploadAlone(RunWarning):
+    code = "no_upload_alone"
+    outcome = "The efficiency includes any contention."
+    remedy = "Time some uploads one at a time."
+
+    @property
+    def finding(self) -> str:
+        return "No upload was timed alone"
+
+
+@dataclass(frozen=True)
+class UploadsContend(RunWarning):
+    slowdown: float
+
+    code = "uploads_contend"
+    outcome = "The fit rests on the lone ones, so rounds may be underestimated."
+    remedy = "If the clients share one band, set link.access to shared."
+
+    @property
+    def finding(self) -> str:
+        return f"Simultaneous uploads took {self.slowdown:.2f} times as long as lone ones"
+
+
+@dataclass(frozen=True)
+class EfficiencyImprecise(RunWarning):
+    tolerance: float
+
+    code = "efficiency_imprecise"
+    outcome = _USED_AS_IT_IS
+    remedy = "Time more uploads, at different SNRs or sizes."
+
+    @property
+    def finding(self) -> str:
+        return f"The efficiency is not known to {self.tolerance:.0%}"
+
+
+@dataclass(frozen=True)
+class UploadsDelayed(RunWarning):
+    slow_uploads: int
+    uploads: int
+
+    code = "uploads_delayed"
+    outcome = "They were left out of the fit."
+    remedy = "Check that the hosts are not busy."
+
+    @property
+    def finding(self) -> str:
+        return f"{self.slow_uploads} of {self.uploads} uploads were far slower than the rest"
 
 
 @dataclass(frozen=True)

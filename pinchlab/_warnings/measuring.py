@@ -18,35 +18,31 @@ class ReceiverClipping(RunWarning):
 
 
 @dataclass(frozen=True)
-class ReadingDoubtful(RunWarning):
-    """A driver's own doubt about a reading."""
+class QueryMeasuresNothing(RunWarning):
+    query: str
 
-    detail: str
-
-    code = "reading_doubtful"
-    outcome = "The reading is used."
-    remedy = "`pinchlab doctor` checks the radios and the instruments."
+    code = "query_measures_nothing"
+    outcome = "Its answers are used as they are."
+    remedy = "Use READ? or MEAS?."
 
     @property
     def finding(self) -> str:
-        return f"reading {self.names}: {self.detail}"
-
-    @property
-    def topic(self) -> str:
-        return "".join(letter for letter in self.detail if letter.isalpha())
+        return f"{self.query} starts no measurement, so it may give a level from before the move"
 
 
 @dataclass(frozen=True)
-class InstrumentSetup(RunWarning):
-    detail: str
+class QuestionShared(RunWarning):
+    instrument: str
+    question: str
+    """The S-parameter or the query."""
 
-    code = "instrument_setup"
-    outcome = "The sweep goes on."
-    remedy = ""
+    code = "question_shared"
+    outcome = "They get one curve."
+    remedy = "Give each its own parameter or query."
 
     @property
     def finding(self) -> str:
-        return self.detail
+        return f"{self.names} share {self.question} on {self.instrument}"
 
 
 @dataclass(frozen=True)

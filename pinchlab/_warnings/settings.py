@@ -22,15 +22,24 @@ class UnusedKey(RunWarning):
 
 @dataclass(frozen=True)
 class SavedLinksDisagree(RunWarning):
-    detail: str
+    ratio: float
+    """The largest ratio between the two links' upload times."""
+    chosen_source: str
+    chosen_link: str
+    other_source: str
+    other_link: str
 
     code = "saved_links_disagree"
-    outcome = ""
-    remedy = ""
+    outcome = "All clients are given the first."
+    remedy = "To choose, set link.efficiency and link.overhead_s."
 
     @property
     def finding(self) -> str:
-        return self.detail
+        return (
+            f"The saved links disagree by up to {self.ratio - 1:.0%} in upload time: "
+            f"{self.chosen_source} has {self.chosen_link}, and {self.other_source} has "
+            f"{self.other_link}"
+        )
 
 
 @dataclass(frozen=True)

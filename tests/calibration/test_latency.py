@@ -51,7 +51,7 @@ def test_uploads_of_one_duration_still_predict_it_and_say_what_is_unknown():
     timings = probes(snr_db=(10, 10))
     fit = fit_latency(timings, LINK)
     assert Link(HZ, fit).upload_s(BITS, 10) == pytest.approx(timings[0].upload_s, rel=0.04)
-    assert "different SNRs" in fit.warnings[0]
+    assert fit.warning_codes[0] == "efficiency_imprecise"
     assert fit_latency(timings[:1], LINK).efficiency_sd is None
 
 
@@ -72,11 +72,11 @@ def test_contention_is_reported_and_kept_out_of_the_fit(slowdown):
     fit = fit_latency(probes() + crowd, LINK)
     assert fit.efficiency == fit_latency(probes(), LINK).efficiency
     assert fit.together_slowdown == pytest.approx(slowdown, rel=0.03)
-    assert any("Simultaneous" in warning for warning in fit.warnings) == (slowdown > 1)
+    assert ("uploads_contend" in fit.warning_codes) == (slowdown > 1)
 
 
 def test_beating_shannon_is_a_warning_and_nonsense_an_error():
-    assert "impossible" in fit_latency(probes(efficiency=3), LINK).warnings[0]
+    assert fit_latency(probes(efficiency=3), LINK).warning_codes == ("uploads_too_fast",)
     with pytest.raises(InputError, match="upload of a needs"):
         fit_latency([Timing("a", BITS, 0.0, 10)], LINK)
 

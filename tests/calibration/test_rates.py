@@ -8,7 +8,7 @@ import pytest
 
 from pinchlab._errors import InputError
 from pinchlab.calibration.files.rates import read_rates
-from pinchlab.calibration.link.fit import fit_latency
+from pinchlab.calibration.link.fit import fit_and_warnings, fit_latency
 from pinchlab.calibration.link.model import Link, RateLaw
 from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.timing import Timing
@@ -116,8 +116,8 @@ def test_a_typed_ceiling_does_not_stop_a_staircase_being_found(top_bps):
 
 def test_a_typed_table_that_the_link_does_not_follow_is_named():
     timings = timed(World(MockSettings()), np.linspace(0, 15, 6), np.random.default_rng(0))
-    [warning] = fit_latency(timings, Link(HZ, RateLaw(rates=TABLE))).warnings
-    assert "link.rates does not explain" in warning
+    _, [warning] = fit_and_warnings(timings, Link(HZ, RateLaw(rates=TABLE)), routed=False)
+    assert (warning.code, warning.key) == ("typed_law_misfits", "link.rates")
 
 
 @pytest.mark.parametrize("count", [6, 12])
@@ -160,8 +160,8 @@ def test_the_path_is_claimed_only_as_far_as_the_times_show_it(time_s, typed, ver
     timings = [Timing(f"c{s}", BITS, time_s(s), s) for s in (0, 3, 6, 10, 15, 20)]
     link = Link(HZ, RateLaw(**typed))
     assert judge_path(timings, link).verdict == verdict
-    said = any("probably took another path" in text for text in fit_latency(timings, link).warnings)
-    assert said == (verdict == "other")
+    _, warnings = fit_and_warnings(timings, link, routed=False)
+    assert any(warning.about == "path" for warning in warnings) == (verdict == "other")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pinchlab import HardwareError, calibrate, sweep
+from pinchlab._warnings.readings import LevelUnsteady, SamplesAllZero
 from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.experiment.lone_sweep import sweep_rig, sweep_settings
@@ -166,7 +167,7 @@ def test_a_drivers_warning_is_given_once_whatever_its_numbers(monkeypatch):
     read_snr = rig.read_snr
 
     def doubtful():
-        doubts = (f"the level changed by {rng.normal():+.1f} dB", "every sample is zero")
+        doubts = (LevelUnsteady(rng.normal()), SamplesAllZero())
         return {name: replace(reading, warnings=doubts) for name, reading in read_snr().items()}
 
     monkeypatch.setattr(rig, "read_snr", doubtful)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from benchmarks._optimizer_instances import typical_placement
 from pinchlab._errors import InputError
 from pinchlab._settings import load_yaml, validate, with_changes
+from pinchlab._warnings.link import UploadsContend, UploadsDelayed, UploadsIgnoreSnr
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
@@ -211,6 +212,36 @@ def test_the_calibrations_latency_fit_is_used_unless_the_file_overrules_it():
     assert fitted == pytest.approx(2 * upload_s + 0.2 + [3, 0.1, 0.1])
     overruled = posed({"link.efficiency": 1, "link.overhead_s": 0}, calibrated(latency=fit))
     assert overruled.problem.times([4.0])[0] == pytest.approx(upload_s + 0.1)
+
+
+WARNED_LINK = LatencyFit(uploads=9).with_warnings(
+    [UploadsContend(2.0), UploadsIgnoreSnr(0.0, 20.0), UploadsDelayed(3, 9)]
+)
+WARNED_LINK_OF_FORMAT_1 = LatencyFit(
+    uploads=9,
+    warnings=(
+        "Simultaneous uploads took 2.00 times as long as lone ones. If the clients share one "
+        "band, set link.access to shared, or rounds will be underestimated.",
+        "The traffic probably took another path than the radio link: uploads at 0.0 dB were "
+        "hardly slower than at 20.0 dB. Check the clients' route or, if the radios were at their "
+        "top rate, give it as link.max_rate_bps.",
+        "3 of 9 uploads were far slower than the rest and were left out. Is the host busy?",
+    ),
+)
+
+
+@pytest.mark.parametrize("fit", [WARNED_LINK, WARNED_LINK_OF_FORMAT_1], ids=["new", "format 1"])
+@pytest.mark.parametrize(
+    ("changes", "noted"),
+    [
+        ({}, [True, True, True]),
+        ({"link.access": "shared"}, [False, True, True]),
+        ({"link.max_rate_bps": 1e7}, [True, False, True]),
+    ],
+)
+def test_a_saved_links_warning_is_noted_until_the_file_answers_it(fit, changes, noted):
+    notes = posed(changes, calibrated(latency=fit), base={}).notes
+    assert [warning in notes for warning in fit.warnings] == noted
 
 
 @pytest.mark.parametrize("level", ["dbm", "relative"])

@@ -5,6 +5,7 @@ from threading import Event
 import pytest
 
 from pinchlab import HardwareError, InputError, Interrupted
+from pinchlab._warnings.readings import LevelLooksLikeWatts
 from pinchlab.drivers.instruments import live
 from tests.drivers.instruments.support import opened, scripted
 
@@ -54,7 +55,7 @@ def test_what_is_not_a_level_is_refused(answer, unit, cause):
 
 
 def test_watts_taken_for_dbm_are_doubted():
-    assert "looks like watts" in read_once("2.1E-08", "dBm").warnings[0]
+    assert read_once("2.1E-08", "dBm").warnings == (LevelLooksLikeWatts(2.1e-8, "dBm"),)
 
 
 def test_a_late_answer_is_not_taken_for_the_next_one():

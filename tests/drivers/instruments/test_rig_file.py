@@ -1,6 +1,7 @@
 import pytest
 
 from pinchlab import InputError
+from pinchlab._warnings.measuring import QueryMeasuresNothing
 from pinchlab.controller.rig.checks import check_rig
 from pinchlab.controller.rig.levels import level_kind
 from tests.support import complete_rig
@@ -71,8 +72,13 @@ def test_a_hand_takes_the_place_of_the_carriage():
 
 def test_likely_mistakes_are_noted():
     clients = [{"name": name, "instrument": "a"} for name in "xy"]
-    stale, shared = rig(METER | {"query": "fetch?"}, clients=clients).instrument_notes
-    assert "before the move" in stale and "x and y share fetch?" in shared
+    stale, shared = rig(METER | {"query": "fetch?"}, clients=clients).instrument_warnings
+    assert stale == QueryMeasuresNothing("fetch?")
+    assert (shared.code, shared.clients, shared.question) == (
+        "question_shared",
+        ("x", "y"),
+        "fetch?",
+    )
 
 
 @pytest.mark.parametrize(

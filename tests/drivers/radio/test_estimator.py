@@ -5,6 +5,15 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 from pinchlab._errors import InputError
+from pinchlab._warnings.readings import (
+    LevelUnsteady,
+    LineTakenForDc,
+    LineTakenForImage,
+    RivalTone,
+    SamplesRepeat,
+    ToneNearDc,
+    ToneUnclaimed,
+)
 from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.lines import threshold
 from pinchlab.drivers.radio.spectrum import BadSamples
@@ -104,7 +113,7 @@ def test_samples_that_loop_are_counted_once(period, count):
     looped = np.resize(pilot(period), count)
     reading = read(looped)
     assert reading.snr_db == read(pilot(period)).snr_db
-    assert f"the same {period:,} samples" in reading.warnings[0]
+    assert reading.warnings[0] == SamplesRepeat(period)
     looped[-1] = np.nan
     with pytest.raises(BadSamples):
         read(looped)
@@ -140,31 +149,31 @@ def test_an_iq_image_is_not_a_tone(rng):
     strong = tone(rng, 4096, 100e3, 40)
     reading = read(strong + 0.03 * strong.conj() + noise(rng, 4096), -100e3)
     assert reading.status == "no_signal"
-    assert "IQ image" in reading.warnings[0]
+    assert isinstance(reading.warnings[0], LineTakenForImage)
 
 
 def test_a_dc_spike_within_the_search_is_not_a_tone(rng):
     assert read(noise(rng, 4096) + 0.1, 10e3).status == "no_signal"
-    assert "DC spike" in read(pilot(4096, hz=100), 10e3).warnings[0]
+    assert read(pilot(4096, hz=100), 10e3).warnings[0] == LineTakenForDc()
     assert read(pilot(hz=5e3, snr_db=5) + 0.1, 10e3).snr_db == pytest.approx(5, abs=0.2)
 
 
 def test_a_tone_asked_for_at_0_hz_is_measured_with_a_warning():
     reading = read(pilot(hz=0), 0)
     assert reading.snr_db == pytest.approx(20, abs=0.15)
-    assert "DC spike" in reading.warnings[0]
+    assert reading.warnings[0] == ToneNearDc()
 
 
 def test_a_tone_that_is_elsewhere_or_not_alone_is_pointed_out(rng):
-    assert "tone is at 100,000 Hz" in read(pilot(), -100e3).warnings[0]
-    assert "also within" in read(pilot() + tone(rng, 16_384, 110e3, 15)).warnings[0]
+    assert read(pilot(), -100e3).warnings[0] == ToneUnclaimed(pytest.approx(100e3, abs=0.5))
+    assert isinstance(read(pilot() + tone(rng, 16_384, 110e3, 15)).warnings[0], RivalTone)
     assert read(pilot(), 150e3, max_offset_hz=60e3).snr_db == pytest.approx(20, abs=0.15)
 
 
 def test_a_gain_step_is_pointed_out():
     samples = pilot()
     samples[8192:] *= 10 ** (1 / 20)
-    assert "changed by +1.0 dB" in read(samples).warnings[0]
+    assert read(samples).warnings[0] == LevelUnsteady(pytest.approx(1.0, abs=0.05))
 
 
 @pytest.mark.parametrize("averages", [1, 2, 10])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pinchlab._errors import InputError
+from pinchlab._warnings.readings import RecordingHasGaps
 from tests.drivers.radio.signals import RATE, pilot, read_one
 from tests.support import public_data, run_cli, run_json
 
@@ -101,7 +102,7 @@ def test_no_segment_spans_a_gap(tmp_path, starts, measured, snr_db):
     reading = read_one(write_sigmf(tmp_path, pilot_with_gaps(captures, 16_384, snr_db), captures))
     assert reading.snr_db == pytest.approx(snr_db, abs=0.2)
     [warning] = reading.warnings
-    assert f"has gaps, so {measured:,} of its 16,384 samples" in warning
+    assert warning == RecordingHasGaps(measured, 16_384)
 
 
 def test_gaps_written_by_the_sigmf_library(tmp_path):
@@ -117,7 +118,7 @@ def test_gaps_written_by_the_sigmf_library(tmp_path):
     assert whole["snr_db"] == pytest.approx(40, abs=0.2)
     assert "has gaps" in whole["warnings"][0]
     assert read_one(archive, discard=7000, samples=5000).warnings == ()
-    assert "has gaps" in read_one(archive, discard=7000, samples=5001).warnings[0]
+    assert isinstance(read_one(archive, discard=7000, samples=5001).warnings[0], RecordingHasGaps)
 
     recording.set_global_field(
         "core:extensions", [{"name": "x", "version": "1.0.0", "optional": False}]

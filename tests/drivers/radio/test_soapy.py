@@ -151,7 +151,7 @@ def test_a_plutos_reading_comes_from_one_buffer_or_says_so():
         assert_sound(reading)
         assert reading["tone_hz"] == pytest.approx(125e3, abs=0.5)  # A splice pulls it aside.
         assert reading["signal_dbfs"] == pytest.approx(-20, abs=0.02)
-    assert "set samples to 100,000 or fewer" in long["warnings"][-1]
+    assert long["warnings"][-1]["buffer_samples"] == 100_000
 
 
 def test_a_read_that_never_returns_still_times_out():
