@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,9 +69,12 @@ def source_files(import_path: str) -> list[Path]:
         root, found = file.parent, [file] if file.is_file() else []
     else:
         root, found = _module_on_sys_path(import_path.rpartition(":")[0])
-    # The list grows as it is read.
+    # Both lists grow as the files are read.
+    folders = [root]
     for source in found:
-        for imported in _imported_files(source, root):
+        tree = _parsed(source)
+        folders += _subfolders_put_on_path(tree, source.parent)
+        for imported in _imported_files(tree, source.relative_to(root), folders):
             if imported not in found:
                 found.append(imported)
     return found[:1] + sorted(found[1:])
@@ -96,24 +100,37 @@ def _module_on_sys_path(module: str) -> tuple[Path, list[Path]]:
     """Return the folder on `sys.path` that holds a user's module, and that module's files."""
     for entry in sys.path:
         root = Path(entry).resolve()
-        if module and not is_installed(root) and (files := _files_of(module, root)):
+        if module and not is_installed(root) and (files := _files_of(module, [root])):
             return root, files[::-1]
     return Path(), []
 
 
-def _imported_files(file: Path, root: Path) -> Iterator[Path]:
-    """Yield the files under `root` that a file imports, wherever in it the import stands."""
+def _parsed(file: Path) -> ast.Module:
     try:
-        tree = ast.parse(file.read_bytes())
+        return ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError):
         # Loading the file will report this.
-        return
+        return ast.parse("")
+
+
+def _subfolders_put_on_path(tree: ast.Module, folder: Path) -> list[Path]:
+    """Return the subfolders whose names a file holds as text, if that file uses `sys.path`."""
+    nodes = list(ast.walk(tree))
+    if not any(isinstance(n, ast.Attribute) and ast.unparse(n) == "sys.path" for n in nodes):
+        return []
+    texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    named = [folder / text.lstrip("/") for text in texts if ".." not in text]
+    return [path for path in named if os.path.isdir(path) and not is_installed(path)]
+
+
+def _imported_files(tree: ast.Module, file: Path, folders: list[Path]) -> Iterator[Path]:
+    """Yield the files in `folders` that a file imports. `file` is relative to the first folder."""
     for node in ast.walk(tree):
         match node:
             case ast.Import(names=names):
                 modules = [alias.name for alias in names]
             case ast.ImportFrom(module=module, names=names, level=level):
-                package = file.relative_to(root).parts[:-level] if level else ()
+                package = file.parts[:-level] if level else ()
                 modules = [".".join(filter(None, [*package, module, each.name])) for each in names]
             case ast.Call(
                 func=ast.Name(id="import_module") | ast.Attribute(attr="import_module"),
@@ -123,13 +140,13 @@ def _imported_files(file: Path, root: Path) -> Iterator[Path]:
             case _:
                 modules = []
         for name in modules:
-            yield from _files_of(name, root)
+            yield from _files_of(name, folders)
 
 
-def _files_of(module: str, root: Path) -> list[Path]:
-    """Return the files under `root` that importing a dotted name runs, the outermost first."""
+def _files_of(module: str, folders: list[Path]) -> list[Path]:
+    """Return the files in `folders` that importing a dotted name runs, the outermost first."""
     top, *rest = module.split(".")
-    spec, files = locate_local(top, [root]), []
+    spec, files = locate_local(top, folders), []
     while spec:
         if spec.origin:
             files.append(Path(spec.origin))

@@ -38,6 +38,9 @@ class UserFolder:
         """The content of each file, as it was when it was imported."""
         self.builtins = vars(builtins) | {"__import__": self._import_statement}
         self._sys_path_before = set(sys.path)
+        self._put_on_path: dict[str, None] = {}
+        """The entries that loading this folder's files has added to `sys.path`, in order."""
+        self._sys_path_at_load: set[str] | None = None
         self._local_specs: dict[str, ModuleSpec | None] = {}
         self._importlib = ModuleType("importlib")
         vars(self._importlib).update(
@@ -54,6 +57,18 @@ class UserFolder:
 
     def load(self, file: Path) -> ModuleType:
         """Import one of the folder's files, unless that has been done."""
+        self._sys_path_at_load = set(sys.path)
+        try:
+            return self._import_file(file)
+        finally:
+            self._note_sys_path()
+            self._sys_path_at_load = None
+
+    def _note_sys_path(self) -> None:
+        if (before := self._sys_path_at_load) is not None:
+            self._put_on_path |= dict.fromkeys(entry for entry in sys.path if entry not in before)
+
+    def _import_file(self, file: Path) -> ModuleType:
         _forget(_aliases)
         _aliases.clear()
         spec = locate(file.stem, [self.path])
@@ -84,7 +99,13 @@ class UserFolder:
                 return
 
     def search_path(self) -> list[Path]:
-        """The folder, and those of its subfolders that its code has put on `sys.path`."""
+        """The folder, and the folders that its code has put on `sys.path`."""
+        self._note_sys_path()
+        outside = [Path(entry).resolve() for entry in self._put_on_path]
+        return [*self._own_folders(), *(path for path in outside if not is_installed(path))]
+
+    def _own_folders(self) -> list[Path]:
+        """The folder, and those of its subfolders that are on `sys.path`."""
         added = [Path(entry).resolve() for entry in sys.path if entry not in self._sys_path_before]
         inside = [path for path in added if self.path in path.parents and not is_installed(path)]
         return [self.path, *inside]
@@ -93,7 +114,9 @@ class UserFolder:
         """Whether `import name`, in the file `importer`, means one of this folder's modules."""
         top = name.partition(".")[0]
         if top not in self._local_specs:
-            self._local_specs[top] = locate_local(top, self.search_path())
+            # Whether a folder elsewhere hides a library is left to the order of `sys.path`.
+            folders = self._own_folders() if _has_library(top) else self.search_path()
+            self._local_specs[top] = locate_local(top, folders)
         spec = self._local_specs[top]
         if spec is None:
             return False

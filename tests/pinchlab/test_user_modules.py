@@ -52,9 +52,25 @@ def test_two_folders_in_use_at_once_keep_their_own_modules(tmp_path, monkeypatch
     a, b = named(tmp_path / "a"), named(tmp_path / "b")
     assert [a(), b(), a()] == [4, 64, 4]
     assert sys.modules["json"] is json
-    if form != "by sys.path":
-        files = source_files(f"{tmp_path}/b/net.py:width")
-        assert files == [tmp_path / "b/net.py", tmp_path / "b" / sibling]
+    files = source_files(f"{tmp_path}/b/net.py:width")
+    assert files == [tmp_path / "b/net.py", tmp_path / "b" / sibling]
+
+
+@pytest.mark.parametrize("adding", ["insert(0, {})", "append({})"])
+@pytest.mark.parametrize(
+    "importing",
+    ["from sizes import WIDTH\n" + LAZY.format("pass"), LAZY.format("from sizes import WIDTH")],
+)
+def test_two_projects_keep_the_modules_that_they_reach_by_sys_path(
+    tmp_path, monkeypatch, adding, importing
+):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    on_path = "import sys\nsys.path." + adding.format("__file__[:-6] + '../lib'")
+    for width in (4, 64):
+        files = {"lib/sizes.py": f"WIDTH = {width}", "nets/net.py": f"{on_path}\n{importing}"}
+        write(tmp_path / str(width), files)
+    a, b = named(tmp_path / "4/nets"), named(tmp_path / "64/nets")
+    assert [a(), b(), a()] == [4, 64, 4]
 
 
 def test_a_library_can_import_a_module_for_the_code_that_calls_it(tmp_path):
