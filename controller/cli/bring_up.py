@@ -104,8 +104,9 @@ def _examine(experiment: Path | None, rig: Path | None) -> list[Finding]:
 
 
 def _show(findings: list[Finding]) -> None:
-    folded = Column(overflow="fold"), Column(overflow="fold")
-    table = Table.grid(Column(no_wrap=True), *folded, padding=(0, 2))
+    table = Table.grid(
+        Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2)
+    )
     for finding in findings:
         remedy = f"\nTo mend it: {finding.remedy}" if finding.remedy else ""
         table.add_row(

@@ -1,4 +1,4 @@
-"""`pinchlab client`: FL clients on a host of their own."""
+"""The `pinchlab client` command, which runs federated-learning clients on a host of their own."""
 
 import os
 from contextlib import ExitStack, closing
@@ -106,7 +106,7 @@ def client(
 
 
 def _exit_when(cancel: Event, transmitters: "dict[str, UplinkTransmitter]") -> None:
-    """A client has nothing to save, so it waits for its transmitter to stop, and no more."""
+    """End the process once `cancel` is set and the transmitters are off. Nothing needs saving."""
     cancel.wait()
     for transmitter in list(transmitters.values()):
         transmitter.close()
@@ -114,6 +114,7 @@ def _exit_when(cancel: Event, transmitters: "dict[str, UplinkTransmitter]") -> N
 
 
 def _own_codec(name: str | None, changes: dict[str, Any]) -> "CodecSettings":
+    """Return the settings of the user's own codec, from --codec and --set, or the defaults."""
     from pinchlab._plugins import load_object
     from pinchlab._settings import validate, with_changes
     from pinchlab.fl_runtime.codecs.settings import CodecSettings
@@ -132,6 +133,7 @@ def _own_codec(name: str | None, changes: dict[str, Any]) -> "CodecSettings":
 
 
 def _changes(data: str | None, model: str | None) -> dict[str, Any]:
+    """Turn the --data and --model options into changes to the run's settings."""
     changes = {"model.name": model} if model else {}
     if data:
         is_loader = (

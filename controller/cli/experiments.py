@@ -1,4 +1,4 @@
-"""demo, init, run and resume."""
+"""The commands `pinchlab demo`, `init`, `run` and `resume`."""
 
 import sys
 from collections.abc import Callable
@@ -94,7 +94,9 @@ def resume(
     cancel = cancel_on_signals()
     from pinchlab.controller.experiment.running import resume_experiment
 
-    _follow(partial(resume_experiment, folder, overrides or (), cancel=cancel), folder, as_json)
+    _run_and_print(
+        partial(resume_experiment, folder, overrides or (), cancel=cancel), folder, as_json
+    )
 
 
 def _start(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
@@ -102,10 +104,11 @@ def _start(settings: "ExperimentSettings", folder: Path, as_json: bool) -> None:
     from pinchlab.controller.experiment.running import run_experiment
 
     work = partial(run_experiment, settings, folder, cancel=cancel, announce=_announce)
-    _follow(work, folder, as_json)
+    _run_and_print(work, folder, as_json)
 
 
-def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
+def _run_and_print(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
+    """Call `work` under progress bars, and print its result or how to go on after a stop."""
     from pinchlab.controller.cli.progress import RunProgress
     from pinchlab.controller.cli.summary import print_next_step, print_summary
     from pinchlab.controller.records.run import load_run
@@ -131,6 +134,7 @@ def _follow(work: Callable[..., "Run"], folder: Path, as_json: bool) -> None:
 
 
 def _announce(expected: "Forecast") -> None:
+    """Print how long a run is expected to take, and what it needs, before it starts."""
     length = timedelta(seconds=round(expected.duration_s or expected.train_s))
     clock = "" if expected.duration_s else " on the virtual clock"
     stderr.print(f"Expected duration: about {length}{clock}")

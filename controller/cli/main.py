@@ -41,7 +41,10 @@ _NO_TORCH = (
 
 
 def _needing_torch(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Refuses at once: a client would find out only on joining, and a study in every cell."""
+    """Wrap a command so that it fails at once if PyTorch is missing.
+
+    Otherwise a client would find out only on joining, and a study in every cell.
+    """
 
     @wraps(command)
     def checked(**arguments: Any) -> Any:
@@ -70,6 +73,7 @@ def _options(
 
 
 def build_app() -> typer.Typer:
+    """Gather the commands of every module into the `pinchlab` application."""
     app = typer.Typer(
         help="Federated learning over a pinching antenna, on a real rig or its mocks.",
         callback=_options,
@@ -88,6 +92,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command line, and turn an error into a message and an exit status."""
     # Our matrices are small: more threads only spin, and take the cores from the clients.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):

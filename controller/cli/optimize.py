@@ -1,4 +1,4 @@
-"""pinchlab optimize."""
+"""The `pinchlab optimize` command, which solves a problem file and explains the plan."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +10,7 @@ from pinchlab._words import NOTHING, number
 from pinchlab.controller.cli.output import JsonFlag, SetOption, print_json, stderr, stdout, table_of
 
 if TYPE_CHECKING:
-    from pinchlab.controller.optimizer.plan import Plan
+    from pinchlab.controller.optimizer.plan import Baseline, Plan
 
 commands = typer.Typer()
 
@@ -83,7 +83,14 @@ def optimize(
         save_figure(draw_plan(with_profile(posed.problem, plan)), plot)
 
 
+def _why_no_ratio(baseline: "Baseline") -> str:
+    if baseline.out_of_reach:
+        return "out of reach"
+    return "late" if baseline.late else NOTHING
+
+
 def _explain(plan: "Plan") -> None:
+    """Print the plan's position, a table of it beside its baselines, and a table of its clients."""
     from pinchlab.controller.optimizer.explain import gap_sentence, reasons
     from pinchlab.controller.optimizer.plan import Baseline
 
@@ -104,7 +111,7 @@ def _explain(plan: "Plan") -> None:
         values = design.round_time_s, design.convergence_factor, design.objective
         ratio = f"{design.objective / plan.objective:.3f}"
         if isinstance(design, Baseline) and not plan.compares_objectives_with(design):
-            ratio = "out of reach" if design.out_of_reach else "late" if design.late else NOTHING
+            ratio = _why_no_ratio(design)
         designs.add_row(
             title, f"{design.x_m:.3f}", *(number(value, ".5g") for value in values), ratio
         )
@@ -116,8 +123,14 @@ def _explain(plan: "Plan") -> None:
     slowest_first = sorted(plan.clients.items(), key=lambda item: -item[1].latency_s)
     for name, client in slowest_first[:_ROWS_SHOWN]:
         q = plan.q[name]
-        cells = f"{client.latency_s:.4g}", f"{client.straggler_probability:.1%}", f"{q:.3g}"
-        clients.add_row(name, *cells, f"{q / client.p:.2f}", why[name])
+        clients.add_row(
+            name,
+            f"{client.latency_s:.4g}",
+            f"{client.straggler_probability:.1%}",
+            f"{q:.3g}",
+            f"{q / client.p:.2f}",
+            why[name],
+        )
     stdout.print(clients)
     if len(slowest_first) > _ROWS_SHOWN:
         stdout.print(f"... and {len(slowest_first) - _ROWS_SHOWN} faster clients; --json has all.")

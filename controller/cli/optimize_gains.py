@@ -25,7 +25,7 @@ _NOTICEABLE = 1.005
 def vary(
     options: Sequence[str], problem: Path | None, fit: Calibration | None, overrides: Sequence[str]
 ) -> Variation:
-    """Every value is checked before any is solved."""
+    """Solve the problem at each value that --vary lists. All are checked before any is solved."""
     key, values = _parse(options)
     labels = [value if isinstance(value, str) else _label(value) for value in values]
     changes = {name: value for name, value in parse_overrides(overrides).items() if name != key}
@@ -39,7 +39,7 @@ def vary(
 
     @contextmanager
     def blaming(label: str) -> Iterator[None]:
-        """A fault that is there without the value is not the value's."""
+        """Name the value in an error, unless the problem has that error without the value too."""
         try:
             yield
         except InputError as error:
@@ -62,6 +62,7 @@ def vary(
 
 
 def _parse(options: Sequence[str]) -> tuple[str, list[Any]]:
+    """Split --vary KEY=V1,V2,... into its key and its values."""
     if len(options) > 1:
         raise InputError("--vary: one key at a time; --set fixes the others")
     key, _, listed = (part.strip() for part in options[0].partition("="))
@@ -81,6 +82,7 @@ def _label(value: Any) -> str:
 
 
 def show_gains(gains: Gains) -> None:
+    """Print the round time at the centre, parked and following, and which to choose."""
     table = table_of("antenna, with this plan's q", numbers=("round", "sooner"))
     for title, step_s in {
         f"fixed at the centre ({gains.centre_m:.3g} m)": gains.centre_step_s,
@@ -100,6 +102,7 @@ def show_gains(gains: Gains) -> None:
 
 
 def show_variation(variation: Variation, as_json: bool) -> None:
+    """Print the gains at each value of --vary, and the notes with the values they apply to."""
     if as_json:
         rows = zip(variation.values, variation.gains, strict=True)
         print_json({"key": variation.key, "rows": [{"value": v} | asdict(g) for v, g in rows]})
@@ -122,7 +125,8 @@ def _tabulate(variation: Variation) -> None:
         "parked": [_gain(row.parking_gain) for row in rows],
     }
     legend = "A round with the antenna at the centre, and how many times sooner it is parked at x"
-    if carriage := any(row.step_s for row in rows):
+    has_carriage = any(row.step_s for row in rows)
+    if has_carriage:
         legend += ", following the uploads, and at the limit of no travel time"
         columns |= {
             "following": [_gain(row.following_gain) for row in rows],
@@ -138,15 +142,17 @@ def _tabulate(variation: Variation) -> None:
     label, best = min(zip(variation.labels, rows, strict=True), key=lambda row: _round_s(row[1]))
     stdout.print(f"Rounds are shortest at {variation.key}={label}: {seconds(_round_s(best))}.")
     stdout.print(_verdict(best), style="bold")
-    if (won_back := max(row.centre_own_q_gain or 1 for row in rows)) >= _NOTICEABLE:
+    won_back = max(row.centre_own_q_gain or 1 for row in rows)
+    if won_back >= _NOTICEABLE:
         stdout.print(
             f"With a q of its own, the centre would win back up to {times(won_back)} in J."
         )
-    if not carriage:
+    if not has_carriage:
         stdout.print("To see what following gains, set carriage.speed_m_per_s.")
 
 
 def _verdict(gains: Gains) -> str:
+    """Say what parking and following gain, and whether following is worth it."""
     if gains.parking_gain is None:
         advice = "Follow the uploads" if gains.follows else f"Park at {gains.x_m:.3g} m"
         return f"{advice}. No gain is quoted, since a client is out of reach: see the notes."

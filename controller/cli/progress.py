@@ -31,13 +31,14 @@ _TITLES = {
     "train": "Training",
 }
 _COUNTED = {"join": "join", "sweep": "reading", "spot_check": "reading", "park": "reading"}
+"""For each stage, the kind of event that advances its bar."""
 
 
 class RunProgress:
-    """Call it with each event. Where there is no terminal it prints a line a stage."""
+    """Shows a run's progress. Call it with each event. With no terminal, it prints stage names."""
 
     def __init__(self, folder: Path, bars: bool = True) -> None:
-        """Bars would draw over a question to the user."""
+        """Turn `bars` off if the user will be asked questions, which bars would draw over."""
         self._folder = folder
         self._live = bars and stderr.is_terminal
         self.started = False
@@ -53,8 +54,10 @@ class RunProgress:
         )
         self._bar: TaskID | None = None
         self._train_bar: TaskID | None = None
-        self._stage = self._metric = ""
+        self._stage = ""
+        self._metric = ""
         self.said: list[str] = []
+        """The warnings and notes that have been printed."""
 
     def __call__(self, event: dict[str, Any]) -> None:
         self.started = True
@@ -97,7 +100,8 @@ class RunProgress:
         if self._train_bar is not None:
             return
         self._close_bar()
-        self._stage, title = event["name"], _TITLES[event["name"]]
+        self._stage = event["name"]
+        title = _TITLES[self._stage]
         self._bar = self._bars.add_task(title, total=event["total"], remark="")
         self._bars.update(self._bar, completed=event.get("done", 0))
         if self._stage == "train":
@@ -113,4 +117,7 @@ class RunProgress:
     def _warn_once(self, message: str, note: bool = False) -> None:
         if message not in self.said:
             self.said.append(message)
-            stderr.print(f"note: {message}") if note else warn(message)
+            if note:
+                stderr.print(f"note: {message}")
+            else:
+                warn(message)

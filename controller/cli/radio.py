@@ -141,7 +141,8 @@ def serve(
         else:
             stdout.print(f"Serving {source} at {address} (Ctrl-C stops it)")
 
-    keys, cancel = validate(given, ListenKeys, ""), cancel_on_signals()
+    keys = validate(given, ListenKeys, "")
+    cancel = cancel_on_signals()
     served.serve(settings, bind, keys, on_ready=announce, on_error=warn, cancel=cancel)
 
 

@@ -1,4 +1,4 @@
-"""What the readers read as what, and what they left out, as the terminal shows it."""
+"""Prints how measurement files were read: the columns that were used, and what was left out."""
 
 from typing import TYPE_CHECKING
 

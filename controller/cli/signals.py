@@ -55,12 +55,13 @@ class _SignalWatcher:
             raise KeyboardInterrupt
 
     def _leave_to_the_defaults(self) -> None:
-        """A signal to a forked child, such as a DataLoader's worker, must not stop the run."""
+        """Restore the default handlers in a forked child, so that its signals stop no run."""
         signal.set_wakeup_fd(-1)
         for number in self._numbers:
             signal.signal(number, signal.SIG_DFL)
 
     def _watch(self) -> None:
+        """Set the flag at the first signal, and force the stop by steps if the process lives on."""
         first = self._next_signal(math.inf)
         self.cancel.set()
         self._ignore_signals(_ECHO_S)

@@ -212,7 +212,7 @@ def _score(row: "SummaryRow | None", runs: int) -> str:
 
     if row is None:
         return ""
-    timed, scored = row.metric == TIME, row.estimate.n
+    scored = row.estimate.n
     usual_form = ".1%" if is_share(row.metric) else ".4g"
     form = {TIME: ".1f", ROUND_TIME: ".3g"}.get(row.metric, usual_form)
     lines = [_interval(row.estimate, form)]
@@ -220,7 +220,7 @@ def _score(row: "SummaryRow | None", runs: int) -> str:
         lines.insert(0, f"{scored - row.missed} of {scored} reached it")
     elif scored != runs:
         lines.append(f"of {count(scored, 'run')}")
-    if row.paired and timed:
+    if row.paired and row.metric == TIME:
         lines.append(f"speed-up {_interval(row.paired, '.2f')}")
     elif row.paired:
         lines.append(_interval(row.paired, f"+{form}"))

@@ -34,15 +34,22 @@ def _lines(narrative: RunNarrative) -> Iterator[tuple[str, str]]:
     yield "Rig", f"{manifest.rig_label}, with a {manifest.uplink} uplink ({narrative.timed})"
     if manifest.policy:
         yield "Policy", manifest.policy
-    results = {"Antenna": narrative.antenna, "Round": narrative.round_time}
-    for label, result in (results | {manifest.goal.title: narrative.learning}).items():
+    results = {
+        "Antenna": narrative.antenna,
+        "Round": narrative.round_time,
+        manifest.goal.title: narrative.learning,
+    }
+    for label, result in results.items():
         if result:
             yield label, f"{result.value} ({result.note})"
     if target := narrative.target:
         yield "Target", f"{target.topic}: {target.value} ({target.note})"
-    others = {name: summary.score(name) for name in manifest.main_metrics[1:]}
+    others = []
+    for metric in manifest.main_metrics[1:]:
+        score = summary.score(metric)
+        others.append(f"{metric} {shown(metric, score.last if score else None)}")
     if others:
-        yield "Also", ", ".join(f"{k} {shown(k, v.last if v else None)}" for k, v in others.items())
+        yield "Also", ", ".join(others)
     if rare := narrative.rare:
         yield "Rare", f"{rare.value} accuracy on the rare labels ({rare.note})"
     if narrative.task.rare:

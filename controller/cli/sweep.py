@@ -1,4 +1,4 @@
-"""pinchlab sweep."""
+"""The `pinchlab sweep` command, which measures and fits the channel with no training."""
 
 import shlex
 from collections import Counter
@@ -54,8 +54,11 @@ def sweep(
 
     if resume and not out:
         raise InputError("--resume needs --out, the folder of the sweep to go on with")
-    folder, settings = out or new_folder("sweep"), load_yaml(rig, RigSettings, overrides or ())
-    wanted = None if stops is precision_db is None else sweep_settings(stops, precision_db)
+    folder = out or new_folder("sweep")
+    settings = load_yaml(rig, RigSettings, overrides or ())
+    wanted = None
+    if stops is not None or precision_db is not None:
+        wanted = sweep_settings(stops, precision_db)
     if precision_db is not None and settings.attended:
         raise InputError("--precision-db: a sweep by hand or by eye makes --stops stops, no more")
     try:
@@ -75,13 +78,22 @@ def sweep(
             again += [f"--set={override}" for override in overrides or ()]
             stderr.print(f"What was measured is saved. To go on: {shlex.join(again)}")
         raise
-    kind, made = "mock" if settings.mock else "real", len(set(readings.x_m.tolist()))
+    kind = "mock" if settings.mock else "real"
+    made = len(set(readings.x_m.tolist()))
     verdicts = {name: fit.verdict for name, fit in calibration.clients.items()}
     if as_json:
-        files = {"sweep": folder / SWEEP, "calibration": folder / CALIBRATION}
-        scale = {"level": calibration.level, "noise_bandwidth_hz": calibration.noise_bandwidth_hz}
-        found = {"stops": made, "verdicts": verdicts, "warnings": progress.said}
-        print_json({"rig": kind, **found, **scale, **files})
+        print_json(
+            {
+                "rig": kind,
+                "stops": made,
+                "verdicts": verdicts,
+                "warnings": progress.said,
+                "level": calibration.level,
+                "noise_bandwidth_hz": calibration.noise_bandwidth_hz,
+                "sweep": folder / SWEEP,
+                "calibration": folder / CALIBRATION,
+            }
+        )
         return
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts.values()).items())
     stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")

@@ -1,4 +1,4 @@
-"""`pinchlab watch`."""
+"""The `pinchlab watch` command, which serves a live page of a run."""
 
 from pathlib import Path
 from threading import Thread

@@ -1,4 +1,4 @@
-"""What a policy answers, checked before the run or the rig acts on it."""
+"""Checks a policy's answers before the run or the rig acts on them."""
 
 import math
 import reprlib
@@ -22,6 +22,7 @@ _ROUNDING_M = 1e-9
 def checked_selection(
     answer: Any, now: Now, names: Collection[str]
 ) -> dict[str, float] | list[str]:
+    """Return what `Policy.select` answered as a q or a list of clients, or raise InputError."""
     if isinstance(answer, Mapping):
         if now.plan.mode != "sync":
             raise InputError("an asynchronous run draws nothing, so return a list of clients")
@@ -33,7 +34,10 @@ def checked_selection(
 def checked_placement(
     answer: Any, now: Now, names: Collection[str], clients: Sequence[str]
 ) -> float | list[Turn]:
-    """A route comes back with a turn for each of `clients`, and for no other."""
+    """Return what `Policy.place` answered as a position or a route, or raise InputError.
+
+    A route comes back with one turn for each of `clients`, and none for any other client.
+    """
     if isinstance(answer, Real) or getattr(answer, "shape", None) == ():
         return _position(answer, now)
     turns = _listed(answer, names, "a position, or a list of (client, x_m)")
@@ -41,9 +45,11 @@ def checked_placement(
         if not (isinstance(turn, Turn) or (isinstance(turn, tuple | list) and len(turn) == 2)):
             raise InputError(f"{reprlib.repr(turn)} is not a pair (client, x_m)")
     listed = _clients((turn[0] for turn in turns), names)
-    shared, unlisted = now.plan.access == "shared", dict.fromkeys(clients)
+    shared = now.plan.access == "shared"
+    unlisted = dict.fromkeys(clients)
     route = []
-    for client, turn in zip(listed, (Turn(*turn) for turn in turns), strict=True):
+    for client, given in zip(listed, turns, strict=True):
+        turn = Turn(*given)
         x_m = _position(turn.x_m, now)
         if client in unlisted:
             del unlisted[client]
@@ -55,7 +61,7 @@ def checked_placement(
 def _listed(answer: Any, names: Collection[str], expected: str) -> list[Any]:
     if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
         raise InputError(f"it returned {reprlib.repr(answer)}, and not {expected}")
-    # One too many shows a name that is unknown or repeated, and a generator may never end.
+    # A generator may never end. One item too many is enough to show an unknown or repeated name.
     return list(islice(answer, len(names) + 1))
 
 
@@ -71,18 +77,20 @@ def _clients(given: Iterable[Any], names: Collection[str]) -> list[str]:
 
 
 def _position(given: Any, now: Now) -> float:
+    """Return a position at which the antenna may park, or raise InputError."""
     x_m = _number(given, "a position")
     if x_m == now.plan.x_m:
         return x_m
     allowed = tuple(now.plan.allowed_m)
     nearest_m = nearest_allowed(allowed, x_m)
-    # To stay where it is must be a fair answer, even while crossing a no-parking zone.
+    # The antenna's present position is always a valid answer, even inside a no-parking zone.
     if abs(nearest_m - x_m) > _ROUNDING_M and x_m != now.x_m:
         raise InputError(f"x = {x_m:g} m is out of bounds; it may go to {spans_text(allowed)}")
     return nearest_m
 
 
 def _number(given: Any, what: str) -> float:
+    """Return a finite number as a float. It may come as a NumPy or PyTorch scalar."""
     number = given.item() if getattr(given, "shape", None) == () else given
     if isinstance(number, bool) or not (isinstance(number, Real) and math.isfinite(number)):
         raise InputError(f"{reprlib.repr(number)} is not {what}")

@@ -1,4 +1,4 @@
-"""`placement: follow`: the route that the plan chose a style for."""
+"""The built-in routes of `placement: follow`, in the style that the plan chose."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,20 @@ from pinchlab.controller.policies.now import Now
 
 
 def follow(now: Now, clients: Sequence[str]) -> list[Turn]:
-    """A round's whole route, or the next turn of an asynchronous run.
+    """Return a round's whole route, or the next turn of an asynchronous run.
 
     A client that the plan lacks is left out, and a plan that parks has no route.
     """
-    following, asked = now.plan.following, set(clients)
+    following = now.plan.following
     if not (following and following.follows):
         return []
-    if not (known := [name for name in following.best_m if name in asked]):
+    asked = set(clients)
+    known = [name for name in following.best_m if name in asked]
+    if not known:
         return []
-    follower = FollowingRule(now.plan, following.best_m, following.compute_s, following.style)
+    rule = FollowingRule(now.plan, following.best_m, following.compute_s, following.style)
     if now.plan.mode == "sync":
-        return follower.route(known, now.route_s)
+        return rule.route(known, now.route_s)
     served_s = now.latest("train_s")
     age_s = np.array([now.train_s - served_s.get(name, 0.0) for name in known])
-    return [ServiceOrder(follower, known).next_turn(age_s, now.x_m)]
+    return [ServiceOrder(rule, known).next_turn(age_s, now.x_m)]

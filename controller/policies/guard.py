@@ -1,4 +1,4 @@
-"""A policy behind a guard: whatever goes wrong in it is an error that names it."""
+"""Runs a policy so that whatever goes wrong in it becomes an error that names it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from pinchlab.fl_runtime.own_code import blaming, fault_text
 
 
 class PolicyError(RunError):
-    """The run is still consistent, and can be checkpointed."""
+    """A policy raised or gave a bad answer. The run is still sound, and can be checkpointed."""
 
 
 class PolicyGuard:
@@ -32,14 +32,15 @@ class PolicyGuard:
         self._policy = self._load(settings) if settings.is_own else Policy()
         self.needs_loss = settings.is_own and bool(self._policy.needs_loss)
         self.saved: dict[str, Any] = {}
-        """Its state when `keep` was last called, and so never from the midst of a step."""
+        """The policy's state when `keep` was last called, which is never in the midst of a step."""
         self._first: dict[str, str] = {}
+        """The fingerprint of each attribute's first value, to tell which ones the run changed."""
         self.keep()
         if type(self._policy).state is Policy.state:
             self._first = {key: fingerprint(value) for key, value in self.saved["state"][1]}
 
     def select(self, now: Now, warn: Callable[[RunWarning], None]) -> dict[str, float] | list[str]:
-        """A list comes back without the clients that are gone."""
+        """Ask who trains: a q, or a list of clients, from which absent ones are removed."""
         with self._asking(f"select at step {now.step}"):
             chosen = checked_selection(self._policy.select(now), now, self._names)
         if isinstance(chosen, dict):
@@ -50,15 +51,18 @@ class PolicyGuard:
         return [client for client in chosen if client in live]
 
     def place(self, now: Now, clients: Sequence[str]) -> float | list[Turn]:
+        """Ask where the antenna goes for these clients' uploads: a position or a route."""
         with self._asking(f"place at step {now.step}"):
             answer = self._policy.place(now, list(clients))
             return checked_placement(answer, now, self._names, clients)
 
     def chose_nobody(self, now: Now) -> PolicyError:
+        """Return the error for a policy that chose no live client."""
         cause = "it chose no live client, so the run cannot go on"
         return PolicyError(f"{self._what}: select at step {now.step}: {cause}")
 
     def keep(self) -> None:
+        """Copy the policy's state into `saved`, for the next checkpoint."""
         kept, unsaved = {}, []
         with self._asking("state"):
             for key, value in self._policy.state().items():
@@ -75,8 +79,13 @@ class PolicyGuard:
         }
 
     def restore(self, saved: dict[str, Any], warn: Callable[[RunWarning], None]) -> None:
-        """An attribute that the run never changed stays as the mended file has it."""
-        first, (kind, items) = saved["first"], saved["state"]
+        """Give the policy the state that a checkpoint saved.
+
+        An attribute that the run never changed is not restored, so an edit to the policy's file
+        takes effect.
+        """
+        first = saved["first"]
+        kind, items = saved["state"]
         changed = [[key, value] for key, value in items if first.get(key) != fingerprint(value)]
         with self._asking("restore"):
             self._policy.restore(unpack([kind, changed]))
@@ -93,6 +102,7 @@ class PolicyGuard:
 
     @contextmanager
     def _asking(self, question: str) -> Iterator[None]:
+        """Turn whatever the policy raises into an error that names the policy and the question."""
         try:
             yield
         except Interrupted:

@@ -19,18 +19,21 @@ ByClient = Callable[[float], Mapping[str, float]]
 
 @dataclass(frozen=True)
 class Now:
+    """The state of the run at the step that a policy is asked about."""
+
     step: int
-    """Rounds or arrivals done."""
+    """The number of rounds or arrivals done."""
     train_s: float
     clients: tuple[str, ...]
-    """The live ones."""
+    """The clients that have joined and not left."""
     x_m: float
+    """Where the antenna is."""
     plan: Plan
     label_counts: Mapping[str, Sequence[int]]
     snr_db: ByClient
     """Each client's calibrated SNR with the antenna at a place."""
     upload_s: ByClient
-    """The time that its upload would take there."""
+    """The time that each client's upload would take with the antenna at a place."""
     _seed: int
     _history: History
     _airtimes: Callable[[], Airtimes]
@@ -38,7 +41,7 @@ class Now:
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        """It depends on the seed and the step alone, so a run repeats."""
+        """A random generator that depends on the seed and the step alone, so that a run repeats."""
         return stream(self._seed, Purpose.POLICY, self.step)
 
     def history(self, event: str) -> list[Event]:
@@ -46,7 +49,7 @@ class Now:
         return self._history.table(event)
 
     def latest(self, key: str) -> dict[str, Any]:
-        """That key of each client's newest arrival, such as its `loss`."""
+        """Return this key of each client's newest arrival, such as its `loss`."""
         return self._history.latest(key)
 
     def route_s(self, route: Sequence[tuple[str, float] | Turn]) -> float:

@@ -1,4 +1,4 @@
-"""A policy's state as JSON and arrays, from which each value comes back as the type that it was."""
+"""Turns a policy's state into JSON and arrays, and back into values of the same types."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ _FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict, dequ
 
 
 def pack(value: Any) -> Any:
-    """A deep copy. Raises TypeError for what could not be put back as it was."""
+    """Copy a value into lists that name its types. Raise TypeError if it could not be restored."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
@@ -35,6 +35,7 @@ def pack(value: Any) -> Any:
 
 
 def unpack(packed: Any) -> Any:
+    """Rebuild the value that `pack` was given."""
     match packed:
         case ["defaultdict", items, factory]:
             return defaultdict(_FACTORIES[factory], unpack(items))
@@ -56,5 +57,6 @@ def unpack(packed: Any) -> Any:
 
 
 def fingerprint(packed: Any) -> str:
+    """Return a hash of a packed value, to tell whether it has changed."""
     text = json.dumps(packed, default=lambda array: [array.dtype.str, array.tobytes().hex()])
     return hashlib.sha256(text.encode()).hexdigest()

@@ -9,9 +9,10 @@ from pinchlab.controller.policies.now import Now
 
 
 class Policy:
-    """As it stands, it carries out the plan. Derive from it, and replace any of its methods.
+    """Decides who trains and where the antenna goes. This base class carries out the plan.
 
-    It is asked before each round or, in an asynchronous run, at the start and after each arrival.
+    Derive from it, and replace any of its methods. It is asked before each round or, in an
+    asynchronous run, at the start and after each arrival.
     """
 
     needs_loss = True
@@ -21,21 +22,26 @@ class Policy:
         self.options = options
 
     def select(self, now: Now) -> Mapping[str, float] | Sequence[str]:
-        """A mapping is q, which is drawn K times. A list is exactly the clients that train."""
+        """Choose who trains: a mapping is q, which is drawn K times, and a list is the clients."""
         plan = now.plan
         if plan.mode == "sync":
             return plan.q
-        # One that is not heard would hold a shared band, and keep everyone else waiting.
+        # A client that is not heard would hold a shared band, and keep everyone else waiting.
         return [name for name in now.clients if name in plan.clients or plan.access != "shared"]
 
     def place(self, now: Now, clients: Sequence[str]) -> float | Sequence[tuple[str, float] | Turn]:
-        """A place to be before they upload, or their order with a place to head for during each."""
+        """Choose where the antenna goes for these clients' uploads.
+
+        Return one position, to be reached before they upload. Or return a route: the clients in
+        order, each with a position to head for during its upload.
+        """
         following = now.plan.following
         return follow(now, clients) if following and following.follows else now.plan.x_m
 
     def state(self) -> Mapping[str, Any]:
-        """What a checkpoint keeps."""
+        """Return what a checkpoint is to keep. By default, that is every attribute."""
         return vars(self)
 
     def restore(self, state: Mapping[str, Any]) -> None:
+        """Take back what `state` returned, when a run resumes."""
         vars(self).update(state)

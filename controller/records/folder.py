@@ -1,4 +1,4 @@
-"""The names in a run folder, and the writer that owns one."""
+"""The names of the files in a run folder, its lock, and the writer that records a run in it."""
 
 import sys
 import time
@@ -61,7 +61,8 @@ def _acquired(lock: FileLock) -> bool:
 def is_being_written(folder: Path) -> bool | None:
     """Whether a process holds the folder's lock. None if there is no lock to ask.
 
-    Asking shares the lock for an instant, which `lock_folder` tells from a writer and waits out.
+    Asking takes a shared lock for an instant. `lock_folder` can tell that from a writer's lock, and
+    waits for it to end.
     """
     if sys.platform == "win32":
         return None
@@ -90,11 +91,13 @@ class RunWriter:
         self.log = EventLog(folder / EVENTS, clock.now_s)
 
     def emit(self, event: str, fields: dict[str, Any]) -> None:
+        """Append an event to the log, and pass it to each observer."""
         entry = self.log.emit(event, fields)
         for observer in self.observers:
             observer(entry)
 
     def update(self, **changes: Any) -> None:
+        """Change fields of the manifest, and write run.json."""
         self.manifest = self.manifest.model_copy(update=changes)
         write_json(self.folder / MANIFEST, self.manifest)
 
@@ -108,6 +111,7 @@ class RunWriter:
 
 
 def revision_path(path: Path, revision: int) -> Path:
+    """Return the path of a numbered revision: plan.2.json for plan.json and 2."""
     return path.with_suffix(f".{revision}{path.suffix}")
 
 

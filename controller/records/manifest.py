@@ -14,10 +14,10 @@ Outcome = Literal["running", "completed", "interrupted", "failed"]
 
 
 class TaskFacts(Settings):
-    """What was trained, where the settings leave it to the data, a default or a draw."""
+    """Facts about what was trained that the settings leave to the data, a default or a draw."""
 
     samples: int
-    """Of all the clients' shares together."""
+    """The number of training samples that the clients hold in all."""
     labels: int
     parameters: int
     rare_labels: tuple[int, ...] = ()
@@ -29,6 +29,8 @@ class TaskFacts(Settings):
 
 
 class Manifest(Document):
+    """The contents of run.json. Its properties read single settings without validating them all."""
+
     created: str
     seed: int
     settings: dict[str, Any]
@@ -39,7 +41,7 @@ class Manifest(Document):
     links: dict[str, LinkKind]
     devices: dict[str, Any] = {}  # noqa: RUF012
     trained: TaskFacts | None = None
-    """None in the runs of early releases, and until the rig is open."""
+    """It may be absent, and always is until the rig is open."""
     outcome: Outcome = "running"
     """Still `running` after a kill or a power cut."""
     error: str | None = None
@@ -51,11 +53,12 @@ class Manifest(Document):
 
     @property
     def live_clients(self) -> list[str]:
-        """Those whose SNR this run measured, by a radio or an instrument."""
+        """The clients whose SNR this run measured, by a radio or an instrument."""
         return [name for name, link in self.links.items() if link in ("radio", "instrument")]
 
     @property
     def opened_nothing(self) -> bool:
+        """Whether the run was offline, and so opened no device."""
         return bool(self.devices.get("carriage") == {"driver": "notional"})
 
     @property
@@ -79,12 +82,12 @@ class Manifest(Document):
 
     @property
     def sample_size(self) -> int | None:
-        """K."""
+        """K: the number of draws in a round, or of updates in an asynchronous buffer."""
         return self.settings["strategy"].get("sample_size")  # type: ignore[no-any-return]
 
     @property
     def data(self) -> DataSettings:
-        """Not checked again, since its files need not be on this host."""
+        """The `data` settings. They are not validated, since their files may be on another host."""
         return DataSettings.model_construct(**self.settings.get("data", {}))
 
     @property
@@ -137,7 +140,8 @@ class Manifest(Document):
 
     @property
     def typed(self) -> dict[str, GeometricSource]:
-        room = self.guide, self.link, self.link.bandwidth_hz
+        """The channel of each client whose place is typed in the rig file."""
+        guide, link = self.guide, self.link
         clients = self.settings["rig"]["clients"]
         placed = (ClientSettings(**c) for c in clients if self.links[c["name"]] == "geometry")
-        return {client.name: client.typed(*room) for client in placed}
+        return {client.name: client.typed(guide, link, link.bandwidth_hz) for client in placed}

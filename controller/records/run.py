@@ -22,10 +22,12 @@ from pinchlab.controller.settings.goal import steps_between_tests
 
 @dataclass(frozen=True)
 class Run:
+    """A run as its folder records it: the manifest, the events, and the sweep and fit if any."""
+
     folder: Path
     manifest: Manifest
     events: list[Event]
-    """Without the training that a resume undid."""
+    """The log, without the training that a resume undid."""
 
     def table(self, event: str) -> list[Event]:
         """The events of one kind, a dict a row: `pandas.DataFrame(run.table("round"))`.
@@ -64,8 +66,11 @@ class Run:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `pinchlab run --json` prints. Null stands for what the run did not reach."""
-        rounds, last_test, plan = self.table("round"), self.last("evaluate"), self.last("plan")
-        travel, tests = self.table("travel"), self.table("evaluate")
+        rounds = self.table("round")
+        travel = self.table("travel")
+        tests = self.table("evaluate")
+        last_test = self.last("evaluate")
+        plan = self.last("plan")
         scores = {name: late_score(tests, name) for name in metrics_of(last_test)}
         predicted_s = [r["predicted_s"] for r in rounds if r["predicted_s"] is not None]
         return {
@@ -95,12 +100,16 @@ class Run:
 
 
 def _last_place_m(events: list[Event]) -> float:
+    """Return where the antenna's last recorded move ended."""
     last = next(event for event in reversed(events) if event["event"] in ("travel", "move"))
     return float(last["to_m" if last["event"] == "travel" else "x_m"])
 
 
 def _lost_clients(events: list[Event]) -> dict[str, str]:
-    """One that is only being tried again is back once an update of its has arrived."""
+    """Return the clients that left and did not come back, each with the reason.
+
+    A client that rejoined on trial counts as back only once one of its updates has arrived.
+    """
     newest: dict[str, Event] = {}
     on_trial: set[str] = set()
     for event in events:

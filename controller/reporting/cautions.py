@@ -1,4 +1,4 @@
-"""What a run gave cause to doubt. Alerts change how its results read; findings are the rest."""
+"""The reasons to doubt a run, in words. Alerts are those that change how its results read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -19,6 +19,10 @@ _VERDICTS = {
 
 
 def alerts(summary: RunSummary, model_should_agree: bool) -> list[str]:
+    """List the cautions that change how the results must be read.
+
+    If `model_should_agree`, rounds that miss their predicted time are among them.
+    """
     warnings = summary.warnings
     grave = [
         each["message"] for each in summary.notices if each["event"] == "warning" and each["about"]
@@ -35,7 +39,7 @@ def alerts(summary: RunSummary, model_should_agree: bool) -> list[str]:
 def findings(
     summary: RunSummary, calibration: Calibration | None, plan: Plan | None, policy: str | None
 ) -> list[str]:
-    """Each once, however many files and events repeat it."""
+    """List the run's warnings and the notes of its fit and its plan, each only once."""
     warnings = summary.warnings
     found = [
         *_about_clients(summary),
@@ -51,6 +55,7 @@ def _with_count(text: str, warnings: Counter[str]) -> str:
 
 
 def _about_changes(summary: RunSummary) -> Iterator[str]:
+    """Say what changed in the rig during training, and what the antenna did about it."""
     if not (decisions := summary.decisions):
         return
     first = decisions[0]
@@ -66,11 +71,17 @@ def _about_changes(summary: RunSummary) -> Iterator[str]:
     outside_s = summary.train_s - sum(each.taken_s for each in summary.rounds)
     if moves and summary.rounds and outside_s > 0:
         text += f" Readings and moves took {seconds(outside_s)} of {seconds(summary.train_s)}."
-    yield text if moves or moving or summary.travel_m else f"{text} The antenna stayed."
+    if not (moves or moving or summary.travel_m):
+        text += " The antenna stayed."
+    yield text
 
 
 def _slowdown(rounds: list[RoundRecord]) -> str:
-    """From the first round that the change threw off, or else from when it was noticed."""
+    """Say how much a change slowed the rounds. The text is empty if that is not known.
+
+    The slow rounds begin with the first that missed its prediction, or else with the first after
+    the change was noticed.
+    """
     suspects = [index for index, each in enumerate(rounds) if each.model_was_stale]
     if not suspects:
         return ""
@@ -141,4 +152,5 @@ def _about_fit(calibration: Calibration, plan: Plan | None) -> Iterator[str]:
             "The times predicted for other places, and so the gains, are rough."
         )
     yield from calibration.notes
-    yield from calibration.latency.warnings if calibration.latency else ()
+    if calibration.latency:
+        yield from calibration.latency.warnings

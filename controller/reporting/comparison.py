@@ -40,7 +40,9 @@ _MOST_IN_WORDS = 5
 _PAGE = "comparison.html"
 
 Runs = dict[str, RunData]
+"""The runs to compare, by name."""
 Timings = dict[str, TimeToTarget]
+"""Each trained run's time to the common level, by the run's name."""
 
 _HOW_TIMED = (
     "A run's time is its training time at the first scheduled test that met the level. "
@@ -83,10 +85,12 @@ def _page(by_folder: Runs) -> Page:
     manifests = {folder: run_data.run.manifest for folder, run_data in by_folder.items()}
     names = names_by_difference(manifests)
     runs = {names[folder]: run_data for folder, run_data in by_folder.items()}
-    tested = {name: e for name, e in runs.items() if e.tests and e.tests[-1]["step"]}
+    tested = {name: each for name, each in runs.items() if each.tests and each.tests[-1]["step"]}
     trained = {name: run_data.tests for name, run_data in tested.items()}
     goal, why = _common_goal(runs, tested)
-    timings = {name: time_to_target(e.tests, goal, e.run.test_every) for name, e in tested.items()}
+    timings = {
+        name: time_to_target(each.tests, goal, each.run.test_every) for name, each in tested.items()
+    }
     caveats = [
         ("In the comparison", [*_relapse_warnings(trained, timings, goal), *_caveats(runs, goal)])
     ]
@@ -114,10 +118,11 @@ def _page(by_folder: Runs) -> Page:
         Section("What not to trust", "caution", lists=caveats),
     ]
     if trained:
-        timed, *others = {runs[name].narrative.timed for name in trained}
+        kinds_of_time = {runs[name].narrative.timed for name in trained}
+        timed = kinds_of_time.pop() if len(kinds_of_time) == 1 else "mixed"
         plot = Plot(
             "learning",
-            lambda: draw_compared_learning(trained, goal, "mixed" if others else timed),
+            lambda: draw_compared_learning(trained, goal, timed),
             f"{goal.title} against the time spent training and moving.",
             lambda: data.compared_learning(trained),
         )
@@ -169,11 +174,10 @@ def _round_times(runs: Runs) -> str:
 
     Rounds are many, so their mean is known far better than a time to a level.
     """
-    means_s = {
-        name: round_times.mean_s
-        for name, e in runs.items()
-        if (round_times := e.summary.round_times)
-    }
+    means_s = {}
+    for name, run_data in runs.items():
+        if round_times := run_data.summary.round_times:
+            means_s[name] = round_times.mean_s
     if not 2 <= len(means_s) <= _MOST_IN_WORDS or min(means_s.values()) == 0:
         return ""
     quickest, *others = sorted(means_s, key=means_s.__getitem__)
@@ -240,6 +244,8 @@ def _scores_at_equal_time(runs: Runs, timings: Timings, goal: Goal) -> dict[str,
 
 
 def _results(runs: Runs, folders: list[str], timings: Timings, goal: Goal) -> TextTable:
+    """Make the table of results, with a row for each run."""
+
     def scores(metric: str) -> list[str]:
         return [
             _score_cell(run_data.summary.score(metric), metric) if name in timings else NOTHING

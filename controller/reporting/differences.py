@@ -28,8 +28,8 @@ def names_by_difference(runs: Mapping[str, Manifest]) -> dict[str, str]:
         for folder, manifest in runs.items()
     }
     differing = _differing(flat)
-    # A key that some run lacks came with a later release, or is an item of a longer list.
-    # Only options are left out by choice.
+    # A key that some run lacks was not recorded there, or is an item of a longer list. It names
+    # no run, unless it is an option, which a user leaves out by choice.
     keys = [k for k, each in differing.items() if NOTHING not in each.values() or ".options." in k]
     keys.sort(key=lambda key: key.startswith("rig."))
     keys = list(dict.fromkeys([*(key for key in _LEADING_KEYS if key in keys), *keys]))

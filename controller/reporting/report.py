@@ -82,6 +82,7 @@ def _page(run_data: RunData) -> Page:
 
 
 def _alarms(narrative: RunNarrative) -> list[str]:
+    """Say how a run ended and what to do next, unless it completed."""
     if not narrative.ending:
         return []
     condition = "If it was killed: " if narrative.manifest.outcome == "running" else ""
@@ -131,7 +132,8 @@ def _channel(run_data: RunData) -> Section | None:
     clients = count(len(calibration.clients), "client")
     text = f"The {calibration.model} model was fitted to {clients}."
     text += f" The guide's loss is {calibration.loss_in_words}."
-    if (link := calibration.latency) and link.uploads:
+    link = calibration.latency
+    if link and link.uploads:
         text += (
             f" From {count(link.uploads, 'timed upload')}, the link runs at {link.in_words}, "
             f"with an overhead of {1000 * link.overhead_s:.3g} ms."

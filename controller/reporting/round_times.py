@@ -15,12 +15,15 @@ def _missed(taken_s: float, predicted_s: float) -> bool:
 
 
 class RoundRecord(NamedTuple):
+    """One round of a run: how long it took, and how long the model says that it should take."""
+
     seq: int
     number: int
     taken_s: float
     predicted_s: float | None
     """None if it drew a client that was not heard, whose time the model can only guess."""
     centre_s: float | None
+    """The model's time for the same clients with the antenna at the centre, if that is known."""
     dropped: tuple[str, ...]
     model_was_stale: bool = False
     """The rig may have changed before it, and the model had not been told."""
@@ -29,6 +32,7 @@ class RoundRecord(NamedTuple):
 
     @classmethod
     def of(cls, event: Event, silent: Collection[str]) -> "RoundRecord":
+        """Make the record from a round's event. `silent` names the clients that were not heard."""
         blocked = any(name in silent for name in event["draws"])
         return cls(
             seq=event["seq"],
@@ -42,34 +46,36 @@ class RoundRecord(NamedTuple):
 
     @property
     def missed(self) -> bool:
+        """Whether the round's time was further from its prediction than is tolerated."""
         return _missed(self.taken_s, self.predicted_s or self.taken_s)
 
     @property
     def tests_the_model(self) -> bool:
-        """One that did not wait for its slowest client does not."""
+        """Whether the round had a valid prediction, and waited for all of its clients."""
         return bool(self.predicted_s) and not (self.dropped or self.model_was_stale)
 
 
 class RoundTimes(NamedTuple):
-    """Times are means for a round."""
+    """The mean time of a run's rounds, and how it compares with the mean predicted time."""
 
     rounds: int
     mean_s: float
     compared: int
-    """The rounds that test the model. The times below are theirs, and 0 if there are none."""
+    """How many rounds test the model. The two means below are theirs, or 0 if there are none."""
     taken_s: float
     predicted_s: float
 
     @property
     def missed(self) -> bool:
+        """Whether the rounds were further from their prediction than is tolerated."""
         return _missed(self.taken_s, self.predicted_s)
 
 
 class CentreComparison(NamedTuple):
-    """The run's own draws, as it served them and as an antenna at the centre would have.
+    """A run's mean round time, beside the model's for the same clients with a central antenna.
 
-    Times are means for a round. The centre's is the model's, so it is set against the longer of the
-    model's time and the run's: neither a gloomy model nor a slow rig can then add to the gain.
+    The run is charged the longer of its predicted and its actual time. So neither a pessimistic
+    model nor a slow rig can add to the gain.
     """
 
     rounds: int
@@ -81,10 +87,12 @@ class CentreComparison(NamedTuple):
 
     @property
     def cost_s(self) -> float:
+        """The time that the run is charged for a round."""
         return max(self.predicted_s, self.taken_s) + self.between_s
 
     @property
     def factor(self) -> float:
+        """How many times faster the run's rounds were than those at the centre."""
         return self.centre_s / self.cost_s
 
     @property
@@ -96,26 +104,33 @@ class CentreComparison(NamedTuple):
 def round_times_of(rounds: Sequence[RoundRecord]) -> RoundTimes | None:
     if not rounds:
         return None
-    pairs = [(each.taken_s, each.predicted_s or 0.0) for each in rounds if each.tests_the_model]
-    taken_s, predicted_s = map(fmean, zip(*pairs or [(0.0, 0.0)], strict=True))
-    mean_s = fmean(each.taken_s for each in rounds)
-    return RoundTimes(len(rounds), mean_s, len(pairs), taken_s, predicted_s)
+    compared = [each for each in rounds if each.tests_the_model]
+    return RoundTimes(
+        rounds=len(rounds),
+        mean_s=fmean(each.taken_s for each in rounds),
+        compared=len(compared),
+        taken_s=fmean(each.taken_s for each in compared) if compared else 0.0,
+        predicted_s=fmean(each.predicted_s or 0.0 for each in compared) if compared else 0.0,
+    )
 
 
 def compare_with_centre(
     rounds: Sequence[RoundRecord], last_test: Event | None
 ) -> CentreComparison | None:
-    # A round that lost a client may have ended early, which is no gain.
-    times_s = [
-        (each.centre_s, each.predicted_s, max(each.taken_s, each.predicted_s * bool(each.dropped)))
-        for each in rounds
-        if each.predicted_s and each.centre_s
-    ]
-    if not times_s:
+    """Compare the rounds with the model's at the centre. None if no round has such a time."""
+    centre_s, predicted_s, taken_s = [], [], []
+    for each in rounds:
+        if each.predicted_s and each.centre_s:
+            centre_s.append(each.centre_s)
+            predicted_s.append(each.predicted_s)
+            # A round that lost a client may have ended early, which is no gain.
+            taken_s.append(max(each.taken_s, each.predicted_s) if each.dropped else each.taken_s)
+    if not centre_s:
         return None
-    centre_s, predicted_s, taken_s = map(fmean, zip(*times_s, strict=True))
     between_s = 0.0
     if last_test and last_test["step"]:
         in_rounds_s = sum(each.taken_s for each in rounds if each.seq < last_test["seq"])
         between_s = max(last_test["train_s"] - in_rounds_s, 0.0) / last_test["step"]
-    return CentreComparison(len(times_s), centre_s, predicted_s, taken_s, between_s)
+    return CentreComparison(
+        len(centre_s), fmean(centre_s), fmean(predicted_s), fmean(taken_s), between_s
+    )

@@ -1,4 +1,4 @@
-"""Whatever a run folder holds so far, and the sums that several parts of a report need."""
+"""A run folder's contents, loaded for a report, with the totals that several sections need."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def _last_sweep_seq(run: Run) -> int:
 
 
 def _superseded_fit(run: Run) -> Path | None:
-    """The revision that was fitted to the last sweep, if training has since shifted it."""
+    """Return the path of the fit to the last sweep, if training has since replaced it."""
     began = _last_sweep_seq(run)
     revisions = [event["revision"] for event in run.table("calibration") if event["seq"] > began]
     if len(set(revisions)) < 2:
@@ -47,15 +47,20 @@ def _superseded_fit(run: Run) -> Path | None:
 
 
 def _cut_short(run: Run, sweep: Sweep) -> str:
-    """A file that lost its end still reads as a sweep, but the log has every stop too."""
+    """Say whether sweep.csv lacks readings that the log has. The text is empty if it is whole.
+
+    A file that lost its end still reads as a sweep, so only the log can tell.
+    """
     path, began = run.folder / SWEEP, _last_sweep_seq(run)
     logged = [
         {(reading["x_m"], name) for name in reading["snr_db"]}
         for reading in run.table("reading")
         if reading["seq"] > began and reading["purpose"] in _SWEEPS
     ]
-    # A stop is logged just before the file is saved.
-    expected = len(set().union(*logged[: -1 if run.manifest.outcome == "running" else None]))
+    if run.manifest.outcome == "running":
+        # A stop is logged just before the file is saved, so the file may lack the last one.
+        logged = logged[:-1]
+    expected = len(set().union(*logged))
     found = len(set(zip(sweep.x_m.tolist(), sweep.client.tolist(), strict=True)))
     if found < expected:
         return f"{path} is cut short: it has {found:,} of the {expected:,} readings in the log"
@@ -64,11 +69,17 @@ def _cut_short(run: Run, sweep: Sweep) -> str:
 
 @dataclass(frozen=True)
 class RunData:
+    """Everything that a report shows of one run: its log, plan, calibration and sweep.
+
+    A file that is absent or damaged is None here, and `damage` says what is wrong with it.
+    """
+
     run: Run
     plan: Plan | None
     calibration: Calibration | None
-    """The one that was fitted to the sweep."""
+    """The calibration that was fitted to the sweep."""
     shifted_since: bool
+    """Whether a change found in training has since shifted that calibration's curves."""
     sweep: Sweep | None
     damage: list[str]
     """What is wrong with the folder's files."""
@@ -88,13 +99,14 @@ class RunData:
         plan = attempt(lambda: Plan.load(path)) if path.exists() else None
         swept = _superseded_fit(run)
         calibration = attempt(lambda: Calibration.load(swept) if swept else run.calibration)
-        if (sweep := attempt(lambda: run.sweep)) and (cut := _cut_short(run, sweep)):
+        sweep = attempt(lambda: run.sweep)
+        if sweep and (cut := _cut_short(run, sweep)):
             damage.append(f"{cut}, so the channel's figure may lack some.")
         return cls(run, plan, calibration, bool(swept), sweep, damage)
 
     @property
     def policy(self) -> str | None:
-        """The name of the user's own."""
+        """The name of the user's own policy, if the run had one."""
         return self.run.manifest.policy
 
     @cached_property
@@ -112,12 +124,13 @@ class RunData:
 
     @property
     def parked_plan(self) -> Plan | None:
-        """The plan, if the run kept to its q and its one place, as its finer predictions assume."""
+        """The plan, if the run kept to its q and one position, as its finer predictions assume."""
         follows = self.plan and self.plan.following and self.plan.following.follows
         return None if self.policy or follows or self.summary.travel_m else self.plan
 
     @property
     def what_was_real(self) -> str:
+        """Sentences on which parts of the run were hardware, and which were emulated."""
         return " ".join(emulation(self.run.manifest, self.path, bool(self.radio_uploads)))
 
     @cached_property
@@ -125,8 +138,9 @@ class RunData:
         """Whether the uploads crossed the radio link: radio, other or unknown."""
         if any(warning.get("about") == "path" for warning in self.run.table("warning")):
             return "other"
-        manifest, keys = self.run.manifest, [field.name for field in fields(Timing)]
-        timings = [Timing(*map(probe.__getitem__, keys)) for probe in self.run.table("probe")]
+        manifest = self.run.manifest
+        keys = [field.name for field in fields(Timing)]
+        timings = [Timing(**{key: probe[key] for key in keys}) for probe in self.run.table("probe")]
         typed = manifest.link.link(manifest.link.bandwidth_hz)
         return judge_path(timings, typed, routed=manifest.rig == "mock").verdict
 
@@ -169,10 +183,12 @@ class RunData:
 
     @cached_property
     def stragglers(self) -> Counter[str]:
+        """How many rounds each client ended, as the last to answer."""
         return Counter(filter(None, map(straggler, self.rounds)))
 
     @cached_property
     def arrival_shares(self) -> dict[str, float]:
+        """Each client's share of the updates that arrived."""
         counts = Counter(arrival["client"] for arrival in self.arrivals)
         return {name: times / len(self.arrivals) for name, times in counts.items()}
 
@@ -197,5 +213,5 @@ class RunData:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """Each client's name on an axis."""
+        """Each client's name, shortened to fit an axis."""
         return short_names(self.run.manifest.links)

@@ -1,13 +1,12 @@
-"""The one summary of a run, kept an event at a time, so that it also serves a run in progress.
+"""The numbers that describe a run, updated one event at a time, so a run in progress has them too.
 
-`RunSummary` has the numbers. `RunNarrative` puts them into the words of the console, the report and
-the live page: what was trained, the results, the gains, the cautions and the next step.
+`RunNarrative` puts these numbers into the words of the console, the report and the live page.
 """
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 from pinchlab.controller.records.events import Event, undoes
@@ -22,19 +21,33 @@ from pinchlab.controller.reporting.round_times import (
 
 
 class TrainingProgress(NamedTuple):
+    """The steps done and the training time, as they stood at the event numbered `seq`."""
+
     seq: int = -1
     steps: int = 0
     train_s: float = 0.0
 
 
 class CompletedMove(NamedTuple):
+    """A move during training: the event and the step that decided on it, and where it ended."""
+
     seq: int
     step: int
     x_m: float
 
 
+class Travel(NamedTuple):
+    """The distance that the antenna had travelled in training, at the event numbered `seq`."""
+
+    seq: int = -1
+    total_m: float = 0.0
+
+
 class RunSummary:
-    """It takes a resume in its stride: the training that was undone counts no more."""
+    """What has happened in a run so far: its stage, positions, rounds, tests and warnings.
+
+    Give it each event in turn. After a resume, the training that was undone no longer counts.
+    """
 
     def __init__(self) -> None:
         self.stage: str | None = None
@@ -48,9 +61,9 @@ class RunSummary:
         self.saved_work = False
         """Whether a resume would find anything to go on from."""
         self.parked_m: list[float] = []
-        """The places where it was parked, and then trained."""
+        """The places where the antenna was parked while the run trained."""
         self.unproved_m: float | None = None
-        """Where it was last sent, until a proof lets training begin there."""
+        """Where the antenna was last sent. None once its position is checked and training begun."""
         self.slipped = False
         """The radios contradicted the carriage, and nothing set that right."""
         self.position_lost = False
@@ -68,21 +81,23 @@ class RunSummary:
         self.notices: list[Event] = []
         """The warning, leave, refused, position_lost and resume events."""
         self._progress = [TrainingProgress()]
-        self._travel = [(-1, 0.0)]
+        self._travel = [Travel()]
         self._silent: set[str] = set()
-        self._looks = 0, 0
-        """How many rounds had been run at the last two looks at the SNRs."""
+        self._rounds_at_reading = 0
+        """How many rounds had been run when the SNRs were last read."""
+        self._rounds_at_earlier_reading = 0
+        """The same, for the last reading that came after fewer rounds."""
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "RunSummary":
         summary = cls()
         for event in events:
-            summary.after(event)
+            summary.add(event)
         return summary
 
     @property
     def steps(self) -> int:
-        """Rounds or arrivals, also those since the last test."""
+        """The number of rounds or arrivals done, including those since the last test."""
         return self._progress[-1].steps
 
     @property
@@ -91,7 +106,7 @@ class RunSummary:
 
     @property
     def travel_m(self) -> float:
-        return self._travel[-1][1]
+        return self._travel[-1].total_m
 
     @property
     def any_update_arrived(self) -> bool:
@@ -101,7 +116,7 @@ class RunSummary:
 
     @property
     def rig_changed(self) -> bool:
-        """The last plan then holds for only part of the run, and its baselines may be older."""
+        """Whether a link changed in training. The last plan then holds for only part of the run."""
         return bool(self.decisions)
 
     @property
@@ -114,20 +129,20 @@ class RunSummary:
 
     @property
     def warnings(self) -> Counter[str]:
+        """How many times each warning's message was given."""
         return Counter(each["message"] for each in self.notices if each["event"] == "warning")
 
     def score(self, metric: str) -> Score | None:
         return late_score(self.tests, metric)
 
-    def after(self, event: Event) -> None:
-        """Takes in the next event."""
+    def add(self, event: Event) -> None:
+        """Update the summary with the next event."""
         match event["event"]:
             case "stage":
                 self._begin(event)
             case "reading":
                 self._read(event)
             case "plan":
-                self.saved_work, self.asynchronous = True, event.get("q", {}) is None
                 self._note_plan(event)
             case "probe" if not event.get("emulated"):
                 self.timed_the_link = True
@@ -135,12 +150,13 @@ class RunSummary:
                 self.unproved_m = event["x_m"]
             case "travel":
                 leg_m = abs(event["to_m"] - event["from_m"])
-                self._travel.append((event["seq"], self.travel_m + leg_m))
+                self._travel.append(Travel(event["seq"], self.travel_m + leg_m))
             case "round":
                 self.rounds.append(RoundRecord.of(event, self._silent))
                 self._advance(event, event["round"])
             case "arrival":
-                self._advance(event, self.steps + self.asynchronous)
+                # In a synchronous run, an arrival is only part of a step.
+                self._advance(event, self.steps + 1 if self.asynchronous else self.steps)
             case "evaluate":
                 self.tests.append(event)
                 self._advance(event, event["step"])
@@ -151,14 +167,17 @@ class RunSummary:
 
     def _begin(self, stage: Event) -> None:
         self.stage = stage["name"]
-        self.position_lost &= self.stage != "train"
-        self.swept |= self.stage == "sweep" and not self.training
+        if self.stage == "sweep" and not self.training:
+            self.swept = True
         if self.stage == "train":
+            self.position_lost = False
             self._settle()
             if not self.training:
-                self.training, self.measured_s = True, stage.get("measured_s")
+                self.training = True
+                self.measured_s = stage.get("measured_s")
 
     def _settle(self) -> None:
+        """Count the place that the antenna was last sent to as one where it trained."""
         if self.unproved_m is not None:
             self.parked_m.append(self.unproved_m)
             self.unproved_m = None
@@ -172,22 +191,27 @@ class RunSummary:
     def _read(self, reading: Event) -> None:
         self.saved_work = True
         self._silent = {name for name, snr_db in reading["snr_db"].items() if snr_db is None}
-        if len(self.rounds) != self._looks[1]:
-            self._looks = self._looks[1], len(self.rounds)
+        if len(self.rounds) != self._rounds_at_reading:
+            self._rounds_at_earlier_reading = self._rounds_at_reading
+            self._rounds_at_reading = len(self.rounds)
 
     def _decide(self, decision: Event) -> None:
-        """A change came at some time since the look before, so those rounds had a stale model."""
+        """Note a decision, and mark the rounds that ran before the change was noticed."""
         self.decisions.append(decision)
         if decision["action"] == "move":
             self.move_under_way = decision
-        else:
-            since = self._looks[self._looks[1] != len(self.rounds)]
-            self.rounds[since:] = [
-                each._replace(model_was_stale=True) for each in self.rounds[since:]
-            ]
+            return
+        # The change came at some time after the last reading that had rounds after it.
+        since = self._rounds_at_reading
+        if since == len(self.rounds):
+            since = self._rounds_at_earlier_reading
+        self.rounds[since:] = [each._replace(model_was_stale=True) for each in self.rounds[since:]]
 
     def _note_plan(self, plan: Event) -> None:
-        decision, self.move_under_way = self.move_under_way, None
+        self.saved_work = True
+        self.asynchronous = "q" in plan and plan["q"] is None
+        decision = self.move_under_way
+        self.move_under_way = None
         # A move that failed on the way ends with the old plan, at the old place.
         if decision and plan["x_m"] != self._planned_m:
             self.moves.append(CompletedMove(decision["seq"], decision["step"], plan["x_m"]))
@@ -195,17 +219,21 @@ class RunSummary:
 
     def _notice(self, event: Event) -> None:
         self.notices.append(event)
-        self.position_lost |= event["event"] == "position_lost"
-        if event["event"] == "warning":
-            self.slipped |= event["about"] == "slip"
-            self.unchecked |= event["about"] == "unchecked"
+        if event["event"] == "position_lost":
+            self.position_lost = True
+        elif event["event"] == "warning" and event["about"] == "slip":
+            self.slipped = True
+        elif event["event"] == "warning" and event["about"] == "unchecked":
+            self.unchecked = True
         elif event["event"] == "resume":
             self._undo(event)
 
     def _undo(self, resume: Event) -> None:
+        """Forget the training that a resume went back over."""
         for events in (self.tests, self.decisions, self.notices):
             events[:] = [each for each in events if not undoes(resume, each)]
+        last_kept_seq = max(resume["from_seq"], -1)
         for rows in (self._progress, self._travel, self.rounds, self.moves):
-            del rows[bisect_right(rows, max(resume["from_seq"], -1), key=itemgetter(0)) :]
-        self._looks = len(self.rounds), len(self.rounds)
+            del rows[bisect_right(rows, last_kept_seq, key=attrgetter("seq")) :]
+        self._rounds_at_reading = self._rounds_at_earlier_reading = len(self.rounds)
         self.move_under_way = None

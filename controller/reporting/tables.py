@@ -34,18 +34,16 @@ def withdraw_write_up(folder: Path) -> None:
 def _accuracy_rows(tests: list[Event]) -> list[list[object]]:
     keys = ["step", "t_s", "train_s", "accuracy"]
     metrics = list(dict.fromkeys(k for test in tests for k in test["metrics"] if k not in keys))
-    return [
-        [*keys, *metrics],
-        *([*(test[k] for k in keys), *map(test["metrics"].get, metrics)] for test in tests),
-    ]
+    rows: list[list[object]] = [[*keys, *metrics]]
+    for test in tests:
+        rows.append([test[key] for key in keys] + [test["metrics"].get(name) for name in metrics])
+    return rows
 
 
 def _round_rows(rounds: list[Event]) -> list[list[object]]:
     keys = ["round", "t_s", "plan", "duration_s", "predicted_s"]
-    return [
-        [*keys, "straggler", "clients_drawn", "clients_dropped"],
-        *(
-            [*(r[k] for k in keys), straggler(r), len(r["draws"]), len(r["dropped"])]
-            for r in rounds
-        ),
-    ]
+    rows: list[list[object]] = [[*keys, "straggler", "clients_drawn", "clients_dropped"]]
+    for event in rounds:
+        clients = [straggler(event), len(event["draws"]), len(event["dropped"])]
+        rows.append([event[key] for key in keys] + clients)
+    return rows

@@ -8,8 +8,16 @@ from pinchlab.controller.records.manifest import Manifest
 from pinchlab.fl_runtime.settings import ASYNCHRONOUS, SYNCHRONOUS
 
 _FASHION = (
-    *("T-shirt", "trouser", "pullover", "dress", "coat"),
-    *("sandal", "shirt", "sneaker", "bag", "ankle boot"),
+    "T-shirt",
+    "trouser",
+    "pullover",
+    "dress",
+    "coat",
+    "sandal",
+    "shirt",
+    "sneaker",
+    "bag",
+    "ankle boot",
 )
 _MODELS = {"mlp": "an MLP", "cnn_mnist": "a CNN (cnn_mnist)", "cnn_cifar": "a CNN (cnn_cifar)"}
 _STRATEGIES = {
@@ -23,6 +31,8 @@ _STRATEGIES = {
 
 
 class TaskDescription(NamedTuple):
+    """What a run trained, in a short and a full wording."""
+
     brief: str
     """One line, for where there is little room."""
     text: str
@@ -31,14 +41,15 @@ class TaskDescription(NamedTuple):
 
 
 def describe_task(manifest: Manifest) -> TaskDescription:
-    trained, clients = manifest.trained, count(len(manifest.links), "client")
-    data, model, split, method = _data(manifest), _model(manifest), _split(manifest), _k(manifest)
+    trained = manifest.trained
+    clients = count(len(manifest.links), "client")
+    data = _data(manifest)
+    model = _model(manifest)
+    split = _split(manifest)
+    method = _method(manifest)
     size = f" with {count(trained.parameters, 'parameter')}" if trained else ""
-    kind = "in a regression" if manifest.regression else ""
-    if trained:
-        kind = f"{count(trained.samples, 'sample')} {kind or f'of {trained.labels} labels'}"
     text = (
-        f"The task is for {clients} to train {model}{size} on {data}{f' ({kind})' * bool(kind)}, "
+        f"The task is for {clients} to train {model}{size} on {data}{_data_details(manifest)}, "
         f"{split}. The server uses {method}."
     )
     if trained and (others := trained.unlike_their_shares):
@@ -50,7 +61,7 @@ def describe_task(manifest: Manifest) -> TaskDescription:
 
 
 def label_name(manifest: Manifest, label: int) -> str:
-    """Only the shipped data's labels have known names."""
+    """Return a label's number, with its name if the data is the shipped Fashion-MNIST."""
     named = _is_shipped(manifest) and not manifest.regression and label < len(_FASHION)
     return f"{label} ({_FASHION[label]})" if named else str(label)
 
@@ -64,6 +75,15 @@ def _data(manifest: Manifest) -> str:
         return "a subset of Fashion-MNIST"
     data = manifest.data
     return f"the data of {PurePath(data.path or data.loader or '').name}"
+
+
+def _data_details(manifest: Manifest) -> str:
+    """Give the data's size and kind in brackets, as far as they were recorded."""
+    trained = manifest.trained
+    if trained is None:
+        return " (in a regression)" if manifest.regression else ""
+    kind = "in a regression" if manifest.regression else f"of {trained.labels} labels"
+    return f" ({count(trained.samples, 'sample')} {kind})"
 
 
 def _model(manifest: Manifest) -> str:
@@ -81,21 +101,25 @@ def _split(manifest: Manifest) -> str:
     }[manifest.data.partition]
 
 
-def _k(manifest: Manifest) -> str:
+def _method(manifest: Manifest) -> str:
+    """Name the strategy, with its K where it uses one."""
     strategy, k = manifest.strategy, manifest.sample_size
     name = _STRATEGIES.get(strategy, PurePath(strategy).name)
     if k is None or (manifest.policy and strategy in SYNCHRONOUS):
         return name
     if strategy in ASYNCHRONOUS:
         return f"{name}, with a buffer of K = {k} updates"
-    return f"{name}, with K = {k}" + " draws a round" * (strategy in SYNCHRONOUS)
+    if strategy in SYNCHRONOUS:
+        return f"{name}, with K = {k} draws a round"
+    return f"{name}, with K = {k}"
 
 
 def _rare(manifest: Manifest) -> str:
     labels = [label_name(manifest, label) for label in manifest.rare_labels]
-    named = (("label", labels), ("client", manifest.rare_clients))
-    return " ".join(
-        f"The rare {noun}{'s are' if names[1:] else ' is'} {name_list(names)}."
-        for noun, names in named
-        if names
-    )
+    sentences = []
+    for noun, names in (("label", labels), ("client", manifest.rare_clients)):
+        if len(names) == 1:
+            sentences.append(f"The rare {noun} is {name_list(names)}.")
+        elif names:
+            sentences.append(f"The rare {noun}s are {name_list(names)}.")
+    return " ".join(sentences)

@@ -1,4 +1,4 @@
-"""From what a device reads to a client's uplink SNR, and the words that say which is which."""
+"""Turns a device's reading into a client's uplink SNR, and words the scale that a level is on."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ _SCALES = {"snr": "SNRs", "dbm": "levels in dBm", "relative": "levels in relativ
 
 
 def level_kind(rig: RigSettings) -> LevelKind:
-    """What a sweep of this rig holds. One sweep holds one kind."""
+    """Return whether the rig reads SNRs, dBm or relative dB. A rig that mixes them is refused."""
     kinds: dict[LevelKind, str] = {"snr": min(rig.tones)} if rig.tones else {}
     for client, instrument in rig.instrument_of.items():
         kinds.setdefault(instrument.scale if rig.noise_db(instrument) is None else "snr", client)
@@ -26,6 +26,7 @@ def level_kind(rig: RigSettings) -> LevelKind:
 
 
 def require_snrs(rig: RigSettings) -> None:
+    """Refuse a rig whose instruments lack the noise reference that turns levels into SNRs."""
     lacking = {c: each for c, each in rig.instrument_of.items() if rig.noise_db(each) is None}
     if lacking:
         scale = _SCALES[next(iter(lacking.values())).scale]
@@ -37,7 +38,7 @@ def require_snrs(rig: RigSettings) -> None:
 
 
 def as_snrs(rig: RigSettings, saved: Calibration) -> Calibration:
-    """A calibration that was swept before the rig had its noise reference."""
+    """Convert a calibration of bare levels into SNRs, by the rig's noise reference."""
     if saved.level == "snr":
         return saved
     stated_db = rig.link.noise_on(saved.level, rig.link.bandwidth_hz)
@@ -61,27 +62,30 @@ def as_snrs(rig: RigSettings, saved: Calibration) -> Calibration:
 
 
 def on_uplink(rig: RigSettings, readings: Mapping[str, SnrReading]) -> dict[str, SnrReading]:
-    """With each client's offset and its instrument's noise reference, in the clients' order."""
+    """Add each client's uplink offset to its reading, and refer it to its instrument's noise.
+
+    The readings come back in the order of the rig's clients.
+    """
     referred = {}
     for client in rig.clients:
         if reading := readings.get(client.name):
             reading = replace(reading, snr_db=reading.snr_db + client.uplink_offset_db)
             instrument = rig.instruments[client.instrument] if client.instrument else None
             if instrument and (noise_db := rig.noise_db(instrument)) is not None:
-                snr_db, bandwidth_hz = reading.snr_db - noise_db, rig.link.bandwidth_hz
-                reading = replace(reading, snr_db=snr_db, noise_bandwidth_hz=bandwidth_hz)
+                snr_db = reading.snr_db - noise_db
+                reading = replace(reading, snr_db=snr_db, noise_bandwidth_hz=rig.link.bandwidth_hz)
             referred[client.name] = reading
     return referred
 
 
 def in_link_bandwidth(rig: RigSettings, snr_db: float, from_hz: float | None) -> float:
-    """A level with no bandwidth is left as it is."""
+    """Convert an SNR to the link's bandwidth. A level with no bandwidth is left as it is."""
     link_hz = rig.link.bandwidth_hz
     return float(convert_snr_db(snr_db, from_hz or link_hz, link_hz))
 
 
 def scale_of(rig: RigSettings, client: str) -> str:
-    """What follows a figure from `in_link_bandwidth`: its unit, its bandwidth and its offset."""
+    """Return the words that follow a client's level: its unit, its bandwidth and its offset."""
     offset_db = next(each.uplink_offset_db for each in rig.clients if each.name == client)
     offset = f"with {offset_db:+g} dB of uplink offset" if offset_db else "with no uplink offset"
     instrument = rig.instrument_of.get(client)
@@ -91,7 +95,7 @@ def scale_of(rig: RigSettings, client: str) -> str:
 
 
 def in_words(rig: RigSettings, client: str, reading: SnrReading) -> str:
-    """A device's own reading, as every command shows it."""
+    """Word a device's raw reading as every command shows it: on the uplink, with its scale."""
     uplink = on_uplink(rig, {client: reading})[client]
     level_db = in_link_bandwidth(rig, uplink.snr_db, uplink.noise_bandwidth_hz)
     return f"{level_db:.1f} {scale_of(rig, client)}"

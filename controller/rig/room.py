@@ -13,6 +13,7 @@ from pinchlab.controller.settings.rig import RigSettings
 
 
 def load_snrs(rig: RigSettings, path: Path) -> Calibration:
+    """Load a saved calibration, with its levels converted to SNRs."""
     saved = Calibration.load(path)
     try:
         return as_snrs(rig, saved)
@@ -21,21 +22,22 @@ def load_snrs(rig: RigSettings, path: Path) -> Calibration:
 
 
 def load_curves(rig: RigSettings) -> dict[Path, Calibration]:
-    """The files that the clients name as their `curve`, as saved, in the clients' order."""
+    """Load the files that the clients name as their `curve`, unconverted, in the clients' order."""
     paths = dict.fromkeys(client.curve for client in rig.clients if client.curve)
     return {path: Calibration.load(path) for path in paths}
 
 
 def room_of(rig: RigSettings) -> Room:
-    bandwidth_hz, load = rig.link.bandwidth_hz, cache(partial(load_snrs, rig))
+    """Build the room from a rig file. A client that is to be measured has no curve in it yet."""
+    bandwidth_hz = rig.link.bandwidth_hz
+    load = cache(partial(load_snrs, rig))
     sources: dict[str, GeometricSource | CalibratedSource | None] = dict.fromkeys(rig.names)
     for client in rig.clients:
         if client.link == "geometry":
             sources[client.name] = client.typed(rig.waveguide, rig.link, bandwidth_hz)
         elif client.curve:
-            saved = sources[client.name] = CalibratedSource(
-                load(client.curve), client.curve_client or client.name
-            )
+            saved = CalibratedSource(load(client.curve), client.curve_client or client.name)
+            sources[client.name] = saved
             if saved.client not in saved.calibration.clients:
                 raise InputError(
                     f"{client.curve} has no client {saved.client!r}; set {client.name}'s "

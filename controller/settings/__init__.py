@@ -1,1 +1,1 @@
-"""The settings files."""
+"""The keys of the experiment, rig, problem and study files, and the checks on them."""

@@ -50,6 +50,8 @@ Steps = Annotated[int, Field(ge=1, le=100_000_000)]
 
 
 class SweepSettings(Settings):
+    """The `sweep` keys: how many stops and readings measure the guide before training."""
+
     min_stops: Stops = 10
     max_stops: Stops = 22
     regret: Positive = 0.005
@@ -58,11 +60,11 @@ class SweepSettings(Settings):
     """If given, also until each client's fitted curve has this sd, averaged along the guide."""
     ripple_stops: Annotated[int, Field(ge=0, le=100)] = 6
     readings: Annotated[int, Field(ge=2, le=1000)] = 8
-    """Averaged wherever a result rests on one position."""
+    """How many readings are averaged wherever a result rests on one position."""
     always: bool = False
     """Whether to sweep even if the position and q are pinned, so that the run needs no curves."""
     prove_position: bool = True
-    """By homing and coming back. A stage with an encoder can do without."""
+    """Whether to check the position by homing and coming back. An encoder makes that needless."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -74,6 +76,8 @@ class SweepSettings(Settings):
 
 
 class CalibrationSettings(Settings):
+    """The `calibration` keys: how the channel and the link are fitted, or a saved fit to use."""
+
     file: SettingsPath | None = None
     model: Literal["auto", "friis", "guided", "log_distance", "measured"] = "auto"
     loss: Literal["robust", "linear"] = "robust"
@@ -83,10 +87,12 @@ class CalibrationSettings(Settings):
     skip_no_signal: bool = False
     probes: Annotated[int, Field(ge=2, le=1000)] = 6
     efficiency: Efficiency | None = None
-    """For emulated uplinks, which cannot measure it."""
+    """The share of Shannon's rate that an emulated uplink assumes, as it cannot measure one."""
 
 
 class OptimizerSettings(Settings):
+    """The `optimizer` keys: the constants of the convergence bound, and the limits on a plan."""
+
     coverage: Fraction = 0.3
     c: Literal["labels", "gradients"] = "labels"
     nu_over_omega: Literal["safe", "pilot"] | NonNegative = "safe"
@@ -94,6 +100,8 @@ class OptimizerSettings(Settings):
 
 
 class AdaptSettings(Settings):
+    """The `adapt` keys: how often the SNRs are read in training, and what change is acted on."""
+
     every: Annotated[int, Field(ge=0, le=1_000_000)] = 5
     """Rounds between SNR readings; in an asynchronous run, arrivals a client. 0 never reads."""
     threshold_db: Positive = 1.0
@@ -103,6 +111,8 @@ class AdaptSettings(Settings):
 
 
 class PolicySettings(Settings):
+    """The `policy` keys: the user's own policy and its options, or the plan."""
+
     name: Annotated[str, built_in_or_import_path("plan")] = "plan"
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
@@ -113,7 +123,9 @@ class PolicySettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _a_name_or_nothing(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else {} if given is None else given
+        if isinstance(given, str):
+            return {"name": given}
+        return {} if given is None else given
 
     @model_validator(mode="after")
     def _options_have_an_owner(self) -> Self:
@@ -125,6 +137,8 @@ class PolicySettings(Settings):
 
 
 class ExperimentSettings(Document):
+    """The keys of an experiment file, with its rig inline."""
+
     rig: RigSettings
     seed: Seed = 0
     uplink: Literal["auto"] | Uplink = "auto"
@@ -153,6 +167,7 @@ class ExperimentSettings(Document):
 
     @property
     def task(self) -> TaskSettings:
+        """The keys that say what is trained, which clients need too."""
         return TaskSettings(**{key: getattr(self, key) for key in TaskSettings.model_fields})
 
     @property
@@ -161,19 +176,22 @@ class ExperimentSettings(Document):
 
     @property
     def steps(self) -> int:
+        """The length of the run, in rounds or in arrivals."""
         return self.rounds if self.strategy.synchronous else self.arrivals
 
     @property
     def parking(self) -> Placement:
-        """An antenna that follows the uploads parks first, and stays if that is better."""
+        """Where to park before training. An antenna that is to follow parks at the best place."""
         return "optimal" if self.placement == "follow" else self.placement
 
     @property
     def motion(self) -> Motion:
+        """The carriage's speed and acceleration, or the defaults if the rig has no carriage."""
         return self.rig.carriage or Motion()
 
     @property
     def chooses_q(self) -> bool:
+        """Whether the plan chooses each client's chance of being drawn."""
         return self.strategy.synchronous and self.sampling == "optimal"
 
     @field_validator("rig", mode="before")
@@ -225,10 +243,11 @@ class ExperimentSettings(Document):
 
 
 def check_placement(placement: str | float, allowed: Intervals) -> None:
+    """Refuse a placement that is a position at which the carriage may not park."""
     if isinstance(placement, float) and not any(a <= placement <= b for a, b in allowed):
         raise InputError(f"the carriage may park at {spans_text(allowed)}, not at {placement:g} m")
 
 
 def load_experiment(path: Path | str, overrides: Overrides = ()) -> ExperimentSettings:
-    """An override may reach into the rig and its physics: `rig.physics.seed=3`."""
+    """Load an experiment file. An override may reach into the rig: `rig.physics.seed=3`."""
     return load_yaml(Path(path), ExperimentSettings, overrides)

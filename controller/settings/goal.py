@@ -11,9 +11,17 @@ from pinchlab._settings import Name, Settings
 from pinchlab._words import number, percent
 
 SHARES = (
-    *("accuracy", "macro_f1", "worst_clients_accuracy", "rare_accuracy", "rare_f1", "rare_f2"),
-    *("local_rare_accuracy", "local_common_accuracy"),
-    *("buffer_presence", "rare_arrival_share", "rare_influence"),
+    "accuracy",
+    "macro_f1",
+    "worst_clients_accuracy",
+    "rare_accuracy",
+    "rare_f1",
+    "rare_f2",
+    "local_rare_accuracy",
+    "local_common_accuracy",
+    "buffer_presence",
+    "rare_arrival_share",
+    "rare_influence",
 )
 """The metrics that run from 0 to 1, and are shown as percentages."""
 ERRORS = ("loss", "rmse", "mae")
@@ -70,7 +78,7 @@ class Goal:
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
-        """Make the goal from an experiment's settings, as any release recorded them."""
+        """Make the goal from an experiment's recorded settings, in which `target` may be absent."""
         if target := settings.get("target"):
             lower = target["at_most"] is not None
             return cls(target["metric"], lower, target["at_most" if lower else "at_least"])

@@ -30,6 +30,8 @@ _KEYS_OF_THE_FIT = ("file", "model", "loss", "pattern", "ceiling", "geometry")
 
 @dataclass(frozen=True)
 class Mode:
+    """What a run's settings imply: its uplink, which devices it opens, and what it measures."""
+
     uplink: Uplink
     devices: Devices
     rig_kind: Literal["mock", "real"]
@@ -96,6 +98,7 @@ class Mode:
 
     @property
     def rig_label(self) -> str:
+        """The rig in one word: mock, real, or offline if no device is opened."""
         return "offline" if self.devices == "closed" else self.rig_kind
 
 
@@ -128,9 +131,15 @@ def _upload_limit_s(settings: ExperimentSettings, uplink: Uplink) -> float:
 
 
 def _needs_curves(settings: ExperimentSettings) -> bool:
-    """Curves are measured if the run chooses anything, or if the user has set how to get them."""
-    chooses = settings.parking == "optimal" or settings.chooses_q or settings.policy.is_own
-    sweep, fit = SweepSettings(), CalibrationSettings()
-    asked = any(getattr(settings.sweep, key) != getattr(sweep, key) for key in _KEYS_OF_THE_STOPS)
-    asked |= any(getattr(settings.calibration, k) != getattr(fit, k) for k in _KEYS_OF_THE_FIT)
-    return chooses or asked or not settings.rig.measured
+    """Whether the run chooses a position or a q, or the user has set how to get the curves."""
+    if settings.parking == "optimal" or settings.chooses_q or settings.policy.is_own:
+        return True
+    return (
+        not settings.rig.measured
+        or _any_differs(settings.sweep, SweepSettings(), _KEYS_OF_THE_STOPS)
+        or _any_differs(settings.calibration, CalibrationSettings(), _KEYS_OF_THE_FIT)
+    )
+
+
+def _any_differs(given: object, defaults: object, keys: tuple[str, ...]) -> bool:
+    return any(getattr(given, key) != getattr(defaults, key) for key in keys)

@@ -15,7 +15,7 @@ from pinchlab.drivers.carriage.settings import Motion
 MAX_CLIENTS = 5_000
 MAX_SAMPLE_SIZE = 10_000
 MAX_VALUES = 40
-"""Of `--vary`. Each is solved anew."""
+"""The most values that `--vary` takes, since the problem is solved anew for each."""
 
 
 Constant = Annotated[float, Field(ge=0, le=1e30)]
@@ -23,23 +23,31 @@ Count = Annotated[int, Field(ge=0, le=10**15)]
 
 
 class ProblemGuide(room.Waveguide):
+    """The `waveguide` keys of a problem file."""
+
     keep_out_m: room.Stretches = ()
-    """The same as `no_parking_m`, and so not what a rig's `carriage.keep_out_m` is."""
+    """Another name for `no_parking_m`. Unlike a rig's `carriage.keep_out_m`, it may be crossed."""
 
     def _zones(self) -> list[tuple[str, room.Stretch]]:
         return super()._zones() + [("keep_out_m", zone) for zone in self.keep_out_m]
 
 
 class ProblemLink(room.LinkSettings):
+    """The `link` keys of a problem file, which also give the size of an update."""
+
     upload_bits: Amount | None = None
 
 
 class Convergence(Settings):
+    """The constants of the bound on the rounds needed."""
+
     omega: Annotated[float, Field(ge=1e-30, le=1e30)] = 1.0
     nu: Constant | None = None
 
 
 class ProblemClient(room.PlacedClient):
+    """One client of a problem file: its place or its saved curve, its times and its data."""
+
     curve: SettingsPath | None = None
     curve_client: Name | None = None
     upload_bits: Amount | None = None
@@ -66,15 +74,17 @@ class ProblemClient(room.PlacedClient):
 
 
 class ProblemSettings(Document):
+    """The keys of a problem file."""
+
     waveguide: ProblemGuide = Field(default_factory=ProblemGuide)
     link: ProblemLink = Field(default_factory=ProblemLink)
     carriage: Motion | None = None
-    """With one, the plan also says what following the uploads gains."""
+    """If it is given, the plan also says what following the uploads gains."""
     sample_size: Annotated[int, Field(ge=1, le=MAX_SAMPLE_SIZE)] | None = None
     convergence: Convergence = Field(default_factory=Convergence)
     coverage: Fraction = 0.0
     deadline_s: Amount | None = None
-    """As an experiment's `strategy.deadline_s`."""
+    """When a round is closed, as with an experiment's `strategy.deadline_s`."""
     clients: list[ProblemClient] | None = Field(None, min_length=1, max_length=MAX_CLIENTS)
     skip_no_signal: bool = False
     placement: room.Placement = "optimal"

@@ -9,11 +9,13 @@ from pinchlab.mocks.presets import PRESETS, TONES_PER_RECEIVER
 
 
 def check_radio_uplink(rig: RigSettings, local_clients: Sequence[str]) -> None:
+    """Refuse a rig on which updates could not cross the modem."""
     if cause := _objection(rig, local_clients):
         raise InputError(f"uplink: radio {cause}")
 
 
 def bandwidth_notes(rig: RigSettings) -> list[str]:
+    """Return a note if the modem's bandwidth is not the one that SNRs are quoted in."""
     if rig.link.bandwidth_hz == rig.receiver_rate_hz:
         return []
     return [
@@ -23,6 +25,7 @@ def bandwidth_notes(rig: RigSettings) -> list[str]:
 
 
 def _objection(rig: RigSettings, local_clients: Sequence[str]) -> str | None:
+    """Say why the rig cannot carry a radio uplink. None if it can."""
     if rig.physics and PRESETS[rig.physics.preset].radios_at_clients:
         return f"needs a receiver at the feed, which the mock's preset {rig.physics.preset} lacks"
     if rig.physics and len(rig.physics.radios) > 1:

@@ -1,8 +1,10 @@
 """The rig file: the guide, the carriage, the radios, the instruments and each client's link."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -21,12 +23,18 @@ from pinchlab._settings import Document, Name, Positive, SettingsPath, load_name
 from pinchlab._sockets import is_loopback
 from pinchlab._warnings.base import RunWarning
 from pinchlab._warnings.measuring import QueryMeasuresNothing, QuestionShared
-from pinchlab.controller.settings.mock_rig import check_against_physics, filled, inheriting, section
+from pinchlab._words import name_list
+from pinchlab.controller.settings.mock_rig import (
+    fill_in_from_physics,
+    physics_with_rig_keys,
+    section,
+)
 from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
 from pinchlab.drivers.carriage.geometry import allowed_intervals
 from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.instruments.settings import InstrumentSettings, Parameter, Query
 from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.mocks.rig_file import UNSTARTED_ADDRESS, UNSTARTED_PORT, UNSTARTED_SOURCE, rig_keys
 from pinchlab.mocks.settings import Decibels, MockSettings
 
 MAX_CLIENTS = 10_000
@@ -43,6 +51,8 @@ _LINK_KEYS: dict[LinkKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 
 class RigGuide(Waveguide):
+    """The `waveguide` keys of a rig file."""
+
     length_m: float = Field(gt=0, le=1000)
     ripple_period_m: Positive | None = None
     """Half a guided wavelength."""
@@ -66,12 +76,16 @@ class RigGuide(Waveguide):
 
 
 class RigLink(LinkSettings):
+    """The `link` keys of a rig file."""
+
     bandwidth_hz: Amount
     receiver: Name | None = None
     """The radio that hears the updates of a radio uplink."""
 
 
 class ClientSettings(PlacedClient):
+    """One client of a rig file, and the one source of its SNR."""
+
     radio: Name | None = None
     tone_hz: float | None = None
     instrument: Name | None = None
@@ -95,20 +109,23 @@ class ClientSettings(PlacedClient):
             raise ValueError(f"{self.name} mixes the keys of {kinds[0]} and geometry")
         if self.uplink_offset_db and kinds[0] in ("curve", "geometry"):
             raise ValueError(f"{self.name} mixes the keys of radio and {kinds[0]}")
-        given |= {"u_m", "r_m"} if self.position_m else set()
-        if missing := [key for key in _LINK_KEYS[kinds[0]][0] if key not in given]:
+        if self.position_m:
+            given |= {"u_m", "r_m"}
+        required, _ = _LINK_KEYS[kinds[0]]
+        if missing := [key for key in required if key not in given]:
             raise ValueError(f"{self.name}'s {kinds[0]} link also needs {' and '.join(missing)}")
         return self
 
     @property
     def link(self) -> LinkKind:
+        """Where the client's SNR comes from: a radio, an instrument, a saved curve or geometry."""
         if self.radio or self.instrument:
             return "radio" if self.radio else "instrument"
         return "curve" if self.curve else "geometry"
 
 
 class RigSettings(Document):
-    """Always complete: a mock rig's physics is inlined, and fills in what the file leaves out."""
+    """The keys of a rig file. A mock's physics is inline, and fills in what the file omits."""
 
     mock: bool = False
     physics: MockSettings | None = None
@@ -137,11 +154,13 @@ class RigSettings(Document):
 
     @property
     def link_notes(self) -> list[str]:
+        """Notes on `link` keys that may not mean what the user intends."""
         notes = list(self.link.doubts(self.link.bandwidth_hz))
-        heard = Counter(radio for radio, _ in self.tones.values()).most_common(1)
-        if heard and heard[0][1] > 1 and not self.link.access:
+        clients_by_radio = Counter(radio for radio, _ in self.tones.values())
+        radio, clients = max(clients_by_radio.items(), key=itemgetter(1), default=("", 0))
+        if clients > 1 and not self.link.access:
             notes.append(
-                f"{heard[0][1]} clients are on the radio {heard[0][0]}, and link.access is not "
+                f"{clients} clients are on the radio {radio}, and link.access is not "
                 "given, so each is taken to have a band to itself. If they take turns on one, "
                 "rounds are longer: set link.access to shared. Either value ends this note."
             )
@@ -165,8 +184,10 @@ class RigSettings(Document):
 
     @property
     def mock_shares_band(self) -> bool:
-        """The mock's own truth, which is the rig file's unless its physics says otherwise."""
-        return ((self.physics and self.physics.access) or self.link.access) == "shared"
+        """Whether the mock's clients truly share a band. The physics overrules the rig file."""
+        if self.physics and self.physics.access:
+            return self.physics.access == "shared"
+        return self.link.shared
 
     @property
     def measured(self) -> tuple[str, ...]:
@@ -198,6 +219,7 @@ class RigSettings(Document):
 
     @property
     def instrument_of(self) -> dict[str, InstrumentSettings]:
+        """The instrument of each client that is read by one."""
         return {c.name: self.instruments[c.instrument] for c in self.clients if c.instrument}
 
     @property
@@ -206,6 +228,7 @@ class RigSettings(Document):
 
     @property
     def read_by_eye(self) -> list[str]:
+        """The clients whose levels a person reads off a meter."""
         return [name for name, meter in self.instrument_of.items() if meter.driver == "eye"]
 
     @property
@@ -215,18 +238,19 @@ class RigSettings(Document):
 
     @property
     def sees_ripple(self) -> bool:
-        """Averaging over a band removes the standing wave."""
+        """Whether some reading shows the standing wave, which averaging over a band removes."""
         instruments = self.instrument_of.values()
         return bool(self.tones) or not all(each.averages_a_band for each in instruments)
 
     def noise_db(self, instrument: InstrumentSettings) -> float | None:
-        """Its noise reference, if it has one."""
+        """Return the noise level that turns an instrument's levels into SNRs, if one is given."""
         if instrument.noise_db is not None:
             return instrument.noise_db
         return self.link.noise_on(instrument.scale, self.link.bandwidth_hz)
 
     @property
     def receiver(self) -> str:
+        """The name of the radio that hears a radio uplink. If unclear, it is an InputError."""
         name = self.link.receiver or (next(iter(self.radios)) if len(self.radios) == 1 else None)
         if name not in self.radios:
             known = f"one of {', '.join(self.radios)}" if self.radios else "a radio under `radios`"
@@ -267,9 +291,9 @@ class RigSettings(Document):
             physics = MockSettings.model_validate({} if physics is None else physics)
         except ValidationError:
             # The field's own validation will report it, with its line.
-            return filled(given, MockSettings())
-        physics = inheriting(physics, given, info)
-        return filled(given, physics) | {"physics": physics}
+            return fill_in_from_physics(given, MockSettings())
+        physics = physics_with_rig_keys(physics, given, info)
+        return fill_in_from_physics(given, physics) | {"physics": physics}
 
     @field_validator("mock_address")
     @classmethod
@@ -283,7 +307,7 @@ class RigSettings(Document):
     def _keeps_to_the_guide(
         cls, carriage: CarriageSettings | None, info: ValidationInfo
     ) -> CarriageSettings | None:
-        """The driver then holds every move to the guide's zones, whichever command makes it."""
+        """Add the guide's no-parking zones to the carriage's, so that every move keeps to them."""
         if not (carriage and (guide := info.data.get("waveguide"))):
             return carriage
         zones = tuple(dict.fromkeys([*carriage.no_parking_m, *guide.closed_m]))
@@ -291,7 +315,7 @@ class RigSettings(Document):
 
     @field_serializer("carriage", mode="wrap")
     def _own_zones_only(self, carriage: CarriageSettings | None, dump: Callable[[Any], Any]) -> Any:
-        """Or a zone would outlive the guide's key that it came from."""
+        """Save the carriage without the guide's zones, or a zone would outlive the guide's key."""
         if carriage is None:
             return None
         own = tuple(zone for zone in carriage.no_parking_m if zone not in self.waveguide.closed_m)
@@ -355,14 +379,74 @@ class RigSettings(Document):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        _ = self.parking, self.link.receiver and self.receiver
+        # Reading these properties raises if there is nowhere to park, or no such receiver.
+        _ = self.parking
+        if self.link.receiver:
+            _ = self.receiver
         for client in self.clients:
             if client.link == "geometry":
                 client.typed(self.waveguide, self.link, self.link.bandwidth_hz)
         if self.physics:
-            check_against_physics(self, self.physics)
+            _check_against_physics(self, self.physics)
         return self
 
 
 def load_rig(path: Path | str) -> RigSettings:
     return load_yaml(Path(path), RigSettings)
+
+
+def _check_against_physics(rig: RigSettings, physics: MockSettings) -> None:
+    """Refuse a mock's rig file that contradicts its physics, or that names real devices."""
+    for key, stated, hidden in (
+        ("waveguide.length_m", rig.waveguide.length_m, physics.guide_length_m),
+        ("link.bandwidth_hz", rig.link.bandwidth_hz, physics.bandwidth_hz),
+    ):
+        if stated != hidden:
+            raise ValueError(f"{key} is {stated:g}, but the mock's physics has {hidden:g}")
+    if unknown := [name for name in rig.radios if name not in physics.radios]:
+        raise ValueError(f"radios.{unknown[0]}: the mock's radios are {', '.join(physics.radios)}")
+    heard = rig.mock_links
+    for client, (radio, tone_hz) in rig.tones.items():
+        if client not in heard:
+            tones = [f"{tone.tone_hz:g}" for tone in physics.tones.values() if tone.radio == radio]
+            raise ValueError(
+                f"clients: {client}'s tone_hz is {tone_hz:g}, but the mock's {radio} "
+                f"hears tones at {', '.join(tones)}"
+            )
+    _check_mock_instruments(rig, physics)
+    places = {rig.carriage and rig.carriage.port, *(radio.source for radio in rig.radios.values())}
+    if not rig.mock_address and places != {UNSTARTED_PORT, UNSTARTED_SOURCE}:
+        raise ValueError(
+            "a mock rig brings its own carriage port and radio sources: leave them out, "
+            "or, for real devices, remove `mock` and `physics`"
+        )
+
+
+def _check_mock_instruments(rig: RigSettings, physics: MockSettings) -> None:
+    if rig.attended:
+        raise ValueError(
+            "a mock rig moves and reads by itself: it has no place for a hand or an eye"
+        )
+    own = rig_keys(physics).get("instruments", {})
+    for name, instrument in rig.instruments.items():
+        if name not in own:
+            has = f"the mock's is named {min(own)}" if own else "set physics.instrument to have one"
+            raise ValueError(f"instruments.{name}: {has}")
+        if instrument.is_vna == (physics.instrument == "meter"):
+            raise ValueError(f"instruments.{name}.driver: the mock's is a {physics.instrument}")
+        pattern = (
+            r"TCPIP::127\.0\.0\.1::\d+::SOCKET"
+            if rig.mock_address
+            else re.escape(UNSTARTED_ADDRESS)
+        )
+        if not re.fullmatch(pattern, instrument.address or ""):
+            raise ValueError(
+                f"instruments.{name}.address: a mock rig brings its own; for a real instrument, "
+                "remove `mock` and `physics`"
+            )
+    heard = rig.mock_links
+    if strangers := [client for client in rig.measured if client not in heard]:
+        known = name_list(list(physics.questions.values()))
+        raise ValueError(
+            f"clients: the mock's instrument cannot read {strangers[0]}; it has {known}"
+        )

@@ -47,7 +47,8 @@ PlacementOrFollow = Annotated[
 
 
 def _probabilities(q: dict[str, float]) -> dict[str, float]:
-    if abs((total := sum(q.values())) - 1) > _ROUNDING + 1e-9:
+    total = sum(q.values())
+    if abs(total - 1) > _ROUNDING + 1e-9:
         raise ValueError(f"the probabilities must sum to 1, not {total:g}")
     for name, chance in q.items():
         if 0 < chance < _LEAST_CHANCE:
@@ -63,6 +64,7 @@ Sampling = Annotated[
 
 
 def check_sampling(sampling: Sampling, clients: Collection[str]) -> None:
+    """Refuse a typed q that does not name exactly these clients."""
     if isinstance(sampling, str):
         return
     for name in sampling:
@@ -97,6 +99,8 @@ Stretches = Annotated[tuple[Stretch, ...], Field(max_length=100)]
 
 
 class Waveguide(Settings):
+    """The `waveguide` keys: the guide's size and losses, and where the antenna may park."""
+
     length_m: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None
     height_m: Metres | None = None
     loss_db_per_m: Loss = 0.0
@@ -116,16 +120,20 @@ class Waveguide(Settings):
                     f"0 to {length_m:g} m"
                 )
             if allowed and low <= allowed[-1][1]:
-                low, high = allowed[-1][0], max(high, allowed.pop()[1])
+                # It overlaps the stretch before, so the two become one.
+                low, earlier_high = allowed.pop()
+                high = max(high, earlier_high)
             allowed.append((low, high))
-        key = "allowed_m"
+        key_at_fault = "allowed_m"
         # The edge of a zone may be used, unless the zone covers all that is beside it.
         for zone_key, (start, end) in self._zones():
             before = [(low, min(high, start)) for low, high in allowed if low < start]
             after = [(max(low, end), high) for low, high in allowed if high > end]
-            key, allowed = zone_key if allowed else key, before + after
+            if allowed:
+                key_at_fault = zone_key
+            allowed = before + after
         if not allowed:
-            raise InputError(f"waveguide.{key}: leaves the antenna nowhere to go")
+            raise InputError(f"waveguide.{key_at_fault}: leaves the antenna nowhere to go")
         return tuple(allowed)
 
     def _zones(self) -> list[tuple[str, Stretch]]:
@@ -133,6 +141,8 @@ class Waveguide(Settings):
 
 
 class LinkSettings(Settings):
+    """The `link` keys: the band, how SNR turns into a rate, and the link budget."""
+
     bandwidth_hz: Amount | None = None
     access: Access | None = None
     efficiency: Efficiency | None = None
@@ -165,10 +175,11 @@ class LinkSettings(Settings):
         return self.access == "shared"
 
     def link(self, bandwidth_hz: float, saved: Calibration | None = None) -> Link:
+        """Return the model of the link that these keys describe, completed by a saved fit."""
         return Link(bandwidth_hz, self.law(bandwidth_hz, saved), self.shared)
 
     def law(self, bandwidth_hz: float, saved: Calibration | None) -> LatencyFit:
-        """The keys given here come first, and then a saved fit."""
+        """Return the law of rate against SNR. Keys given here take the place of a saved fit's."""
         typed = self.model_dump(include=set(RateLaw.model_fields), exclude_none=True)
         if typed.keys() & {"efficiency", "gap_db", "rates"}:
             # A fit's parts were found together, so none of them suits another modem.
@@ -177,9 +188,10 @@ class LinkSettings(Settings):
         return fit.in_bandwidth(bandwidth_hz).model_copy(update=typed)
 
     def doubts(self, bandwidth_hz: float) -> Iterator[str]:
-        """A table in the wrong units is still a table."""
+        """Yield a note if `rates` is so far from Shannon's rate that its units may be wrong."""
         for snr_db, rate_bps in self.rates or ():
-            if not 1e-4 < (share := rate_bps / Link(bandwidth_hz).rate_bps(snr_db)) <= 1:
+            share = rate_bps / Link(bandwidth_hz).rate_bps(snr_db)
+            if not 1e-4 < share <= 1:
                 yield (
                     f"link.rates has {rate_bps:g} bit/s at {snr_db:g} dB, which is {share:.2g} "
                     f"times Shannon's rate in {bandwidth_hz:g} Hz. Check the table's units."
@@ -194,12 +206,15 @@ class LinkSettings(Settings):
         return self.noise_db
 
     def noise_dbm(self, bandwidth_hz: float) -> float:
+        """Return the noise power in this bandwidth, from the noise density and the noise figure."""
         density = self.noise_dbm_per_hz
         density = _THERMAL_NOISE_DBM_PER_HZ if density is None else density
         return density + 10 * math.log10(bandwidth_hz) + (self.noise_figure_db or 0.0)
 
 
 class PlacedClient(Settings):
+    """A client's name, and the keys that give its place and its power in a typed room."""
+
     name: Name
     u_m: Metres | None = None
     r_m: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
@@ -222,7 +237,7 @@ class PlacedClient(Settings):
         return self
 
     def typed(self, guide: Waveguide, link: LinkSettings, bandwidth_hz: float) -> GeometricSource:
-        """An error starts with the key at fault."""
+        """Return the client's channel from its place. An error starts with the key at fault."""
         u_m, r_m = self._place(guide)
         level_db = self.snr_at_1m_db
         power_dbm = link.power_dbm if self.power_dbm is None else self.power_dbm
@@ -239,6 +254,7 @@ class PlacedClient(Settings):
         return GeometricSource(u_m, r_m, level_db, loss)
 
     def _place(self, guide: Waveguide) -> tuple[float, float]:
+        """Return the client's distance along the guide, and its distance from the guide."""
         if self.position_m is None:
             if self.u_m is None or self.r_m is None:
                 key = "u_m" if self.u_m is None else "r_m"
@@ -246,7 +262,9 @@ class PlacedClient(Settings):
             return self.u_m, self.r_m
         if guide.height_m is None:
             raise InputError(f"position_m: to place {self.name}, give waveguide.height_m too")
-        along_m, across_m, up_m, *_ = *self.position_m, 0.0
-        if (r_m := math.hypot(across_m, guide.height_m - up_m)) < 1e-9:
+        along_m, across_m = self.position_m[:2]
+        up_m = self.position_m[2] if len(self.position_m) == 3 else 0.0
+        r_m = math.hypot(across_m, guide.height_m - up_m)
+        if r_m < 1e-9:
             raise InputError(f"position_m: {self.name} is inside the guide")
         return along_m, r_m

@@ -16,8 +16,10 @@ _COMPARED_SNRS_DB = (0.0, 10.0, 20.0)
 
 
 class SavedLink(NamedTuple):
+    """The saved calibration that supplies the link, and any disagreement between the files."""
+
     calibration: Calibration | None
-    """The one whose `latency` holds for every client. None if no file has a link."""
+    """The calibration whose `latency` holds for every client, if there is one."""
     disagreement: SavedLinksDisagree | None = None
     """A warning, if another file's link would give other upload times."""
 
@@ -29,7 +31,7 @@ def choose_saved_link(
     bandwidth_hz: float,
     bits: float,
 ) -> SavedLink:
-    """The main calibration's link if it has one, or else that of the best-timed curve file."""
+    """Choose the main calibration's link, or else that of the curve file with the most uploads."""
     timed = {str(path): saved for path, saved in curves.items() if _has_link(saved)}
     ranked = sorted(timed.items(), key=lambda item: -_uploads(item[1]))
     if main and _has_link(main):

@@ -40,6 +40,7 @@ _DEMOS: dict[str, dict[str, object]] = {
 
 
 def write_starter(folder: Path) -> list[Path]:
+    """Copy the starter files into a folder, and return their paths. It overwrites nothing."""
     paths = [folder / name for name in _FILES]
     if folder.is_file():
         raise InputError(f"{folder} is a file, not a folder")
@@ -53,6 +54,7 @@ def write_starter(folder: Path) -> list[Path]:
 def demo_settings(
     mode: str, seed: int, more: dict[str, object] | None = None
 ) -> ExperimentSettings:
+    """Return the starter experiment as one mode of the demo runs it, with `more` changes."""
     changes = {
         "seed": seed,
         "rig.physics.seed": seed,

@@ -43,7 +43,10 @@ class Rule(NamedTuple):
 def unused_in_experiment(
     settings: ExperimentSettings, saved_scales: Collection[str] = ()
 ) -> list[UnusedKey]:
-    """`saved_scales` holds the `level` of each calibration file that the experiment reads."""
+    """List the keys that are set and have no effect on this experiment.
+
+    `saved_scales` holds the `level` of each calibration file that the experiment reads.
+    """
     mode = Mode.of(settings)
     rules = [
         *_strategy_rules(settings),
@@ -63,7 +66,10 @@ def unused_in_problem(
     saved_scales: Collection[str],
     shared: bool,
 ) -> list[UnusedKey]:
-    """`typed` holds the clients whose SNR comes from their typed place."""
+    """List the keys that are set and have no effect on this problem.
+
+    `typed` holds the clients whose SNR comes from their typed place.
+    """
     return _unused(settings, [*_room_rules(typed, saved_scales), *_problem_rules(settings, shared)])
 
 
@@ -266,7 +272,7 @@ def _problem_rules(settings: ProblemSettings, shared: bool) -> Iterator[Rule]:
 
 
 def _unused(settings: BaseModel, rules: Iterable[Rule]) -> list[UnusedKey]:
-    """Each key once, with the first reason that was given for it."""
+    """List the set keys that the rules name, each once and with the first reason given."""
     given = list(keys_set(settings))
     reasons: dict[str, str] = {}
     for rule in rules:

@@ -1,1 +1,1 @@
-"""The carriage and the radios under the user's own hand."""
+"""The `pinchlab console` command: move the carriage by typed commands, and watch the SNRs."""

@@ -40,7 +40,7 @@ class ClientLevel:
 
 
 class _DeviceReader:
-    """One radio or instrument on its own thread, so that a dead one hides no other."""
+    """Reads one radio or instrument on a thread of its own, so that a dead one hides no other."""
 
     def __init__(self, rig: RigSettings, name: str) -> None:
         self._rig = rig
@@ -84,7 +84,10 @@ class _DeviceReader:
 
 
 class RigConsole:
-    """One connection to the carriage, on a thread of its own, so that a move can be stopped."""
+    """Carries out the console's commands, and holds a reader for each radio and instrument.
+
+    Commands run on a thread of their own, so that a move can be stopped.
+    """
 
     def __init__(self, rig: RigSettings, cancel: Event) -> None:
         self.rig = rig
@@ -95,12 +98,12 @@ class RigConsole:
         self._carriage: CarriageAntenna | None = None
         self._thread = ThreadPoolExecutor(1)
         self.readers = {name: _DeviceReader(rig, name) for name in rig.devices_in_use}
-        self.shown = {
-            client.name: (device, scale_of(rig, client.name))
-            for client in rig.clients
-            if (device := client.radio or client.instrument or "") in self.readers
-        }
+        self.shown: dict[str, tuple[str, str]] = {}
         """Each live client's device, and the words that follow its level."""
+        for client in rig.clients:
+            device = client.radio or client.instrument or ""
+            if device in self.readers:
+                self.shown[client.name] = (device, scale_of(rig, client.name))
         try:
             self.result_of(self._thread.submit(self._connect))
         except BaseException:
@@ -124,6 +127,7 @@ class RigConsole:
         self._halt.set()
 
     def result_of(self, future: Future[T]) -> T:
+        """Wait for a command or a reading to end. Ctrl-C ends the wait."""
         while not wait([future], _POLL_S).done:
             check_cancel(self._cancel)
         return future.result()

@@ -1,4 +1,4 @@
-"""The two faces of `pinchlab console`: a live screen on a terminal, and plain lines on a pipe."""
+"""The two ways to use `pinchlab console`: a live screen on a terminal, or lines on a pipe."""
 
 import re
 import time
@@ -24,10 +24,18 @@ _BAR_DB = (-20, 40)
 _BARE_BAR_DB = (-90, -20)
 _QUIT = ("quit", "exit", "q")
 _KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
+_UP, _DOWN, _RIGHT, _LEFT = "A", "B", "C", "D"
+"""The last letter of the escape sequence that each arrow key sends."""
+_ESCAPE = "\x1b"
+_CTRL_D = "\x04"
+_BACKSPACES = ("\x7f", "\b")
 
 
 def run_lines(rig_console: RigConsole, cancel: Event) -> None:
-    """A script ends at its first error: what follows was written for a rig in another state."""
+    """Run the commands on standard input, one a line.
+
+    The first error ends the script, since the lines after it expect the rig in another state.
+    """
     for number, line in enumerate(lines(cancel), 1):
         check_cancel(cancel)
         command = line.removeprefix("\ufeff").partition("#")[0].strip()
@@ -41,6 +49,8 @@ def run_lines(rig_console: RigConsole, cancel: Event) -> None:
 
 
 class ConsoleScreen:
+    """The live screen: a prompt, the last reply, and a bar for each client's level."""
+
     def __init__(self, rig_console: RigConsole) -> None:
         self._console = rig_console
         self._line = ""
@@ -54,13 +64,15 @@ class ConsoleScreen:
         self._trouble: dict[str, str] = {}
 
     def run(self, cancel: Event) -> None:
+        """Handle keys and redraw the screen until the user quits."""
         with _keys_at_once(), Live(console=stdout, auto_refresh=False, screen=True) as live:
             for text in typed(cancel):
                 self._collect_reply()
                 for key in _KEY.findall(text):
                     self._press(key)
                 if self._waiting and not self._command:
-                    if (line := self._waiting.popleft()).lower() in _QUIT:
+                    line = self._waiting.popleft()
+                    if line.lower() in _QUIT:
                         return
                     self._replies = [Text(f"> {line}", "dim")]
                     self._command = self._console.start(line)
@@ -68,21 +80,24 @@ class ConsoleScreen:
                 live.update(self._picture(), refresh=True)
 
     def _press(self, key: str) -> None:
-        """Typed lines wait their turn. Arrows never do, so a held key stops when it is let go."""
+        """Handle one key. Typed lines queue up, but arrows do not, so a jog ends with its key."""
         arrow = key[-1] if len(key) > 1 else ""
-        if key == "\x1b" or (key == " " and not self._line):
+        if key == _ESCAPE or (key == " " and not self._line):
             self._waiting.clear()
             self._console.stop()
-        elif arrow in ("A", "B"):
-            self._step = min(max(self._step + (1 if arrow == "A" else -1), 0), len(_STEPS_MM) - 1)
-        elif arrow in ("C", "D") and not (self._command or self._waiting):
-            self._waiting.append(f"jog {'' if arrow == 'C' else '-'}{_STEPS_MM[self._step]:g} mm")
+        elif arrow == _UP:
+            self._step = min(self._step + 1, len(_STEPS_MM) - 1)
+        elif arrow == _DOWN:
+            self._step = max(self._step - 1, 0)
+        elif arrow in (_RIGHT, _LEFT) and not (self._command or self._waiting):
+            sign = "-" if arrow == _LEFT else ""
+            self._waiting.append(f"jog {sign}{_STEPS_MM[self._step]:g} mm")
         elif key in ("\r", "\n") and self._line:
             self._waiting.append(self._line.strip())
             self._line = ""
-        elif key == "\x04":
+        elif key == _CTRL_D:
             self._waiting.append("quit")
-        elif key in ("\x7f", "\b"):
+        elif key in _BACKSPACES:
             self._line = self._line[:-1]
         elif key.isprintable():
             self._line = (self._line + key)[:MAX_LINE]
@@ -111,7 +126,7 @@ class ConsoleScreen:
                     self._reading[radio] = reader.read()
 
     def _picture(self) -> Group:
-        """The prompt comes first, so that a long list of clients cannot push it off the screen."""
+        """Lay out the screen. The prompt is first, so that many clients cannot push it off."""
         if self._command:
             head = Text("working; Space or Esc stops the carriage", "bold yellow")
         else:
@@ -133,11 +148,12 @@ class ConsoleScreen:
 
 
 def _cells(level: ClientLevel | None) -> tuple[Text, Text]:
+    """Return a level as a figure and as a bar, at half a character for each dB."""
     if level is None:
         return Text("      -"), Text()
-    figure = Text(
-        f"{'<' if level.status == 'no_signal' else ' '}{level.snr_db:6.1f}{' dB' * level.is_snr}"
-    )
+    bound = "<" if level.status == "no_signal" else " "
+    unit = " dB" if level.is_snr else ""
+    figure = Text(f"{bound}{level.snr_db:6.1f}{unit}")
     if level.status != "ok":
         return figure, Text(level.status.replace("_", " "), "red")
     low, high = _BAR_DB if level.is_snr else _BARE_BAR_DB
@@ -147,6 +163,7 @@ def _cells(level: ClientLevel | None) -> tuple[Text, Text]:
 
 @contextmanager
 def _keys_at_once() -> Iterator[None]:
+    """Have the terminal hand over each key as it is pressed, without waiting for Enter."""
     import termios
     import tty
 

@@ -26,13 +26,20 @@ _ELLIPSE_SDS = 2.448  # holds 95% in two dimensions
 
 
 def draw_calibration(calibration: Calibration, sweep: Sweep | None) -> Figure:
-    """With many clients, the top panel shows a spread of them; the others show all."""
+    """Draw the fitted curves, the readings and their residuals, and the clients' places.
+
+    With many clients, the top panel shows a spread of them. The other panels show all.
+    """
     clients = calibration.clients
     names = [name for name, fit in clients.items() if fit.predicts]
     names.sort(key=lambda name: clients[name].u_m or 0.0)
     colours = dict(zip(names, client_colours(len(names)), strict=True))
     placed = [name for name in names if None not in (clients[name].u_m, clients[name].r_m)]
-    heights = [3.3] + [1.4] * bool(sweep) + [2.2] * bool(placed)
+    heights = [3.3]
+    if sweep:
+        heights.append(1.4)
+    if placed:
+        heights.append(2.2)
     height_in = sum(heights) + 0.5
     figure, _ = new_figure(len(heights), height_in=height_in, height_ratios=heights, sharex=True)
     panels = figure.axes
@@ -47,7 +54,7 @@ def draw_calibration(calibration: Calibration, sweep: Sweep | None) -> Figure:
         _draw_readings(panels[0], panels[1], calibration, sweep, colours, list(shown))
     margin = 0.03 * (last - first) or 0.5
     if placed:
-        _draw_plan(panels[-1], calibration, {name: colours[name] for name in placed}, first, last)
+        _draw_places(panels[-1], calibration, {name: colours[name] for name in placed}, first, last)
         u_m = np.array([clients[name].u_m for name in placed], float)
         u_m = u_m.clip(first - 10 * margin, last + 10 * margin)
         first, last = min(first, u_m.min()), max(last, u_m.max())
@@ -91,6 +98,7 @@ def _draw_readings(
     colours: dict[str, str],
     shown: list[str],
 ) -> None:
+    """Draw the `shown` clients' readings on `top`, and every client's residuals `below`."""
     rows = np.flatnonzero(np.isin(sweep.client, list(colours)) & np.isfinite(sweep.snr_db))
     if len(rows) > _MOST_DOTS:
         rows = np.random.default_rng(0).choice(rows, _MOST_DOTS, replace=False)
@@ -101,7 +109,8 @@ def _draw_readings(
         own = client == name
         residual_db[own] -= calibration.level_db(x_m[own], [name])[:, 0]
     paint = to_rgba_array([colours[name] for name in client.tolist()])
-    size, many = float(np.clip(3000 / max(len(rows), 1), 2, 12)), len(rows) > 500
+    size = float(np.clip(3000 / max(len(rows), 1), 2, 12))
+    many = len(rows) > 500
 
     def dots(axes: Axes, values: Floats, chosen: np.typing.NDArray[np.bool_], marker: str) -> None:
         area, width = (size, 0) if marker == "o" else (18, 0.8)
@@ -114,7 +123,8 @@ def _draw_readings(
         ("no_signal", "1", "Y at most this"),
         ("clipped", "x", "\u00d7 clipped"),
     ):
-        if (chosen := (status == kind) & np.isin(client, shown)).any():
+        chosen = (status == kind) & np.isin(client, shown)
+        if chosen.any():
             dots(top, level_db, chosen, marker)
             keys.append(key)
     top.set_title("   ".join(keys), loc="right", fontsize=8, color=MUTED)
@@ -123,9 +133,10 @@ def _draw_readings(
     below.set_ylabel("residual (dB)")
 
 
-def _draw_plan(
+def _draw_places(
     axes: Axes, calibration: Calibration, colours: dict[str, str], first: float, last: float
 ) -> None:
+    """Draw the guide and the clients from above, each client with its error ellipse."""
     fits = [calibration.clients[name] for name in colours]
     centres = np.array([(fit.u_m, fit.r_m) for fit in fits], float)
     angle = np.linspace(0, 2 * np.pi, 48)

@@ -1,4 +1,7 @@
-"""The numbers behind each figure, as the rows of a CSV file. None is thinned, as a curve may be."""
+"""The numbers behind each figure, as the rows of a CSV file.
+
+Each function is named after its figure. A figure may thin its points, but these rows are whole.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -47,7 +50,7 @@ def channel(calibration: Calibration, sweep: Sweep | None) -> Rows:
 
 
 def plan(plan: Plan) -> Rows:
-    """In an asynchronous plan, the objective is given as it is drawn: as the least influence."""
+    """Return the plan's rows. An asynchronous plan's objective is given as the least influence."""
 
     def point(series: str, name: str, x_m: float, objective: float) -> dict[str, Any]:
         value = {"J": objective} if plan.mode == "sync" else {"least_influence": 1 / objective}
@@ -57,9 +60,8 @@ def plan(plan: Plan) -> Rows:
     rows += [point("baseline", name, b.x_m, b.objective) for name, b in plan.baselines.items()]
     if profile := plan.profile:
         for name, curve in (("plan", profile.objective), ("uniform q", profile.uniform_objective)):
-            rows += [
-                point("curve", name, *at) for at in zip(profile.x_m, curve or (), strict=False)
-            ]
+            for x_m, objective in zip(profile.x_m, curve or (), strict=False):
+                rows.append(point("curve", name, x_m, objective))
         rows += [
             {"series": "latency", "name": name, "x_m": x_m, "latency_s": latency_s}
             for name, curve in profile.latency_s.items()
@@ -138,4 +140,5 @@ def goodput(uploads: Sequence[Event]) -> Rows:
 
 
 def _picked(events: Sequence[Event], keys: Sequence[str], **fixed: str) -> Rows:
+    """Return a row for each event, with the `fixed` columns and then the event's `keys`."""
     return [fixed | {key: event.get(key) for key in keys} for event in events]

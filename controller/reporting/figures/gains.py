@@ -23,6 +23,7 @@ _WIDE = 20
 
 
 def draw_gains(variation: Variation) -> Figure:
+    """Draw each design's gain over the centre, and its round time, against the varied key."""
     figure, (sooner, rounds) = new_figure(2, height_in=5.4, sharex=True)
     numeric = all(type(value) in (int, float) for value in variation.values)
     places = np.array(variation.values if numeric else range(len(variation.values)), float)
@@ -39,7 +40,8 @@ def draw_gains(variation: Variation) -> Figure:
             sooner.plot(places[order], centre_s / step_s, label=label, **look)
             rounds.plot(places[order], step_s, **look)
     if not numeric:
-        labels = list(map(short_names(variation.labels).__getitem__, variation.labels))
+        short = short_names(variation.labels)
+        labels = [short[label] for label in variation.labels]
         rounds.set_xticks(places, labels, rotation=90 if len("".join(labels)) > 60 else 0)
     elif places.max() > _WIDE * places.min() > 0:
         rounds.set_xscale("log")

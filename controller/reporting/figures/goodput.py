@@ -20,7 +20,7 @@ _MOST_DOTS = 3000
 
 
 def draw_goodput(uploads: Sequence[Event], bandwidth_hz: float, fitted: Link | None) -> Figure:
-    """`uploads` are arrivals that crossed the radio."""
+    """Draw each upload's goodput against its SNR. `uploads` are arrivals that crossed the radio."""
     shown = uploads[:: len(uploads) // _MOST_DOTS + 1]
     keys = "heard_db", "bytes", "air_s", "signal_s"
     snr_db, size, air_s, signal_s = np.array([[each[key] for key in keys] for each in shown]).T

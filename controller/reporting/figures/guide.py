@@ -18,6 +18,7 @@ _LEAST_FADING = 0.5
 
 
 def draw_guide(guide: Guide, fit: GuideFit) -> Figure:
+    """Draw the level along the guide with its fitted loss, beside a close view of the ripple."""
     figure, (along, close) = new_figure(
         1, 2, width_in=_TWO_COLUMNS_IN, height_in=3.1, width_ratios=(3, 2)
     )
@@ -40,11 +41,12 @@ def _title(axes: Axes, text: str) -> None:
 
 
 def _guide_db(wave: Posterior) -> Floats:
-    """The levels, less the receivers' own gains and distances."""
+    """Return the measured levels, less the receivers' own gains and distances."""
     return np.asarray(wave.series.level_db - wave.series.nuisance @ wave.best[NUISANCE:])
 
 
 def _about_line_db(wave: Posterior) -> Floats:
+    """Return the guide's levels with the fitted loss taken out, which leaves the ripple."""
     return np.asarray(_guide_db(wave) + wave.best[LOSS] * wave.series.x_m)
 
 
@@ -69,7 +71,10 @@ def _draw_along(axes: Axes, guide: Guide, fit: GuideFit) -> None:
 
 
 def _draw_folded(axes: Axes, wave: Posterior) -> None:
-    """The ripple fades towards the feed, so each stop's is scaled to that at the last one."""
+    """Draw every stop within one period of the ripple.
+
+    The ripple fades towards the feed, so each stop's is scaled to that at the last stop.
+    """
     series, best = wave.series, wave.best
     echo, period_m = complex(best[REAL], best[IMAGINARY]), 1 / best[PER_M]
     turns = (series.from_middle_m / period_m + np.angle(echo) / (2 * np.pi)) % 1

@@ -22,6 +22,7 @@ _MOST_MARKS = 1500
 
 
 def draw_arrivals(run_data: RunData) -> Figure:
+    """Draw when each client's updates arrived, beside its shares of arrivals and of weight."""
     names, rare = list(run_data.run.manifest.links), set(run_data.run.manifest.rare_clients)
     figure, (raster, shares) = new_figure(1, 2, height_in=3.8, width_ratios=(2, 1), sharey=True)
     row = {name: index for index, name in enumerate(names)}
@@ -56,8 +57,9 @@ def draw_arrivals(run_data: RunData) -> Figure:
 
 
 def _named_rows(rows: int, rare: list[int]) -> list[int]:
-    """The rare clients first, then as many others as fit between them."""
-    step, named = math.ceil(rows / _MOST_NAMED_ROWS), list[int]()
+    """Choose the rows to label: the rare clients first, then as many others as fit between."""
+    step = math.ceil(rows / _MOST_NAMED_ROWS)
+    named: list[int] = []
     for index in [*rare, *range(0, rows, step)]:
         if all(abs(index - other) >= 0.8 * step for other in named):
             named.append(index)
@@ -65,13 +67,16 @@ def _named_rows(rows: int, rare: list[int]) -> list[int]:
 
 
 def draw_influence(run_data: RunData) -> Figure:
+    """Draw each label's share of the aggregation weight, beside the plan's prediction."""
     assert run_data.influence
     weight, lasting = run_data.influence
     figure, axes = new_figure(height_in=2.6)
     edges = unit_edges(len(weight))
     bars(axes, weight, edges, "all its weight")
     bars(axes, lasting, edges, "its lasting weight", colour=BLUE)
-    if (plan := run_data.parked_plan) and (predicted := plan.label_influence):
+    plan = run_data.parked_plan
+    if plan and plan.label_influence:
+        predicted = plan.label_influence
         axes.plot(predicted, "o", color=INK, ms=dot_size(predicted), label="all, predicted")
     axes.set(xlabel="label", ylabel="share of weight", xlim=edges[[0, -1]])
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])

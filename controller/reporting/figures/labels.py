@@ -1,4 +1,4 @@
-"""Words for an axis: a level's scale, and users' names made short and still told apart."""
+"""Labels for axes: the scale of a level, and users' names shortened so that they still differ."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -13,14 +13,14 @@ def level_label(level: LevelKind, bandwidth_hz: float | None) -> str:
 
 
 def short_name(name: str, most: int = 16) -> str:
-    """A name cut in the middle to fit an axis; names tend to differ at their ends."""
+    """Shorten a name by cutting out its middle, since names tend to differ at their ends."""
     if len(name) <= most:
         return name
     return f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}"
 
 
 def short_names(names: Iterable[str], most: int = 16) -> dict[str, str]:
-    """A label of its own for each name. Names whose ends agree keep the part that differs."""
+    """Give each name a distinct short label. Names whose ends agree keep the part that differs."""
     labels = {name: short_name(name, most) for name in names}
     alike = defaultdict(list)
     for name, label in labels.items():
@@ -37,7 +37,7 @@ def short_names(names: Iterable[str], most: int = 16) -> dict[str, str]:
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:
-    """Dotted keys by their last word, where that is telling and no other has it."""
+    """Shorten each dotted key to its last word, where that word is telling and is its alone."""
 
     def last_word(key: str) -> str:
         *path, word = key.removesuffix(".name").split(".")
@@ -49,18 +49,19 @@ def short_keys(keys: Iterable[str]) -> dict[str, str]:
 
 
 def _shared_start(names: list[str]) -> int:
+    """Return how many leading characters all the names share."""
     differing = (i for i, letters in enumerate(zip(*names, strict=False)) if len(set(letters)) > 1)
     return next(differing, min(map(len, names)))
 
 
 def _differing_parts(names: list[str], most: int) -> dict[str, str]:
+    """Label each name by the part in which the names differ, with what fits around it."""
     head = _shared_start(names)
     tail = _shared_start([name[head:][::-1] for name in names])
     context = max(most - 2 - (max(map(len, names)) - head - tail), 0) // 2
     head, tail = max(head - context, 0), max(tail - context, 0)
+    before = "…" if head else ""
+    after = "…" if tail else ""
     return {
-        name: "…" * bool(head)
-        + short_name(name[head : len(name) - tail], most - 2)
-        + "…" * bool(tail)
-        for name in names
+        name: before + short_name(name[head : len(name) - tail], most - 2) + after for name in names
     }

@@ -16,19 +16,23 @@ _PALE_BLUE = "#a9cde4"
 
 
 def thinned(rows: Floats) -> Floats:
-    """Means of neighbouring rows, over the values that they have."""
+    """Replace groups of neighbouring rows by their means, if there are many. NaNs are skipped."""
     if len(rows) <= _MOST_POINTS:
         return rows
-    starts, known = group_starts(len(rows)), ~np.isnan(rows)
-    sums, counts = (np.add.reduceat(a, starts) for a in (np.where(known, rows, 0), known * 1))
+    starts = group_starts(len(rows))
+    known = ~np.isnan(rows)
+    sums = np.add.reduceat(np.where(known, rows, 0), starts)
+    counts = np.add.reduceat(known.astype(int), starts)
     return np.asarray(sums / np.where(counts, counts, np.nan))
 
 
 def group_starts(rows: int) -> list[int]:
+    """Return the index of the first row of each group that `thinned` averages."""
     return list(range(0, rows, math.ceil(rows / _MOST_POINTS)))
 
 
 def unit_edges(count: int) -> Floats:
+    """Return the edges of `count` bars of width 1, centred on 0, 1, 2 and so on."""
     return np.linspace(-0.5, count - 0.5, count + 1)
 
 
@@ -41,8 +45,8 @@ def bars(
     colour: str = _PALE_BLUE,
     orientation: Literal["vertical", "horizontal"] = "vertical",
 ) -> None:
-    """One outline for them all, since hundreds of patches are slow to draw."""
-    gap = 0.1 * (edges[1] - edges[0]) * (len(edges) <= FEW)
+    """Draw bars as one outline, since hundreds of separate patches are slow to draw."""
+    gap = 0.1 * (edges[1] - edges[0]) if len(edges) <= FEW else 0.0
     sides = np.column_stack([edges[:-1] + gap, edges[1:] - gap]).ravel()
     tops = np.column_stack([heights, np.zeros(len(edges) - 1)]).ravel()[:-1]
     axes.stairs(tops, sides, orientation=orientation, fill=True, color=colour, label=label)

@@ -41,6 +41,7 @@ _LEGEND: dict[str, Any] = {
 
 
 def draw_plan(plan: Plan) -> Figure:
+    """Draw a plan. The panel of latency curves is left out if the plan has no profile."""
     rows = 3 if plan.profile else 2
     figure, axes = new_figure(rows, height_in=2.4 * rows)
     objective, shares = axes[-2:]
@@ -56,7 +57,7 @@ def draw_plan(plan: Plan) -> Figure:
 
 
 def _draw_latencies(axes: Axes, plan: Plan, profile: Profile) -> None:
-    """Names the clients that matter most at x*: the likeliest stragglers, or the slowest."""
+    """Draw each client's time along the guide, and name the likeliest stragglers or slowest."""
     weights = {
         name: (client.straggler_probability or 0, client.latency_s)
         for name, client in plan.clients.items()
@@ -94,7 +95,9 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         return np.array(objective) if synchronous else 100 / np.array(objective)
 
     if profile := plan.profile:
-        label = "this q" if plan.given_q else "best q" if synchronous else "least influence"
+        label = "best q" if synchronous else "least influence"
+        if plan.given_q:
+            label = "this q"
         axes.plot(profile.x_m, shown(profile.objective), color=BLUE, lw=1.8, label=label)
         if profile.uniform_objective:
             axes.plot(
@@ -119,6 +122,7 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
 
 
 def _mark_guide(axes: Axes, plan: Plan) -> None:
+    """Mark the planned position, its uncertainty, and the stretches where parking is barred."""
     if axes.dataLim.ymax > 20 * axes.dataLim.ymin > 0:
         axes.set_yscale("log")
     axes.autoscale_view()

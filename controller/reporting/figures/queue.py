@@ -20,7 +20,7 @@ _PARTS = {"training": GREY, "waiting": ORANGE, "in the air": BLUE}
 
 
 def draw_queue(uploads: Sequence[Event], labels: Mapping[str, str]) -> Figure:
-    """The last uploads one by one, beside the means of the clients that took longest."""
+    """Draw the last uploads one by one, beside the means of the clients that took longest."""
     figure, (last, means) = new_figure(1, 2, height_in=4.4, width_ratios=(3, 2))
     shown = uploads[-MOST_UPLOADS:]
     parts_s = np.array([_parts_s(each) for each in shown])
@@ -43,11 +43,12 @@ def draw_queue(uploads: Sequence[Event], labels: Mapping[str, str]) -> Figure:
         axes.set_ylim(max(len(names), 6) - 0.4, -0.6)
         axes.grid(False, axis="y")
     last.set_xlabel(f"the last {len(shown)} uploads, on the run's clock (s)")
-    some = f"\nof the {len(slowest)} slowest clients" * (len(slowest) < len(mean_s))
+    some = f"\nof the {len(slowest)} slowest clients" if len(slowest) < len(mean_s) else ""
     means.set(xlabel=f"mean time (s){some}", xlim=(0, None))
     legend_over(figure, *last.get_legend_handles_labels())
     return figure
 
 
 def _parts_s(upload: Event) -> tuple[float, float, float]:
+    """Return an update's times in training, waiting and in the air."""
     return upload["compute_s"], max(upload["upload_s"] - upload["air_s"], 0.0), upload["air_s"]

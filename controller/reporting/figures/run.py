@@ -41,7 +41,7 @@ _CURVES = {
 
 
 def draw_readings(sweep: Sweep) -> Figure:
-    """For a run that stopped before its first fit."""
+    """Draw a sweep's readings with no fit, for a run that stopped before it had one."""
     figure, axes = new_figure()
     bandwidth_hz = sweep.commonest_bandwidth_hz()
     level_db = sweep.levels_in(bandwidth_hz)
@@ -57,11 +57,13 @@ def draw_readings(sweep: Sweep) -> Figure:
 
 
 def draw_learning(run_data: RunData) -> Figure:
+    """Draw the metric that judges the run against its training time."""
     figure, axes = new_figure(height_in=3.0)
     goal = run_data.goal
     curves = _CURVES if goal.metric == "accuracy" else {goal.metric: (goal.metric, BLUE)}
     for key, (label, colour) in curves.items():
-        if (points := _points(run_data.tests, key)).size:
+        points = _points(run_data.tests, key)
+        if points.size:
             marker = "o" if len(points) <= FEW else ""
             axes.plot(*points.T, color=colour, label=label, marker=marker, ms=3)
     _finish_learning(axes, goal.metric, goal.level, run_data.narrative.timed)
@@ -70,7 +72,7 @@ def draw_learning(run_data: RunData) -> Figure:
 
 
 def draw_compared_learning(tests: Mapping[str, list[Event]], goal: Goal, timed: str) -> Figure:
-    """A line for each run, and a second panel if any run has rare labels."""
+    """Draw a learning curve for each run, with a second panel if any run has rare labels."""
     levels = {goal.metric: goal.level}
     if any(_points(run, "rare_accuracy").size for run in tests.values()):
         levels.setdefault("rare_accuracy", None)
@@ -89,6 +91,7 @@ def draw_compared_learning(tests: Mapping[str, list[Event]], goal: Goal, timed: 
 
 
 def draw_rounds(run_data: RunData) -> Figure:
+    """Draw each round's actual and predicted time, beside the most frequent stragglers."""
     figure, (times, culprits) = new_figure(1, 2, height_in=3.1, width_ratios=(2, 1))
     rows = [
         (r.number, r.taken_s, r.predicted_s, r.tests_the_model) for r in run_data.summary.rounds
@@ -97,7 +100,7 @@ def draw_rounds(run_data: RunData) -> Figure:
     edges = np.append(group_starts(len(rows)), len(rows)) + rows[0][0] - 0.5
     bars(times, actual_s, edges, run_data.narrative.timed)
     if (undisturbed < 1).any():
-        bars(times, actual_s * (undisturbed < 1), edges, "disturbed", colour=ORANGE)
+        bars(times, np.where(undisturbed < 1, actual_s, 0.0), edges, "disturbed", colour=ORANGE)
     times.plot(number, predicted_s, "o", color=INK, markersize=dot_size(number), label="predicted")
     rounds = run_data.rounds
     revised = [b["round"] - 0.5 for a, b in pairwise(rounds) if a["plan"] != b["plan"]]

@@ -1,9 +1,10 @@
-"""The look that every figure shares, and the two ways out: a file, or SVG inside a page.
+"""The style that every figure shares, and the saving of a figure as a file or as inline SVG.
 
 No text is ever mathtext, since client names are users' text: write Greek letters as they are.
 """
 
 import io
+import math
 import re
 import textwrap
 import warnings
@@ -31,7 +32,7 @@ FAINT = "#e4e8ec"
 BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, "#cc79a7", "#56b4e9", "#332288", "#999933", "#882255")
 WIDTH_IN = 7.2
-"""That of a journal's page, so that text keeps its size in a paper."""
+"""The width of a journal's page, so that text keeps its size in a paper."""
 _LEGEND_LETTERS_AN_INCH = 13
 
 _STYLE: dict[Any, Any] = {
@@ -69,13 +70,14 @@ def new_figure(
     height_in: float = 3.4,
     **options: Any,
 ) -> tuple[Figure, Any]:
-    """A figure and its axes, as `Figure.subplots(rows, columns, **options)` returns them."""
+    """Return a figure and its axes, as `Figure.subplots(rows, columns, **options)` makes them."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width_in, height_in), layout="constrained")
         return figure, figure.subplots(rows, columns, **options)
 
 
 def legend_above(axes: Axes) -> None:
+    """Put a legend in one row above these axes."""
     close = {"borderpad": 0, "columnspacing": 1.2, "handlelength": 1.4, "handletextpad": 0.5}
     axes.legend(
         loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9, **close
@@ -83,12 +85,12 @@ def legend_above(axes: Axes) -> None:
 
 
 def legend_over(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Above every panel, in as many columns as fit. The figure grows to make room for it."""
+    """Put a legend above all the panels, in as many columns as fit. The figure grows for it."""
     room = int(_LEGEND_LETTERS_AN_INCH * figure.get_figwidth())
     labels = [textwrap.fill(label, room - 6) for label in labels]
     columns = max(room // (max(map(len, labels), default=0) + 7), 1)
     lines = sum(label.count("\n") + 1 for label in labels)
-    figure.set_figheight(figure.get_figheight() + 0.2 * -(-lines // columns))
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(lines / columns))
     figure.legend(
         handles, labels, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
     )
@@ -108,7 +110,7 @@ def as_percent(axis: Axis) -> None:
 
 
 def figure_format(path: Path) -> str:
-    """Call it before slow work, to refuse a wrong suffix at once."""
+    """Return the format that a path's suffix names. Call it before slow work, as it may refuse."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _NO_METADATA:
         raise InputError(f"{path}: a figure's name must end in .pdf, .png or .svg")
@@ -125,7 +127,7 @@ def save_pdf_and_png(figure: Figure, stem: Path) -> None:
 
 
 def inline_svg(figure: Figure, name: str, description: str = "") -> str:
-    """An <svg> element whose ids start with `name`, so that a page can hold many."""
+    """Return an <svg> element whose ids start with `name`, so that a page can hold many."""
     svg = _render(figure, "svg").decode()
     # Matplotlib's style sheet would reach the whole page.
     svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)

@@ -31,9 +31,10 @@ _NAMES_A_GUIDE = 28
 
 
 def draw_track(run_data: RunData) -> Figure:
-    """A long run gets its last uploads close up, under an overview of the whole."""
+    """Draw the antenna's position over time. A long run gets an overview above its last uploads."""
     manifest = run_data.run.manifest
-    legs = [Leg(*map(event.__getitem__, Leg._fields)) for event in run_data.run.table("travel")]
+    travel = run_data.run.table("travel")
+    legs = [Leg(**{key: event[key] for key in Leg._fields}) for event in travel]
     places_m, length_m = client_places_m(run_data), manifest.guide.length_m
     uploads = [a for a in run_data.arrivals if "ended_s" in a and a["client"] in places_m]
     whole_s = _span_s(uploads, legs)
@@ -45,7 +46,8 @@ def draw_track(run_data: RunData) -> Figure:
     else:
         figure, (overview, close) = new_figure(2, height_in=5.8, height_ratios=(1, 2.2))
         first_s = _span_s(uploads[-MOST_UPLOADS:], [] if uploads else legs)[0]
-        shown_s = max(first_s, legs[-_MOST_LEGS].began_s if legs[_MOST_LEGS:] else 0), whole_s[1]
+        first_leg_s = legs[-_MOST_LEGS].began_s if len(legs) > _MOST_LEGS else 0
+        shown_s = max(first_s, first_leg_s), whole_s[1]
         _draw_overview(overview, legs, motion, whole_s)
         overview.axvspan(*shown_s, color=ORANGE, alpha=0.3, lw=0, label="shown below")
         _finish(overview, whole_s, length_m)
@@ -61,10 +63,11 @@ def draw_track(run_data: RunData) -> Figure:
 
 
 def client_places_m(run_data: RunData) -> dict[str, float]:
-    """Each client's nearest point of the guide or, if it has only a curve, its best one."""
+    """Return each client's nearest point of the guide or, if it has only a curve, its best one."""
     manifest, plan, fit = run_data.run.manifest, run_data.plan, run_data.calibration
     places_m = {}
-    if profile := plan and plan.profile:
+    if plan and plan.profile:
+        profile = plan.profile
         places_m = {name: profile.x_m[np.argmin(t)] for name, t in profile.latency_s.items()}
     fitted = {name: each.u_m for name, each in fit.clients.items()} if fit else {}
     for name, u_m in (fitted | {name: each.u_m for name, each in manifest.typed.items()}).items():
@@ -74,13 +77,17 @@ def client_places_m(run_data: RunData) -> dict[str, float]:
 
 
 def _span_s(uploads: Sequence[Event], legs: Sequence[Leg]) -> tuple[float, float]:
+    """Return when the first of these uploads and legs began, and when the last ended."""
     spans_s = [(a["ended_s"] - a["air_s"], a["ended_s"]) for a in uploads]
     spans_s += [(leg.began_s, leg.ended_s) for leg in legs]
     return float(np.min(spans_s)), float(np.max(spans_s))
 
 
 def _path(legs: Sequence[Leg], motion: Motion, span_s: tuple[float, float]) -> Floats:
-    """The rows time and place. The line breaks where the carriage was moved between two legs."""
+    """Return the antenna's path as a row of times and a row of positions.
+
+    NaNs break the line where the carriage was moved between two legs.
+    """
     legs = [leg for leg in legs if leg.ended_s > span_s[0]] or legs[-1:]
     points = [(min(span_s[0], legs[0].began_s), legs[0].from_m)]
     for leg in legs:
@@ -122,7 +129,7 @@ def _draw_uploads(axes: Axes, uploads: Sequence[Event], places_m: Mapping[str, f
 def _name_places(
     axes: Axes, places_m: Mapping[str, float], length_m: float, labels: Mapping[str, str]
 ) -> None:
-    """A name that would overlap the one before is left out."""
+    """Write the clients' names at their places. One that would overlap another is left out."""
     named: dict[float, str] = {}
     for name in sorted(places_m, key=places_m.__getitem__):
         if places_m[name] - max(named, default=-np.inf) >= length_m / _NAMES_A_GUIDE:

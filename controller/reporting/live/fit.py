@@ -14,16 +14,18 @@ CURVE_POINTS = 150
 
 
 def fit_view(calibration: Calibration | None, manifest: Manifest) -> dict[str, Any]:
-    """Of a run's clients that are fitted, or typed in the rig file."""
-    x_m, typed = np.linspace(0, manifest.guide.length_m, CURVE_POINTS), manifest.typed
+    """Return the places and curves of a run's clients that are fitted or typed in the rig file."""
+    x_m = np.linspace(0, manifest.guide.length_m, CURVE_POINTS)
+    typed = manifest.typed
     sources = dict.fromkeys(calibration.clients if calibration else ()) | typed
     channel = Channel(manifest.link.bandwidth_hz, sources, calibration)
     return _view(calibration, typed, x_m, channel.names, channel.snr_db(x_m))
 
 
 def curves_view(calibration: Calibration, from_m: float, to_m: float) -> dict[str, Any]:
-    """Of a lone sweep, on its own scale."""
-    x_m, heard = np.linspace(from_m, to_m, CURVE_POINTS), calibration.heard
+    """Return the places and curves of a sweep with no run, on the sweep's own scale of levels."""
+    x_m = np.linspace(from_m, to_m, CURVE_POINTS)
+    heard = calibration.heard
     levels_db = calibration.level_db(x_m, heard) if heard else np.empty((CURVE_POINTS, 0))
     return _view(calibration, {}, x_m, heard, levels_db)
 
@@ -36,13 +38,20 @@ def _view(
     levels_db: Floats,
 ) -> dict[str, Any]:
     fits = calibration.clients if calibration else {}
+    clients = []
+    for name, snr_db in zip(names, levels_db.T, strict=True):
+        place = typed.get(name) or fits[name]
+        clients.append(
+            {
+                "name": name,
+                "u_m": place.u_m,
+                "r_m": place.r_m,
+                "snr_db": snr_db.round(2).tolist(),
+                "verdict": "typed" if name in typed else fits[name].verdict,
+            }
+        )
     return {
         "model": calibration.model if calibration else None,
         "x_m": x_m.round(4).tolist(),
-        "clients": [
-            {"name": name, "u_m": fit.u_m, "r_m": fit.r_m, "snr_db": snr_db.round(2).tolist()}
-            | {"verdict": "typed" if name in typed else fits[name].verdict}
-            for name, snr_db in zip(names, levels_db.T, strict=True)
-            for fit in [typed.get(name) or fits[name]]
-        ],
+        "clients": clients,
     }

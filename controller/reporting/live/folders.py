@@ -1,4 +1,4 @@
-"""What a folder holds if it is not a run: a lone sweep, or runs further down."""
+"""The live page's view of a folder that is not a run: a sweep alone, or a list of runs."""
 
 import os
 from collections.abc import Iterator
@@ -30,13 +30,15 @@ Stamp = tuple[int, int] | None
 
 
 def stamp(path: Path) -> Stamp:
-    """Changes whenever the file is replaced."""
+    """Return a value that changes whenever the file is replaced. None if there is no file."""
     status = path.stat() if path.exists() else None
     return (status.st_ino, status.st_mtime_ns) if status else None
 
 
 def sweep_view(folder: Path) -> dict[str, Any]:
-    writing, fitted = names.is_being_written(folder), stamp(folder / names.CALIBRATION)
+    """Return the readings, the fit and the status of a sweep that has no run."""
+    writing = names.is_being_written(folder)
+    fitted = stamp(folder / names.CALIBRATION)
     view = _sweep_view(folder, stamp(folder / names.SWEEP), None if writing else fitted)
     return view | {"status": _sweep_status(writing, bool(fitted))}
 
@@ -44,11 +46,14 @@ def sweep_view(folder: Path) -> dict[str, Any]:
 def _sweep_status(writing: bool | None, fitted: bool) -> str:
     if writing:
         return "running"
-    return "completed" if fitted else "unknown" if writing is None else "unfinished"
+    if fitted:
+        return "completed"
+    return "unknown" if writing is None else "unfinished"
 
 
 @lru_cache(maxsize=8)
 def _sweep_view(folder: Path, _swept: Stamp, fitted: Stamp) -> dict[str, Any]:
+    """Load a sweep for the page. The stamps are arguments so that a new file misses the cache."""
     sweep = load_sweep(folder / names.SWEEP)
     fit = Calibration.load(folder / names.CALIBRATION) if fitted else None
     bandwidth_hz = fit.noise_bandwidth_hz if fit else sweep.commonest_bandwidth_hz()
@@ -73,31 +78,30 @@ def _sweep_view(folder: Path, _swept: Stamp, fitted: Stamp) -> dict[str, Any]:
 
 
 def listing(folder: Path) -> dict[str, Any]:
-    """The runs and sweeps below, the newest first. Empty if there are none."""
+    """List the runs and sweeps below a folder, the newest first. It is empty if there are none."""
     looked_at = list(islice(_below(folder), _MOST_FOLDERS))
     found = []
     for path in looked_at:
         with suppress(OSError):
             if record := _record(path):
                 found.append((record.stat().st_mtime_ns, path))
-    runs = [
-        {"path": below, "link": f"?run={quote(os.fsencode(below))}", **_entry(path)}
-        for _, path in sorted(found, reverse=True)[:RUNS_SHOWN]
-        for below in [path.relative_to(folder).as_posix()]
-    ]
+    runs = []
+    for _, path in sorted(found, reverse=True)[:RUNS_SHOWN]:
+        below = path.relative_to(folder).as_posix()
+        runs.append({"path": below, "link": f"?run={quote(os.fsencode(below))}", **_entry(path)})
     cut_short = len(found) > RUNS_SHOWN or len(looked_at) == _MOST_FOLDERS
     return {"runs": runs, "cut_short": cut_short} if runs else {}
 
 
 def _record(folder: Path) -> Path | None:
-    """The file that was written last, if this is a run or a sweep."""
+    """Return the file that a run or a sweep writes last. None if the folder holds neither."""
     if os.path.exists(folder / names.MANIFEST):
         return folder / (names.EVENTS if (folder / names.EVENTS).exists() else names.MANIFEST)
     return folder / names.SWEEP if os.path.exists(folder / names.SWEEP) else None
 
 
 def _below(folder: Path) -> Iterator[Path]:
-    """The nearest first. No link is followed, since it may lead out of the folder."""
+    """Yield the folders below one, the nearest first. Links may lead outside, and are skipped."""
     level = [folder]
     for _ in range(_DEEPEST):
         parents, level = level, []
@@ -105,7 +109,8 @@ def _below(folder: Path) -> Iterator[Path]:
             with suppress(OSError), os.scandir(parent) as entries:
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
-                        yield (path := Path(entry.path))
+                        path = Path(entry.path)
+                        yield path
                         if not os.path.exists(path / names.MANIFEST):
                             level.append(path)
 

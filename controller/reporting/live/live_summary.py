@@ -1,4 +1,4 @@
-"""What the live page needs of the log beside the summary, kept an event at a time."""
+"""What the live page needs from the log, beyond what `RunSummary` keeps."""
 
 import math
 from collections import Counter, deque
@@ -22,10 +22,13 @@ NOTICES_SHOWN = 50
 
 
 class LiveSummary:
-    """Clients go out as lists: JavaScript reorders and reserves object keys."""
+    """A run's newest state and recent history for the live page, updated one event at a time.
+
+    The view gives clients as lists, since JavaScript reorders and reserves the keys of objects.
+    """
 
     def __init__(self, manifest: Manifest, resumes: Iterable[Event] = ()) -> None:
-        """It is told of the log's `resumes` beforehand, and so never takes in what they undid."""
+        """`resumes` are the log's resume events, given first so that what they undid is skipped."""
         self.resumes = list(resumes)
         self.summary = RunSummary()
         self.traffic = Traffic()
@@ -46,14 +49,16 @@ class LiveSummary:
     def _step_kind(self) -> str:
         return "arrival" if self.summary.asynchronous else "round"
 
-    def take(self, event: Event) -> None:
+    def add(self, event: Event) -> None:
+        """Update the summary with the next event."""
         self._seq = event["seq"]
         if any(undoes(resume, event) for resume in self.resumes):
-            self._steps_undone += event["event"] == self._step_kind
+            if event["event"] == self._step_kind:
+                self._steps_undone += 1
             return
         self._newest[event["event"]] = event
-        self.summary.after(event)
-        self.traffic.take(event)
+        self.summary.add(event)
+        self.traffic.add(event)
         self._locate(event)
         self._note_presence(event)
         match event["event"]:
@@ -72,9 +77,11 @@ class LiveSummary:
                 self.forget_the_process()
 
     def forget_the_process(self) -> None:
-        """Its successor goes through the stages again, and homes."""
-        self._stages, self._steps_undone = {}, 0
-        self._seen_s, self._x_m = -math.inf, None
+        """Forget the stages and the position, since a resumed run homes and repeats them."""
+        self._stages = {}
+        self._steps_undone = 0
+        self._seen_s = -math.inf
+        self._x_m = None
         for kind in ("stage", "listen"):
             self._newest.pop(kind, None)
         # Simulated clients come back with the checkpoint. Real ones must join again.
@@ -83,13 +90,13 @@ class LiveSummary:
 
     def _begin(self, stage: Event) -> None:
         if stage["name"] == "sweep" and {"sweep", "spot_check", "train"} & self._stages.keys():
-            # What is measured anew was refuted. Only a resume, with no stages yet, adds to it.
+            # A second sweep replaces the first. A resumed one, with no stages yet, adds to it.
             self._stops.clear()
         self._stages[stage["name"]] = None
         self._stops_in_stage = stage.get("done", 0)
 
     def _locate(self, event: Event) -> None:
-        """Legs and uploads are logged some time after they end, and in either order."""
+        """Note the antenna's newest known position. Legs and uploads may be logged out of order."""
         match event["event"]:
             case "reading" | "move":
                 self._seen_s, self._x_m = event["t_s"], event["x_m"]
@@ -104,7 +111,7 @@ class LiveSummary:
                 self._presence[event["client"]] = "leave"
 
     def _mark(self, kind: str, title: str, text: str) -> None:
-        """Something to list, and to flag on each plot: hence its place on each of their axes."""
+        """Note a decision or a resume, with its place on the axis of each plot that flags it."""
         self._marks.append(
             {
                 "number": self._marks[-1]["number"] + 1 if self._marks else 1,
@@ -118,6 +125,7 @@ class LiveSummary:
         )
 
     def _resumed(self) -> str:
+        """Say how much training a resume has to do again."""
         if not self._steps_undone:
             return "No training was lost."
         lost = count(self._steps_undone, self._step_kind)
@@ -127,12 +135,15 @@ class LiveSummary:
         )
 
     def _curve(self, metric: str) -> list[tuple[float, float | None]]:
+        """Return a metric against training time, thinned to about `TESTS_SHOWN` points."""
         # Counted from the newest, which is always shown.
-        tests = self.summary.tests[:: -(len(self.summary.tests) // TESTS_SHOWN + 1)][::-1]
+        stride = len(self.summary.tests) // TESTS_SHOWN + 1
+        tests = reversed(self.summary.tests[::-stride])
         points = ((test["train_s"], metrics_of(test).get(metric)) for test in tests)
         return [point for point in points if point[1] is not None]
 
     def view(self, manifest: Manifest) -> dict[str, Any]:
+        """Return the summary as the JSON that the page's scripts draw."""
         stage, plan = self._newest.get("stage", {}), self._newest.get("plan", {})
         done = {
             "join": sum(presence == "join" for presence in self._presence.values()),
@@ -193,19 +204,26 @@ class LiveSummary:
 
 
 def _warning(notice: Event) -> str | None:
-    if verb := {"leave": "left", "refused": "was refused"}.get(notice["event"]):
-        return f"{notice['client']} {verb}: {notice['reason']}"
-    return notice["message"] if notice["event"] == "warning" else None
+    """Word a notice for the page's list of warnings. None if it does not belong there."""
+    match notice["event"]:
+        case "leave":
+            return f"{notice['client']} left: {notice['reason']}"
+        case "refused":
+            return f"{notice['client']} was refused: {notice['reason']}"
+        case "warning":
+            return str(notice["message"])
+    return None
 
 
 def _decided(decision: Event, travels: bool) -> tuple[str, str]:
-    """What was decided, and why."""
+    """Return a title that says what was decided, and a text that says why."""
     place, reason = metres(decision["x_m"]), decision["reason"]
     if decision["action"] == "move":
         title = f"Set off for {place}"
     else:
         title = "Carried on" if travels else f"Stayed at {place}"
-        title += ", with new sampling in the plan" if decision["action"] == "resample" else ""
+        if decision["action"] == "resample":
+            title += ", with new sampling in the plan"
     return title, f"Noticed: {sentence(decision['trigger'])} Weighed: {sentence(reason)}"
 
 

@@ -36,7 +36,7 @@ _RUNS_WATCHED = 8
 
 
 class LiveServer(ThreadingHTTPServer):
-    """Listens as soon as it is made. Port 0 picks a free one."""
+    """Serves the live page of one folder. It listens once it is made; port 0 picks a free one."""
 
     def __init__(self, folder: Path, port: int = 0) -> None:
         if folder.exists() and not folder.is_dir():
@@ -64,7 +64,7 @@ class LiveServer(ThreadingHTTPServer):
         return place.is_relative_to(os.path.realpath(self._folder))
 
     def state(self, run: str = "") -> bytes:
-        """Of the watched folder, or of the one at the path `run` below it."""
+        """Return, as JSON, the state of the watched folder or of the path `run` below it."""
         with self._lock:
             return json.dumps(self._watcher(self._folder / run).poll()).encode()
 
@@ -74,6 +74,8 @@ class LiveServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request for the page, one of its assets, or its state."""
+
     server: LiveServer
     timeout = 30
 
@@ -105,4 +107,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A line for every poll would bury the address."""
+        """Log nothing, since a line for every poll would bury the page's address."""

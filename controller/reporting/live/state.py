@@ -26,18 +26,23 @@ EVENTS_A_POLL = 50_000
 
 
 class FolderWatcher:
+    """Reads a folder each time that it is polled: a run, a sweep, or a folder of runs."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._run: _WatchedRun | None = None
 
     def poll(self) -> dict[str, Any]:
-        """`run` is null unless the folder holds one, and `problem` says what cannot be read."""
+        """Return the folder's state for the page.
+
+        `run` is null unless the folder holds one, and `problem` says what cannot be read.
+        """
         folder = self._folder
         state: dict[str, Any] = {"folder": str(folder), "run": None, "problem": None}
         try:
             if (folder / names.MANIFEST).exists():
                 manifest = load_manifest(folder)
-                if not (self._run and self._run.is_still(manifest)):
+                if not (self._run and self._run.is_same_run(manifest)):
                     self._run = _WatchedRun(folder, manifest)
                 state["problem"] = self._run.read_fit_and_plan(manifest)
                 state["run"] = self._run.view(manifest)
@@ -54,13 +59,16 @@ class FolderWatcher:
 
 
 class _WatchedRun:
-    """Each view reads only what was added since the last, and its size is bounded."""
+    """One run's state for the page. Each view reads only the events added since the last."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self._folder, self._log, self._created = folder, folder / names.EVENTS, manifest.created
+        self._folder = folder
+        self._log = folder / names.EVENTS
+        self._created = manifest.created
         self._offset = 0
         self._live = LiveSummary(manifest)
         self._size_when_unheld: int | None = None
+        """The log's size at the last poll, if no process held the folder's lock then."""
         self._written_elsewhere = False
         self._fit_stamp: Stamp = None
         self._calibration: Calibration | None = None
@@ -68,7 +76,8 @@ class _WatchedRun:
         self._plan_stamp: Stamp = None
         self._plan: Plan | None = None
 
-    def is_still(self, manifest: Manifest) -> bool:
+    def is_same_run(self, manifest: Manifest) -> bool:
+        """Whether the folder still holds the run that was being read, and not a new one."""
         return manifest.created == self._created and self._size() >= self._offset
 
     def view(self, manifest: Manifest) -> dict[str, Any]:
@@ -109,15 +118,17 @@ class _WatchedRun:
         }
 
     def read_fit_and_plan(self, manifest: Manifest) -> str | None:
-        """Says what is damaged, which costs only its own part of the view."""
+        """Load the calibration and the plan if they changed. Return any error's message."""
         try:
             path = self._folder / names.CALIBRATION
             if (newest := stamp(path)) != self._fit_stamp or self._fit is None:
                 self._calibration = Calibration.load(path) if newest else None
-                self._fit, self._fit_stamp = fit_view(self._calibration, manifest), newest
+                self._fit = fit_view(self._calibration, manifest)
+                self._fit_stamp = newest
             path = self._folder / names.PLAN
             if (newest := stamp(path)) != self._plan_stamp:
-                self._plan, self._plan_stamp = Plan.load(path) if newest else None, newest
+                self._plan = Plan.load(path) if newest else None
+                self._plan_stamp = newest
         except (PinchlabError, OSError) as error:
             return str(error)
         return None
@@ -126,29 +137,35 @@ class _WatchedRun:
         return self._log.stat().st_size if self._log.exists() else 0
 
     def _read(self, manifest: Manifest) -> list[Event]:
-        """A resume undoes some of what was taken in, so the log is then read from its start."""
+        """Read the new events. After a resume, which undoes some, start again from the first."""
         events, offset = read_events(self._log, self._offset, EVENTS_A_POLL)
         known = self._live.resumes
         if new := [event for event in events if event["event"] == "resume" and event not in known]:
             self._live = LiveSummary(manifest, [*known, *new])
-            self._size_when_unheld, self._written_elsewhere = None, False
+            self._size_when_unheld = None
+            self._written_elsewhere = False
             if self._offset:
                 events, offset = read_events(self._log, 0, EVENTS_A_POLL)
         self._offset = offset
         for event in events:
-            self._live.take(upgrade_event(event, manifest.settings))
+            self._live.add(upgrade_event(event, manifest.settings))
         return events
 
     def _checked(self, status: str) -> str:
-        """A log that grows under no lock is a copy that is kept up, or on a share with no locks."""
-        before, self._size_when_unheld = self._size_when_unheld, None
+        """Correct the status to `unknown` if the log grows although no process holds the lock.
+
+        The folder is then a copy that is kept up to date, or is on a share with no locks.
+        """
+        before = self._size_when_unheld
+        self._size_when_unheld = None
         if status == "running" and before is not None:
             # A resume holds the lock for some seconds before it logs anything.
             self._live.forget_the_process()
         if status != "killed":
             return status
         self._size_when_unheld = self._size()
-        self._written_elsewhere |= before is not None and self._size_when_unheld > before
+        if before is not None and self._size_when_unheld > before:
+            self._written_elsewhere = True
         return "unknown" if self._written_elsewhere else status
 
 

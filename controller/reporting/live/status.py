@@ -1,4 +1,4 @@
-"""Whether a run is alive, and what the page says of it above all else."""
+"""Whether a run is alive, and the banner at the top of the live page that says so."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +11,20 @@ from pinchlab.controller.reporting.narrative import RunNarrative
 
 
 class Banner(NamedTuple):
+    """The message at the top of the page. Its kind is `alarm`, `caution` or `calm`."""
+
     kind: str
     text: str
     next_step: str = ""
 
 
 def status_of(folder: Path, manifest: Manifest) -> str:
-    """The outcome, but `killed` or `unknown` if no process is seen to hold an unended run."""
-    if manifest.outcome != "running" or (writing := names.is_being_written(folder)):
+    """Return the run's outcome, or `killed` or `unknown` if it has none and no process holds it."""
+    if manifest.outcome != "running":
         return manifest.outcome
+    writing = names.is_being_written(folder)
+    if writing:
+        return "running"
     # It may have ended in good order since `manifest` was read.
     if (outcome := load_manifest(folder).outcome) != "running":
         return outcome
@@ -27,6 +32,7 @@ def status_of(folder: Path, manifest: Manifest) -> str:
 
 
 def banner(narrative: RunNarrative, run: dict[str, Any]) -> Banner | None:
+    """Return the banner for a run's status. None if there is nothing to point out."""
     match run["status"]:
         case "killed":
             text = (
@@ -50,6 +56,7 @@ def banner(narrative: RunNarrative, run: dict[str, Any]) -> Banner | None:
 
 
 def _waiting(run: dict[str, Any]) -> Banner | None:
+    """Return a banner that names the absent clients, if the run is waiting for them."""
     absent = [client["name"] for client in run["clients"] if client["presence"] != "join"]
     deserted = run["stage"] == "train" and len(absent) == len(run["clients"])
     if not (absent and (run["stage"] == "join" or deserted)):

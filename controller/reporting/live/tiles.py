@@ -9,19 +9,26 @@ from pinchlab.controller.reporting.narrative import RunNarrative
 from pinchlab.controller.reporting.run_summary import RunSummary
 
 Tile = tuple[str, ...]
-"""A label, a value, a note and, if the narrative has one, the claim in full."""
+"""A label, a value, a note and, if the narrative has one, the result in full."""
 
 
 def result_tiles(narrative: RunNarrative, run: dict[str, Any]) -> list[Tile]:
+    """Return the tiles of the antenna, the scores, the steps and the clients."""
     learning = narrative.learning or (narrative.manifest.goal.title, NOTHING, "no test yet")
-    steps = _steps(narrative.summary)
-    scores = learning, narrative.rare, narrative.target
-    found = _antenna(narrative, run), *scores, steps, narrative.round_time, _clients(run)
-    return [tile for tile in found if tile]
+    tiles = [
+        _antenna(narrative, run),
+        learning,
+        narrative.rare,
+        narrative.target,
+        _steps(narrative.summary),
+        narrative.round_time,
+        _clients(run),
+    ]
+    return [tile for tile in tiles if tile]
 
 
 def _antenna(narrative: RunNarrative, run: dict[str, Any]) -> Tile:
-    """Where it is now. The narrative has where it trained, and any doubt."""
+    """Return the tile that says where the antenna is now, or that this is in doubt."""
     if narrative.position_refuted:
         doubted = None if run["travelled"] else narrative.antenna
         return doubted or ("Antenna", "in doubt", "its last place was not proved")
@@ -50,7 +57,9 @@ def _clients(run: dict[str, Any]) -> Tile:
 
 
 def traffic_tiles(traffic: Traffic, run: dict[str, Any]) -> Iterator[Tile]:
-    totals, emulated = traffic.totals, ", emulated" * run["emulated"]
+    """Yield the tiles of the bytes uploaded, the waiting and the packets lost, where known."""
+    totals = traffic.totals
+    emulated = ", emulated" if run["emulated"] else ""
     if updates := int(totals["sized"]):
         note = f"{count(updates, 'update')}, {size(totals['bytes'] / updates)} on average"
         yield f"Uploaded{emulated}", size(totals["bytes"]), note

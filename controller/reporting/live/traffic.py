@@ -11,10 +11,12 @@ LEGS_SHOWN = 100
 
 
 class Traffic:
+    """Totals over a run's uploads, and the most recent uploads, bursts and carriage moves."""
+
     def __init__(self) -> None:
         self.arrivals: Counter[str] = Counter()
         self.weights: dict[str, float] = {}
-        """Each client's sum over the asynchronous aggregations."""
+        """Each client's weight, summed over the asynchronous aggregations."""
         self.totals: dict[str, float] = dict.fromkeys(
             ("sized", "bytes", "upload_s", "wait_s", "packets", "retries"), 0
         )
@@ -23,7 +25,7 @@ class Traffic:
         self._legs: deque[Event] = deque(maxlen=LEGS_SHOWN)
         self._buffer: list[tuple[str, float]] = []
 
-    def take(self, event: Event) -> None:
+    def add(self, event: Event) -> None:
         match event["event"]:
             case "arrival":
                 self._count(event)
@@ -35,9 +37,10 @@ class Traffic:
                     self.weights[name] = self.weights.get(name, 0.0) + weight
 
     def _count(self, arrival: Event) -> None:
-        """The first release recorded neither an upload's bytes nor its time in the air."""
+        """Add an arrival to the totals. Its bytes and its time in the air may be absent."""
         self.arrivals[arrival["client"]] += 1
-        self.totals["sized"] += "bytes" in arrival
+        if "bytes" in arrival:
+            self.totals["sized"] += 1
         for key in ("bytes", "packets", "retries"):
             self.totals[key] += arrival.get(key, 0)
         if "ended_s" in arrival and "air_s" in arrival:
@@ -48,6 +51,7 @@ class Traffic:
                 self._bursts.append(arrival)
 
     def view(self) -> dict[str, Any]:
+        """Return the recent uploads, moves and bursts as the JSON that the page's scripts draw."""
         return {
             "buffer": self._buffer,
             "uploads": [
@@ -68,4 +72,5 @@ class Traffic:
 
 
 def _wait_s(arrival: Event) -> float:
+    """Return how long an upload waited for its turn."""
     return float(max(arrival.get("upload_s", 0.0) - arrival["air_s"], 0.0))

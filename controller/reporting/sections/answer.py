@@ -45,6 +45,7 @@ def _travel(run_data: RunData) -> str:
 
 
 def _placement(run_data: RunData) -> str:
+    """Say where the antenna stood or travelled, and why there."""
     if run_data.summary.travel_m:
         if run_data.narrative.position_refuted:
             return (
@@ -94,7 +95,8 @@ def _influence(run_data: RunData) -> str:
         return ""
     held = np.any(list(run_data.label_counts.values()), axis=0)
     label = int(np.where(held, influence.lasting, np.inf).argmin())
-    weight, lasting = (percent(shares[label]) for shares in influence)
+    weight = percent(influence.weight[label])
+    lasting = percent(influence.lasting[label])
     name = label_name(run_data.run.manifest, label)
     text = f"The least-served label, {name}, got a lasting weight of {lasting}"
     plan = run_data.parked_plan

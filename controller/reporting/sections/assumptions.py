@@ -1,4 +1,4 @@
-"""What holds for the method, and so limits what any run of it can show."""
+"""The assumptions of the method, which limit what any run of it can show."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from pinchlab.controller.reporting.run_data import RunData
 
 
 def assumptions(run_data: RunData) -> Iterator[str]:
+    """Yield a sentence for each assumption that this run's results rest on."""
     if run_data.summary.centre_comparison:
         yield (
             "The round times at the centre are the model's, on curves with no ripple, and for this "

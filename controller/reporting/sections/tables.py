@@ -41,6 +41,8 @@ _RUNNING_MEANS = {
 
 
 def fits(calibration: Calibration) -> TextTable:
+    """Tabulate each client's fitted place, gain and verdict."""
+
     def with_sd(value: float | None, sd: float | None) -> str:
         return number(value, ".2f") + ("" if value is None or sd is None else f" ± {sd:.2f}")
 
@@ -58,6 +60,7 @@ def fits(calibration: Calibration) -> TextTable:
 
 
 def baselines(plan: Plan, with_gains: bool) -> TextTable:
+    """Tabulate the plan beside its baselines, and if `with_gains` its gain over each."""
     designs: list[Plan | Baseline] = [plan, *plan.baselines.values()]
     synchronous = plan.mode == "sync"
     names = [f"At the {plan.title_of(name)}" for name in plan.baselines]
@@ -71,7 +74,7 @@ def baselines(plan: Plan, with_gains: bool) -> TextTable:
         return ["", *(times(other / own) if own and other else NOTHING for other in others)]
 
     columns = {
-        "Design, by the model": ["This plan" + ", parked" * bool(plan.following), *names],
+        "Design, by the model": ["This plan, parked" if plan.following else "This plan", *names],
         "Position": [metres(design.x_m) for design in designs],
         "Round time": [seconds(design.round_time_s) for design in designs],
         "J": [number(design.objective if synchronous else None, "#.4g") for design in designs],
@@ -87,7 +90,9 @@ def baselines(plan: Plan, with_gains: bool) -> TextTable:
 
 
 def clients(run_data: RunData) -> TextTable:
-    links, rare = run_data.run.manifest.links, set(run_data.run.manifest.rare_clients)
+    """Tabulate each client's q, its predicted and actual times, and its part in the training."""
+    manifest = run_data.run.manifest
+    links, rare = manifest.links, set(manifest.rare_clients)
     q = run_data.plan.q if run_data.plan and not run_data.policy else {}
     newest = run_data.run.last("plan")
     parked_s = {} if run_data.summary.travel_m else newest.get("latency_s", {})
@@ -98,10 +103,10 @@ def clients(run_data: RunData) -> TextTable:
         if event["plan"] == newest.get("revision"):
             for name, latency_s in event["latency_s"].items():
                 taken_s.setdefault(name, []).append(latency_s)
-    predicted = "Predicted time" + ", with no queue" * run_data.run.manifest.link.shared
+    predicted = "Predicted time, with no queue" if manifest.link.shared else "Predicted time"
     columns: dict[str, list[str]] = {
         "Client": list(links),
-        "Rare": ["rare" * (name in rare) for name in links],
+        "Rare": ["rare" if name in rare else "" for name in links],
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
         predicted: [seconds(parked_s.get(name)) for name in links],
@@ -124,7 +129,7 @@ def clients(run_data: RunData) -> TextTable:
 
 
 def metrics(run_data: RunData) -> TextTable:
-    """Single tests of an asynchronous run swing widely, so a mean stands beside the last."""
+    """Tabulate each metric at the last test and, since single tests swing, its late mean."""
     last_test, late = metrics_of(run_data.tests[-1]), late_tests(run_data.tests)
     titles = {name: name for name in run_data.run.manifest.main_metrics} | _SCORES
     rows = [
@@ -145,6 +150,7 @@ def metrics(run_data: RunData) -> TextTable:
 
 
 def decisions(events: list[Event]) -> TextTable:
+    """Tabulate what the run noticed during training, and what it did about it."""
     columns = {
         "Step": [str(event["step"]) for event in events],
         "Noticed": [event["trigger"] for event in events],

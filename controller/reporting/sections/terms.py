@@ -30,6 +30,7 @@ _ASYNCHRONOUS = {
 
 
 def terms(run_data: RunData) -> Section | None:
+    """Make the section that defines the terms of this run's mode. None if it has no plan yet."""
     if not run_data.plan:
         return None
     found = (_ASYNCHRONOUS if run_data.asynchronous else _SYNCHRONOUS) | _OF_THE_GUIDE

@@ -15,6 +15,7 @@ _NOTABLE_WAIT = 0.01
 
 
 def bytes_and_queue(run_data: RunData) -> str:
+    """Say how large the updates were, and how long they waited and spent in the air."""
     if not (uploads := run_data.uploads):
         return ""
     total = sum(each["bytes"] for each in uploads)
@@ -26,8 +27,11 @@ def bytes_and_queue(run_data: RunData) -> str:
     text += f" An upload spent {seconds(air_s)} in the air on average ({run_data.narrative.timed})"
     if not _queued(run_data):
         return f"{text}."
-    causes = ["its turn on the shared band"] * run_data.run.manifest.link.shared
-    causes += ["the antenna"] * bool(run_data.summary.travel_m)
+    causes = []
+    if run_data.run.manifest.link.shared:
+        causes.append("its turn on the shared band")
+    if run_data.summary.travel_m:
+        causes.append("the antenna")
     return (
         f"{text}, after waiting {seconds(wait_s)} for {' or '.join(causes) or 'its turn'}. "
         f"Waiting was {percent(wait_s / (wait_s + air_s))} of the uploads' time."
@@ -35,7 +39,9 @@ def bytes_and_queue(run_data: RunData) -> str:
 
 
 def queue_section(run_data: RunData) -> Section | None:
-    if not ((uploads := run_data.uploads) and _queued(run_data)):
+    """Make the section on waiting for a turn. None if the uploads hardly waited."""
+    uploads = run_data.uploads
+    if not (uploads and _queued(run_data)):
         return None
     caption = "A client trains, waits until it may send, and then has its time in the air."
     plot = Plot(
@@ -45,9 +51,10 @@ def queue_section(run_data: RunData) -> Section | None:
 
 
 def _mean_times_s(run_data: RunData) -> tuple[float, float]:
-    """Of waiting, and in the air."""
+    """Return an upload's mean time of waiting, and its mean time in the air."""
     uploads = run_data.uploads
-    upload_s, air_s = (sum(each[key] for each in uploads) for key in ("upload_s", "air_s"))
+    upload_s = sum(each["upload_s"] for each in uploads)
+    air_s = sum(each["air_s"] for each in uploads)
     return max(upload_s - air_s, 0.0) / len(uploads), air_s / len(uploads)
 
 
@@ -57,6 +64,7 @@ def _queued(run_data: RunData) -> bool:
 
 
 def _packed(manifest: Manifest) -> str:
+    """Say how the codec packed the updates."""
     codec = manifest.codec
     match codec["name"]:
         case "none":
@@ -69,10 +77,13 @@ def _packed(manifest: Manifest) -> str:
 
 
 def radio_section(run_data: RunData) -> Section | None:
+    """Make the section on the modem's packets and goodput. None if no update crossed it."""
     if not (uploads := run_data.radio_uploads):
         return None
-    keys = "signal_s", "air_s", "packets", "retries"
-    signal_s, air_s, packets, retries = (sum(each[key] for each in uploads) for key in keys)
+    signal_s = sum(each["signal_s"] for each in uploads)
+    air_s = sum(each["air_s"] for each in uploads)
+    packets = sum(each["packets"] for each in uploads)
+    retries = sum(each["retries"] for each in uploads)
     text = (
         f"{count(len(uploads), 'update')} crossed in {count(packets, 'packet')}, of which "
         f"{retries / packets:.1%} were lost and sent again. They held the band for {air_s:.1f} s: "
