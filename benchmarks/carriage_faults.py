@@ -69,8 +69,9 @@ def run_rig(seed: int, moves: int, reply_timeout_s: float = 0.4, time_scale: flo
                 outcomes, stray_m = _faulty_move(mock, carriage, cancel, kind, target_m)
                 tally.counts.update((kind, outcome) for outcome in outcomes)
                 tally.stray_m = max(tally.stray_m, stray_m)
-                if kind == "damaged_command" and firmware != "zaber":
-                    tally.exposed += narrowed and stored[120] <= 50
+                is_damaged = kind == "damaged_command" and firmware != "zaber"
+                if is_damaged and narrowed and stored[120] <= 50:
+                    tally.exposed += 1
     return tally
 
 
@@ -146,7 +147,8 @@ def main() -> None:
     for kind in CARRIAGE_FAULTS:
         print(f"{kind:<16}", *(f"{counts[kind, name]:>{len(name)}}" for name in columns), sep="  ")
     print(f"{'all':<16}", *(f"{totals[name]:>{len(name)}}" for name in columns), sep="  ")
-    print(f"{'target':<16}", *(f"{'0' * (n in FAILURES):>{len(n)}}" for n in columns), sep="  ")
+    targets = [("0" if name in FAILURES else "").rjust(len(name)) for name in columns]
+    print(f"{'target':<16}", *targets, sep="  ")
     exposed, stray_m = sum(t.exposed for t in tallies), max(t.stray_m for t in tallies)
     print(f"Damaged G-code moves with narrow limits and $120 of 50 or less: {exposed}")
     print(

@@ -67,7 +67,8 @@ class Night:
             if self._witness.poll(0.02):
                 if not self._hear():
                     break
-                steps += self.witnessed[-1]["event"] == step_event
+                if self.witnessed[-1]["event"] == step_event:
+                    steps += 1
             if due and steps >= due[0][0]:
                 time.sleep(self._rng.uniform(0, 0.01))
                 self._inflict(due.pop(0)[1], self._rng.randrange(HOSTS))

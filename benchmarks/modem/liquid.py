@@ -84,7 +84,9 @@ class Liquid:
 
     def _create(self, end: str, *arguments: object) -> c_void_p:
         layout = (self.carriers, self.carriers // 16, 0, _allocation(self.carriers))
-        made = c_void_p(self._call(f"{end}_create", *layout * (self.carriers > 1), *arguments))
+        if self.carriers > 1:
+            arguments = (*layout, *arguments)
+        made = c_void_p(self._call(f"{end}_create", *arguments))
         self._call(f"{end}_set_header_len", made, 0)
         return made
 

@@ -139,7 +139,7 @@ def _own_scatter(
     """
     seen = fit.seen
     receivers = np.bincount(np.unique(stop * len(seen.names) + seen.client) // len(seen.names))
-    weight = weight * (receivers[stop] > 1)
+    weight = np.where(receivers[stop] > 1, weight, 0.0)
     spare = weight @ (1 - 1 / np.bincount(stop)[stop]) - seen.unknowns.sum() + 1
     if spare < 3:
         return None, 0.0, _UNKNOWN_SCATTER_DB

@@ -62,7 +62,8 @@ def gradient(x_m: Floats, own: Floats, shared: Floats, free: Sequence[int]) -> F
     if PATTERN in row:
         angle = np.arctan2(along, r_m) - math.radians(shared[TILT])
         cosine = np.maximum(np.cos(angle), _LEAST_COSINE)
-        by_angle = -shared[PATTERN] * DB * np.sin(angle) / cosine * (cosine > _LEAST_COSINE)
+        by_angle = -shared[PATTERN] * DB * np.sin(angle) / cosine
+        by_angle = np.where(cosine > _LEAST_COSINE, by_angle, 0.0)
         rows[1] += by_angle * r_m / square
         rows[2] -= by_angle * r_m * along / square
         row[PATTERN][:] = DB * np.log(cosine)

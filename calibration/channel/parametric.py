@@ -198,7 +198,7 @@ def _descend(fit: ParametricFit, tolerance: float, hold_shared: bool = False) ->
             new_costs = np.where(refused, stayed_costs, trial_costs)
             if new_costs.sum() <= costs.sum():
                 break
-            damping = 10 * np.maximum(damping, 1e-5 * (damping > 0))
+            damping = 10 * np.maximum(damping, np.where(damping > 0, 1e-5, 0.0))
         else:
             return fit
         damping[1:3] = np.where(refused, np.maximum(10 * damping[1:3], 1e-3), damping[1:3] / 5)

@@ -68,7 +68,7 @@ class Trace:
         hertz = self.frequency_hz
         weights = np.ones(len(hertz))
         if frequency_hz is not None:
-            weights = 1.0 * (hertz == hertz[self.nearest(frequency_hz)])
+            weights = np.where(hertz == hertz[self.nearest(frequency_hz)], 1.0, 0.0)
         elif hertz[-1] > hertz[0]:
             weights = np.gradient(hertz)  # so that a finely swept segment counts no more
         power = np.average(np.abs(self.values) ** 2, weights=weights)

@@ -39,6 +39,7 @@ class EventLog:
         self._file.truncate(self._size)
 
     def emit(self, event: str, fields: Mapping[str, Any]) -> Event:
+        """Append an event, and return it with its number and time. A failed write is undone."""
         entry = {"seq": self.seq + 1, "event": event, "t_s": self._now_s(), **plain(fields)}
         line = (json.dumps(entry) + "\n").encode()
         try:
@@ -53,7 +54,7 @@ class EventLog:
         return entry
 
     def sync(self) -> None:
-        """Call before a checkpoint, which must never be ahead of the log after a power cut."""
+        """Force the log onto the disk, so that a power cut leaves no checkpoint ahead of it."""
         try:
             os.fsync(self._file.fileno())
         except OSError as error:
@@ -64,7 +65,7 @@ class EventLog:
 
 
 def read_events(path: Path, start: int = 0, most: int | None = None) -> tuple[list[Event], int]:
-    """At most `most` whole lines from byte `start` on, and the byte at which to read next."""
+    """Read up to `most` whole events from byte `start` on. Also return the byte to read next."""
     events: list[Event] = []
     resumed = start > 0
     if not path.exists():
@@ -88,12 +89,15 @@ def read_events(path: Path, start: int = 0, most: int | None = None) -> tuple[li
 
 
 def undoes(resume: Event, event: Event) -> bool:
-    lost = event["seq"] > resume["from_seq"] and event["event"] in TRAINING_EVENTS
-    return bool(event["seq"] < resume["seq"] and (lost or event.get("about") == "ending"))
+    """Whether a resume undid an event: training after its checkpoint, or a final verdict."""
+    if event["seq"] >= resume["seq"]:
+        return False
+    is_lost_training = event["seq"] > resume["from_seq"] and event["event"] in TRAINING_EVENTS
+    return bool(is_lost_training or event.get("about") == "ending")
 
 
 def counted(events: Iterable[Event]) -> list[Event]:
-    """The events without the training, and the verdicts on it, that a resume undid."""
+    """Return the events that still count, which are those that no resume undid."""
     kept: list[Event] = []
     for event in events:
         if event["event"] == "resume":

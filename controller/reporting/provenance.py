@@ -31,7 +31,7 @@ class Badge(NamedTuple):
 
 def badges(manifest: Manifest) -> list[Badge]:
     live, clients = len(manifest.live_clients), len(manifest.links)
-    rig = manifest.rig_label + " rig" * (not manifest.opened_nothing)
+    rig = manifest.rig_label if manifest.opened_nothing else f"{manifest.rig_label} rig"
     return [
         Badge(manifest.strategy),
         *([Badge(f"policy {manifest.policy}")] if manifest.policy else []),

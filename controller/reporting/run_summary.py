@@ -20,7 +20,7 @@ from pinchlab.controller.reporting.round_times import (
 )
 
 
-class TrainingProgress(NamedTuple):
+class StepsDone(NamedTuple):
     """The steps done and the training time, as they stood at the event numbered `seq`."""
 
     seq: int = -1
@@ -80,7 +80,7 @@ class RunSummary:
         self._planned_m: float | None = None
         self.notices: list[Event] = []
         """The warning, leave, refused, position_lost and resume events."""
-        self._progress = [TrainingProgress()]
+        self._progress = [StepsDone()]
         self._travel = [Travel()]
         self._silent: set[str] = set()
         self._rounds_at_reading = 0
@@ -184,9 +184,7 @@ class RunSummary:
 
     def _advance(self, event: Event, steps: int) -> None:
         self._settle()
-        self._progress.append(
-            TrainingProgress(event["seq"], steps, event.get("train_s", self.train_s))
-        )
+        self._progress.append(StepsDone(event["seq"], steps, event.get("train_s", self.train_s)))
 
     def _read(self, reading: Event) -> None:
         self.saved_work = True

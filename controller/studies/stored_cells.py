@@ -103,7 +103,7 @@ def _stored_settings(folder: Path) -> dict[str, Any] | None:
 
 def _changed_setting(stored_settings: dict[str, Any], cell: Cell) -> str | None:
     """Describe the first setting that differs from the stored one. Addresses may differ."""
-    # Read anew, so that keys which came with a later release have their defaults.
+    # Read anew, so that keys which the stored settings lack have their defaults.
     stored = validate(stored_settings, ExperimentSettings, str(cell.folder))
     then = dict(_leaves(stored.model_dump(mode="json")))
     now = dict(_leaves(cell.settings.model_dump(mode="json")))

@@ -126,7 +126,7 @@ def _mixes(
     for held in counts:
         mix = rng.dirichlet(np.full(len(stock), alpha)) + 1e-12
         while missing := each - held.sum():
-            chances = mix * (left > 0)
+            chances = np.where(left > 0, mix, 0.0)
             taken = np.minimum(rng.multinomial(missing, chances / chances.sum()), left)
             held += taken
             left -= taken

@@ -34,6 +34,7 @@ def gains_of(run):
     return gains
 
 
+@pytest.mark.slow
 @MODES
 def test_elsewhere_no_gain_is_known_and_the_key_that_gives_one_is_named(
     experiment, mode, no_drawing, capsys
@@ -69,6 +70,7 @@ def test_at_the_centre_it_is_the_baseline(experiment, changes, no_drawing):
     assert [gain.value for gain in gains_of(run)] == ["none"]
 
 
+@pytest.mark.slow
 @MODES
 def test_its_figures_are_saved_and_show_one_position(experiment, mode):
     run, figures = run_quick(experiment, changes=PINNED | mode), experiment.parent / "figures"
@@ -85,6 +87,7 @@ def test_a_late_client_is_not_said_to_be_late_everywhere(experiment):
     assert plan.late and "sweep.always" in note
 
 
+@pytest.mark.slow
 def test_a_study_compares_unswept_cells_with_swept_ones(experiment):
     study = {
         "experiment": str(experiment),
