@@ -233,7 +233,7 @@ class PositionCheck:
         for _ in range(_MOST_HOMINGS):
             self._antenna.home()
             hinted = False
-            for x_m, then in self._way_back(before):
+            for x_m, then in self._way_back(before, calibration):
                 now = self.visit(x_m, then.heard)
                 if x_m in before and not then.heard.keys() & now.snr_db.keys():
                     self._recorder.warn_once(PositionUnreadable())
@@ -248,14 +248,34 @@ class PositionCheck:
                 break
         return CheckResult(outcome)
 
-    def _way_back(self, before: dict[float, Levels]) -> list[tuple[float, Levels]]:
+    def _way_back(
+        self, before: dict[float, Levels], calibration: Calibration | None
+    ) -> list[tuple[float, Levels]]:
         """The places to reread on the way from home. The first of `before` comes last."""
         home_m = self._antenna.setting
         destination, *others = before.items()
         farthest_m = max(abs(x_m - home_m) for x_m in before)
         passed = [stop for stop in self._sweep_stops.items() if abs(stop[0] - home_m) < farthest_m]
         others += passed[:: len(passed) // _MOST_REVISITS + 1]
+        reread_m = {x_m for x_m, _ in others}
+        beside_edges_m = self._stops_beside_edges(calibration) - reread_m
+        others += [(x_m, self._sweep_stops[x_m]) for x_m in beside_edges_m]
         return [*sorted(others, key=lambda stop: abs(stop[0] - home_m)), destination]
+
+    def _stops_beside_edges(self, calibration: Calibration | None) -> set[float]:
+        """The sweep's stops on both sides of the edges of shadows.
+
+        A blockage that began or ended during the sweep looks like an edge, but reads otherwise now.
+        """
+        if not (calibration and self._sweep_stops):
+            return set()
+        departures = [fit.departure for fit in calibration.clients.values() if fit.departure]
+        edges_m = {(d.x_m[edge], d.x_m[edge + 3]) for d in departures for edge in d.edges}
+        return {
+            min(self._sweep_stops, key=lambda stop_m: abs(stop_m - side_m))
+            for sides_m in sorted(edges_m)[: _MOST_REVISITS // 2]
+            for side_m in sides_m
+        }
 
     def _check_by_landmark(self) -> CheckResult:
         found = None

@@ -103,7 +103,7 @@ class ModelMismatch(RunWarning):
 
     code = "model_mismatch"
     outcome = "The fitted curves are used all the same."
-    remedy = "Try calibration.model: measured, with more stops."
+    remedy = "Look for an obstacle, or else try calibration.model: measured, with more stops."
 
     @property
     def finding(self) -> str:
