@@ -80,6 +80,8 @@ _COLUMNS = ("right", "right, warned", "wrong, warned", "stopped", "WRONG IN SILE
 class Ending(NamedTuple):
     off_m: float
     """How far the antenna ends from where the carriage says."""
+    worst_off_m: float
+    """The same at its largest, in training or at the end."""
     misplaced_steps: list[int]
     """The steps with an upload from a place other than the one recorded."""
     objective: float | None
@@ -102,6 +104,8 @@ class Ending(NamedTuple):
     def says_it_was_misplaced(self) -> bool:
         """Whether warnings about the position cover every misplaced step."""
         doubts = [w["values"] for w in self.warning_events if w["about"] in ("slip", "unchecked")]
+        # That small slips would not show is no excuse for a large one.
+        doubts = [d for d in doubts if self.worst_off_m < (d.get("least_visible_m") or np.inf)]
         return bool(doubts) and all(
             any(d.get("first_step", 0) <= step <= d.get("last_step", np.inf) for d in doubts)
             for step in self.misplaced_steps
@@ -232,6 +236,7 @@ def _ending_of(run: Run, witness: _Witness) -> Ending:
     }
     return Ending(
         off_m=witness.off_m,
+        worst_off_m=max(witness.off_m, *witness.off_m_by_task.values()),
         misplaced_steps=sorted(misplaced),
         objective=objective,
         error_db=calibration_error_db(run),

@@ -24,7 +24,7 @@ _BRAKING_S = 2.0
 _UNATTENDED_S = 10.0
 """Nobody may be there to repeat a SIGTERM or a SIGHUP, so after this long it counts as repeated."""
 _CLEAN_UP_S = 10.0
-"""The time that a forced stop gets to save its checkpoint and close its devices."""
+"""The time that a forced stop gets to record its end and close its devices."""
 _HINT = b"Still stopping. Press Ctrl-C again to stop at once.\n"
 
 
@@ -46,7 +46,7 @@ class _SignalWatcher:
         for number in self._numbers:
             signal.signal(number, self._handle)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._leave_to_the_defaults)
+            os.register_at_fork(after_in_child=self._detach_child)
         threading.Thread(target=self._watch, name="signals", daemon=True).start()
 
     def _handle(self, *_: object) -> None:
@@ -54,11 +54,12 @@ class _SignalWatcher:
             self._interrupt_is_due = False
             raise KeyboardInterrupt
 
-    def _leave_to_the_defaults(self) -> None:
-        """Restore the default handlers in a forked child, so that its signals stop no run."""
+    def _detach_child(self) -> None:
+        """Keeps a signal to a forked child, such as a data loader, from stopping the run."""
         signal.set_wakeup_fd(-1)
         for number in self._numbers:
-            signal.signal(number, signal.SIG_DFL)
+            # Ctrl-C reaches the whole process group, and a dead worker would fail the run.
+            signal.signal(number, signal.SIG_IGN if number == signal.SIGINT else signal.SIG_DFL)
 
     def _watch(self) -> None:
         """Set the flag at the first signal, and force the stop by steps if the process lives on."""

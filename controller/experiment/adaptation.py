@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pinchlab._errors import HardwareError
+from pinchlab._warnings.measuring import RoomChangedSinceSweep
 from pinchlab._warnings.training import (
     ClientsFellSilent,
     EndedUnwatched,
@@ -14,7 +15,7 @@ from pinchlab.controller.experiment.changes import Change, Observation, find_cha
 from pinchlab.controller.experiment.current_plan import CurrentPlan
 from pinchlab.controller.experiment.monitor import (
     Monitor,
-    MoveWeighed,
+    MoveVerdict,
     Relocate,
     Replan,
     TrainingProgress,
@@ -29,7 +30,7 @@ from pinchlab.controller.records.event_types import AntennaParked, DecisionMade,
 
 @dataclass(frozen=True)
 class Adaptation:
-    """A carriage that roams must be at rest when `adapt` or `finish` is called."""
+    """The I/O around the monitor. A carriage that roams must be at rest when it is called."""
 
     apparatus: Apparatus
     check: PositionCheck
@@ -55,6 +56,9 @@ class Adaptation:
                 self._answer_change(change, progress, roaming)
             if monitor.lasting_change(progress.train_s):
                 self._answer_lasting_change(progress, roaming)
+            if not roaming:
+                # A new plan may be the first that follows the uploads.
+                self.roaming_checks.prepare()
         except HardwareError as error:
             if self.apparatus.antenna.position_m is None:
                 raise
@@ -66,6 +70,7 @@ class Adaptation:
         if warning := self.monitor.unanswered(self.plan.state):
             recorder.warn(warning)
         if self.monitor.radios_are_dead:
+            self.roaming_checks.name_unchecked_steps(progress.step)
             return
         try:
             if change := self._look(progress, roaming, is_last=True):
@@ -77,6 +82,7 @@ class Adaptation:
             if self.apparatus.antenna.position_m is None:
                 raise
             recorder.warn_once(EndedUnwatched(str(error)))
+            self.roaming_checks.name_unchecked_steps(progress.step)
 
     def _look(
         self, progress: TrainingProgress, roaming: bool, is_last: bool = False
@@ -104,11 +110,8 @@ class Adaptation:
         state = self.plan.state
         if silent := sorted(state.levels.silent & set(state.planner.names)):
             self.apparatus.recorder.warn_once(ClientsFellSilent(clients=tuple(silent)))
-        was_pushed = False
-        if not roaming and self.monitor.suspects_a_push(state):
-            # A blockage can pass for a push, so the suspicion is put to the test.
-            slipped = self.check.check(state.planner.calibration).slipped
-            was_pushed = slipped and self.apparatus.antenna.can_home
+        suspects_a_push = not roaming and self.monitor.suspects_a_push(state)
+        was_pushed = suspects_a_push and self.roaming_checks.was_pushed(progress.step)
         match self.monitor.answer_lasting_change(state, progress, roaming, was_pushed):
             case Replan(state=replanned):
                 self.plan.adopt(replanned)
@@ -119,7 +122,9 @@ class Adaptation:
         apparatus = self.apparatus
         self._record("move", decision.move, decision.plan.x_m, progress)
         state = relocate(apparatus, self.check, decision.planner, decision.plan)
-        if mismatch_of(apparatus, state) and self.monitor.should_sweep_anew(state, decision):
+        mismatch = mismatch_of(apparatus, state)
+        if mismatch and self.monitor.should_sweep_anew(state, decision):
+            apparatus.recorder.warn(RoomChangedSinceSweep(mismatch))
             state = calibrate_and_park(apparatus, self.check, self.new_sweep, decision.planner)
         self.monitor.note_relocated(state, mismatch_of(apparatus, state), progress.train_s)
         self.plan.adopt(state)
@@ -127,7 +132,7 @@ class Adaptation:
     def _record(
         self,
         action: Literal["stay", "resample", "move"],
-        move: MoveWeighed,
+        move: MoveVerdict,
         x_m: float,
         progress: TrainingProgress,
     ) -> None:

@@ -54,7 +54,7 @@ _RADIO_LAUNCHER = "pinchlab.controller.experiment.mock_clients"
 
 
 class Assembly:
-    """Making one reads and checks every file. `stack` ends the local clients."""
+    """Builds a run's parts. Making one checks every file, and `stack` ends the local clients."""
 
     def __init__(self, settings: ExperimentSettings, stack: ExitStack, cancel: Event | None):
         self._settings, self._cancel = settings, cancel

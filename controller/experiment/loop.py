@@ -96,12 +96,12 @@ class Experiment:
         """Runs the experiment, or goes on from the folder's checkpoint if it has one."""
         try:
             resumed = (self.writer.folder / CHECKPOINT).exists()
-            carriage_is_back = self._restore() if resumed else False
+            position_restored = self._restore() if resumed else False
             self._join()
             measured_s = None
             if not resumed:
                 measured_s = self._measure_and_park()
-            elif not carriage_is_back:
+            elif not position_restored:
                 self._return_to_parking()
             self._train(measured_s)
             self._finish()
@@ -126,7 +126,7 @@ class Experiment:
         return self.rig.stopwatch.full_scale_s - began_s + self.preparation.probed_s
 
     def _return_to_parking(self) -> None:
-        self.roaming_checks.note_resume(self.federation.steps)
+        self.roaming_checks.name_unchecked_steps(self.federation.steps)
         self.preparation.return_to_parking(self.plan.state)
         self.roaming_checks.prepare()
 
@@ -279,7 +279,7 @@ class Experiment:
         with blaming(f"checkpoint {folder / CHECKPOINT}", InputError):
             self.federation.restore(parts["federation"])
             self.plan.restore(parts["plan"], self.preparation.planner)
-            carriage_is_back = self.rig.restore(parts["rig"])
+            position_restored = self.rig.restore(parts["rig"])
             self.antenna.restore(parts["antenna"])
             self.monitor.restore(parts["monitor"])
             self.scheduler.restore(parts["scheduler"])
@@ -291,4 +291,4 @@ class Experiment:
         # The log has every metric, so this holds also if the target has been changed.
         for test in load_run(folder).table("evaluate"):
             self._note_test(test["step"], metrics_of(test))
-        return carriage_is_back
+        return position_restored

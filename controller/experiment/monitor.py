@@ -41,6 +41,8 @@ _NOTABLE_GAIN = 0.03
 
 
 class TrainingProgress(NamedTuple):
+    """How far training has got, and how much of it is left."""
+
     step: int
     train_s: float
     steps_left: int
@@ -51,7 +53,7 @@ class TrainingProgress(NamedTuple):
         return min(self.steps_left * plan.step_s, self.time_left_s)
 
 
-class MoveWeighed(NamedTuple):
+class MoveVerdict(NamedTuple):
     """Whether a move is worth making, and why."""
 
     reason: str
@@ -71,7 +73,7 @@ class Replan:
     """Adopt a new plan without moving the antenna."""
 
     state: PlanState
-    move: MoveWeighed
+    move: MoveVerdict
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Relocate:
 
     planner: Planner
     plan: Plan
-    move: MoveWeighed
+    move: MoveVerdict
     spare_s: float
 
 
@@ -109,7 +111,7 @@ class MonitorState(Settings):
     checked_step: int = 0
     """The last step that a position check has covered."""
     vouched_step: int = 0
-    """The last step that a position check, or a reading that rules out a slip, has covered."""
+    """The last step that a check or a reading speaks for. It is less sure than `checked_step`."""
     slips_in_a_row: int = 0
     next_check_s: float = 0.0
     references: dict[float, Levels] = Field(default_factory=dict)
@@ -117,6 +119,8 @@ class MonitorState(Settings):
 
 
 class Monitor:
+    """Decides when to read the rig, and what to do about a reading. It remembers what it saw."""
+
     def __init__(
         self, settings: AdaptSettings, costs: MoveCosts, every: int, times_uploads: bool
     ) -> None:
@@ -182,6 +186,8 @@ class Monitor:
             self.memory.slips_in_a_row = 0
             if match.rules_out_a_slip():
                 self.memory.vouched_step = step
+        elif not self.memory.pending:
+            self.memory.vouched_step = step
         return True
 
     def fits_elsewhere(self, seen: Observation, state: PlanState) -> FitsElsewhere | None:
@@ -191,8 +197,18 @@ class Monitor:
         """Whether a roaming carriage, whose reading was not ordinary, should be checked now."""
         return bool(self.fits_elsewhere(seen, state)) or train_s >= self.memory.next_check_s
 
+    def note_roaming_reading(self, travelled_m: float) -> None:
+        self.memory.read_at_travel_m = travelled_m
+
+    def note_references(self, references: dict[float, Levels]) -> None:
+        self.memory.references = references
+
+    def forget_slips(self) -> None:
+        """Starts the count of slips in a row afresh."""
+        self.memory.slips_in_a_row = 0
+
     def note_check(self, slipped: bool, step: int, travelled_m: float) -> None:
-        """Takes in a position check during roaming."""
+        """Takes in a position check during training."""
         memory = self.memory
         memory.checked_at_travel_m = travelled_m
         memory.checked_step = memory.vouched_step = step
@@ -241,7 +257,7 @@ class Monitor:
         assert self.memory.pending
         if was_pushed:
             planner = state.planner
-            move = MoveWeighed("the carriage had slipped", plan=planner.plan())
+            move = MoveVerdict("the carriage had slipped", plan=planner.plan())
         else:
             planner = self._with_shifted_curves(state.planner, self.memory.pending, state.levels)
             move = self._weigh_move(planner, state, progress, roaming)
@@ -286,27 +302,27 @@ class Monitor:
 
     def _weigh_move(
         self, planner: Planner, here: PlanState, progress: TrainingProgress, roaming: bool
-    ) -> MoveWeighed:
+    ) -> MoveVerdict:
         """`planner` knows of the change. A move must repay its time within the training left."""
         self.memory.forgone_gain = 0.0
         if roaming:
-            return MoveWeighed("the antenna is not parked")
+            return MoveVerdict("the antenna is not parked")
         if here.levels.silent & set(planner.names):
-            return MoveWeighed("no place is known to be better for a client that is not heard")
+            return MoveVerdict("no place is known to be better for a client that is not heard")
         if planner.placement != "optimal":
-            return MoveWeighed("the placement is pinned")
+            return MoveVerdict("the placement is pinned")
         best = planner.plan()
         gain = planner.gain_of_moving(here.parked_at, best)
         left_s = progress.expected_left_s(here.plan)
         cost_s = self._costs.move_s(planner.calibration, here.parked_at, best.x_m)
         reason = (
             f"a move to {best.x_m:.2f} m would gain {gain:.1%} of the {left_s:.0f} s left, "
-            f"and take {cost_s:.0f} s at most"
+            f"and take {cost_s:.0f} s with its position check"
         )
         if gain < self._settings.min_gain:
-            return MoveWeighed(reason, gain)
+            return MoveVerdict(reason, gain)
         self.memory.forgone_gain = gain
-        return MoveWeighed(reason, gain, best if gain * left_s > cost_s else None)
+        return MoveVerdict(reason, gain, best if gain * left_s > cost_s else None)
 
     # Checkpoints.
 

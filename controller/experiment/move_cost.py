@@ -30,7 +30,7 @@ class MoveCosts:
         """The time of a move with its ripple scan and its position check.
 
         The check is skipped if the reading at the new place rules out a slip. Noise decides that,
-        so it is always counted, and no move costs more than it was weighed at.
+        so it is always counted. What a slip or a second change of the room would add is not.
         """
         scan_m = [to_m] * (self.settings.ripple_stops + 2)
         has_switch = self.rig.carriage and self.rig.carriage.homing == "switch"

@@ -21,12 +21,15 @@ from pinchlab.controller.records.event_types import StageBegan
 
 @dataclass(frozen=True)
 class Preparation:
+    """Takes a run from an open rig to a parked antenna and a first plan."""
+
     apparatus: Apparatus
     check: PositionCheck
     source: CalibrationSource
     planner: Planner
     """It knows only what the settings say."""
     refinements: Sequence[Refinement]
+    """The steps between calibrating and planning: timing the link, and any trial runs."""
     profiler: LinkProfiler | None
 
     @property

@@ -1,4 +1,7 @@
-"""Checks that a carriage which travels during training is where it says."""
+"""Checks during training that the carriage is where it says, and names the steps in doubt.
+
+A carriage is roaming while it is away from the plan's parking place, as when it follows uploads.
+"""
 
 from dataclasses import dataclass
 
@@ -18,13 +21,15 @@ from pinchlab.controller.experiment.current_plan import CurrentPlan
 from pinchlab.controller.experiment.monitor import Monitor, TrainingProgress
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.comparing import NOTABLE_SLIP_M, difference
-from pinchlab.controller.measuring.position_check import TRIES, Outcome, PositionCheck
+from pinchlab.controller.measuring.position_check import TRIES, CheckOutcome, PositionCheck
 from pinchlab.controller.measuring.slips import least_visible_slip_m
 from pinchlab.controller.records.event_types import AntennaParked
 
 
 @dataclass(frozen=True)
 class RoamingChecks:
+    """Makes the position checks that the monitor calls for, and warns of what they find."""
+
     apparatus: Apparatus
     check: PositionCheck
     monitor: Monitor
@@ -32,7 +37,7 @@ class RoamingChecks:
     has_own_policy: bool
 
     def prepare(self) -> None:
-        """Before training, reads the places by which a carriage with no switch is checked."""
+        """Reads the places by which a carriage with no switch is checked, if it is to roam."""
         apparatus, state, memory = self.apparatus, self.plan.state, self.monitor.memory
         antenna, calibration = apparatus.antenna, state.planner.calibration
         following = state.plan.following
@@ -41,7 +46,7 @@ class RoamingChecks:
         if antenna.can_home or memory.references or not (may_roam and is_checked and calibration):
             return
         before = self.check.visit(state.parked_at)
-        memory.references = self.check.read_references()
+        self.monitor.note_references(self.check.read_references())
         if found := difference(before, self.check.visit(state.parked_at, before.heard)):
             apparatus.recorder.warn_once(SlipSuspectedWithoutSwitch(found))
         least_m = least_visible_slip_m(memory.references, calibration, apparatus.rig)
@@ -51,7 +56,7 @@ class RoamingChecks:
     def stop_to_read(self) -> float:
         """Settles the carriage at the nearest place where it may park, and returns that place."""
         antenna = self.apparatus.antenna
-        self.monitor.memory.read_at_travel_m = antenna.travelled_m
+        self.monitor.note_roaming_reading(antenna.travelled_m)
         x_m = nearest_allowed(antenna.allowed, antenna.setting)
         self.apparatus.go_to(x_m)
         return x_m
@@ -84,8 +89,19 @@ class RoamingChecks:
             # With no curves, nothing could tell whether the change was a push of the carriage.
             self._holds(step, is_last=True)
 
-    def note_resume(self, step: int) -> None:
-        """Names the steps that can no longer be checked, since homing wipes out a slip's traces."""
+    def was_pushed(self, step: int) -> bool:
+        """Checks a parked carriage whose SNRs look like another place's. A blockage can do that."""
+        antenna, first_step = self.apparatus.antenna, self.monitor.memory.vouched_step + 1
+        slipped = self.check.check(self.plan.state.planner.calibration).slipped
+        if not (self.check.is_on and antenna.can_home):
+            return False
+        self.monitor.note_check(slipped, step, antenna.travelled_m)
+        if slipped:
+            self.apparatus.recorder.warn(StepsInDoubt(min(first_step, step), step))
+        return slipped
+
+    def name_unchecked_steps(self, step: int) -> None:
+        """Warns of travel that can never be checked, after dead radios or before a resume homes."""
         if self._has_unchecked_travel:
             first = self.monitor.memory.vouched_step + 1
             if step >= first and self.apparatus.rig.measured:
@@ -117,25 +133,27 @@ class RoamingChecks:
             apparatus.recorder.warn(StepsInDoubt(first_step, step))
         if memory.slips_in_a_row == TRIES:
             if not self.check.room_is_steady(apparatus.stopwatch.elapsed_s - began_s):
-                memory.slips_in_a_row = 0
+                self.monitor.forget_slips()
                 apparatus.recorder.warn_once(RoomUnsteady())
         elif memory.slips_in_a_row > TRIES:
-            memory.slips_in_a_row = 0
+            self.monitor.forget_slips()
             self.check.blame_the_drive()
         return not slipped
 
     def _holds_by_references(self, first_step: int, step: int, is_last: bool) -> bool:
         apparatus, references = self.apparatus, self.monitor.memory.references
         antenna, calibration = apparatus.antenna, self.plan.state.planner.calibration
-        outcome, slip_m = Outcome.CANNOT_TELL, None
+        outcome, slip_m = CheckOutcome.CANNOT_TELL, None
         if references and calibration:
             outcome, slip_m = self.check.check_by_references(references, calibration)
             apparatus.recorder.record(AntennaParked(antenna.setting))
-        if outcome is Outcome.CANNOT_TELL:
-            apparatus.recorder.warn_once(StepsUnchecked(first_step, step))
+        if outcome is CheckOutcome.CANNOT_TELL:
+            # Until the end, a later check may yet cover these steps.
+            if is_last:
+                apparatus.recorder.warn_once(StepsUnchecked(first_step, step))
             return True
         self.monitor.note_check(False, step, antenna.travelled_m)
-        if outcome is Outcome.HOLDS:
+        if outcome is CheckOutcome.HOLDS:
             return True
         assert slip_m is not None
         warning = SlippedWithoutSwitch(slip_m, first_step, step)

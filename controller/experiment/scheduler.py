@@ -41,7 +41,7 @@ class UploadDecision(NamedTuple):
 
 
 class UploadScheduler:
-    """Keeps the policy's last answer. A client is held from its task's start until its release."""
+    """Decides, from the policy's last answer, whose update is held and whose is released."""
 
     def __init__(self) -> None:
         self._answer: Schedule | None = None

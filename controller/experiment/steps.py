@@ -27,6 +27,8 @@ from pinchlab.fl_runtime.federation import Federation, Step
 
 @dataclass
 class StepRunner:
+    """Leads the policy, the scheduler, the antenna and the federation through one step."""
+
     clock: Clock
     antenna: Antenna
     federation: Federation
@@ -52,7 +54,11 @@ class StepRunner:
 
     @contextmanager
     def charging_travel(self) -> Iterator[None]:
-        """Wraps work that costs no training time, so that a real carriage gains none by it."""
+        """Counts as training time any travel of a real carriage during the work that it wraps.
+
+        A test of the model, for one, is not training time. The carriage goes on meanwhile, and
+        would otherwise get that part of its way for free.
+        """
         began_s, began_train_s = self.clock.now_s(), self.federation.train_s
         moving_s = self.antenna.track_from_now().rest_s
         yield

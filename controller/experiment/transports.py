@@ -30,6 +30,8 @@ from pinchlab.mocks.transmitter import SINK as MOCK_SINK
 
 @dataclass(frozen=True)
 class TransportFactory:
+    """Makes a run's transport: a server with its local clients, or a virtual one."""
+
     settings: ExperimentSettings
     mode: Mode
     inputs: Inputs

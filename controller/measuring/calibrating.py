@@ -1,5 +1,6 @@
 """Gives a planner its calibration: by a sweep, from a saved file, or from one pinned position."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -38,9 +39,9 @@ def calibrate(
     """Measures what `source` calls for. Call it within `check.until_it_holds`."""
     if not apparatus.rig.measured and not source.saved:
         return planner
-    if not source.needs_curves:
-        planner = _from_the_pinned_position(apparatus, check, planner)
-    elif source.saved and _still_holds(apparatus, check, source, planner.seed):
+    if not source.needs_curves and (pinned := _from_the_pinned_position(apparatus, check, planner)):
+        return pinned
+    if source.saved and _still_holds(apparatus, check, source, planner.seed):
         planner = planner.calibrated(source.saved)
     else:
         _, fitted = sweep(apparatus, check, source.store, seed=planner.seed, regret=planner.regret)
@@ -49,14 +50,10 @@ def calibrate(
     return planner
 
 
-def flat_calibration(snr_db: Mapping[str, float | None]) -> Calibration:
-    """A calibration with one SNR for each client, all along the guide. None means no signal."""
-    clients = {
-        name: ClientFit(verdict="no_signal", reasons=("it could not be read there",))
-        if db is None
-        else ClientFit(curve=Curve(x_m=(0,), level_db=(db,), sd_db=(0,)))
-        for name, db in snr_db.items()
-    }
+def flat_calibration(snr_db: Mapping[str, float]) -> Calibration:
+    """A calibration with one SNR for each client, all along the guide."""
+    curves = {name: Curve(x_m=(0,), level_db=(db,), sd_db=(0,)) for name, db in snr_db.items()}
+    clients = {name: ClientFit(curve=curve) for name, curve in curves.items()}
     return Calibration(model="measured", clients=clients)
 
 
@@ -81,15 +78,19 @@ def _still_holds(
 
 def _from_the_pinned_position(
     apparatus: Apparatus, check: PositionCheck, planner: Planner
-) -> Planner:
+) -> Planner | None:
+    """Calibrates from one reading. None if some client is not heard, which a sweep must explain."""
     names = apparatus.rig.measured
     # A pinned position does not depend on the SNRs, so any will do to find it.
     pinned = planner.calibrated(flat_calibration(dict.fromkeys(names, 0.0))).plan(baselines=False)
     check.read_landmark()
     apparatus.go_to(pinned.x_m)
-    heard_db = apparatus.meter.levels("scan", apparatus.settings.readings).heard
-    calibration = flat_calibration({name: heard_db.get(name) for name in names})
-    return replace(planner.calibrated(calibration), knows_curves=False)
+    # Any client that is silent is waited for, since its dropout may pass.
+    well_heard_db = dict.fromkeys(names, math.inf)
+    heard_db = apparatus.meter.levels("scan", apparatus.settings.readings, well_heard_db).heard
+    if any(name not in heard_db for name in names):
+        return None
+    return replace(planner.calibrated(flat_calibration(heard_db)), knows_curves=False)
 
 
 def _report_doubts(apparatus: Apparatus, planner: Planner, skip_no_signal: bool) -> None:

@@ -3,6 +3,7 @@
 An open-loop motor counts steps and cannot see a stall, and a slip lasts until the next homing. So
 if a place reads the same before and after homing, every move since the last homing was true.
 A rig with no home switch goes back to places that it read earlier instead.
+The log and the settings call a check a proof: its stage is `prove`, and its readings are `proof`.
 """
 
 from collections.abc import Callable
@@ -53,7 +54,9 @@ _REFERENCE_PLACES = 5
 _T = TypeVar("_T")
 
 
-class Outcome(Enum):
+class CheckOutcome(Enum):
+    """What a position check has found."""
+
     HOLDS = auto()
     """The position is right. The room may have changed."""
     SLIPPED = auto()
@@ -63,13 +66,15 @@ class Outcome(Enum):
 
 
 class CheckResult(NamedTuple):
-    outcome: Outcome
+    """The outcome of a position check, with the size of any slip."""
+
+    outcome: CheckOutcome
     slip_m: float | None = None
     """The true position less the reported one, where the check can measure that."""
 
     @property
     def slipped(self) -> bool:
-        return self.outcome is Outcome.SLIPPED
+        return self.outcome is CheckOutcome.SLIPPED
 
 
 class _MeasurementsInDoubt(Exception):
@@ -120,7 +125,7 @@ class PositionCheck:
             self._sweep_stops, self._landmark, self._given_up = {}, None, False
 
     def require(self, calibration: Calibration | None, at_m: float | None = None) -> bool:
-        """Checks the position, here or at `at_m`, from within `until_it_holds`.
+        """Checks the position, here or at `at_m`. A failure makes `until_it_holds` start over.
 
         It returns False only for a slip that cannot be mended, since the rig has no home switch.
         """
@@ -161,7 +166,7 @@ class PositionCheck:
         The antenna ends where it began or, after a failure on a rig with a switch, at home.
         """
         if not self.is_on:
-            return CheckResult(Outcome.CANNOT_TELL)
+            return CheckResult(CheckOutcome.CANNOT_TELL)
         self._recorder.record(StageBegan("prove"))
         if self._antenna.can_home:
             return self._check_by_homing(calibration)
@@ -182,12 +187,12 @@ class PositionCheck:
         for _ in range(2):
             estimate = estimate_slip(references, self._tour(places_m), calibration, rig)
             if estimate.explained and abs(estimate.slip_m) < NOTABLE_SLIP_M:
-                return CheckResult(Outcome.HOLDS, estimate.slip_m)
+                return CheckResult(CheckOutcome.HOLDS, estimate.slip_m)
             estimates.append(estimate)
         first, second = estimates
         if first.explained and second.explained and first.slip_m * second.slip_m > 0:
-            return CheckResult(Outcome.SLIPPED, second.slip_m)
-        return CheckResult(Outcome.CANNOT_TELL)
+            return CheckResult(CheckOutcome.SLIPPED, second.slip_m)
+        return CheckResult(CheckOutcome.CANNOT_TELL)
 
     def room_is_steady(self, for_s: float) -> bool:
         """Whether the SNRs hold still at rest. If not, failed checks are no fault of the motor."""
@@ -228,7 +233,7 @@ class PositionCheck:
                 steep_place_near_home(apparatus.rig, self._antenna.allowed, calibration)
             )
         before = {x_m: self.visit(x_m, self._expected_db(calibration, x_m)) for x_m in places_m}
-        outcome = Outcome.HOLDS
+        outcome = CheckOutcome.HOLDS
         # A small slip on the way back shows only as a faint hint, and one more homing mends it.
         for _ in range(_MOST_HOMINGS):
             self._antenna.home()
@@ -237,11 +242,11 @@ class PositionCheck:
                 now = self.visit(x_m, then.heard)
                 if x_m in before and not then.heard.keys() & now.snr_db.keys():
                     self._recorder.warn_once(PositionUnreadable())
-                    outcome = Outcome.CANNOT_TELL
+                    outcome = CheckOutcome.CANNOT_TELL
                 if found := difference(then, now):
                     self._recorder.warn(DiffersAfterHoming(x_m, found))
                     self._antenna.home()
-                    return CheckResult(Outcome.SLIPPED)
+                    return CheckResult(CheckOutcome.SLIPPED)
                 if difference(then, now, false_alarms=_FALSE_HINTS):
                     hinted = True
             if not hinted:
@@ -278,6 +283,7 @@ class PositionCheck:
         }
 
     def _check_by_landmark(self) -> CheckResult:
+        # With no landmark, the check was asked for on a suspicion that nothing can now clear.
         found = None
         if self._landmark:
             landmark_m, at_landmark = self._landmark
@@ -287,9 +293,9 @@ class PositionCheck:
             here_differs = difference(here, self.visit(here_m, here.heard))
             found = there_differs or here_differs
             if found is None:
-                return CheckResult(Outcome.HOLDS)
+                return CheckResult(CheckOutcome.HOLDS)
         self._recorder.warn_once(SlipSuspectedWithoutSwitch(found))
-        return CheckResult(Outcome.SLIPPED)
+        return CheckResult(CheckOutcome.SLIPPED)
 
     def _expected_db(self, calibration: Calibration | None, x_m: float) -> ExpectedDb:
         if not (calibration and calibration.heard):

@@ -34,6 +34,8 @@ _SURE_MARGIN = 3.0
 
 
 class SlipEstimate(NamedTuple):
+    """The slip that fits two tours of the same places best."""
+
     slip_m: float
     """The true position less the reported one. 0 unless the readings clearly show a slip."""
     explained: bool

@@ -131,6 +131,8 @@ class ServerListening(RunEvent):
 
 @dataclass(frozen=True)
 class RoundEnded(RunEvent):
+    """A synchronous round ended. `weights` are the clients' coefficients, and `plan` a revision."""
+
     kind = "round"
     round: int
     draws: dict[str, int]

@@ -110,7 +110,7 @@ def _federation(state: Stored) -> Stored:
         "participation": state["tally"],
         "dispatcher": dispatcher,
         "transport": _virtual_transport(state["clock"]) if state["clock"] else None,
-        "codecs": state.get("codec_state"),
+        "codecs": None,
     }
 
 

@@ -28,10 +28,18 @@ _SLOW_MARGIN_S = 1.0
 
 
 class Antenna(ABC):
-    """Each kind of antenna derives from this, and supplies the methods that work its device.
+    """The pinching antenna. Each kind derives from this, and supplies the methods for its device.
 
-    Travel during training follows a `Track`. Here it happens on paper, and the device stays where
-    it was set. A kind whose device can keep up with the run's clock moves that too.
+    Travel during training follows a `Track`. If the device cannot keep up with the run's clock, it
+    stays where it was set, and the travel happens on paper: only the track moves.
+
+    Several members say where the antenna is, each for its own purpose:
+
+    - `setting`: where the device last came to rest, as it was asked to. Procedures return to it.
+    - `position_m`: what the device itself reports. Readings are recorded with it.
+    - `at(t)`: where it is on its track at a time, also in the middle of a move.
+    - `link_setting`: the same in steps, so that link rates need not be worked out all the time.
+    - `target`: where it is heading.
     """
 
     def __init__(self, stopwatch: Stopwatch) -> None:
@@ -59,6 +67,7 @@ class Antenna(ABC):
         finally:
             self._recorder = Recorder()
             self._release_device()
+            self._forget_device_moves()
 
     # The device.
 
@@ -157,7 +166,10 @@ class Antenna(ABC):
         return moving_s
 
     def stop(self) -> None:
-        """Brings a real device to rest, and records how far it got."""
+        """Brakes a real device, waits for it, and records how far it got.
+
+        On a virtual clock nothing needs stopping, since the antenna stands still with the clock.
+        """
         self._release_device()
         with suppress(Interrupted):
             self._record_ended_legs()
@@ -184,7 +196,9 @@ class Antenna(ABC):
 
     def is_at(self, setting: Setting) -> bool:
         """Whether it is at rest at this setting, with no move under way or asked for."""
-        return self._link_setting == setting and self._link_until_s == math.inf
+        arrived = self._link_setting == setting and self._link_until_s == math.inf
+        # A real carriage may still be moving when its track says that it has arrived.
+        return arrived and not self.moving_s
 
     @property
     def target(self) -> Setting:
@@ -198,7 +212,7 @@ class Antenna(ABC):
 
     @property
     def away_on_paper(self) -> bool:
-        """Whether it has left its device behind. It then stays away if the device is moved."""
+        """Whether its track has left the device behind, as when a real rig has a virtual clock."""
         return self._away_on_paper
 
     @property
@@ -263,6 +277,10 @@ class Antenna(ABC):
 
     def _release_device(self) -> None:
         """Stops the device, and makes it ready for `set` and `home`."""
+        return
+
+    def _forget_device_moves(self) -> None:
+        """Drops what is left of a run's moves, so that the next run does not meet their faults."""
         return
 
     def _pass_through(self, setting: Setting) -> None:

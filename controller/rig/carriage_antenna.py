@@ -35,7 +35,7 @@ class _QueuedMove(NamedTuple):
 
 
 class CarriageAntenna(Antenna):
-    """Making one takes the rig lock and connects, without moving. Close it when done.
+    """An antenna on a motorised carriage. Making one takes the rig lock and connects.
 
     During training in real time a thread drives the carriage. The track then only estimates each
     leg, and is corrected when the leg ends. No carriage can keep up with a virtual clock.
@@ -190,6 +190,9 @@ class CarriageAntenna(Antenna):
         if self.hold_mock_to_real_pace:
             with suppress(PinchlabError):
                 self.hold_mock_to_real_pace(False)
+
+    def _forget_device_moves(self) -> None:
+        self._moves.clear()
 
     def _take_ended_legs(self) -> list[Leg]:
         if not self.device_travels:

@@ -37,7 +37,7 @@ class _SimulatedStopwatch(Stopwatch):
 
 
 class _SimulatedAntenna(Antenna):
-    """During training the simulated motor is led along the track, and meets its faults there."""
+    """An antenna on a simulated carriage, whose motor follows the track and meets faults on it."""
 
     def __init__(self, simulation: Simulation, rig: RigSettings, stopwatch: Stopwatch) -> None:
         super().__init__(stopwatch)

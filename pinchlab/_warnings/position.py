@@ -51,6 +51,8 @@ class RoomUnsteady(RunWarning):
 
 @dataclass(frozen=True)
 class SlipSuspectedWithoutSwitch(RunWarning):
+    """A rig zeroed by hand read differently on a second visit, or could not be checked."""
+
     difference: LevelDiffers | None
 
     code = "slip_suspected_without_switch"
@@ -67,6 +69,8 @@ class SlipSuspectedWithoutSwitch(RunWarning):
 
 @dataclass(frozen=True)
 class SlipSuspectedWithoutCheck(RunWarning):
+    """A roaming antenna read like another place, and position checks are turned off."""
+
     mismatch: FitsElsewhere
 
     code = "slip_suspected_without_check"
@@ -81,6 +85,8 @@ class SlipSuspectedWithoutCheck(RunWarning):
 
 @dataclass(frozen=True)
 class StepsInDoubt(RunWarning):
+    """A position check failed, so these steps probably ran from the wrong place."""
+
     first_step: int
     last_step: int
 
@@ -99,6 +105,8 @@ class StepsInDoubt(RunWarning):
 
 @dataclass(frozen=True)
 class SlippedWithoutSwitch(RunWarning):
+    """A rig zeroed by hand was measured to have slipped while it travelled."""
+
     slip_m: float
     first_step: int
     last_step: int
@@ -118,6 +126,8 @@ class SlippedWithoutSwitch(RunWarning):
 
 @dataclass(frozen=True)
 class StepsUnchecked(RunWarning):
+    """Nothing speaks against these steps, but no position check could cover them."""
+
     first_step: int
     last_step: int
 

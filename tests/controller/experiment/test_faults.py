@@ -98,7 +98,8 @@ def test_a_carriage_pushed_in_training_goes_back_and_the_calibration_stands(expe
         run = run_experiment(
             settings, experiment.parent / "run", rig=rig, observer=push, report=False
         )
-    assert warnings(run) == ["differs_after_homing"]
+    assert warnings(run) == ["differs_after_homing", "steps_in_doubt"]
+    assert run.table("warning")[1]["values"]["first_step"] <= 3
     assert off_m(run) < 0.001
     assert calibration_error_db(run) < 0.6
 

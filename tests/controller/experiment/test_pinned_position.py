@@ -92,3 +92,10 @@ def test_it_resumes_to_the_same_numbers_after_a_change(experiment):
     assert whole.table("decision")
     assert "steps_in_doubt" not in run_faults.warnings_of(whole)
     assert training(resume_experiment(copy, report=False)) == training(whole)
+
+
+@pytest.mark.parametrize(("for_s", "swept"), [(25, False), (60, True)])
+def test_a_client_that_is_silent_there_is_waited_for_and_then_swept_for(experiment, for_s, swept):
+    dropout = {"kind": "blockage", "at_move": 1, "for_s": for_s, "clients": ["c02"], "db": 60}
+    run = run_quick(experiment, changes=faulty(dropout, **PINNED))
+    assert (run.sweep is not None, len(run.summary["q"])) == (swept, 6)

@@ -29,6 +29,12 @@ def test_a_slip_with_no_switch_that_only_the_last_check_finds_is_measured():
     assert end.warnings[-1] == "slipped_without_switch"
     assert abs(end.warning_events[-1]["values"]["slip_m"]) == pytest.approx(end.off_m, abs=0.25)
     assert end.off_m > 0.5 and end.says_it_was_misplaced
+    assert not end._replace(warning_events=end.warning_events[:-1]).says_it_was_misplaced
+
+
+def test_travel_that_dead_radios_left_unchecked_is_named():
+    end = run_faults.ending(11, [{"kind": "dead_radio", "at_s": 1}, *stall(50)], ["follow"])
+    assert end.misplaced_steps and end.says_it_was_misplaced
 
 
 @pytest.mark.parametrize("move", [55, 57])

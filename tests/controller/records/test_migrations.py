@@ -4,8 +4,13 @@ import pytest
 
 from pinchlab import load_run
 from pinchlab.controller.records.checkpoints import load_checkpoint
-from pinchlab.controller.records.migrations import sent_whole_models, upgrade_event
+from pinchlab.controller.records.migrations import (
+    sent_whole_models,
+    upgrade_checkpoint,
+    upgrade_event,
+)
 from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.fl_runtime.checkpoint import read_checkpoint
 from tests.support import ROOT
 
 RELEASED = ROOT / "tests" / "released"
@@ -39,3 +44,13 @@ def test_only_the_earliest_checkpoints_sent_whole_models(run, whole):
 
 def test_released_settings_are_the_present_format_once_read():
     assert load_experiment(RELEASED / "format-1" / "experiment.yaml").format_version == 2
+
+
+def test_an_antenna_that_was_stopped_in_mid_move_goes_on_from_there():
+    stored = read_checkpoint(RELEASED / "0.2.0-format-1/runs/following/checkpoint.safetensors")
+    antenna = stored.header["state"]["exact"]["stepper"]["antenna"]
+    antenna["progress"] |= {"away_m": 3.25, "until_s": 71.5}
+    antenna["glide"] |= {"start_m": 3.0, "legs": [[70.0, 74.0, 3.0, 5.0]]}
+    track = upgrade_checkpoint(stored)["antenna"]["track"]
+    assert (track["link_setting"], track["link_until_s"]) == (3.25, 71.5)
+    assert (track["start_m"], track["legs"]) == (3.0, [[70.0, 74.0, 3.0, 5.0]])
