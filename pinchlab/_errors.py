@@ -7,9 +7,25 @@ INSTALL_TORCH = "pip install torch --index-url https://download.pytorch.org/whl/
 
 
 class PinchlabError(Exception):
-    """A failure whose message is written for the user."""
+    """A failure whose message is written for the user.
+
+    A `remedy` ends the message, and is also kept apart for `pinchlab doctor` to show by itself.
+    """
 
     exit_status = 1
+    remedy = ""
+
+    def __init__(self, *args: object, remedy: str = "") -> None:
+        super().__init__(*args)
+        self.remedy = remedy
+
+    @property
+    def problem(self) -> str:
+        """The message without its remedy."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return f"{self.problem}; {self.remedy}" if self.remedy else self.problem
 
 
 class InputError(PinchlabError, ValueError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pinchlab._errors import HardwareError, InputError
+from pinchlab._errors import HardwareError, InputError, PinchlabError
 from pinchlab._findings import Finding
 from pinchlab.drivers.carriage import geometry
 from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
@@ -77,6 +77,6 @@ def _device_findings(carriage: Carriage) -> Iterator[Finding]:
         )
 
 
-def _error(error: Exception) -> Finding:
-    message, _, remedy = str(error).partition("; ")
-    return Finding("carriage", "error", message, remedy or "check the rig file and the port")
+def _error(error: PinchlabError) -> Finding:
+    remedy = error.remedy or "check the rig file and the port"
+    return Finding("carriage", "error", error.problem, remedy)

@@ -82,8 +82,9 @@ def allowed_intervals(
     travel = f" with the controller's {travel_m:g} m of travel" if travel_m < math.inf else ""
     raise InputError(
         f"carriage: no part of the guide can be reached from home at x = {settings.offset_m:g} m"
-        f"{travel}; check offset_m, direction, limits_m and no_parking_m, and that "
-        "no keep-out zone lies between home and the limits"
+        f"{travel}",
+        remedy="check offset_m, direction, limits_m and no_parking_m, and that "
+        "no keep-out zone lies between home and the limits",
     )
 
 

@@ -7,7 +7,7 @@ from threading import Event
 
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.drivers.carriage.grbl_codec import Status
-from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
+from pinchlab.drivers.carriage.grbl_codes import alarm_error, explain_error
 from pinchlab.drivers.carriage.grbl_origin import GO_TO_ORIGIN, WorkOrigin
 from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, RestartedError
 from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
@@ -17,8 +17,10 @@ from pinchlab.drivers.carriage.settings import CarriageSettings
 
 _HOMING_POLL_S = 0.25
 _ON_A_SWITCH = (
-    "a limit switch is pressed, and if it is the far one, homing would drive the carriage "
-    "outwards; cut the motor's power, push the carriage off the switch towards the middle of the "
+    "a limit switch is pressed, and if it is the far one, homing would drive the carriage outwards"
+)
+_GET_OFF_THE_SWITCH = (
+    "cut the motor's power, push the carriage off the switch towards the middle of the "
     "rail, and home again. If you see it on the home switch, `pinchlab carriage home "
     "--on-home-switch` will do. If it touches neither, check the wires and the polarity $5"
 )
@@ -52,7 +54,9 @@ class GrblAxis:
         except BaseException as error:
             self._port.close()
             if isinstance(error, HardwareError):
-                raise HardwareError(f"{settings.port}: {error}") from error
+                raise HardwareError(
+                    f"{settings.port}: {error.problem}", remedy=error.remedy
+                ) from error
             raise
         self.tolerance_m = self.setup.tolerance_mm / 1000
         self.travel_m = (-self.setup.pull_off_mm / 1000, self.setup.reach_mm / 1000)
@@ -67,7 +71,7 @@ class GrblAxis:
         """Return the errors that forbid homing or, if `homing` is false, zeroing by hand."""
         found = [start_up_move(line) for line in self.setup.start_up_lines if moves_x(line)]
         if homing and self._switch_pressed:
-            found.append(HardwareError(_ON_A_SWITCH))
+            found.append(HardwareError(_ON_A_SWITCH, remedy=_GET_OFF_THE_SWITCH))
         return found
 
     def home(self, cancel: Event, on_home_switch: bool = False) -> None:
@@ -78,7 +82,8 @@ class GrblAxis:
         """
         self._home_mm = None
         if not self.setup.homing_enabled:
-            raise HardwareError(f"cannot home: {explain_error(5)}")
+            problem, remedy = explain_error(5)
+            raise HardwareError(f"cannot home: {problem}", remedy=remedy)
         # A restart or an alarm since the last command is no obstacle to homing.
         try:
             self._refresh_status()
@@ -239,10 +244,10 @@ class GrblAxis:
         if report.state in expected:
             return
         if report.state == "Alarm" and report.substate:
-            raise HardwareError(explain_alarm(report.substate, self._session.firmware))
+            raise alarm_error(report.substate, self._session.firmware)
         raise HardwareError(
-            f"the controller went into the state {report.state}; check its limit, hold and door "
-            "inputs, and its power"
+            f"the controller went into the state {report.state}",
+            remedy="check its limit, hold and door inputs, and its power",
         )
 
     def stop(self) -> None:

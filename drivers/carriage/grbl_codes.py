@@ -1,5 +1,7 @@
 """Explains Grbl's alarm and error numbers, each with its remedy."""
 
+from pinchlab._errors import HardwareError
+
 _RESEND = "the line was probably damaged on its way: check the cable and its shielding"
 _FOREIGN = "pinchlab sends no such command: check the cable, and the start-up lines with $N"
 
@@ -107,13 +109,14 @@ _ERRORS = {
 _UNKNOWN = ("a code particular to this firmware", "look it up in the firmware's manual")
 
 
-def explain_alarm(code: int, firmware: str) -> str:
-    """Return an alarm's cause and remedy. From 10 up, a number depends on the firmware."""
+def alarm_error(code: int, firmware: str) -> HardwareError:
+    """Return the error for an alarm. From 10 up, a number depends on the firmware."""
     own = {"Grbl": _ALARMS, "GrblHAL": _GRBLHAL_ALARMS, "FluidNC": _FLUIDNC_ALARMS}[firmware]
     cause, remedy = (_ALARMS if code < 10 else own).get(code, _UNKNOWN)
-    return f"ALARM:{code}, {cause}; {remedy}"
+    return HardwareError(f"ALARM:{code}, {cause}", remedy=remedy)
 
 
-def explain_error(code: int) -> str:
+def explain_error(code: int) -> tuple[str, str]:
+    """Return what an error number means, and its remedy."""
     cause, remedy = _ERRORS.get(code, _UNKNOWN)
-    return f"error:{code}, {cause}; {remedy}"
+    return f"error:{code}, {cause}", remedy

@@ -10,7 +10,7 @@ from typing import TypeVar
 from pinchlab._errors import HardwareError, check_cancel
 from pinchlab.drivers.carriage import grbl_codec as codec
 from pinchlab.drivers.carriage.grbl_codec import Alarm, Error, Feedback, Ok, Status, WelcomeMessage
-from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
+from pinchlab.drivers.carriage.grbl_codes import alarm_error, explain_error
 from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
 from pinchlab.drivers.carriage.ports import SerialPort
 
@@ -76,12 +76,15 @@ class GrblSession:
                     heard = event.line[:60]
         said = f"it sent {heard!r}" if heard else "it gave no reply"
         raise HardwareError(
-            f"no Grbl controller answers there ({said}); check the port, the power, baud and dtr"
+            f"no Grbl controller answers there ({said})",
+            remedy="check the port, the power, baud and dtr",
         )
 
     def _check_version(self) -> None:
         if self.banner.version.startswith(("0.", "1.0")):
-            raise HardwareError(f"Grbl {self.banner.version} is too old; flash Grbl 1.1 or grblHAL")
+            raise HardwareError(
+                f"Grbl {self.banner.version} is too old", remedy="flash Grbl 1.1 or grblHAL"
+            )
 
     def use_unprintable_commands(self) -> None:
         """Switch to grblHAL's unprintable bytes for status and hold.
@@ -266,35 +269,41 @@ class GrblSession:
         match event:
             case Error(7) if line.startswith("$"):
                 # The listing ends early, its bad entry is replaced, and an `ok` still follows.
-                raise _DamagedReplyError(f"`{line}` was cut short by {explain_error(7)}")
+                problem, remedy = explain_error(7)
+                raise _DamagedReplyError(f"`{line}` was cut short by {problem}", remedy=remedy)
             case Error(code):
-                raise _RefusedError(f"`{line}` was refused with {explain_error(code)}")
+                problem, remedy = explain_error(code)
+                raise _RefusedError(f"`{line}` was refused with {problem}", remedy=remedy)
             case Alarm(code):
-                raise HardwareError(explain_alarm(code, self.firmware))
+                raise alarm_error(code, self.firmware)
             case Feedback("MSG", text) if line == "$H" and "Unlocked" in text:
-                raise HardwareError("`$H` arrived as `$X`, so nothing was homed; check the cable")
+                raise HardwareError(
+                    "`$H` arrived as `$X`, so nothing was homed", remedy="check the cable"
+                )
             case WelcomeMessage():
                 raise RestartedError(
-                    "the controller restarted, so the position is lost; check its power supply "
-                    "and USB cable"
+                    "the controller restarted, so the position is lost",
+                    remedy="check its power supply and USB cable",
                 )
             case codec.Garbage(text) if not event.is_damaged_report:
                 raise _DamagedReplyError(
-                    f"the reply {text[:80]!r} to `{line}` is garbled; check the cable, and keep "
-                    "it away from the motor's wires"
+                    f"the reply {text[:80]!r} to `{line}` is garbled",
+                    remedy="check the cable, and keep it away from the motor's wires",
                 )
         return event
 
     def _checked_unsolicited(self, event: codec.Message) -> codec.Message:
         if isinstance(self._checked(event, "?"), Ok):
             raise HardwareError(
-                "an `ok` came that no command was waiting for; check the cable, and that no other "
-                "program uses the port"
+                "an `ok` came that no command was waiting for",
+                remedy="check the cable, and that no other program uses the port",
             )
         return event
 
     def _timeout_error(self, line: str) -> HardwareError:
-        return HardwareError(f"no reply to `{line}` in time; check the cable and the power")
+        return HardwareError(
+            f"no reply to `{line}` in time", remedy="check the cable and the power"
+        )
 
 
 def read_confirmed(read: Callable[[], T], subject: str) -> T:
@@ -305,7 +314,7 @@ def read_confirmed(read: Callable[[], T], subject: str) -> T:
         if value in seen:
             return value
         seen.append(value)
-    raise HardwareError(f"the reading of {subject} differs each time; check the cable")
+    raise HardwareError(f"the reading of {subject} differs each time", remedy="check the cable")
 
 
 def _by_key(replies: list[codec.Message]) -> dict[str, str]:

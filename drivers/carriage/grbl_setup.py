@@ -52,8 +52,9 @@ class GrblSetup:
         needed = (100, 110, 120, 130)
         if bad := [f"${n}" for n in needed if not 0 < self.values.get(n, 0) < math.inf]:
             raise HardwareError(
-                f"the controller lists no positive value for {', '.join(bad)}; the X axis needs "
-                "its steps/mm ($100), top speed ($110), acceleration ($120) and travel ($130)"
+                f"the controller lists no positive value for {', '.join(bad)}",
+                remedy="the X axis needs its steps/mm ($100), top speed ($110), "
+                "acceleration ($120) and travel ($130)",
             )
 
     def _bit(self, number: int, bit: int = 0) -> bool:

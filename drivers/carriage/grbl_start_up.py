@@ -25,7 +25,7 @@ def start_up_move(line: str | None = None) -> HardwareError:
     """Return the error that tells the user to remove a start-up line's move."""
     which = f"the start-up line `{line}`" if line else "a start-up line"
     return HardwareError(
-        f"{which} moves the carriage, which shifts the zero and heeds no limit; in a serial "
-        "terminal send `$X`, `$N0=` and `$N1=` (on FluidNC, take the move out of `macros:` in its "
-        "config file)"
+        f"{which} moves the carriage, which shifts the zero and heeds no limit",
+        remedy="in a serial terminal send `$X`, `$N0=` and `$N1=` (on FluidNC, take the move out "
+        "of `macros:` in its config file)",
     )

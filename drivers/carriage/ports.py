@@ -23,7 +23,9 @@ def find_port(port: str) -> str:
     number = port.removeprefix("usb:").strip().lower()
     found = [p.device for p in list_ports.comports() if (p.serial_number or "").lower() == number]
     if len(found) > 1:
-        raise HardwareError(f"{port} matches {' and '.join(found)}; give one of those paths")
+        raise HardwareError(
+            f"{port} matches {' and '.join(found)}", remedy="give one of those paths"
+        )
     if not found:
         raise HardwareError(f"{port}: no USB serial port has that serial number; {_usb_ports()}")
     return find_port(found[0])
@@ -45,7 +47,8 @@ def cannot_open(port: str, cause: object) -> HardwareError:
     elif os.name == "posix" and not os.path.exists(port):
         why = f"no such port; {_usb_ports()}"
     elif os.name == "posix" and not os.access(port, os.R_OK | os.W_OK):
-        why = "permission denied; join the group that owns it (often dialout) and log in again"
+        remedy = "join the group that owns it (often dialout) and log in again"
+        return HardwareError(f"cannot open {port}: permission denied", remedy=remedy)
     else:
         why = f"it is not a serial port, or another program holds it ({cause})"
     return HardwareError(f"cannot open {port}: {why}")
@@ -142,4 +145,6 @@ class SerialPort:
 
 
 def _lost(error: OSError) -> HardwareError:
-    return HardwareError(f"the connection was lost ({error}); check the cable and the power")
+    return HardwareError(
+        f"the connection was lost ({error})", remedy="check the cable and the power"
+    )

@@ -70,7 +70,7 @@ class ZaberAxis:
             self._read_device()
         except HardwareError as error:
             self._connection.close()
-            raise HardwareError(f"{settings.port}: {error}") from error
+            raise HardwareError(f"{settings.port}: {error.problem}", remedy=error.remedy) from error
 
     def _read_device(self) -> None:
         if self._ask("").status == "BUSY":
@@ -87,8 +87,8 @@ class ZaberAxis:
         self.travel_m = (0.0, self._from_home_m(self._get("limit.max")))
         if self.travel_m[1] <= self.nearest_m:
             raise HardwareError(
-                "limit.min and limit.max leave the stage no travel beyond its home; set them to "
-                "the rail's"
+                "limit.min and limit.max leave the stage no travel beyond its home",
+                remedy="set them to the rail's",
             )
         self.homed = not self._fault_flags()
 
@@ -113,7 +113,8 @@ class ZaberAxis:
         except self._library_error as error:
             raise HardwareError(
                 f"no good reply from Zaber device {device} to `{command or 'a status poll'}` "
-                f"({error.message}); check the cable, the power and the device number"
+                f"({error.message})",
+                remedy="check the cable, the power and the device number",
             ) from error
         text = f"{reply.reply_flag} {reply.status} {reply.warning_flag} {reply.data}"
         self._log.write("<", f"@{device:02} {axis} {text}".encode())
@@ -146,7 +147,9 @@ class ZaberAxis:
             if reply.data != last:
                 last, progressed = reply.data, now
             if now > deadline or now - progressed > self._timeout_s:
-                raise HardwareError("the stage stays busy but does not arrive; check the rail")
+                raise HardwareError(
+                    "the stage stays busy but does not arrive", remedy="check the rail"
+                )
             time.sleep(_POLL_S)
 
     def _speed_within(self, speed_m_per_s: float) -> int:

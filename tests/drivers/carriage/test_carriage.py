@@ -1,5 +1,6 @@
 """The rules that hold for every driver."""
 
+import io
 import os
 import threading
 from types import SimpleNamespace
@@ -301,3 +302,14 @@ def test_checks_find_bad_firmware_settings_without_moving(start_mock):
     ]
     [missing] = findings(start_mock(), port="/dev/no-such-port")
     assert (missing.level, "no such port" in missing.message) == ("error", True)
+
+
+def test_a_check_keeps_an_errors_remedy_apart_whatever_the_error_quotes(monkeypatch):
+    def garbled(*_):
+        raise HardwareError("the reply 'a; b' is garbled", remedy="check the cable; then retry")
+
+    monkeypatch.setattr("pinchlab.drivers.carriage.grbl_session.GrblSession.connect", garbled)
+    monkeypatch.setattr("pinchlab.drivers.carriage.grbl.SerialPort", lambda *_: io.BytesIO())
+    [found] = check_carriage(CarriageSettings(port="/dev/no-such-port"), 1.0)
+    assert found.message == "/dev/no-such-port: the reply 'a; b' is garbled"
+    assert found.remedy == "check the cable; then retry"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab.drivers.carriage import grbl_codec as codec
-from pinchlab.drivers.carriage.grbl_codes import explain_alarm, explain_error
+from pinchlab.drivers.carriage.grbl_codes import alarm_error, explain_error
 from tests.drivers.carriage.support import TRANSCRIPTS, traffic
 
 
@@ -98,8 +98,8 @@ def test_a_report_that_lost_its_line_ending_keeps_the_ok():
 
 
 def test_every_grbl_code_has_words_and_a_remedy():
-    texts = [explain_alarm(code, "Grbl") for code in range(1, 11)]
-    texts += [explain_error(code) for code in (*range(1, 18), *range(20, 39))]
+    texts = [str(alarm_error(code, "Grbl")) for code in range(1, 11)]
+    texts += ["; ".join(explain_error(code)) for code in (*range(1, 18), *range(20, 39))]
     assert all("; " in text and "particular" not in text for text in texts)
-    assert "emergency" in explain_alarm(10, "GrblHAL")
-    assert "particular" in explain_alarm(10, "FluidNC")
+    assert "emergency" in str(alarm_error(10, "GrblHAL"))
+    assert "particular" in str(alarm_error(10, "FluidNC"))
