@@ -83,7 +83,7 @@ class Inputs:
 
         planner = _planner(settings, mode, room, bits, _knowledge(settings, mode, task, law))
         if not strategy.synchronous:
-            check_buffer(strategy, settings.arrivals)
+            check_buffer(rule, strategy, settings.arrivals)
         check_time_out(planner.calibrated(saved) if saved else planner)
         return cls(
             task=task,
@@ -91,9 +91,7 @@ class Inputs:
             planner=planner,
             policy=PolicyGuard(settings.policy, names),
             trial=trial,
-            resources=ResourceEstimate.of(
-                settings, mode, task.layout.size, trial, rule.needs_start
-            ),
+            resources=ResourceEstimate.of(settings, mode, task.layout.size, trial, rule),
             unused_keys=unused_keys(settings),
             link_warnings=_link_warnings(settings, mode, saved_link, law),
         )

@@ -15,7 +15,7 @@ from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.mode import Mode
 from pinchlab.fl_runtime.codecs.trial import CodecTrial
 from pinchlab.fl_runtime.network.launcher import MAX_FORKED
-from pinchlab.fl_runtime.settings import StrategySettings
+from pinchlab.fl_runtime.strategies.protocol import Strategy
 
 _WORKING_MODELS = 6
 """Of a process that trains or aggregates: its module, the gradients, and copies in passing."""
@@ -37,21 +37,21 @@ class ResourceEstimate:
         mode: Mode,
         size: int,
         trial: CodecTrial,
-        needs_start: bool,
+        rule: Strategy,
     ) -> Self:
-        """`size` counts the model's values, and `needs_start` is the strategy's."""
+        """`size` counts the model's values, and `rule` is the strategy that the settings name."""
         strategy, clients, model = settings.strategy, len(settings.rig.names), 4 * size
         rounds = strategy.synchronous
         at_work = min(strategy.sample_size, clients) if rounds else clients
         ever = min(clients, at_work * settings.steps)
-        versions = model * _versions_out(strategy, clients)
+        versions = model * _versions_out(rule, strategy.sample_size, clients)
         uploads = at_work * trial.upload_bytes
-        if needs_start or (trial.packing and trial.packing.has_codec):
+        if rule.needs_start or (trial.packing and trial.packing.has_codec):
             under_way = versions + uploads
         else:
             # A client then accounts for its order or for its update, never for both.
             under_way = min(versions + uploads, at_work * model)
-        saved = model * (1 + _kept_by(strategy, min(clients, settings.steps)))
+        saved = model * (1 + rule.models_kept(strategy.sample_size, min(clients, settings.steps)))
         kept, pending = ever * trial.memory_bytes, at_work * trial.memory_bytes
         memory = saved + under_way + _WORKING_MODELS * model
         if mode.is_real_time:
@@ -92,23 +92,13 @@ class ResourceEstimate:
             )
 
 
-def _kept_by(strategy: StrategySettings, heard: int) -> int:
-    """Models that a strategy holds between steps. A sum in float64 counts as two."""
-    slots = strategy.sample_size
-    if strategy.synchronous:
+def _versions_out(rule: Strategy, sample_size: int, clients: int) -> int:
+    """The number of different models that open orders start from."""
+    if rule.synchronous:
         return 0
-    return {"fedbuff": 1, "ca2fl": 3 + heard + slots}.get(strategy.name, 2 + slots)
-
-
-def _versions_out(strategy: StrategySettings, clients: int) -> int:
-    """Different models that open orders start from."""
-    if strategy.synchronous:
-        return 0
-    if strategy.name not in ("fedbuff", "ca2fl"):
-        return clients
-    # K orders share each version, which lasts until the slowest of them is answered.
-    slots = strategy.sample_size
-    return min(clients, 1 + math.ceil(clients * (1 + math.log(slots)) / slots))
+    # So many orders share each version, which lasts until the slowest of them is answered.
+    sharing = rule.arrivals_per_aggregate(sample_size)
+    return min(clients, 1 + math.ceil(clients * (1 + math.log(sharing)) / sharing))
 
 
 def host_memory_bytes() -> float:

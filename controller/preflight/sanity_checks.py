@@ -6,14 +6,14 @@ from pinchlab._errors import InputError
 from pinchlab._words import seconds
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.fl_runtime.settings import StrategySettings
+from pinchlab.fl_runtime.strategies.protocol import Strategy
 
-_WAIT_FOR_A_FULL_BUFFER = ("fedbuff", "ca2fl", "fedfa", "fedraw")
 _PLACES = 201
 
 
-def check_buffer(strategy: StrategySettings, arrivals: int) -> None:
+def check_buffer(rule: Strategy, strategy: StrategySettings, arrivals: int) -> None:
     """Refuses an asynchronous run that would end before its buffer is first full."""
-    if strategy.name in _WAIT_FOR_A_FULL_BUFFER and arrivals < strategy.sample_size:
+    if rule.needs_full_buffer and arrivals < strategy.sample_size:
         raise InputError(
             f"arrivals is {arrivals}, but {strategy.name} first aggregates after "
             f"strategy.sample_size = {strategy.sample_size} of them, so nothing would be learned"

@@ -10,11 +10,24 @@ from pinchlab.fl_runtime.strategies.vectors import DeltaSum, add_scaled
 from pinchlab.fl_runtime.transport import Weights
 
 
-class FedBuff(Strategy):
-    """Adds the mean of K updates to the model, each scaled down by its staleness."""
+class _Buffered(Strategy):
+    """A rule that makes a new model each time that its buffer of K updates is full."""
 
     synchronous: ClassVar[bool] = False
     needs_start: ClassVar[bool] = True
+    needs_full_buffer: ClassVar[bool] = True
+
+    @classmethod
+    def arrivals_per_aggregate(cls, sample_size: int) -> int:
+        return sample_size
+
+
+class FedBuff(_Buffered):
+    """Adds the mean of K updates to the model, each scaled down by its staleness."""
+
+    @classmethod
+    def models_kept(cls, sample_size: int, clients_heard: int) -> int:
+        return 1
 
     def __init__(self, setup: Setup) -> None:
         self._size = setup.settings.sample_size
@@ -35,11 +48,13 @@ class FedBuff(Strategy):
         self._sum.restore(state["sum"])
 
 
-class CA2FL(Strategy):
+class CA2FL(_Buffered):
     """FedBuff with a cache of each client's last update, which stands in for the absent."""
 
-    synchronous: ClassVar[bool] = False
-    needs_start: ClassVar[bool] = True
+    @classmethod
+    def models_kept(cls, sample_size: int, clients_heard: int) -> int:
+        # The sum, the cache's mean in float64, the cache, and the updates since the last step.
+        return 1 + 2 + clients_heard + sample_size
 
     def __init__(self, setup: Setup) -> None:
         self._size = setup.settings.sample_size

@@ -62,6 +62,18 @@ class Strategy(Protocol):
     synchronous: ClassVar[bool]
     needs_start: ClassVar[bool] = False
     needs_loss: ClassVar[bool] = False
+    needs_full_buffer: ClassVar[bool] = False
+    """Whether it first aggregates only after `sample_size` arrivals."""
+
+    @classmethod
+    def models_kept(cls, sample_size: int, clients_heard: int) -> int:
+        """Return the most models that it holds between steps. A sum in float64 counts as two."""
+        return 0 if cls.synchronous else sample_size + 2
+
+    @classmethod
+    def arrivals_per_aggregate(cls, sample_size: int) -> int:
+        """Return how many asynchronous arrivals go by from one new model to the next."""
+        return 1
 
     def set_members(self, label_counts: Mapping[str, Sequence[int]]) -> None:
         """Hear of the live clients, before the first update and after a join or leave."""

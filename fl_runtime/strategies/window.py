@@ -47,6 +47,7 @@ class WindowAverage(Strategy):
     """
 
     synchronous: ClassVar[bool] = False
+    needs_full_buffer: ClassVar[bool] = True
 
     def __init__(self, setup: Setup) -> None:
         self._size = setup.settings.sample_size
