@@ -88,7 +88,9 @@ class LinkProfiler:
             # Where rates go in steps, the last move may have put a client on another step.
             self.apparatus.recorder.record(StageBegan("probe"))
             planner = self._time_in_turn(parked.planner, parked.links.snr_db)
-            plan = plan_from(planner, parked.plan, parked.parked_at, parked.levels)
+            plan = plan_from(
+                planner, parked.plan, parked.parked_at, parked.levels, parked.search_notes
+            )
             parked = replace(parked, planner=planner, plan=plan)
         self._warn_of_doubts(parked.planner, parked.links.snr_db)
         return parked

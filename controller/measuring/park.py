@@ -1,5 +1,7 @@
 """Takes the antenna to a plan's position, finds the ripple's crest, and plans from there."""
 
+from collections.abc import Sequence
+
 from pinchlab._errors import HardwareError
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.comparing import difference, ripple_sd_db
@@ -7,11 +9,8 @@ from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.measuring.plan_state import PlanState
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
 from pinchlab.controller.optimizer.baselines import simple_places
-from pinchlab.controller.optimizer.constants import starvation_warnings
-from pinchlab.controller.optimizer.following.words import following_notes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import Planner
-from pinchlab.controller.optimizer.reach_notes import reach_notes
 from pinchlab.controller.records.event_types import AntennaParked, StageBegan
 
 _LEAST_NOTABLE_SWING = 0.04
@@ -39,10 +38,11 @@ def park(apparatus: Apparatus, planner: Planner, smooth: Plan) -> PlanState:
     apparatus.recorder.record(AntennaParked(x_m))
     if levels.snr_db and not levels.heard.keys() & set(planner.names):
         raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
-    plan = plan_from(planner, smooth, x_m, levels)
+    search_notes = planner.search_notes(smooth)
     if ripple_gain and smooth.mode == "sync":
-        plan = plan.with_notes(*_ripple_notes(planner, smooth.x_m, ripple_gain))
-    return PlanState(planner, plan, levels, ripple_gain)
+        search_notes += _ripple_notes(planner, smooth.x_m, ripple_gain)
+    plan = plan_from(planner, smooth, x_m, levels, search_notes)
+    return PlanState(planner, plan, levels, ripple_gain, tuple(search_notes))
 
 
 def has_left_the_crest(apparatus: Apparatus, parked: PlanState) -> bool:
@@ -51,15 +51,16 @@ def has_left_the_crest(apparatus: Apparatus, parked: PlanState) -> bool:
     return difference(parked.levels, levels, shared_sd_db=0.02, false_alarms=1e-3) is not None
 
 
-def plan_from(planner: Planner, earlier: Plan, x_m: float, levels: Levels) -> Plan:
-    """The plan for the SNRs read here, with what the search for the place found."""
-    # The earlier plan's q is not the one in force, so its warnings about q are dropped.
-    q = [*earlier.q.values()]
-    outdated = starvation_warnings(planner.names, q, planner.problem.p) if q else []
-    outdated += following_notes(earlier) + reach_notes(earlier)
+def plan_from(
+    planner: Planner, earlier: Plan, x_m: float, levels: Levels, search_notes: Sequence[str]
+) -> Plan:
+    """The plan for the SNRs read here, with what the search for the place found.
+
+    The earlier plan's other notes are about its own q and times, and so are not carried over.
+    """
     carried = {key: getattr(earlier, key) for key in ("gap", "x_sd_m", "expected_regret")}
     plan = planner.plan_here(x_m, levels.snr_db).model_copy(update=carried)
-    return plan.with_notes(*(note for note in earlier.notes if note not in outdated))
+    return plan.with_notes(*search_notes)
 
 
 def _scan(

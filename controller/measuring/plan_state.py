@@ -92,6 +92,8 @@ class PlanState:
     levels: Levels
     ripple_gain: float | None = None
     """J on the smooth curves over J at the ripple's crest, if the crest was sought."""
+    search_notes: tuple[str, ...] = ()
+    """Those of the plan's notes that tell how its place was found, if it was just found."""
 
     @property
     def parked_at(self) -> Setting:

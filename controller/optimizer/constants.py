@@ -148,26 +148,29 @@ def _rounds_to(curves: Floats, levels: Floats) -> Floats:
     return np.array([np.interp(-levels, -curve, rounds) for curve in curves])
 
 
-def starvation_warnings(
-    names: Sequence[str], q: ArrayLike, p: ArrayLike, label_counts: ArrayLike | None = None
-) -> list[str]:
-    """Sentences on the clients, and the labels, drawn at under a quarter of their share."""
+def starvation_warnings(names: Sequence[str], q: ArrayLike, p: ArrayLike) -> list[str]:
+    """One sentence on the clients drawn at under a quarter of their share, if there are any."""
     q, p = np.asarray(q, float), np.asarray(p, float)
-    warnings = []
-    if (starved := np.flatnonzero(q < _STARVED * p * (1 - 1e-9))).size:
-        starved = starved[np.argsort(q[starved] / p[starved])]
-        shown = name_list([f"{names[i]} ({q[i] / p[i]:.1%})" for i in starved.tolist()])
-        warnings.append(
-            f"q starves {shown}: each is drawn at under {_STARVED:.0%} of its share of the "
-            "data. Raise coverage, or a pinned q, if their data matter."
-        )
-    if label_counts is not None:
-        counts = np.asarray(label_counts, float)
-        mixes = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
-        seen, held = q @ mixes, p @ mixes
-        warnings += [
-            f"q starves label {label}: it is {seen[label]:.1%} of the data drawn and "
-            f"{held[label]:.1%} of the data held. Raise coverage, or a pinned q."
-            for label in np.flatnonzero(seen < _STARVED * held * (1 - 1e-9))
-        ]
-    return warnings
+    starved = np.flatnonzero(q < _STARVED * p * (1 - 1e-9))
+    if not starved.size:
+        return []
+    starved = starved[np.argsort(q[starved] / p[starved])]
+    shown = name_list([f"{names[i]} ({q[i] / p[i]:.1%})" for i in starved.tolist()])
+    return [
+        f"q starves {shown}: each is drawn at under {_STARVED:.0%} of its share of the "
+        "data. Raise coverage, or a pinned q, if their data matter."
+    ]
+
+
+def starved_label_warnings(q: ArrayLike, p: ArrayLike, label_counts: ArrayLike | None) -> list[str]:
+    """A sentence on each label that is drawn at under a quarter of its share."""
+    if label_counts is None:
+        return []
+    counts = np.asarray(label_counts, float)
+    mixes = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
+    seen, held = np.asarray(q, float) @ mixes, np.asarray(p, float) @ mixes
+    return [
+        f"q starves label {label}: it is {seen[label]:.1%} of the data drawn and "
+        f"{held[label]:.1%} of the data held. Raise coverage, or a pinned q."
+        for label in np.flatnonzero(seen < _STARVED * held * (1 - 1e-9))
+    ]

@@ -9,17 +9,17 @@ from pinchlab.controller.settings.room import Placement, Sampling
 _WORTH_MOVING = 0.02
 
 
-def with_fixed_antenna_note(
+def fixed_antenna_notes(
     plan: Plan, problem: Problem, placement: Placement, sampling: Sampling = "optimal"
-) -> Plan:
-    """The plan, with that note first if it holds. Call it once the plan's following is known.
+) -> list[str]:
+    """That note if it holds, and otherwise none. Call it once the plan's following is known.
 
     That parking gains little is no reason to fix an antenna which gains by following.
     """
     if placement != "optimal" or (plan.following and plan.following.follows):
-        return plan
+        return []
     note = _for_arrivals(plan) if plan.mode == "async" else _for_rounds(plan, problem, sampling)
-    return plan.model_copy(update={"notes": [note, *plan.notes]}) if note else plan
+    return [note] if note else []
 
 
 def _for_rounds(plan: Plan, problem: Problem, sampling: Sampling) -> str | None:

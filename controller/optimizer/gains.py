@@ -7,10 +7,9 @@ import numpy as np
 
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.baselines import simple_places
-from pinchlab.controller.optimizer.following.words import following_notes
 from pinchlab.controller.optimizer.objective import convergence_factor
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.optimizer.problem_file import Posed
+from pinchlab.controller.optimizer.problem_file import Posed, notes_on
 
 _OF_FOLLOWING = {
     "follows",
@@ -66,7 +65,7 @@ class Gains:
             parked_step_s=parked_s,
             parking_gain=centre_s / parked_s if plan.compares_times_with(centre) else None,
             centre_own_q_gain=own_q_gain,
-            notes=[note for note in plan.notes if note not in following_notes(plan)],
+            notes=notes_on(posed, plan, about_following=False),
             **(plan.following.model_dump(include=_OF_FOLLOWING) if plan.following else {}),
         )
 

@@ -206,9 +206,8 @@ class Plan(JsonDocument):
         return self.compares_times_with(baseline)
 
     def title_of(self, baseline: str) -> str:
-        """An asynchronous plan's baselines are places alone."""
-        title = BASELINE_TITLES.get(baseline, baseline)
-        return title if self.mode == "sync" else title.partition(",")[0]
+        """The title of a baseline. Those of an asynchronous plan are places, with no q."""
+        return BASELINE_TITLES.get(baseline, baseline) if self.mode == "sync" else baseline
 
     def with_notes(self, *notes: str) -> Self:
         """Adds the notes that it does not have yet."""

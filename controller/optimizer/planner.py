@@ -21,7 +21,7 @@ from pinchlab.controller.optimizer import constants
 from pinchlab.controller.optimizer.asynchronous import place_for_influence
 from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.deadline import late_share
-from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
+from pinchlab.controller.optimizer.fixed_antenna import fixed_antenna_notes
 from pinchlab.controller.optimizer.following.arrivals import follow_arrivals
 from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
@@ -30,7 +30,13 @@ from pinchlab.controller.optimizer.pinned import can_draw
 from pinchlab.controller.optimizer.plan import Following, Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.reach_notes import reach_notes
-from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile, with_uncertainty
+from pinchlab.controller.optimizer.solve import (
+    gap_notes,
+    plan_at,
+    solve,
+    with_profile,
+    with_uncertainty,
+)
 from pinchlab.controller.settings.experiment import OptimizerSettings
 from pinchlab.controller.settings.room import Placement, Sampling
 from pinchlab.drivers.carriage.settings import Motion
@@ -190,10 +196,15 @@ class Planner(ABC):
         snr_db = list(self.snr_db(x_m, measured_db).values())
         return self._compute_s + self.upload_s(snr_db)
 
+    def search_notes(self, smooth: Plan) -> list[str]:
+        """The notes on the search that gave this smooth plan, which hold wherever it parks."""
+        fixed = fixed_antenna_notes(smooth, self.problem, self.placement, self._sampling)
+        return [*fixed, *gap_notes(smooth)]
+
     def _compared(self, plan: Plan) -> Plan:
         """The smooth plan, set against following the uploads and against a fixed antenna."""
         plan = self._with_following(plan)
-        return with_fixed_antenna_note(plan, self.problem, self.placement, self._sampling)
+        return plan.with_notes(*self.search_notes(plan))
 
     def _as_far_as_known(self, plan: Plan) -> Plan:
         """The plan without what it says of other positions, if their SNRs were not measured."""
@@ -204,10 +215,7 @@ class Planner(ABC):
         )
 
     def _with_following(self, plan: Plan) -> Plan:
-        """The plan, with what following the uploads would gain, if the carriage may follow.
-
-        It adds no note, since a smooth plan's notes are handed on to the plan made on the spot.
-        """
+        """The plan, with what following the uploads would gain, if the carriage may follow."""
         if self.follower is None:
             return plan
         curves = UploadCurves(self.problem, self._compute_s, plan)
@@ -248,8 +256,8 @@ class RoundPlanner(Planner):
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
         t = self.latency_s(x_m, measured_db)
         plan = with_profile(self.problem, plan_at(self.problem, x_m, t, self.sampling))
-        starved = constants.starvation_warnings(
-            self.names, list(plan.q.values()), self.problem.p, self.label_counts
+        starved = constants.starved_label_warnings(
+            list(plan.q.values()), self.problem.p, self.label_counts
         )
         plan = with_its_note(self._with_following(self._as_far_as_known(plan)))
         return plan.with_notes(*reach_notes(plan), *starved, *self.knowledge.notes)

@@ -17,17 +17,17 @@ from pinchlab.controller.optimizer.constants import (
     c_from_gradients,
     default_nu_over_omega,
     label_scores,
-    starvation_warnings,
+    starved_label_warnings,
 )
-from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
+from pinchlab.controller.optimizer.fixed_antenna import fixed_antenna_notes
 from pinchlab.controller.optimizer.following.curves import UploadCurves
 from pinchlab.controller.optimizer.following.rounds import follow_rounds
-from pinchlab.controller.optimizer.following.words import with_following, with_its_note
+from pinchlab.controller.optimizer.following.words import following_notes, with_following
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.problem_room import UPLOAD_BITS, room_of
 from pinchlab.controller.optimizer.reach_notes import reach_notes
-from pinchlab.controller.optimizer.solve import solve, with_uncertainty
+from pinchlab.controller.optimizer.solve import design_notes, gap_notes, solve, with_uncertainty
 from pinchlab.controller.records.migrations import link_warning_codes
 from pinchlab.controller.settings.problem import MAX_CLIENTS, ProblemClient, ProblemSettings
 from pinchlab.controller.settings.room import LinkSettings, check_sampling
@@ -64,10 +64,22 @@ def solve_posed(posed: Posed) -> Plan:
         following = follow_rounds(
             UploadCurves(problem, posed.compute_s, plan), settings.carriage, seed=0
         )
-        plan = with_its_note(with_following(plan, following))
-    plan = with_fixed_antenna_note(plan, problem, settings.placement, settings.sampling)
-    starved = starvation_warnings(problem.names, [*plan.q.values()], problem.p, posed.label_counts)
-    return plan.with_notes(*reach_notes(plan), *starved, *posed.notes)
+        plan = with_following(plan, following)
+    return plan.model_copy(update={"notes": notes_on(posed, plan, about_following=True)})
+
+
+def notes_on(posed: Posed, plan: Plan, *, about_following: bool) -> list[str]:
+    """The notes on a problem file's plan, with or without the one on following the uploads."""
+    settings, problem, q = posed.settings, posed.problem, list(plan.q.values())
+    return [
+        *fixed_antenna_notes(plan, problem, settings.placement, settings.sampling),
+        *design_notes(problem, settings.sampling, q),
+        *gap_notes(plan, settings.gap),
+        *(following_notes(plan) if about_following else []),
+        *reach_notes(plan),
+        *starved_label_warnings(q, problem.p, posed.label_counts),
+        *posed.notes,
+    ]
 
 
 def pose(settings: ProblemSettings, calibration: Calibration | None = None) -> Posed:

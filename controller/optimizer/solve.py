@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
@@ -48,11 +49,7 @@ def solve(
         return plan_at(problem, x_m, problem.times([x_m])[0], sampling, baselines=baselines)
 
     plan = _plan(problem, sampling, design.x_m, problem.times([design.x_m])[0], design.q, reached)
-    if reached is not None and reached > gap:
-        plan = plan.with_notes(
-            f"The search stopped at a gap of {reached:.2g}, short of {gap:g}: "
-            "the latency curves are too rough, or the gap too small, for its limits."
-        )
+    plan = plan.with_notes(*gap_notes(plan, gap))
     if baselines:
         plan = _with_baselines(problem, sampling, plan)
     return with_reach(plan, problem, sampling)
@@ -75,6 +72,25 @@ def plan_at(
     if baselines:
         plan = _with_baselines(problem, sampling, plan)
     return with_reach(plan, problem, sampling)
+
+
+def design_notes(problem: Problem, sampling: Sampling, q: ArrayLike) -> list[str]:
+    """The notes on a plan's q, and on what can be proven on its band."""
+    return [
+        *pinned_notes(problem, sampling),
+        *starvation_warnings(problem.names, q, problem.p),
+        *band_of(problem).caveats,
+    ]
+
+
+def gap_notes(plan: Plan, gap: float = _GAP) -> list[str]:
+    """One note if the search for the plan fell short of this gap, and otherwise none."""
+    if plan.gap is None or plan.gap <= gap:
+        return []
+    return [
+        f"The search stopped at a gap of {plan.gap:.2g}, short of {gap:g}: "
+        "the latency curves are too rough, or the gap too small, for its limits."
+    ]
 
 
 def with_profile(problem: Problem, plan: Plan) -> Plan:
@@ -130,11 +146,7 @@ def _plan(
             )
             for i, name in enumerate(problem.names)
         },
-        notes=[
-            *pinned_notes(problem, sampling),
-            *starvation_warnings(problem.names, q, problem.p),
-            *band.caveats,
-        ],
+        notes=design_notes(problem, sampling, q),
         allowed_m=list(problem.allowed),
         sample_size=problem.sample_size,
         omega=problem.omega,

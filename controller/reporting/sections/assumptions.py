@@ -38,7 +38,7 @@ def _about_objective(plan: Plan) -> Iterator[str]:
         "The time to a given accuracy need not follow it."
     )
     c = [client.c or 0.0 for client in plan.clients.values()]
-    if plan.omega and plan.nu is not None and not any("nu/omega" in n for n in plan.notes):
+    if plan.omega and plan.nu is not None:
         ratio = plan.nu / plan.omega
         if math.isclose(ratio, default_nu_over_omega(c), rel_tol=1e-6):
             yield (

@@ -13,9 +13,10 @@ from pinchlab.controller.optimizer.constants import (
     default_nu_over_omega,
     estimate_nu_over_omega,
     starvation_warnings,
+    starved_label_warnings,
     trial_samplings,
 )
-from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
+from pinchlab.controller.optimizer.fixed_antenna import fixed_antenna_notes
 from pinchlab.fl_runtime.settings import StrategySettings
 
 C = np.linspace(0.5, 1.5, 10) / 100
@@ -78,10 +79,12 @@ def test_pilots_that_cannot_tell_give_the_safe_default_and_say_why():
 
 def test_warns_of_starved_clients_and_labels_only():
     counts, p = [[9, 1, 0], [1, 9, 0], [0, 0, 10]], np.full(3, 1 / 3)
-    client, label = starvation_warnings("abc", [0.49, 0.49, 0.02], p, counts)
+    [client] = starvation_warnings("abc", [0.49, 0.49, 0.02], p)
+    [label] = starved_label_warnings([0.49, 0.49, 0.02], p, counts)
     assert "starves c (6.0%)" in client
     assert "starves label 2" in label
-    assert starvation_warnings("abc", [0.45, 0.45, 0.1], p, counts) == []
+    assert starvation_warnings("abc", [0.45, 0.45, 0.1], p) == []
+    assert starved_label_warnings([0.45, 0.45, 0.1], p, counts) == []
 
 
 @pytest.fixture
@@ -121,7 +124,7 @@ def test_fedraw_stays_fast_when_every_client_holds_every_label(rare_at_the_far_e
     problem, _, strategy = rare_at_the_far_end
     plan = place_for_influence(problem, np.ones((30, 4)), strategy, seed=0)
     assert plan.arrivals_per_s == pytest.approx(max(plan.profile.arrivals_per_s), rel=1e-3)
-    assert "not worth it" in with_fixed_antenna_note(plan, problem, "optimal").notes[0]
+    assert "not worth it" in fixed_antenna_notes(plan, problem, "optimal")[0]
 
 
 def test_fedraw_describes_a_pinned_or_measured_place(rare_at_the_far_end):

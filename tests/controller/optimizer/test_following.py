@@ -138,15 +138,19 @@ def test_a_blockage_counts_for_both():
 def test_a_new_plan_keeps_only_its_own_note():
     planner = mock_planner(0, 0.5)
     levels = Levels(snr_db=planner.snr_db(4.0, {}))
-    plan = plan_from(planner, planner.plan_here(6.0, {}), 4.0, levels)
+    earlier = planner.plan_here(6.0, {}).with_notes("about the earlier q")
+    plan = plan_from(planner, earlier, 4.0, levels, ["about the search"])
+    assert plan.notes == [*planner.plan_here(4.0, levels.snr_db).notes, "about the search"]
     [note] = [note for note in plan.notes if note.startswith("The antenna")]
     assert f"{plan.following.travel_m_per_h:.0f} m an hour" in note
 
 
 def test_following_is_not_told_that_moving_is_not_worth_it():
     planner = replace(mock_planner(2, 0.5), sampling="uniform")
-    assert any("not worth it" in note for note in replace(planner, follower=None).plan().notes)
-    assert not any("not worth it" in note for note in planner.plan().notes)
+    parking = replace(planner, follower=None)
+    [note] = parking.search_notes(parking.plan())
+    assert "not worth it" in note
+    assert planner.search_notes(planner.plan()) == []
 
 
 def served(planner, plan, arrivals=3000):

@@ -18,7 +18,7 @@ from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.dedicated import outer
 from pinchlab.controller.optimizer.dedicated.bounds import lower_latencies
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
-from pinchlab.controller.optimizer.fixed_antenna import with_fixed_antenna_note
+from pinchlab.controller.optimizer.fixed_antenna import fixed_antenna_notes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.solve import plan_at, solve, with_profile
 
@@ -105,10 +105,10 @@ def test_baselines_are_uniform_designs():
 
 def test_says_when_moving_is_not_worth_it():
     problems = [make_problem(link(guided_snr(u_m, 1, 20)), [1, 1]) for u_m in ([4, 6.1], [8, 9])]
-    central, lopsided = (with_fixed_antenna_note(solve(each), each, "optimal") for each in problems)
-    assert "not worth it" in central.notes[0]
-    assert "centre" in central.notes[0]
-    assert not lopsided.notes
+    central, lopsided = (fixed_antenna_notes(solve(each), each, "optimal") for each in problems)
+    assert "not worth it" in central[0]
+    assert "centre" in central[0]
+    assert not lopsided
 
 
 @pytest.mark.parametrize("coverage", [0, 0.8])
