@@ -251,17 +251,19 @@ def test_a_sweep_far_short_of_its_precision_still_warns(experiment):
     assert warnings(run) == ["sweep_imprecise"]
 
 
-def passing_blockage(seed, at_move, for_s):
+def passing_blockage(seed, at_move, for_s, **changes):
     fault = {"kind": "blockage", "at_move": at_move, "for_s": for_s, "db": 10.4}
-    return run_faults.ending(seed, [fault | {"clients": ["c01", "c02", "c03"]}], rounds=3)
+    faults = [fault | {"clients": ["c01", "c02", "c03"]}]
+    return run_faults.ending(seed, faults, rounds=3, **changes)
 
 
-def test_a_blockage_of_every_client_is_outvoted_and_not_taken_for_ripple():
-    assert passing_blockage(5094, at_move=9, for_s=51.1).error_db < 1
+@pytest.mark.parametrize(("seed", "at_move", "for_s"), [(5094, 9, 51.1), (5083, 8, 62)])
+def test_a_passing_blockage_is_taken_neither_for_ripple_nor_for_a_shadow(seed, at_move, for_s):
+    assert passing_blockage(seed, at_move, for_s).error_db < 1
 
 
 def test_a_blockage_that_a_spline_swallows_is_said():
-    end = passing_blockage(5083, at_move=8, for_s=62)
+    end = passing_blockage(5083, at_move=8, for_s=62, **{"calibration.model": "measured"})
     assert end.error_db > 5
     assert "stops_disagree" in end.warnings
 
