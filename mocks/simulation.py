@@ -50,6 +50,7 @@ class Simulation:
 
     def __init__(self, physics: MockSettings) -> None:
         self._physics = physics
+        self._tones = list(physics.tones.values())
         self.progress = SimulationState(
             true_m=min(physics.carriage.start_m, physics.guide_length_m)
         )
@@ -106,12 +107,12 @@ class Simulation:
         if dead := [radio for radio, kinds in faults.items() if "dead_radio" in kinds]:
             raise HardwareError(f"radio {dead[0]}: no samples came from the simulated radio")
         rng = self._next_reading()
-        scatter_db = rng.normal(0, physics.scatter_db, len(physics.names))
+        scatter_db = rng.normal(0, physics.scatter_db, len(self._tones))
         noises = rng.normal(size=(scatter_db.size, 3))
         last_m = x_m if self.progress.last_read_m is None else self.progress.last_read_m
         self.progress.last_read_m = x_m
         fresh, old = (self._tone_powers(x, scatter_db) for x in (x_m, last_m))
-        radios = np.array([tone.radio for tone in physics.tones.values()])
+        radios = np.array([tone.radio for tone in self._tones])
         readings_by_client = {}
         for radio, (dropped, kept) in captures.items():
             stale, clipped = faults[radio].get("stale_samples"), "clipping" in faults[radio]
@@ -165,7 +166,7 @@ class Simulation:
     def _tone_powers(self, x_m: float, scatter_db: Floats) -> Floats:
         """Return each tone's power over the noise in a radio's whole band."""
         physics = self._physics
-        offsets_db = [tone.uplink_offset_db for tone in physics.tones.values()]
+        offsets_db = [tone.uplink_offset_db for tone in self._tones]
         levels_db = np.minimum(self.scene.snr_db(x_m) + scatter_db - offsets_db, 200)
         return np.asarray(10 ** (levels_db / 10) * physics.bandwidth_hz / SAMPLE_RATE_HZ)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from pinchlab._arrays import Floats
 from pinchlab._warnings.evidence import FitsElsewhere, LevelDiffers, OffCurve
@@ -45,7 +45,9 @@ def difference(
         return None
     change_db = np.array([later.snr_db[name] - earlier.snr_db[name] for name in names])
     variance = variance_of_change(earlier, later, names)
-    if chi_squared(change_db, variance, shared_sd_db) <= chi2.isf(false_alarms, len(names)):
+    if chi_squared(change_db, variance, shared_sd_db) <= chi_squared_limit(
+        false_alarms, len(names)
+    ):
         return None
     worst = int(np.argmax(abs(change_db)))
     return LevelDiffers(names[worst], float(change_db[worst]))
@@ -55,6 +57,11 @@ def variance_of_change(earlier: Levels, later: Levels, names: list[str]) -> Floa
     """For each client, the variance of the difference between two visits to one place."""
     sd_db = np.array([max(_sd_db(earlier, name), _sd_db(later, name)) for name in names])
     return np.asarray(sd_db**2 * (1 / earlier.readings + 1 / later.readings) + _RETURN_SD_DB**2)
+
+
+def chi_squared_limit(chance: float, degrees_of_freedom: int) -> float:
+    """Returns the chi-squared that noise alone exceeds with this chance."""
+    return float(chdtri(degrees_of_freedom, chance))
 
 
 def chi_squared(residual_db: Floats, variance: Floats, shared_sd_db: float) -> Floats:
@@ -132,8 +139,8 @@ class CurveMatch:
         clients, here, least = len(self.residual_db), self.misfit[0], self.misfit.min()
         if (
             clients >= CLIENTS_TO_LOCATE
-            and least < chi2.isf(_FALSE_SUSPICIONS, clients)
-            and here - least > chi2.isf(_FALSE_SUSPICIONS, 1)
+            and least < chi_squared_limit(_FALSE_SUSPICIONS, clients)
+            and here - least > chi_squared_limit(_FALSE_SUSPICIONS, 1)
         ):
             return FitsElsewhere(float(self.x_m[0]), float(self.x_m[self.misfit.argmin()]))
         return None
@@ -144,7 +151,7 @@ class CurveMatch:
         if elsewhere := self.fits_elsewhere:
             return elsewhere
         residual_db = self.residual_db
-        if not residual_db or self.misfit[0] <= chi2.isf(FALSE_ALARMS, len(residual_db)):
+        if not residual_db or self.misfit[0] <= chi_squared_limit(FALSE_ALARMS, len(residual_db)):
             return None
         worst = max(residual_db, key=lambda name: abs(residual_db[name]))
         return OffCurve(float(self.x_m[0]), worst, residual_db[worst])

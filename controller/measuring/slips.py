@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.result import Calibration
@@ -16,6 +15,7 @@ from pinchlab.controller.measuring.comparing import (
     FALSE_ALARMS,
     NOTABLE_SLIP_M,
     chi_squared,
+    chi_squared_limit,
     curves_db,
     ripple_sd_db,
     variance_of_change,
@@ -50,8 +50,8 @@ def estimate_slip(
         return SlipEstimate(0.0, explained=False)
     slips_m, misfit = _misfits(before, now, calibration, rig, names)
     unslipped, best = misfit[len(slips_m) // 2], int(misfit.argmin())
-    chance_limit = chi2.isf(FALSE_ALARMS, (len(before) - 1) * len(names))
-    if unslipped - misfit[best] <= chi2.isf(_FALSE_SLIPS, 1):
+    chance_limit = chi_squared_limit(FALSE_ALARMS, (len(before) - 1) * len(names))
+    if unslipped - misfit[best] <= chi_squared_limit(_FALSE_SLIPS, 1):
         return SlipEstimate(0.0, explained=bool(unslipped <= chance_limit))
     # The curves have errors of their own, so a long slip need only explain most of the change.
     explained = misfit[best] <= max(chance_limit, unslipped / 4)
@@ -66,7 +66,7 @@ def least_visible_slip_m(
     if not names:
         return None
     slips_m, misfit = _misfits(before, before, calibration, rig, names)
-    hidden_m = abs(slips_m[misfit < _SURE_MARGIN * chi2.isf(_FALSE_SLIPS, 1)]).max()
+    hidden_m = abs(slips_m[misfit < _SURE_MARGIN * chi_squared_limit(_FALSE_SLIPS, 1)]).max()
     return None if hidden_m == slips_m[-1] else max(float(hidden_m), NOTABLE_SLIP_M)
 
 

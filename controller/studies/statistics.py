@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, geometric_mean, stdev
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.records.scores import TimeToTarget
@@ -76,7 +76,7 @@ def estimate(values: Sequence[float], geometric: bool = False) -> Estimate:
     mean, count = fmean(values), len(values)
     if count < 2:
         return Estimate(mean, None, None, count)
-    half = float(student.ppf(0.975, count - 1)) * stdev(values) / math.sqrt(count)
+    half = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
     return Estimate(mean, mean - half, mean + half, count)
 
 

@@ -143,7 +143,7 @@ def test_a_hand_with_a_live_meter_or_with_radios(instrument, tmp_path):
             if len(reached) == 6:
                 return "done"
             asked_m = float(re.search(r"Put the pinch at (\S+) m", prompt)[1])
-            reached.append(arm.move_to(round(asked_m + 0.06, 3)))
+            reached.append(arm.set(round(asked_m + 0.06, 3)))
             return f"{1000 * reached[-1]:.0f} mm"
 
         readings, _ = sweep(keys, tmp_path / "out", clumsy, stops=8)
