@@ -14,6 +14,7 @@ import multiprocessing
 import os
 import runpy
 import select
+import shlex
 import shutil
 import socket
 import socketserver
@@ -56,14 +57,29 @@ def fork_children():
     importlib.import_module("pinchlab._children").Popen = popen
 
 
+@functools.cache
+def command_folder():
+    """Return a folder with a `pinchlab` command for shell scripts, which runs in a fork.
+
+    It imports pinchlab's own modules anew, in the order in which the installed command would.
+    """
+    address = _server_address()
+    script = Path(address).with_name("pinchlab")
+    command = shlex.join([sys.executable, "-P", "-S", __file__, "command", address])
+    script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    script.chmod(0o700)
+    return script.parent
+
+
 class _Fork(subprocess.Popen):
     """A `Popen` whose process is forked by the server, which also reports its exit status."""
 
-    def __init__(self, command, *, cwd=None, start_new_session=False, **options):
+    def __init__(self, command, *, cwd=None, start_new_session=False, import_anew=False, **options):
         self._request = {
             "command": [str(part) for part in command],
             "cwd": str(Path(cwd or ".").resolve()),
             "new_session": start_new_session,
+            "import_anew": import_anew,
         }
         super().__init__(command, **options)
 
@@ -99,13 +115,12 @@ class _Fork(subprocess.Popen):
 def _server_address():
     """Start the server, which ends when this process does, and return its socket's path."""
     if __name__ == "__main__":
-        # This is one of the server's forks.
-        return _SERVERS_OWN_ADDRESS
+        return _GIVEN_ADDRESS
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     address = os.path.join(folder, "forks")
     server = subprocess.Popen(
-        [sys.executable, "-P", __file__, address],
+        [sys.executable, "-P", __file__, "serve", address],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=_FIRST_ENVIRONMENT,
@@ -135,7 +150,7 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
         """Say nothing, since a test may kill a starter before it hears the exit status."""
 
 
-def _become(streams, inherited_sockets, command, cwd, new_session):
+def _become(streams, inherited_sockets, command, cwd, new_session, import_anew):
     """Turn this fork into the process that `command` would have started."""
     for inherited in inherited_sockets:
         inherited.close()
@@ -150,6 +165,10 @@ def _become(streams, inherited_sockets, command, cwd, new_session):
     os.chdir(cwd)
     if command[1] != "-P":
         sys.path.insert(0, cwd)
+    if import_anew:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "pinchlab"]:
+            del sys.modules[name]
+        fork_children()
     module, *sys.argv[1:] = command[command.index("-m") + 1 :]
     if module != "pinchlab":
         # runpy warns of a module that has been imported already.
@@ -173,5 +192,9 @@ def _serve(address):
 
 
 if __name__ == "__main__":
-    _SERVERS_OWN_ADDRESS = sys.argv[1]
-    _serve(_SERVERS_OWN_ADDRESS)
+    _ROLE, _GIVEN_ADDRESS, *_ARGUMENTS = sys.argv[1:]
+    if _ROLE == "serve":
+        _serve(_GIVEN_ADDRESS)
+    else:
+        _COMMAND = [sys.executable, "-P", "-m", "pinchlab", *_ARGUMENTS]
+        sys.exit(_Fork(_COMMAND, import_anew=True).wait())

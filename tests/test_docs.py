@@ -12,6 +12,7 @@ import pytest
 import pinchlab
 from pinchlab.controller.settings.rig import load_rig
 from pinchlab.mocks.physics import World
+from tests import forked
 from tests.support import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,11 +20,15 @@ SOURCE = ("calibration", "controller", "drivers", "fl_runtime", "mocks")
 NOTES = [page for folder in SOURCE for page in sorted((ROOT / folder).rglob("README.md"))]
 
 
-def follow_page(page, folder):
+def follow_page(page, folder, installed=False):
+    """Run a page's code blocks, with the `installed` command or with one that starts sooner."""
     script = [
         f"cat > {file} <<'END'\n{body}END" if file else body for _, file, body in blocks(page)
     ]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    folders = [Path(sys.executable).parent, os.environ["PATH"]]
+    if not installed:
+        folders.insert(0, forked.command_folder())
+    path = os.pathsep.join(map(str, folders))
     command = ["bash", "-ec", "\n".join(script)]
     environment = os.environ | {"PATH": path}
     return subprocess.check_output(command, cwd=folder, env=environment, text=True)
@@ -64,7 +69,7 @@ def test_bringing_a_rig_up(experiment):
 
 
 def test_using_it_in_ci(tmp_path):
-    assert "1 passed" in follow_page("ci.md", tmp_path)
+    assert "1 passed" in follow_page("ci.md", tmp_path, installed=True)
     result = json.loads((tmp_path / "result.json").read_text())
     assert (result["outcome"], result["warnings"]) == ("completed", [])
 
@@ -77,7 +82,8 @@ def test_the_example_of_a_fault_shows(experiment):
 
 def test_the_api_example(experiment):
     [(_, _, code)] = blocks("api.md")
-    subprocess.run([sys.executable, "-c", code], cwd=experiment.parent, check=True)
+    (experiment.parent / "example.py").write_text(code)
+    assert forked.popen([sys.executable, "-m", "example"], cwd=experiment.parent).wait() == 0
     run = pinchlab.load_run(experiment.parent / "runs/notebook")
     assert (run.summary["outcome"], len(run.table("round"))) == ("completed", 3)
     assert "spot_check" in [stage["name"] for stage in run.table("stage")]

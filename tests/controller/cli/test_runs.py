@@ -14,6 +14,8 @@ from pinchlab import load_run
 from tests.controller.experiment.support import (
     BRIEF,
     FEDRAW,
+    FEW_STOPS,
+    HASTY_CARRIAGE,
     QUICK,
     SMALL,
     logged,
@@ -65,7 +67,7 @@ def test_the_demo_trains_and_leaves_a_whole_folder_and_no_process(tmp_path):
 @pytest.mark.parametrize(("mode", "uplink"), [({}, "paced"), (FEDRAW, "native")])
 def test_twenty_clients_share_three_radios(experiment, mode, uplink):
     clients = [{"name": f"n{i}", "radio": f"sdr{i % 3 + 1}", "tone_hz": 1e5} for i in range(20)]
-    changes = QUICK | BRIEF | mode | {"uplink": uplink, "arrivals": 60}
+    changes = QUICK | BRIEF | FEW_STOPS | HASTY_CARRIAGE | mode | {"uplink": uplink, "arrivals": 60}
     changes |= {
         "rig.physics.preset": "bench",
         "rig.physics.bandwidth_hz": 1e7,
@@ -116,6 +118,8 @@ def alive(process):
 def test_when_every_client_is_gone_the_run_checkpoints_and_says_so(experiment):
     folder = experiment.parent / "run"
     changes = WIRED | {
+        "placement": "centre",
+        "sampling": "uniform",
         "rounds": 10_000,
         "server.liveness_timeout_s": 3,
         "server.join_timeout_s": 60,
@@ -153,6 +157,7 @@ def test_a_sweep_alone_resumes_after_a_fault(experiment):
     rig, folder = experiment.parent / "rig.yaml", experiment.parent / "sweep"
     command = ["sweep", "--rig", rig, "--out", folder, "--stops", 8]
     fault = {"physics.faults": [{"kind": "limit_switch", "at_move": 5}]}
+    fault["physics.carriage.time_scale"] = 500
     run_cli(*command, *sets(fault), status=1)
     before = (folder / "sweep.csv").read_text()
     assert "--resume" in run_cli(*command, status=2).stderr
@@ -162,7 +167,7 @@ def test_a_sweep_alone_resumes_after_a_fault(experiment):
     assert 1 < before.count("\n") < after.count("\n") == 1 + 8 * 12
 
 
-@pytest.mark.mock_rig(clients=6)
+@pytest.mark.mock_rig(clients=6, carriage={"time_scale": 500})
 def test_the_radios_catch_a_stall_that_grbl_reports_as_an_arrival(mock_rig, experiment):
     with pinchlab.open_rig(mock_rig.rig_file) as rig:
         calibration, stalls = pinchlab.calibrate(pinchlab.sweep(rig)), ["stall"]

@@ -13,7 +13,11 @@ QUICK = {"uplink": "virtual", "rounds": 3, "local.steps": 2, "data.samples_per_c
 FEDRAW = {"strategy.name": "fedraw", "strategy.sample_size": 4, "data.partition": "rare"}
 # Few readings, a wide link and four clients keep runs over real sockets short.
 BRIEF = {"sweep.readings": 3, "calibration.probes": 2}
-SMALL = BRIEF | {"rig.physics.clients": 4, "rig.physics.bandwidth_hz": 2e7}
+# The mock's carriage takes a tenth of its usual time, unless it moves while clients upload.
+HASTY_CARRIAGE = {"rig.physics.carriage.time_scale": 500}
+SMALL = BRIEF | HASTY_CARRIAGE | {"rig.physics.clients": 4, "rig.physics.bandwidth_hz": 2e7}
+# For a run over real sockets whose test is not about measuring, but which needs curves.
+FEW_STOPS = {"sweep.min_stops": 6, "sweep.max_stops": 6, "sweep.ripple_stops": 0}
 
 
 def run_quick(experiment, name="run", changes=None, **options):

@@ -14,7 +14,7 @@ from pinchlab.fl_runtime.network.share import LearnerFactory
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from pinchlab.mocks.uplink import UplinkRelay
-from tests.controller.experiment.support import BRIEF, run_quick, start
+from tests.controller.experiment.support import BRIEF, FEW_STOPS, HASTY_CARRIAGE, run_quick, start
 from tests.fl_runtime.network.support import clients
 
 TINY = BRIEF | {"model.hidden": [1], "local.compute_s": 0.05, "calibration.probes": 4}
@@ -62,6 +62,7 @@ def run_remote(experiment, rates_bps, changes=None, observer=lambda event: None)
 def test_the_plan_has_the_efficiency_that_was_timed(experiment):
     physics = {"clients": 3, "efficiency": 0.25, "bandwidth_hz": 2e5, "overhead_s": 0}
     changes = TINY | {"uplink": "native", "rig.physics": physics, "rounds": 1}
+    changes |= FEW_STOPS | HASTY_CARRIAGE
     plan = run_quick(experiment, changes=changes).last("plan")
     truth = World(MockSettings(**physics))
     for latency_s, db in zip(plan["latency_s"].values(), truth.snr_db(plan["x_m"])[0], strict=True):
@@ -127,6 +128,7 @@ def test_a_route_that_changes_in_training_ends_the_claim(experiment):
 def test_separate_clients_rehearse_a_native_uplink_through_the_mocks_relay(experiment):
     physics = {"clients": 3, "efficiency": 0.25, "bandwidth_hz": 2e5}
     changes = TINY | {"uplink": "native", "rig.physics": physics, "server.remote_clients": "all"}
+    changes |= HASTY_CARRIAGE | {"placement": "centre", "sampling": "uniform"}
     processes = []
 
     def start_clients(event):

@@ -11,7 +11,14 @@ from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.records.run import load_run
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
-from tests.controller.experiment.support import FEDRAW, QUICK, run_quick, sets
+from tests.controller.experiment.support import (
+    FEDRAW,
+    FEW_STOPS,
+    HASTY_CARRIAGE,
+    QUICK,
+    run_quick,
+    sets,
+)
 from tests.controller.experiment.test_link import TINY, TINY_BITS, TYPED_BPS, TYPED_RIG
 from tests.fl_runtime.test_medium import last_end_s
 from tests.support import run_cli
@@ -72,6 +79,7 @@ def test_asynchronous_uploads_never_overlap_and_come_as_often_as_planned(experim
 )
 def test_training_over_the_mocks_relay_takes_turns(experiment, strategy):
     changes = TINY | SHARED | strategy | {"rig.physics": NARROW, "uplink": "native"}
+    changes |= FEW_STOPS | HASTY_CARRIAGE
     assert run_cli("run", experiment, "--out", experiment.parent / "run", *sets(changes)).stdout
     run = load_run(experiment.parent / "run")
     lone_s, arrivals = true_lone_s(run), run.table("arrival")

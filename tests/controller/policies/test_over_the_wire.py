@@ -12,6 +12,7 @@ from pinchlab.controller.settings.experiment import load_experiment
 from tests.controller.experiment.support import (
     BRIEF,
     FEDRAW,
+    FEW_STOPS,
     QUICK,
     logged,
     run_quick,
@@ -22,15 +23,19 @@ from tests.controller.experiment.support import (
 from tests.controller.policies.support import assert_same_model, by_step, own, warnings
 from tests.support import blocks, run_json
 
-WIRED = BRIEF | {
-    "uplink": "native",
-    "rig.link.access": "shared",
-    "rig.physics.clients": 4,
-    "rig.physics.bandwidth_hz": 3e6,
-    "rig.physics.carriage.grbl_settings": {110: 300_000, 120: 50_000},
-    "rig.carriage.speed_m_per_s": 4,
-    "rig.carriage.acceleration_m_per_s2": 50,
-}
+WIRED = (
+    BRIEF
+    | FEW_STOPS
+    | {
+        "uplink": "native",
+        "rig.link.access": "shared",
+        "rig.physics.clients": 4,
+        "rig.physics.bandwidth_hz": 3e6,
+        "rig.physics.carriage.grbl_settings": {110: 300_000, 120: 50_000},
+        "rig.carriage.speed_m_per_s": 4,
+        "rig.carriage.acceleration_m_per_s2": 50,
+    }
+)
 TO_AND_FRO = """
 def select(self, now): return ["c01", "c02", "c04"]
 def place(self, now, clients): return [("c04", 8.0), ("c01", 2.0), ("c02", 5.0)]

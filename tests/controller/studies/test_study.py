@@ -1,7 +1,6 @@
 import csv
 import json
 import socket
-import subprocess
 import sys
 from contextlib import ExitStack
 from datetime import datetime, timedelta
@@ -12,6 +11,7 @@ import pytest
 from pinchlab import InputError, load_run
 from pinchlab.controller.studies.catalogue import find_study
 from pinchlab.controller.studies.running import run_study
+from tests import forked
 from tests.controller.experiment.support import QUICK, SMALL, model_bytes, start, wait_until
 from tests.support import run_cli, run_json
 
@@ -126,7 +126,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(write, tmp_path)
         def launch(*arguments):
             command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1"]
             command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            process = subprocess.Popen([*command, "--scheduler-file", contact], cwd=tmp_path)
+            process = forked.popen([*command, "--scheduler-file", contact], cwd=tmp_path)
             stack.callback(process.wait)
             stack.callback(process.kill)
             return process
