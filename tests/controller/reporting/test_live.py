@@ -17,6 +17,7 @@ from pinchlab.controller.reporting.live import state as live_state
 from pinchlab.controller.reporting.live.state import FolderWatcher
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
+from tests import forked
 from tests.controller.experiment.support import QUICK, run_quick
 from tests.controller.reporting.runs import Script, channel, rig
 from tests.support import PINCHLAB, ROOT, run_cli
@@ -255,7 +256,7 @@ def test_watch_prints_its_address_and_leaves_the_folder_alone(tmp_path):
 
     Script(tmp_path).ready().train(3).end()
     before = contents()
-    with subprocess.Popen([*PINCHLAB, "watch", tmp_path], stdout=subprocess.PIPE) as watch:
+    with forked.popen([*PINCHLAB, "watch", tmp_path], stdout=subprocess.PIPE) as watch:
         try:
             port = int(watch.stdout.readline().removeprefix(b"http://127.0.0.1:").rstrip(b"/\n"))
             assert json.loads(fetch(port, "/state")[2])["run"]["steps"] == 3
