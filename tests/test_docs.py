@@ -77,7 +77,7 @@ def test_using_it_in_ci(tmp_path):
 def test_the_example_of_a_fault_shows(experiment):
     follow_page("mocks.md", lab := experiment.parent)
     run = pinchlab.train(experiment, lab / "run", changes={"uplink": "virtual", "rounds": 1})
-    assert any("the carriage has slipped" in warning for warning in run.summary["warnings"])
+    assert "differs_after_homing" in [each["code"] for each in run.table("warning")]
 
 
 def test_the_api_example(experiment):

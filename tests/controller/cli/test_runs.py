@@ -23,6 +23,7 @@ from tests.controller.experiment.support import (
     sets,
     start,
     wait_until,
+    warned,
 )
 from tests.support import run_cli, run_json
 
@@ -84,6 +85,8 @@ def test_twenty_clients_share_three_radios(experiment, mode, uplink):
 def test_a_run_outlives_ctrl_c_in_the_sweep_and_a_kill_in_training(experiment):
     folder = experiment.parent / "run"
     changes = WIRED | {"rounds": 25, "checkpoint_every_s": 1}
+    # At this pace, the sweep has seconds left when Ctrl-C comes.
+    changes |= {"rig.physics.carriage.time_scale": 50}
     first = start("run", experiment, "--out", folder, "--json", *sets(changes))
     wait_until(lambda: logged(folder, "reading") >= 3, first)
     first.send_signal(signal.SIGINT)
@@ -179,5 +182,5 @@ def test_the_radios_catch_a_stall_that_grbl_reports_as_an_arrival(mock_rig, expe
         calibration.save(experiment.parent / "saved.json")
         changes = {"rig": rig.settings, "calibration.file": "saved.json"}
         run = run_quick(experiment, changes=changes, rig=rig, observer=stall_after_homing)
-        assert any("slipped" in warning for warning in run.summary["warnings"])
+        assert warned(run, "differs_after_homing")
         assert mock_rig.true_position_m == pytest.approx(run.summary["x_m"], abs=0.001)

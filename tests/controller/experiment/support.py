@@ -27,6 +27,11 @@ def run_quick(experiment, name="run", changes=None, **options):
     return run_experiment(settings, experiment.parent / name, **(usual | options))
 
 
+def warned(run, code):
+    """The run's warning events that have this code."""
+    return [each for each in run.table("warning") if each["code"] == code]
+
+
 def sets(changes):
     return [f"--set={key}={json.dumps(value)}" for key, value in changes.items()]
 

@@ -14,7 +14,14 @@ from pinchlab.fl_runtime.network.share import LearnerFactory
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from pinchlab.mocks.uplink import UplinkRelay
-from tests.controller.experiment.support import BRIEF, FEW_STOPS, HASTY_CARRIAGE, run_quick, start
+from tests.controller.experiment.support import (
+    BRIEF,
+    FEW_STOPS,
+    HASTY_CARRIAGE,
+    run_quick,
+    start,
+    warned,
+)
 from tests.fl_runtime.network.support import clients
 
 TINY = BRIEF | {"model.hidden": [1], "local.compute_s": 0.05, "calibration.probes": 4}
@@ -78,7 +85,7 @@ def test_a_paced_upload_takes_as_long_as_its_snr_demands(experiment):
         assert event["duration_s"] > 0.999 * event["predicted_s"] > 0.05
 
 
-def test_a_move_in_training_is_charged_as_training_time(experiment):
+def test_a_move_in_training_is_charged_as_training_time(experiment, untrained):
     blocked = {"kind": "blockage", "at_s": 1, "clients": ["c01", "c02"], "db": 12}
     changes = {"rig.physics.faults": [blocked], "rounds": 150, "evaluate_every": 1000}
     run = run_quick(experiment, changes=changes | {"local.steps": 1})
@@ -107,7 +114,7 @@ def report_of(run):
 @pytest.mark.parametrize("rates_bps", [None, TYPED_BPS], ids=["loopback", "radio"])
 def test_a_report_says_that_uploads_crossed_the_radio_only_if_they_did(experiment, rates_bps):
     run = run_remote(experiment, rates_bps and {n: bps / 2 for n, bps in rates_bps.items()})
-    doubted = any("probably took another path" in text for text in run.summary["warnings"])
+    doubted = any(each["about"] == "path" for each in run.table("warning"))
     report = report_of(run)
     assert doubted == ("probably took another path" in report) == (rates_bps is None)
     assert ("crossed the radio link itself" in report) == (not doubted)
@@ -121,7 +128,7 @@ def test_a_route_that_changes_in_training_ends_the_claim(experiment):
             rates_bps["c"] = 1e9
 
     run = run_remote(experiment, rates_bps, {"rounds": 2, "adapt.every": 0}, plug_in_a_cable)
-    assert any("uploads of c ran at" in text for text in run.summary["warnings"])
+    assert ["c"] in [each["subject"] for each in warned(run, "uploads_too_fast")]
     assert "crossed the radio link itself" not in report_of(run)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import adaptation, placement
 from pinchlab import HardwareError, load_run
-from tests.controller.experiment.support import FEDRAW, run_quick
+from tests.controller.experiment.support import FEDRAW, run_quick, warned
 from tests.support import blocks
 
 
@@ -26,14 +26,14 @@ def test_the_plan_is_near_the_true_optimum(seed):
     assert rough.stops <= 30
 
 
-def test_a_blockage_is_noticed_and_answered():
+def test_a_blockage_is_noticed_and_answered(untrained):
     answer = adaptation.answer(3, rounds=2000)
     assert answer.gap > 0.1
     assert answer.rounds <= 10
     assert answer.closed >= 0.8
 
 
-def test_an_undisturbed_run_never_moves():
+def test_an_undisturbed_run_never_moves(untrained):
     assert adaptation.disturbances(0) == (0, 0)
 
 
@@ -59,7 +59,7 @@ def test_a_move_that_cannot_repay_itself_is_not_made(experiment):
 def test_training_outlives_its_radios(experiment):
     run = run_quick(experiment, changes=faults({"kind": "dead_radio", "at_s": 1}) | {"rounds": 7})
     assert run.summary["outcome"] == "completed"
-    assert any("unwatched" in warning for warning in run.summary["warnings"])
+    assert warned(run, "radios_lost")
 
 
 def test_a_saved_calibration_is_reused_replaced_or_shows_up_a_stall(experiment):
@@ -75,11 +75,12 @@ def test_a_saved_calibration_is_reused_replaced_or_shows_up_a_stall(experiment):
         experiment, "changed", saved | faults({"kind": "blockage", "clients": ["c05"]})
     )
     assert "sweep" in stages(changed)
-    assert any("c05" in warning for warning in changed.summary["warnings"])
+    [outdated] = warned(changed, "saved_calibration_outdated")
+    assert outdated["values"]["mismatch"]["client"] == "c05"
 
     stalled = run_quick(experiment, "stalled", saved | faults({"kind": "stall", "at_move": 2}))
     assert "sweep" not in stages(stalled)
-    assert ["slipped" in warning for warning in stalled.summary["warnings"]] == [True]
+    assert [each["code"] for each in stalled.table("warning")] == ["differs_after_homing"]
 
 
 def test_a_real_rigs_calibration_is_replayed_with_no_device(experiment):

@@ -18,6 +18,7 @@ from tests.controller.experiment.support import (
     QUICK,
     run_quick,
     sets,
+    warned,
 )
 from tests.controller.experiment.test_link import TINY, TINY_BITS, TYPED_BPS, TYPED_RIG
 from tests.fl_runtime.test_medium import last_end_s
@@ -65,7 +66,7 @@ def test_a_round_takes_the_time_of_the_closed_form(experiment, uplink):
             )
 
 
-def test_asynchronous_uploads_never_overlap_and_come_as_often_as_planned(experiment):
+def test_asynchronous_uploads_never_overlap_and_come_as_often_as_planned(experiment, untrained):
     changes = FEDRAW | SHARED | {"arrivals": 150, "evaluate_every": 1000, "adapt.every": 0}
     run = run_quick(experiment, changes=changes)
     for earlier, later in pairwise(run.table("arrival")):
@@ -105,12 +106,12 @@ def test_a_shared_run_resumes_to_the_same_numbers_and_only_as_shared(experiment)
 
 
 @pytest.mark.parametrize(
-    ("truth", "said", "words"),
-    [("shared", "dedicated", "set link.access to shared"), ("dedicated", "shared", "to dedicated")],
+    ("truth", "said", "code"),
+    [("shared", "dedicated", "uploads_contend"), ("dedicated", "shared", "band_not_shared")],
 )
-def test_probes_notice_when_the_rig_file_has_the_wrong_access(experiment, truth, said, words):
+def test_probes_notice_when_the_rig_file_has_the_wrong_access(experiment, truth, said, code):
     run = run_quick(experiment, changes={"rig.physics.access": truth, "rig.link.access": said})
-    assert any(words in warning for warning in run.summary["warnings"])
+    assert warned(run, code)
 
 
 @pytest.mark.parametrize("access", ["dedicated", "shared"])

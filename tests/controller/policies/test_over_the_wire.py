@@ -19,8 +19,9 @@ from tests.controller.experiment.support import (
     sets,
     start,
     wait_until,
+    warned,
 )
-from tests.controller.policies.support import assert_same_model, by_step, own, warnings
+from tests.controller.policies.support import assert_same_model, by_step, own
 from tests.support import blocks, run_json
 
 WIRED = (
@@ -36,6 +37,7 @@ WIRED = (
         "rig.carriage.acceleration_m_per_s2": 50,
     }
 )
+DOUBTS = ("steps_in_doubt", "steps_unchecked", "slipped_without_switch")
 TO_AND_FRO = """
 def select(self, now): return ["c01", "c02", "c04"]
 def place(self, now, clients): return [("c04", 8.0), ("c01", 2.0), ("c02", 5.0)]
@@ -48,7 +50,7 @@ def test_a_route_is_kept_and_learns_what_the_virtual_clock_does(experiment, upli
     run = run_quick(experiment, changes=changes | {"uplink": uplink})
     assert [each["client"] for each in run.table("arrival")] == ["c04", "c01", "c02"] * 3
     assert run.summary["travel_m"] > 3
-    assert not [warning for warning in warnings(run.folder) if "in doubt" in warning]
+    assert not any(warned(run, code) for code in DOUBTS)
     virtual = run_quick(experiment, "virtual", changes | {"uplink": "virtual"})
     assert_same_model(run, virtual)
 
@@ -123,7 +125,7 @@ def test_a_stall_in_mid_move_is_mended_with_a_warning(experiment):
 
         run = run_quick(experiment, changes=changes | {"rounds": 4}, rig=rig, observer=stall)
         assert rig.mock.true_position_m == pytest.approx(rig.position_m, abs=0.002)
-    assert any("in doubt" in warning for warning in warnings(run.folder))
+    assert any(warned(run, code) for code in DOUBTS)
 
 
 def test_the_manual_s_axis_plug_in_takes_new_targets_in_mid_move(experiment):

@@ -16,6 +16,7 @@ from pinchlab import HardwareError, InputError
 from pinchlab._warnings.uplink import DecoderTooSlow, ReceiverLostSamples
 from pinchlab.controller.preflight.inputs import Inputs
 from pinchlab.controller.settings.experiment import load_experiment
+from pinchlab.controller.settings.mode import Mode
 from pinchlab.controller.settings.starter import demo_settings
 from pinchlab.drivers.modem.receive import Demodulator
 from pinchlab.drivers.uplink import receiver as listening
@@ -172,7 +173,8 @@ def test_a_plan_keeps_every_client_in_the_modem_s_range(tmp_path):
     }
     keys = {"rig": rig, "uplink": "radio", "server": {"remote_clients": "all"}}
     (path := tmp_path / "experiment.yaml").write_text(yaml.safe_dump(keys))
-    x_m = Inputs.of(load_experiment(path)).planner.plan(baselines=False).x_m
+    settings = load_experiment(path)
+    x_m = Inputs.of(settings, Mode.of(settings)).planner.plan(baselines=False).x_m
     assert 8 - 10 * math.log10(1 + (6 - x_m) ** 2) > -2.3
 
 
