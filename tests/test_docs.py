@@ -42,6 +42,7 @@ def test_a_policy_of_one_s_own(experiment):
     assert len(list((lab / "studies/mine").rglob("cell.json"))) == 4
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     follow_page("tutorial.md", tmp_path)
     lab = tmp_path / "lab"
@@ -52,6 +53,7 @@ def test_the_tutorial(tmp_path):
     assert [fit.u_m for fit in fitted.values()] == pytest.approx([0.95, 2.2, 3.4], abs=0.15)
 
 
+@pytest.mark.slow
 def test_planning_a_rig(tmp_path):
     printed = follow_page("plan-a-rig.md", tmp_path)
     shown = re.findall(r"^    (\S.*)", (ROOT / "docs" / "plan-a-rig.md").read_text(), re.MULTILINE)
@@ -68,6 +70,7 @@ def test_bringing_a_rig_up(experiment):
     assert shown_db == pytest.approx(true_db, abs=1.5)
 
 
+@pytest.mark.slow
 def test_using_it_in_ci(tmp_path):
     assert "1 passed" in follow_page("ci.md", tmp_path, installed=True)
     result = json.loads((tmp_path / "result.json").read_text())

@@ -84,6 +84,7 @@ def test_the_list_without_torch_is_the_project_s_own_and_pulls_in_no_torch():
     assert len(pulled) > len(LISTED) and "torch" not in pulled
 
 
+@pytest.mark.slow
 def test_the_rig_s_commands_and_the_fixture_work_without_torch(no_torch, tmp_path):
     (tmp_path / "test_rig.py").write_text(A_RIG_TEST)
     command = [sys.executable, "-m", "pytest", "-q", "test_rig.py"]

@@ -45,6 +45,7 @@ def test_settings_files_load(stored):
     assert len(find_study(str(stored / "study.yaml"), "quick", stored / "out").unfinished()) == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fedavg", "fedraw"])
 def test_an_interrupted_run_is_read_and_resumed(stored, name):
     run = pinchlab.load_run(stored / name)
@@ -62,6 +63,7 @@ def test_an_interrupted_run_is_read_and_resumed(stored, name):
     assert_same_training(resumed.events, pinchlab.load_run(stored / f"{name}-finished").events)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fedavg", "fedraw"])
 def test_a_finished_run_is_reported_and_lengthened(stored, name):
     folder = stored / f"{name}-finished"
@@ -109,12 +111,14 @@ def test_a_key_that_a_finished_study_never_had_is_a_change_unless_it_is_the_defa
         study("shared").unfinished()
 
 
+@pytest.mark.slow
 def test_a_notebook_runs(stored):
     subprocess.run([sys.executable, "programs/notebook.py"], cwd=stored, check=True)
     run = pinchlab.load_run(stored / "runs/notebook")
     assert (run.summary["outcome"], len(run.table("round"))) == ("completed", 3)
 
 
+@pytest.mark.slow
 def test_an_own_model_loader_and_strategy_train(stored):
     changes = {"uplink": "virtual", "strategy.name": "median.py:Median"}
     run = pinchlab.train(stored / "programs/experiment.yaml", stored / "own", changes=changes)
@@ -122,6 +126,7 @@ def test_an_own_model_loader_and_strategy_train(stored):
     assert last["accuracy"] > first["accuracy"] + 0.1
 
 
+@pytest.mark.slow
 def test_an_own_carriage_and_radio_are_swept(stored):
     (stored / "programs/rig.yaml").write_text("""
 waveguide: {length_m: 0.2}
@@ -155,6 +160,7 @@ def test_the_settings_that_init_wrote_load(lab):
     assert len(find_study("study.yaml", "quick", lab / "out").unfinished()) == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["parked", "following", "fedraw-top-k", "own-policy", "mid-sweep"])
 def test_a_stopped_run_resumes_to_the_numbers_of_its_release(lab, name):
     folder = lab / "runs" / name
@@ -173,6 +179,7 @@ def test_a_finished_run_is_lengthened_to_the_numbers_of_its_release(lab):
     assert_same_training(longer.events, expected_events(lab, "parked-finished"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["slipped", "blocked"])
 def test_a_faulted_run_keeps_its_warnings_and_goes_on(lab, name):
     folder = lab / "runs" / name
@@ -189,6 +196,7 @@ def test_a_faulted_run_keeps_its_warnings_and_goes_on(lab, name):
     assert longer.table("round")[:-2] == run.table("round")
 
 
+@pytest.mark.slow
 def test_a_run_that_a_hardware_fault_ended_resumes(lab):
     folder = lab / "runs/failed"
     assert pinchlab.load_run(folder).summary["outcome"] == "failed"
@@ -196,6 +204,7 @@ def test_a_run_that_a_hardware_fault_ended_resumes(lab):
     assert (resumed.summary["outcome"], resumed.summary["steps"]) == ("completed", 12)
 
 
+@pytest.mark.slow
 def test_a_stopped_sweep_keeps_its_readings_and_makes_the_rest(lab):
     begun = read_rows(lab / "sweep-stopped/sweep.csv")
     run_cli("sweep", "--rig", "small-rig.yaml", "--out", "sweep-stopped", "--resume", cwd=lab)
@@ -214,6 +223,7 @@ def test_a_finished_sweep_is_fitted_as_its_release_fitted_it(lab):
         assert refit.clients[name].u_m == pytest.approx(fit["u_m"], abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_study_runs_only_its_missing_cell_and_has_the_results_of_its_release(lab):
     assert len(find_study("small-study.yaml", "quick", lab / "small-study").unfinished()) == 1
     run_cli("study", "small-study.yaml", "--out", "small-study", cwd=lab)
@@ -236,6 +246,7 @@ def test_a_problem_and_a_calibration_have_the_plans_of_their_release(lab, given,
         assert getattr(plan, key) == pytest.approx(released[key], rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["policy-codec-loop", "strategy-loader-metric"])
 def test_a_user_s_programs_train_to_the_numbers_of_their_release(lab, name):
     changes = json.loads((lab / "programs/changes.json").read_text())[name]
@@ -243,6 +254,7 @@ def test_a_user_s_programs_train_to_the_numbers_of_their_release(lab, name):
     assert_same_training(run.events, expected_events(lab, name))
 
 
+@pytest.mark.slow
 def test_an_own_transmitter_is_given_every_burst(lab):
     tuning = "--sample-rate-hz", 1e6, "--carrier-hz", 1e9, "--gain-db", 0
     sink = "--transmit", "programs/sink.py:FileSink", "--set", "transmit.options.path=sent.cf32"

@@ -38,6 +38,7 @@ def invoke(line):
     return CliRunner().invoke(commands, line.split(), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_sweeps_and_timings_become_json_a_file_and_a_plot(folder):
     line = "one.csv two.csv --timings timings.csv --bandwidth-hz 1e6 --out c.json --plot fit.png"
     result, truth = run_json("calibrate", *line.split(), cwd=folder), measured(4)[0]
@@ -60,6 +61,7 @@ def test_a_person_sees_the_comparison_the_verdicts_and_the_link(folder):
     assert "efficiency: 0.600" in invoke("--timings timings.csv --bandwidth-hz 1e6").stdout
 
 
+@pytest.mark.slow
 def test_a_bad_file_exits_2_with_its_line_and_column(folder):
     (folder / "bad.csv").write_text("x_m,snr_db\n1,2\n2,oops\n")
     done = run_cli("calibrate", "bad.csv", "--json", status=2, cwd=folder)
@@ -87,6 +89,7 @@ def test_bad_options_are_refused(folder, line, message):
         invoke(line)
 
 
+@pytest.mark.slow
 def test_the_drone_measurements_give_their_published_exponent(tmp_path):
     with public_data("uav_60ghz_best_beam.csv").open() as file:
         rows = [f"{row['distance']},-{row['path_loss']}\n" for row in csv.DictReader(file)]
@@ -99,6 +102,7 @@ def test_the_drone_measurements_give_their_published_exponent(tmp_path):
     assert (round(client["snr_at_1m_db"], 2), round(client["rms_db"], 3)) == (-67.03, 1.876)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("clients", "model"), [(1, "measured"), (100, "guided")])
 def test_the_figure_keeps_names_as_text_and_its_legend_short(clients, model):
     sweep = measured(clients)[1]

@@ -349,6 +349,7 @@ def test_an_option_for_a_column_that_no_table_has_is_refused(option):
         read_sweep(columns(x_mm=X, snr_db=DESK), **option)
 
 
+@pytest.mark.slow
 def test_many_files_are_told_of_in_a_few_lines_and_in_json():
     for x in X:
         save(f"Freq (GHz),S11 (dB),S21 (dB)\n28,-9,{friis_db(x)}\n", f"horn/{x}mm.csv")

@@ -196,6 +196,7 @@ def test_a_folder_of_exports_with_its_index(tmp_path):
     assert measured.traces.transmission == pytest.approx(np.array([[0.1, 0.01]] * 2))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(
     st.sampled_from([PNA, FIELDFOX, ANRITSU, "rx,0mm,5mm\na,1,2\n", "x_m,1GHz,2GHz\n1,2,3\n"]),

@@ -61,6 +61,7 @@ def test_an_open_end():
     assert (found.reflection_db, found.loss_db_per_m) == pytest.approx((1.0, 0.2), abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_intervals_hold():
     results = [outcomes(seed, setup) for setup in SETUPS.values() for seed in range(4)]
     assert not any(each.get(fault) for each in results for fault in ("aliased", "no_signal"))
@@ -91,6 +92,7 @@ def test_the_rounding_of_even_stops_does_not_pick_a_period():
     assert guide_of(replace(sweep, x_m=sweep.x_m.round(3))).ripple_period_m is None
 
 
+@pytest.mark.slow
 def test_a_fit_that_has_not_settled_states_no_loss(monkeypatch):
     monkeypatch.setattr("pinchlab.calibration.channel.common._SMALL_STRIDE", 0)
     parts = (measured(19, 0.05, 0, i, horns={name: HORNS[name]}) for i, name in enumerate(HORNS))
@@ -132,6 +134,7 @@ def test_a_ripple_that_rough_positions_blur_is_not_called_faint():
     assert 5 < found.reflection_at_least_db < 14
 
 
+@pytest.mark.slow
 def test_multipath_that_a_whole_scan_shares_counts_once():
     errors = []
     for seed in range(10):
@@ -199,6 +202,7 @@ def test_calibrate_finds_the_loss_under_the_ripple(seed, dither_m, geometry):
     assert says(fit, "evenly spaced") == (not dither_m)
 
 
+@pytest.mark.slow
 def test_a_weak_flat_receiver_is_live_if_it_shares_the_ripple_and_dead_if_not():
     sweep = measured(19, scans=0, horns=HORNS | {"far": (60.0, 1.0), "off": (2.0, 1.0)})
     far, off = sweep.client == "far", sweep.client == "off"
@@ -233,6 +237,7 @@ def test_one_reading_under_the_floor_does_not_hide_the_ripple():
     assert abs(fit.loss_db_per_m - 1.3) < 3 * fit.loss_sd_db_per_m < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_horns_read_at_different_stops_give_a_loss_within_its_interval(seed):
     parts = (measured(19, 0.05, 0, 3 * seed + i, horns={n: HORNS[n]}) for i, n in enumerate(HORNS))
@@ -258,6 +263,7 @@ def test_backlash_between_there_and_back_does_not_pass_for_a_weak_reflection(bac
     assert says(found, "backlash") if found.reflection_db else found.reflection_at_least_db < 14
 
 
+@pytest.mark.slow
 def test_a_wide_band_s_loss_is_not_given_as_the_carrier_s():
     rng, hertz = np.random.default_rng(0), np.linspace(27e9, 40e9, 131)
     sweep, traces = TRUTH.traces(rng, TRUTH.stops(rng, 19, 0.02, 1), hertz)
@@ -268,6 +274,7 @@ def test_a_wide_band_s_loss_is_not_given_as_the_carrier_s():
     assert (found.loss_db_per_m, found.loss_band_hz) == (pytest.approx(1.3, abs=0.03), None)
 
 
+@pytest.mark.slow
 def test_two_well_placed_horns_are_not_taken_for_a_probe():
     two = {name: HORNS[name] for name in "ac"}
     fits = [fit_channel(measured(10, scans=0, seed=seed, horns=two)) for seed in range(4)]
@@ -296,6 +303,7 @@ def test_whitening_undoes_the_noise_that_neighbours_share():
     assert noise.log_size == pytest.approx(np.linalg.slogdet(covariance)[1] / 2)
 
 
+@pytest.mark.slow
 def test_the_command_on_touchstone_files(tmp_path):
     subprocess.run(
         [sys.executable, ROOT / "examples/guide/make_files.py"], cwd=tmp_path, check=True

@@ -32,6 +32,7 @@ def test_exact_times_give_exact_values():
     assert fit.warnings == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "slow"), [(6, 0), (6, 1), (8, 2), (12, 0), (12, 3), (100, 25)])
 def test_a_few_slow_uploads_leave_the_efficiency_and_its_interval_sound(count, slow):
     close, held = [], []

@@ -26,6 +26,7 @@ readings = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(readings, min_size=1, max_size=5), st.sampled_from(["snr", "dbm", "relative"]))
 def test_a_written_sweep_reads_back_exactly(tmp_path_factory, rows, level):
     write_sweep(path := tmp_path_factory.getbasetemp() / "round.csv", Sweep.of(rows, level))

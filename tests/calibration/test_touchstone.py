@@ -162,6 +162,7 @@ def test_a_file_is_never_unpickled():
     assert Path("unpickled").exists()
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.booleans(), st.integers(0, 220), st.integers(0, 9), st.text("!#[]\n .-e19x", max_size=4))
 def test_damage_gives_a_level_or_a_message(tmp_path_factory, newer, at, cut, damage):
@@ -246,6 +247,7 @@ def test_limits_are_named(monkeypatch, limit, value):
         read_files([save("1m.s2p"), save("2m.s2p")])
 
 
+@pytest.mark.slow
 def test_a_folder_written_by_scikit_rf_gives_the_guides_loss_and_the_horns():
     horns, rng = {"hornA": (0.6, 0.3), "hornB": (1.4, 0.4)}, np.random.default_rng(0)
     band = skrf.Frequency(57, 63, 41, "GHz")

@@ -10,6 +10,7 @@ from pinchlab.calibration.result import Calibration
 from tests.calibration.synthetic import Truth, ripple_db, stops, sweep_of
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_mock_rigs_truth_and_dips_cost_little():
     clean, dipped = score(30, 20, "guided")
     assert 0.90 <= clean.coverage("u", "r", "gain", "loss") <= 0.98
@@ -18,6 +19,7 @@ def test_intervals_hold_the_mock_rigs_truth_and_dips_cost_little():
     assert clean.verdicts["ok"] >= 0.9 * clean.verdicts.total()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["robust", "linear"])
 @pytest.mark.parametrize("case", ["repeats", "ripple", "ripple scan"])
 def test_readings_that_share_their_error_do_not_shrink_the_intervals(case, loss):

@@ -61,6 +61,7 @@ def test_a_deadline_drops_late_clients_and_their_results_never_count():
     assert toy.federation.live == tuple(NAMES)
 
 
+@pytest.mark.slow
 def test_asynchronous_compute_times_are_exponential_and_rare_clients_slower():
     toy = Toy(FEDRAW, local={"compute_s": 2, "rare_slowdown": 3})
     toy.run(2000)
@@ -245,6 +246,7 @@ def test_a_round_cut_short_leaves_no_trace():
     assert len(cut.logged("arrival")) == len(whole.logged("arrival"))
 
 
+@pytest.mark.slow
 @given(st.sampled_from(STRATEGIES), st.integers(0, 2**32))
 def test_random_faults_never_stall_a_run_or_count_twice(strategy, seed):
     rng, toy = np.random.default_rng(seed), Toy(strategy, joined=NAMES)
@@ -280,6 +282,7 @@ def test_fedraw_keeps_no_model_for_an_open_order():
     assert sum(model() is not None for model in models) == 1
 
 
+@pytest.mark.slow
 def test_the_server_side_and_the_partition_need_no_torch():
     code = """
 import sys

@@ -37,6 +37,7 @@ def test_the_carrier_and_the_clock_shift_a_tone_and_leave_it_pure():
     assert 10 * np.log10(rest.var()) < -40
 
 
+@pytest.mark.slow
 def test_the_echo_ripples_the_band_and_keeps_the_mean_power():
     tones = np.linspace(-0.25, 0.25, 16, endpoint=False)
     power = np.array([np.mean(abs(fly(f, echo_db=6, echo_samples=2)[1]) ** 2) for f in tones])

@@ -67,6 +67,7 @@ def test_typing_one_value_changes_no_other():
     assert typed.efficiency != world(seed=5).efficiency
 
 
+@pytest.mark.slow
 @given(st.integers(1, 1000))
 def test_tones_keep_clear_of_each_other_of_dc_and_of_mirror_images(count):
     tones = MockSettings(clients=count).tones.values()

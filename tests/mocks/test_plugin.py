@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import blocks
 
 THEIR_TESTS = """
@@ -46,6 +48,7 @@ def test_with_their_own_drivers(mock_rig, on_a_pty):
 """
 
 
+@pytest.mark.slow
 def test_another_project_passes_under_xdist_without_torch_or_scipy(tmp_path):
     (tmp_path / "test_theirs.py").write_text(THEIR_TESTS)
     [example] = [body for _, file, body in blocks("ci.md") if file]

@@ -23,6 +23,7 @@ def mock_up(folder, *options):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_other_commands_work_on_its_rig_file_which_goes_when_it_does(tmp_path):
     physics = tmp_path / "physics.yaml"
     physics.write_text("scatter_db: 0\nseed: 1\ncarriage: {backlash_m: 0}\n")
@@ -44,6 +45,7 @@ def test_other_commands_work_on_its_rig_file_which_goes_when_it_does(tmp_path):
     assert list(tmp_path.iterdir()) == [physics]
 
 
+@pytest.mark.slow
 def test_the_mock_dies_with_a_killed_parent_and_the_next_one_takes_over(tmp_path):
     with mock_up(tmp_path) as (process, _, [child]):
         process.kill()

@@ -30,6 +30,7 @@ from tests.support import run_cli, run_json
 WIRED = QUICK | SMALL | {"uplink": "native"}
 
 
+@pytest.mark.slow
 def test_the_demo_trains_and_leaves_a_whole_folder_and_no_process(tmp_path):
     demo = start("demo", "--json", "--out", tmp_path, popen=subprocess.Popen)
     wait_until(lambda: logged(tmp_path, "round"), demo)

@@ -49,6 +49,7 @@ def test_a_stall_is_said_and_mended(experiment, clients, move):
     assert calibration_error_db(run) < 0.9
 
 
+@pytest.mark.slow
 def test_a_small_stall_on_the_way_back_from_a_proof_is_mended():
     end = run_faults.ending(5071, [{"kind": "stall", "at_move": 55}], rounds=3)
     assert end.moves > 55
@@ -241,6 +242,7 @@ def test_a_run_stopped_while_a_change_waits_resumes_to_the_same_numbers(experime
     assert training(resume_experiment(copy, report=False)) == training(whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1001, 1002, 1012, 1013])
 def test_a_healthy_run_with_few_clients_gives_no_warning(seed):
     assert run_faults.ending(seed, rounds=10).warnings == []

@@ -32,6 +32,7 @@ def misses(run):
     return [test["metrics"]["miss_m"] for test in run.table("evaluate")]
 
 
+@pytest.mark.slow
 def test_the_regression_example_stops_at_its_target_and_is_reported(tmp_path, capsys):
     run = pinchlab.train(REGRESSION, tmp_path / "run")
     summary, (*before, last) = run.summary, misses(run)
@@ -54,6 +55,7 @@ def test_the_regression_example_stops_at_its_target_and_is_reported(tmp_path, ca
     assert (longer["steps"], longer["time_to_target_s"]) == (summary["steps"] + 1, None)
 
 
+@pytest.mark.slow
 def test_the_fine_tuning_example_uploads_only_its_head_in_8_bits(tmp_path):
     folder = EXAMPLES / "fine_tuning"
     run = pinchlab.train(folder / "experiment.yaml", tmp_path, changes={"rounds": 6})
@@ -65,6 +67,7 @@ def test_the_fine_tuning_example_uploads_only_its_head_in_8_bits(tmp_path):
         assert torch.equal(model[f"0.{name}"], frozen)
 
 
+@pytest.mark.slow
 def test_fedprox_without_its_pull_is_fedavg(tmp_path):
     def loss(name, changes):
         changes = {"rig": RIG, "rounds": 2, "local.steps": 5} | changes
@@ -76,6 +79,7 @@ def test_fedprox_without_its_pull_is_fedavg(tmp_path):
     assert loss("given", {}) > plain + 1e-4
 
 
+@pytest.mark.slow
 def test_a_study_and_a_comparison_take_the_lower_error_for_the_better(tmp_path):
     study = {
         "experiment": str(REGRESSION),
@@ -102,6 +106,7 @@ def test_a_study_and_a_comparison_take_the_lower_error_for_the_better(tmp_path):
     assert f"The level is {level:.4g} miss_m: the worst late mean" in page
 
 
+@pytest.mark.slow
 def test_a_study_warns_when_it_times_unlike_losses(tmp_path):
     study = {
         "experiment": str(REGRESSION),
@@ -114,6 +119,7 @@ def test_a_study_warns_when_it_times_unlike_losses(tmp_path):
     assert "local.loss differs" in said
 
 
+@pytest.mark.slow
 def test_fedraw_takes_bands_of_the_target_for_labels(tmp_path):
     changes = {"rig": RIG, "strategy": {"name": "fedraw", "sample_size": 3}, "arrivals": 50}
     changes |= {"data.partition": "rare", "data.rare_labels": [9], "data.rare_holders": 1}
@@ -126,6 +132,7 @@ def test_fedraw_takes_bands_of_the_target_for_labels(tmp_path):
     assert "test rmse was" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_metric_that_is_no_number_meets_no_target_and_is_warned_of(tmp_path):
     (tmp_path / "my.py").write_text("def void(outputs, targets): return float('-inf')")
     changes = {"rig": RIG, "rounds": 2, "metrics.miss_m": f"{tmp_path}/my.py:void"}
@@ -173,6 +180,7 @@ def test_a_target_that_cannot_be_judged_is_refused(tmp_path, changes, cause):
         pinchlab.train(REGRESSION, tmp_path, changes={"rig": RIG} | changes)
 
 
+@pytest.mark.slow
 def test_a_papers_study_refuses_a_regression(tmp_path):
     with pytest.raises(pinchlab.InputError, match="give a regression a study file"):
         find_study("fedraw", "quick", tmp_path, ["data.task=regression"])

@@ -136,6 +136,7 @@ def test_a_change_that_passes_leaves_the_calibration_alone():
     assert monitor.unanswered(recovered) is None
 
 
+@pytest.mark.slow
 def test_a_move_is_made_only_if_its_gain_repays_its_time():
     def decision_with(steps_left):
         monitor = new_monitor()

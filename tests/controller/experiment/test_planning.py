@@ -18,6 +18,7 @@ def faults(*each):
     return {"rig.physics.faults": list(each)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_the_plan_is_near_the_true_optimum(seed):
     assert placement.grade(seed, {}, ripple=False).excess < 0.02
@@ -26,6 +27,7 @@ def test_the_plan_is_near_the_true_optimum(seed):
     assert rough.stops <= 30
 
 
+@pytest.mark.slow
 def test_a_blockage_is_noticed_and_answered(untrained):
     answer = adaptation.answer(3, rounds=2000)
     assert answer.gap > 0.1
@@ -33,6 +35,7 @@ def test_a_blockage_is_noticed_and_answered(untrained):
     assert answer.closed >= 0.8
 
 
+@pytest.mark.slow
 def test_an_undisturbed_run_never_moves(untrained):
     assert adaptation.disturbances(0) == (0, 0)
 

@@ -51,6 +51,7 @@ def test_the_crest_of_a_known_wave(x_m, phase, count):
     assert -1e-12 <= crest_m <= 1 + 1e-12
 
 
+@pytest.mark.slow
 def test_a_noisier_rig_or_a_finer_precision_takes_more_stops():
     def stops(precision_db, scatter_db):
         readings = sweep(simulated(scatter_db=scatter_db, clients=4), precision_db=precision_db)
@@ -59,6 +60,7 @@ def test_a_noisier_rig_or_a_finer_precision_takes_more_stops():
     assert stops(0.5, 0.1) == 10 < stops(0.5, 1.5) < stops(0.35, 1.5) < 100
 
 
+@pytest.mark.slow
 def test_sweeps_with_a_few_radios_at_a_time_merge():
     whole = simulated(clients=21)
     parts = []
@@ -74,6 +76,7 @@ def test_sweeps_with_a_few_radios_at_a_time_merge():
     assert np.sqrt(np.mean(error_db**2)) < 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_spot_check_passes_ripple_and_catches_a_slip(seed):
     rig = simulated(seed=seed, reflection_db=20, scatter_db=0.5)

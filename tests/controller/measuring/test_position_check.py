@@ -45,6 +45,7 @@ def swept(rig, earlier=None, stops=10, **settings):
     return readings, [event["message"] for event in events if "message" in event]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clients", [1, 2, 6])
 @pytest.mark.parametrize("move", [2, 5, 10, 11, 13])
 def test_a_stall_in_a_sweep_or_in_its_proof_is_found_and_mended(clients, move):
@@ -55,6 +56,7 @@ def test_a_stall_in_a_sweep_or_in_its_proof_is_found_and_mended(clients, move):
     assert rig.mock.true_position_m == pytest.approx(rig.position_m, abs=0.001)
 
 
+@pytest.mark.slow
 def test_the_function_logs_a_stall_and_sets_the_spoiled_rows_aside(tmp_path, caplog):
     rig = rig_with(stall(3))
     with caplog.at_level(logging.WARNING, "pinchlab"):
@@ -71,6 +73,7 @@ def test_a_rig_that_homes_at_the_far_end_is_swept_from_there():
     assert worst_error_db(rig, readings) < 1.3
 
 
+@pytest.mark.slow
 def test_added_stops_never_drive_a_slipped_carriage_into_its_switch():
     rig = rig_with(stall(5), clients=3)
     readings, warnings = swept(rig, max_stops=22, precision_db=0.1)
@@ -78,6 +81,7 @@ def test_added_stops_never_drive_a_slipped_carriage_into_its_switch():
     assert worst_error_db(rig, readings) < 1.3
 
 
+@pytest.mark.slow
 def test_a_motor_that_keeps_stalling_ends_the_sweep():
     rig = rig_with(*(stall(move) for move in range(5, 90, 12)))
     with pytest.raises(HardwareError, match=r"time after time.*stalls or slips"):
@@ -85,6 +89,7 @@ def test_a_motor_that_keeps_stalling_ends_the_sweep():
     assert rig.position_m is None
 
 
+@pytest.mark.slow
 def test_a_drifting_room_is_not_blamed_on_the_motor():
     rig = rig_with({"kind": "drift", "clients": ["c02"], "db": 40, "over_s": 2000})
     assert "even at rest" in swept(rig)[1][-1]
@@ -130,6 +135,7 @@ def test_a_calibration_taken_after_a_stall_fails_the_spot_check(move):
     assert spot_check(Apparatus.of(healthy, Recorder(), SweepSettings()), spoiled, 0)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("simulated", [False, True], ids=["wire", "simulated"])
 def test_a_radio_with_a_deep_buffer_is_read_where_the_antenna_is(simulated):
     with rig_with({"kind": "stale_samples", "samples": 30_000}, simulated=simulated) as rig:

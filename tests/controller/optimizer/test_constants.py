@@ -54,6 +54,7 @@ def test_clean_pilots_give_the_ratio_back(ratio):
     assert estimate.nu_over_omega == pytest.approx(ratio, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_interval_mostly_holds_the_truth():
     rng = np.random.default_rng(0)
     intervals = [estimate_nu_over_omega(C, *pilots(3, 0.1, rng)).interval for _ in range(60)]
@@ -97,6 +98,7 @@ def rare_at_the_far_end():
     return make_problem(latency, np.ones(30), u_m=u_m), counts, StrategySettings(name="fedraw")
 
 
+@pytest.mark.slow
 def test_fedraw_moves_towards_rare_labels_as_far_as_the_arrival_floor_lets_it(rare_at_the_far_end):
     problem = rare_at_the_far_end[0]
     best_rate = (1 / problem.times(np.linspace(0, 10, 401))).sum(1).max()
@@ -111,6 +113,7 @@ def test_fedraw_moves_towards_rare_labels_as_far_as_the_arrival_floor_lets_it(ra
     assert usual.least_influence > 1.2 * usual.baselines["centre"].least_influence
 
 
+@pytest.mark.slow
 def test_a_rare_label_that_weighs_much_but_seldom_still_draws_the_antenna(rare_at_the_far_end):
     problem, _, strategy = rare_at_the_far_end
     counts = np.tile([1] * 8 + [0, 0], (30, 1))

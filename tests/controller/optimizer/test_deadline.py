@@ -138,6 +138,7 @@ def test_following_is_chosen_where_it_alone_brings_every_client_in():
     assert max(plan.following.step_s, plan.following.centre_step_s) <= 1.3 + 1e-9
 
 
+@pytest.mark.slow
 def test_a_client_out_of_reach_of_the_centre_gives_no_ratio(tmp_path):
     keys = {"waveguide": {"length_m": 10, "loss_db_per_m": 15}, "carriage": {"speed_m_per_s": 1}}
     each = posed(CLUSTER[:2], **keys)

@@ -37,6 +37,7 @@ def played(planner, plan, rounds=300):
     return moving_s / parked_s, 3600 * travel_m / moving_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("speed", "keys", "irregular"),
     [
@@ -57,12 +58,14 @@ def test_new_rounds_bear_out_the_plan(speed, keys, irregular):
     assert travel_m_per_h == pytest.approx(following.travel_m_per_h, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("speed", "target"), [(0.1, 1.25), (0.5, 1.5)])
 def test_long_rounds_on_default_layouts_meet_the_targets(speed, target):
     gains = [mock_planner(seed, speed).plan().following.following_gain for seed in range(5)]
     assert np.mean(gains) >= target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bits", "speed"), [*product([2e4, 1.6e6, 4e6, 8e6], [0.1, 0.5])])
 def test_short_rounds_never_lose_to_parking(bits, speed):
     planner = mock_planner(2, speed, bits=bits)
@@ -107,6 +110,7 @@ def test_the_fastest_carriage_reaches_the_limit():
     assert following.step_s == pytest.approx(following.no_travel_step_s, rel=0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"shared": False}])
 def test_the_plan_is_the_parked_one_and_repeats(keys, tmp_path):
     planner = mock_planner(0, 0.5, **keys)
@@ -118,6 +122,7 @@ def test_the_plan_is_the_parked_one_and_repeats(keys, tmp_path):
     assert Plan.load(tmp_path / "plan.json") == mock_planner(0, 0.5, **keys).plan()
 
 
+@pytest.mark.slow
 def test_a_crest_counts_for_the_parked_antenna_alone():
     planner = mock_planner(0, 0.5, bits=8e6)
     x_m = planner.plan().x_m
@@ -128,6 +133,7 @@ def test_a_crest_counts_for_the_parked_antenna_alone():
     assert crest.following.step_s == pytest.approx(smooth.following.step_s, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_blockage_counts_for_both():
     planner = mock_planner(0, 0.5)
     clear = planner.plan_here(5.0, {})
@@ -135,6 +141,7 @@ def test_a_blockage_counts_for_both():
     assert blocked.following.step_s > 1.3 * clear.following.step_s
 
 
+@pytest.mark.slow
 def test_a_new_plan_keeps_only_its_own_note():
     planner = mock_planner(0, 0.5)
     levels = Levels(snr_db=planner.snr_db(4.0, {}))
@@ -169,6 +176,7 @@ def served(planner, plan, arrivals=3000):
     return np.array(order), now_s / arrivals
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "speed"), [(0, 0.1), (1, 0.5), (4, 0.01)])
 def test_fedraw_gets_its_arrivals_sooner_and_starves_nobody(seed, speed):
     planner = mock_planner(seed, speed, name="fedraw")
@@ -183,6 +191,7 @@ def test_fedraw_gets_its_arrivals_sooner_and_starves_nobody(seed, speed):
     assert min(turns[client] for client in range(12)) > 0.45 * len(order) / 12
 
 
+@pytest.mark.slow
 def test_a_carriage_that_adds_nothing_to_the_order_stays():
     plan = mock_planner(0, 1e-5, name="fedraw").plan_here(5.0, {})
     following = plan.following
@@ -191,6 +200,7 @@ def test_a_carriage_that_adds_nothing_to_the_order_stays():
     assert any(note.startswith("The antenna stays") for note in plan.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{"shared": False}, {"compute_s": (500, 1000)}])
 def test_fedraw_parks_where_there_is_no_queue(keys):
     plan = mock_planner(0, 0.5, name="fedraw", **keys).plan_here(5.0, {})

@@ -45,6 +45,7 @@ def test_one_draw_a_round_has_closed_forms(problem):
     assert following["speed_m_per_s"] == PROBLEM["carriage"]["speed_m_per_s"]
 
 
+@pytest.mark.slow
 def test_the_centre_is_given_its_own_q(problem):
     [gains] = vary(["coverage=0"], problem, None, ["sample_size=1"]).gains
     q = run_json("optimize", problem, "--set", "sample_size=1", "--set", "coverage=0")["q"]
@@ -59,6 +60,7 @@ def test_the_centre_is_given_its_own_q(problem):
     assert gains.centre_own_q_gain > 1.002
 
 
+@pytest.mark.slow
 def test_the_words_give_both_gains_and_the_travel(problem):
     following = run_json("optimize", problem)["following"]
     text = run_cli("optimize", problem).stdout
@@ -68,6 +70,7 @@ def test_the_words_give_both_gains_and_the_travel(problem):
     assert "so park" in run_cli("optimize", problem, "--set", f"{SPEED}=1e-4").stdout
 
 
+@pytest.mark.slow
 def test_each_row_is_the_plan_for_that_value(problem, tmp_path):
     plot = tmp_path / "gains.svg"
     table = run_json("optimize", problem, "--vary", f"{SPEED}=0.0001, 0.1,1", "--plot", plot)
@@ -80,6 +83,7 @@ def test_each_row_is_the_plan_for_that_value(problem, tmp_path):
     assert SPEED in plot.read_text()
 
 
+@pytest.mark.slow
 def test_the_table_in_words(problem):
     text = run_cli("optimize", problem, "--vary", "link.access=shared,dedicated").stdout
     assert "note (at shared): On a shared band" in text
@@ -89,6 +93,7 @@ def test_the_table_in_words(problem):
     assert "To see what following gains" in run_cli("optimize", problem, *options).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", [f"{SPEED}=1,0.01", "waveguide.no_parking_m=[],[[4,7]]"])
 def test_the_plot_holds_the_rows(problem, option):
     variation = vary([option], problem, None, [f"{SPEED}=0.3"])
@@ -118,6 +123,7 @@ def test_refusals_name_the_place_and_the_cause(problem, options, changes, messag
         vary(options, problem, None, changes)
 
 
+@pytest.mark.slow
 def test_bad_input_exits_2(problem):
     done = run_cli("optimize", problem, "--vary", f"{SPEED}=fast", "--json", status=2)
     assert (done.stdout, f"--vary {SPEED}=fast" in done.stderr) == ("", True)
@@ -144,6 +150,7 @@ clients = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @given(
     st.lists(clients, min_size=1, max_size=3),
     powers(-5, 1),

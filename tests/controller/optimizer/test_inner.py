@@ -23,6 +23,7 @@ def solved(t, c, **changes):
     return q[0], value[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_never_worse_than_slsqp_or_brute_force(seed):
     problem, t = inner_instance(seed)
@@ -81,6 +82,7 @@ def test_a_fast_client_with_no_c_can_take_nearly_everything():
     assert value == pytest.approx(brute_force_reference(problem, t), rel=1e-7)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.floats(1e-3, 1e3))
 def test_order_and_units_do_not_matter_and_slower_is_never_better(seed, scale):
     problem, t = inner_instance(seed)

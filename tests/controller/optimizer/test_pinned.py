@@ -138,6 +138,7 @@ def test_a_silent_client_s_chance_goes_to_the_others(problem_file):
         planned(problem_file, *skipping, "sampling={ann: 0, bob: 0, cat: 1}", calibration=fit)
 
 
+@pytest.mark.slow
 def test_the_command_shows_and_draws_a_plan_with_no_g(problem_file):
     figure = problem_file.with_suffix(".svg")
     typed = "sampling={ann: 0, bob: 1, cat: 0}"

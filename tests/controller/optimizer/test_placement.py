@@ -111,6 +111,7 @@ def test_says_when_moving_is_not_worth_it():
     assert not lopsided
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("coverage", [0, 0.8])
 def test_algorithm_1_finds_the_same_design_and_no_better(coverage):
     problem = typical_placement(4, 2, coverage=coverage)
@@ -120,6 +121,7 @@ def test_algorithm_1_finds_the_same_design_and_no_better(coverage):
     assert theirs.objective * (1 - 1e-7) <= ours.objective <= theirs.objective * (1 + 1e-12)
 
 
+@pytest.mark.slow
 def test_algorithm_1_solves_tied_clients_as_a_class():
     problem = make_problem(link(guided_snr([2, 2, 9], 1, 20)), [1, 4, 1])
     plan = solve(problem, method="algorithm_1")

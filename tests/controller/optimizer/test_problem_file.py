@@ -67,6 +67,7 @@ def test_the_json_agrees_with_the_papers_formulas(problem_file):
     assert list(answer["baselines"]) == ["feed", "centre", "centroid", "best_x", "centre_data"]
 
 
+@pytest.mark.slow
 def test_the_table_explains_and_names_stay_text(problem_file, tmp_path):
     name = r"[red]$\x$"
     figure = tmp_path / "plan.svg"
@@ -138,6 +139,7 @@ CLIENT = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @given(
     st.lists(CLIENT, min_size=1, max_size=4),
     powers(-300, 30),
@@ -270,6 +272,7 @@ def test_a_measured_curve_is_searched_within_the_sweep():
     assert plan.allowed_m == [(2, 8)]
 
 
+@pytest.mark.slow
 def test_figures_show_the_plans_own_numbers():
     problem = typical_placement(100, 0, coverage=0.3)
     plan = with_profile(problem, solve(problem))

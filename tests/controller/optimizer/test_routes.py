@@ -77,6 +77,7 @@ def situation(seed, speed_m_per_s, x_m=5.0, **keys):
     return now_of(planner.plan(), airtimes_of(planner), Track(planner.follower, x_m))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_route_is_near_the_best_of_all_orders(seed):
     now, rng, excess = situation(seed, 0.5), np.random.default_rng(seed), []
@@ -88,6 +89,7 @@ def test_the_route_is_near_the_best_of_all_orders(seed):
     assert np.mean(excess) < 1.03
 
 
+@pytest.mark.slow
 def test_a_sweep_begins_at_the_nearer_end():
     for x_m, direction in (0.0, 1), (10.0, -1):
         now = situation(0, 0.1, x_m)
@@ -95,6 +97,7 @@ def test_a_sweep_begins_at_the_nearer_end():
         assert places == sorted(places)[::direction]
 
 
+@pytest.mark.slow
 def test_a_sweep_passes_clients_that_are_still_computing():
     now = situation(0, 0.5, compute_s=(0, 50))
     plan, following = now.plan, now.plan.following
@@ -111,6 +114,7 @@ def test_a_sweep_passes_clients_that_are_still_computing():
     assert time_s(follower.route(now.clients, time_s)) == pytest.approx(12 * 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [True, False])
 def test_each_drawn_client_has_one_turn_at_an_allowed_place(shared):
     allowed = ((1.0, 3.0), (4.5, 4.5), (6.0, 9.0))

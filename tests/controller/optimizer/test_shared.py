@@ -101,6 +101,7 @@ def test_the_slope_is_that_of_the_round_time(bits):
     assert moves @ rounds.time_and_slope(t, q[None])[1][0] == pytest.approx(changes, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_the_plan_is_as_good_as_the_best_by_enumeration(seed):
     problem = small_problem(seed)
@@ -218,6 +219,7 @@ def test_a_planner_expects_the_mean_of_the_links_own_round_times(bits):
     assert rounds.cost(4.0, measured_db) == pytest.approx(plan.objective)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("irregular", [False, True])
 def test_on_a_full_band_fedraw_hears_every_client_once_a_cycle(irregular):
     plan = planner(ArrivalPlanner, "fedraw", 80_000_000, irregular=irregular).plan()
@@ -229,6 +231,7 @@ def test_on_a_full_band_fedraw_hears_every_client_once_a_cycle(irregular):
     assert plan.arrivals_per_s >= max(plan.profile.arrivals_per_s)
 
 
+@pytest.mark.slow
 def test_on_a_full_band_influence_is_the_mean_over_the_orders_that_the_queue_may_fall_into():
     problem, t = fixed([0.1] * 5, [30, 50, 70, 90, 200], [1] * 5)
     counts = np.array([[9, 1, 0], [9, 1, 0], [9, 1, 0], [0, 9, 0], [0, 0, 9]], float)

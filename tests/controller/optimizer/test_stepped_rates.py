@@ -20,6 +20,7 @@ def pair(u_m, rate_bps, ready_s, **changes):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate_bps", [staircase_bps, capped_bps])
 @pytest.mark.parametrize("seed", range(4))
 def test_both_searches_match_brute_force_and_the_gap_is_true(seed, rate_bps):
@@ -53,6 +54,7 @@ def test_a_plateau_ends_where_the_carriage_may_not_go(ready_s):
     assert solve(problem).x_m == pytest.approx(1.5)
 
 
+@pytest.mark.slow
 @ACCESS
 def test_fedraw_parks_in_the_middle_of_a_plateau(ready_s):
     problem, strategy = pair([3.6, 4.6], staircase_bps, ready_s), StrategySettings(name="fedfa")

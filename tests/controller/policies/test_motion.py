@@ -192,6 +192,7 @@ def test_a_drift_while_roaming_is_not_blamed_on_the_motor(experiment, untrained)
     assert run.summary["steps"] == 25
 
 
+@pytest.mark.slow
 def test_the_demo_follows_and_draws_its_track(tmp_path):
     summary = run_json("demo", "--mode", "follow", "--out", tmp_path)
     assert (summary["outcome"], summary["uplink"], summary["warnings"]) == (

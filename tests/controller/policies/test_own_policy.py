@@ -175,6 +175,7 @@ def test_state_that_no_checkpoint_can_hold_is_said_on_resuming(experiment):
 _PLAIN = st.none() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=5)
 
 
+@pytest.mark.slow
 @given(
     st.recursive(
         _PLAIN,
@@ -193,6 +194,7 @@ def test_state_comes_back_as_the_types_that_it_was(value):
     assert repr(unpack(pack(value))) == repr(value)
 
 
+@pytest.mark.slow
 def test_the_example_study_compares_both_policies_with_the_plan(tmp_path):
     lab = shutil.copytree(ROOT / "examples" / "policies", tmp_path / "lab")
     study = lab / "study.yaml"

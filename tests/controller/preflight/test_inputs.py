@@ -83,6 +83,7 @@ def test_a_dry_run_foretells_the_moves_and_with_a_calibration_the_time(experimen
     assert expected.train_s == pytest.approx(run.summary["train_s"], rel=0.15)
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "pinchlab", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -32,6 +32,7 @@ def linked_accuracies(report):
         return [float(row["accuracy"]) for row in csv.DictReader(file)]
 
 
+@pytest.mark.slow
 def test_every_report_links_to_its_own_data_though_the_folders_have_one_name(tmp_path):
     figures, accuracies = tmp_path / "figures", [0.1, 0.2, 0.3]
     runs = [run(tmp_path / str(each) / "seed-0", each) for each in accuracies]

@@ -65,6 +65,7 @@ def test_typed_clients_are_drawn_without_a_calibration(tmp_path):
     assert (drawn["snr_db"][0], drawn["snr_db"][-1]) == (10, -3.01)
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(["step", "test", "checkpoint", "resume", "poll"]), max_size=25))
 def test_following_agrees_with_reading_the_whole_log(tmp_path_factory, actions):
     script = Script(tmp_path_factory.mktemp("run"), strategy="fedraw")
@@ -88,6 +89,7 @@ def test_following_agrees_with_reading_the_whole_log(tmp_path_factory, actions):
     assert shown["tests"] == [(t["train_s"], t["accuracy"]) for t in run.table("evaluate")]
 
 
+@pytest.mark.slow
 def test_a_long_log_is_read_once_in_slices_and_its_state_stays_small(tmp_path, monkeypatch):
     monkeypatch.setattr(live_state, "EVENTS_A_POLL", 4000)
     script = Script(tmp_path, strategy="fedraw").ready().train(5000)
@@ -250,6 +252,7 @@ def test_no_link_leads_out_of_the_watched_folder(tmp_path, serve):
     assert statuses == [200, 404, 404, 404]
 
 
+@pytest.mark.slow
 def test_watch_prints_its_address_and_leaves_the_folder_alone(tmp_path):
     def contents():
         return {p.name: (p.stat().st_mtime_ns, p.read_bytes()) for p in tmp_path.iterdir()}

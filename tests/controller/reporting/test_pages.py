@@ -131,6 +131,7 @@ def test_figures_never_overwrite_a_run_s_own_files(blocked):
             write_report(blocked.folder, figures=folder)
 
 
+@pytest.mark.slow
 def test_the_bytes_and_the_queue_are_told(blocked, fedraw):
     uploads, text = blocked.table("arrival"), words(blocked.folder / "report.html")
     wait_s = fmean(each["upload_s"] - each["air_s"] for each in uploads)

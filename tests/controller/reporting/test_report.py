@@ -23,6 +23,7 @@ from tests.controller.reporting.runs import AWKWARD, Script, channel, client_nam
 from tests.support import run_cli
 
 
+@pytest.mark.slow
 def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     script = Script(tmp_path).ready().train()
     text, plan = words(write_report(script.end())), script.planned
@@ -42,6 +43,7 @@ def test_a_synchronous_run_opens_with_its_answer(tmp_path):
     assert (tmp_path / "report.html").read_text().count("<svg") == 4
 
 
+@pytest.mark.slow
 def test_an_asynchronous_run_reports_influence(tmp_path):
     script = Script(tmp_path, strategy="fedraw").ready()
     script.emit("join", client="=1+1", label_counts=[1, 1, 2, 0])
@@ -61,6 +63,7 @@ def test_a_label_that_got_no_weight_is_not_passed_over(tmp_path, no_drawing):
     assert "got a lasting weight of 0.0%" in words(write_report(script.end()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["fedavg", "fedraw"])
 def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, strategy):
     clients = [{"name": name, "u_m": 1 + 1.5 * i, "r_m": 2} for i, name in enumerate(AWKWARD)]
@@ -85,6 +88,7 @@ def test_a_real_run_is_understood_by_the_report_and_the_live_page(tmp_path, stra
     assert [client["name"] for client in live["fit"]["clients"]] == list(AWKWARD)
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_any_stage_has_a_report(tmp_path):
     script = Script(tmp_path, count=4)
     stages = [
@@ -102,6 +106,7 @@ def test_a_run_killed_at_any_stage_has_a_report(tmp_path):
         assert page.read_text().count("<svg") == plots
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["fedavg", "fedraw"])
 def test_a_log_cut_anywhere_has_a_report(tmp_path, no_drawing, strategy):
     Script(tmp_path, 5, strategy).ready().test(0.1).train(2)
@@ -215,6 +220,7 @@ def test_a_damaged_file_or_plot_costs_only_its_own_part(tmp_path, monkeypatch):
     assert page.count("could not be drawn") == page.count("<svg") == 1
 
 
+@pytest.mark.slow
 def test_a_long_run_makes_a_small_page(tmp_path):
     script = Script(tmp_path, 5).sweep().plan().park().train(2000)
     (tmp_path / "plan.json").unlink()
@@ -247,6 +253,7 @@ def test_bad_folders_are_refused(tmp_path):
         write_comparison([tmp_path / str(i) for i in range(51)], tmp_path / "all.html")
 
 
+@pytest.mark.slow
 def test_the_command_rewrites_compares_and_protects_other_files(tmp_path):
     first, second = Script(tmp_path / "a").end(), Script(tmp_path / "b").end()
     assert run_cli("report", first).stdout == f"{first / 'report.html'}\n"

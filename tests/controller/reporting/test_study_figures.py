@@ -36,6 +36,7 @@ def legend_off_the_data(figure):
     return [text.get_text() for text in legend.get_texts()]
 
 
+@pytest.mark.slow
 def test_a_numeric_grid_is_the_x_axis_and_no_legend_hides_data(tmp_path):
     found = findings(tmp_path, {"strategy.sample_size": [20, 5, 10]})
     figure = draw_scores(found)

@@ -22,6 +22,7 @@ def awkward_figure():
     return figure
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_a_log_axis_stays_readable():
     root = ElementTree.fromstring(inline_svg(awkward_figure(), "one", '"<>'))
     texts = {node.text for node in root.iter("{http://www.w3.org/2000/svg}text")}
@@ -29,6 +30,7 @@ def test_names_stay_text_and_a_log_axis_stays_readable():
     assert root.get("aria-label") == '"<>'
 
 
+@pytest.mark.slow
 def test_two_figures_share_no_id_and_every_reference_resolves():
     page = inline_svg(awkward_figure(), "one") + inline_svg(awkward_figure(), "two")
     tags = "".join(re.findall("<[^>]+>", page))
@@ -37,6 +39,7 @@ def test_two_figures_share_no_id_and_every_reference_resolves():
     assert set() < set(re.findall(r'(?:href="|url\()#([^")]+)', tags)) <= set(ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "start"), [("a.pdf", b"%PDF"), ("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml")]
 )

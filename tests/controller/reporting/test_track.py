@@ -22,6 +22,7 @@ def there_and_back(script):
     return script.emit("travel", began_s=40, ended_s=120.2, from_m=1, to_m=9)
 
 
+@pytest.mark.slow
 def test_a_run_that_travelled_is_not_said_to_have_parked(tmp_path):
     script = there_and_back(Script(tmp_path / "a", settings={"placement": 4.0}).ready())
     script.train_s = 120
@@ -55,6 +56,7 @@ def test_no_line_is_drawn_where_no_leg_was_recorded(tmp_path):
     assert (times_s[gap - 1], times_s[gap + 1]) == pytest.approx((120.2, 200))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("uploads", [200, 5000])
 def test_a_long_run_shows_its_whole_and_its_end_in_a_small_page(tmp_path, uploads):
     script = Script(tmp_path).ready()

@@ -32,6 +32,7 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_doctor_with_nothing_to_read_checks_the_installation(tmp_path):
     report = run_json("doctor", cwd=tmp_path)
     assert {"pinchlab", "torch", "serial port"} <= {each["subject"] for each in report["findings"]}

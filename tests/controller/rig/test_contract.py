@@ -55,6 +55,7 @@ def place(rig, share):
     return low + share * min(0.5, high - low)
 
 
+@pytest.mark.slow
 def test_moves_arrive_from_either_side(rig):
     for share in (0.8, 0.2, 0.21, 0.21):
         x_m, before_s = place(rig, share), rig.stopwatch.elapsed_s

@@ -51,6 +51,7 @@ def test_a_wrong_offset_and_backlash_show_in_the_true_position(mock_settings, si
             assert rig.mock.true_position_m == pytest.approx(true_m, abs=2e-5)
 
 
+@pytest.mark.slow
 @both_ways
 def test_radio_faults_on_the_callers_clock(mock_settings, simulated):
     faults = [
@@ -76,6 +77,7 @@ def test_radio_faults_on_the_callers_clock(mock_settings, simulated):
             rig.read_snr()
 
 
+@pytest.mark.slow
 def test_no_reading_holds_a_sample_from_before_the_move(mock_settings, monkeypatch):
     """The tone is 60 dB stronger before each move, so every sample shows where it was taken."""
     captures, estimate_snr = [], radios.estimate_snr
@@ -125,6 +127,7 @@ def test_the_physics_of_a_mock_that_is_up_cannot_be_changed_on_paper(mock_rig):
         open_rig(settings)
 
 
+@pytest.mark.slow
 def test_closing_a_rig_ends_the_mock_that_it_started(mock_settings, true_children):
     before = set(psutil.Process().children())
     with open_rig(mock_settings(preset="bench")):

@@ -51,6 +51,7 @@ def test_someone_elses_mock_is_only_a_label(tmp_path):
         open_rig(rig, simulated=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("simulated", [False, True])
 def test_twenty_clients_share_three_radios_beside_a_curve_and_a_geometry(
     mock_settings, tmp_path, simulated

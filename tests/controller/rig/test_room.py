@@ -126,6 +126,7 @@ def test_a_room_that_is_unclear_is_refused(changes, words):
         rig(changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "noted"),
     [({}, True), ({"link.access": "dedicated"}, False), ({"physics.preset": "bench"}, False)],

@@ -52,6 +52,7 @@ def drawn(folder):
     return stems
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "size", "conditions", "seeds"),
     [
@@ -70,6 +71,7 @@ def test_every_cell_is_virtual_and_takes_the_users_data(tmp_path, name, size, co
     }
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_shipped_files_is_a_study_of_ones_own(tmp_path):
     for path in ASSETS.glob("fedraw-*"):
         (tmp_path / path.name).write_bytes(path.read_bytes())
@@ -91,6 +93,7 @@ def test_figure_7_has_the_links_of_the_other_figures_and_the_stated_deadline(tmp
         assert slowest_s <= settings.strategy.deadline_s < 1.01 * slowest_s
 
 
+@pytest.mark.slow
 def test_one_dirichlet_split_gives_every_client_every_label(tmp_path):
     for cell in find_study("fedraw", "quick", tmp_path).cells["dirichlet"]:
         settings = cell.settings
@@ -100,6 +103,7 @@ def test_one_dirichlet_split_gives_every_client_every_label(tmp_path):
             assert complete == (settings.data.alpha == 10)
 
 
+@pytest.mark.slow
 def test_the_slow_mass_of_figure_1_is_the_least_on_a_fine_grid():
     mass = np.linspace(1e-4, 0.5, 50_000)
     for row in tail_latency_tables.premium()[::13]:
@@ -108,6 +112,7 @@ def test_the_slow_mass_of_figure_1_is_the_least_on_a_fine_grid():
         assert row["slow_mass"] == pytest.approx(mass[(f * g).argmin()], abs=2e-5)
 
 
+@pytest.mark.slow
 def test_the_tail_latency_study(tmp_path, monkeypatch):
     monkeypatch.setattr(tail_latency, "LAYOUTS", 1)
     monkeypatch.setattr(tail_latency_tables, "envelope", partial(tail_latency_tables.envelope, 4))
@@ -154,6 +159,7 @@ def test_the_tail_latency_study(tmp_path, monkeypatch):
     assert ends_s["feed"] < ends_s["feed without deadline"]
 
 
+@pytest.mark.slow
 def test_the_fedraw_study_draws_what_has_run(tmp_path):
     def wanted(part, cell):
         variant, settings = cell.condition.variant, cell.settings

@@ -149,6 +149,7 @@ def test_a_large_file_that_is_rewritten_gets_a_new_digest(lab):
     assert digest(0) == digest(0) != digest(1)
 
 
+@pytest.mark.slow
 def test_rerunning_changed_cells_keeps_the_old_ones_and_pools_only_the_new(lab, in_process):
     study = study_in(lab)
     run_study(study, cancel=Event())
@@ -165,6 +166,7 @@ def test_rerunning_changed_cells_keeps_the_old_ones_and_pools_only_the_new(lab, 
     assert study_in(lab, seeds=2, rerun_changed=True).unfinished() == []
 
 
+@pytest.mark.slow
 def test_an_unfinished_cell_starts_again_once_its_code_is_edited(lab, in_process):
     [cell] = study_in(lab).unfinished()
     interrupt(cell)
@@ -181,6 +183,7 @@ def test_a_cell_does_not_run_on_files_edited_since_the_study_started(lab):
     assert len(study_in(lab).unfinished()) == 1
 
 
+@pytest.mark.slow
 def test_a_moved_study_goes_on_with_the_files_in_its_new_place(lab, in_process):
     first, second = study_in(lab, seeds=2).unfinished()
     run_here(first)
@@ -228,6 +231,7 @@ def test_files_of_one_folder_share_their_modules_on_a_cluster_s_worker(lab):
     assert {e["metrics"]["mine"] for e in events if e["event"] == "evaluate"} == {42}
 
 
+@pytest.mark.slow
 def test_a_study_of_an_earlier_release_goes_on_and_its_cells_are_summarised_apart(
     tmp_path, in_process
 ):
@@ -249,6 +253,7 @@ def test_a_study_of_an_earlier_release_goes_on_and_its_cells_are_summarised_apar
     assert counts() == {this_release(): "3"}
 
 
+@pytest.mark.slow
 def test_an_unfinished_cell_counts_towards_the_time_to_target(lab):
     quick, slow = study_in(lab, seeds=2, target_accuracy=0.99).unfinished()
     run_here(quick)

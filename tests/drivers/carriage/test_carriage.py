@@ -118,6 +118,7 @@ def test_a_fault_latches_until_homing(start_mock, connect, firmware, fault, word
     assert (mock.true_position_m, carriage.fault) == (near(0.9), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_a_slice_of_the_faulty_moves(seed):
     counts = carriage_faults.run_rig(seed, moves=10, time_scale=100).counts

@@ -64,6 +64,7 @@ def test_homing_from_a_pressed_switch_must_be_asked_for(start_mock, tmp_path):
     assert mock.true_position_m == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_zeroing_by_hand_carries_over_to_the_next_command(start_mock, tmp_path):
     mock = start_mock(grbl_settings={20: 0, 22: 0})
     rig = write_rig(tmp_path, mock, homing="by_hand")
@@ -72,6 +73,7 @@ def test_zeroing_by_hand_carries_over_to_the_next_command(start_mock, tmp_path):
     assert mock.true_position_m == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "firmware"),
     [(signal.SIGINT, "grbl"), (signal.SIGTERM, "zaber"), (signal.SIGHUP, "grblhal")],
@@ -92,6 +94,7 @@ def test_a_signal_in_mid_move_brakes(stack, start_mock, tmp_path, monkeypatch, n
     assert max(speeds_at_halt) == pytest.approx(0, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_lock_dies_with_its_process_and_stop_ends_the_move(stack, start_mock, tmp_path):
     mock = start_mock(time_scale=5, start_m=0, reboot_on_open=False)
     process, rig = start_slow_move(stack, tmp_path, mock)
@@ -115,6 +118,7 @@ def test_bad_arguments(arguments, status, words):
     assert words in run_here("carriage", *arguments, status=status).stderr
 
 
+@pytest.mark.slow
 def test_a_forbidden_target_is_refused_with_no_heavy_import(start_mock, tmp_path):
     mock = start_mock()
     rig = write_rig(tmp_path, mock, keep_out_m=[[0.4, 0.5]])

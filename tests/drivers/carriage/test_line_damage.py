@@ -26,6 +26,7 @@ def single_damages(line):
     return sorted(damaged - {line})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("firmware", "mark"), [("grbl", b"\n"), ("grblhal", b"X")])
 def test_no_damage_to_a_move_takes_it_a_millimetre_past_the_limit(virtual, firmware, mark):
     # A move of 30 mm puts a 30 in the line, and G30 is a rapid to the far end.
@@ -118,6 +119,7 @@ def test_a_damaged_homing_command_is_no_homing(virtual, firmware, homing, unlock
             assert carriage.homed == (abs(rig.rail.carriage_mm) < 0.02), damaged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask", [0, 1], ids=["WPos", "MPos"])
 def test_no_byte_lost_from_a_report_is_a_fault(virtual, mask):
     rig = virtual(grbl_settings={10: mask, 24: 6000, 26: 0}, work_offset_m=-0.3217, start_m=0)

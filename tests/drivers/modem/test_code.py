@@ -26,6 +26,7 @@ def noisy_ratios(words, snr_db, rng):
     return (4 * snr * heard).astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "snr_db"), CASES)
 def test_an_outside_decoder_decodes_our_words(columns, snr_db, phy, rng):
     messages = rng.integers(0, 2, (2, 8448), np.uint8)

@@ -87,6 +87,7 @@ def test_the_frame_format_stays_as_it_is():
     assert zlib.crc32(levels.astype(np.int8)) == 0x500D0DC2
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     scheme=st.sampled_from(LADDER),

@@ -145,6 +145,7 @@ def test_a_header_out_of_range_is_not_believed(index, packets):
     assert header.decode(header.encode(Scheme(index, 2, 66, 0), packets)) is None
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_stream(burst, rng):
     piece, receiver, held = np.concatenate([burst[1], noise(rng, 50_000)]), Demodulator(), []
     tracemalloc.start()

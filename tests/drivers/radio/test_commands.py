@@ -52,6 +52,7 @@ def test_exit_statuses(tmp_path):
     assert f"{address}: no samples came" in done.stderr
 
 
+@pytest.mark.slow
 def test_serve_with_keys_on_a_host_without_torch(tmp_path):
     host, peer = (json_here("keys", name, "--out", tmp_path) for name in ("host", "peer"))
     with publisher(lambda: plain_messages(pilot(hz=-100e3))) as source:

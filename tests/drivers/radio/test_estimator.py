@@ -29,6 +29,7 @@ def read(samples, hz=100e3, **options):
     return estimate_snr(samples.astype(np.complex64), RATE, [hz], **options)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("snr_db", [-10, 10, 40])
 def test_the_error_is_near_the_cramer_rao_bound_and_the_stated_uncertainty(rng, snr_db):
     readings = [
@@ -182,6 +183,7 @@ def test_the_threshold_is_the_gamma_distributions(averages):
     assert threshold(averages, 1e-7) == pytest.approx(exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [128, 4096])
 def test_false_alarms_follow_the_design(rng, count):
     """At a rate high enough to count here. benchmarks/estimator.py counts them at 1e-5."""
@@ -204,6 +206,7 @@ def test_the_floor_of_no_signal_is_what_would_have_been_seen(rng):
         assert {read(pilot(4096, 100e3 + 30 * n, snr_db, n)).status for n in range(9)} == {status}
 
 
+@pytest.mark.slow
 def test_noise_at_a_filters_edge_is_not_a_tone(rng):
     for _ in range(50):
         assert read(band_limited(noise(rng, 4296), 300e3), 300e3).status == "no_signal"
@@ -253,6 +256,7 @@ def test_impossible_requests_are_refused(count, tones, words):
         estimate_snr(pilot(count), RATE, tones)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**32), st.integers(64, 3000))
 def test_no_mixture_of_signals_breaks_the_estimator(seed, count):
     rng = np.random.default_rng(seed)

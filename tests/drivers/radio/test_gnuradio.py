@@ -103,6 +103,7 @@ def test_the_subscription_outlives_an_oversize_message():
         assert read_one(address, timeout_s=20).snr_db == pytest.approx(20, abs=0.15)
 
 
+@pytest.mark.slow
 def test_messages_that_are_all_oversize_are_refused_by_name():
     with publisher(lambda: [[bytes(MAX_MESSAGE_BYTES + 8)]]) as address:
         options = ["--sample-rate-hz", "1e6", "--tone-hz", "100e3", "--set", "timeout_s=20"]

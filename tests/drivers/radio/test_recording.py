@@ -38,6 +38,7 @@ def pilot_with_gaps(captures, count, snr_db):
     )
 
 
+@pytest.mark.slow
 def test_a_recording_is_read_whole_in_bounded_memory(tmp_path):
     path = tmp_path / "long.cf32"
     with path.open("wb") as file:

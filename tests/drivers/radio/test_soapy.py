@@ -42,6 +42,7 @@ def assert_sound(reading, snr_db=20):
     assert reading["snr_db"] == pytest.approx(snr_db, abs=0.3)
 
 
+@pytest.mark.slow
 def test_short_reads_time_outs_and_overflows():
     result = run_json(
         "snr", "driver=mock,fault=lossy", "--tone-hz", "125e3", *TUNING,
@@ -52,6 +53,7 @@ def test_short_reads_time_outs_and_overflows():
     assert result["snr_db"] == pytest.approx(20, abs=0.3)
 
 
+@pytest.mark.slow
 def test_long_sweeps():
     keys = {"source": "driver=mock", "readings": 300, "samples": 512, "antenna": "RX2"}
     [(description, readings)] = sessions(keys)
@@ -59,6 +61,7 @@ def test_long_sweeps():
     assert description.items() >= {"hardware": "mock", "antenna": "RX2", "gain_db": 20}.items()
 
 
+@pytest.mark.slow
 def test_faults_are_named():
     cases = [
         ("mock,fault=silent", {"timeout_s": 0.2}, "no samples came"),
@@ -81,11 +84,13 @@ def test_faults_are_named():
         assert words in error
 
 
+@pytest.mark.slow
 def test_a_missing_soapy_module_is_named():
     done = run_cli("snr", "driver=absent", "--tone-hz", "125e3", *TUNING, status=1)
     assert "driver=absent: cannot open the device" in done.stderr
 
 
+@pytest.mark.slow
 def test_no_module_gives_a_reading_samples_from_before_it():
     drivers = ["hackrf", "rtlsdr", "plutosdr", "uhd"]
     keys = {"sample_rate_hz": 2e6, "readings": 3}
@@ -95,12 +100,14 @@ def test_no_module_gives_a_reading_samples_from_before_it():
             assert_sound(reading)
 
 
+@pytest.mark.slow
 def test_a_usrp_lasts_a_long_sweep():
     keys = {"sample_rate_hz": 1e7, "samples": 512, "readings": 100}
     [(_, readings)] = sessions({"source": "driver=uhd"} | keys)
     assert [reading["status"] for reading in readings] == ["ok"] * 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("driver", "gains_db", "worst_db"),
     [("hackrf", [*range(0, 117, 5), 116], 1), ("rtlsdr", [*range(0, 50, 2), 9, 49.6], 2)],
@@ -115,12 +122,14 @@ def test_the_gain_on_record_is_the_gain_in_force(driver, gains_db, worst_db):
     assert "gain_db was set to -5" in too_low
 
 
+@pytest.mark.slow
 def test_a_gain_that_cannot_be_known_is_not_put_on_record():
     [(description, [reading])] = sessions({"source": "driver=rtlsdr,tuner=FC0013"})
     assert description["gain_db"] is None
     assert_sound(reading)
 
 
+@pytest.mark.slow
 def test_the_analogue_filter_is_set():
     cases = [
         ({"source": "driver=uhd"}, 1e6, 20),
@@ -136,11 +145,13 @@ def test_the_analogue_filter_is_set():
         assert_sound(reading, snr_db)
 
 
+@pytest.mark.slow
 def test_a_tone_outside_the_filter_is_warned_of():
     done = run_cli("snr", "driver=plutosdr,fault=filter", "--tone-hz", "125e3", *TUNING)
     assert "outside the receiver's analogue filter" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_plutos_reading_comes_from_one_buffer_or_says_so():
     pluto = {"source": "driver=plutosdr", "discard": 20_000}
     *whole, (_, [long]) = sessions(
@@ -154,6 +165,7 @@ def test_a_plutos_reading_comes_from_one_buffer_or_says_so():
     assert long["warnings"][-1]["buffer_samples"] == 100_000
 
 
+@pytest.mark.slow
 def test_a_read_that_never_returns_still_times_out():
     hasty = ["--set", "timeout_s=0.1", "--set", "discard=0"]
     done = run_cli(
@@ -162,6 +174,7 @@ def test_a_read_that_never_returns_still_times_out():
     assert "no samples came" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_modules_chatter_is_kept_off_the_terminal():
     done = run_cli("snr", "driver=rtlsdr", "--tone-hz", "125e3", *TUNING, "--json")
     assert_sound(json.loads(done.stdout))

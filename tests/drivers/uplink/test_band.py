@@ -28,6 +28,7 @@ from tests.drivers.uplink.support import (
 from tests.fl_runtime.network.support import WEIGHTS, AddOne, Peer, clients, expect, order, until
 
 
+@pytest.mark.slow
 @given(st.binary(max_size=3000), st.randoms(use_true_random=False))
 def test_any_losses_and_packet_sizes_give_the_same_bytes(payload, rng):
     parts = Reassembly(len(payload))
@@ -264,6 +265,7 @@ def test_a_pilot_that_fails_as_the_run_ends_does_not_end_the_client():
     assert said == ["the pilot tone had gaps"]
 
 
+@pytest.mark.slow
 def test_the_pilot_ends_when_the_server_goes_quiet():
     with on_the_air("a", tones_hz={"a": 1e3}) as rig:
         rig.band.clear_for_reading()

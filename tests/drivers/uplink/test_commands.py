@@ -35,6 +35,7 @@ LINK = ["radio", "test", "--transmit", f"{PLUGINS}:Sink", "--receive", f"{PLUGIN
 LINK += [*RATE, "--carrier-hz", "1e9", "--passes", 1]
 
 
+@pytest.mark.slow
 def test_the_link_test_reads_a_known_channel():
     result = json_here(*LINK, "--gain-db", -4)
     snr_db = 10 * math.log10(0.125 / 0.005) - 4
@@ -49,6 +50,7 @@ def test_the_link_test_reads_a_known_channel():
             assert (row["lost"], row["goodput_bps"]) == (row["sent"], 0)
 
 
+@pytest.mark.slow
 def test_a_link_test_that_hears_nothing_fails():
     assert "no test packet arrived" in run_here(*LINK, "--gain-db", -60, status=1).stderr
 
@@ -104,6 +106,7 @@ def test_the_demo_and_the_manual_s_example_are_radio_runs(tmp_path):
     assert load_experiment(path).uplink == demo_settings("radio", 0).uplink == "radio"
 
 
+@pytest.mark.slow
 def test_doctor_checks_the_receiver(tmp_path, monkeypatch):
     # No host could decode at this rate, and the source never gives 0.3 s of such samples.
     rate_hz = 1e10
@@ -146,6 +149,7 @@ def test_a_tone_that_failed_to_end_is_ended_on_closing():
     assert voice._sink.amplitude == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sink", "timeout_s", "words"), [("Gappy", 60, "had gaps"), ("Stuck", 0.1, "it hangs")]
 )

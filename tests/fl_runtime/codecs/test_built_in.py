@@ -44,6 +44,7 @@ def test_a_quantised_value_is_within_one_step_and_zero_stays_zero(update, bits):
     assert not decoded[update == 0].any()
 
 
+@pytest.mark.slow
 @given(updates(sizes=[256]), BITS)
 def test_quantisation_has_no_bias(update, bits):
     """A draw's sd is at most half a step. Rounding to the nearest would miss by 40 of these."""
@@ -78,6 +79,7 @@ def test_top_k_keeps_the_largest_and_so_loses_at_most_the_rest(update, fraction)
     assert lost <= (1 - count / update.size + BFLOAT_ERROR**2) * whole * (1 + 1e-6)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), FRACTIONS)
 def test_error_feedback_delays_an_update_but_loses_none_of_it(seed, fraction):
     updates, memory = np.random.default_rng(seed).normal(size=(12, 50)).astype(np.float32), {}

@@ -36,6 +36,7 @@ def serve(packing, names=NAMES, digest=LAYOUT.digest, **settings):
     return Server(ServerSettings(**settings), names, digest, LAYOUT.size, recipe=packing.recipe)
 
 
+@pytest.mark.slow
 @every_strategy
 @every_codec
 def test_every_strategy_ends_near_where_it_would_with_no_codec(strategy, codec):
@@ -152,6 +153,7 @@ def test_zeromq_counts_what_it_received_and_gives_the_virtual_clocks_model(
     assert np.array_equal(real, virtual) and not np.array_equal(real, START)
 
 
+@pytest.mark.slow
 def test_a_real_client_keeps_its_memory_until_it_restarts():
     codec = own("Growing")
 

@@ -62,6 +62,7 @@ def test_buffers_arrive_exact(codec):
     assert np.array_equal(packing.unpack(pack(packing), START)[5:], TRAINED[5:])
 
 
+@pytest.mark.slow
 @given(st.sampled_from(ALL), st.integers(0, 40), st.integers(0, 40), st.binary(max_size=8))
 def test_any_damage_to_an_upload_is_refused(codec, at, cut, noise):
     packing = packing_of(codec)

@@ -64,6 +64,7 @@ def unbroken():
         return rounds.until(16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost_rounds", [0, 5])
 def test_local_clients_get_their_memory_back_from_the_checkpoint(unbroken, tmp_path, lost_rounds):
     checkpoint = None
@@ -77,6 +78,7 @@ def test_local_clients_get_their_memory_back_from_the_checkpoint(unbroken, tmp_p
         assert rounds.until(16) == unbroken and not rounds.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost_rounds", [0, 5])
 def test_a_remote_client_that_lives_on_goes_back_to_the_checkpoint(unbroken, tmp_path, lost_rounds):
     with serve() as unused:

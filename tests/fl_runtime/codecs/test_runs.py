@@ -108,6 +108,7 @@ def test_updates_that_outgrow_the_plan_are_reported(experiment):
     assert warning["message"].startswith("updates average 1.")
 
 
+@pytest.mark.slow
 def test_the_manuals_codec_runs_on_a_local_and_a_remote_client(tmp_path):
     for _, file, body in blocks("codecs.md"):
         if file:

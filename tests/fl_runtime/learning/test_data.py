@@ -48,6 +48,7 @@ def test_the_shipped_subset_is_small_balanced_and_licensed():
     assert data.test.inputs.shape == (2000, 28, 28)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FULL.exists(), reason="Debian's dataset-fashion-mnist is not installed")
 def test_the_real_idx_files_are_read_and_the_subset_comes_from_them():
     full, subset = read_arrays(FULL), read_arrays(SHIPPED)

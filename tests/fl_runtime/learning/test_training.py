@@ -77,10 +77,12 @@ def train(federation, steps):
     return federation.metrics()
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_in_rounds():
     assert train(federate(Task(TaskSettings(), CLIENTS, 0)), 25)["accuracy"] > 0.72
 
 
+@pytest.mark.slow
 def test_fedraw_learns_the_rare_labels_that_fedfa_misses():
     settings = TaskSettings(data={"partition": "rare"}, local={"rare_slowdown": 5})
     task, rare = Task(settings, CLIENTS, 0), {}
@@ -204,6 +206,7 @@ def test_a_run_with_dropout_and_batch_norm_resumes_bit_for_bit(own, tmp_path):
     assert whole.weights.tobytes() == resumed.weights.tobytes()
 
 
+@pytest.mark.slow
 def test_the_example_model_data_and_strategy_learn():
     given = {
         "data": {"loader": "modulations.py:load", "partition": "iid"},

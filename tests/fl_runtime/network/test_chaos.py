@@ -9,6 +9,7 @@ from benchmarks import chaos
 from benchmarks._chaos_run import mark_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_run_survives_kills_and_cuts(seed, tmp_path):
     night, logged = chaos.survive(seed, tmp_path)

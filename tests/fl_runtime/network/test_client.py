@@ -84,6 +84,7 @@ def test_a_newer_order_cuts_the_padding_of_an_older_one_short():
         round_trip(server, 2)
 
 
+@pytest.mark.slow
 def test_liveness_holds_through_slow_training_a_slow_upload_and_a_busy_owner():
     slow_s = 1.5 * LIVENESS_S
     learners = {"a": AddOne(lambda _: time.sleep(slow_s)), "b": AddOne()}
@@ -102,6 +103,7 @@ def test_liveness_holds_through_slow_training_a_slow_upload_and_a_busy_owner():
     assert arrivals["a"].compute_s >= slow_s and arrivals["b"].upload_s >= slow_s
 
 
+@pytest.mark.slow
 def test_a_client_that_hangs_is_dropped_and_rejoins_only_once_it_recovers():
     recovered = threading.Event()
     learner = AddOne(lambda _: recovered.wait(PATIENCE_S))
@@ -140,6 +142,7 @@ def test_a_client_that_is_cut_off_leaves_and_rejoins(fault, with_heartbeats, wor
             round_trip(server, 2)
 
 
+@pytest.mark.slow
 def test_a_client_waits_for_a_server_and_follows_it_from_run_to_run():
     with serve() as server:
         address = server.bound_address

@@ -31,6 +31,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fork", [True, False])
 def test_local_clients_train_their_own_shares_and_leave_no_process(fork, tmp_path, monkeypatch):
     monkeypatch.setattr(launcher, "can_fork", lambda task: fork)
@@ -91,6 +92,7 @@ time.sleep(600)
 """
 
 
+@pytest.mark.slow
 def test_no_process_outlives_a_killed_controller():
     with socket.create_server(("127.0.0.1", 0)) as mute:
         address = f"tcp://127.0.0.1:{mute.getsockname()[1]}"

@@ -18,6 +18,7 @@ NAMES = ["a", "b", "c"]
 FEDPROX = f"{ROOT}/examples/fedprox/fedprox.py:train"
 
 
+@pytest.mark.slow
 def test_a_client_follows_seed_partition_model_and_training_from_run_to_run():
     learners = LearnerFactory()
     for seed, settings in enumerate(
@@ -71,6 +72,7 @@ def test_a_server_cannot_make_a_client_run_code_or_read_a_path(tmp_path, key):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_clients_own_loop_runs_where_the_run_calls_for_it_and_with_the_runs_options():
     learners, results = LearnerFactory({"local": {"train": FEDPROX}}), set()
     for local in ({}, *({"train": FEDPROX, "options": {"mu": mu}} for mu in (1, 2))):
