@@ -25,7 +25,7 @@ test: compile
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 test-quick: compile
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

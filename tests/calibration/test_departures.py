@@ -29,6 +29,7 @@ def swept(shadow, seed=0, count=41, reflection=0.05):
     return sweep_of(x, y, noise_bandwidth_hz=np.full(y.size, 1e7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHADOWS)
 def test_a_plan_keeps_out_of_a_shadow_and_states_what_it_may_lose(shape, tmp_path):
     fit = pinchlab.calibrate(swept(SHADOWS[shape]))

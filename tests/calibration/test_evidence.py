@@ -53,6 +53,7 @@ def test_any_names_are_clients_if_their_levels_follow_the_pinch(names, unit):
     assert curves(sweep) == {first: DESK.tolist(), second: DOOR.tolist()}
 
 
+@pytest.mark.slow
 def test_noisy_clients_anywhere_along_a_lossy_guide_are_read_with_no_question():
     rng = np.random.default_rng(1)
     for _ in range(40):

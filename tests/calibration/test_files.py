@@ -148,6 +148,7 @@ def test_a_bad_sweep_is_refused_with_its_place(saved, text, message):
         read_sweep(saved(text))
 
 
+@pytest.mark.slow
 @given(st.integers(0, len(CLEAN)), st.text(',;"#\n\r\0 .-e1x<', max_size=6))
 def test_damage_gives_a_sweep_or_a_message(tmp_path_factory, at, damage):
     path = tmp_path_factory.getbasetemp() / "damaged.csv"

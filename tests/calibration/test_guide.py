@@ -38,6 +38,7 @@ def says(found, words):
     return any(words in note for note in found.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("horns", [None, HORNS], ids=["probe", "horns"])
 def test_coarse_stops_and_two_scans_give_everything(horns):
     found = guide_of(measured(horns=horns), geometry=horns and {}, carrier_hz=28e9)
@@ -118,6 +119,7 @@ def test_a_scan_in_coarse_steps_needs_the_carrier():
     assert period_m == pytest.approx(TRUTH.period_m, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_matched_guide_has_a_loss_and_only_a_bound_on_its_reflection():
     sweep = measured(scans=0, truth=replace(TRUTH, reflection_db=90))
     found = guide_of(sweep)
@@ -318,6 +320,7 @@ def test_the_command_on_touchstone_files(tmp_path):
     assert "horns: the levels of desk bend" in refusal
 
 
+@pytest.mark.slow
 def test_the_manual_leads_from_touchstone_files_to_a_run(tmp_path):
     shutil.copy(ROOT / "examples/guide/make_files.py", tmp_path)
     printed = follow_page("measure-a-guide.md", tmp_path)
@@ -331,6 +334,7 @@ def test_the_manual_leads_from_touchstone_files_to_a_run(tmp_path):
     assert summary["accuracy"] > 0.5 and 1 < summary["x_m"] < 3.3
 
 
+@pytest.mark.slow
 def test_the_command_says_what_it_cannot_tell(tmp_path):
     write_sweep(tmp_path / "a.csv", measured(6, scans=0))
     done = run_cli("guide", tmp_path / "a.csv", "--length-m", 4, "--plot", tmp_path / "a.png")

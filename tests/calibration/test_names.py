@@ -133,6 +133,7 @@ def test_an_ambiguous_name_is_refused(names, message):
         places(*names.split())
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=150)
 @given(
     st.lists(st.integers(0, 99_999), min_size=1, max_size=5, unique=True),

@@ -302,6 +302,7 @@ def refusal(case, folder, monkeypatch):
     return raised.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_each_remedy_works(name, tmp_path, monkeypatch):
     case = CASES[name]
@@ -320,6 +321,7 @@ def test_each_remedy_works(name, tmp_path, monkeypatch):
             run(["."] if case.line == "s.xls" else case.line.split())
 
 
+@pytest.mark.slow
 def test_every_remedy_has_a_case(tmp_path, monkeypatch):
     followed = set()
     for number, case in enumerate(CASES.values()):

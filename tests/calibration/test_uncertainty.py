@@ -69,6 +69,7 @@ def test_the_common_scatter_measures_the_ripple(rippled):
     assert fit.common_scatter_db == pytest.approx(ripple_db(np.linspace(0, 1, 997)).std(), rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["guided", "measured"])
 def test_draws_from_the_saved_file_spread_as_the_band_says(rippled, model, tmp_path):
     fit_channel(rippled, model=model).save(tmp_path / "c.json")

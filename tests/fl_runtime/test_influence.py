@@ -101,6 +101,7 @@ def simulated_queue(compute_s, upload_s, irregular, arrivals):
     return np.array(order), arrivals / now_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [0.01, 0.2, 5])
 def test_a_shared_band_serves_as_a_simulated_queue_does(scale):
     rng = np.random.default_rng(0)

@@ -67,6 +67,7 @@ def test_another_project_passes_under_xdist_without_torch_or_scipy(tmp_path):
     assert not list(tmp_path.glob("temp/**/rig.yaml"))
 
 
+@pytest.mark.slow
 def test_loading_the_plugin_imports_nothing_heavy():
     code = "import sys, pinchlab.mocks.plugin; print({'numpy', 'zmq', 'pydantic'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -259,17 +259,20 @@ def passing_blockage(seed, at_move, for_s, **changes):
     return run_faults.ending(seed, faults, rounds=3, **changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "at_move", "for_s"), [(5094, 9, 51.1), (5083, 8, 62)])
 def test_a_passing_blockage_is_taken_neither_for_ripple_nor_for_a_shadow(seed, at_move, for_s):
     assert passing_blockage(seed, at_move, for_s).error_db < 1
 
 
+@pytest.mark.slow
 def test_a_blockage_that_a_spline_swallows_is_said():
     end = passing_blockage(5083, at_move=8, for_s=62, **{"calibration.model": "measured"})
     assert end.error_db > 5
     assert "stops_disagree" in end.warnings
 
 
+@pytest.mark.slow
 def test_the_benchmark_sees_a_stall_that_nothing_proves():
     healthy, stall = run_faults.ending(4), [{"kind": "stall", "at_move": 2}]
     assert run_faults.grade(4, "stall", stall, healthy)[0] == "right, warned"

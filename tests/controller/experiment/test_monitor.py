@@ -76,6 +76,7 @@ def after_a_change(monitor, observation, steps_left=2000, state=None):
     return monitor.answer_change(change, state or parked(), at(10, steps_left), observation.roaming)
 
 
+@pytest.mark.slow
 def test_a_reading_is_due_on_schedule_after_travel_and_after_slow_uploads():
     monitor = new_monitor()
     assert monitor.reading_is_due(at(1, step=5), None)

@@ -13,17 +13,20 @@ def stall(move):
     return [{"kind": "stall", "at_move": move}]
 
 
+@pytest.mark.slow
 def test_two_clients_and_no_switch_are_told_before_training_what_would_not_show():
     [warning] = run_faults.ending(92015, uses=BY_HAND, **TWO_CLIENTS).warning_events
     assert warning["code"] == "small_slips_invisible"
     assert 0.1 < warning["values"]["least_visible_m"] < 0.73
 
 
+@pytest.mark.slow
 def test_a_slip_with_no_switch_stops_the_run():
     with pytest.raises(HardwareError, match=r"slipped by about \+0\.[6-9]"):
         run_faults.ending(92015, stall(42), BY_HAND, **TWO_CLIENTS)
 
 
+@pytest.mark.slow
 def test_a_slip_with_no_switch_that_only_the_last_check_finds_is_measured():
     end = run_faults.ending(92015, stall(48), BY_HAND, **TWO_CLIENTS)
     assert end.warnings[-1] == "slipped_without_switch"
@@ -32,11 +35,13 @@ def test_a_slip_with_no_switch_that_only_the_last_check_finds_is_measured():
     assert not end._replace(warning_events=end.warning_events[:-1]).says_it_was_misplaced
 
 
+@pytest.mark.slow
 def test_travel_that_dead_radios_left_unchecked_is_named():
     end = run_faults.ending(11, [{"kind": "dead_radio", "at_s": 1}, *stall(50)], ["follow"])
     assert end.misplaced_steps and end.says_it_was_misplaced
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", [55, 57])
 def test_the_steps_named_as_in_doubt_include_every_one_that_was_wrong(move):
     end = run_faults.ending(11, stall(move), ["follow"])

@@ -66,6 +66,7 @@ def test_the_function_logs_a_stall_and_sets_the_spoiled_rows_aside(tmp_path, cap
     assert worst_error_db(rig, load_sweep(tmp_path / "sweep.1.csv")) > 2
 
 
+@pytest.mark.slow
 def test_a_rig_that_homes_at_the_far_end_is_swept_from_there():
     rig = rig_with(stall(2), carriage={"grbl_settings": {23: 0}})
     readings, warnings = swept(rig)
@@ -95,12 +96,14 @@ def test_a_drifting_room_is_not_blamed_on_the_motor():
     assert "even at rest" in swept(rig)[1][-1]
 
 
+@pytest.mark.slow
 def test_the_proof_can_be_turned_off():
     proved, trusted = rig_with(), rig_with()
     assert swept(proved)[1] == swept(trusted, prove_position=False)[1] == []
     assert trusted.stopwatch.elapsed_s < 110 < 150 < proved.stopwatch.elapsed_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clients", [2, 6])
 def test_a_rig_zeroed_by_hand_cannot_mend_a_stall_and_says_so(clients):
     assert swept(rig_with(homing=BY_HAND, clients=clients))[1] == []
@@ -108,6 +111,7 @@ def test_a_rig_zeroed_by_hand_cannot_mend_a_stall_and_says_so(clients):
     assert "Measure where it stands" in warning
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("faults", "kept"), [((), True), ((stall(3),), False)])
 def test_a_resumed_sweep_keeps_no_row_from_after_a_stall(faults, kept):
     rig = rig_with(*faults)
@@ -118,6 +122,7 @@ def test_a_resumed_sweep_keeps_no_row_from_after_a_stall(faults, kept):
     assert worst_error_db(rig, readings) < 1.3
 
 
+@pytest.mark.slow
 def test_a_resumed_sweep_makes_its_clipped_stops_again():
     rig = rig_with()
     made = swept(rig, prove_position=False)[0].readings()
@@ -127,6 +132,7 @@ def test_a_resumed_sweep_makes_its_clipped_stops_again():
     assert (len(readings), "clipped" in readings.status) == (60, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", [2, 5])
 def test_a_calibration_taken_after_a_stall_fails_the_spot_check(move):
     spoiled = calibrate(swept(rig_with(stall(move)), prove_position=False)[0])

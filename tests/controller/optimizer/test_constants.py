@@ -130,6 +130,7 @@ def test_fedraw_stays_fast_when_every_client_holds_every_label(rare_at_the_far_e
     assert "not worth it" in fixed_antenna_notes(plan, problem, "optimal")[0]
 
 
+@pytest.mark.slow
 def test_fedraw_describes_a_pinned_or_measured_place(rare_at_the_far_end):
     pinned = place_for_influence(*rare_at_the_far_end, placement="centre", seed=0)
     assert (pinned.x_m, pinned.objective) == (5, pinned.baselines["centre"].objective)

@@ -111,6 +111,7 @@ def test_where_compute_times_vary_the_upload_alone_must_fit():
     assert max(plan.latency_s.values()) - 2 <= 1.5
 
 
+@pytest.mark.slow
 def test_an_asynchronous_plan_parks_where_no_client_times_out():
     problem = posed([*CLUSTER, LONER]).problem
     given = np.ones((4, 2)), StrategySettings(name="fedfa", sample_size=2)
@@ -129,6 +130,7 @@ def test_a_label_that_never_arrives_at_the_centre_gives_no_ratio_of_influence():
     assert plan.compares_times_with(centre) and not plan.compares_objectives_with(centre)
 
 
+@pytest.mark.slow
 def test_following_is_chosen_where_it_alone_brings_every_client_in():
     ends = [{**LONER, "name": name, "u_m": u_m, "c": 0.1} for name, u_m in (("a", 0), ("b", 10))]
     carriage = {"speed_m_per_s": 10, "acceleration_m_per_s2": 1000}

@@ -79,6 +79,7 @@ def test_short_rounds_never_lose_to_parking(bits, speed):
         assert any(note.startswith("The antenna parks") for note in plan.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [True, False])
 def test_times_at_rest_are_those_of_every_possible_draw(shared):
     planner = mock_planner(3, 0.5, clients=4, sample_size=3, shared=shared)
@@ -105,6 +106,7 @@ def test_times_at_rest_are_those_of_every_possible_draw(shared):
         assert each_at_its_best_s < following.no_travel_step_s < following.step_s
 
 
+@pytest.mark.slow
 def test_the_fastest_carriage_reaches_the_limit():
     following = mock_planner(0, 10, bits=4e9).plan().following
     assert following.step_s == pytest.approx(following.no_travel_step_s, rel=0.002)
@@ -152,6 +154,7 @@ def test_a_new_plan_keeps_only_its_own_note():
     assert f"{plan.following.travel_m_per_h:.0f} m an hour" in note
 
 
+@pytest.mark.slow
 def test_following_is_not_told_that_moving_is_not_worth_it():
     planner = replace(mock_planner(2, 0.5), sampling="uniform")
     parking = replace(planner, follower=None)

@@ -33,6 +33,7 @@ def latency_s(client, x_m):
     return 0.1 + 4e7 / (1e6 * math.log2(1 + snr))
 
 
+@pytest.mark.slow
 def test_one_draw_a_round_has_closed_forms(problem):
     plan = run_json("optimize", problem, "--set", "sample_size=1")
     following, clients = plan["following"], PROBLEM["clients"]

@@ -27,6 +27,7 @@ def link(snr_db):
     return task_times(snr_db, upload_bits=1e7, compute_s=0.1, bandwidth_hz=1e7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_never_worse_than_a_grid_by_more_than_the_gap(seed):
     excess, gap = placement_result(seed)

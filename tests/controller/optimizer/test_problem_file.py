@@ -186,6 +186,7 @@ def test_label_counts_give_p_c_and_label_warnings():
     assert any("starves label 1" in note for note in plan.notes)
 
 
+@pytest.mark.slow
 def test_a_calibration_alone_works_and_states_its_defaults(tmp_path):
     calibrated().save(tmp_path / "calibration.json")
     done = run_cli("optimize", "--calibration", tmp_path / "calibration.json", "--json")

@@ -16,6 +16,7 @@ def write(path, *events):
     log.close()
 
 
+@pytest.mark.slow
 def test_a_log_cut_at_any_byte_keeps_its_whole_lines_and_goes_on(tmp_path):
     path = tmp_path / "events.jsonl"
     write(path, *[("round", {"round": number}) for number in range(3)])

@@ -48,6 +48,7 @@ def claimed(script):
     return tiles
 
 
+@pytest.mark.slow
 def test_the_two_factors_stand_apart(tmp_path):
     script = Script(tmp_path).ready(measured_s=100)
     script.writer.revise("plan", PLAN)
@@ -151,6 +152,7 @@ def test_a_policy_is_named_and_gets_none_of_the_plan_s_claims(tmp_path):
     assert "completed <b>.py:Ends" in words(write_comparison(folders, tmp_path / "both.html"))
 
 
+@pytest.mark.slow
 def test_an_asynchronous_plan_is_judged_as_it_was_run(tmp_path):
     script = Script(tmp_path, strategy="fedraw").ready().train(4)
     plan, centre = script.planned, script.planned.baselines["centre"]

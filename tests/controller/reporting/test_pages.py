@@ -122,6 +122,7 @@ def test_each_figure_links_to_its_files_and_their_data_are_the_run_s(tab, blocke
     assert (tab.requested, tab.complaints) == ([tab.url], [])
 
 
+@pytest.mark.slow
 def test_figures_never_overwrite_a_run_s_own_files(blocked):
     for folder, cause in (
         (blocked.folder, "a run's folder"),

@@ -12,6 +12,7 @@ from pinchlab.drivers.carriage.settings import Motion
 from tests.support import complete_rig
 
 
+@pytest.mark.slow
 def test_a_carriage_that_lags_its_track_is_not_yet_at_its_target():
     rig = complete_rig({"mock": True, "physics": {"clients": 1}}, "test")
     events, far_too_quick = [], Motion(speed_m_per_s=10, acceleration_m_per_s2=100)

@@ -65,6 +65,7 @@ def test_moves_arrive_from_either_side(rig):
             assert rig.mock.true_position_m == pytest.approx(x_m, abs=TOLERANCE_M)
 
 
+@pytest.mark.slow
 def test_homing_again_returns_to_the_same_place(rig):
     if rig.settings.carriage.homing == "by_hand":
         pytest.skip("this rig has no switch")
@@ -106,6 +107,7 @@ def test_every_radio_client_is_heard_and_heard_alike_on_coming_back(rig):
     assert visits[0] == pytest.approx(visits[1], abs=3)
 
 
+@pytest.mark.slow
 def test_readings_are_the_mocks_true_uplink_snr(rig):
     if not rig.mock:
         pytest.skip("only a mock knows the truth")

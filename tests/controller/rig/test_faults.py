@@ -15,6 +15,7 @@ from pinchlab.drivers.radio import radios
 both_ways = pytest.mark.parametrize("simulated", [False, True], ids=["wire", "simulated"])
 
 
+@pytest.mark.slow
 @both_ways
 def test_carriage_faults_from_the_physics_file(mock_settings, simulated):
     kinds = ["stall", "limit_switch", "brown_out", "unplug"]

@@ -80,6 +80,7 @@ def test_a_copy_of_the_shipped_files_is_a_study_of_ones_own(tmp_path):
     assert [cell.settings for cell in own] == [cell.settings for cell in shipped]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", ["quick", "full"])
 def test_figure_7_has_the_links_of_the_other_figures_and_the_stated_deadline(tmp_path, size):
     assert tail_latency_tables.UPLOAD_BITS == CNN_BITS

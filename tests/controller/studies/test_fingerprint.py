@@ -208,6 +208,7 @@ def run_as_on_a_cluster(cell):
     return json.loads(files["cell.json"]), files
 
 
+@pytest.mark.slow
 def test_a_cluster_s_worker_gets_the_local_modules_and_must_have_the_same_pinchlab(
     lab, monkeypatch
 ):
@@ -220,6 +221,7 @@ def test_a_cluster_s_worker_gets_the_local_modules_and_must_have_the_same_pinchl
     assert (result["outcome"], "0.2.0+another" in result["error"]) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_files_of_one_folder_share_their_modules_on_a_cluster_s_worker(lab):
     (lab / "own.py").write_text("import parts.numbers as n\nmine = lambda *_: n.VALUE")
     (lab / "net.py").write_text(

@@ -32,6 +32,7 @@ def start_slow_move(stack, tmp_path, mock):
     return process, rig
 
 
+@pytest.mark.slow
 def test_first_contact(start_mock):
     mock = start_mock(grbl_settings={10: 0, 13: 1, 23: 0}, work_offset_m=0.2)
     port = mock.driver_settings()["port"]

@@ -147,6 +147,7 @@ def test_a_restart_between_moves_is_noticed_before_moving(start_mock, connect):
     assert mock.moves == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [b"$H", b"G1", b"X.0", b"G4"])
 def test_a_lost_ok_is_a_fault_and_no_hang(start_mock, connect, monkeypatch, command):
     mock = start_mock()

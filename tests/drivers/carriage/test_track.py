@@ -100,6 +100,7 @@ def test_a_new_target_leaves_the_past_alone(motion, orders, target_m):
     assert [track.at(each) for each in times_s] == pytest.approx(before, abs=1e-9)
 
 
+@pytest.mark.slow
 @given(motions, orders, st.floats(0, 10))
 def test_a_copy_and_a_pruned_track_have_the_same_future(motion, orders, later_s):
     track, now_s = commanded(motion, orders)

@@ -58,6 +58,7 @@ def test_watts_taken_for_dbm_are_doubted():
     assert read_once("2.1E-08", "dBm").warnings == (LevelLooksLikeWatts(2.1e-8, "dBm"),)
 
 
+@pytest.mark.slow
 def test_a_late_answer_is_not_taken_for_the_next_one():
     answers, cancel, release = iter(["-11", "-22"]), Event(), Event()
 

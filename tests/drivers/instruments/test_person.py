@@ -125,6 +125,7 @@ def test_back_walks_through_the_entries_and_a_resume_asks_only_for_what_is_missi
     assert (len(readings), readings.level, calibration.level) == (10, "dbm", "dbm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instrument", ["meter", None])
 def test_a_hand_with_a_live_meter_or_with_radios(instrument, tmp_path):
 

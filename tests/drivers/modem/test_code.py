@@ -36,6 +36,7 @@ def test_an_outside_decoder_decodes_our_words(columns, snr_db, phy, rng):
     assert np.array_equal(decoder(torch.from_numpy(-ratios)), messages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "snr_db"), CASES)
 def test_an_outside_encoder_gives_our_words_and_we_decode_them(columns, snr_db, phy, rng):
     messages = rng.integers(0, 2, (5, 8448), np.uint8)

@@ -40,6 +40,7 @@ def test_under_the_threshold_packets_are_lost_and_the_snr_says_why(scheme, rng):
     assert burst.snr_db == pytest.approx(scheme.snr_db - 3, abs=0.8)
 
 
+@pytest.mark.slow
 def test_a_burst_of_one_packet_works_at_the_fastest_scheme_s_snr(rng):
     scheme = LADDER[-1]
     sent = [packets_for(scheme, rng, 1) for _ in range(40)]
@@ -50,6 +51,7 @@ def test_a_burst_of_one_packet_works_at_the_fastest_scheme_s_snr(rng):
     assert min(burst.snr_db for burst in bursts) > scheme.snr_db - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("snr_db", "picked_db", "impaired"), [(0, 0, False), (20, 18, True)])
 def test_measured_goodput(snr_db, picked_db, impaired, rng):
     modem = ours_for(picked_db)

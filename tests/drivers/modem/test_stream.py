@@ -47,6 +47,7 @@ def test_bursts_back_to_back(traffic):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(st.floats(0, 1), max_size=30))
 def test_a_stream_split_anywhere_gives_the_same(traffic, shares):

@@ -41,6 +41,7 @@ def test_the_error_is_near_the_cramer_rao_bound_and_the_stated_uncertainty(rng, 
     assert np.median([reading.sd_db for reading in readings]) == pytest.approx(rmse, rel=0.15)
 
 
+@pytest.mark.slow
 @given(
     count=st.integers(256, 20_000),
     hz=st.floats(60e3, 470e3),

@@ -31,6 +31,7 @@ def test_a_header_cut_anywhere_is_refused():
             decode(TAGGED[:end], pass_tags=True)
 
 
+@pytest.mark.slow
 @given(st.integers(3, 874), st.binary(min_size=1, max_size=8))
 def test_damaged_tags_give_a_message_or_a_tail_of_the_frame(at, junk):
     frame = TAGGED[:at] + junk + TAGGED[at + len(junk) :]

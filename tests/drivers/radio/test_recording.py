@@ -106,6 +106,7 @@ def test_no_segment_spans_a_gap(tmp_path, starts, measured, snr_db):
     assert warning == RecordingHasGaps(measured, 16_384)
 
 
+@pytest.mark.slow
 def test_gaps_written_by_the_sigmf_library(tmp_path):
     sigmf = pytest.importorskip("sigmf")
     captures = captures_with_gaps([0, 3000, 7000, 12_000])

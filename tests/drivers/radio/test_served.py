@@ -53,6 +53,7 @@ def test_each_request_is_a_new_capture_and_a_fault_comes_back_in_words():
         assert read_one(address).snr_db == pytest.approx(25, abs=0.2)
 
 
+@pytest.mark.slow
 def test_only_allowed_keys_get_readings(recording, tmp_path):
     host, friend, stranger = (create_keys(tmp_path, name) for name in ("host", "friend", "other"))
     with serving(radio(recording), secret_key=host[1], allowed_keys=[friend[0]]) as address:

@@ -90,6 +90,7 @@ def test_an_update_that_is_not_the_announced_one_fails(monkeypatch):
         assert "not the one that it announced" in expect(rig.server, Refused).reason
 
 
+@pytest.mark.slow
 def test_one_client_at_a_time_in_the_order_of_release():
     with on_the_air(*"abc") as rig:
         for name in "abc":
@@ -318,6 +319,7 @@ def test_a_pilot_that_the_receiver_does_not_listen_for_is_named():
         assert expect(server, PilotUnused, skipping=Joined).clients == ("a",)
 
 
+@pytest.mark.slow
 def test_a_peer_cannot_use_the_lan_and_one_that_leaves_frees_the_band():
     server, _ = radio_server(air := Air(), "ab")
     transmitters = {"b": FakeTransmitter(air, "b")}

@@ -200,12 +200,14 @@ def test_a_burst_that_is_still_in_the_radio_s_buffer_is_waited_for():
     assert packets == [b"x"] * 3
 
 
+@pytest.mark.slow
 def test_a_receiver_that_loses_samples_says_so():
     packets, ear = carry(radio(f"{PLUGINS}:Source", options={"lossy": True}))
     assert 0 < packets.count(b"x") < 40 and ear.lost_samples
     assert ReceiverLostSamples("radio feed") in ear.take_warnings()
 
 
+@pytest.mark.slow
 def test_a_slow_decoder_loses_nothing_and_says_so(monkeypatch):
     class Slow(Demodulator):
         def feed(self, samples):

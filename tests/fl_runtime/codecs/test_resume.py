@@ -96,6 +96,7 @@ def test_a_remote_client_that_lives_on_goes_back_to_the_checkpoint(unbroken, tmp
             assert Rounds(server).until(16) == unbroken
 
 
+@pytest.mark.slow
 def test_a_remote_client_that_was_restarted_is_warned_of(unbroken, tmp_path):
     checkpoint = None
     for stop in (4, 16):

@@ -174,6 +174,7 @@ def test_other_keys_reach_a_forward_that_names_them(make, part, model, local):
     assert task.notes == []
 
 
+@pytest.mark.slow
 def test_keys_that_are_left_out_are_said(make):
     [note] = make([sample | {"path": "a.png"} for sample in DICTS]).notes
     assert "mask and path" in note

@@ -208,6 +208,7 @@ def test_a_federated_regression_finds_least_squares(make, tmp_path, flat, loss):
     assert "accuracy" not in metrics
 
 
+@pytest.mark.slow
 def test_a_built_in_model_learns_alike_in_any_unit(make):
     def rmse(scale):
         task = make(REGRESSION | {"data.options.scale": scale, "model.name": "mlp"})

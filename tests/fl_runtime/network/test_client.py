@@ -126,6 +126,7 @@ def test_an_error_in_training_fails_the_task_but_not_the_client():
         round_trip(server, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "with_heartbeats", "words"),
     [("cut", False, "data connection closed"), ("cut", True, "closed"), ("freeze", True, "")],
@@ -163,6 +164,7 @@ def test_a_client_waits_for_a_server_and_follows_it_from_run_to_run():
     assert "the run is over" in said and shares[-1] == {"seed": 3}
 
 
+@pytest.mark.slow
 def test_once_waits_through_a_stopped_run_and_returns_after_a_finished_one():
     server = serve()
     with clients(server.address, {"a": AddOne()}, once=True) as said:

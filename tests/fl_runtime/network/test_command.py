@@ -45,6 +45,7 @@ def running(*arguments, cwd=None):
             process.kill()
 
 
+@pytest.mark.slow
 def test_clients_with_keys_and_their_own_code_serve_two_runs_and_stop_on_ctrl_c(tmp_path):
     (tmp_path / "lab.py").write_text(LAB)
     _, secret = create_keys(tmp_path, "server")

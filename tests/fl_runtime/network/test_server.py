@@ -135,6 +135,7 @@ def test_a_closed_connection_is_noticed_without_waiting_for_a_timeout(server):
     assert expect(server, Left).client == "a"
 
 
+@pytest.mark.slow
 def test_a_silent_client_is_dropped_and_its_late_answer_never_counts():
     with serve(liveness_timeout_s=1) as server, Peer(server.address) as peer:
         peer.join(server, "a")

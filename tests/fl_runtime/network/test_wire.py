@@ -33,6 +33,7 @@ def test_weights_are_copied_neither_out_nor_in():
     assert np.shares_memory(wire.weights_in(body, 100), weights)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(wire.Hello.model_fields)), JSON)
 def test_any_value_in_a_hello_is_either_refused_or_safe_to_log(key, value):
     hello = {"kind": "hello", "run": "r", "client": "a", "layout": "l", "label_counts": [1]}

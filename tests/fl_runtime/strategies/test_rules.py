@@ -220,6 +220,7 @@ def test_rarity_follows_joins_and_leaves_only_if_asked(rarity):
     close(rule.aggregate(np.float32([0])).model, (a + 2 * f) / (a + f))
 
 
+@pytest.mark.slow
 def test_the_running_sum_does_not_drift_even_after_a_huge_update():
     rng, rule = np.random.default_rng(0), strategy(16, name="fedraw", sample_size=4)
     rule.set_members(COUNTS)
