@@ -1,9 +1,7 @@
-from types import SimpleNamespace
-
 import pytest
 
 from pinchlab.fl_runtime.learning.task import Task
-from pinchlab.fl_runtime.transport import Trained
+from pinchlab.fl_runtime.virtual import Echo
 
 
 @pytest.fixture
@@ -11,10 +9,8 @@ def untrained(monkeypatch):
     """Virtual clients return the model as it came, for tests of anything but what is learned."""
 
     def echo(task, client):
-        return SimpleNamespace(
-            label_counts=task.label_counts(client),
-            layout_digest=task.layout.digest,
-            train=lambda order: Trained(order.weights),
-        )
+        learner = Echo()
+        learner.label_counts = task.label_counts(client)
+        return learner
 
     monkeypatch.setattr(Task, "learner", echo)

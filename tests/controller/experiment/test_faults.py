@@ -15,16 +15,12 @@ from pinchlab.controller.experiment.running import resume_experiment, run_experi
 from pinchlab.controller.records.checkpoints import load_checkpoint
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
-from pinchlab.fl_runtime.learning.task import Task
 from tests.controller.experiment.support import FEDRAW, QUICK, run_quick
 from tests.controller.experiment.test_resume import training
 
 BLOCKED = {"kind": "blockage", "at_s": 1, "clients": ["c01", "c02"], "db": 12}
 
-
-@pytest.fixture(autouse=True)
-def untrained(monkeypatch):
-    monkeypatch.setattr(Task, "learner", run_faults.echo)
+pytestmark = pytest.mark.usefixtures("untrained")
 
 
 def faulty(*faults, clients=6, **changes):

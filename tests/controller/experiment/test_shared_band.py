@@ -25,6 +25,8 @@ from tests.fl_runtime.test_medium import last_end_s
 from tests.support import run_cli
 
 SHARED = {"rig.link.access": "shared"}
+# Placing the antenna for an asynchronous run on a shared band takes seconds.
+AT_THE_CENTRE = {"placement": "centre", "sweep.always": True}
 NARROW = {"clients": 4, "bandwidth_hz": 1e5, "seed": 1}
 
 
@@ -80,7 +82,7 @@ def test_asynchronous_uploads_never_overlap_and_come_as_often_as_planned(experim
 )
 def test_training_over_the_mocks_relay_takes_turns(experiment, strategy):
     changes = TINY | SHARED | strategy | {"rig.physics": NARROW, "uplink": "native"}
-    changes |= FEW_STOPS | HASTY_CARRIAGE
+    changes |= FEW_STOPS | HASTY_CARRIAGE | AT_THE_CENTRE
     assert run_cli("run", experiment, "--out", experiment.parent / "run", *sets(changes)).stdout
     run = load_run(experiment.parent / "run")
     lone_s, arrivals = true_lone_s(run), run.table("arrival")
@@ -93,7 +95,7 @@ def test_training_over_the_mocks_relay_takes_turns(experiment, strategy):
 
 
 def test_a_shared_run_resumes_to_the_same_numbers_and_only_as_shared(experiment):
-    changes = FEDRAW | SHARED | {"evaluate_every": 10}
+    changes = FEDRAW | SHARED | AT_THE_CENTRE | {"evaluate_every": 10}
     whole = run_quick(experiment, "whole", changes | {"arrivals": 40})
     folder = run_quick(experiment, "part", changes | {"arrivals": 20}).folder
     with pytest.raises(InputError, match=r"must keep link\.access"):

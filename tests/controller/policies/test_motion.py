@@ -12,18 +12,12 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.controller.experiment.running import resume_experiment
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import load_experiment
-from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MockSettings
 from tests.controller.experiment.support import FEDRAW, QUICK, run_quick
 from tests.controller.experiment.test_faults import rig_state
 from tests.controller.policies.support import FOLLOW, NARROW, assert_same_model, by_step, own
 from tests.support import run_json
-
-
-@pytest.fixture
-def untrained(monkeypatch):
-    monkeypatch.setattr(Task, "learner", run_faults.echo)
 
 
 def test_a_position_is_reached_before_anyone_uploads_and_the_way_is_charged(experiment):
