@@ -42,7 +42,7 @@ class AllClientsGone(RunError):
     """No client is left to train. The federation is still consistent, and can be checkpointed."""
 
 
-class Pending(NamedTuple):
+class OpenOrder(NamedTuple):
     """An order that is out, with the version of the model that it was given."""
 
     task: int
@@ -51,18 +51,18 @@ class Pending(NamedTuple):
     start: Weights | None
 
 
-class Result(NamedTuple):
+class AcceptedUpdate(NamedTuple):
     """An arrival that passed every check."""
 
     arrival: Arrival
-    order: Pending
+    order: OpenOrder
     norm: float
     at_s: float
     """When it arrived, on the run's clock."""
     notes: Mapping[str, Any] = MappingProxyType({})
     """What the federation's caller wants added to its `arrival` event."""
 
-    def without_weights(self) -> "Result":
+    def without_weights(self) -> "AcceptedUpdate":
         """Returns a copy that holds no model, and so is small enough to keep."""
         trained = replace(self.arrival.result, weights=NO_WEIGHTS)
         arrival = replace(self.arrival, result=trained)
@@ -89,7 +89,7 @@ class Dispatcher:
         self.live: set[str] = set()
         # Dicts stand in for sets where the order matters.
         self.idle: dict[str, None] = {}
-        self.pending: dict[str, Pending] = {}
+        self.pending: dict[str, OpenOrder] = {}
         self.held: dict[str, None] = {}
         self.members_changed = True
         self.least_loss = -math.inf
@@ -99,7 +99,7 @@ class Dispatcher:
         self._next_task += 1
         start = order.weights if keep_start else None
         self.idle.pop(order.client, None)
-        self.pending[order.client] = Pending(self._next_task, order.measure, version, start)
+        self.pending[order.client] = OpenOrder(self._next_task, order.measure, version, start)
         if order.held:
             self.held[order.client] = None
         self._transport.send(replace(order, task=self._next_task))
@@ -115,7 +115,7 @@ class Dispatcher:
             self._transport.withdraw(client)
             self._close(client)
 
-    def listen(self, until_s: float = math.inf) -> Result | UploadBegan | None:
+    def listen(self, until_s: float = math.inf) -> AcceptedUpdate | UploadBegan | None:
         """Handles one message, waiting for it until `until_s`.
 
         Returns it if it is a sound update, or the start of an open order's upload.
@@ -164,7 +164,7 @@ class Dispatcher:
             return Joined(client, self.label_counts[client], on_trial=True)
         return message
 
-    def _handle(self, message: Message | None) -> Result | UploadBegan | None:
+    def _handle(self, message: Message | None) -> AcceptedUpdate | UploadBegan | None:
         match message:
             case Arrival():
                 return self._accept(message)
@@ -190,7 +190,7 @@ class Dispatcher:
     def _is_open(self, client: str, task: int) -> bool:
         return client in self.pending and self.pending[client].task == task
 
-    def _accept(self, arrival: Arrival) -> Result | None:
+    def _accept(self, arrival: Arrival) -> AcceptedUpdate | None:
         client, trained = arrival.client, arrival.result
         if not self._is_open(client, arrival.task):
             self._emit("refused", {"client": client, "reason": "it answers an order now closed"})
@@ -214,7 +214,7 @@ class Dispatcher:
             self._close(client)
             self._failures.pop(client, None)
             self._recalls.pop(client, None)
-            return Result(arrival, order, size, self._clock.now_s())
+            return AcceptedUpdate(arrival, order, size, self._clock.now_s())
         return None
 
     def _is_measured(self, trained: Trained) -> bool:
@@ -283,5 +283,5 @@ class Dispatcher:
             self._next_task, self._failures = state["next_task"], state["failures"]
             self.idle = dict.fromkeys(state["idle"])
             self.held = dict.fromkeys(state["held"])
-            self.pending = {name: Pending(*order) for name, order in state["pending"].items()}
+            self.pending = {name: OpenOrder(*order) for name, order in state["pending"].items()}
             self.live = {*self.idle, *self.pending}

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from pinchlab._errors import InputError, check_cancel
 from pinchlab._warnings.training import ClientsMissing, NobodyToDraw
 from pinchlab.fl_runtime.codecs.packing import Packing
-from pinchlab.fl_runtime.dispatch import AllClientsGone, Dispatcher, Emit, Result
+from pinchlab.fl_runtime.dispatch import AcceptedUpdate, AllClientsGone, Dispatcher, Emit
 from pinchlab.fl_runtime.global_model import GlobalModel
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.participation import ParticipationMetrics
@@ -69,7 +69,7 @@ class OpenRound:
     drawn: Draws
     began_s: float
     deadline_s: float
-    results: list[Result] = field(default_factory=list)
+    results: list[AcceptedUpdate] = field(default_factory=list)
     step: Step | None = None
 
     def as_step(self) -> Step:
@@ -78,6 +78,8 @@ class OpenRound:
 
 
 class Federation:
+    """The server's training state: the clients, their open tasks, and the global model."""
+
     def __init__(
         self,
         transport: Transport,
@@ -111,11 +113,11 @@ class Federation:
         self._step_began_s = 0.0
         self.mean_compute_s = mean_compute_s(task.local, clients, task.rare_clients, seed)
         self.deadline_s = strategy.deadline_s or math.inf
-        self.measures = self._model.needs_loss
+        self.reports_loss = self._model.needs_loss
         """Whether clients report their loss."""
         self.steps = 0
         self.train_s = 0.0
-        """The time of the steps and of what `idle` has charged. Tests of the model are left out."""
+        """The time of the steps, plus what `charge_time` added. Testing the model is free."""
         self.probed_s = 0.0
 
     @property
@@ -196,7 +198,7 @@ class Federation:
                 self._send(Order(client, 0, self.weights, seed, compute_s, measure=True))
         try:
             while self.at_work:
-                if isinstance(heard := self._dispatcher.listen(), Result):
+                if isinstance(heard := self._dispatcher.listen(), AcceptedUpdate):
                     arrivals.append(heard.without_weights().arrival)
             return arrivals
         finally:
@@ -205,7 +207,7 @@ class Federation:
 
     # What both kinds of step use.
 
-    def receive(self, until_s: float = math.inf) -> Result | None:
+    def receive(self, until_s: float = math.inf) -> AcceptedUpdate | None:
         """Deals with one message, or waits until then for one. Returns it if it is an update.
 
         The start of an upload is recorded as it is heard, and does not end the wait.
@@ -224,7 +226,7 @@ class Federation:
         """Makes the uploads in the air take up the links' present rates."""
         self._transport.elapse(0)
 
-    def idle(self, seconds: float) -> None:
+    def charge_time(self, seconds: float) -> None:
         """Counts time outside the steps, such as a move of the carriage, as training time."""
         self.train_s += seconds
         self._transport.elapse(seconds)
@@ -278,7 +280,7 @@ class Federation:
                 self._dispatcher.withdraw_all()
             open_round.step = self._close(open_round)
 
-    def add_to_round(self, open_round: OpenRound, result: Result) -> None:
+    def add_to_round(self, open_round: OpenRound, result: AcceptedUpdate) -> None:
         draws, importance = open_round.drawn[result.arrival.client]
         open_round.results.append(result.without_weights())
         self._add(result, draws, importance)
@@ -317,7 +319,7 @@ class Federation:
             self._send(self._order(client, self._tasks_given[client], client in held))
             self._tasks_given[client] += 1
 
-    def aggregate_arrival(self, result: Result) -> Step:
+    def aggregate_arrival(self, result: AcceptedUpdate) -> Step:
         """Gives an update to the strategy, and so ends a step. Call it within `timed_step`."""
         staleness = self._model.version - result.order.version
         self._tell_members()
@@ -355,7 +357,7 @@ class Federation:
         rng = stream(self._seed, Purpose.TASK, self._index[client], number)
         seed = int(rng.integers(2**32))
         compute_s = self.mean_compute_s[client] * (rng.exponential() if self._irregular else 1.0)
-        return Order(client, 0, self.weights, seed, compute_s, self.measures, held)
+        return Order(client, 0, self.weights, seed, compute_s, self.reports_loss, held)
 
     def _send(self, order: Order) -> None:
         self._dispatcher.send(order, self._model.version, self._keeps_start)
@@ -365,7 +367,7 @@ class Federation:
         assert self._packing
         return self._packing.unpack(packed, self.weights if start is None else start)
 
-    def _add(self, result: Result, draws: int = 1, importance: float = 1.0) -> None:
+    def _add(self, result: AcceptedUpdate, draws: int = 1, importance: float = 1.0) -> None:
         client, trained = result.arrival.client, result.arrival.result
         update = Update(
             client,
@@ -386,7 +388,7 @@ class Federation:
             self._participation.aggregate(aggregate)
         return aggregate
 
-    def _count_arrival(self, result: Result, staleness: int) -> None:
+    def _count_arrival(self, result: AcceptedUpdate, staleness: int) -> None:
         """Confirms an update to its client's codec, and records it."""
         arrival = result.arrival
         self._transport.confirm(arrival.client, arrival.task)

@@ -16,7 +16,10 @@ from pinchlab.fl_runtime.transport import Weights
 
 
 class GlobalModel:
-    """Whatever goes wrong in the strategy, which may be a user's, is an error that names it."""
+    """The shared model's weights, and the strategy that aggregates updates into them.
+
+    The strategy may be a user's, so whatever goes wrong in it becomes an error that names it.
+    """
 
     def __init__(self, setup: Setup, weights: Weights) -> None:
         self._name, self._layout = setup.settings.name, setup.layout

@@ -53,6 +53,8 @@ _KIND = TableKind(
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
+    """All that was read from a user's measurement files."""
+
     sweep: Sweep
     traces: Traces | None
     """A row for each reading, if all came from traces on one grid of frequencies."""

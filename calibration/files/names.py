@@ -59,6 +59,8 @@ _SURELY_COUNTED = 6
 
 @dataclass(frozen=True)
 class Place:
+    """The antenna's position and the client, as the name of a file gives them."""
+
     x_m: float
     client: str
 

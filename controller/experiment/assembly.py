@@ -92,7 +92,7 @@ class Assembly:
             )
             transport, uplinks = transports.open(stack, clock, writer, recorder)
             federation = self._federation(transport, writer.emit)
-            federation.measures |= self.inputs.policy.needs_loss
+            federation.reports_loss |= self.inputs.policy.needs_loss
 
             apparatus = Apparatus.of(rig, recorder, self._settings.sweep)
             check = PositionCheck(apparatus)

@@ -24,7 +24,7 @@ from pinchlab.controller.records.folder import (
     lock_folder,
 )
 from pinchlab.controller.records.recorder import Recorder, Sink
-from pinchlab.controller.rig.levels import level_kind
+from pinchlab.controller.rig.level_scale import level_kind
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings

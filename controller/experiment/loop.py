@@ -203,7 +203,7 @@ class Experiment:
         began_s = self.rig.stopwatch.full_scale_s
         self.adaptation.adapt(progress)
         worked_s = self.rig.stopwatch.full_scale_s - began_s
-        self.federation.idle(worked_s if self.rig.settings.carriage else 0.0)
+        self.federation.charge_time(worked_s if self.rig.settings.carriage else 0.0)
         if self.recorder.stage != "train":
             self._announce_training()
 

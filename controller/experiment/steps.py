@@ -21,7 +21,7 @@ from pinchlab.controller.policies.now import Now
 from pinchlab.controller.records.event_types import RoundEnded
 from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.antenna import Antenna
-from pinchlab.fl_runtime.dispatch import Result
+from pinchlab.fl_runtime.dispatch import AcceptedUpdate
 from pinchlab.fl_runtime.federation import Federation, Step
 
 
@@ -49,7 +49,7 @@ class StepRunner:
         """Brakes it, and counts the wait as training time."""
         self.antenna.brake()
         self.federation.links_changed()
-        self.federation.idle(self.antenna.wait_for_rest())
+        self.federation.charge_time(self.antenna.wait_for_rest())
         self.antenna.stop()
 
     @contextmanager
@@ -65,7 +65,7 @@ class StepRunner:
         travelled_s = min(self.clock.now_s() - began_s, moving_s)
         uncharged_s = travelled_s - (self.federation.train_s - began_train_s)
         if self.clock.is_real and uncharged_s > 0:
-            self.federation.idle(uncharged_s)
+            self.federation.charge_time(uncharged_s)
 
     # A synchronous round.
 
@@ -165,7 +165,7 @@ class StepRunner:
 
     # What both kinds of step share.
 
-    def _receive(self, until_s: float = math.inf) -> Result | None:
+    def _receive(self, until_s: float = math.inf) -> AcceptedUpdate | None:
         """Releases what is due, and deals with one message. It returns an update, if one came."""
         if self._grant():
             until_s = min(until_s, self.clock.now_s() + self.antenna.unsteady_s)

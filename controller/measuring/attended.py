@@ -12,7 +12,7 @@ from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.stops import first_stops, not_yet_made
 from pinchlab.controller.measuring.sweep_store import SweepStore
-from pinchlab.controller.rig.levels import scale_of
+from pinchlab.controller.rig.level_scale import scale_of
 from pinchlab.drivers.instruments.person import FinishRequested, InputEnded, Person, UndoRequested
 
 _RULER_DIGITS = 3

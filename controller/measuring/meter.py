@@ -12,7 +12,7 @@ from pinchlab.calibration.sweep import Reading, Sweep
 from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.records.event_types import ReadingPurpose, SnrsRead
 from pinchlab.controller.records.recorder import Recorder
-from pinchlab.controller.rig.levels import in_link_bandwidth, level_kind
+from pinchlab.controller.rig.level_scale import in_link_bandwidth, level_kind
 from pinchlab.controller.rig.rig import Rig
 from pinchlab.drivers.radio.reading import SnrReading
 

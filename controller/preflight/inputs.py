@@ -17,7 +17,7 @@ from pinchlab.controller.policies.guard import PolicyGuard
 from pinchlab.controller.preflight.modem_link import ladder_law, within_range
 from pinchlab.controller.preflight.resources import ResourceEstimate
 from pinchlab.controller.preflight.sanity_checks import check_buffer, check_time_out
-from pinchlab.controller.rig.levels import require_snrs
+from pinchlab.controller.rig.level_scale import require_snrs
 from pinchlab.controller.rig.room import load_curves, load_snrs, room_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.mode import Mode
@@ -43,6 +43,8 @@ _NO_RIPPLE = (
 
 @dataclass(frozen=True)
 class Inputs:
+    """What a run loads and checks before it opens any hardware."""
+
     task: Task
     saved: Calibration | None
     """The calibration that `calibration.file` names."""

@@ -71,6 +71,8 @@ class UploadProbed(RunEvent):
 
 @dataclass(frozen=True)
 class CalibrationAdopted(RunEvent):
+    """The run began to use a new revision of its calibration."""
+
     kind = "calibration"
     revision: int
     model: str
@@ -78,6 +80,8 @@ class CalibrationAdopted(RunEvent):
 
 @dataclass(frozen=True)
 class PlanAdopted(RunEvent):
+    """The run began to use a new revision of its plan."""
+
     kind = "plan"
     revision: int
     ripple_gain: float | None
@@ -125,6 +129,8 @@ class PositionLost(RunEvent):
 
 @dataclass(frozen=True)
 class ServerListening(RunEvent):
+    """The server bound its socket, so clients can join."""
+
     kind = "listen"
     address: str
 
@@ -148,6 +154,8 @@ class RoundEnded(RunEvent):
 
 @dataclass(frozen=True)
 class ModelTested(RunEvent):
+    """The global model was scored on the test data."""
+
     kind = "evaluate"
     step: int
     train_s: float
@@ -179,6 +187,8 @@ class RadiosChanged(RunEvent):
 
 @dataclass(frozen=True)
 class CheckpointBegan(RunEvent):
+    """The run began to save a checkpoint, which a resume goes back to."""
+
     kind = "checkpoint"
     step: int
 
@@ -193,6 +203,8 @@ class RunResumed(RunEvent):
 
 @dataclass(frozen=True)
 class RunEnded(RunEvent):
+    """The run ended, with the error that stopped it if there was one."""
+
     kind = "end"
     outcome: str
     error: str | None

@@ -25,6 +25,8 @@ _LINKS = {"curve": "a saved curve", "geometry": "typed geometry"}
 
 
 class Badge(NamedTuple):
+    """A short label at the top of a report. `kind` picks its style."""
+
     text: str
     kind: str = ""
 

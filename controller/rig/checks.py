@@ -14,7 +14,7 @@ from serial.tools import list_ports
 from pinchlab._errors import INSTALL_TORCH, HardwareError, InputError, check_cancel
 from pinchlab._findings import Finding
 from pinchlab._version import __version__
-from pinchlab.controller.rig.levels import in_words, level_kind, require_snrs
+from pinchlab.controller.rig.level_scale import in_words, level_kind, require_snrs
 from pinchlab.controller.rig.opening import open_instrument, started
 from pinchlab.controller.rig.room import room_of
 from pinchlab.controller.settings.rig import RigSettings

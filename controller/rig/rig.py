@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from pinchlab._arrays import Intervals
 from pinchlab.controller.rig.antenna import Antenna
-from pinchlab.controller.rig.levels import on_uplink
+from pinchlab.controller.rig.level_scale import on_uplink
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.instruments.person import ManualMeter, Person

@@ -8,7 +8,7 @@ from pinchlab._words import name_list
 from pinchlab.calibration.channel.model import CalibratedSource, Channel, GeometricSource
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.room import Room
-from pinchlab.controller.rig.levels import as_snrs
+from pinchlab.controller.rig.level_scale import as_snrs
 from pinchlab.controller.settings.rig import RigSettings
 
 

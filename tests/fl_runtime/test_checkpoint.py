@@ -15,7 +15,7 @@ def advance(toy):
     federation = toy.federation
     federation.wait_for_clients(1)
     if federation.steps == 4:
-        federation.idle(0.37)
+        federation.charge_time(0.37)
     if federation.steps == 8:
         federation.probe(["a", "b"])
     take_step(federation, {"a": 0.5, "c": 0.2, "f": 0.3} if federation.steps >= 4 else None)

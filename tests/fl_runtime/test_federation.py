@@ -45,7 +45,7 @@ def test_a_virtual_round_lasts_as_long_as_its_slowest_client():
     assert all(0.05 <= mean <= 0.15 for mean in means.values()) and len(set(means.values())) == 6
     for step in steps:
         assert step.duration_s == pytest.approx(max(means[c] + upload_s(c, 0) for c in step.draws))
-    toy.federation.idle(4)
+    toy.federation.charge_time(4)
     total_s = pytest.approx(4 + sum(step.duration_s for step in steps))
     assert toy.federation.train_s == total_s and toy.transport.clock.now_s() == total_s
     assert [step.number for step in steps] == list(range(1, 11))

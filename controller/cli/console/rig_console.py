@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pinchlab._errors import HardwareError, InputError, check_cancel
 from pinchlab.controller.rig.carriage_antenna import CarriageAntenna
-from pinchlab.controller.rig.levels import in_link_bandwidth, on_uplink, scale_of
+from pinchlab.controller.rig.level_scale import in_link_bandwidth, on_uplink, scale_of
 from pinchlab.controller.rig.opening import open_instrument
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage.geometry import spans_text

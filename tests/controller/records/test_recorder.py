@@ -39,6 +39,7 @@ def test_every_warning_has_a_code_of_its_own_an_outcome_and_a_remedy():
         if issubclass(kind, RunWarning) and not inspect.isabstract(kind)
     }
     assert len({kind.code for kind in kinds}) == len(kinds) > 40
+    assert [kind.code for kind in kinds if not (kind.outcome and kind.remedy)] == []
 
 
 def test_every_typed_event_can_be_asked_for_by_name():

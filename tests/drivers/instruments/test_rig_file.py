@@ -3,7 +3,7 @@ import pytest
 from pinchlab import InputError
 from pinchlab._warnings.measuring import QueryMeasuresNothing
 from pinchlab.controller.rig.checks import check_rig
-from pinchlab.controller.rig.levels import level_kind
+from pinchlab.controller.rig.level_scale import level_kind
 from tests.support import complete_rig
 
 AT = "TCPIP::127.0.0.1::1::SOCKET"
