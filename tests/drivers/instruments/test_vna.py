@@ -84,8 +84,12 @@ def test_the_analyser_is_handed_back_as_it_was_found():
         with pytest.raises(HardwareError, match=r"sweeps .*4.2e\+10 Hz when asked .* range"):
             opened(bench.address, bench.asked, driver="zna", band_hz=(30e9, 60e9)).__enter__()
         after = ZNA(bench.address)
-        assert (after.freq_start, after.npoints, after.sweep_mode.value) == (26.6e9, 401, "1")
+        # The analyser may still be working through the last commands of the closed connection.
+        deadline = time.monotonic() + 30
+        while (after.freq_start, after.npoints, after.sweep_mode.value) != (26.6e9, 401, "1"):
+            assert time.monotonic() < deadline
         after.freq_start = after.freq_stop - 1000
+        assert after.freq_start == after.freq_stop - 1000
         with pytest.raises(HardwareError, match="no band to average"):
             opened(bench.address, bench.asked, driver="zna").__enter__()
 
