@@ -8,7 +8,7 @@ from setuptools import find_packages, setup
 
 FOLDERS = ["calibration", "controller", "drivers", "fl_runtime", "mocks"]
 
-packages = ["pinchlab"]
+packages = ["pinchlab", "pinchlab._warnings"]
 package_dir = {"pinchlab": "pinchlab"}
 for folder in FOLDERS:
     package_dir[f"pinchlab.{folder}"] = folder
