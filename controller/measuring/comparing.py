@@ -53,6 +53,13 @@ def difference(
     return LevelDiffers(names[worst], float(change_db[worst]))
 
 
+def is_weaker(later: Levels, earlier: Levels) -> bool:
+    """Whether the clients' mean level has fallen by clearly more than noise explains."""
+    names = [name for name in later.heard if name in earlier.heard]
+    fall_db = sum(earlier.snr_db[name] - later.snr_db[name] for name in names)
+    return bool(fall_db > _CLEAR_SDS * np.sqrt(variance_of_change(earlier, later, names).sum()))
+
+
 def variance_of_change(earlier: Levels, later: Levels, names: list[str]) -> Floats:
     """For each client, the variance of the difference between two visits to one place."""
     sd_db = np.array([max(_sd_db(earlier, name), _sd_db(later, name)) for name in names])
@@ -95,8 +102,7 @@ def departures_db(
     names = [name for name in calibration.heard if name in levels.snr_db]
     residual_db = {name: levels.snr_db[name] - expected_db[name] for name in names}
     heard_db = [db for name, db in residual_db.items() if name not in levels.silent]
-    swing_db = 2 * ripple_sd_db(calibration)
-    ripple_db = float(np.clip(np.median(heard_db or 0.0), -swing_db, swing_db))
+    ripple_db = _shared_ripple_db(heard_db, swing_db=2 * ripple_sd_db(calibration))
     departures = {}
     for name in names:
         off_db = residual_db[name] - ripple_db
@@ -106,6 +112,15 @@ def departures_db(
         if abs(off_db) > _CLEAR_SDS * _scatter_db(calibration, name):
             departures[name] = off_db
     return departures
+
+
+def _shared_ripple_db(residuals_db: list[float], swing_db: float) -> float:
+    """The part of the clients' residuals that the standing wave explains."""
+    median_db = np.median(residuals_db or 0.0)
+    if abs(median_db) > swing_db:
+        # Half the clients or more have changed, so only the others can show the ripple.
+        median_db = np.median([db for db in residuals_db if abs(db) <= swing_db] or median_db)
+    return float(np.clip(median_db, -swing_db, swing_db))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pinchlab._errors import HardwareError
 from pinchlab.controller.measuring.apparatus import Apparatus
-from pinchlab.controller.measuring.comparing import difference, ripple_sd_db
+from pinchlab.controller.measuring.comparing import difference, is_weaker, ripple_sd_db
 from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.measuring.plan_state import PlanState
 from pinchlab.controller.measuring.ripple import find_crest, scan_stops
@@ -31,8 +31,7 @@ def park(apparatus: Apparatus, planner: Planner, smooth: Plan) -> PlanState:
         x_m, ripple_gain, scanned = _scan(apparatus, planner, smooth.x_m, count)
         apparatus.go_to(x_m)
         levels = meter.levels("scan", settings.readings, planner.snr_db(x_m, {}))
-        # A change in the midst of a scan would pass for the ripple.
-        if not any(difference(each, levels, swing_db) for each in scanned.values()):
+        if not _scan_is_refuted(scanned, x_m, levels, swing_db):
             break
     x_m, levels = _on_time_in_the_ripple(apparatus, planner, x_m, levels, scanned)
     apparatus.recorder.record(AntennaParked(x_m))
@@ -78,6 +77,17 @@ def _scan(
 
     crest_m, gain = find_crest(stops, period_m, cost_at)
     return crest_m, gain, scanned
+
+
+def _scan_is_refuted(
+    scanned: dict[float, Levels], crest_m: float, at_crest: Levels, swing_db: float
+) -> bool:
+    """Whether the room changed during the scan, or the carriage fell short of the crest."""
+    if not scanned:
+        return False
+    nearest = scanned[min(scanned, key=lambda stop_m: abs(stop_m - crest_m))]
+    changed = any(difference(each, at_crest, swing_db) for each in scanned.values())
+    return changed or is_weaker(at_crest, nearest)
 
 
 def _on_time_in_the_ripple(

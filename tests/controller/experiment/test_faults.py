@@ -67,6 +67,21 @@ def test_a_slip_of_millimetres_does_not_leave_the_antenna_off_the_crest(experime
     assert (here - smooth).min() > 0.35
 
 
+@pytest.mark.slow
+def test_a_stall_on_the_last_millimetres_to_the_crest_is_mended_without_a_switch():
+    healthy = run_faults.ending(20041, uses=["by_hand"], rounds=3)
+    end = run_faults.ending(20041, [{"kind": "stall", "at_move": 19}], ["by_hand"], rounds=3)
+    assert end.moves > healthy.moves
+    assert end.objective == pytest.approx(healthy.objective, rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_blockage_of_one_of_two_followed_clients_leaves_the_curves_right_once_it_has_passed():
+    blockage = {"kind": "blockage", "at_s": 181, "for_s": 41, "clients": ["c02"], "db": 14}
+    end = run_faults.ending(20053, [blockage], ["follow", "by_hand", "saved"])
+    assert end.error_db < 1.5
+
+
 @pytest.mark.parametrize("clients", [3, 12])
 def test_a_stall_in_an_adaptive_move_is_mended_on_the_training_clock(experiment, clients):
     moves = rig_state(run_quick(experiment, "short", faulty(clients=clients)))["moves"]
