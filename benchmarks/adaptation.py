@@ -1,5 +1,6 @@
 """How soon, and how well, a run answers a change in the rig; and that it holds still otherwise."""
 
+import argparse
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,10 @@ def disturbances(seed: int) -> tuple[int, int]:
 
 
 def main() -> None:
-    answers = [answer(seed) for seed in range(CHANGES)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=500, help="of the blocked runs")
+    options = parser.parse_args()
+    answers = [answer(seed, options.rounds) for seed in range(CHANGES)]
     gap, rounds, closed, moved = np.array([each for each in answers if each.gap >= 0.1]).T
     print(f"{len(gap)} of {CHANGES} blockages left the old plan 10% or more above the optimum")
     print(
