@@ -58,8 +58,11 @@ _USES = {
     "resumed": {},
 }
 _CHANCE_OF_A_USE = 1 / 3
-_ALWAYS_SAID = ("nothing_learned", "unused_key")
-"""An echo learns nothing, and the runs share their keys. These would hide a run that is silent."""
+_ALWAYS_SAID = ("nothing_learned", "unused_key", "first_move_unchecked")
+"""Warnings that would hide a run that is silent about its fault.
+
+An echo learns nothing, the runs share their keys, and the mock is zeroed by hand near an end.
+"""
 _NONE = "(?!)"
 """For faults that a run must outlive."""
 # Each kind of fault, and the words that an error must have to be a true account of it.

@@ -16,6 +16,7 @@ from pinchlab._arrays import Floats
 from pinchlab._errors import HardwareError
 from pinchlab._warnings.position import (
     DiffersAfterHoming,
+    FirstMoveUnchecked,
     PositionUnreadable,
     RoomUnsteady,
     SlipSuspectedWithoutSwitch,
@@ -156,6 +157,7 @@ class PositionCheck:
             x_m, inner_m = self._antenna.setting, inner_stops(self._antenna.allowed)
             if not inner_m[0] <= x_m <= inner_m[-1]:
                 x_m = float(inner_m[abs(inner_m - x_m).argmin()])
+                self._recorder.warn_once(FirstMoveUnchecked(self._antenna.setting, x_m))
             self._landmark = x_m, self.visit(x_m)
 
     # The checks.

@@ -113,8 +113,8 @@ class SlippedWithoutSwitch(RunWarning):
 
     code = "slipped_without_switch"
     about = "slip"
-    outcome = "With `homing: by_hand` it cannot mend that, so it will not move until it is zeroed."
-    remedy = "Zero it again, and resume if the run has not finished."
+    outcome = "With `homing: by_hand` it cannot mend that, so the carriage was stopped."
+    remedy = "Zero it again before it next moves, or before a resume."
 
     @property
     def finding(self) -> str:
@@ -158,6 +158,25 @@ class SmallSlipsInvisible(RunWarning):
     def finding(self) -> str:
         size = f" of under {self.least_visible_m:.2f} m" if self.least_visible_m else ""
         return f"with `homing: by_hand` and these clients, a slip{size} in training would not show"
+
+
+@dataclass(frozen=True)
+class FirstMoveUnchecked(RunWarning):
+    """A rig was zeroed by hand near an end, so it must move before it reads its reference."""
+
+    from_m: float
+    to_m: float
+
+    code = "first_move_unchecked"
+    outcome = "That move is trusted. A stall in it would shift every position after it."
+    remedy = "Zero the carriage in the middle half of its travel."
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"with `homing: by_hand`, nothing can check the first move, from {self.from_m:.2f} to "
+            f"{self.to_m:.2f} m"
+        )
 
 
 @dataclass(frozen=True)

@@ -106,8 +106,9 @@ def test_the_proof_can_be_turned_off():
 @pytest.mark.slow
 @pytest.mark.parametrize("clients", [2, 6])
 def test_a_rig_zeroed_by_hand_cannot_mend_a_stall_and_says_so(clients):
-    assert swept(rig_with(homing=BY_HAND, clients=clients))[1] == []
-    [warning] = swept(rig_with(stall(6), homing=BY_HAND, clients=clients))[1]
+    [first_move] = swept(rig_with(homing=BY_HAND, clients=clients))[1]
+    assert "from 0.00 to 2.51 m" in first_move
+    _, warning = swept(rig_with(stall(6), homing=BY_HAND, clients=clients))[1]
     assert "Measure where it stands" in warning
 
 
