@@ -21,7 +21,10 @@ _SPELLED = {
     for word in ("metre", "metres", "meter", "meters")
 } | {"sec": "s", "seconds": "s"}
 _SIGNS = str.maketrans({"°": " deg", "º": " deg", "∠": "phase ", "\uff08": "(", "\uff09": ")"})
-_NUMBER = re.compile(r"([-+]?(?:[.,]?\d(?:[\d.,]*\d)?\.?(?:e[-+]?\d+)?|inf)) ?([a-z]*)", re.ASCII)
+_STATUSES = {"": "ok", "ok": "ok", "nosignal": "no_signal", "clipped": "clipped"}
+_NUMBER = re.compile(
+    r"([-+]?(?:[.,]?\d(?:[\d.,]*\d)?\.?(?:e[-+]?\d+)?|inf(?:inity)?)) ?([a-z]*)", re.ASCII
+)
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}(?!\d))")
 
@@ -78,6 +81,21 @@ def is_name(text: str) -> bool:
 def is_number(cell: str) -> bool:
     match = _NUMBER.fullmatch(_plain(cell))
     return bool(match and (not match[2] or match[2] in UNITS))
+
+
+def is_number_or_bound(cell: str) -> bool:
+    """Whether the cell holds a number, or a bound such as <-67."""
+    return is_number(cell.strip().lstrip("<>="))
+
+
+def status_of(cell: str) -> str:
+    """The status that the cell spells: ok, no_signal or clipped. It is empty for other text."""
+    return _STATUSES.get(re.sub(r"[ _-]", "", cell.strip().lower()), "")
+
+
+def is_reading(cell: str) -> bool:
+    """Whether the cell holds a number, a bound, or a status that can stand without a level."""
+    return is_number_or_bound(cell) or status_of(cell) in ("no_signal", "clipped")
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

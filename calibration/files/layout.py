@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pinchlab._errors import InputError
-from pinchlab.calibration.files.cells import BLANKS, Column, is_number
+from pinchlab.calibration.files.cells import BLANKS, Column, is_number_or_bound, is_reading
 from pinchlab.calibration.files.remedies import ReadError, Remedy
 
 MAX_CELLS = 12_000_000
@@ -89,7 +89,7 @@ def find_rows(lines: list[str], numeric: Collection[int], separators: str) -> He
             above = next(_split([filled[at - 1][1]], separator)) if at else []
             if len(above) != len(row) or len(row) == 1:
                 return Header(number, separator, [""] * len(row), True)
-            if any(is_number(above[index]) for index in numeric):
+            if any(is_reading(above[index]) for index in numeric):
                 # That is a row with a bad cell, to be refused and not passed over.
                 return Header(filled[at - 1][0], separator, [""] * len(row), True)
             return Header(filled[at - 1][0] + 1, separator, above, True)
@@ -99,9 +99,9 @@ def find_rows(lines: list[str], numeric: Collection[int], separators: str) -> He
 def _holds_numbers(row: list[str], indexes: Collection[int]) -> bool:
     if len(row) <= max(indexes):
         return False
-    cells = [row[index].strip(" <>=") for index in indexes]
+    cells = [row[index].strip() for index in indexes]
     filled = [cell for cell in cells if cell.lower() not in BLANKS]
-    return bool(filled) and all(map(is_number, filled))
+    return bool(filled) and all(map(is_number_or_bound, filled))
 
 
 def _check_channels(path: Path, lines: list[str]) -> None:
@@ -137,14 +137,17 @@ def rows_after(path: Path, lines: list[str], header: Header) -> tuple[list[int],
 
     numbers: list[int] = []
     rows: list[list[str]] = []
+    possible_titles: set[int] = set()
+    block_start = 0
     try:
         for row in _split(uncommented(), header.separator):
             if row and number > len(lines):
                 raise csv.Error("a quotation mark is never closed")
             if row == header.headings:
                 # Files that were joined repeat their header, and any title above it.
-                while rows and len(row) > 1 and not any(map(is_number, rows[-1])):
-                    del rows[-1], numbers[-1]
+                if len(row) > 1:
+                    possible_titles.update(_last_rows_without_readings(rows, block_start))
+                block_start = len(rows)
             elif "".join(row).strip():
                 numbers.append(number)
                 rows.append(row)
@@ -153,7 +156,39 @@ def rows_after(path: Path, lines: list[str], header: Header) -> tuple[list[int],
             done = number
     except csv.Error as error:
         raise InputError(f"{path}, line {done + 1}: {error}") from error
-    return numbers, rows
+    titles = _titles_among(rows, possible_titles)
+    kept = [index for index in range(len(rows)) if index not in titles]
+    return [numbers[index] for index in kept], [rows[index] for index in kept]
+
+
+def _last_rows_without_readings(rows: list[list[str]], start: int) -> range:
+    """The indexes, from `start` on, of the rows that follow the last one with a reading."""
+    first = len(rows)
+    while first > start and not any(map(is_reading, rows[first - 1])):
+        first -= 1
+    return range(first, len(rows))
+
+
+def _titles_among(rows: list[list[str]], possible_titles: set[int]) -> set[int]:
+    """The indexes of the possible titles that have no cell in common with the table's other rows.
+
+    A row that names one of the table's clients is no title, even if its level is blank or mistyped.
+    """
+    title_cells = {
+        (column, cell.strip())
+        for index in possible_titles
+        for column, cell in enumerate(rows[index])
+        if cell.strip().lower() not in BLANKS
+    }
+    matched: set[tuple[int, str]] = set()
+    for index, row in enumerate(rows):
+        if title_cells and index not in possible_titles:
+            matched |= title_cells.intersection(enumerate(map(str.strip, row)))
+    return {
+        index
+        for index in possible_titles
+        if matched.isdisjoint(enumerate(map(str.strip, rows[index])))
+    }
 
 
 def _last_header(
@@ -186,7 +221,7 @@ def _last_header(
                 continue
             rows = {n: next(_split([top[n]], separator)) for n in below}
             data = [
-                n for n in below if any(is_number(rows[n][i]) for i in hits if i < len(rows[n]))
+                n for n in below if any(is_reading(rows[n][i]) for i in hits if i < len(rows[n]))
             ]
             if not data and (comment or separator == " " or len(headings) == 1):
                 continue
@@ -194,7 +229,9 @@ def _last_header(
             fits = any(len(rows[n]) == len(headings) for n in data)
             rank = _Rank(bool(data), not comment, number if data else 0, fits, len(hits))
             if rank > best_rank:
-                best, best_rank = Header(number + 1, separator, headings, bool(data)), rank
+                # In joined files, the rows start under the header's first copy.
+                first_copy = top.index(top[number])
+                best, best_rank = Header(first_copy + 1, separator, headings, bool(data)), rank
                 if data:
                     # Under a title, the first row may be a header with a client named 001.
                     data_from = data[-1] if len(hits) == 1 else data[0]

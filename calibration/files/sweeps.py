@@ -1,6 +1,5 @@
 """Tables with a row for each reading, or with a column for each client."""
 
-import re
 from pathlib import Path
 from unicodedata import normalize
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS, Column, is_number
+from pinchlab.calibration.files.cells import HERTZ, METRES, SECONDS, Column, is_number, status_of
 from pinchlab.calibration.files.choices import Choices, joined
 from pinchlab.calibration.files.exports import is_frequency
 from pinchlab.calibration.files.grids import Rearranged
@@ -21,7 +20,6 @@ from pinchlab.calibration.files.splits import Labels, check_splits, rows_by_labe
 from pinchlab.calibration.files.table import Table, keys_read
 from pinchlab.calibration.sweep import LevelKind, Sweep
 
-_STATUSES = {"": "ok", "ok": "ok", "nosignal": "no_signal", "clipped": "clipped"}
 # The most that one band's highest frequency may be, over its lowest.
 _WIDEST_BAND = 1.1
 
@@ -182,7 +180,7 @@ def _statuses(table: Table, column: Column | None) -> NDArray[np.str_]:
     if column is None:
         return np.full(len(table.lines), "ok")
     texts = table.texts(column)
-    meanings = {text: _STATUSES.get(re.sub(r"[ _-]", "", text.lower()), "") for text in set(texts)}
+    meanings = {text: status_of(text) for text in set(texts)}
     statuses = np.array([meanings[text] for text in texts])
     advice = [table.advise_option(Remedy.IGNORE_COLUMN, "--ignore", column)]
     table.refuse(statuses == "", "expected ok, no_signal or clipped", column, advice)

@@ -20,7 +20,7 @@ from pinchlab.calibration.files.cells import (
     Column,
     decimal_marks,
     is_name,
-    is_number,
+    is_number_or_bound,
     parse_number,
 )
 from pinchlab.calibration.files.choices import joined
@@ -155,7 +155,7 @@ class Table:
         return [cell.strip() for cell in self.cells[column.index]]
 
     def has_numbers(self, column: Column) -> bool:
-        return any(is_number(cell.lstrip(" <>=")) for cell in self.cells[column.index])
+        return any(map(is_number_or_bound, self.cells[column.index]))
 
     def names(self, column: Column) -> list[str]:
         """Clients' names, exactly as written: 007 stays 007."""

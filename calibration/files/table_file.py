@@ -11,7 +11,7 @@ from pinchlab._files import read_text
 from pinchlab._words import name_list
 from pinchlab.calibration.files import workbook
 from pinchlab.calibration.files.blocks import block_columns
-from pinchlab.calibration.files.cells import BLANKS, UNITS, Column, is_number
+from pinchlab.calibration.files.cells import BLANKS, UNITS, Column, is_number, is_number_or_bound
 from pinchlab.calibration.files.choices import Choices
 from pinchlab.calibration.files.dialects import with_plain_header
 from pinchlab.calibration.files.keys import LEVELS, MAX_BYTES, key_of
@@ -160,7 +160,7 @@ def _measurement_columns(rows: list[list[str]]) -> dict[str, int]:
     first_row = rows[0]
     if len(first_row) == 1:
         return {"level_db": 1}
-    has_text_second = len(first_row) > 2 and not is_number(first_row[1])
+    has_text_second = len(first_row) > 2 and not is_number_or_bound(first_row[1])
     level = 3 if has_text_second else 2
     is_dbm = any(cell.strip().lower() == "dbm" for cell in first_row)
     level_key = "level_dbm" if is_dbm else "level_db"

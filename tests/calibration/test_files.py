@@ -32,6 +32,10 @@ SAVED_AS = {
     "capitals": "X_M,CLIENT,SNR_DB\n" + ROWS,
     "a row of units": "position,client,snr\nm,,dB\n" + ROWS,
     "joined files": CLEAN.replace("1.25,007", "x_m,client,snr_db\n1.25,007"),
+    "joined files with byte-order marks": "\ufeff"
+    + CLEAN.replace("1.25,007", "\ufeffx_m,client,snr_db\n1.25,007"),
+    "joined files with titles": "Monday\n"
+    + CLEAN.replace("1.25,007", "Tuesday,,\nnotes,none\nx_m,client,snr_db\n1.25,007"),
     "pandas index": ",x_m,client,snr_db\n"
     + "".join(f"{n},{row}\n" for n, row in enumerate(ROWS.split())),
     "R row names": "x_m,client,snr_db\n"
@@ -69,6 +73,31 @@ def triples(sweep):
 def test_every_form_of_a_sweep_reads_the_same(saved, form):
     sweep = read_sweep(saved(SAVED_AS[form]))
     assert (triples(sweep), sweep.level) == (WANTED, "snr")
+
+
+@pytest.mark.parametrize("place", ["first", "last"])
+@pytest.mark.parametrize(
+    "cells",
+    ["<-67,", "<= -67 dBm,", "-67 dBm,", "-inf,", "-Infinity,", ",no_signal", ",No signal"],
+)
+def test_a_repeated_header_costs_no_reading(tmp_path, cells, place):
+    header = "client,rssi_dbm,status\n"
+    heard, faint = "a,-48,\nb,-54,\n", f"c,{cells}\nd,{cells}\n"
+    block = faint + heard if place == "first" else heard + faint
+    (tmp_path / "0cm.csv").write_text(header + block + header + heard + faint)
+    (tmp_path / "50cm.csv").write_text(header + "a,-50,\nb,-51,\nc,-60,\nd,-61,\n")
+    readings = list(read_sweep(tmp_path).readings())
+    assert sorted(row.client for row in readings) == sorted("abcd" * 3)
+    bounds = [row.client for row in readings if row.status == "no_signal"]
+    assert sorted(bounds) == ([] if cells == "-67 dBm," else ["c", "c", "d", "d"])
+
+
+def test_a_mistyped_level_above_a_repeated_header_is_refused(tmp_path):
+    header = "client,rssi_dbm\n"
+    (tmp_path / "0cm.csv").write_text(f"{header}a,-48\nb,-5O\n{header}a,-48\nb,-50\n")
+    (tmp_path / "50cm.csv").write_text(f"{header}a,-50\nb,-51\n")
+    with pytest.raises(InputError, match="line 3, column rssi_dbm"):
+        read_sweep(tmp_path)
 
 
 def test_a_client_named_like_a_column_is_no_header(saved):
