@@ -39,7 +39,8 @@ def read_text(path: Path, max_bytes: int) -> str:
     ).best()
     if text is None:
         raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8")
-    return str(text)
+    # Files that were joined keep the byte-order mark that each began with.
+    return str(text).replace("\ufeff", "")
 
 
 def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None:
