@@ -106,9 +106,9 @@ def at_the_centre(summary: RunSummary, plan: Plan | None, manifest: Manifest) ->
 def _doubt(summary: RunSummary, comparison: CentreComparison | None) -> Headline | None:
     """Say why the model's round times at the centre cannot be trusted. None if they can."""
     rounds, round_times = summary.rounds, summary.round_times
-    blocked = sum(each.predicted_s is None for each in rounds)
-    if blocked > len(rounds) / 2:
-        note = "most rounds drew a blocked client"
+    unheard = sum(each.predicted_s is None for each in rounds)
+    if unheard > len(rounds) / 2:
+        note = "most rounds drew a client that was not heard"
         text = "Most rounds drew a client that was not heard, for which the model has no time."
     elif not comparison or comparison.confirmed:
         return None
@@ -132,7 +132,7 @@ def _round_speed(comparison: CentreComparison, rounds: int, plan: Plan | None) -
     """Word the gain in round time over the centre, for the clients that the run drew."""
     which = f"the run's {count(rounds, 'round')}"
     if comparison.rounds < rounds:
-        which = f"{comparison.rounds:,} of {which} (those with no blocked client)"
+        which = f"{comparison.rounds:,} of {which} (those whose clients were all heard)"
     text = (
         f"Rounds went {times(comparison.factor)} as fast as with the antenna at the centre. "
         f"Replayed there by the model, the draws of {which} take {seconds(comparison.centre_s)} "

@@ -16,6 +16,7 @@ from pinchlab.controller.records.scores import Score, metrics_of, time_to_target
 from pinchlab.controller.reporting import cautions
 from pinchlab.controller.reporting.gain import Headline, gain_headlines
 from pinchlab.controller.reporting.ranking import relapses
+from pinchlab.controller.reporting.round_times import NOT_COMPARED
 from pinchlab.controller.reporting.run_summary import RunSummary
 from pinchlab.controller.reporting.task_description import TaskDescription, describe_task
 from pinchlab.controller.settings.goal import shown, steps_between_tests
@@ -146,14 +147,15 @@ class RunNarrative:
         rounds = count(round_times.rounds, "round")
         text = f"A round took {took} on average over {rounds} ({self.timed})"
         if not round_times.compared:
-            text += ". They do not test the model: each lost a client, or the rig had changed."
+            text += f". No round tests the model, because each {NOT_COMPARED}."
             return Headline(topic, took, "no round tests the prediction", text)
         note = f"predicted: {seconds(round_times.predicted_s)}"
         if left_out := round_times.rounds - round_times.compared:
-            note = f"{round_times.compared:,} undisturbed: {seconds(round_times.taken_s)}; {note}"
+            taken = seconds(round_times.taken_s)
+            note = f"{round_times.compared:,} compared with the model: {taken}; {note}"
             text += (
-                f". In {left_out:,}, a client was blocked or dropped, or a change had yet to be "
-                f"noticed. The other {round_times.compared:,} took {seconds(round_times.taken_s)}"
+                f". The comparison with the model leaves out {count(left_out, 'round')} that "
+                f"{NOT_COMPARED}. The other {round_times.compared:,} took {taken}"
             )
         text += (
             f", {change(round_times.taken_s, round_times.predicted_s, 'less', 'more')} than the "

@@ -27,6 +27,7 @@ from pinchlab.controller.reporting.page import (
     naming_missing_keys,
 )
 from pinchlab.controller.reporting.provenance import Badge, badges
+from pinchlab.controller.reporting.round_times import NOT_COMPARED
 from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.reporting.sections import tables
 from pinchlab.controller.reporting.sections.answer import answer
@@ -204,10 +205,7 @@ def _rounds(run_data: RunData) -> Section | None:
         return None
     caption = "A round lasts until its last client, the straggler, has answered."
     if not all(each.tests_the_model for each in run_data.summary.rounds):
-        caption += (
-            " A disturbed round had a blocked or a dropped client, or came just before a change "
-            "was noticed. The model has no time for a client that is not heard."
-        )
+        caption += f" A round is not compared with the model if it {NOT_COMPARED}."
     plot = Plot("rounds", lambda: draw_rounds(run_data), caption, lambda: data.rounds(run_data))
     return Section("Rounds and stragglers", plots=[plot])
 

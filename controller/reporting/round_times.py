@@ -9,6 +9,12 @@ from pinchlab.controller.records.events import Event
 TOLERATED_MISS = 0.1
 """How far rounds may be from their prediction, as a share of it, before the model is in doubt."""
 
+NOT_COMPARED = (
+    "dropped a client, drew one that was not heard, or ran just before a change in the rig "
+    "was noticed"
+)
+"""What a round did if it does not test the model, in words that follow "a round that"."""
+
 
 def _missed(taken_s: float, predicted_s: float) -> bool:
     return abs(taken_s - predicted_s) > TOLERATED_MISS * predicted_s
@@ -33,12 +39,12 @@ class RoundRecord(NamedTuple):
     @classmethod
     def of(cls, event: Event, silent: Collection[str]) -> "RoundRecord":
         """Make the record from a round's event. `silent` names the clients that were not heard."""
-        blocked = any(name in silent for name in event["draws"])
+        unheard = any(name in silent for name in event["draws"])
         return cls(
             seq=event["seq"],
             number=event["round"],
             taken_s=event["duration_s"],
-            predicted_s=None if blocked else event["predicted_s"],
+            predicted_s=None if unheard else event["predicted_s"],
             centre_s=event.get("centre_s"),
             dropped=tuple(event["dropped"]),
             empty=set(event["dropped"]) >= set(event["draws"]),

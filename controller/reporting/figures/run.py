@@ -96,11 +96,11 @@ def draw_rounds(run_data: RunData) -> Figure:
     rows = [
         (r.number, r.taken_s, r.predicted_s, r.tests_the_model) for r in run_data.summary.rounds
     ]
-    number, actual_s, predicted_s, undisturbed = thinned(np.array(rows, float)).T
+    number, actual_s, predicted_s, compared = thinned(np.array(rows, float)).T
     edges = np.append(group_starts(len(rows)), len(rows)) + rows[0][0] - 0.5
     bars(times, actual_s, edges, run_data.narrative.timed)
-    if (undisturbed < 1).any():
-        bars(times, np.where(undisturbed < 1, actual_s, 0.0), edges, "disturbed", colour=ORANGE)
+    if (compared < 1).any():
+        bars(times, np.where(compared < 1, actual_s, 0.0), edges, "not compared", colour=ORANGE)
     times.plot(number, predicted_s, "o", color=INK, markersize=dot_size(number), label="predicted")
     rounds = run_data.rounds
     revised = [b["round"] - 0.5 for a, b in pairwise(rounds) if a["plan"] != b["plan"]]

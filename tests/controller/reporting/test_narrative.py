@@ -43,6 +43,9 @@ def test_a_change_excuses_only_the_rounds_since_the_look_before(tmp_path):
     look(look(script, 0.0), 0.0).emit("decision", step=2, **said).replayed(9, 9, 9)
     narrative = evidence_of(script).narrative
     assert [each.tests_the_model for each in narrative.summary.rounds] == [True, False, True]
+    # The last round ran under the fade too, but its plan knew of it.
+    assert narrative.round_time[2] == "2 compared with the model: 6.00 s; predicted: 5.50 s"
+    assert "leaves out 1 round that" in narrative.round_time[3]
     assert "From round 2 on, a round took 9.00 s on average, 3.00" in narrative.alerts[0]
 
 
