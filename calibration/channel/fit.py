@@ -135,7 +135,8 @@ def _require_positions(seen: Observations, needed: Ints) -> None:
         raise InputError(
             f"too few distinct positions: no client was measured at more than {have.max():.0f}, "
             f"and a fit needs {needed[best]}. Measure at 8 or more positions spread along the "
-            "guide, or give surveyed positions with --geometry"
+            "guide, or give surveyed positions: pass --geometry to `pinchlab calibrate`, or set "
+            "`calibration.geometry` in an experiment"
         )
 
 

@@ -162,7 +162,8 @@ def shared_doubts(fields: Mapping[str, Any]) -> tuple[str, ...]:
     if (most := fields.get("loss_at_most_db_per_m")) is not None:
         notes.append(
             f"The guide's loss was not measured: `auto` chose {fields['model']}, which assumes "
-            f"none. The data allow up to {most:.3g} dB/m; --model guided fits it."
+            f"none. The data allow up to {most:.3g} dB/m. To fit it, pass --model guided to "
+            "`pinchlab calibrate`, or set `calibration.model: guided` in an experiment."
         )
     if fields.get("ceiling_sd_db", 0) > _CEILING_SD_DB:
         notes.append(

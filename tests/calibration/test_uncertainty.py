@@ -50,6 +50,8 @@ def test_a_loss_too_small_to_prove_widens_the_intervals_of_the_friis_fit():
     assert auto.loss_at_most_db_per_m == pytest.approx(most)
     assert auto.loss_in_words.startswith("not measured, and assumed to be 0; the data allow up to")
     assert ["loss was not measured" in note for note in auto.notes] == [True]
+    # Both `calibrate` and a run's report show the note.
+    assert "--model guided" in auto.notes[0] and "calibration.model: guided" in auto.notes[0]
     step_m = guided.clients["c0"].u_m - friis.clients["c0"].u_m
     assert abs(step_m) > 0.01
     assert auto.clients["c0"].u_sd_m == pytest.approx(np.hypot(friis.clients["c0"].u_sd_m, step_m))
