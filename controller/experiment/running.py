@@ -14,6 +14,7 @@ from pinchlab._version import __version__
 from pinchlab.controller.experiment.assembly import Assembly
 from pinchlab.controller.experiment.final_warnings import final_warnings
 from pinchlab.controller.preflight.forecast import Forecast, forecast
+from pinchlab.controller.preflight.same_data import check_same_data
 from pinchlab.controller.records import folder as files
 from pinchlab.controller.records.checkpoints import load_checkpoint
 from pinchlab.controller.records.event_types import RunEnded, RunResumed
@@ -58,7 +59,9 @@ def run_experiment(
         refuse_used(folder)
         (folder / files.EVENTS).unlink(missing_ok=True)
         clock = assembly.make_clock()
-        writer = RunWriter(folder, _manifest(settings), clock, observer)
+        fingerprints = inputs.task.fingerprints_by_part
+        manifest = _manifest(settings).model_copy(update={"data_fingerprints": fingerprints})
+        writer = RunWriter(folder, manifest, clock, observer)
         with (
             _recording(writer, report) as recorder,
             assembly.open(clock, writer, recorder, rig) as experiment,
@@ -91,6 +94,8 @@ def resume_experiment(
         stack.enter_context(lock_folder(folder))
         run = load_run(folder)
         assembly = Assembly(settings, stack, cancel)
+        task = assembly.inputs.task
+        check_same_data(run, task)
         assembly.inputs.resources.check(folder)
         from_seq, checkpoint_s = _last_checkpoint(run)
         stopped_s = run.events[-1]["t_s"] if run.events else 0.0
@@ -101,6 +106,7 @@ def resume_experiment(
             format_version=FORMAT_VERSION,
             outcome="running",
             error=None,
+            data_fingerprints=task.fingerprints_by_part | run.manifest.data_fingerprints,
             settings=settings.model_dump(mode="json"),
         )
         with _recording(writer, report) as recorder:

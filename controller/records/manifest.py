@@ -8,6 +8,7 @@ from pinchlab.calibration.channel.model import GeometricSource
 from pinchlab.controller.settings.experiment import PolicySettings, Uplink
 from pinchlab.controller.settings.goal import Goal, is_regression, loss_of, main_metrics
 from pinchlab.controller.settings.rig import ClientSettings, LinkKind, RigGuide, RigLink
+from pinchlab.fl_runtime.learning.fingerprint import DataFingerprint
 from pinchlab.fl_runtime.settings import DataSettings, ModelSettings
 
 Outcome = Literal["running", "completed", "interrupted", "failed"]
@@ -42,6 +43,8 @@ class Manifest(Document):
     devices: dict[str, Any] = {}  # noqa: RUF012
     trained: TaskFacts | None = None
     """It may be absent, and always is until the rig is open."""
+    data_fingerprints: dict[str, DataFingerprint] = {}  # noqa: RUF012
+    """By part of the data, for a resume to compare. A run of an earlier release may have none."""
     outcome: Outcome = "running"
     """Still `running` after a kill or a power cut."""
     error: str | None = None

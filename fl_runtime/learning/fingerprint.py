@@ -1,4 +1,4 @@
-"""A few numbers by which two hosts can tell whether they hold the same data."""
+"""A few numbers that tell whether two hosts, or a run and its resume, hold the same data."""
 
 import math
 from collections.abc import Sequence

@@ -15,7 +15,7 @@ from pinchlab._plugins import source_digest
 from pinchlab._words import count, name_list
 from pinchlab.fl_runtime.layout import Layout
 from pinchlab.fl_runtime.learning.client_data import load_for_each_client, unused_keys
-from pinchlab.fl_runtime.learning.data import IGNORED_LABEL, Dataset, Indices, load_dataset
+from pinchlab.fl_runtime.learning.data import IGNORED_LABEL, Dataset, Indices, Samples, load_dataset
 from pinchlab.fl_runtime.learning.fingerprint import DataFingerprint
 from pinchlab.fl_runtime.learning.loaders import takes_client
 from pinchlab.fl_runtime.learning.metrics import errors, scores
@@ -78,6 +78,25 @@ class Task:
         train = self._data.train
         others = [train.others[key] for key in self._trainer.passed_keys]
         return DataFingerprint.of([train.inputs, train.targets, *others])
+
+    @cached_property
+    def fingerprints_by_part(self) -> dict[str, DataFingerprint]:
+        """The fingerprint of each part of the data that this host trains or tests on, by name."""
+        train, test = self._data.train, self._data.test
+        parts: list[tuple[str, Samples, Indices | slice]] = []
+        if self.is_split:
+            parts.append(("the training set", train, slice(None)))
+        else:
+            loaded_here = [client for client in self.clients if client not in self._stand_ins]
+            parts += [(f"{name}'s training set", train, self._rows[name]) for name in loaded_here]
+        if test:
+            parts.append(("the test set", test, slice(None)))
+        found = {}
+        for name, samples, rows in parts:
+            found[name] = DataFingerprint.of([samples.inputs[rows], samples.targets[rows]])
+            for key in self._trainer.passed_keys:
+                found[f"{key} of {name}"] = DataFingerprint.of([samples.others[key][rows]])
+        return found
 
     @property
     def notes(self) -> list[str]:
