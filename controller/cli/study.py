@@ -207,15 +207,19 @@ def _print_table(part: str, findings: "Findings") -> None:
 
 def _score(row: "SummaryRow | None", runs: int) -> str:
     """Word one score of one condition, and its comparison with the baseline."""
-    from pinchlab.controller.studies.figures import is_share
-    from pinchlab.controller.studies.statistics import ROUND_TIME, TIME
+    from pinchlab.controller.studies.figures import clipped, is_share
+    from pinchlab.controller.studies.statistics import ROUND_TIME, TIME, Estimate
 
     if row is None:
         return ""
     scored = row.estimate.n
     usual_form = ".1%" if is_share(row.metric) else ".4g"
     form = {TIME: ".1f", ROUND_TIME: ".3g"}.get(row.metric, usual_form)
-    lines = [_interval(row.estimate, form)]
+    found = row.estimate
+    if isinstance(found, Estimate) and found.low is not None and found.high is not None:
+        low, high = clipped(row.metric, [found.low, found.high])
+        found = replace(found, low=low, high=high)
+    lines = [_interval(found, form)]
     if row.missed:
         lines.insert(0, f"{scored - row.missed} of {scored} reached it")
     elif scored != runs:

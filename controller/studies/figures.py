@@ -101,7 +101,7 @@ def draw_curves(findings: Findings) -> Figure:
         time_s = np.linspace(0, min(result.summary["train_s"] for result in results), 120)
         points = mean_curve(results, metric, time_s)
         mean, low, high = np.array([(p.mean, p.low, p.high) for p in points], float).T
-        axes.fill_between(time_s, *_clipped(metric, [low, high]), color=colour, alpha=0.15, lw=0)
+        axes.fill_between(time_s, *clipped(metric, [low, high]), color=colour, alpha=0.15, lw=0)
         lines += axes.plot(time_s, mean, color=colour)
     if len(runs) > len(shown):
         axes.set_title(f"the first {len(shown)} of {len(runs)} conditions", loc="left", fontsize=9)
@@ -217,7 +217,7 @@ def _draw_line(
         if isinstance(found, Bound):
             axes.plot(place, _plotted(found), color=look["color"], **_MISSED)
         elif found.low is not None and found.high is not None:
-            ends = _clipped(row.metric, [found.low, found.high])
+            ends = clipped(row.metric, [found.low, found.high])
             axes.vlines(place, *ends, color=look["color"], alpha=0.5)
 
 
@@ -237,7 +237,7 @@ def _scale(axes: Axes, places: list[float]) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if large else "{x:g}")
 
 
-def _clipped(metric: str, ends: ArrayLike) -> Floats:
+def clipped(metric: str, ends: ArrayLike) -> Floats:
     """Clip an interval to the values that its metric can take."""
     values = np.asarray(ends, float)
     if is_share(metric):
@@ -253,5 +253,5 @@ def _draw_estimate(axes: Axes, row: SummaryRow, place: int, colour: str) -> None
         axes.text(value, place - 0.2, remark, fontsize="x-small", ha="center")
         return
     if found.low is not None and found.high is not None:
-        axes.plot(_clipped(row.metric, [found.low, found.high]), [place] * 2, c=colour)
+        axes.plot(clipped(row.metric, [found.low, found.high]), [place] * 2, c=colour)
     axes.plot(value, place, "o", color=colour)

@@ -10,11 +10,12 @@ from typing import Any, Literal
 from pinchlab._errors import InputError
 from pinchlab._files import write_error
 from pinchlab._settings import validate
+from pinchlab._words import name_list
 from pinchlab.controller.records.folder import MANIFEST
 from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.studies.cells import Cell
-from pinchlab.controller.studies.fingerprint import load_fingerprint
+from pinchlab.controller.studies.fingerprint import inputs_of, load_fingerprint
 from pinchlab.controller.studies.results import load_result
 
 REPLACED = "replaced"
@@ -46,7 +47,7 @@ def status_of(cell: Cell, rerun_changed: bool = False) -> Status:
 
     change = _changed_setting(stored_settings, cell)
     if completed and changed_inputs and not change:
-        change = f"other contents of {changed_inputs[0]}, or of a file that goes with it"
+        change = _changed_files(changed_inputs[0], cell)
     if change and not rerun_changed:
         raise InputError(f"{cell.folder} was run with {change}. {_REMEDIES}")
     if change:
@@ -99,6 +100,13 @@ def _stored_settings(folder: Path) -> dict[str, Any] | None:
     if result := load_result(folder):
         return result.settings
     return load_manifest(folder).settings if (folder / MANIFEST).exists() else None
+
+
+def _changed_files(key: str, cell: Cell) -> str:
+    """Describe a change in a key's files. They share one digest, so all of them are named."""
+    inputs = [each for each in inputs_of(cell.settings) if each.key == key]
+    names = [file.name for each in inputs for file in each.files]
+    return f"other contents of {key}, which reads {name_list(names)}"
 
 
 def _changed_setting(stored_settings: dict[str, Any], cell: Cell) -> str | None:

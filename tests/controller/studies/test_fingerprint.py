@@ -156,7 +156,7 @@ def test_rerunning_changed_cells_keeps_the_old_ones_and_pools_only_the_new(lab, 
     folder = study.cells[""][0].folder
     before = files_in(folder)
     (lab / "parts/numbers.py").write_text("VALUE = 20.0\n")
-    with pytest.raises(InputError, match=r"metrics\.mine"):
+    with pytest.raises(InputError, match=r"metrics\.mine.*numbers\.py"):
         run_study(study_in(lab, seeds=2), cancel=Event())
     assert files_in(folder) == before
 

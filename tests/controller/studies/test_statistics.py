@@ -4,15 +4,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from pinchlab.controller.cli.study import _score
 from pinchlab.controller.records.scores import TimeToTarget
 from pinchlab.controller.settings.goal import Goal
 from pinchlab.controller.studies.cells import Condition
 from pinchlab.controller.studies.results import CellResult
 from pinchlab.controller.studies.running import next_stop
 from pinchlab.controller.studies.statistics import (
+    ROUND_TIME,
     TIME,
     Bound,
     CellScores,
+    SummaryRow,
     estimate,
     mean_time,
     scores_of,
@@ -127,3 +130,12 @@ def test_a_stop_time_is_the_next_one():
     evening = datetime(2027, 1, 31, 22, 0, tzinfo=UTC)
     assert next_stop(time(7, 30, tzinfo=UTC), evening) == datetime(2027, 2, 1, 7, 30, tzinfo=UTC)
     assert next_stop(time(23, 0, tzinfo=UTC), evening) == datetime(2027, 1, 31, 23, 0, tzinfo=UTC)
+
+
+def test_a_printed_interval_holds_only_values_that_the_score_can_take():
+    def printed(metric):
+        wide = estimate([0.2, 0.8])
+        return _score(SummaryRow(None, metric, wide, 0, None, paired=wide), runs=2).splitlines()
+
+    assert printed("accuracy") == ["50.0% (0.0% to 100.0%)", "+50.0% (-331.2% to +431.2%)"]
+    assert printed(ROUND_TIME)[0] == "0.5 (0 to 4.31)"
