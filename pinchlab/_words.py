@@ -69,3 +69,8 @@ def change(value: float, reference: float, less: str = "lower", more: str = "hig
 def sentence(text: str) -> str:
     """End text with a full stop. Its first letter may start a client's name, so it stays."""
     return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def in_mm(length_m: float | None) -> float | None:
+    """Convert a length that may be unknown to millimetres, for printing."""
+    return None if length_m is None else 1e3 * length_m

@@ -2,6 +2,7 @@
 
 import math
 
+from pinchlab._words import in_mm
 from pinchlab.calibration.guide.result import Guide
 
 UNKNOWN = "not determined"
@@ -9,7 +10,7 @@ UNKNOWN = "not determined"
 
 def in_words(guide: Guide) -> dict[str, str]:
     """Return each property as text, with its 95% interval or else its bound."""
-    period_mm, period_sd_mm = _in_mm(guide.ripple_period_m), _in_mm(guide.ripple_period_sd_m)
+    period_mm, period_sd_mm = in_mm(guide.ripple_period_m), in_mm(guide.ripple_period_sd_m)
     at = f" dB from crest to trough, at {guide.ripple_depth_at_m or 0:.3g} m"
     words = {
         "loss": _interval(" dB/m", guide.loss_db_per_m, guide.loss_sd_db_per_m),
@@ -30,10 +31,6 @@ def in_words(guide: Guide) -> dict[str, str]:
     if guide.reflection_at_least_db is not None:
         words["end reflection"] += f"; at least {math.floor(guide.reflection_at_least_db)} dB down"
     return words
-
-
-def _in_mm(metres: float | None) -> float | None:
-    return None if metres is None else 1e3 * metres
 
 
 def _interval(unit: str, value: float | None, sd: float | None) -> str:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from pinchlab._words import in_mm
 from pinchlab.controller.cli.output import stdout, table_of
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ def show_calibration(fit: "Calibration") -> None:
     stdout.print(f"model: {fit.model}")
     stdout.print(f"guide loss: {fit.loss_in_words}")
     for label, value, sd in (
-        ("ripple period (mm)", _in_mm(fit.ripple_period_m), _in_mm(fit.ripple_period_sd_m)),
+        ("ripple period (mm)", in_mm(fit.ripple_period_m), in_mm(fit.ripple_period_sd_m)),
         ("exponent", fit.exponent, fit.exponent_sd),
         ("pattern exponent", fit.pattern_exponent, fit.pattern_exponent_sd),
         ("pattern tilt (degrees)", fit.pattern_tilt_deg, fit.pattern_tilt_sd_deg),
@@ -61,10 +62,6 @@ def show_latency(fit: "LatencyFit") -> None:
     stdout.print(f"overhead (s): {_with_sd(fit.overhead_s, fit.overhead_sd_s, 4)}")
     for name, seconds in fit.compute_s.items():
         stdout.print(f"compute of {name} (s): {_with_sd(seconds, fit.compute_sd_s.get(name), 4)}")
-
-
-def _in_mm(length_m: float | None) -> float | None:
-    return None if length_m is None else 1e3 * length_m
 
 
 def _with_sd(value: float | None, sd: float | None, digits: int) -> str:
