@@ -14,6 +14,7 @@ from pinchlab._errors import InputError
 from pinchlab._settings import JsonDocument, Name, NonNegative, Positive, Settings
 from pinchlab._words import name_list
 from pinchlab.calibration.channel import equation
+from pinchlab.calibration.channel.level_map import LevelMap
 from pinchlab.calibration.files.report import ReadReport
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.snr import convert_snr_db
@@ -115,6 +116,8 @@ class ClientFit(Settings):
     curve: Curve | None = None
     departure: Departure | None = None
     """Every prediction adds it to the geometry's level, or to the curve's."""
+    map: LevelMap | None = None
+    """Where it has a level, that is the prediction. The model only fills its gaps."""
 
     @property
     def gain_db(self) -> float | None:
@@ -129,6 +132,10 @@ class ClientFit(Settings):
         return self.curve is not None or self.has_geometry
 
     def shifted(self, offset_db: float) -> "ClientFit":
+        shifted_map = self.map and self.map.shifted(offset_db)
+        return self._model_shifted(offset_db).model_copy(update={"map": shifted_map})
+
+    def _model_shifted(self, offset_db: float) -> "ClientFit":
         if self.curve:
             levels = tuple(level + float(offset_db) for level in self.curve.level_db)
             curve = self.curve.model_copy(update={"level_db": levels})
@@ -201,6 +208,21 @@ class Calibration(JsonDocument):
         return [n for n, fit in self.clients.items() if fit.predicts and fit.verdict != "no_signal"]
 
     @property
+    def has_map(self) -> bool:
+        return any(fit.map for fit in self.clients.values())
+
+    def with_maps(self, maps: Mapping[str, LevelMap | None]) -> Self:
+        """The same calibration, with these clients' maps replaced."""
+        changed = {
+            name: self.clients[name].model_copy(update={"map": each}) for name, each in maps.items()
+        }
+        return self.model_copy(update={"clients": self.clients | changed})
+
+    def without_maps(self) -> Self:
+        """The smooth model alone."""
+        return self.with_maps(dict.fromkeys(self.clients))
+
+    @property
     def loss_in_words(self) -> str:
         """The guide's loss as a phrase, which says if it was assumed and not measured."""
         if self.model == "guided" and self.loss_db_per_m is not None:
@@ -260,6 +282,8 @@ class Calibration(JsonDocument):
                 sd_db[:, column] = fit.curve.sd_at(x)
             if fit.departure:
                 sd_db[:, column] = np.hypot(sd_db[:, column], fit.departure.sd_at(x))
+            if fit.map:
+                sd_db[:, column] = _mapped_or(sd_db[:, column], fit.map.sd_at(x))
         return sd_db
 
     def draw(self, rng: np.random.Generator) -> Self:
@@ -333,6 +357,9 @@ class Calibration(JsonDocument):
                 level_db[:, column] = np.interp(x, known_x, known_db)
             for column, known_x, known_db in departures:
                 level_db[:, column] += np.interp(x, known_x, known_db)
+            for column, fit in enumerate(fits):
+                if fit.map:
+                    level_db[:, column] = _mapped_or(level_db[:, column], fit.map.at(x))
             return level_db + offset_db
 
         return levels
@@ -364,6 +391,10 @@ class Calibration(JsonDocument):
             own[row] = fit.own_error or 0.0
             shared[row, :, :3] = fit.shared_error or 0.0
         return own, shared
+
+
+def _mapped_or(modelled: Floats, mapped: Floats) -> Floats:
+    return np.where(np.isnan(mapped), modelled, mapped)
 
 
 def _tables(curves: Sequence[Curve | None]) -> list[tuple[int, Floats, Floats]]:

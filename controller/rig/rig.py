@@ -1,6 +1,6 @@
 """An open rig: its antenna, and the devices that read its clients. Real, mock or simulated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from threading import Event
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 from pinchlab._arrays import Intervals
 from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.controller.rig.level_scale import on_uplink
+from pinchlab.controller.rig.scan import Scan
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.instruments.person import ManualMeter, Person
@@ -87,6 +88,17 @@ class Rig:
             for instrument in self._instruments:
                 readings |= instrument.read(self._cancel)
         return on_uplink(self.settings, readings)
+
+    def scan(
+        self, to_m: float, speed_m_per_s: float, step_m: float, linger_s: float
+    ) -> Generator[Scan, None, None]:
+        """Moves the antenna once, and yields what the radios read on the way, part by part.
+
+        Readings are `step_m` apart or closer, if the radios keep up. They go on for `linger_s`
+        after the carriage has stopped, so that a radio that lags still covers the end. Closing the
+        generator early brakes the carriage, whose position stays known.
+        """
+        raise NotImplementedError
 
     def read_by_eye(self, client: str, x_m: float) -> dict[str, SnrReading]:
         """Like `read_snr`, for one client whose meter a person reads."""

@@ -75,6 +75,8 @@ class CarriageSettings(Motion):
     """The direction in which every move ends, to cancel backlash."""
     overshoot_m: float = Field(0.002, ge=1e-6, le=1)
     """The length of the run-up for a one-sided approach."""
+    repeatability_m: float = Field(0.0001, ge=0, le=0.1)
+    """How far from its target the carriage may come to rest. Plans on a map allow for it."""
 
     @model_validator(mode="after")
     def _keys_suit_the_driver(self) -> Self:
