@@ -1,8 +1,11 @@
 """calibration.json: the fitted channel, how sure it is, and the curves that it predicts."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -11,10 +14,11 @@ from pydantic import Field, model_validator
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab._files import write_atomically
 from pinchlab._settings import JsonDocument, Name, NonNegative, Positive, Settings
 from pinchlab._words import name_list
 from pinchlab.calibration.channel import equation
-from pinchlab.calibration.channel.level_map import LevelMap
+from pinchlab.calibration.channel.level_map import LevelMap, levels_at
 from pinchlab.calibration.files.report import ReadReport
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.snr import convert_snr_db
@@ -25,6 +29,7 @@ Verdict = Literal["ok", "poorly_determined", "model_mismatch", "no_signal"]
 Triple = tuple[float, float, float]
 
 _UNSWEPT_SD_DB_PER_M = 2.0
+_LIST_OF_LEVELS = re.compile(r'(\n +"(?:x_m|level_db|sd_db|local_sd_db)": )(\[[^]]*])')
 
 
 class Curve(Settings):
@@ -202,6 +207,12 @@ class Calibration(JsonDocument):
             raise ValueError("every shared_error must be equally long")
         return self
 
+    def save(self, path: Path | str) -> None:
+        """Writes calibration.json, with each list of a curve or a map on one line."""
+        text = self.model_dump_json(indent=1)
+        text = _LIST_OF_LEVELS.sub(lambda found: found[1] + "".join(found[2].split()), text)
+        write_atomically(Path(path), text + "\n")
+
     @property
     def heard(self) -> list[str]:
         """The clients that have a signal and a curve."""
@@ -283,7 +294,9 @@ class Calibration(JsonDocument):
             if fit.departure:
                 sd_db[:, column] = np.hypot(sd_db[:, column], fit.departure.sd_at(x))
             if fit.map:
-                sd_db[:, column] = _mapped_or(sd_db[:, column], fit.map.sd_at(x))
+                # The model that fills a gap knows nothing of the fades there.
+                in_gaps_db = np.hypot(sd_db[:, column], fit.rms_db or 0.0)
+                sd_db[:, column] = _mapped_or(in_gaps_db, fit.map.sd_at(x))
         return sd_db
 
     def draw(self, rng: np.random.Generator) -> Self:
@@ -310,10 +323,12 @@ class Calibration(JsonDocument):
                 clients[name] = fit.model_copy(update={"curve": fit.curve.draw(rng)})
             elif fit.has_geometry:
                 place = {"u_m": float(u), "r_m": math.exp(log_r)}
-                clients[name] = fit.shifted(rise).model_copy(update=place)
+                clients[name] = fit._model_shifted(rise).model_copy(update=place)
             if fit.departure:
                 departure = fit.departure.draw(rng).with_edges_at(edge_shares)
                 clients[name] = clients[name].model_copy(update={"departure": departure})
+            if fit.map:
+                clients[name] = clients[name].model_copy(update={"map": fit.map.draw(rng)})
         changes = {equation.SHARED[index]: float(moved_shared[index]) for index in free}
         return self.model_copy(update={**changes, "clients": clients})
 
@@ -346,21 +361,37 @@ class Calibration(JsonDocument):
 
     def _levels(self, names: Sequence[str], offset_db: float) -> Callable[[ArrayLike], Floats]:
         fits = self._fits(names)
+        mapped = [column for column, fit in enumerate(fits) if fit.map]
+        maps = [fit.map for fit in fits if fit.map]
+        # Where every client has a map, the model is seldom needed.
+        model = cache(lambda: self._model(fits))
+
+        def levels(x_m: ArrayLike) -> Floats:
+            x = np.atleast_1d(np.asarray(x_m, float))
+            if not maps:
+                return model()(x) + offset_db
+            level_db = np.full((len(x), len(fits)), np.nan)
+            level_db[:, mapped] = levels_at(maps, x).T
+            if (gaps := np.isnan(level_db).any(axis=1)).any():
+                level_db[gaps] = _mapped_or(model()(x[gaps]), level_db[gaps])
+            level_db += offset_db
+            return level_db
+
+        return levels
+
+    def _model(self, fits: Sequence[ClientFit]) -> Callable[[Floats], Floats]:
+        """The smooth model, as a function from positions (X,) to levels (X, n)."""
         own, shared = _own(fits), self._shared()
         tables = _tables([fit.curve for fit in fits])
         departures = _tables([fit.departure for fit in fits])
 
-        def levels(x_m: ArrayLike) -> Floats:
-            x = np.atleast_1d(np.asarray(x_m, float))
-            level_db = equation.level_db(x[:, None], own, shared)
+        def levels(x_m: Floats) -> Floats:
+            level_db = equation.level_db(x_m[:, None], own, shared)
             for column, known_x, known_db in tables:
-                level_db[:, column] = np.interp(x, known_x, known_db)
+                level_db[:, column] = np.interp(x_m, known_x, known_db)
             for column, known_x, known_db in departures:
-                level_db[:, column] += np.interp(x, known_x, known_db)
-            for column, fit in enumerate(fits):
-                if fit.map:
-                    level_db[:, column] = _mapped_or(level_db[:, column], fit.map.at(x))
-            return level_db + offset_db
+                level_db[:, column] += np.interp(x_m, known_x, known_db)
+            return level_db
 
         return levels
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -90,10 +91,16 @@ class Sweep:
     def __len__(self) -> int:
         return len(self.x_m)
 
-    @property
+    @cached_property
     def clients(self) -> tuple[str, ...]:
         """The names, in order of first appearance."""
         return tuple(dict.fromkeys(self.client.tolist()))
+
+    @cached_property
+    def client_index(self) -> NDArray[np.intp]:
+        """For each reading, its client's place in `clients`."""
+        order = np.argsort(self.clients)
+        return order[np.searchsorted(np.array(self.clients, str)[order], self.client)]
 
     def commonest_bandwidth_hz(self) -> float | None:
         """The noise bandwidth to quote SNRs in, if the readings state one."""

@@ -8,8 +8,10 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
+from pinchlab.calibration.channel.dense import averaged, dense_clients
 from pinchlab.calibration.channel.departures import with_departures
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
+from pinchlab.calibration.channel.mapped import with_readings
 from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
 from pinchlab.calibration.channel.parametric import ParametricFit, fit_parametric
 from pinchlab.calibration.channel.selection import choose, under_ripple
@@ -41,10 +43,12 @@ def fit_channel(
     geometry: Geometry | None = None,
     pattern: bool = False,
     ceiling: bool = False,
+    mapped: bool = False,
 ) -> Calibration:
     """Fit every client's curve. `geometry` holds surveyed (u_m, r_m), either of which may be None.
 
     `pattern` and `ceiling` add the antenna's pattern and the receiver's ceiling to the equation.
+    A client that was read densely also gets a map: under `auto`, or if `mapped` asks for it.
     """
     extras: tuple[int, ...] = (PATTERN, TILT) if pattern else ()
     if ceiling:
@@ -52,7 +56,12 @@ def fit_channel(
     models = _candidates(model, loss, extras)
     _check(sweep, geometry or {})
     bandwidth_hz = sweep.commonest_bandwidth_hz()
-    seen = Observations.of(sweep, sweep.levels_in(bandwidth_hz), geometry or {})
+    level_db = sweep.levels_in(bandwidth_hz)
+    if dense := dense_clients(sweep, level_db):
+        means = averaged(sweep, level_db, dense)
+        seen = Observations.of(means, means.snr_db, geometry or {})
+    else:
+        seen = Observations.of(sweep, level_db, geometry or {})
     needed = np.maximum(seen.unknowns + 1, 3 if model == "measured" else 2)
     _require_positions(seen, needed)
 
@@ -64,9 +73,12 @@ def fit_channel(
     while fitted.any():
         heard = seen.of_clients(fitted)
         live = surely_live(heard, sweep.level, bandwidth_hz)
-        candidates, depth_db = _fit_candidates(heard, models, extras, loss == "robust")
-        shadow_db[fitted[seen.client]] = depth_db
-        fields, fits = _best(candidates, loss == "robust", live)
+        if dense:
+            fields, fits = _explain(heard, models, extras, loss == "robust", live)
+        else:
+            candidates, depth_db = _fit_candidates(heard, models, extras, loss == "robust")
+            shadow_db[fitted[seen.client]] = depth_db
+            fields, fits = _best(candidates, loss == "robust", live)
         clients |= fits
         silent = [name for name, fit in fits.items() if fit.verdict == "no_signal"]
         if not silent:
@@ -88,9 +100,13 @@ def fit_channel(
         swept_m=(sweep.x_m.min(), sweep.x_m.max()),
         fit_loss="robust" if loss == "robust" else "linear",
         notes=notes,
-        clients={name: _finished(clients[name], clipped[name], sweep.level) for name in seen.names},
+        clients={
+            name: _finished(clients[name], clipped[name], sweep.level) for name in sweep.clients
+        },
     )
     # A model that was asked for by name is given as it is.
+    if dense:
+        return with_readings(calibration, dense, mapped or model == "auto")
     return with_departures(calibration, seen, shadow_db) if model == "auto" else calibration
 
 
@@ -173,6 +189,19 @@ def _fit_candidates(
         return fit_parametric(seen, _FREE[model] + extras, robust)
 
     return {model: fits.get(model) or fit(model) for model in models}, depth_db
+
+
+def _explain(
+    seen: Observations, models: list[Model], extras: tuple[int, ...], robust: bool, live: set[str]
+) -> Summary:
+    """Fit the means of a dense sweep."""
+    model = "guided" if len(models) > 1 else models[0]
+    if model != "measured":
+        fields, clients = summarise(fit_parametric(seen, _FREE[model] + extras, robust), None, live)
+        if len(models) == 1 or all((each.rms_db or 0) < 0.15 for each in clients.values()):
+            return fields | {"model": model}, clients
+    fields, clients = summarise(fit_smoothed(seen, robust), None, live)
+    return fields | {"model": "measured"}, clients
 
 
 def _best(fits: dict[Model, ParametricFit | SplineFit], robust: bool, live: set[str]) -> Summary:

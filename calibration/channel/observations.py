@@ -48,9 +48,7 @@ class Observations:
 
         Clipped readings are left out: clipping can lower an SNR or flatter it.
         """
-        names = sweep.clients
-        number = {name: index for index, name in enumerate(names)}
-        client = np.array([number[name] for name in sweep.client.tolist()], np.intp)
+        names, client = sweep.clients, sweep.client_index
         censored = sweep.status == "no_signal"
         # An unstated floor is no higher than the weakest level that the client did hear.
         weakest = np.full(len(names), np.inf)
