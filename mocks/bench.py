@@ -22,4 +22,4 @@ def traces(scene: Scene, x_m: float, frequency_hz: Floats, rng: np.random.Genera
     world, physics = scene.world, scene.world.settings
     level_db = physics.noise_db - scene.loss_db()
     level_db += rng.normal(0, physics.scatter_db, len(world.names))
-    return np.asarray(world.field(x_m, frequency_hz) * 10 ** (level_db / 20))
+    return np.asarray(world.field(x_m, frequency_hz, scene.moved_m()) * 10 ** (level_db / 20))

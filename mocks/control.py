@@ -54,9 +54,10 @@ class Control:
     def physics(self) -> dict[str, Any]:
         return self._scene.world.settings.model_dump(mode="json")
 
-    def now(self) -> tuple[float, list[float]]:
-        """Return the carriage's true position, and each client's present loss from faults."""
-        return self._carriage.true_position_m, self._scene.loss_db().tolist()
+    def now(self) -> tuple[float, list[float], list[float]]:
+        """Return the carriage's true position, and each client's loss and move from faults."""
+        scene = self._scene
+        return self._carriage.true_position_m, scene.loss_db().tolist(), scene.moved_m().tolist()
 
     def inject(self, fault: dict[str, Any]) -> None:
         self._scene.inject(validate(fault, Fault, "fault"))

@@ -48,12 +48,11 @@ class MockHandle:
         self, x_m: ArrayLike, clients: Sequence[str] | None = None, ripple: bool = True
     ) -> Floats:
         """Return the true SNRs under the present faults, as (positions, clients)."""
-        return self._snr_db(x_m, self._ask("now")[1], clients or list(self._links), ripple)
+        return self._snr_db(x_m, clients or list(self._links), ripple)
 
     def upload_s(self, client: str, bits: int, x_m: float | None = None) -> float:
         """Return an upload's true duration from `x_m`, or else from where the antenna is."""
-        true_m, loss_db = self._ask("now")
-        snr_db = self._snr_db(true_m if x_m is None else x_m, loss_db, [client], ripple=True)[0, 0]
+        snr_db = self._snr_db(x_m, [client], ripple=True)[0, 0]
         return self.world.upload_s(bits, snr_db)
 
     def inject(self, kind: str, **options: Any) -> None:
@@ -106,11 +105,10 @@ class MockHandle:
             raise InputError(f"the rig has no client {client!r}")
         return self._links[client]
 
-    def _snr_db(
-        self, x_m: ArrayLike, loss_db: list[float], clients: Sequence[str], ripple: bool
-    ) -> Floats:
-        x = np.asarray(x_m, dtype=np.float64).reshape(-1)
-        own_db = self.world.snr_db(x, ripple) - loss_db
+    def _snr_db(self, x_m: ArrayLike | None, clients: Sequence[str], ripple: bool) -> Floats:
+        true_m, loss_db, moved_m = self._ask("now")
+        x = np.asarray(true_m if x_m is None else x_m, dtype=np.float64).reshape(-1)
+        own_db = self.world.snr_db(x, ripple, np.array(moved_m)) - loss_db
         return np.column_stack(
             [
                 own_db[:, self.world.columns[link]] if isinstance(link, str) else link(x)

@@ -6,9 +6,11 @@ from numpy.typing import ArrayLike, NDArray
 from pinchlab._arrays import Floats
 from pinchlab._radio_link import Step
 from pinchlab.mocks.presets import LIGHT_M_PER_S, PRESETS, nominal_ripple_period_m
+from pinchlab.mocks.rays import Rays
 from pinchlab.mocks.settings import MockSettings
 
 _MULTIPATH_KNOTS_M = 0.06
+_MOST_DRAWN_LAG_S = 0.1
 _BITS_A_SYMBOL = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2, 3, 4, 4.5, 5, 6)
 """Wi-Fi's schemes from BPSK 1/2 to 256QAM 3/4, and below them three that repeat symbols."""
 
@@ -28,7 +30,7 @@ class World:
         self.bandwidth_hz = settings.bandwidth_hz
         count = len(self.names)
         # Everything is drawn before any given value replaces it, so giving one changes no other.
-        guide, places, multipath, modem = np.random.default_rng(settings.seed).spawn(4)
+        guide, places, multipath, modem, room, lags = np.random.default_rng(settings.seed).spawn(6)
 
         def given_or_drawn(given: float | None, low: float, high: float) -> float:
             drawn = guide.uniform(low, high)
@@ -51,40 +53,51 @@ class World:
         self.u_m: Floats = slots * self.length_m / count
         self.r_m: Floats = places.uniform(*preset.r_m, count)
         self.snr_at_1m_db: Floats = level_db + places.uniform(-1, 1, count)
+        self._shadows: list[tuple[int, float, float, float]] = []
         if isinstance(settings.clients, tuple):
             for column, client in enumerate(settings.clients):
                 self.u_m[column], self.r_m[column] = client.u_m, client.r_m
                 own_db = client.snr_at_1m_db
                 self.snr_at_1m_db[column] = level_db if own_db is None else own_db
+                self._shadows += [(column, *shadow) for shadow in client.shadows]
+        self.rays = Rays(settings, self.u_m, self.r_m, room)
 
         knots = int(self.length_m / _MULTIPATH_KNOTS_M) + 2
         self._multipath_knots_db = multipath.normal(0, settings.multipath_db, (knots, count))
 
-    def snr_db(self, x_m: ArrayLike, ripple: bool = True) -> Floats:
-        """Return the uplink's SNR in the link's bandwidth, as (positions, clients).
+        given_lag_s = settings.radio_lag_s
+        self.radio_lags_s = {
+            radio: lags.uniform(0, _MOST_DRAWN_LAG_S) if given_lag_s is None else given_lag_s
+            for radio in settings.radios
+        }
 
-        The standing wave's mean in dB is exactly 0, so `ripple=False` averages over its period.
+    def snr_db(self, x_m: ArrayLike, ripple: bool = True, moved_m: Floats | float = 0.0) -> Floats:
+        """Return the uplink's SNR at the carrier, in the link's bandwidth, as (positions, clients).
+
+        `ripple=False` leaves out the guide's standing wave, whose mean in dB is exactly 0.
+        `moved_m` is how far a fault has moved each client.
         """
         x = np.asarray(x_m, dtype=np.float64).reshape(-1, 1)
-        spreading_db = 10 * np.log10((x - self.u_m) ** 2 + self.r_m**2)
-        snr_db: Floats = self.snr_at_1m_db - self.loss_db_per_m * x - spreading_db
-        if ripple:
-            snr_db += 20 * np.log10(np.abs(self._standing_wave(x)))
-        if self.settings.multipath_db:
-            snr_db += self._multipath_db(x)
+        snr_db = self._free_space_db(x, ripple)
+        if not self.rays.is_free_space or np.any(moved_m):
+            gain = np.abs(self.rays.gain(x[:, 0], self.settings.carrier_hz, moved_m))
+            snr_db += 20 * np.log10(np.maximum(gain, 1e-12))
         return snr_db
 
-    def field(self, x_m: float, frequency_hz: Floats) -> NDArray[np.complex128]:
+    def field(
+        self, x_m: float, frequency_hz: Floats, moved_m: Floats | float = 0.0
+    ) -> NDArray[np.complex128]:
         """Return the complex field as (frequencies, clients).
 
         At the carrier, its square is the SNR.
         """
-        share = frequency_hz[:, None] / self.settings.carrier_hz
+        x, share = np.array([[x_m]], float), frequency_hz[:, None] / self.settings.carrier_hz
         in_air = np.hypot(x_m - self.u_m, self.r_m) * self.settings.carrier_hz / LIGHT_M_PER_S
         turns = share * (x_m / (2 * self.ripple_period_m) + in_air)
         # A horn's aperture shrinks with the wavelength.
-        amplitude = 10 ** (self.snr_db(x_m, ripple=False) / 20) / share
-        return np.asarray(amplitude * np.exp(-2j * np.pi * turns) * self._standing_wave(x_m, share))
+        amplitude = 10 ** (self._free_space_db(x, ripple=False) / 20) / share
+        direct = amplitude * np.exp(-2j * np.pi * turns) * self._standing_wave(x_m, share)
+        return np.asarray(direct * self.rays.gain(x[0], frequency_hz, moved_m))
 
     def rate_bps(self, snr_db: float) -> float:
         """Return the link's true rate at an SNR, by Shannon's formula or the table of rates."""
@@ -100,6 +113,18 @@ class World:
 
     def upload_s(self, bits: float, snr_db: float) -> float:
         return self.overhead_s + bits / self.rate_bps(snr_db)
+
+    def _free_space_db(self, x: Floats, ripple: bool) -> Floats:
+        """The SNR that an isotropic pinch would give in a room with no echoes."""
+        spreading_db = 10 * np.log10((x - self.u_m) ** 2 + self.r_m**2)
+        snr_db: Floats = self.snr_at_1m_db - self.loss_db_per_m * x - spreading_db
+        if ripple:
+            snr_db += 20 * np.log10(np.abs(self._standing_wave(x)))
+        if self.settings.multipath_db:
+            snr_db += self._multipath_db(x)
+        for column, from_m, to_m, db in self._shadows:
+            snr_db[(from_m <= x[:, 0]) & (x[:, 0] <= to_m), column] -= db
+        return snr_db
 
     def _standing_wave(
         self, x_m: Floats | float, of_carrier: Floats | float = 1.0

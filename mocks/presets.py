@@ -1,11 +1,12 @@
-"""The two preset layouts of a mock rig, and each client's radio and tone.
+"""The preset layouts of a mock rig, and each client's radio and tone.
 
 None depends on the seed.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 SAMPLE_RATE_HZ = 1e6
 GUIDE_INDEX = 1.2
@@ -26,10 +27,15 @@ class Preset:
     r_m: tuple[float, float]
     snr_at_1m_db: float
     radios_at_clients: bool
+    pattern: Literal["none", "beam"] = "none"
+    echoes: float = 0.0
 
 
+_DEFAULT = Preset(10.0, 12, r_m=(1.0, 2.5), snr_at_1m_db=20.0, radios_at_clients=False)
 PRESETS = {
-    "default": Preset(10.0, 12, r_m=(1.0, 2.5), snr_at_1m_db=20.0, radios_at_clients=False),
+    "default": _DEFAULT,
+    # Concrete reflects 0.39 of the field at normal incidence.
+    "lab": replace(_DEFAULT, pattern="beam", echoes=0.4),
     "bench": Preset(2.0, 3, r_m=(0.3, 0.8), snr_at_1m_db=10.0, radios_at_clients=True),
 }
 

@@ -50,6 +50,7 @@ class MockReceiver:
 
         # As in a lab, the gain is set so that the strongest tones together do not clip.
         loudest_db = (world.snr_at_1m_db - 20 * np.log10(world.r_m))[self._columns] + 6
+        loudest_db += 20 * np.log10(world.rays.most_gain())
         loudest = np.sum(10 ** ((loudest_db + self._link_to_radio_db) / 20))
         self._noise_rms = min(_NOISE_RMS, float(0.7 / loudest))
         self.begin_reading()

@@ -7,6 +7,7 @@ from threading import RLock
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
@@ -15,6 +16,8 @@ from pinchlab.mocks.physics import World
 from pinchlab.mocks.settings import MAX_FAULTS, Fault
 
 _FADES = ("drift", "blockage")
+_LINK_FAULTS = (*_FADES, "moved")
+_ROUNDING_S = 1e-9
 _DRIFT_STEPS = np.linspace(0, 1, 101)
 
 
@@ -49,26 +52,25 @@ class Scene:
         """Set the time, and return when a fault next changes a link, or infinity if none will."""
         self._set_s = t_s
         self.tick()
-        changes_s = [np.inf]
-        for scheduled in self._scheduled:
-            fault = scheduled.fault
-            if scheduled.start_s is not None and fault.kind in _FADES:
-                changes_s += [scheduled.start_s, scheduled.start_s + (fault.for_s or np.inf)]
-                if fault.kind == "drift":
-                    changes_s += (scheduled.start_s + fault.over_s * _DRIFT_STEPS).tolist()
-        return min(at_s for at_s in changes_s if at_s > t_s)
+        return _next_change_s(
+            [each for each in self._scheduled if each.fault.kind in _LINK_FAULTS], t_s
+        )
+
+    def steady_s(self) -> float:
+        """Return how much time may pass on a simulated rig before any fault changes."""
+        return _next_change_s(self._ageing(), self.now_s + _ROUNDING_S) - self.now_s
 
     def pass_time(self, seconds: float) -> None:
         """Let time pass while a simulated rig moves or measures.
 
-        The clock stays at 0 until training starts. Until then, the faults in force are aged
-        instead.
+        The clock stays at 0 until training starts. Until then, the faults are aged instead.
         """
         if self.now_s > 0:
             self._set_s = self.now_s + seconds
             return
-        for scheduled, age_s in self._in_force():
-            scheduled.start_s = -age_s - seconds
+        for scheduled in self._ageing():
+            assert scheduled.start_s is not None
+            scheduled.start_s -= seconds
 
     def inject(self, fault: Fault) -> None:
         with self._lock:
@@ -86,7 +88,7 @@ class Scene:
         with self._lock:
             for scheduled in self._scheduled:
                 if scheduled.start_s is None and number >= (scheduled.fault.at_move or 0):
-                    scheduled.start_s = self.now_s
+                    scheduled.start_s = self.now_s + scheduled.fault.after_s
         self.tick()
 
     def tick(self) -> None:
@@ -121,13 +123,21 @@ class Scene:
             fault = scheduled.fault
             if fault.kind in _FADES:
                 share = min(1.0, age_s / fault.over_s) if fault.kind == "drift" else 1.0
-                columns = [self.world.columns[name] for name in fault.clients or self.world.names]
-                loss_db[columns] += share * fault.db
+                loss_db[self._columns(fault)] += share * fault.db
         return loss_db
 
-    def snr_db(self, x_m: float) -> Floats:
-        """Return each client's true SNR at a position, under the present faults."""
-        return np.asarray(self.world.snr_db(x_m)[0] - self.loss_db())
+    def moved_m(self) -> Floats:
+        """Return how far each client has been moved from its place."""
+        moved_m = np.zeros(len(self.world.names))
+        for scheduled, _ in self._in_force():
+            if scheduled.fault.kind == "moved":
+                moved_m[self._columns(scheduled.fault)] += scheduled.fault.by_m
+        return moved_m
+
+    def snr_db(self, x_m: ArrayLike) -> Floats:
+        """Return each client's true SNR under the present faults, at one position or at several."""
+        snr_db = self.world.snr_db(x_m, moved_m=self.moved_m()) - self.loss_db()
+        return snr_db.reshape(*np.shape(x_m), len(self.world.names))
 
     @property
     def state(self) -> dict[str, Any]:
@@ -141,6 +151,17 @@ class Scene:
         self._set_s = state["clock_s"]
         self._scheduled = [
             _ScheduledFault(Fault(**fault), start_s) for fault, start_s in state["faults"]
+        ]
+
+    def _columns(self, fault: Fault) -> list[int]:
+        return [self.world.columns[name] for name in fault.clients or self.world.names]
+
+    def _ageing(self) -> list[_ScheduledFault]:
+        """Return the faults that a simulated rig's work brings nearer to their start or end."""
+        return [
+            each
+            for each in self._scheduled
+            if each.start_s is not None and (self.now_s > 0 or not each.fault.at_s)
         ]
 
     def _in_force(self) -> list[tuple[_ScheduledFault, float]]:
@@ -158,4 +179,15 @@ class Scene:
 def _schedule(fault: Fault, now_s: float) -> _ScheduledFault:
     if fault.at_move is not None:
         return _ScheduledFault(fault, None)
-    return _ScheduledFault(fault, now_s if fault.at_s is None else fault.at_s)
+    return _ScheduledFault(fault, (now_s if fault.at_s is None else fault.at_s) + fault.after_s)
+
+
+def _next_change_s(scheduled: list[_ScheduledFault], now_s: float) -> float:
+    """Return when one of these faults next starts, ends or drifts a step, or else infinity."""
+    changes_s = [np.inf]
+    for each in scheduled:
+        if each.start_s is not None:
+            changes_s += [each.start_s, each.start_s + (each.fault.for_s or np.inf)]
+            if each.fault.kind == "drift":
+                changes_s += (each.start_s + each.fault.over_s * _DRIFT_STEPS).tolist()
+    return min(at_s for at_s in changes_s if at_s > now_s)

@@ -1,15 +1,26 @@
 """The settings in a mock rig's physics file: its hidden physics, and its scripted faults."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from pinchlab._radio_link import Access, Rates
-from pinchlab._settings import Document, Name, NonNegative, Positive, Seed, Settings
+from pinchlab._settings import (
+    Document,
+    Fraction,
+    Name,
+    NonNegative,
+    Positive,
+    Seed,
+    Settings,
+    SettingsPath,
+)
 from pinchlab._words import name_list
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS, MockCarriageSettings
 from pinchlab.mocks.presets import PRESETS, Tone, assign_tones
+from pinchlab.mocks.tables import read_pattern
 
 MAX_CLIENTS = 1000
 MAX_FAULTS = 1000
@@ -22,10 +33,11 @@ FAULT_OPTIONS: dict[str, tuple[str, ...]] = {
     "dropped_samples": ("radio", "for_s", "samples", "every_s"),
     "drift": ("clients", "for_s", "db", "over_s"),
     "blockage": ("clients", "for_s", "db"),
+    "moved": ("clients", "for_s", "by_m"),
     "hung_instrument": ("for_s",),
     "confused_instrument": ("for_s", "answer"),
 }
-"""The keys that each kind of fault takes, besides `at_move` and `at_s`."""
+"""The keys that each kind of fault takes, besides those that say when it starts."""
 _MAX_CLIENTS_BY_INSTRUMENT = {"fieldfox": 1, "pna": 8, "zna": 8}
 _NOISE_DBM_PER_HZ = -166.0
 _FEED_DBM = -40.0
@@ -34,16 +46,18 @@ Decibels = Annotated[float, Field(ge=-200, le=200)]
 
 
 class Fault(Settings):
-    """One scripted fault. It starts at `at_move` or `at_s`, or else at once."""
+    """One scripted fault. It starts `after_s` after `at_move`, `at_s` or its injection."""
 
     kind: str
     at_move: int | None = Field(None, ge=1)
     at_s: NonNegative | None = None
+    after_s: NonNegative = 0.0
     for_s: Positive | None = None
     radio: Name | None = None
     clients: tuple[Name, ...] | None = Field(None, min_length=1)
     db: Decibels = 10.0
     over_s: Positive = 60.0
+    by_m: float = Field(0.02, gt=0, le=0.1)
     samples: int = Field(2048, ge=1, le=2**20)
     every_s: Positive = 1.0
     answer: str = Field("-1.#IND,@@", max_length=100_000)
@@ -59,7 +73,7 @@ class Fault(Settings):
     def _options_suit_the_kind(self) -> Self:
         if self.at_move is not None and self.at_s is not None:
             raise ValueError("give at_move or at_s, not both")
-        options = ("at_move", "at_s", *FAULT_OPTIONS[self.kind])
+        options = ("at_move", "at_s", "after_s", *FAULT_OPTIONS[self.kind])
         for key in self.model_dump(exclude_defaults=True, exclude={"kind"}):
             if key not in options:
                 raise ValueError(f"{self.kind} takes no {key}; it takes {', '.join(options)}")
@@ -73,6 +87,27 @@ class MockClient(Settings):
     u_m: float = Field(ge=-1000, le=1000)
     r_m: float = Field(ge=1e-3, le=1000)
     snr_at_1m_db: Decibels | None = None
+    shadows: tuple[tuple[float, float, Decibels], ...] = Field((), max_length=100)
+    """Each is a loss while the antenna is in a stretch: [from_m, to_m, db]."""
+
+    @field_validator("shadows")
+    @classmethod
+    def _stretches_rise(
+        cls, shadows: tuple[tuple[float, float, float], ...]
+    ) -> tuple[tuple[float, float, float], ...]:
+        if any(from_m >= to_m for from_m, to_m, _ in shadows):
+            raise ValueError("expected [from_m, to_m, db], with from_m below to_m")
+        return shadows
+
+
+class Beam(Settings):
+    """The built-in pattern. `gain_db` is at its peak, and the other levels are against that."""
+
+    angle_deg: float | None = Field(None, ge=1, le=80)
+    gain_db: Decibels = 8.0
+    broadside_db: float = Field(-10.0, ge=-200, lt=0)
+    back_db: float = Field(-8.0, ge=-200, le=0)
+    floor_db: float = Field(-20.0, ge=-200, le=0)
 
 
 class AirSettings(Settings):
@@ -88,7 +123,7 @@ class AirSettings(Settings):
 class MockSettings(Document):
     """A whole physics file. A value left out is the preset's, or is drawn from the seed."""
 
-    preset: Literal["default", "bench"] = "default"
+    preset: Literal["default", "lab", "bench"] = "default"
     seed: Seed = 0
     clients: (
         Annotated[int, Field(ge=1, le=MAX_CLIENTS)]
@@ -103,6 +138,11 @@ class MockSettings(Document):
     scatter_db: float = Field(0.3, ge=0, le=20)
     multipath_db: float = Field(0.0, ge=0, le=20)
     reflection_db: Decibels | None = 26.0
+    pattern: Literal["none", "beam"] | SettingsPath | None = Field(None, union_mode="left_to_right")
+    beam: Beam | None = None
+    echoes: Fraction | tuple[Fraction, Fraction, Fraction] | None = None
+    """The share of the field that the floor, the side wall and the end wall reflect."""
+    radio_lag_s: float | None = Field(None, ge=0, le=0.5)
     efficiency: float | None = Field(None, ge=0.001, le=1)
     overhead_s: float | None = Field(None, ge=0, le=10)
     gap_db: float | None = Field(None, ge=0, le=100)
@@ -128,6 +168,10 @@ class MockSettings(Document):
     def _consistent(self) -> Self:
         if self.gap_db and self.rates:
             raise ValueError("give gap_db or rates, not both")
+        if self.beam and self.pinch_pattern != "beam":
+            raise ValueError("beam shapes the built-in pattern; remove it, or write pattern: beam")
+        if isinstance(self.pattern, Path):
+            read_pattern(self.pattern)
         names = self.names
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"clients: the name {repeated[0]!r} appears twice")
@@ -158,6 +202,15 @@ class MockSettings(Document):
     @property
     def guide_length_m(self) -> float:
         return self.length_m or PRESETS[self.preset].length_m
+
+    @property
+    def pinch_pattern(self) -> Literal["none", "beam"] | Path:
+        return self.pattern or ("beam" if self.beam else PRESETS[self.preset].pattern)
+
+    @property
+    def echo_strengths(self) -> tuple[float, float, float]:
+        echoes = PRESETS[self.preset].echoes if self.echoes is None else self.echoes
+        return echoes if isinstance(echoes, tuple) else (echoes, echoes, echoes)
 
     @property
     def names(self) -> tuple[str, ...]:

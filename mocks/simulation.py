@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import HardwareError
+from pinchlab.mocks import estimator
 from pinchlab.mocks.bench import POINTS, preset_band_hz, traces
 from pinchlab.mocks.physics import World
 from pinchlab.mocks.presets import SAMPLE_RATE_HZ
@@ -19,10 +21,6 @@ from pinchlab.mocks.settings import MockSettings
 SimulatedReading = tuple[float, float, Literal["ok", "no_signal", "clipped"], float | None]
 """An SNR, its noise bandwidth, its status and its sd."""
 
-_FALSE_ALARMS = 1e-5
-_SEARCHED_SHARE_OF_BINS = 0.04
-_WINDOW_BINS = 2.0
-"""The noise bandwidth of the estimator's FFT window, in bins."""
 _CLIPPING_NOISE = 0.3
 """The distortion of a converter driven to three times full scale, over the power that it passes."""
 _SWITCHES_BEYOND_M = 0.005
@@ -95,6 +93,19 @@ class Simulation:
         if noticed := [kind for kind in faults if kind != "stall" or mechanics.firmware == "zaber"]:
             self._fail(noticed[0])
 
+    def continue_along(self, from_home_m: Floats) -> Floats:
+        """Like `continue_move`, through places in one direction. Return the true place at each."""
+        progress, mechanics = self.progress, self._physics.carriage
+        true_m, slip_m, gone_m = progress.true_m, progress.slip_m, from_home_m - from_home_m[0]
+        if gone_m[-1]:
+            self.continue_move(float(from_home_m[0]), float(from_home_m[-1]))
+            slips_m = slip_m + (progress.slip_m - slip_m) * gone_m / gone_m[-1]
+            length_m, slack_m = self._physics.guide_length_m, mechanics.backlash_m / 2
+            motor_m = np.clip(from_home_m + slips_m, 0, length_m)
+            motor_m = length_m - motor_m if mechanics.homes_at_far_end else motor_m
+            return np.clip(true_m, motor_m - slack_m, motor_m + slack_m)
+        return np.full_like(from_home_m, true_m)
+
     def spend(self, seconds: float) -> None:
         """Let time pass on the rig."""
         self.progress.elapsed_s += seconds
@@ -106,12 +117,12 @@ class Simulation:
         faults = {radio: self.scene.radio_faults(radio) for radio in captures}
         if dead := [radio for radio, kinds in faults.items() if "dead_radio" in kinds]:
             raise HardwareError(f"radio {dead[0]}: no samples came from the simulated radio")
-        rng = self._next_reading()
+        rng = self.next_reading()
         scatter_db = rng.normal(0, physics.scatter_db, len(self._tones))
         noises = rng.normal(size=(scatter_db.size, 3))
         last_m = x_m if self.progress.last_read_m is None else self.progress.last_read_m
         self.progress.last_read_m = x_m
-        fresh, old = (self._tone_powers(x, scatter_db) for x in (x_m, last_m))
+        fresh, old = (self.tone_powers(x, scatter_db) for x in (x_m, last_m))
         radios = np.array([tone.radio for tone in self._tones])
         readings_by_client = {}
         for radio, (dropped, kept) in captures.items():
@@ -120,11 +131,10 @@ class Simulation:
             powers = np.where(radios == radio, share * old + (1 - share) * fresh, 0.0)
             if clipped:
                 powers /= 1 + _CLIPPING_NOISE * (1 + powers.sum())
+            snrs_db = estimator.estimate_db(powers, kept, noises)
             for i in np.flatnonzero(radios == radio):
                 name = self.scene.world.names[i]
-                readings_by_client[name] = _estimate(
-                    powers[i], kept / _WINDOW_BINS, noises[i], clipped
-                )
+                readings_by_client[name] = _reading(float(snrs_db[i]), kept, clipped)
         return readings_by_client
 
     def measure(self, band_hz: tuple[float, float] | None, points: int | None) -> dict[str, float]:
@@ -134,7 +144,7 @@ class Simulation:
             raise HardwareError("the simulated instrument gave no usable answer")
         swept_hz = np.linspace(*(band_hz or preset_band_hz(physics.carrier_hz)), points or POINTS)
         hertz = np.array([physics.carrier_hz]) if physics.instrument == "meter" else swept_hz
-        swept = traces(self.scene, self.progress.true_m, hertz, self._next_reading())
+        swept = traces(self.scene, self.progress.true_m, hertz, self.next_reading())
         levels_db = 10 * np.log10(np.mean(abs(swept) ** 2, axis=0))
         return dict(zip(physics.names, levels_db.tolist(), strict=True))
 
@@ -157,13 +167,13 @@ class Simulation:
         self.scene.restore(progress.pop("scene"))
         self.progress = SimulationState(**progress)
 
-    def _next_reading(self) -> np.random.Generator:
+    def next_reading(self) -> np.random.Generator:
         """Return the random generator for the next reading."""
         self.progress.readings += 1
         place = abs(round(self.progress.true_m * 1e9))
         return np.random.default_rng([self._physics.seed, self.progress.readings, place])
 
-    def _tone_powers(self, x_m: float, scatter_db: Floats) -> Floats:
+    def tone_powers(self, x_m: ArrayLike, scatter_db: Floats | float = 0.0) -> Floats:
         """Return each tone's power over the noise in a radio's whole band."""
         physics = self._physics
         offsets_db = [tone.uplink_offset_db for tone in self._tones]
@@ -179,15 +189,8 @@ class Simulation:
         raise HardwareError(f"the simulated carriage has the fault {kind}; home it again")
 
 
-def _estimate(power: float, samples: float, noise: Floats, clipped: bool) -> SimulatedReading:
-    """Simulate the SNR estimator on one tone: its FFT bin over the noise in the other bins."""
-    amplitude = math.sqrt(samples * power)
-    in_bin = abs(amplitude + complex(noise[0], noise[1]) / math.sqrt(2)) ** 2
-    in_bin /= math.exp(noise[2] / math.sqrt(samples))
-    threshold = math.log(_SEARCHED_SHARE_OF_BINS * samples / _FALSE_ALARMS)
-    if in_bin < threshold:
-        floor_db = 10 * math.log10(threshold / samples)
+def _reading(snr_db: float, samples: int, clipped: bool) -> SimulatedReading:
+    if math.isnan(snr_db):
+        floor_db = estimator.floor_db(samples)
         return floor_db, SAMPLE_RATE_HZ, "clipped" if clipped else "no_signal", None
-    snr = (in_bin - 1) / samples
-    sd_db = 10 / math.log(10) * math.sqrt((1 + 2 / snr) / samples)
-    return 10 * math.log10(snr), SAMPLE_RATE_HZ, "clipped" if clipped else "ok", sd_db
+    return snr_db, SAMPLE_RATE_HZ, "clipped" if clipped else "ok", estimator.sd_db(snr_db, samples)

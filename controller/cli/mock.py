@@ -29,7 +29,7 @@ def up(
     physics: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A physics file to start from.")
     ] = None,
-    preset: Annotated[str | None, typer.Option(metavar="default|bench")] = None,
+    preset: Annotated[str | None, typer.Option(metavar="default|lab|bench")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Draws the physics.")] = None,
     transport: Annotated[
         str | None, typer.Option(metavar="pty|socket", help="The carriage's serial port.")

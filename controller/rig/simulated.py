@@ -1,6 +1,7 @@
 """The simulated rig: stand-ins for the drivers, which work the mock's physics in this process."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Generator, Iterator
+from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
@@ -9,6 +10,8 @@ from pinchlab._errors import HardwareError
 from pinchlab.calibration.setting import Setting
 from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.controller.rig.rig import Rig
+from pinchlab.controller.rig.scan import Scan
+from pinchlab.controller.rig.simulated_scan import SimulatedScan
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.carriage import geometry
@@ -78,15 +81,29 @@ class _SimulatedAntenna(Antenna):
 
     def _move_device(self, setting: Setting) -> float:
         progress = self._simulation.progress
-        geometry.check_target(self._carriage, self._allowed, setting)
-        if (here_m := progress.believed_m) is None:
-            raise HardwareError("the carriage must be homed before it moves")
+        here_m = self._check_move(setting)
         takes_s = geometry.move_time_s(self._carriage, here_m, setting)
         for stop_m in geometry.route(self._carriage, here_m, float(setting)):
             if stop_m != here_m:
                 self._simulation.travel(self._on_axis(here_m), self._on_axis(stop_m))
                 progress.believed_m = here_m = stop_m
         self._simulation.spend(takes_s)
+        return here_m
+
+    @contextmanager
+    def driven_to(self, to_m: float) -> Iterator[None]:
+        """Checks a move that the caller makes, and notes where it ends."""
+        self._check_move(to_m)
+        try:
+            yield
+        finally:
+            self._note_reported_position()
+
+    def _check_move(self, setting: Setting) -> float:
+        """Returns where the move would start."""
+        geometry.check_target(self._carriage, self._allowed, setting)
+        if (here_m := self.position_m) is None:
+            raise HardwareError("the carriage must be homed before it moves")
         return here_m
 
     def _pass_through(self, setting: Setting) -> None:
@@ -162,9 +179,10 @@ class SimulatedRig(Rig):
         assert settings.physics
         self._simulation = simulation = Simulation(settings.physics)
         stopwatch = _SimulatedStopwatch(simulation, cancel)
+        self._antenna = _SimulatedAntenna(simulation, settings, stopwatch)
         super().__init__(
             settings,
-            _SimulatedAntenna(simulation, settings, stopwatch),
+            self._antenna,
             stopwatch,
             radios=_SimulatedRadios(simulation, settings),
             instruments=[
@@ -173,6 +191,16 @@ class SimulatedRig(Rig):
             mock=MockHandle(settings.physics, Control(simulation.scene, simulation).ask, links),
             cancel=cancel,
         )
+
+    def scan(
+        self, to_m: float, speed_m_per_s: float, step_m: float, linger_s: float
+    ) -> Generator[Scan, None, None]:
+        with self._antenna.driven_to(to_m):
+            if self.before_reading:
+                self.before_reading()
+            yield from SimulatedScan(
+                self._simulation, self.settings, self.stopwatch, to_m, speed_m_per_s, step_m
+            ).parts(linger_s)
 
     def state(self) -> dict[str, Any]:
         return self._simulation.state

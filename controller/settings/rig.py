@@ -288,7 +288,9 @@ class RigSettings(Document):
         if isinstance(physics, str | Path):
             physics = load_named_file(physics, MockSettings, info)
         try:
-            physics = MockSettings.model_validate({} if physics is None else physics)
+            physics = MockSettings.model_validate(
+                {} if physics is None else physics, context=info.context
+            )
         except ValidationError:
             # The field's own validation will report it, with its line.
             return fill_in_from_physics(given, MockSettings())
