@@ -43,9 +43,7 @@ def serve(settings: MockSettings, closing_down: Event) -> None:
         carriage: MockCarriage = stack.enter_context(
             MockCarriage(settings.carriage, world.length_m, settings.seed, on_move=scene.begin_move)
         )
-        radios = stack.enter_context(
-            closing(MockRadios(context, scene, lambda: carriage.true_position_m))
-        )
+        radios = stack.enter_context(closing(MockRadios(context, scene, carriage.past_positions_m)))
         control = Control(scene, carriage, radios.transmitters.port)
         stack.callback(control.close_uplink)
         socket = stack.enter_context(context.socket(zmq.REP))

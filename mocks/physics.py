@@ -1,5 +1,7 @@
 """The true physics of a mock rig, drawn from its seed. It has effects that no fitted model has."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -11,6 +13,7 @@ from pinchlab.mocks.settings import MockSettings
 
 _MULTIPATH_KNOTS_M = 0.06
 _MOST_DRAWN_LAG_S = 0.1
+_PEAK_SEARCH_POINTS = 2001
 _BITS_A_SYMBOL = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2, 3, 4, 4.5, 5, 6)
 """Wi-Fi's schemes from BPSK 1/2 to 256QAM 3/4, and below them three that repeat symbols."""
 
@@ -83,6 +86,12 @@ class World:
             gain = np.abs(self.rays.gain(x[:, 0], self.settings.carrier_hz, moved_m))
             snr_db += 20 * np.log10(np.maximum(gain, 1e-12))
         return snr_db
+
+    @cached_property
+    def peak_snr_db(self) -> Floats:
+        """Each client's highest SNR along the guide, to within a few dB."""
+        x_m = np.r_[np.linspace(0, self.length_m, _PEAK_SEARCH_POINTS), self.u_m]
+        return np.asarray(self.snr_db(np.clip(x_m, 0, self.length_m)).max(axis=0))
 
     def field(
         self, x_m: float, frequency_hz: Floats, moved_m: Floats | float = 0.0

@@ -1,5 +1,6 @@
 """Mock receivers, which publish IQ samples as GNU Radio's ZMQ PUB Sink does, flaws included."""
 
+import math
 import time
 from collections.abc import Callable
 from threading import Event, Thread
@@ -18,12 +19,21 @@ from pinchlab.mocks.transmitter_server import TransmitterServer
 
 _BLOCK_S = _BLOCK / SAMPLE_RATE_HZ
 _IDLE_POLL_MS = 100
-_MAX_BACKLOG_S = 0.25
+_MAX_BACKLOG_S = 4.0
+"""What a radio's buffer holds. Samples that are later than this are lost, as in an overflow."""
+_SEGMENT = 128
+"""The tones' levels are worked out at this many samples apart, and run straight in between."""
+_EDGES = np.arange(0, _BLOCK + 1, _SEGMENT)
+_SCATTER_CELLS_A_MM = 4
+_HEADROOM_DB = 6.0
 _MAX_OFFSET_HZ = 1000.0
 _NOISE_RMS = 10 ** (-50 / 20)
 _DC_OVER_NOISE = 3.0
 _IMAGE = 10 ** (-40 / 20)
 _OVERDRIVEN_RMS = 3.0
+
+PastPositions = Callable[[Floats], Floats]
+"""Gives where the carriage truly was at rising times of `time.monotonic`."""
 
 
 class MockReceiver:
@@ -44,40 +54,46 @@ class MockReceiver:
         tones_hz = np.array([tone.tone_hz for tone in heard.values()])
         tones_hz += self._rng.uniform(-_MAX_OFFSET_HZ, _MAX_OFFSET_HZ, len(heard))
         self._step = 2 * np.pi * tones_hz / SAMPLE_RATE_HZ
-        self._waves = np.exp(1j * np.outer(self._step, np.arange(_BLOCK))).astype(np.complex64)
+        waves = np.exp(1j * np.outer(self._step, np.arange(_SEGMENT)))
+        rising = waves * np.arange(_SEGMENT) / _SEGMENT
+        # A segment is a tone that falls from its first level, plus one that rises to its last.
+        self._waves = np.r_[waves - rising, rising].astype(np.complex64)
         self._phase = self._rng.uniform(0, 2 * np.pi, len(heard))
         self._dc = complex(_DC_OVER_NOISE * np.exp(2j * np.pi * self._rng.random()))
 
         # As in a lab, the gain is set so that the strongest tones together do not clip.
-        loudest_db = (world.snr_at_1m_db - 20 * np.log10(world.r_m))[self._columns] + 6
-        loudest_db += 20 * np.log10(world.rays.most_gain())
+        loudest_db = world.peak_snr_db[self._columns] + _HEADROOM_DB
         loudest = np.sum(10 ** ((loudest_db + self._link_to_radio_db) / 20))
         self._noise_rms = min(_NOISE_RMS, float(0.7 / loudest))
+        self._cell, self._cell_draws = math.nan, np.zeros(len(heard))
         self.begin_reading()
 
     def begin_reading(self) -> None:
-        """Draw new scatter. Levels vary between readings, and are steady within one."""
+        """Draw new scatter. Levels vary between readings at rest, and are steady within one."""
         sd_db = self._scene.world.settings.scatter_db
         self._scatter_db = self._rng.normal(0, sd_db, len(self._columns))
 
     def block(
         self,
-        x_m: float,
+        x_m: Floats | float,
         overdriven: bool = False,
         tone_levels: Floats | None = None,
         sent: Samples | None = None,
     ) -> Samples:
         """Return the next block of samples, with the antenna at `x_m`.
 
-        `tone_levels` scales each client's tone, and `sent` adds transmitted samples.
+        If it moves, `x_m` has a position for each of `_EDGES`. `tone_levels` scales each client's
+        tone, and `sent` adds transmitted samples.
         """
-        snr_db = self._scene.snr_db(x_m)[self._columns] + self._link_to_radio_db + self._scatter_db
-        phasors = 10 ** (np.minimum(snr_db, 200) / 20) * np.exp(1j * self._phase)
-        self._phase = (self._phase + _BLOCK * self._step) % (2 * np.pi)
+        levels = self._amplitudes(np.broadcast_to(x_m, _EDGES.shape))
         if tone_levels is not None:
-            phasors *= tone_levels[self._columns]
-        on = phasors != 0
-        tones = (phasors[on].astype(np.complex64)[:, None] * self._waves[on]).sum(axis=0)
+            levels = levels * tone_levels[self._columns]
+        phasors = np.exp(1j * (self._phase + np.outer(_EDGES[:-1], self._step)))
+        self.skip(1)
+        weights = np.c_[levels[:-1] * phasors, levels[1:] * phasors].astype(np.complex64)
+        on = weights.any(axis=0)
+        # A matrix product would wake a pool of threads for this small job.
+        tones = np.einsum("st,tn->sn", weights[:, on], self._waves[on]).ravel()
         if sent is not None:
             tones += sent
         noise = self._rng.standard_normal(2 * _BLOCK, np.float32).view(np.complex64) * 0.5**0.5
@@ -85,19 +101,50 @@ class MockReceiver:
         gain = _OVERDRIVEN_RMS / float(samples.std()) if overdriven else self._noise_rms
         return np.asarray(np.clip(samples.view(np.float32) * gain, -1, 1).view(np.complex64))
 
+    def skip(self, blocks: int) -> None:
+        """Let the tones run on for so many blocks."""
+        self._phase = (self._phase + blocks * _BLOCK * self._step) % (2 * np.pi)
+
+    def _amplitudes(self, x_m: Floats) -> Floats:
+        """Return the tones' amplitudes over the noise, as (positions, clients)."""
+        moving = np.ptp(x_m) > 0
+        snr_db = self._scene.snr_db(x_m if moving else x_m[:1])[:, self._columns]
+        amplitudes = 10 ** (np.minimum(snr_db + self._link_to_radio_db, 200) / 20)
+        scatter = self._scatter_on_the_move(x_m) if moving else 10 ** (self._scatter_db / 20)
+        return np.broadcast_to(amplitudes * scatter, (len(x_m), len(self._columns)))
+
+    def _scatter_on_the_move(self, x_m: Floats) -> Floats:
+        """Return factors whose mean over any millimetre has an sd of `scatter_db`.
+
+        They are drawn afresh each time that the antenna enters a cell of the guide.
+        """
+        cells = np.floor(x_m * 1000 * _SCATTER_CELLS_A_MM)
+        entered = np.cumsum(np.diff(cells, prepend=self._cell) != 0)
+        fresh = self._rng.normal(size=(entered[-1], len(self._columns)))
+        draws = np.r_[self._cell_draws[None], fresh][entered]
+        self._cell, self._cell_draws = cells[-1], draws[-1]
+        sd = self._scene.world.settings.scatter_db * math.log(10) / 20
+        return np.asarray(1 + sd * math.sqrt(_SCATTER_CELLS_A_MM) * draws)
+
 
 class _Publisher:
     """Publishes one radio's samples. Its XPUB socket acts as a PUB, but reports subscribers."""
 
-    def __init__(self, context: Context, scene: Scene, name: str, x_m: float) -> None:
+    def __init__(self, context: Context, scene: Scene, name: str, path: PastPositions) -> None:
         self.socket = context.socket(zmq.XPUB)
         self.socket.xpub_verbose = True
         self.address = f"tcp://127.0.0.1:{self.socket.bind_to_random_port('tcp://127.0.0.1')}"
         self.topics: set[bytes] = set()
         self._name = name
         self._scene = scene
-        self._receiver = MockReceiver(scene, name)
-        self._last_x_m = x_m
+        self._path = path
+        self.receiver = MockReceiver(scene, name)
+        physics = scene.world.settings
+        # A drawn lag shrinks with the carriage's clock, so that it spans the same distance.
+        speed_up = physics.carriage.time_scale if physics.radio_lag_s is None else 1.0
+        self._lag_s = scene.world.radio_lags_s[name] / max(speed_up, 1.0)
+        self._subscribed_s = time.monotonic()
+        self._last_x_m = float(path(np.array([self._subscribed_s]))[0])
         self._since_drop = self._to_drop = 0
 
     def handle_subscription(self) -> None:
@@ -107,23 +154,32 @@ class _Publisher:
             self.topics.discard(message[1:])
             return
         if not self.topics:
-            self._receiver.begin_reading()
+            self.receiver.begin_reading()
+            self._subscribed_s = time.monotonic()
         self.topics.add(message[1:])
         faults = self._scene.radio_faults(self._name)
         stale = faults.get("stale_samples")
         if stale and "dead_radio" not in faults:
             # The radio's own buffer still holds what it heard where it was last read.
-            blocks = [self._receiver.block(self._last_x_m) for _ in range(0, stale.samples, _BLOCK)]
+            blocks = [self.receiver.block(self._last_x_m) for _ in range(0, stale.samples, _BLOCK)]
             self.socket.send(np.concatenate(blocks)[-stale.samples :].tobytes())
 
-    def publish(self, x_m: float, tone_levels: Floats, sent: Samples | None) -> None:
+    def publish(self, began_s: float, tone_levels: Floats, sent: Samples | None) -> None:
+        """Send the block that began at a time of `time.monotonic`, and is now complete."""
+        if not self.topics or began_s + 2 * _BLOCK_S < self._subscribed_s:
+            return
         faults = self._scene.radio_faults(self._name)
-        if self.topics and "dead_radio" not in faults:
-            self._last_x_m = x_m
-            block = self._receiver.block(x_m, "clipping" in faults, tone_levels, sent)
-            block = self._drop_samples(block, faults.get("dropped_samples"))
-            if len(block):
-                self.socket.send(block.tobytes())
+        if "dead_radio" in faults:
+            self.receiver.skip(1)
+            return
+        # Nothing dates from before the subscription, so a lag cannot spoil a reading at rest.
+        heard_s = np.maximum(began_s + _EDGES / SAMPLE_RATE_HZ - self._lag_s, self._subscribed_s)
+        x_m = self._path(heard_s)
+        self._last_x_m = x_m[-1]
+        block = self.receiver.block(x_m, "clipping" in faults, tone_levels, sent)
+        block = self._drop_samples(block, faults.get("dropped_samples"))
+        if len(block):
+            self.socket.send(block.tobytes())
 
     def _drop_samples(self, block: Samples, fault: Fault | None) -> Samples:
         """Remove the samples that a fault drops.
@@ -141,12 +197,11 @@ class _Publisher:
 class MockRadios:
     """All of a rig's radios, on one thread that makes samples only while someone subscribes."""
 
-    def __init__(self, context: Context, scene: Scene, position_m: Callable[[], float]) -> None:
-        self._position_m = position_m
+    def __init__(self, context: Context, scene: Scene, path: PastPositions) -> None:
+        self._path = path
         self.transmitters = TransmitterServer(scene)
         self._publishers = {
-            name: _Publisher(context, scene, name, position_m())
-            for name in scene.world.settings.radios
+            name: _Publisher(context, scene, name, path) for name in scene.world.settings.radios
         }
         self.addresses = {name: each.address for name, each in self._publishers.items()}
         self._closing = Event()
@@ -166,19 +221,30 @@ class MockRadios:
         due = 0.0
         while not self._closing.is_set():
             listening = self.transmitters.is_busy or any(each.topics for each in by_socket.values())
-            wait_ms = max(0, round(1000 * (due - time.monotonic()))) if listening else _IDLE_POLL_MS
-            for socket, _ in poller.poll(wait_ms):
+            due_ms = math.ceil(1000 * max(due - time.monotonic(), 0))
+            for socket, _ in poller.poll(due_ms if listening else _IDLE_POLL_MS):
                 by_socket[socket].handle_subscription()
             now = time.monotonic()
-            due = due if listening else now
-            if now >= due - 0.001:
-                # A block holds only what was sent before it began, so nothing beats real time.
-                x_m = self._position_m()
-                sent = self.transmitters.block(x_m, due - _BLOCK_S)
-                tone_levels = self.transmitters.tone_levels()
+            if not listening:
+                due = now
+            elif now - due > _MAX_BACKLOG_S:
+                lost = int((now - due) / _BLOCK_S)
+                due += lost * _BLOCK_S
                 for publisher in by_socket.values():
-                    publisher.publish(x_m, tone_levels, sent)
-                # After a busy moment, only a transmission catches up, as from a radio's buffer.
-                due = max(due + _BLOCK_S, now - (0 if sent is None else _MAX_BACKLOG_S))
+                    publisher.receiver.skip(lost)
+            if now >= due:
+                self._publish(due - _BLOCK_S)
+                # The sample clock is steady: after a busy moment, blocks come at once.
+                due += _BLOCK_S
         for socket in by_socket:
             socket.close(linger=0)
+
+    def _publish(self, began_s: float) -> None:
+        # A block holds only what was sent before it began, so nothing beats real time.
+        sent = None
+        if self.transmitters.is_busy:
+            x_m = float(self._path(np.array([began_s + _BLOCK_S]))[0])
+            sent = self.transmitters.block(x_m, began_s)
+        tone_levels = self.transmitters.tone_levels()
+        for publisher in self._publishers.values():
+            publisher.publish(began_s, tone_levels, sent)

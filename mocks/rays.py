@@ -64,10 +64,6 @@ class Rays:
             imaginary = imaginary + amplitude * np.sin(phase)
         return np.asarray(real + 1j * imaginary).T
 
-    def most_gain(self) -> float:
-        """Return a bound on `gain`: every ray in phase, at the pattern's peak."""
-        return float(self._pattern.max() * np.abs(self._strengths).sum())
-
     def _images(self, moved_m: Floats | float) -> list[tuple[Floats, Floats]]:
         """Return the clients and their three images, each as places along and from the guide."""
         along_m, across_m, up_m = moved_m * self._moves_towards

@@ -6,10 +6,14 @@ import select
 import socket
 import threading
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
+from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab.mocks.carriage.firmware import Firmware
 from pinchlab.mocks.carriage.grbl import GrblFirmware
@@ -28,6 +32,8 @@ from pinchlab.mocks.carriage.wires import PtyWire, SocketWire, Wire
 from pinchlab.mocks.carriage.zaber import ZaberFirmware
 
 _LOOK_FOR_OPEN_S = 0.025
+_SHORTEST_STEP_S = 1e-6
+_PATH_KEPT_S = 10.0
 _FAR_SWITCH_MM = 10.0
 """How far the far switch is beyond the guide's end."""
 
@@ -78,6 +84,7 @@ class MockCarriage:
         self._lock = threading.RLock()
         self._busy = self._closed = False
         self._clock_s = time.monotonic()
+        self._path_s, self._path_m = [self._clock_s], [self._motor.rail.carriage_mm / 1000]
         self._wire: Wire = PtyWire() if settings.transport == "pty" else SocketWire()
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="mock-carriage", daemon=True)
@@ -91,6 +98,14 @@ class MockCarriage:
         with self._lock:
             self._catch_up()
             return self._motor.rail.carriage_mm / 1000
+
+    def past_positions_m(self, at_s: Floats) -> Floats:
+        """Return the true positions at rising times of `time.monotonic`, up to 10 s ago."""
+        with self._lock:
+            self._catch_up()
+            first = max(bisect_left(self._path_s, at_s[0]) - 1, 0)
+            span = slice(first, bisect_left(self._path_s, at_s[-1]) + 1)
+            return np.interp(at_s, self._path_s[span], self._path_m[span])
 
     @property
     def moving(self) -> bool:
@@ -177,13 +192,22 @@ class MockCarriage:
                 if threading.current_thread() is not self._thread:
                     break
                 self._apply_faults()
-            step_s = min(left_s, self._until_fault_s)
+            straight_s = min(self._firmware.next_event_s, self._motor.straight_s)
+            step_s = min(left_s, self._until_fault_s, max(straight_s, _SHORTEST_STEP_S))
             if self._due_in_s is not None:
                 self._due_in_s -= step_s
             self._firmware.advance(step_s)
             self._clock_s += step_s / scale
             left_s -= step_s
+            self._extend_path()
         self._busy = False
+
+    def _extend_path(self) -> None:
+        self._path_s.append(self._clock_s)
+        self._path_m.append(self._motor.rail.carriage_mm / 1000)
+        if self._path_s[1] < self._clock_s - 2 * _PATH_KEPT_S:
+            old = slice(bisect_left(self._path_s, self._clock_s - _PATH_KEPT_S) - 1)
+            del self._path_s[old], self._path_m[old]
 
     def _exchange_bytes(self) -> None:
         was_connected = self._wire.connected

@@ -4,6 +4,7 @@ import math
 
 _END_STOP_MM = 5.0
 _CONTACT_MM = 1e-6
+_STRAIGHT_MM = 0.005
 
 
 class Rail:
@@ -26,6 +27,11 @@ class Rail:
         """Return the commanded distance to the switch in this direction."""
         low, high = self.switches_mm
         return (high - self.belt_mm if direction > 0 else self.belt_mm - low) / self.gain
+
+    def has_slack(self, direction: float) -> bool:
+        """Return whether the belt would move in this direction before the carriage does."""
+        taken_up_mm = direction * (self.belt_mm - self.carriage_mm)
+        return not self.stalled and taken_up_mm < self._play_mm - _CONTACT_MM
 
     def drive(self, distance_mm: float) -> None:
         """Move the belt, unless the motor has stalled. The carriage follows, less the backlash."""
@@ -69,6 +75,16 @@ class Motor:
         if not self._heeds_switches or self.rail.stalled:
             return self.remaining_s
         return min(self.remaining_s, max(0.005, self.rail.room_mm(self._direction) / self._peak))
+
+    @property
+    def straight_s(self) -> float:
+        """For how long the carriage's path stays straight, to within `_STRAIGHT_MM`."""
+        if not self.moving:
+            return math.inf
+        duration_s, acceleration = self._phases[0]
+        if acceleration or self.rail.has_slack(self._direction):
+            return min(duration_s, math.sqrt(8 * _STRAIGHT_MM / self._acceleration))
+        return duration_s
 
     def start(self, target_mm: float, speed: float, acceleration: float, switches: bool) -> None:
         """Start a move from rest. With `switches`, a limit switch ends it."""

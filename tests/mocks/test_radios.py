@@ -70,7 +70,7 @@ def test_a_radio_follows_the_carriage_and_a_stale_buffer_does_not():
             return measure(np.frombuffer(socket.recv(), "<c8"), 100e3)[0]
 
     with zmq.Context() as context:
-        radios = MockRadios(context, scene, lambda: x_m)
+        radios = MockRadios(context, scene, lambda at_s: np.full(len(at_s), x_m))
         try:
             x_m = 2.0
             scene.inject(Fault(kind="stale_samples", samples=20_000))
