@@ -63,6 +63,7 @@ class World:
                 own_db = client.snr_at_1m_db
                 self.snr_at_1m_db[column] = level_db if own_db is None else own_db
                 self._shadows += [(column, *shadow) for shadow in client.shadows]
+        self._recorded = list(settings.recording.values())
         self.rays = Rays(settings, self.u_m, self.r_m, room)
 
         knots = int(self.length_m / _MULTIPATH_KNOTS_M) + 2
@@ -81,7 +82,7 @@ class World:
         `moved_m` is how far a fault has moved each client.
         """
         x = np.asarray(x_m, dtype=np.float64).reshape(-1, 1)
-        snr_db = self._free_space_db(x, ripple)
+        snr_db = self._without_rays_db(x, ripple)
         if not self.rays.is_free_space or np.any(moved_m):
             gain = np.abs(self.rays.gain(x[:, 0], self.settings.carrier_hz, moved_m))
             snr_db += 20 * np.log10(np.maximum(gain, 1e-12))
@@ -104,7 +105,7 @@ class World:
         in_air = np.hypot(x_m - self.u_m, self.r_m) * self.settings.carrier_hz / LIGHT_M_PER_S
         turns = share * (x_m / (2 * self.ripple_period_m) + in_air)
         # A horn's aperture shrinks with the wavelength.
-        amplitude = 10 ** (self._free_space_db(x, ripple=False) / 20) / share
+        amplitude = 10 ** (self._without_rays_db(x, ripple=False) / 20) / share
         direct = amplitude * np.exp(-2j * np.pi * turns) * self._standing_wave(x_m, share)
         return np.asarray(direct * self.rays.gain(x[0], frequency_hz, moved_m))
 
@@ -123,8 +124,10 @@ class World:
     def upload_s(self, bits: float, snr_db: float) -> float:
         return self.overhead_s + bits / self.rate_bps(snr_db)
 
-    def _free_space_db(self, x: Floats, ripple: bool) -> Floats:
-        """The SNR that an isotropic pinch would give in a room with no echoes."""
+    def _without_rays_db(self, x: Floats, ripple: bool) -> Floats:
+        """The SNR of an isotropic pinch in a room with no echoes, or else the recorded one."""
+        if self._recorded:
+            return np.hstack([np.interp(x, each.x_m, each.snr_db) for each in self._recorded])
         spreading_db = 10 * np.log10((x - self.u_m) ** 2 + self.r_m**2)
         snr_db: Floats = self.snr_at_1m_db - self.loss_db_per_m * x - spreading_db
         if ripple:

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,7 +20,7 @@ from pinchlab._settings import (
 from pinchlab._words import name_list
 from pinchlab.mocks.carriage.settings import CARRIAGE_FAULTS, MockCarriageSettings
 from pinchlab.mocks.presets import PRESETS, Tone, assign_tones
-from pinchlab.mocks.tables import read_pattern
+from pinchlab.mocks.tables import RecordedCurve, read_pattern, read_recording
 
 MAX_CLIENTS = 1000
 MAX_FAULTS = 1000
@@ -39,6 +39,16 @@ FAULT_OPTIONS: dict[str, tuple[str, ...]] = {
 }
 """The keys that each kind of fault takes, besides those that say when it starts."""
 _MAX_CLIENTS_BY_INSTRUMENT = {"fieldfox": 1, "pna": 8, "zna": 8}
+_REPLACED_BY_A_RECORDING = (
+    "clients",
+    "snr_at_1m_db",
+    "loss_db_per_m",
+    "reflection_db",
+    "pattern",
+    "beam",
+    "echoes",
+)
+_RECORDED_PAST_THE_ENDS_M = 0.02
 _NOISE_DBM_PER_HZ = -166.0
 _FEED_DBM = -40.0
 
@@ -142,6 +152,8 @@ class MockSettings(Document):
     beam: Beam | None = None
     echoes: Fraction | tuple[Fraction, Fraction, Fraction] | None = None
     """The share of the field that the floor, the side wall and the end wall reflect."""
+    recorded: SettingsPath | None = None
+    """A sweep file that is the truth, in place of the formulas."""
     radio_lag_s: float | None = Field(None, ge=0, le=0.5)
     efficiency: float | None = Field(None, ge=0.001, le=1)
     overhead_s: float | None = Field(None, ge=0, le=10)
@@ -164,14 +176,48 @@ class MockSettings(Document):
             raise ValueError("should be at least 1 dB down; write null for no reflection")
         return None if level_db is None else abs(level_db)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_recording_adds_no_ripple(cls, given: Any) -> Any:
+        recorded = isinstance(given, dict) and given.get("recorded")
+        return {"reflection_db": None} | given if recorded else given
+
+    @field_validator("pattern")
+    @classmethod
+    def _pattern_is_readable(cls, pattern: str | Path | None) -> str | Path | None:
+        if isinstance(pattern, Path):
+            if not pattern.is_file():
+                raise ValueError(f"expected none, beam or a CSV file, and there is no {pattern}")
+            read_pattern(pattern)
+        return pattern
+
+    @model_validator(mode="after")
+    def _recording_stands_alone(self) -> Self:
+        if not self.recorded:
+            return self
+        given = [key for key in _REPLACED_BY_A_RECORDING if getattr(self, key) is not None]
+        if given or self.multipath_db:
+            key = given[0] if given else "multipath_db"
+            raise ValueError(f"{key} contradicts recorded, whose file is the truth; remove one")
+        if len(self.names) > MAX_CLIENTS:
+            raise ValueError(f"recorded: {self.recorded} has over {MAX_CLIENTS} clients")
+        if not self.length_m:
+            raise ValueError("recorded needs length_m beside it: the length of the guide")
+        for name, curve in self.recording.items():
+            for x_m in curve.x_m[[0, -1]]:
+                if max(-x_m, x_m - self.length_m) > _RECORDED_PAST_THE_ENDS_M:
+                    raise ValueError(
+                        f"recorded: {self.recorded} has {name} at x = {x_m:g} m, which is not on "
+                        f"a guide whose length_m is {self.length_m:g}"
+                    )
+        return self
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.gap_db and self.rates:
             raise ValueError("give gap_db or rates, not both")
         if self.beam and self.pinch_pattern != "beam":
             raise ValueError("beam shapes the built-in pattern; remove it, or write pattern: beam")
-        if isinstance(self.pattern, Path):
-            read_pattern(self.pattern)
         names = self.names
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"clients: the name {repeated[0]!r} appears twice")
@@ -189,6 +235,8 @@ class MockSettings(Document):
         """Raise ValueError if a fault names a radio, client or instrument that is not there."""
         if fault.kind.endswith("_instrument") and not self.instrument:
             raise ValueError(f"the fault {fault.kind} needs a mock with an `instrument`")
+        if fault.kind == "moved" and self.recorded:
+            raise ValueError("the fault moved needs rays, and a recorded room has only levels")
         for what, named, known in (
             ("radio", [fault.radio] if fault.radio else (), self.radios),
             ("client", fault.clients or (), self.names),
@@ -204,16 +252,26 @@ class MockSettings(Document):
         return self.length_m or PRESETS[self.preset].length_m
 
     @property
+    def recording(self) -> dict[str, RecordedCurve]:
+        """Each client's curve in the `recorded` file, or nothing if there is none."""
+        return read_recording(self.recorded, self.bandwidth_hz) if self.recorded else {}
+
+    @property
     def pinch_pattern(self) -> Literal["none", "beam"] | Path:
+        if self.recorded:
+            return "none"
         return self.pattern or ("beam" if self.beam else PRESETS[self.preset].pattern)
 
     @property
     def echo_strengths(self) -> tuple[float, float, float]:
-        echoes = PRESETS[self.preset].echoes if self.echoes is None else self.echoes
+        usual = 0.0 if self.recorded else PRESETS[self.preset].echoes
+        echoes = usual if self.echoes is None else self.echoes
         return echoes if isinstance(echoes, tuple) else (echoes, echoes, echoes)
 
     @property
     def names(self) -> tuple[str, ...]:
+        if self.recorded:
+            return tuple(self.recording)
         if isinstance(self.clients, tuple):
             return tuple(client.name for client in self.clients)
         count = self.clients or PRESETS[self.preset].clients
