@@ -97,14 +97,14 @@ class Simulation:
         """Like `continue_move`, through places in one direction. Return the true place at each."""
         progress, mechanics = self.progress, self._physics.carriage
         true_m, slip_m, gone_m = progress.true_m, progress.slip_m, from_home_m - from_home_m[0]
-        if gone_m[-1]:
-            self.continue_move(float(from_home_m[0]), float(from_home_m[-1]))
-            slips_m = slip_m + (progress.slip_m - slip_m) * gone_m / gone_m[-1]
-            length_m, slack_m = self._physics.guide_length_m, mechanics.backlash_m / 2
-            motor_m = np.clip(from_home_m + slips_m, 0, length_m)
-            motor_m = length_m - motor_m if mechanics.homes_at_far_end else motor_m
-            return np.clip(true_m, motor_m - slack_m, motor_m + slack_m)
-        return np.full_like(from_home_m, true_m)
+        if not gone_m[-1]:
+            return np.full_like(from_home_m, true_m)
+        self.continue_move(float(from_home_m[0]), float(from_home_m[-1]))
+        slips_m = slip_m + (progress.slip_m - slip_m) * gone_m / gone_m[-1]
+        length_m, slack_m = self._physics.guide_length_m, mechanics.backlash_m / 2
+        motor_m = np.clip(from_home_m + slips_m, 0, length_m)
+        motor_m = length_m - motor_m if mechanics.homes_at_far_end else motor_m
+        return np.asarray(np.clip(true_m, motor_m - slack_m, motor_m + slack_m))
 
     def spend(self, seconds: float) -> None:
         """Let time pass on the rig."""

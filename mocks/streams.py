@@ -69,13 +69,13 @@ class Streams:
         `from_home_m` gives the motor's position at any time.
         """
         simulation, scene = self._simulation, self._simulation.scene
-        scene.tick()
         count = max(1, math.ceil(min(for_s, scene.steady_s()) / self.period_s - 1e-6))
         numbers = self._done + np.arange(count)
         at = np.concatenate([[0], (np.arange(count)[:, None] + self._nodes).ravel(), [count]])
-        true_m = simulation.continue_along(from_home_m((self._done + at) * self.period_s))
         # The faults are taken from the middle of the stretch, which suits a drift.
         simulation.spend(count * self.period_s / 2)
+        scene.tick()
+        true_m = simulation.continue_along(from_home_m((self._done + at) * self.period_s))
         powers = simulation.tone_powers(true_m[1:-1]).reshape(count, len(self._nodes), -1)
         self._hear(numbers, np.einsum("n,rnc->rc", self._weights, powers))
         for radio in self.silent_s:

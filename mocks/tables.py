@@ -20,6 +20,7 @@ _MAX_BYTES = 256 * 2**20
 _MAX_TITLE_LINES = 50
 _MAX_DB = 300.0
 _DECIMAL_COMMA = re.compile(r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$")
+_WORD = re.compile(r"[^\W_]+")
 _STATUSES = ("ok", "no_signal", "clipped")
 
 
@@ -133,7 +134,8 @@ def _find_headings(
     """Read up to the line with the required headings. Return its number, separator and cells."""
     for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
         for separator in ",;\t":
-            headings = [cell.strip().strip('"').lower() for cell in line.split(separator)]
+            # Only the words count, so that `SNR (dB)` is snr_db.
+            headings = ["_".join(_WORD.findall(cell)) for cell in line.lower().split(separator)]
             if set(required) <= set(headings):
                 while not headings[-1]:
                     headings.pop()

@@ -90,7 +90,7 @@ class SimulatedScan:
         return Scan(self._began_s + path_s, path_m, radios)
 
     def _from_home_m(self, at_s: Floats) -> Floats:
-        x_m = np.interp(at_s, self._path_s, self._path_m)
+        x_m: Floats = np.interp(at_s, self._path_s, self._path_m)
         return self._carriage.direction * (x_m - self._carriage.offset_m)
 
     def _on_uplink(self, radio: str, t_s: Floats, snr_db: Floats) -> RadioScan:

@@ -52,7 +52,7 @@ def test_pinchlabs_own_sweep_is_converted_averaged_and_cleared_of_clipping(tmp_p
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
-        CLEAN.replace(",", " , ").replace("x_m", '"X_M"'),
+        CLEAN.replace(",", " , ").replace("x_m", '"X (m)"'),
         "Room 2, on Monday\n\n" + CLEAN.replace("\n", ",\n,,,\n"),
     ],
 )

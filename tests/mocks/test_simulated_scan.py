@@ -104,6 +104,12 @@ def test_a_stall_halves_the_rest_of_the_move_and_backlash_trails_it():
     assert np.std(scan.radios["feed"].snr_db - true_db) < 0.15
 
 
+def test_a_carriage_that_homes_at_the_far_end_reads_the_same_room():
+    rig = homed(preset="default", carriage={"grbl_settings": {23: 0}})
+    assert abs(errors_db(rig, scanned(rig, 9.0))).max() < 0.4
+    assert rig.mock.true_position_m == pytest.approx(9, abs=1e-4)
+
+
 def test_a_fault_that_the_carriage_notices_loses_its_position():
     rig = homed({"kind": "limit_switch", "at_move": 1, "after_s": 3})
     with pytest.raises(HardwareError, match="limit_switch"):
