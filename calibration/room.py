@@ -6,6 +6,8 @@ from pinchlab._arrays import Intervals
 from pinchlab.calibration.channel.model import Channel
 from pinchlab.calibration.link.model import Link
 
+REPEATABILITY_M = 0.0001
+
 
 @dataclass(frozen=True)
 class Room:
@@ -16,3 +18,5 @@ class Room:
     """Where the antenna may park."""
     channel: Channel
     link: Link
+    repeatability_m: float = REPEATABILITY_M
+    """How far from its target the antenna may come to rest. Only a map is fine enough to care."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel import equation
+from pinchlab.calibration.channel.level_map import LevelMap
 from pinchlab.calibration.result import Calibration
 
 
@@ -56,6 +57,32 @@ class Channel:
             snr_db[:, columns] = curves(x)
         return snr_db
 
+    def snr_sd_db(self, x_m: Floats) -> Floats:
+        """How far each of `snr_db` may be from the truth. A typed client's is exact."""
+        sd_db = np.zeros((len(x_m), len(self.names)))
+        for fit, clients in self._by_calibration:
+            sd_db[:, list(clients)] = fit.snr_sd_db(x_m, list(clients.values()))
+        return sd_db
+
+    @cached_property
+    def maps(self) -> list[LevelMap]:
+        """The maps of the clients that have one."""
+        fits = (fit.clients[n] for fit, clients in self._by_calibration for n in clients.values())
+        return [fit.map for fit in fits if fit.map]
+
+    @cached_property
+    def without_maps(self) -> Self:
+        """The channel by the smooth model alone."""
+        smooth = {id(fit): fit.without_maps() for fit, _ in self._by_calibration}
+        sources = {
+            name: source._replace(calibration=smooth[id(source.calibration)])
+            if isinstance(source, CalibratedSource)
+            else source
+            for name, source in self.sources.items()
+        }
+        calibration = self.calibration and self.calibration.without_maps()
+        return replace(self, sources=sources, calibration=calibration)
+
     def places_m(self) -> Floats:
         """The rows u and r. A measured curve has no place, and gives NaN."""
         fits = (
@@ -77,18 +104,21 @@ class Channel:
         return [self.sources[name] or CalibratedSource(fitted, name) for name in self.names]
 
     @cached_property
-    def _curves(self) -> list[tuple[list[int], Callable[[Floats], Floats]]]:
-        """The typed clients are evaluated together, and so are those of each calibration."""
-        typed: dict[int, GeometricSource] = {}
+    def _by_calibration(self) -> list[tuple[Calibration, dict[int, str]]]:
+        """Each calibration, with its clients' columns here and their names there."""
         saved: dict[int, tuple[Calibration, dict[int, str]]] = {}
         for column, source in enumerate(self._resolved):
-            if isinstance(source, GeometricSource):
-                typed[column] = source
-            else:
+            if isinstance(source, CalibratedSource):
                 fit = source.calibration
                 saved.setdefault(id(fit), (fit, {}))[1][column] = source.client
+        return list(saved.values())
+
+    @cached_property
+    def _curves(self) -> list[tuple[list[int], Callable[[Floats], Floats]]]:
+        """The typed clients are evaluated together, and so are those of each calibration."""
+        typed = {i: s for i, s in enumerate(self._resolved) if isinstance(s, GeometricSource)}
         curves = [(list(typed), _guided(list(typed.values())))] if typed else []
-        for fit, clients in saved.values():
+        for fit, clients in self._by_calibration:
             curves.append((list(clients), fit.curve(list(clients.values()), self.bandwidth_hz)))
         return curves
 

@@ -13,11 +13,18 @@ from numpy.typing import ArrayLike
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.dedicated import outer
-from pinchlab.controller.optimizer.objective import Design, round_time, straggler_probabilities
+from pinchlab.controller.optimizer.objective import (
+    Design,
+    convergence_factor,
+    objectives,
+    round_time,
+    straggler_probabilities,
+)
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.optimizer.shared.outer import SharedBandSearch
 from pinchlab.controller.optimizer.shared.round_time import (
     FINE,
+    ROUGH,
     RoundTimeModel,
     share_before_deadline,
 )
@@ -54,6 +61,18 @@ class DedicatedBands:
     def sample(self, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
         """q and J for each row of latencies."""
         return outer.sample(self.problem, _cut_off(self.problem, t), sampling)
+
+    def objectives(self, t: Floats, q: Floats) -> Floats:
+        """J for each row of latencies and of q, well enough to steer a search."""
+        return objectives(self.problem, _cut_off(self.problem, t), q)
+
+    def estimates(self, t: Floats, q: Floats) -> Floats:
+        """Nearly J, cheaply enough for every point of a map. `q` may hold several tables."""
+        return self.objectives(t, q)
+
+    def improve(self, t: Floats, q: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
+        """Nearly `sample`, which may start from these rows of q to save time."""
+        return self.sample(t, sampling)
 
     def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
         """J (V, X) for V tables of latencies that differ little."""
@@ -112,6 +131,18 @@ class SharedBand:
         return SharedBandSearch(self.problem, self.ready_s, sampling).sample(
             _cut_off(self.problem, t)
         )
+
+    def objectives(self, t: Floats, q: Floats) -> Floats:
+        rounds = RoundTimeModel(self.ready_s, self.problem.sample_size, ROUGH)
+        return rounds.time(_cut_off(self.problem, t), q) * convergence_factor(self.problem, q)
+
+    def estimates(self, t: Floats, q: Floats) -> Floats:
+        rounds = RoundTimeModel(self.ready_s, self.problem.sample_size, ROUGH)
+        return rounds.estimate(_cut_off(self.problem, t), q) * convergence_factor(self.problem, q)
+
+    def improve(self, t: Floats, q: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
+        search = SharedBandSearch(self.problem, self.ready_s, sampling)
+        return search.improve(_cut_off(self.problem, t), q)
 
     def objectives_of_variants(self, t: Floats, sampling: Sampling) -> Floats:
         search = SharedBandSearch(self.problem, self.ready_s, sampling)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pinchlab._arrays import Floats, Intervals
 from pinchlab.controller.optimizer.pinned import pinned_q
 from pinchlab.controller.optimizer.plan import Plan
-from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Sampling
 
 MARGIN = 0.1
@@ -19,6 +19,8 @@ OUT_OF_REACH = 100
 """A client is out of reach where it takes this many times as long as from its best place."""
 _GRID_POINTS = 1025
 _SAME_SHARE = 1e-12
+_STRETCHES_NAMED = 3
+"""Fades cut a map into hundreds of stretches, so a plan names only the widest."""
 
 Penalty = Callable[[Floats], Floats]
 """Latencies (X, N) to one number for each position, (X,)."""
@@ -42,6 +44,7 @@ def late_share(problem: Problem, t: Floats, sampling: Sampling) -> Floats:
     return np.asarray((t > problem.limit_s) @ (problem.p * _can_be_drawn(problem, sampling)))
 
 
+@remembered
 def on_time(problem: Problem, sampling: Sampling) -> Problem:
     """The problem, held to the positions from which the most data arrives in time.
 
@@ -88,6 +91,9 @@ def with_reach(plan: Plan, problem: Problem, sampling: Sampling) -> Plan:
     on_time_m: Intervals = ()
     if lost_here := late_share(problem, t, sampling):
         best = on_time(problem, sampling).allowed
+        if problem.map:
+            widest = sorted(best, key=lambda ends: ends[0] - ends[1])[:_STRETCHES_NAMED]
+            best = tuple(sorted(widest))
         lost_there = late_share(problem, problem.times([best[0][0]])[0], sampling)
         on_time_m = best if lost_there < lost_here - _SAME_SHARE else ()
     deadline_s = problem.deadline_s if np.isfinite(problem.deadline_s) else None
@@ -102,19 +108,23 @@ def _can_be_drawn(problem: Problem, sampling: Sampling) -> NDArray[np.bool_]:
 
 def _held_to(problem: Problem, penalty: Penalty, tolerated: Callable[[float], float]) -> Problem:
     """Keeps the stretches whose penalty is at most `tolerated(the least penalty)`."""
-    grids = problem.knotted_grid(_GRID_POINTS)
-    penalties = [penalty(problem.times(grid)) for grid in grids]
+    if problem.map:
+        rows = problem.allows_each(problem.map.x_m)
+        x_m = problem.map.x_m[rows]
+        firsts = x_m.searchsorted([low_m for low_m, _ in problem.allowed[1:]])
+        grids, penalties = np.split(x_m, firsts), np.split(penalty(problem.map.table[rows]), firsts)
+    else:
+        grids = problem.knotted_grid(_GRID_POINTS)
+        penalties = [penalty(problem.times(grid)) for grid in grids]
     most = tolerated(min(float(each.min()) for each in penalties))
     if all((each <= most).all() for each in penalties):
         return problem
-    stretches: Intervals = ()
-    for grid, each in zip(grids, penalties, strict=True):
-        stretches += _runs(grid, each <= most)
-    return replace(problem, allowed=stretches)
+    runs = (_runs(grid, each <= most) for grid, each in zip(grids, penalties, strict=True))
+    return replace(problem, allowed=tuple(chain.from_iterable(runs)))
 
 
 def _runs(x_m: Floats, kept: NDArray[np.bool_]) -> Intervals:
     """The first and the last position of each unbroken run of kept ones."""
-    padded = np.pad(kept, 1)
+    padded = np.concatenate([[False], kept, [False]])
     firsts_m, lasts_m = x_m[kept & ~padded[:-2]], x_m[kept & ~padded[2:]]
     return tuple(zip(firsts_m.tolist(), lasts_m.tolist(), strict=True))

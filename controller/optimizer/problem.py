@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pinchlab._arrays import Floats, Intervals, nearest_allowed
 from pinchlab._errors import InputError
 from pinchlab.calibration.channel.model import Channel
 from pinchlab.calibration.room import Room
+from pinchlab.controller.optimizer.mapped.latencies import MappedLatencies
 
 Latency = Callable[[Floats], Floats]
 """Positions (X,) to the seconds that each client's task takes there, (X, N)."""
 _NARROW = 0.002
 _BEST_PLACE_POINTS = 201
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,10 @@ class Problem:
     """The latency at which the server gives up on each client's update."""
     varying_s: Floats | float = 0.0
     """The part of each latency that is only a mean, and can be near 0 in any one task."""
+    map: MappedLatencies | None = None
+    """What lies behind `latency`, if the channel has a map."""
+    answers: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    """What the `remembered` functions have found for this problem."""
 
     @classmethod
     def of(cls, room: Room, bits: ArrayLike, compute_s: ArrayLike, **terms: Any) -> Self:
@@ -61,9 +68,11 @@ class Problem:
             return lambda x_m: np.add(compute_s, room.link.upload_s(bits, channel.snr_db(x_m)))
 
         channel = room.channel
+        mapped = MappedLatencies(room, bits, compute_s) if channel.maps else None
         return cls(
             names=channel.names,
-            latency=latency(channel),
+            latency=mapped.at if mapped else latency(channel),
+            map=mapped,
             allowed=room.allowed,
             length_m=room.length_m,
             u_m=channel.places_m()[0],
@@ -125,8 +134,19 @@ class Problem:
     @cached_property
     def least_latency_s(self) -> Floats:
         """Each client's latency from the allowed position that is best for it."""
+        if self.map:
+            return np.asarray(self.map.table.min(0))
         x_m = np.concatenate(self.knotted_grid(_BEST_PLACE_POINTS))
         return np.asarray(self.times(x_m).min(0))
+
+    @cached_property
+    def smooth(self) -> Self:
+        """The same problem by the smooth model alone, without the map."""
+        return replace(self, latency=self.map.smooth, map=None) if self.map else self
+
+    def allows_each(self, x_m: Floats) -> NDArray[np.bool_]:
+        low_m, high_m = np.array(self.allowed).T
+        return np.asarray(low_m.searchsorted(x_m, "right") > high_m.searchsorted(x_m, "left"))
 
     def allows(self, x_m: float) -> bool:
         return any(low <= x_m <= high for low, high in self.allowed)
@@ -164,6 +184,27 @@ class Problem:
             np.sort(np.append(grid, knots_m[(knots_m > grid[0]) & (knots_m < grid[-1])]))
             for grid in self.grid(points)
         ]
+
+
+def remembered(
+    function: Callable[Concatenate[Problem, _Arguments], _Answer],
+) -> Callable[Concatenate[Problem, _Arguments], _Answer]:
+    """Makes a function of a problem compute each answer once, and keep it with the problem.
+
+    Its other arguments are told apart by their `repr`, so they must not be arrays.
+    """
+
+    @wraps(function)
+    def remembering(
+        problem: Problem, /, *args: _Arguments.args, **keywords: _Arguments.kwargs
+    ) -> _Answer:
+        key = function, repr((args, keywords))
+        if key not in problem.answers:
+            problem.answers[key] = function(problem, *args, **keywords)
+        answer: _Answer = problem.answers[key]
+        return answer
+
+    return remembering
 
 
 def narrow_peaks_m(room: Room) -> list[float]:

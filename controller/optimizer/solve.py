@@ -12,11 +12,12 @@ from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.deadline import on_time, with_reach
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
+from pinchlab.controller.optimizer.mapped.search import best_crests, search_map
 from pinchlab.controller.optimizer.objective import Design, convergence_factor
 from pinchlab.controller.optimizer.pinned import as_judged, never_drawn, pinned_notes
 from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
 from pinchlab.controller.optimizer.plateau import middle_of_plateau
-from pinchlab.controller.optimizer.problem import Problem
+from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Placement, Sampling
 
 Method = Literal["branch_and_bound", "algorithm_1"]
@@ -24,6 +25,7 @@ Method = Literal["branch_and_bound", "algorithm_1"]
 _GAP = 1e-4
 _PROFILE_POINTS = 201
 _DRAWS = 24
+_RIVALS = 10
 
 
 def solve(
@@ -35,11 +37,16 @@ def solve(
     method: Method = "branch_and_bound",
     baselines: bool = True,
 ) -> Plan:
-    """The best x and q. No gap is proven by Algorithm 1, or on a shared band."""
+    """The best x and q. No gap is proven by Algorithm 1, on a shared band, or on a map."""
     if not 1e-8 <= gap <= 1:
         raise InputError(f"gap: must be from 1e-8 to 1, not {gap:g}")
     x_m = pinned_place(problem, placement)
     if method == "algorithm_1":
+        if problem.map:
+            raise InputError(
+                "method: algorithm_1 needs smooth curves, and the calibration has a map. "
+                "Leave method out."
+            )
         if x_m is not None or sampling != "optimal":
             raise InputError("method: algorithm_1 needs placement and sampling to be optimal")
         design, reached = band_of(on_time(problem, sampling)).algorithm_1(), None
@@ -107,8 +114,11 @@ def with_profile(problem: Problem, plan: Plan) -> Plan:
     return plan.model_copy(update={"profile": profile})
 
 
+@remembered
 def _search(problem: Problem, sampling: Sampling, gap: float) -> tuple[Design, float | None]:
     """The best design among the positions from which the most data arrives in time."""
+    if problem.map:
+        return search_map(problem, sampling), None
     design, reached = band_of(problem).search(sampling, gap)
     if not (held := on_time(problem, sampling)).allows(design.x_m):
         design, reached = band_of(held).search(sampling, gap)
@@ -184,9 +194,11 @@ def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int
 
     The regret is that of the position alone, since q* is solved again from the SNR measured there.
     """
+    rng = np.random.default_rng(seed)
+    if problem.map:
+        return _with_regret_on_map(plan, problem, sampling, rng)
     if problem.plausible is None:
         return plan
-    rng = np.random.default_rng(seed)
     x_m = _candidates(on_time(problem, sampling), plan.x_m)
     t = np.array([problem.plausible(rng)(x_m) for _ in range(_DRAWS)])
     cost = band_of(problem).objectives_of_variants(t, sampling)
@@ -195,6 +207,17 @@ def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int
     return plan.model_copy(
         update={"x_sd_m": float(x_sd_m), "expected_regret": float(regret.mean())}
     )
+
+
+def _with_regret_on_map(
+    plan: Plan, problem: Problem, sampling: Sampling, rng: np.random.Generator
+) -> Plan:
+    """A rival crest may lie metres away and be as good, so a map's position is given no sd."""
+    assert problem.map
+    x_m = np.append(plan.x_m, best_crests(problem, sampling).best(_RIVALS).x_m)
+    t = problem.map.plausible(x_m, _DRAWS, rng)
+    cost = band_of(problem).objectives_of_variants(t, sampling)
+    return plan.model_copy(update={"expected_regret": float(np.mean(cost[:, 0] / cost.min(1) - 1))})
 
 
 def _candidates(problem: Problem, x_m: float) -> Floats:

@@ -7,7 +7,7 @@ from pinchlab._errors import InputError
 from pinchlab._words import name_list
 from pinchlab.calibration.channel.model import CalibratedSource, Channel, GeometricSource
 from pinchlab.calibration.result import Calibration
-from pinchlab.calibration.room import Room
+from pinchlab.calibration.room import REPEATABILITY_M, Room
 from pinchlab.controller.rig.level_scale import as_snrs
 from pinchlab.controller.settings.rig import RigSettings
 
@@ -46,4 +46,6 @@ def room_of(rig: RigSettings) -> Room:
     channel = Channel(bandwidth_hz, sources)
     # A curve that cannot give an SNR says so now, before anything moves.
     channel.snr_db(0.0)
-    return Room(rig.waveguide.length_m, rig.parking, channel, rig.link.link(bandwidth_hz))
+    repeatability_m = rig.carriage.repeatability_m if rig.carriage else REPEATABILITY_M
+    link = rig.link.link(bandwidth_hz)
+    return Room(rig.waveguide.length_m, rig.parking, channel, link, repeatability_m)

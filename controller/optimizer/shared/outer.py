@@ -16,6 +16,7 @@ _SCAN_POINTS = 1025
 _DOUBT = 1e-3
 _VALLEYS = 16
 _STEPS_FOR_A_VARIANT = 4
+_STEPS_TO_IMPROVE = 8
 _ZOOM = np.linspace(-1, 1, 13)
 _ZOOM_LEVELS = 6
 _STEPS_IN_A_ZOOM = 20
@@ -35,6 +36,10 @@ class SharedBandSearch:
         """q and J for each row of latencies."""
         q = self._sampling(t)
         return q, self._objectives(self._fine, t, q)
+
+    def improve(self, t: Floats, q: Floats) -> tuple[Floats, Floats]:
+        """Each row of q after a few steps of its descent, and nearly its J."""
+        return self._descend(t, q, _STEPS_TO_IMPROVE)
 
     def objectives_of_variants(self, t: Floats) -> Floats:
         """Nearly J for like tables of latencies (V, X, N), by a few steps from their median's q."""

@@ -22,6 +22,7 @@ _CHUNK_VALUES = 2**20
 # Few clients would otherwise make chunks too wide for the processor's cache.
 _LEAST_CLIENTS = 400
 _NEGLIGIBLE = 1e-4
+_NUDGE = 0.02
 _SAMPLED_ROUNDS = (200, 20_000)
 
 
@@ -43,6 +44,23 @@ class RoundTimeModel:
     def time_and_slope(self, t: Floats, q: Floats) -> tuple[Floats, Floats]:
         """The slope is right up to a constant in each row, which q's fixed total makes harmless."""
         return self._expected(t, q, with_slope=True)
+
+    def estimate(self, t: Floats, q: Floats) -> Floats:
+        """Nearly `time`, for very many rows. `q` may also be one row, or several tables.
+
+        The time is taken as linear in each client's mean use of the band, about the rows that use
+        it least. That is the busy time, less what the uploads take from the idle time.
+        """
+        ready_s = self._ready_s[self._order.argsort()]
+        drawn = -np.expm1(self._size * np.log1p(-np.minimum(q, 1 - 2**-53)))
+        use_s = np.maximum(t - ready_s, 0) * drawn
+        busy_s = use_s.sum(-1)
+        at = np.unravel_index(busy_s.argmin(), busy_s.shape)
+        t, q, drawn = (np.broadcast_to(each, use_s.shape)[at] for each in (t, q, drawn))
+        nudge_s = _NUDGE * t
+        times_s = self.time(np.vstack([t, t + np.diag(nudge_s)]), q)
+        weights = np.clip((times_s[1:] - times_s[0]) / (nudge_s * np.maximum(drawn, 1e-9)), 0, 1)
+        return np.asarray(times_s[0] + (use_s - use_s[at]) @ weights)
 
     def _expected(self, t: Floats, q: Floats, with_slope: bool) -> tuple[Floats, Floats]:
         t, q = (each[:, self._order] for each in np.broadcast_arrays(t, q))

@@ -1,0 +1,115 @@
+"""The best position on a map: screen every position, then solve at the best crests and refine."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.deadline import on_time
+from pinchlab.controller.optimizer.filling import scaled_constants
+from pinchlab.controller.optimizer.objective import Design
+from pinchlab.controller.optimizer.pinned import as_judged, pinned_q
+from pinchlab.controller.optimizer.problem import Problem, remembered
+from pinchlab.controller.settings.room import Sampling
+
+_POWERS = (0.25, 0.75)
+_CRESTS = 48
+_ZOOMS = ((16, np.linspace(-1, 1, 9)), (5, np.linspace(-0.25, 0.25, 11)))
+"""For each closer look: the crests that are kept for it, and its offsets in steps of the map."""
+_FINALISTS = 2
+_TIE = 1e-9
+
+
+class Places(NamedTuple):
+    """Positions, each with a q and the J that it gives there."""
+
+    x_m: Floats
+    q: Floats
+    objective: Floats
+
+    def best(self, count: int) -> "Places":
+        kept = self.objective.argsort(kind="stable")[:count]
+        return Places(*(each[kept] for each in self))
+
+
+@remembered
+def search_map(problem: Problem, sampling: Sampling) -> Design:
+    """The best design among the positions from which the most data arrives in time."""
+    assert problem.map
+    held = as_judged(on_time(problem, sampling), sampling)
+    band, places = band_of(held), best_crests(problem, sampling)
+    for count, offsets in _ZOOMS:
+        places = _zoomed(held, places.best(count), offsets, sampling)
+    x_m = places.best(_FINALISTS).x_m
+    x_m = x_m[band.sample(problem.map.expected(x_m), sampling)[1].argmin(keepdims=True)]
+    return Design.best_of(x_m, *band.sample(problem.times(x_m), sampling))
+
+
+@remembered
+def best_crests(problem: Problem, sampling: Sampling) -> Places:
+    """The most promising minima of J among the map's own points."""
+    assert problem.map
+    held = as_judged(on_time(problem, sampling), sampling)
+    band, x_m, t = band_of(held), problem.map.x_m, problem.map.table
+    allowed = held.allows_each(x_m)
+    q, values = screen(problem, sampling)
+    rows = _lowest_minima(np.where(allowed, values, np.inf))
+    places = Places(x_m[rows], *band.improve(t[rows], q[rows], sampling))
+    if sampling != "optimal":
+        return places
+    # The best q so far may be of another shape than the screen's, and suit other crests.
+    leader = places.best(1).q
+    again = _lowest_minima(np.where(allowed, band.estimates(t, leader), np.inf))[: _CRESTS // 4]
+    if not len(rows := np.setdiff1d(again, rows)):
+        return places
+    more = Places(x_m[rows], *band.improve(t[rows], np.tile(leader, (len(rows), 1)), sampling))
+    return Places(*map(np.concatenate, zip(places, more, strict=True)))
+
+
+@remembered
+def screen(problem: Problem, sampling: Sampling) -> tuple[Floats, Floats]:
+    """A fair q for each of the map's allowed points, and an estimate of J with it."""
+    assert problem.map
+    return guess(as_judged(problem, sampling), problem.map.table, sampling)
+
+
+def guess(problem: Problem, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
+    """A fair q for each row of latencies, and an estimate of its J. Nothing is solved.
+
+    A free q is the square-root rule's, divided by whichever power of the latency does better.
+    """
+    band = band_of(problem)
+    if (pinned := pinned_q(problem, sampling)) is not None:
+        return np.broadcast_to(pinned, t.shape), band.estimates(t, pinned[None])
+    log_t = np.log(np.minimum(t, problem.deadline_s))
+    shapes = scaled_constants(problem)[0] * np.exp(np.multiply.outer(np.negative(_POWERS), log_t))
+    q = problem.floor + shapes * (problem.slack / shapes.sum(2, keepdims=True))
+    values = band.estimates(t, q)
+    better, rows = values.argmin(0), np.arange(len(t))
+    return q[better, rows], values[better, rows]
+
+
+def _lowest_minima(values: Floats) -> NDArray[np.intp]:
+    """The indices of the lowest local minima. A flat one is given by its middle."""
+    changes = ~np.isclose(values[1:], values[:-1], rtol=_TIE, atol=0)
+    firsts = np.flatnonzero(np.append(True, changes))
+    middles = (firsts + np.append(firsts[1:], len(values)) - 1) // 2
+    levels = np.pad(values[middles], 1, constant_values=np.inf)
+    lows = middles[(levels[1:-1] < levels[:-2]) & (levels[1:-1] < levels[2:])]
+    return np.asarray(lows[values[lows].argsort(kind="stable")[:_CRESTS]])
+
+
+def _zoomed(problem: Problem, places: Places, offsets: Floats, sampling: Sampling) -> Places:
+    """Each place, moved by the offset that suits its q best, and then with a better q."""
+    assert problem.map
+    band, count = band_of(problem), len(places.x_m)
+    # With the least offset first, a tie leaves a place where it is.
+    offsets_m = problem.map.step_m * offsets[np.abs(offsets).argsort(kind="stable")]
+    low_m, high_m = np.array([problem.stretch_at(x_m) for x_m in places.x_m.tolist()]).T
+    x_m = np.clip(places.x_m + offsets_m[:, None], low_m, high_m).ravel()
+    t = problem.map.expected(x_m)
+    values = band.objectives(t, np.tile(places.q, (len(offsets), 1))).reshape(-1, count)
+    rows = values.argmin(0) * count + np.arange(count)
+    return Places(x_m[rows], *band.improve(t[rows], places.q, sampling))
