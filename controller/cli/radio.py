@@ -120,7 +120,7 @@ def serve(
     """Estimate SNR on this host for a controller elsewhere, until stopped."""
     from pinchlab._settings import validate
     from pinchlab._sockets import ListenKeys
-    from pinchlab.drivers.radio import served
+    from pinchlab.drivers.radio import host
 
     settings = _settings(
         overrides,
@@ -143,7 +143,7 @@ def serve(
 
     keys = validate(given, ListenKeys, "")
     cancel = cancel_on_signals()
-    served.serve(settings, bind, keys, on_ready=announce, on_error=warn, cancel=cancel)
+    host.serve(settings, bind, keys, on_ready=announce, on_error=warn, cancel=cancel)
 
 
 @commands.command()

@@ -2,9 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple, Self
@@ -17,11 +17,12 @@ from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.drivers.carriage.carriage import open_carriage
 from pinchlab.drivers.carriage.checks import geometry_findings
-from pinchlab.drivers.carriage.geometry import move_time_s
+from pinchlab.drivers.carriage.geometry import check_target, move_time_s
 from pinchlab.drivers.carriage.grbl import GrblAxis
 from pinchlab.drivers.carriage.grbl_checks import scale_findings
+from pinchlab.drivers.carriage.move_path import MovePath
 from pinchlab.drivers.carriage.settings import CarriageSettings
-from pinchlab.drivers.carriage.track import Leg, Track, lies_beyond
+from pinchlab.drivers.carriage.track import Leg, Track, lies_beyond, travel_s
 
 _POLL_S = 0.01
 
@@ -32,6 +33,13 @@ class _QueuedMove(NamedTuple):
     to_m: float
     cut_short: Event
     leg: Future[Leg]
+
+
+class Glide(NamedTuple):
+    """A move under way. `move` is done once the arrival is confirmed, or holds its fault."""
+
+    path: MovePath
+    move: Future[None]
 
 
 class CarriageAntenna(Antenna):
@@ -56,6 +64,8 @@ class CarriageAntenna(Antenna):
         self._moves: deque[_QueuedMove] = deque()
         self.hold_mock_to_real_pace: Callable[[bool], None] | None = None
         """Given for a mock, whose carriage otherwise runs faster than a real one."""
+        self.pace = 1.0
+        """How many times faster than asked the carriage moves. Only a mock's is far from 1."""
 
     def close(self) -> None:
         self._release_device()
@@ -105,6 +115,46 @@ class CarriageAntenna(Antenna):
         if self.hold_mock_to_real_pace and from_m is not None and to_m is not None:
             stated_s = move_time_s(self._carriage.settings, from_m, to_m)
             self._stopwatch.add_skipped(max(stated_s - (time.monotonic() - began_s), 0.0))
+
+    def check_target(self, x_m: float) -> float:
+        """Returns a position at which the carriage can park, or raises with the reason."""
+        return check_target(self.settings, self.allowed, x_m, self._carriage.axis.tolerance_m)
+
+    @contextmanager
+    def gliding(
+        self, to_m: float, speed_m_per_s: float, full_scale_m_per_s: float
+    ) -> Iterator[Glide]:
+        """Moves on a thread, with no run-up and no settling. Leaving early brakes the carriage.
+
+        For a mock, the stopwatch counts the move as if it were at `full_scale_m_per_s`.
+        """
+        self.wait_for_rest()
+        self._record_ended_legs()
+        from_m, cut_short = self._carriage.require_position(), Event()
+        path = MovePath(from_m, to_m, speed_m_per_s, self.pace)
+        began_s = time.monotonic()
+        try:
+            with ThreadPoolExecutor(1, "carriage") as thread:
+                try:
+                    move = thread.submit(self._carriage.glide_to, to_m, cut_short, path)
+                    with suppress(GeneratorExit):
+                        yield Glide(path, move)
+                finally:
+                    cut_short.set()
+        finally:
+            if (reached_m := self.position_m) is not None:
+                arrived = abs(reached_m - to_m) <= self._carriage.axis.tolerance_m
+                self._note_device_at(to_m if arrived else reached_m)
+                if self.hold_mock_to_real_pace:
+                    motion = self.settings.model_copy(update={"speed_m_per_s": full_scale_m_per_s})
+                    took_s = min(path.ended_s, time.monotonic()) - began_s
+                    stated_s = travel_s(motion, abs(reached_m - from_m))
+                    self._stopwatch.add_skipped(max(stated_s - took_s, 0.0))
+                elif arrived:
+                    self.pace = max(path.pace, 1.0)
+        # A fault while it braked must not pass in silence.
+        with suppress(Interrupted):
+            move.result()
 
     # For bringing a rig up by hand, with `pinchlab carriage` and `pinchlab console`.
 

@@ -20,6 +20,19 @@ from pinchlab.mocks.handle import Curve, MockHandle
 from pinchlab.mocks.process import MockControl, MockProcess
 
 
+class _WiredMock(MockHandle):
+    """A mock behind the wire, which keeps its antenna told of the carriage's pace."""
+
+    def carry(self, antenna: CarriageAntenna) -> None:
+        self._antenna = antenna
+        antenna.hold_mock_to_real_pace = self.keep_real_time
+        antenna.pace = self._physics.carriage.time_scale
+
+    def keep_real_time(self, real: bool) -> None:
+        super().keep_real_time(real)
+        self._antenna.pace = 1.0 if real else self._physics.carriage.time_scale
+
+
 def open_rig(
     settings: RigSettings,
     *,
@@ -75,9 +88,9 @@ def open_rig(
         if live.physics and live.mock_address:
             control = stack.enter_context(closing(MockControl(live.mock_address)))
             control.check_physics(live.physics)
-            mock = MockHandle(live.physics, control.ask, links)
-            if isinstance(antenna, CarriageAntenna):
-                antenna.hold_mock_to_real_pace = mock.keep_real_time
+            assert isinstance(antenna, CarriageAntenna)
+            mock = _WiredMock(live.physics, control.ask, links)
+            mock.carry(antenna)
         return Rig(
             settings,
             antenna,

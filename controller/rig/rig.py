@@ -4,11 +4,13 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from threading import Event
 from typing import TYPE_CHECKING, Any, Protocol, Self
+from weakref import WeakSet
 
 from pinchlab._arrays import Intervals
+from pinchlab._errors import InputError
 from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.controller.rig.level_scale import on_uplink
-from pinchlab.controller.rig.scan import Scan
+from pinchlab.controller.rig.scan import Scan, can_scan
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.instruments.person import ManualMeter, Person
@@ -57,7 +59,9 @@ class Rig:
         self._radios = radios
         self._instruments = instruments
         self._resources = resources or ExitStack()
+        self._resources.callback(self._end_scan)
         self._cancel = cancel
+        self._scans: WeakSet[Generator[Scan, None, None]] = WeakSet()
 
     @property
     def allowed(self) -> Intervals:
@@ -81,6 +85,7 @@ class Rig:
 
         An instrument with no noise reference gives a bare level, with no `noise_bandwidth_hz`.
         """
+        self._end_scan()
         with self.stopwatch.running():
             if self.before_reading and self._radios:
                 self.before_reading()
@@ -98,7 +103,21 @@ class Rig:
         after the carriage has stopped, so that a radio that lags still covers the end. Closing the
         generator early brakes the carriage, whose position stays known.
         """
-        raise NotImplementedError
+        from pinchlab.controller.rig.scanning import scan_on_the_move
+
+        if not can_scan(self.settings):
+            raise InputError("a scan needs a carriage, and a live radio for every measured client")
+        self._end_scan()
+        scan = scan_on_the_move(
+            self, self._radios, to_m, speed_m_per_s, step_m, linger_s, self._cancel
+        )
+        self._scans.add(scan)
+        return scan
+
+    def _end_scan(self) -> None:
+        """Closes a scan that its caller left open, since it holds the carriage and the radios."""
+        for scan in list(self._scans):
+            scan.close()
 
     def read_by_eye(self, client: str, x_m: float) -> dict[str, SnrReading]:
         """Like `read_snr`, for one client whose meter a person reads."""

@@ -15,10 +15,12 @@ class Stopwatch:
         self._cancel = cancel
         self._elapsed_s = 0.0
         self._skipped_s = 0.0
+        self._began_s: float | None = None
 
     @property
     def elapsed_s(self) -> float:
-        return self._elapsed_s
+        began_s = self._began_s
+        return self._elapsed_s + (0.0 if began_s is None else time.monotonic() - began_s)
 
     @property
     def full_scale_s(self) -> float:
@@ -29,11 +31,21 @@ class Stopwatch:
     def running(self) -> Iterator[None]:
         """Times one piece of work. None begins once the user has asked to stop."""
         check_cancel(self._cancel)
-        began_s = time.monotonic()
+        if self._began_s is not None:
+            yield
+            return
+        self._began_s = began_s = time.monotonic()
         try:
             yield
         finally:
+            self._began_s = None
             self._elapsed_s += time.monotonic() - began_s
+
+    @property
+    def zero_s(self) -> float:
+        """While it runs: the `time.monotonic` at which it would have read zero."""
+        assert self._began_s is not None
+        return self._began_s - self._elapsed_s
 
     def wait(self, seconds: float) -> None:
         with self.running():

@@ -17,6 +17,7 @@ from pinchlab._errors import HardwareError, InputError, PinchlabError, check_can
 from pinchlab.drivers.carriage import geometry
 from pinchlab.drivers.carriage.axes import open_axis
 from pinchlab.drivers.carriage.grbl import GrblAxis
+from pinchlab.drivers.carriage.move_path import MovePath
 from pinchlab.drivers.carriage.ownership import LastPosition, PositionRecord, rig_lock
 from pinchlab.drivers.carriage.ports import SerialLog, find_port
 from pinchlab.drivers.carriage.protocol import ZeroableAxis
@@ -134,7 +135,7 @@ class Carriage:
         """
         check_cancel(self._cancel)
         if self._by_hand:
-            self._require_position()
+            self.require_position()
             return
         from_m = self.settings.offset_m if moved_by_hand else self._last_known_m
         self._check_path("homing", from_m, geometry.to_guide(self.settings, self.axis.travel_m[0]))
@@ -152,7 +153,7 @@ class Carriage:
         """Move to `x_m`, wait to settle, and return the position that the device reports."""
         # A position that the device reported, a fraction of a step outside, is a fair target.
         x_m = geometry.check_target(self.settings, self.allowed, x_m, self.axis.tolerance_m)
-        from_m = self._require_position()
+        from_m = self.require_position()
         self._check_path("the move", from_m, x_m)
         start_m = x_m if abs(x_m - from_m) <= self.axis.tolerance_m else from_m
         stops = geometry.route(self.settings, start_m, x_m, self._slack_taken_up)
@@ -168,19 +169,21 @@ class Carriage:
         self._slack_taken_up = True
         return arrived_m
 
-    def glide_to(self, x_m: float, divert: Event) -> None:
-        """Move to `x_m` with no run-up and no settling. Setting `divert` stops it early."""
+    def glide_to(self, x_m: float, divert: Event, path: MovePath | None = None) -> None:
+        """Move to `x_m` with no run-up and no settling. Setting `divert` stops it early.
+
+        A `path` sets the speed, up to the rig's, and learns where the carriage was at each moment.
+        """
         x_m = geometry.check_target(self.settings, self.allowed, x_m, self.axis.tolerance_m)
-        from_m = self._require_position()
+        from_m = self.require_position()
         self._check_path("the move", from_m, x_m)
         check_cancel(self._cancel)
         with self._stop_on_error(keep_position=True):
             self._record_unconfirmed(self._farthest_from_home(from_m, x_m))
             self._confirm_at(from_m)
             try:
-                self._drive_to(
-                    geometry.to_axis(self.settings, x_m), _EitherEvent(divert, self._cancel)
-                )
+                either = _EitherEvent(divert, self._cancel)
+                self._drive_to(geometry.to_axis(self.settings, x_m), either, path)
             except Exception as error:
                 # An axis may answer its cancel flag with any error but a fault.
                 if isinstance(error, HardwareError) or self._cancel.is_set() or not divert.is_set():
@@ -197,7 +200,7 @@ class Carriage:
         A rig that is zeroed by hand has no limits until then, so it may only take short steps.
         """
         if self.homed or self.fault or not self._by_hand:
-            return self.move_to(self._require_position() + distance_m)
+            return self.move_to(self.require_position() + distance_m)
         if not abs(distance_m) <= MAX_BLIND_JOG_M:
             raise InputError(f"before it is zeroed, a jog is at most {MAX_BLIND_JOG_M:g} m")
         check_cancel(self._cancel)
@@ -215,7 +218,7 @@ class Carriage:
             raise InputError(f"x = {x_m:g} m is not a position on a guide")
         if self._by_hand and not 0 <= x_m <= self._length_m:
             raise InputError(f"x = {x_m:g} m is not on the {self._length_m:g} m guide")
-        from_home_m = 0.0 if self._by_hand else self._require_position() - self.settings.offset_m
+        from_home_m = 0.0 if self._by_hand else self.require_position() - self.settings.offset_m
         settings = self.settings.model_copy(update={"offset_m": round(x_m - from_home_m, 9)})
         geometry.allowed_intervals(settings, self._length_m, *self.device_range_m)
         if self._by_hand:
@@ -280,8 +283,19 @@ class Carriage:
     def _farthest_from_home(self, *positions_m: float) -> float:
         return max(positions_m, key=lambda x_m: self.settings.direction * x_m)
 
-    def _drive_to(self, position_m: float, cancel: Event | None = None) -> None:
-        self.axis.move_to(position_m, self.settings.speed_m_per_s, cancel or self._cancel)
+    def _drive_to(
+        self, position_m: float, cancel: Event | None = None, path: MovePath | None = None
+    ) -> None:
+        cancel = cancel or self._cancel
+        speed = min(self.settings.speed_m_per_s, path.speed_m_per_s if path else math.inf)
+        if isinstance(self.axis, GrblAxis | ZaberAxis):
+            self.axis.move_to(position_m, speed, cancel, path)
+        else:
+            if path:
+                path.begin(speed, self.settings.acceleration_m_per_s2)
+            self.axis.move_to(position_m, speed, cancel)
+        if path:
+            path.end()
         check_cancel(self._cancel)
 
     def _settle(self) -> None:
@@ -320,7 +334,8 @@ class Carriage:
         kept_m = x_m if self._by_hand else geometry.to_axis(self.settings, x_m)
         self._record.save(LastPosition(kept_m, confirmed))
 
-    def _require_position(self) -> float:
+    def require_position(self) -> float:
+        """Return the confirmed position, or raise with what to do about having none."""
         if self.position_m is not None:
             return self.position_m
         remedy = "home it first"

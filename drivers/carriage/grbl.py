@@ -1,7 +1,7 @@
 """Drives the X axis of a Grbl 1.1, grblHAL or FluidNC controller, and never writes its settings."""
 
-import itertools
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from threading import Event
 
@@ -12,6 +12,7 @@ from pinchlab.drivers.carriage.grbl_origin import GO_TO_ORIGIN, WorkOrigin
 from pinchlab.drivers.carriage.grbl_session import READ_ATTEMPTS, GrblSession, RestartedError
 from pinchlab.drivers.carriage.grbl_start_up import moves_x, start_up_move
 from pinchlab.drivers.carriage.grbl_survey import read_setup
+from pinchlab.drivers.carriage.move_path import MovePath
 from pinchlab.drivers.carriage.ports import SerialLog, SerialPort
 from pinchlab.drivers.carriage.settings import CarriageSettings
 
@@ -140,7 +141,9 @@ class GrblAxis:
             self._session.command("$X")
         self._home_mm, self._sign = self._resting_mm(), 1
 
-    def move_to(self, position_m: float, speed_m_per_s: float, cancel: Event) -> None:
+    def move_to(
+        self, position_m: float, speed_m_per_s: float, cancel: Event, path: MovePath | None = None
+    ) -> None:
         """Put the work origin on the target, move there, and confirm the arrival."""
         target_mm = self._reference_mm() + self._sign * position_m * 1000
         target_mm = self.setup.clear_of_soft_limits(target_mm)
@@ -148,7 +151,9 @@ class GrblAxis:
         feed = min(speed_m_per_s * 60_000, self.setup.top_speed_mm_per_min)
         self._origin.place(target_mm, start_mm, feed)
         check_cancel(cancel)
-        self._drive(start_mm, target_mm, feed, cancel)
+        if path:
+            path.begin(feed / 60_000, self.setup.values[120] / 1000)
+        self._drive(start_mm, target_mm, feed, self._reports(start_mm, cancel, path))
         # `ok` is also sent for a move cut short, so only the report proves arrival.
         end_mm = self._resting_mm()
         if abs(end_mm - target_mm) > self.setup.tolerance_mm:
@@ -157,17 +162,26 @@ class GrblAxis:
                 "reply was probably damaged, so check the cable"
             )
 
-    def _drive(self, start_mm: float, target_mm: float, feed: float, cancel: Event) -> None:
-        """Move to the work origin, and raise if the carriage strays from its path or stalls."""
+    def _reports(self, start_mm: float, cancel: Event, path: MovePath | None) -> Iterator[Status]:
+        """Move to the work origin, and yield the reports on the way. A `path` is told of each."""
+        # A dwell is answered when motion ends, but only if it has a line of its own.
+        for line in (GO_TO_ORIGIN, "G4 P0"):
+            if path is None:
+                yield from self._session.watch(line, cancel, self._session.timeout_s)
+                continue
+            for asked_s, report in self._session.poll(line, cancel, path.pause_s):
+                path.note(asked_s, abs(self._machine_mm(report) - start_mm) / 1000)
+                yield report
+
+    def _drive(
+        self, start_mm: float, target_mm: float, feed: float, reports: Iterator[Status]
+    ) -> None:
+        """Follow a move's reports, and raise if the carriage strays from its path or stalls."""
         slack_mm = self.setup.tolerance_mm
         low, high = min(start_mm, target_mm) - slack_mm, max(start_mm, target_mm) + slack_mm
         patience_s = self._session.timeout_s + 2 * slack_mm / (feed / 60)
         last_mm, progressed = start_mm, time.monotonic()
-        # A dwell is answered when motion ends, but only if it has a line of its own.
-        for report in itertools.chain.from_iterable(
-            self._session.watch(line, cancel, self._session.timeout_s)
-            for line in (GO_TO_ORIGIN, "G4 P0")
-        ):
+        for report in reports:
             self._require_state(report, "Run", "Idle")
             x_mm = self._machine_mm(report)
             # One report off the path may only have lost a digit.

@@ -147,12 +147,28 @@ class GrblSession:
             else:
                 raise self._timeout_error(line)
 
+    def poll(self, line: str, cancel: Event, pause_s: float) -> Iterator[tuple[float, Status]]:
+        """Like `watch`, but yield each report with the time at which it was asked for."""
+        self.send(line)
+        while True:
+            time.sleep(pause_s)
+            # A late report is dropped here, or it would be taken for the answer to the next `?`.
+            if any(isinstance(self._checked(event, line), Ok) for event in self._unread()):
+                return
+            asked_s = time.monotonic()
+            for event in self._listen(self.timeout_s, self._status_byte, POLL_S, cancel):
+                if isinstance(self._checked(event, line), Ok):
+                    return
+                if isinstance(event, Status):
+                    yield asked_s, event
+                    break
+            else:
+                raise self._timeout_error(line)
+
     def status(self) -> Status:
         """Return a fresh status report. First raise any alarm or restart that is still unread."""
-        deadline = time.monotonic() + self.timeout_s
-        while (self._pending or self._port.waiting) and time.monotonic() < deadline:
-            if event := self._next():
-                self._checked_unsolicited(event)
+        for event in self._unread():
+            self._checked_unsolicited(event)
         for event in self._listen(self.timeout_s, self._status_byte, 5 * POLL_S):
             report = self._checked_unsolicited(event)
             if isinstance(report, Status):
@@ -238,6 +254,13 @@ class GrblSession:
             if ask and now >= next_ask:
                 self._port.write(ask)
                 next_ask = now + every_s
+            if event := self._next():
+                yield event
+
+    def _unread(self) -> Iterator[codec.Message]:
+        """Yield the messages that have already arrived."""
+        deadline = time.monotonic() + self.timeout_s
+        while (self._pending or self._port.waiting) and time.monotonic() < deadline:
             if event := self._next():
                 yield event
 

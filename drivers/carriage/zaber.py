@@ -3,13 +3,16 @@
 It works in microsteps, because converting units would make the library look the device up online.
 """
 
+import math
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from threading import Event
 from typing import TYPE_CHECKING
 
 from pinchlab._errors import HardwareError, check_cancel
+from pinchlab.drivers.carriage.move_path import MovePath
 from pinchlab.drivers.carriage.ownership import LoweredSpeed, SpeedRecord
 from pinchlab.drivers.carriage.ports import SerialLog, cannot_open
 from pinchlab.drivers.carriage.settings import CarriageSettings
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 
 _POLL_S = 0.02
 _SPEED_UNITS_PER_MICROSTEP_S = 1.6384
+_ACCELERATION_UNIT = 10_000
+"""One unit of `accel`, in units of speed a second."""
 _FIRST_WITH_A_SPEED_PER_MOVE = (7, 25)
 _FLAGS = {
     "FS": "the motor stalled; clear the rail, or lower the speed or the load",
@@ -54,6 +59,7 @@ class ZaberAxis:
         self._library_error = MotionLibException
         self._zaber, self._log, self._timeout_s = settings.zaber, log, settings.reply_timeout_s
         self._speed_m_per_s = settings.speed_m_per_s
+        self._stated_m_per_s2 = settings.acceleration_m_per_s2
         self._speed_units_per_m = _SPEED_UNITS_PER_MICROSTEP_S / self._zaber.microstep_m
         self._speed_record = SpeedRecord(f"{port} {self._zaber.device} {self._zaber.axis}")
         self._lowered = self._speed_record.load()
@@ -139,8 +145,16 @@ class ZaberAxis:
             raise HardwareError(f"flag {flags[0]}, {cause}")
 
     def _wait_until_idle(self, cancel: Event | None, limit_s: float) -> None:
+        for _ in self._positions_until_idle(cancel, limit_s):
+            time.sleep(_POLL_S)
+
+    def _positions_until_idle(
+        self, cancel: Event | None, limit_s: float
+    ) -> Iterator[tuple[float, str]]:
+        """Yield the stage's reply to each `get pos`, with the time at which it was asked for."""
         deadline = time.monotonic() + limit_s + self._timeout_s
         last, progressed = "", time.monotonic()
+        asked_s = time.monotonic()
         while (reply := self._ask("get pos")).status == "BUSY":
             check_cancel(cancel)
             now = time.monotonic()
@@ -150,7 +164,15 @@ class ZaberAxis:
                 raise HardwareError(
                     "the stage stays busy but does not arrive", remedy="check the rail"
                 )
-            time.sleep(_POLL_S)
+            yield asked_s, reply.data
+            asked_s = time.monotonic()
+
+    def _acceleration_m_per_s2(self) -> float:
+        """Return the stage's own acceleration, or the rig file's if it states none."""
+        with suppress(_RefusedError):
+            units = self._get("accel")  # 0 stands for no limit.
+            return units * _ACCELERATION_UNIT / self._speed_units_per_m or math.inf
+        return self._stated_m_per_s2
 
     def _speed_within(self, speed_m_per_s: float) -> int:
         """Convert a speed to the device's units, capped at its own top speed."""
@@ -184,15 +206,22 @@ class ZaberAxis:
         if self._takes_a_speed_per_move:
             self._restore_speed()
 
-    def move_to(self, position_m: float, speed_m_per_s: float, cancel: Event) -> None:
+    def move_to(
+        self, position_m: float, speed_m_per_s: float, cancel: Event, path: MovePath | None = None
+    ) -> None:
         target = self._home_microsteps + round(position_m / self._zaber.microstep_m)
         speed = self._speed_within(speed_m_per_s)
-        if self._takes_a_speed_per_move:
-            self._ask(f"move abs {target} {speed}")
-        else:
+        if not self._takes_a_speed_per_move:
             self._store_speed(speed)
-            self._ask(f"move abs {target}")
-        self._wait_until_idle(cancel, 3 * self._crossing_s(speed))
+        if path:
+            start = self._get("pos")
+            path.begin(speed / self._speed_units_per_m, self._acceleration_m_per_s2())
+        self._ask(f"move abs {target}" + (f" {speed}" if self._takes_a_speed_per_move else ""))
+        for asked_s, position in self._positions_until_idle(cancel, 3 * self._crossing_s(speed)):
+            if path:
+                with suppress(ValueError):
+                    path.note(asked_s, abs(int(position) - start) * self._zaber.microstep_m)
+            time.sleep(path.pause_s if path else _POLL_S)
         self._check_flags()
 
     def position_m(self) -> float:

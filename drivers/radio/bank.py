@@ -1,8 +1,9 @@
 """Opens all of a rig's radios, and reads them at the same time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from threading import Event
 from typing import Any, Self, TypeVar
 
@@ -13,6 +14,7 @@ from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.drivers.radio.served import ServedRadio
 from pinchlab.drivers.radio.settings import RadioSettings
 from pinchlab.drivers.radio.tones import TonePlan
+from pinchlab.drivers.radio.tracking import Tracked, Tracking
 
 _POLL_S = 0.05
 _T = TypeVar("_T")
@@ -50,6 +52,11 @@ class Radio:
         with blamed_on(self._label):
             readings = self._device.read(self._settings, tones_hz, cancel)
         return dict(zip(tones_hz, readings, strict=True))
+
+    def track(self, reading_s: float, stop: Event) -> Tracked:
+        """Yield a reading of the plan's tones about every `reading_s`, until `stop` is set."""
+        with blamed_on(self._label):
+            yield from self._device.track(self._settings, self.plan.tones_hz, reading_s, stop)
 
     @property
     def live(self) -> LiveRadio | None:
@@ -112,6 +119,16 @@ class RadioBank:
         return {
             client: by_radio[radio][tone_hz] for client, (radio, tone_hz) in self._tones.items()
         }
+
+    @contextmanager
+    def tracking(self, reading_s: float) -> Iterator[dict[str, Tracking]]:
+        """Keep every radio reading about every `reading_s`. A radio's tones are in rising order."""
+        with ExitStack() as stack:
+            trackings = {}
+            for name, thread in self._threads.items():
+                tracking = Tracking(partial(self._radios[name].track, reading_s), thread)
+                trackings[name] = stack.enter_context(closing(tracking))
+            yield trackings
 
     def lend(self, name: str) -> tuple[LiveRadio, Executor] | None:
         """Return an open live radio and its thread, so that the uplink can share the device.

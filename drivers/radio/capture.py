@@ -53,6 +53,12 @@ def capture(
     raise HardwareError(f"{len(breaks)} times in one reading, {breaks[-1]}")
 
 
+def check_piece(piece: Samples) -> None:
+    """Raise unless a plug-in's piece holds complex samples."""
+    if np.ndim(piece) != 1 or not np.iscomplexobj(piece):
+        raise HardwareError("stream() must yield one-dimensional complex arrays")
+
+
 def _unbroken_run(
     pieces: Pieces, discard: int, count: int, check_time: Callable[[int], None]
 ) -> Samples:
@@ -70,8 +76,7 @@ def _unbroken_run(
                     "or read fewer samples"
                 )
         else:
-            if np.ndim(piece) != 1 or not np.iscomplexobj(piece):
-                raise HardwareError("stream() must yield one-dimensional complex arrays")
+            check_piece(piece)
             start = max(discard - received, 0)
             kept = piece[start : start + count - filled]
             samples[filled : filled + len(kept)] = kept

@@ -21,6 +21,10 @@ from pinchlab.drivers.radio.settings import RadioSettings
 from pinchlab.drivers.radio.sigmf import open_sigmf
 from pinchlab.drivers.radio.soapy import SoapySource
 from pinchlab.drivers.radio.spectrum import BadSamples, SampleStore
+from pinchlab.drivers.radio.tracking import StreamReader, Tracked, track_stream, with_warnings
+
+_TRACKED_RUN_S = 0.05
+"""How long a run of unbroken samples a scan asks of a device that cannot report losses."""
 
 
 class LiveRadio:
@@ -42,6 +46,19 @@ class LiveRadio:
         samples = capture(lambda: self._stream(count), discard, count, within_s, self.hint, cancel)
         try:
             return _estimate(samples, self.sample_rate_hz, settings.full_scale, settings, tones_hz)
+        except BadSamples as error:
+            raise HardwareError(f"{error}; does the source send complex64?") from error
+
+    def track(
+        self, settings: RadioSettings, tones_hz: Sequence[float], reading_s: float, stop: Event
+    ) -> Tracked:
+        """Yield a reading of the tones every `reading_s`, or as they allow, until `stop` is set."""
+        reader = StreamReader(settings, self.sample_rate_hz, tones_hz, reading_s)
+        unbroken = max(self.samples(settings), round(_TRACKED_RUN_S * self.sample_rate_hz))
+        try:
+            yield from track_stream(
+                lambda: self._stream(unbroken), reader, settings, self.hint, stop
+            )
         except BadSamples as error:
             raise HardwareError(f"{error}; does the source send complex64?") from error
 
@@ -76,6 +93,13 @@ class SoapyRadio(LiveRadio):
             for reading, tone_hz in zip(readings, tones_hz, strict=True)
         ]
 
+    def track(
+        self, settings: RadioSettings, tones_hz: Sequence[float], reading_s: float, stop: Event
+    ) -> Tracked:
+        count = self.samples(settings)
+        doubts = [(hz, each) for hz in tones_hz for each in self.source.warnings_for(count, hz)]
+        return with_warnings(super().track(settings, tones_hz, reading_s, stop), doubts)
+
     def _stream(self, count: int) -> Pieces:
         return self.source.stream(count)
 
@@ -104,6 +128,11 @@ class RecordedRadio:
             return readings
         warning = RecordingHasGaps(sum(map(len, stretches)), len(samples))
         return [_with_warnings(reading, warning) for reading in readings]
+
+    def track(
+        self, settings: RadioSettings, tones_hz: Sequence[float], reading_s: float, stop: Event
+    ) -> Tracked:
+        raise InputError("a recording cannot be read while the carriage moves; sweep by stops")
 
     def samples(self, settings: RadioSettings) -> int:
         """Return the length of the shortest unbroken run, which limits how close tones may be."""

@@ -18,7 +18,7 @@ LOBE_BINS = 4
 SEGMENT = 65_536
 """The FFT's length for a long capture, whose segments are averaged."""
 
-_CLIP_LEVEL = 0.99  # An 8-bit converter's top code is 0.992 of full scale.
+CLIP_LEVEL = 0.99  # An 8-bit converter's top code is 0.992 of full scale.
 _CLIPPED_SHARE = 1e-3
 _ABSURD = 1e10
 _DYNAMIC_RANGE = 1e12
@@ -119,14 +119,14 @@ def average_spectra(
 ) -> Spectra:
     """Average the spectra of all segments under both windows, and check for clipping."""
     size = segment_size(min(map(len, stretches)))
-    windows = _windows(size)
+    windows = fft_windows(size)
     totals = np.zeros((len(windows), size))
     levels: list[float] = []
     clipped = False
     for start, share in _segments(stretches, size):
         check_cancel(cancel)
         segment = _scaled(samples[start : start + size], full_scale)
-        clipped |= _is_clipped(segment, start)
+        clipped |= is_clipped(segment, start)
         levels += [np.vdot(half, half).real / len(half) for half in np.array_split(segment, 2)]
         for total, window in zip(totals, windows, strict=True):
             shape = window.values
@@ -157,17 +157,19 @@ def _scaled(samples: Samples, full_scale: float) -> Samples:
         return samples.astype(np.complex128) / full_scale
 
 
-def _is_clipped(segment: Samples, start: int) -> bool:
+def is_clipped(segment: Samples, start: int) -> bool:
+    """Return whether samples in units of full scale clip. `start` is the first one's number."""
     extent = np.maximum(np.abs(segment.real), np.abs(segment.imag))
     if not extent.max() < _ABSURD:
         index = int(np.argmin(extent < _ABSURD))
         fault = "far beyond full scale" if np.isfinite(extent[index]) else "NaN or infinite"
         raise BadSamples(f"sample {start + index:,} is {fault}")
-    return bool(np.count_nonzero(extent >= _CLIP_LEVEL) > _CLIPPED_SHARE * len(segment))
+    return bool(np.count_nonzero(extent >= CLIP_LEVEL) > _CLIPPED_SHARE * len(segment))
 
 
 @lru_cache(maxsize=4)
-def _windows(size: int) -> tuple[FftWindow, FftWindow]:
+def fft_windows(size: int) -> tuple[FftWindow, FftWindow]:
+    """Return the Tukey and the Nuttall window of this length."""
     time = (np.arange(size) + 0.5) / size
     edge = np.minimum(np.minimum(time, 1 - time) / _TUKEY_TAPER, 0.5)
     nuttall = np.dot(_NUTTALL, np.cos(2 * np.pi * np.outer(range(4), time)))

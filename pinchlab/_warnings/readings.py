@@ -209,22 +209,3 @@ class LevelLooksLikeWatts(ReadingWarning):
     @property
     def doubt(self) -> str:
         return f"the meter answers {self.value:g}, which looks like watts, not {self.unit}"
-
-
-@dataclass(frozen=True)
-class OlderHostWarning(ReadingWarning):
-    """A warning from a `pinchlab radio serve` host of release 0.2.0 or earlier, which sent text."""
-
-    text: str
-
-    code = "older_host_warning"
-    remedy = "Upgrade pinchlab on the radio's host to be told what to do about it."
-
-    @property
-    def doubt(self) -> str:
-        return self.text
-
-    @property
-    def topic(self) -> str:
-        # Such a host sends no code, and the numbers in its text differ at every reading.
-        return "".join(letter for letter in self.text if letter.isalpha())

@@ -1,6 +1,7 @@
 import json
 import queue
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -8,26 +9,35 @@ import zmq
 
 from pinchlab._errors import HardwareError, InputError
 from pinchlab._sockets import ConnectKeys, ListenKeys, create_keys
-from pinchlab._warnings.readings import OlderHostWarning
-from pinchlab.drivers.radio.served import serve
-from pinchlab.drivers.radio.served_readings import SentReading
+from pinchlab.drivers.radio import host
+from pinchlab.drivers.radio.served import ServedRadio
+from pinchlab.drivers.radio.served_messages import PROTOCOL_VERSION, SentReading
+from tests.controller.rig import scan_plug_ins
 from tests.drivers.radio.signals import pilot, plain_messages, publisher, radio, read_one
 
 
 @contextmanager
 def serving(settings, **keys):
     ready, cancel = queue.Queue(), threading.Event()
-    host = threading.Thread(
-        target=serve,
+    server = threading.Thread(
+        target=host.serve,
         args=(settings, "tcp://127.0.0.1:*", ListenKeys(**keys)),
         kwargs={"on_ready": ready.put, "on_error": print, "cancel": cancel},
     )
-    host.start()
+    server.start()
     try:
         yield ready.get(timeout=60)
     finally:
         cancel.set()
-        host.join()
+        server.join()
+
+
+@contextmanager
+def asking(address):
+    with zmq.Context() as context, context.socket(zmq.REQ) as socket:
+        socket.linger, socket.rcvtimeo = 0, 60_000
+        socket.connect(address.replace("radio", "tcp"))
+        yield socket
 
 
 @pytest.fixture
@@ -65,83 +75,92 @@ def test_only_allowed_keys_get_readings(recording, tmp_path):
 
 
 def test_bad_requests_are_answered_and_the_host_goes_on(recording):
-    with (
-        serving(radio(recording)) as address,
-        zmq.Context() as context,
-        context.socket(zmq.REQ) as socket,
-    ):
-        socket.linger, socket.rcvtimeo = 0, 60_000
-        socket.connect(address.replace("radio", "tcp"))
+    with serving(radio(recording)) as address, asking(address) as socket:
         for request, words in [
             (b"\xff", "not JSON"),
             (b"[" * 100_000, "not JSON"),
             (b"3", "expected nested keys"),
-            (b'{"format_version": 99}', "newer than this pinchlab"),
+            (b'{"action": "erase"}', "action"),
             (b'{"source": "b.cf32"}', "unknown key"),
             (b'{"\\ud800": 1}', "the request"),
             (b'{"tones_hz": [NaN]}', "finite"),
             (b'{"tones_hz": [9e9]}', "outside the band"),
             (b'{"discard": 1000000000000}', "limit of 600 s"),
         ]:
-            socket.send(request)
+            socket.send(request.replace(b"{", b'{"protocol": %d, ' % PROTOCOL_VERSION))
             assert words in json.loads(socket.recv())["error"]
         assert read_one(address).status == "ok"
 
 
-# The replies of release 0.2.0 have exactly these keys, and its two sides refuse any others.
-OLD_READING = {
-    "snr_db": 3.0,
-    "noise_bandwidth_hz": 1e6,
-    "status": "no_signal",
-    "sd_db": None,
-    "signal_dbfs": None,
-    "noise_dbfs": -30.0,
-    "tone_hz": None,
-    "warnings": ["the nearest unclaimed tone is at 100,000 Hz"],
-}
-OLD_REPLY = {
-    "format_version": 1,
-    "sample_rate_hz": 1e6,
-    "samples": 16_384,
-    "longest_s": 1.0,
-    "device": {"source": "a.cf32"},
-    "readings": [OLD_READING],
-}
-
-
-def test_a_host_that_sends_its_warnings_as_text_is_still_read():
-    versions = []
-
-    def answer_as_an_old_host(socket):
-        for readings in ([], [OLD_READING]):
-            versions.append(socket.recv_json()["format_version"])
-            socket.send_json(OLD_REPLY | {"readings": readings})
+def test_a_host_of_another_release_is_refused():
+    def answer_as_release_0_2(socket):
+        socket.recv()
+        socket.send_json({"format_version": 1, "error": "protocol: unknown key", "exit_status": 2})
 
     with zmq.Context() as context, context.socket(zmq.REP) as socket:
         socket.linger, socket.rcvtimeo = 0, 60_000
         port = socket.bind_to_random_port("tcp://127.0.0.1")
-        host = threading.Thread(target=answer_as_an_old_host, args=(socket,))
-        host.start()
-        reading = read_one(f"radio://127.0.0.1:{port}")
-        host.join()
-    assert versions == [1, 1]
-    assert reading.warnings == (OlderHostWarning(OLD_READING["warnings"][0]),)
+        old = threading.Thread(target=answer_as_release_0_2, args=(socket,))
+        old.start()
+        with pytest.raises(HardwareError, match="upgrade both"):
+            read_one(f"radio://127.0.0.1:{port}")
+        old.join()
 
 
-def test_a_client_of_version_1_gets_its_warnings_as_text(recording):
-    with (
-        serving(radio(recording)) as address,
-        zmq.Context() as context,
-        context.socket(zmq.REQ) as socket,
-    ):
-        socket.linger, socket.rcvtimeo = 0, 60_000
-        socket.connect(address.replace("radio", "tcp"))
-        socket.send_json({"format_version": 1, "tones_hz": [-100e3]})
-        reply = socket.recv_json()
-    [reading] = reply["readings"]
-    assert (reply.keys(), reading.keys()) == (OLD_REPLY.keys(), OLD_READING.keys())
-    assert reply["format_version"] == 1
-    assert reading["warnings"] == [read_one(recording, tone_hz=-100e3).warnings[0].message]
+@pytest.mark.parametrize("request_", [{"format_version": 1, "tones_hz": [1e5]}, {"protocol": 99}])
+def test_a_controller_of_another_release_gets_an_error_that_it_can_read(recording, request_):
+    with serving(radio(recording)) as address, asking(address) as socket:
+        socket.send_json(request_)
+        [(key, words)] = socket.recv_json().items()
+    assert key == "error"
+    assert "upgrade both" in words
+
+
+def ask(socket, **keys):
+    socket.send_json({"protocol": PROTOCOL_VERSION, "scan": "mine", **keys})
+    return socket.recv_json()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+LIVE = {"source": f"{scan_plug_ins.__name__}:Radio", "sample_rate_hz": scan_plug_ins.RATE_HZ}
+TRACK = {"action": "track", "tones_hz": [61e3], "reading_s": 0.001}
+
+
+@pytest.mark.slow
+def test_a_host_stops_tracking_for_a_controller_that_has_vanished(monkeypatch):
+    monkeypatch.setattr(host, "UNFETCHED_S", 0.5)
+    with serving(radio(**LIVE)) as address, asking(address) as socket:
+        ask(socket, **TRACK)
+        wait_until(lambda: scan_plug_ins.Radio.streams == 1)
+        wait_until(lambda: scan_plug_ins.Radio.streams == 0)
+        assert "nothing was fetched" in ask(socket, action="fetch")["error"]
+
+
+@pytest.mark.slow
+def test_tracked_readings_come_in_bounded_replies_and_only_to_their_scan(monkeypatch):
+    monkeypatch.setattr(host, "MAX_NUMBERS_IN_A_REPLY", 20)
+    with serving(radio(**LIVE)) as address, asking(address) as socket:
+        ask(socket, **TRACK)
+        assert "no longer" in ask(socket, action="fetch", scan="another")["error"]
+        ask(socket, action="stop", scan="another")
+        wait_until(lambda: ask(socket, action="fetch")["more"])
+        t_s = ask(socket, action="fetch")["tracked"]["t_s"]
+        assert 0 < len(t_s) <= 10
+        assert read_one(address, 61e3, sample_rate_hz=None).status == "ok"
+        assert "another program" in ask(socket, action="fetch")["error"]
+
+
+def test_a_served_recording_cannot_be_tracked(recording):
+    with serving(radio(recording)) as address:
+        settings = radio(address)
+        with pytest.raises(InputError, match="sweep by stops"):
+            next(ServedRadio(settings).track(settings, [1e5], 0.01, threading.Event()))
 
 
 @pytest.mark.parametrize(
@@ -150,4 +169,4 @@ def test_a_client_of_version_1_gets_its_warnings_as_text(recording):
 )
 def test_a_warning_that_cannot_be_read_is_an_error(warning):
     with pytest.raises(HardwareError, match=warning["code"]):
-        SentReading(**OLD_READING | {"warnings": [warning]}).as_reading()
+        SentReading(snr_db=3, noise_bandwidth_hz=1e6, warnings=[warning]).as_reading()
