@@ -11,6 +11,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.experiment.running import run_experiment
+from pinchlab.controller.optimizer.band import band_of
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
@@ -24,12 +25,17 @@ from pinchlab.mocks.physics import World
 MLP_BITS = 32 * (784 * 64 + 64 + 64 * 10 + 10 + 2)
 NARROW_HZ = 85e3
 """In this band the MLP takes as long to upload as the paper's CNN does in the default 2 MHz."""
+BY_STOPS = {"rig.physics.preset": "default", "sweep.method": "stops"}
+"""An ideal pinch in an empty room, swept by stops."""
+LAB = {"rig.physics.preset": "lab", "sweep.method": "auto"}
+"""The starter's own room, mapped on the move."""
+_CRESTS = 60
 
 
 def starter_settings(folder: Path, seed: int, changes: Mapping[str, Any]) -> ExperimentSettings:
-    """The experiment that `pinchlab init` writes, on the virtual clock unless changed."""
+    """The experiment that `pinchlab init` writes, on the virtual clock and `BY_STOPS`."""
     seeded = {"seed": seed, "rig.physics.seed": seed, "uplink": "virtual"}
-    return load_experiment(write_starter(folder)[0], {**seeded, **changes})
+    return load_experiment(write_starter(folder)[0], {**seeded, **BY_STOPS, **changes})
 
 
 @contextmanager
@@ -54,9 +60,11 @@ class Truth:
     loss_db: Floats | float = 0.0
 
     def objective(self, plan: Plan) -> float:
-        """By the paper's equation (7), apart from the optimizer's code."""
+        """On dedicated bands by the paper's equation (7), apart from the optimizer's code."""
         t, q = self._latency(np.array([plan.x_m]))[0], np.array(list(plan.q.values()))
         order, problem = t.argsort(), self._problem()
+        if problem.ready_s is not None:
+            return float(band_of(problem).serving_time(t, q) * ((problem.c / q).sum() + problem.nu))
         slowest = np.diff(q[order].cumsum() ** problem.sample_size, prepend=0)
         return float(slowest @ t[order] * ((problem.c / q).sum() + problem.nu))
 
@@ -75,6 +83,23 @@ class Truth:
         crests = (total <= np.roll(total, 1)) & (total <= np.roll(total, -1))
         return float(best_sampling(problem, t[crests])[1].min())
 
+    def best_in_fades(self) -> float:
+        """With the best q at each of the best crests, found at every 0.1 mm.
+
+        The crests are ranked by several means of the latencies, with no help from the planner.
+        """
+        problem = self._problem()
+        t = self._latency(np.arange(0, problem.length_m, 0.0001))
+        chosen = []
+        for power in (0.5, 1, 2, 4):
+            total = (t**power) @ (problem.p + np.sqrt(problem.c) / np.sqrt(problem.c).sum())
+            crests = np.flatnonzero((total <= np.roll(total, 1)) & (total <= np.roll(total, -1)))
+            chosen.append(crests[total[crests].argsort()[:_CRESTS]])
+        crests = np.unique(chosen)
+        best = crests[band_of(problem).sample(t[crests], "optimal")[1].argsort()[:3]]
+        beside = (best[:, None] + np.arange(-6, 7)).ravel().clip(0, len(t) - 1)
+        return float(band_of(problem).sample(t[beside], "optimal")[1].min())
+
     def _settings(self) -> ExperimentSettings:
         return ExperimentSettings.model_validate(self.run.manifest.settings)
 
@@ -85,10 +110,14 @@ class Truth:
 
     def _latency(self, x_m: Floats) -> Floats:
         settings, world = self._settings(), self._world()
-        compute_s = mean_compute_s(settings.local, settings.rig.names, (), settings.seed)
         snr = 10 ** ((world.snr_db(x_m, self.ripple) - self.loss_db) / 10)
         rate = world.efficiency * settings.rig.link.bandwidth_hz * np.log2(1 + snr)
-        return np.array(list(compute_s.values())) + world.overhead_s + MLP_BITS / rate
+        return self._compute_s() + world.overhead_s + MLP_BITS / rate
+
+    def _compute_s(self) -> Floats:
+        settings = self._settings()
+        compute_s = mean_compute_s(settings.local, settings.rig.names, (), settings.seed)
+        return np.array(list(compute_s.values()))
 
     def _problem(self) -> Problem:
         plan, length_m = plan_of(self.run), self._world().length_m
@@ -104,4 +133,5 @@ class Truth:
             coverage=plan.coverage,
             allowed=((0.0, length_m),),
             length_m=length_m,
+            ready_s=self._compute_s() if plan.access == "shared" else None,
         )

@@ -37,12 +37,16 @@ def sweep(
     stops: int | None = None,
     precision_db: float | None = None,
 ) -> "Sweep":
-    """Home if need be, and read every radio along the guide. `out` is saved after each stop."""
+    """Home if need be, and read every client along the guide. `out` is saved as it goes.
+
+    Radios are read on the move, unless `stops` or `precision_db` asks for stops.
+    """
     from pinchlab.controller.experiment.lone_sweep import sweep_rig, sweep_settings
 
     if out is not None and Path(out).exists():
         raise InputError(f"{out} already exists; a sweep never overwrites one")
-    return sweep_rig(rig, sweep_settings(stops, precision_db), Path(out) if out else None)[0]
+    settings = sweep_settings(rig.settings, stops, precision_db)
+    return sweep_rig(rig, settings, Path(out) if out else None)[0]
 
 
 def calibrate(

@@ -46,7 +46,7 @@ def true_children(monkeypatch):
 
 @pytest.fixture
 def experiment(tmp_path):
-    """The experiment file that `pinchlab init` writes, with its rig beside it."""
-    from pinchlab.controller.settings.starter import write_starter
+    """The experiment file that `pinchlab init` writes, but in an empty room and swept by stops."""
+    from tests.support import starter_by_stops
 
-    return write_starter(tmp_path)[0]
+    return starter_by_stops(tmp_path)

@@ -10,10 +10,22 @@ import pytest
 
 from pinchlab._settings import validate
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.settings.starter import write_starter
 from tests import forked
 
 ROOT = Path(__file__).resolve().parent.parent
 PINCHLAB = [sys.executable, "-m", "pinchlab"]
+
+
+def starter_by_stops(folder):
+    """Write the starter files, for an empty room that is swept by stops. Return the experiment."""
+    experiment = write_starter(folder)[0]
+    for path, old, new in (
+        (experiment, "method: auto", "method: stops"),
+        (folder / "physics.yaml", "preset: lab", "preset: default"),
+    ):
+        path.write_text(path.read_text().replace(old, new))
+    return experiment
 
 
 def run_cli(*arguments, status=0, cwd=None, typed=None, timeout=240):

@@ -27,7 +27,10 @@ def sweep(
     rig: Annotated[Path, typer.Option("--rig", metavar="RIG.yaml", help="The rig file.")],
     out: OutOption = None,
     stops: Annotated[
-        int | None, typer.Option(min=5, max=10_000, help="Make exactly this many stops.")
+        int | None,
+        typer.Option(
+            min=5, max=10_000, help="Sweep by exactly this many stops, and not on the move."
+        ),
     ] = None,
     precision_db: Annotated[
         float | None,
@@ -58,7 +61,7 @@ def sweep(
     settings = load_yaml(rig, RigSettings, overrides or ())
     wanted = None
     if stops is not None or precision_db is not None:
-        wanted = sweep_settings(stops, precision_db)
+        wanted = sweep_settings(settings, stops, precision_db)
     if precision_db is not None and settings.attended:
         raise InputError("--precision-db: a sweep by hand or by eye makes --stops stops, no more")
     try:
@@ -96,7 +99,8 @@ def sweep(
         )
         return
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts.values()).items())
-    stdout.print(f"{made} stops on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")
+    places = f"A map of {made:,} positions" if calibration.has_map else f"{made} stops"
+    stdout.print(f"{places} on the {kind} rig. Model: {calibration.model}. Clients: {tally}.")
     if calibration.noise_bandwidth_hz:
         stdout.print(calibration.bandwidth_in_words(settings.link.bandwidth_hz))
         stdout.print("They include each client's uplink offset.")

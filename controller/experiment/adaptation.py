@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pinchlab._errors import HardwareError
+from pinchlab._warnings.evidence import OffMap
+from pinchlab._warnings.mapping import FadesChanged
 from pinchlab._warnings.measuring import RoomChangedSinceSweep
 from pinchlab._warnings.training import (
     ClientsFellSilent,
@@ -11,7 +13,12 @@ from pinchlab._warnings.training import (
     PlanOutOfDate,
     RadiosLost,
 )
-from pinchlab.controller.experiment.changes import Change, Observation, find_change
+from pinchlab.controller.experiment.changes import (
+    Change,
+    Observation,
+    find_change,
+    find_change_on_map,
+)
 from pinchlab.controller.experiment.current_plan import CurrentPlan
 from pinchlab.controller.experiment.monitor import (
     Monitor,
@@ -23,8 +30,11 @@ from pinchlab.controller.experiment.monitor import (
 from pinchlab.controller.experiment.roaming import RoamingChecks
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.calibrating import CalibrationSource
-from pinchlab.controller.measuring.position_check import PositionCheck
-from pinchlab.controller.measuring.procedures import calibrate_and_park, mismatch_of, relocate
+from pinchlab.controller.measuring.mapping.parking import look_nearby
+from pinchlab.controller.measuring.plan_state import PlanState
+from pinchlab.controller.measuring.position_check import CheckOutcome, PositionCheck
+from pinchlab.controller.measuring.procedures import calibrate_and_park, relocate
+from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.event_types import AntennaParked, DecisionMade, RadiosChanged
 
 
@@ -95,8 +105,18 @@ class Adaptation:
             seen = Observation(x_m, meter.levels("watch", count), roaming, slowdowns)
             if monitor.is_ordinary(seen, state, step):
                 return None
-        if roaming and not self.roaming_checks.trusts(seen, progress, is_last):
-            return None
+        if roaming:
+            found = self.roaming_checks.check_odd_reading(seen, progress, is_last)
+            if found.slipped:
+                return None
+            if self.apparatus.uses_map(state.planner.calibration):
+                is_checked = found.outcome is CheckOutcome.HOLDS or found.changes
+                threshold_db = monitor.threshold_db
+                return (
+                    find_change_on_map(seen, state, found.changes, threshold_db)
+                    if is_checked
+                    else None
+                )
         return find_change(seen, state, monitor.threshold_db)
 
     def _answer_change(self, change: Change, progress: TrainingProgress, roaming: bool) -> None:
@@ -110,23 +130,51 @@ class Adaptation:
         state = self.plan.state
         if silent := sorted(state.levels.silent & set(state.planner.names)):
             self.apparatus.recorder.warn_once(ClientsFellSilent(clients=tuple(silent)))
-        suspects_a_push = not roaming and self.monitor.suspects_a_push(state)
-        was_pushed = suspects_a_push and self.roaming_checks.was_pushed(progress.step)
-        match self.monitor.answer_lasting_change(state, progress, roaming, was_pushed):
+        if self.apparatus.uses_map(state.planner.calibration):
+            found = self.roaming_checks.check_on_map(progress.step, roaming)
+            if found.changes and found.changes.faded:
+                return self._answer_changed_fades(state.planner, found.changes, progress)
+            decision = self.monitor.answer_on_map(
+                state, progress, roaming, found.slipped, found.changes
+            )
+        else:
+            suspects_a_push = not roaming and self.monitor.suspects_a_push(state)
+            was_pushed = suspects_a_push and self.roaming_checks.was_pushed(progress.step)
+            decision = self.monitor.answer_lasting_change(state, progress, roaming, was_pushed)
+        match decision:
             case Replan(state=replanned):
                 self.plan.adopt(replanned)
-            case Relocate() as decision:
+            case Relocate():
                 self._relocate(decision, progress)
 
     def _relocate(self, decision: Relocate, progress: TrainingProgress) -> None:
         apparatus = self.apparatus
         self._record("move", decision.move, decision.plan.x_m, progress)
         state = relocate(apparatus, self.check, decision.planner, decision.plan)
-        mismatch = mismatch_of(apparatus, state)
-        if mismatch and self.monitor.should_sweep_anew(state, decision):
+        mismatch = state.mismatch(apparatus.rig)
+        # A map that is off is mended as any other change is, if it stays off.
+        if mismatch and not state.off_map and self.monitor.should_sweep_anew(state, decision):
             apparatus.recorder.warn(RoomChangedSinceSweep(mismatch))
             state = calibrate_and_park(apparatus, self.check, self.new_sweep, decision.planner)
-        self.monitor.note_relocated(state, mismatch_of(apparatus, state), progress.train_s)
+        self._adopt_parked(state, progress)
+
+    def _answer_changed_fades(
+        self, planner: Planner, changes: OffMap, progress: TrainingProgress
+    ) -> None:
+        """Looks for a good place nearby, and sweeps anew only if that falls short of the old."""
+        apparatus, monitor = self.apparatus, self.monitor
+        move = monitor.weigh_looking_nearby(self.plan.state, progress)
+        self._record("move" if move.plan else "stay", move, changes.x_m, progress)
+        apparatus.recorder.warn_once(FadesChanged(changes))
+        if not move.plan:
+            return monitor.drop_pending_change()
+        state = look_nearby(apparatus, self.check, planner, changes)
+        if monitor.should_map_anew(move.plan, state, progress):
+            state = calibrate_and_park(apparatus, self.check, self.new_sweep, state.planner)
+        self._adopt_parked(state, progress)
+
+    def _adopt_parked(self, state: PlanState, progress: TrainingProgress) -> None:
+        self.monitor.note_parked(state, state.mismatch(self.apparatus.rig), progress.train_s)
         self.plan.adopt(state)
 
     def _record(

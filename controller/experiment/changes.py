@@ -1,9 +1,10 @@
 """Finds out from a reading during training how the links differ from the plan's. No I/O."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pinchlab._warnings.evidence import LinksChanged
+from pinchlab._warnings.evidence import LinksChanged, OffMap
 from pinchlab.controller.measuring.comparing import CurveMatch, departures_db
 from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.measuring.plan_state import PlanState
@@ -43,7 +44,7 @@ def shifts_db(seen: Observation, state: PlanState, threshold_db: float) -> dict[
     levels = seen.levels
     if seen.roaming:
         expected_db = state.links.snr_db_at(seen.x_m)
-        moved_db = departures_db(state.planner.calibration, levels, expected_db)
+        moved_db = departures_db(state.planner.calibration, levels, seen.x_m, expected_db)
         limit_db = threshold_db
     else:
         read = (name for name in state.planner.names if name in levels.snr_db)
@@ -74,6 +75,43 @@ def find_change(seen: Observation, state: PlanState, threshold_db: float) -> Cha
         return None
     silent = tuple(name for name in moved_db if name in parked_levels.silent)
     return Change(LinksChanged(moved_db, silent, slowdowns), parked_levels)
+
+
+def find_change_on_map(
+    seen: Observation, state: PlanState, found: OffMap | None, threshold_db: float
+) -> Change | None:
+    """The change that a roaming carriage's check has found, beyond those already planned for.
+
+    A stretch is a better judge than one place, where a level may be at the bottom of a fade.
+    """
+    now_db = offsets_from_map_db(found, seen.levels, state.planner.snr_db(seen.x_m, {}))
+    known_db = state.links.offsets_db
+    moved_db = {name: now_db.get(name, 0.0) - known_db.get(name, 0.0) for name in known_db | now_db}
+    moved_db = {name: db for name, db in moved_db.items() if abs(db) > threshold_db}
+    faded = found.faded if found else ()
+    if not (moved_db or faded):
+        return None
+    snr_db = {name: state.links.snr_db[name] + db for name, db in moved_db.items()}
+    silent = seen.levels.silent.intersection(found.too_weak if found else ())
+    parked_levels = state.levels.model_copy(
+        update={
+            "snr_db": state.levels.snr_db | snr_db,
+            "silent": state.levels.silent.difference(moved_db) | silent,
+        }
+    )
+    return Change(LinksChanged(moved_db, tuple(sorted(silent)), {}, faded), parked_levels)
+
+
+def offsets_from_map_db(
+    found: OffMap | None, levels: Levels, map_db: Mapping[str, float]
+) -> dict[str, float]:
+    """How far the clients' levels are from the map. A longer reading at rest hears weaker ones."""
+    if found is None:
+        return {}
+    at_rest = (name for name in found.too_weak if name in levels.snr_db)
+    return found.offsets_db | {
+        name: min(levels.snr_db[name] - map_db[name], found.offsets_db[name]) for name in at_rest
+    }
 
 
 def _noise_limit_db(levels: Levels, reference: Levels) -> float:

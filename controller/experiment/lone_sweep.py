@@ -27,8 +27,9 @@ from pinchlab.controller.records.recorder import Recorder, Sink
 from pinchlab.controller.rig.level_scale import level_kind
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.rig import Rig
-from pinchlab.controller.settings.experiment import CalibrationSettings, SweepSettings
+from pinchlab.controller.settings.experiment import CalibrationSettings
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.settings.sweep import SweepSettings
 from pinchlab.drivers.instruments.person import Ask
 
 _MOST_STOPS = 100
@@ -43,10 +44,15 @@ class _SweepRequest(Document):
     """What sets the scale of each client's levels."""
 
 
-def sweep_settings(stops: int | None, precision_db: float | None) -> SweepSettings:
-    given: dict[str, float] = {} if precision_db is None else {"precision_db": precision_db}
+def sweep_settings(
+    rig: RigSettings, stops: int | None, precision_db: float | None
+) -> SweepSettings:
+    """A sweep is continuous if the rig allows, unless `stops` or `precision_db` asks for stops."""
+    if stops is None and precision_db is None and SweepSettings().is_continuous(rig):
+        return SweepSettings()
+    given: dict[str, Any] = {} if precision_db is None else {"precision_db": precision_db}
     given |= {"min_stops": stops, "max_stops": stops} if stops else {"max_stops": _MOST_STOPS}
-    return validate(given, SweepSettings, "sweep")
+    return validate(given | {"method": "stops"}, SweepSettings, "sweep")
 
 
 def _log_warnings(event: str, fields: dict[str, Any]) -> None:
@@ -94,7 +100,7 @@ def sweep_to_folder(
     with lock_folder(folder):
         earlier, asked = _earlier_part(rig, folder, resume), folder / _REQUEST
         began = load_json(asked, _SweepRequest) if resume and asked.exists() else None
-        settings = settings or (began.sweep if began else sweep_settings(None, None))
+        settings = settings or (began.sweep if began else sweep_settings(rig, None, None))
         if not earlier:
             write_json(asked, _SweepRequest(sweep=settings))
         with open_rig(rig, cancel=cancel, serial_log=folder / SERIAL_LOG, ask=ask) as opened:

@@ -122,6 +122,7 @@ class Experiment:
         """Makes the first plan. Returns the time that this takes on a real rig."""
         began_s = self.rig.stopwatch.full_scale_s
         self.plan.adopt(self.preparation.measure_and_park(self.federation.label_counts))
+        self.monitor.note_parked(self.plan.state, self.plan.state.off_map, train_s=0.0)
         self.roaming_checks.prepare()
         return self.rig.stopwatch.full_scale_s - began_s + self.preparation.probed_s
 

@@ -13,17 +13,17 @@ from pydantic import ConfigDict, Field
 
 from pinchlab._settings import Settings
 from pinchlab._warnings.base import RunWarning
-from pinchlab._warnings.evidence import FitsElsewhere, Mismatch
+from pinchlab._warnings.evidence import FitsElsewhere, Mismatch, OffMap
 from pinchlab._warnings.training import ChangeUnconfirmed, MoveForgone
 from pinchlab.controller.experiment.changes import (
     Change,
     Observation,
     match_with_curves,
+    offsets_from_map_db,
     shifts_db,
 )
 from pinchlab.controller.experiment.move_cost import MoveCosts
 from pinchlab.controller.experiment.upload_times import UploadTimes
-from pinchlab.controller.measuring.comparing import CurveMatch
 from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.measuring.plan_state import PlanState
 from pinchlab.controller.optimizer.plan import Plan
@@ -38,6 +38,8 @@ _MOST_TIME_FOR_DEAD_RADIOS = 0.1
 _LEAST_TIME_FOR_A_SWEEP = 0.1
 """The share of the training left that a new sweep may take, however little a move gains."""
 _NOTABLE_GAIN = 0.03
+_LOST_WITH_THE_FADES = 0.3
+"""The share of the time that a typical place loses against the crest that was chosen."""
 
 
 class TrainingProgress(NamedTuple):
@@ -195,7 +197,9 @@ class Monitor:
 
     def should_check_position(self, seen: Observation, state: PlanState, train_s: float) -> bool:
         """Whether a roaming carriage, whose reading was not ordinary, should be checked now."""
-        return bool(self.fits_elsewhere(seen, state)) or train_s >= self.memory.next_check_s
+        is_quick = self._costs.checks_by_map(state.planner.calibration, seen.x_m)
+        is_due = train_s >= self.memory.next_check_s
+        return is_quick or is_due or bool(self.fits_elsewhere(seen, state))
 
     def note_roaming_reading(self, travelled_m: float) -> None:
         self.memory.read_at_travel_m = travelled_m
@@ -221,8 +225,7 @@ class Monitor:
 
     def suspects_a_push(self, state: PlanState) -> bool:
         """Whether the levels at the parking place now look like those of another position."""
-        match = CurveMatch.of(state.levels, state.parked_at, state.planner.calibration, self._rig)
-        return match.fits_elsewhere is not None
+        return state.match(self._rig).fits_elsewhere is not None
 
     # What to do about it.
 
@@ -232,9 +235,11 @@ class Monitor:
         """A new q for the SNRs as they now are. The calibration waits for the change to last."""
         planner = _with_slowdowns(state.planner, change.found.slowdowns)
         x_m, levels, earlier = state.parked_at, change.parked_levels, self.memory.pending
+        # A roaming carriage finds changed fades anew wherever it reads.
+        goes_on = change.found.faded
         self.memory.pending = pending = PendingChange(
             trigger=str(change.found),
-            since_s=progress.train_s,
+            since_s=earlier.since_s if earlier and goes_on else progress.train_s,
             basis_db=earlier.basis_db if earlier else planner.snr_db(x_m, state.levels.heard),
         )
         plan = planner.plan_here(x_m, levels.snr_db)
@@ -250,17 +255,67 @@ class Monitor:
         pending = self.memory.pending
         return pending if pending and train_s - pending.since_s >= self._settings.hold_s else None
 
+    def drop_pending_change(self) -> None:
+        self.memory.pending = None
+
     def answer_lasting_change(
         self, state: PlanState, progress: TrainingProgress, roaming: bool, was_pushed: bool = False
     ) -> Keep | Replan | Relocate:
         """Takes the pending change into the curves, unless a check found the carriage pushed."""
         assert self.memory.pending
         if was_pushed:
-            planner = state.planner
-            move = MoveVerdict("the carriage had slipped", plan=planner.plan())
-        else:
-            planner = self._with_shifted_curves(state.planner, self.memory.pending, state.levels)
-            move = self._weigh_move(planner, state, progress, roaming)
+            return self._decide(state, state.planner, _going_back(state), progress)
+        planner = self._with_shifted_curves(state.planner, self.memory.pending, state.levels)
+        return self._decide(
+            state, planner, self._weigh_move(planner, state, progress, roaming), progress
+        )
+
+    def answer_on_map(
+        self,
+        state: PlanState,
+        progress: TrainingProgress,
+        roaming: bool,
+        slipped: bool,
+        changes: OffMap | None,
+    ) -> Keep | Replan | Relocate:
+        """Like `answer_lasting_change`, once a check has found a slip, moved levels or nothing."""
+        planner = state.planner
+        # A push of a millimetre is too small for the check, but takes the antenna off its crest.
+        off_the_crest = not (roaming or changes) and state.match(self._rig).mismatch
+        if slipped or off_the_crest:
+            return self._decide(state, planner, _going_back(state), progress)
+        if changes and planner.calibration:
+            map_db = planner.snr_db(state.parked_at, {})
+            offsets_db = offsets_from_map_db(changes, state.levels, map_db)
+            heard_db = {n: db for n, db in offsets_db.items() if n not in state.levels.silent}
+            planner = planner.calibrated(planner.calibration.shifted(heard_db))
+        return self._decide(
+            state, planner, self._weigh_move(planner, state, progress, roaming), progress
+        )
+
+    def weigh_looking_nearby(self, state: PlanState, progress: TrainingProgress) -> MoveVerdict:
+        """Whether there is time to map the guide nearby. Its plan is what the old map promised."""
+        cost_s, left_s = self._costs.looking_nearby_s(), progress.expected_left_s(state.plan)
+        reason = (
+            f"mapping the new fades nearby would take {cost_s:.0f} s of the {left_s:.0f} s left"
+        )
+        pays = cost_s < _LOST_WITH_THE_FADES * left_s
+        return MoveVerdict(reason, plan=state.planner.plan() if pays else None)
+
+    def should_map_anew(
+        self, promised: Plan, nearby: PlanState, progress: TrainingProgress
+    ) -> bool:
+        """Whether a new sweep would repay its time, if it found a place as good as the old one."""
+        follows = nearby.plan.following and nearby.plan.following.follows
+        # An antenna that follows the uploads needs the fades all along the guide.
+        lost = _LOST_WITH_THE_FADES if follows else 1 - promised.objective / nearby.plan.objective
+        sweep_s = self._costs.sweep_s(nearby.planner.calibration, nearby.parked_at)
+        is_free = nearby.planner.placement == "optimal"
+        return is_free and sweep_s < lost * progress.expected_left_s(nearby.plan)
+
+    def _decide(
+        self, state: PlanState, planner: Planner, move: MoveVerdict, progress: TrainingProgress
+    ) -> Keep | Replan | Relocate:
         if move.plan:
             share = max(move.gain, _LEAST_TIME_FOR_A_SWEEP)
             return Relocate(planner, move.plan, move, share * progress.expected_left_s(state.plan))
@@ -271,7 +326,7 @@ class Monitor:
         """Whether there is time to sweep, after a move to a place that refuted the curves."""
         return self._costs.sweep_s(state.planner.calibration, state.parked_at) < decision.spare_s
 
-    def note_relocated(self, state: PlanState, mismatch: Mismatch | None, train_s: float) -> None:
+    def note_parked(self, state: PlanState, mismatch: Mismatch | None, train_s: float) -> None:
         """A mismatch at the new place is a new pending change: the old one may have passed."""
         self.memory.forgone_gain, self.memory.pending = 0.0, None
         if mismatch:
@@ -332,6 +387,10 @@ class Monitor:
     def restore(self, state: dict[str, Any]) -> None:
         self.memory = MonitorState.model_validate(state)
         self._uploads.misses = self.memory.upload_misses
+
+
+def _going_back(state: PlanState) -> MoveVerdict:
+    return MoveVerdict("the carriage had slipped", plan=state.planner.plan())
 
 
 def _with_slowdowns(planner: Planner, slowdowns: dict[str, float]) -> Planner:

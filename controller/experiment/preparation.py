@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from pinchlab._warnings.evidence import Mismatch
+from pinchlab._warnings.mapping import LevelsOffMap
 from pinchlab._warnings.measuring import CalibrationRefuted, RoomChangedSinceSweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.calibrating import CalibrationSource
@@ -12,7 +14,6 @@ from pinchlab.controller.measuring.position_check import PositionCheck
 from pinchlab.controller.measuring.procedures import (
     Refinement,
     calibrate_and_park,
-    mismatch_of,
     return_to_parking,
 )
 from pinchlab.controller.optimizer.planner import Planner
@@ -43,19 +44,26 @@ class Preparation:
         planner = self.planner.knowing(label_counts=dict(label_counts))
         self._home()
         state = calibrate_and_park(apparatus, check, self.source, planner, refinements)
-        if mismatch := mismatch_of(apparatus, state):
+        if mismatch := self._refuted(state):
             # The position has been checked, so it is the room that has changed.
             apparatus.recorder.warn(RoomChangedSinceSweep(mismatch))
             measure_anew = replace(self.source, saved=None)
             state = calibrate_and_park(apparatus, check, measure_anew, planner, refinements)
-            if mismatch := mismatch_of(apparatus, state):
+            if mismatch := self._refuted(state):
                 apparatus.recorder.warn(CalibrationRefuted(mismatch))
+        if state.off_map and not state.off_map.faded:
+            apparatus.recorder.warn(LevelsOffMap(state.off_map))
         return self.profiler.finish(state) if self.profiler else state
 
     def return_to_parking(self, state: PlanState) -> None:
         """Puts the antenna back where a stopped run had it."""
         self._home()
         return_to_parking(self.apparatus, self.check, state)
+
+    def _refuted(self, state: PlanState) -> Mismatch | None:
+        """How parking refuted the calibration. A map whose fades still hold needs no new sweep."""
+        only_levels_moved = state.off_map and not state.off_map.faded
+        return None if only_levels_moved else state.mismatch(self.apparatus.rig)
 
     def _home(self) -> None:
         self.apparatus.recorder.record(StageBegan("home"))

@@ -21,7 +21,12 @@ from pinchlab.controller.experiment.current_plan import CurrentPlan
 from pinchlab.controller.experiment.monitor import Monitor, TrainingProgress
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.comparing import NOTABLE_SLIP_M, difference
-from pinchlab.controller.measuring.position_check import TRIES, CheckOutcome, PositionCheck
+from pinchlab.controller.measuring.position_check import (
+    TRIES,
+    CheckOutcome,
+    CheckResult,
+    PositionCheck,
+)
 from pinchlab.controller.measuring.slips import least_visible_slip_m
 from pinchlab.controller.records.event_types import AntennaParked
 
@@ -43,7 +48,8 @@ class RoamingChecks:
         following = state.plan.following
         may_roam = self.has_own_policy or (following and following.follows)
         is_checked = self.check.is_on and self.monitor.is_on and antenna.device_travels
-        if antenna.can_home or memory.references or not (may_roam and is_checked and calibration):
+        has_other_means = antenna.can_home or apparatus.uses_map(calibration) or memory.references
+        if has_other_means or not (may_roam and is_checked and calibration):
             return
         before = self.check.visit(state.parked_at)
         self.monitor.note_references(self.check.read_references())
@@ -61,33 +67,37 @@ class RoamingChecks:
         self.apparatus.go_to(x_m)
         return x_m
 
-    def trusts(self, seen: Observation, progress: TrainingProgress, is_last: bool) -> bool:
-        """Whether a reading that is not as expected was taken where the carriage says."""
+    def check_odd_reading(
+        self, seen: Observation, progress: TrainingProgress, is_last: bool
+    ) -> CheckResult:
+        """Checks whether a reading that is not as expected was taken where the carriage says."""
         monitor, state = self.monitor, self.plan.state
-        if not self.check.is_on:
+        if not (self.check.is_on or self.apparatus.uses_map(state.planner.calibration)):
             if elsewhere := monitor.fits_elsewhere(seen, state):
                 self.apparatus.recorder.warn_once(SlipSuspectedWithoutCheck(elsewhere))
-            return True
+            return CheckResult(CheckOutcome.CANNOT_TELL)
         if not monitor.should_check_position(seen, state, progress.train_s):
-            return True
-        if not self._holds(progress.step, is_last):
-            return False
-        monitor.postpone_checks(progress.train_s, state, seen.x_m)
-        return True
+            return CheckResult(CheckOutcome.CANNOT_TELL)
+        result = self._check(monitor.memory.checked_step + 1, progress.step, is_last)
+        if not result.slipped:
+            monitor.postpone_checks(progress.train_s, state, seen.x_m)
+        return result
 
     def finish(self, step: int, saw_change: bool) -> None:
         """Covers whatever is unchecked after the last step. A slip lasts, so one check does."""
         apparatus, state = self.apparatus, self.plan.state
         if apparatus.antenna.position_m is None:
             return
-        if self._has_unchecked_travel:
+        if self._has_unchecked_travel and apparatus.uses_map(state.planner.calibration):
+            self._check_at_the_end(step)
+        elif self._has_unchecked_travel:
             levels = apparatus.meter.levels("watch", apparatus.settings.readings)
             seen = Observation(apparatus.antenna.setting, levels, roaming=True)
             if not match_with_curves(seen, state, apparatus.rig).rules_out_a_slip():
-                self._holds(step, is_last=True)
+                self._check_at_the_end(step)
         elif saw_change and not state.planner.knows_curves:
             # With no curves, nothing could tell whether the change was a push of the carriage.
-            self._holds(step, is_last=True)
+            self._check_at_the_end(step)
 
     def was_pushed(self, step: int) -> bool:
         """Checks a parked carriage whose SNRs look like another place's. A blockage can do that."""
@@ -99,6 +109,12 @@ class RoamingChecks:
         if slipped:
             self.apparatus.recorder.warn(StepsInDoubt(min(first_step, step), step))
         return slipped
+
+    def check_on_map(self, step: int, roaming: bool) -> CheckResult:
+        """Rereads a stretch after a lasting change. A slip puts the steps before it in doubt."""
+        memory = self.monitor.memory
+        first_step = min((memory.checked_step if roaming else memory.vouched_step) + 1, step)
+        return self._check(first_step, step, is_last=False)
 
     def name_unchecked_steps(self, step: int) -> None:
         """Warns of travel that can never be checked, after dead radios or before a resume homes."""
@@ -114,21 +130,22 @@ class RoamingChecks:
         travelled = antenna.travelled_m > self.monitor.memory.checked_at_travel_m
         return travelled and antenna.device_travels
 
-    def _holds(self, step: int, is_last: bool) -> bool:
-        """Checks the position. A slip puts every step since the last check in doubt."""
-        if not self.check.is_on:
-            return True
-        first_step = self.monitor.memory.checked_step + 1
-        if self.apparatus.antenna.can_home:
-            return self._holds_by_homing(first_step, step)
-        return self._holds_by_references(first_step, step, is_last)
+    def _check_at_the_end(self, step: int) -> None:
+        if self.check.is_on:
+            self._check(self.monitor.memory.checked_step + 1, step, is_last=True)
 
-    def _holds_by_homing(self, first_step: int, step: int) -> bool:
+    def _check(self, first_step: int, step: int, is_last: bool) -> CheckResult:
+        """Checks the position. A slip puts the steps from `first_step` on in doubt."""
+        if self.apparatus.antenna.can_home:
+            return self._check_with_switch(first_step, step)
+        return self._check_without_switch(first_step, step, is_last)
+
+    def _check_with_switch(self, first_step: int, step: int) -> CheckResult:
         apparatus, memory = self.apparatus, self.monitor.memory
         began_s = apparatus.stopwatch.elapsed_s
-        slipped = self.check.check(self.plan.state.planner.calibration).slipped
-        self.monitor.note_check(slipped, step, apparatus.antenna.travelled_m)
-        if slipped:
+        result = self.check.check(self.plan.state.planner.calibration)
+        self.monitor.note_check(result.slipped, step, apparatus.antenna.travelled_m)
+        if result.slipped:
             apparatus.recorder.record(AntennaParked(apparatus.antenna.setting))
             apparatus.recorder.warn(StepsInDoubt(first_step, step))
         if memory.slips_in_a_row == TRIES:
@@ -138,27 +155,29 @@ class RoamingChecks:
         elif memory.slips_in_a_row > TRIES:
             self.monitor.forget_slips()
             self.check.blame_the_drive()
-        return not slipped
+        return result
 
-    def _holds_by_references(self, first_step: int, step: int, is_last: bool) -> bool:
+    def _check_without_switch(self, first_step: int, step: int, is_last: bool) -> CheckResult:
         apparatus, references = self.apparatus, self.monitor.memory.references
         antenna, calibration = apparatus.antenna, self.plan.state.planner.calibration
-        outcome, slip_m = CheckOutcome.CANNOT_TELL, None
-        if references and calibration:
-            outcome, slip_m = self.check.check_by_references(references, calibration)
+        result = CheckResult(CheckOutcome.CANNOT_TELL)
+        if apparatus.uses_map(calibration):
+            result = self.check.check(calibration)
+        elif references and calibration:
+            result = self.check.check_by_references(references, calibration)
             apparatus.recorder.record(AntennaParked(antenna.setting))
-        if outcome is CheckOutcome.CANNOT_TELL:
+        if result.outcome is CheckOutcome.CANNOT_TELL:
             # Until the end, a later check may yet cover these steps.
             if is_last:
                 apparatus.recorder.warn_once(StepsUnchecked(first_step, step))
-            return True
+            return result
         self.monitor.note_check(False, step, antenna.travelled_m)
-        if outcome is CheckOutcome.HOLDS:
-            return True
-        assert slip_m is not None
-        warning = SlippedWithoutSwitch(slip_m, first_step, step)
+        if not result.slipped:
+            return result
+        assert result.slip_m is not None
+        warning = SlippedWithoutSwitch(result.slip_m, first_step, step)
         apparatus.recorder.warn(warning)
         antenna.latch(warning.finding)
         if not is_last:
             raise HardwareError(warning.message)
-        return False
+        return result

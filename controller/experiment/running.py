@@ -20,6 +20,7 @@ from pinchlab.controller.records.checkpoints import load_checkpoint
 from pinchlab.controller.records.event_types import RunEnded, RunResumed
 from pinchlab.controller.records.folder import Observer, RunWriter, lock_folder
 from pinchlab.controller.records.manifest import Manifest, Outcome
+from pinchlab.controller.records.migrations import upgrade_settings
 from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.records.run import Run, load_run
 from pinchlab.controller.reporting.tables import withdraw_write_up, write_tables
@@ -166,7 +167,7 @@ def _resumed_settings(run: Run, overrides: Overrides) -> ExperimentSettings:
                 f"--set {key}: that would make it another experiment; "
                 f"a resume may change only {', '.join(_CHANGEABLE_ON_RESUME)}"
             )
-    given = with_changes(run.manifest.settings, changes)
+    given = with_changes(upgrade_settings(run.manifest.settings), changes)
     settings = validate(given, ExperimentSettings, str(run.folder / files.MANIFEST))
     then, now = run.manifest, _manifest(settings)
     if (now.rig, now.uplink, now.links) != (then.rig, then.uplink, then.links):

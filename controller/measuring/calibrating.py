@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from pinchlab._arrays import nearest_allowed
 from pinchlab._errors import HardwareError
+from pinchlab._warnings.evidence import MapShifted
 from pinchlab._warnings.measuring import (
     ModelMismatch,
     NoSignal,
@@ -13,11 +15,14 @@ from pinchlab._warnings.measuring import (
 )
 from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.mapping.continuous import map_guide
+from pinchlab.controller.measuring.mapping.rereading import differences_from_saved
 from pinchlab.controller.measuring.position_check import PositionCheck
 from pinchlab.controller.measuring.spot_check import spot_check
 from pinchlab.controller.measuring.sweep import sweep
 from pinchlab.controller.measuring.sweep_store import SweepStore
 from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.records.event_types import StageBegan
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class CalibrationSource:
 
     store: SweepStore
     saved: Calibration | None = None
-    """A calibration that replaces the sweep, if a spot check agrees with it."""
+    """A calibration that replaces the sweep, if a check agrees with it."""
     needs_curves: bool = True
     """If not, only the pinned position is read."""
     skip_no_signal: bool = False
@@ -43,6 +48,8 @@ def calibrate(
         return pinned
     if source.saved and _still_holds(apparatus, check, source, planner.seed):
         planner = planner.calibrated(source.saved)
+    elif apparatus.is_continuous:
+        planner = planner.calibrated(map_guide(apparatus, check, source.store)[1])
     else:
         _, fitted = sweep(apparatus, check, source.store, seed=planner.seed, regret=planner.regret)
         planner = planner.calibrated(fitted)
@@ -60,19 +67,34 @@ def flat_calibration(snr_db: Mapping[str, float]) -> Calibration:
 def _still_holds(
     apparatus: Apparatus, check: PositionCheck, source: CalibrationSource, seed: int
 ) -> bool:
-    """Whether the saved calibration passes a spot check. One of a closed rig is trusted."""
+    """Whether the saved calibration passes its check. One of a closed rig is trusted."""
     assert source.saved
     if not apparatus.rig.measured:
         return True
     if source.store.interrupted:
         # It failed its check before the interruption.
         return False
+    if apparatus.uses_map(source.saved):
+        return _map_still_holds(apparatus, source.saved)
     check.read_landmark()
     readings, mismatch = spot_check(apparatus, source.saved, seed)
     source.store.save(readings)
     if mismatch:
         check.require(source.saved)
         apparatus.recorder.warn(SavedCalibrationOutdated(mismatch))
+    return mismatch is None
+
+
+def _map_still_holds(apparatus: Apparatus, saved: Calibration) -> bool:
+    """Rereads a stretch beside the carriage. Parking later checks another."""
+    antenna = apparatus.antenna
+    apparatus.recorder.record(StageBegan("spot_check"))
+    antenna.set(nearest_allowed(antenna.allowed, antenna.setting))
+    if mismatch := differences_from_saved(apparatus, saved):
+        apparatus.recorder.warn(SavedCalibrationOutdated(mismatch))
+        if isinstance(mismatch, MapShifted):
+            # The check's own moves may have slipped.
+            antenna.home()
     return mismatch is None
 
 

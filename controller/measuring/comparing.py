@@ -94,7 +94,7 @@ def ripple_sd_db(calibration: Calibration | None) -> float:
 
 
 def departures_db(
-    calibration: Calibration | None, levels: Levels, expected_db: Mapping[str, float]
+    calibration: Calibration | None, levels: Levels, x_m: float, expected_db: Mapping[str, float]
 ) -> dict[str, float]:
     """By how much each client is clearly off its curve, once the shared ripple is taken out."""
     if calibration is None:
@@ -103,13 +103,17 @@ def departures_db(
     residual_db = {name: levels.snr_db[name] - expected_db[name] for name in names}
     heard_db = [db for name, db in residual_db.items() if name not in levels.silent]
     ripple_db = _shared_ripple_db(heard_db, swing_db=2 * ripple_sd_db(calibration))
+    # In a narrow fade, a map is less sure than one reading is.
+    sd_db = np.array([_scatter_db(calibration, name) for name in names])
+    if calibration.has_map and names:
+        sd_db = np.hypot(sd_db, calibration.snr_sd_db(x_m, names)[0])
     departures = {}
-    for name in names:
+    for name, its_sd_db in zip(names, sd_db, strict=True):
         off_db = residual_db[name] - ripple_db
         if name in levels.silent:
             # A silent client's level is only the most that it can be.
             off_db = min(off_db, 0.0)
-        if abs(off_db) > _CLEAR_SDS * _scatter_db(calibration, name):
+        if abs(off_db) > _CLEAR_SDS * its_sd_db:
             departures[name] = off_db
     return departures
 
@@ -133,6 +137,8 @@ class CurveMatch:
     """The chi-squared at each of them."""
     residual_db: dict[str, float]
     """Each client's level less its curve, at the first."""
+    on_map: bool = False
+    """Among a map's thousands of fades, some other place fits almost any reading."""
 
     @classmethod
     def of(
@@ -146,7 +152,9 @@ class CurveMatch:
         residual_db = read_db - curves_db(calibration, rig, x_m, names)
         variance = _variance_about_curves(levels, here_m, calibration, names)
         misfit = chi_squared(residual_db, variance, ripple_sd_db(calibration))
-        return cls(x_m, misfit, dict(zip(names, residual_db[0].tolist(), strict=True)))
+        return cls(
+            x_m, misfit, dict(zip(names, residual_db[0].tolist(), strict=True)), calibration.has_map
+        )
 
     @property
     def fits_elsewhere(self) -> FitsElsewhere | None:
@@ -154,6 +162,7 @@ class CurveMatch:
         clients, here, least = len(self.residual_db), self.misfit[0], self.misfit.min()
         if (
             clients >= CLIENTS_TO_LOCATE
+            and not self.on_map
             and least < chi_squared_limit(_FALSE_SUSPICIONS, clients)
             and here - least > chi_squared_limit(_FALSE_SUSPICIONS, 1)
         ):

@@ -1,6 +1,7 @@
 """Takes the antenna to a plan's position, finds the ripple's crest, and plans from there."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pinchlab._errors import HardwareError
 from pinchlab.controller.measuring.apparatus import Apparatus
@@ -34,14 +35,27 @@ def park(apparatus: Apparatus, planner: Planner, smooth: Plan) -> PlanState:
         if not _scan_is_refuted(scanned, x_m, levels, swing_db):
             break
     x_m, levels = _on_time_in_the_ripple(apparatus, planner, x_m, levels, scanned)
-    apparatus.recorder.record(AntennaParked(x_m))
-    if levels.snr_db and not levels.heard.keys() & set(planner.names):
-        raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
     search_notes = planner.search_notes(smooth)
     if ripple_gain and smooth.mode == "sync":
         search_notes += _ripple_notes(planner, smooth.x_m, ripple_gain)
-    plan = plan_from(planner, smooth, x_m, levels, search_notes)
-    return PlanState(planner, plan, levels, ripple_gain, tuple(search_notes))
+    state = parked(apparatus, planner, smooth, x_m, levels, search_notes)
+    return replace(state, ripple_gain=ripple_gain)
+
+
+def parked(
+    apparatus: Apparatus,
+    planner: Planner,
+    earlier: Plan,
+    x_m: float,
+    levels: Levels,
+    search_notes: Sequence[str],
+) -> PlanState:
+    """Records that the antenna has parked, and plans for the levels that were read there."""
+    apparatus.recorder.record(AntennaParked(x_m))
+    if levels.snr_db and not levels.heard.keys() & set(planner.names):
+        raise HardwareError(f"no client is heard at x = {x_m:.3f} m; are the pilot tones on?")
+    plan = plan_from(planner, earlier, x_m, levels, search_notes)
+    return PlanState(planner, plan, levels, search_notes=tuple(search_notes))
 
 
 def has_left_the_crest(apparatus: Apparatus, parked: PlanState) -> bool:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pinchlab._arrays import Floats
+from pinchlab._warnings.evidence import Mismatch, OffMap
 from pinchlab.calibration.setting import Setting
-from pinchlab.controller.measuring.comparing import departures_db
+from pinchlab.controller.measuring.comparing import CurveMatch, departures_db
 from pinchlab.controller.measuring.levels import Levels
 from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.planner import Planner
+from pinchlab.controller.settings.rig import RigSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class ExpectedLinks:
     def offsets_db(self) -> dict[str, float]:
         """How far the reading is off the calibration. That is taken to hold along the guide."""
         by_curves_db = self.planner.snr_db(self.read_at, {})
-        return departures_db(self.planner.calibration, self.levels, by_curves_db)
+        return departures_db(self.planner.calibration, self.levels, self.read_at, by_curves_db)
 
     @cached_property
     def airtimes(self) -> Airtimes:
@@ -94,6 +96,8 @@ class PlanState:
     """J on the smooth curves over J at the ripple's crest, if the crest was sought."""
     search_notes: tuple[str, ...] = ()
     """Those of the plan's notes that tell how its place was found, if it was just found."""
+    off_map: OffMap | None = None
+    """How the room differed from its map when the antenna parked, if it has just done so."""
 
     @property
     def parked_at(self) -> Setting:
@@ -102,3 +106,11 @@ class PlanState:
     @cached_property
     def links(self) -> ExpectedLinks:
         return ExpectedLinks(self.planner, self.parked_at, self.levels)
+
+    def match(self, rig: RigSettings) -> CurveMatch:
+        """How well the levels at the parking place fit the calibration."""
+        return CurveMatch.of(self.levels, self.parked_at, self.planner.calibration, rig)
+
+    def mismatch(self, rig: RigSettings) -> Mismatch | None:
+        """How the room refuted the calibration on parking. None if they agree."""
+        return self.off_map or self.match(rig).mismatch

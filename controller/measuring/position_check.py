@@ -1,8 +1,9 @@
 """Checks with the radios that the carriage is where it says.
 
-An open-loop motor counts steps and cannot see a stall, and a slip lasts until the next homing. So
-if a place reads the same before and after homing, every move since the last homing was true.
-A rig with no home switch goes back to places that it read earlier instead.
+An open-loop motor counts steps and cannot see a stall, and a slip lasts until the next homing.
+With a map, the check reads a short stretch and finds it in the map. With none, it homes: if a place
+reads the same before and after, every move since the last homing was true. A rig with neither a map
+nor a home switch goes back to places that it read earlier.
 The log and the settings call a check a proof: its stage is `prove`, and its readings are `proof`.
 """
 
@@ -14,11 +15,14 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import HardwareError
+from pinchlab._warnings.evidence import FitsElsewhere, OffMap
+from pinchlab._warnings.mapping import SlipFound
 from pinchlab._warnings.position import (
     DiffersAfterHoming,
     FirstMoveUnchecked,
     PositionUnreadable,
     RoomUnsteady,
+    SlipSuspectedWithoutCheck,
     SlipSuspectedWithoutSwitch,
 )
 from pinchlab.calibration.result import Calibration
@@ -30,6 +34,7 @@ from pinchlab.controller.measuring.comparing import (
     difference,
 )
 from pinchlab.controller.measuring.levels import Levels
+from pinchlab.controller.measuring.mapping.rereading import reread_until_sure
 from pinchlab.controller.measuring.meter import ExpectedDb
 from pinchlab.controller.measuring.slips import Visits, estimate_slip
 from pinchlab.controller.measuring.stops import (
@@ -72,6 +77,8 @@ class CheckResult(NamedTuple):
     outcome: CheckOutcome
     slip_m: float | None = None
     """The true position less the reported one, where the check can measure that."""
+    changes: OffMap | None = None
+    """How the room differs from its map, if the check had one and found no slip."""
 
     @property
     def slipped(self) -> bool:
@@ -80,6 +87,13 @@ class CheckResult(NamedTuple):
 
 class _MeasurementsInDoubt(Exception):
     """A check failed, so all that was measured since the homing before it must be done again."""
+
+
+class OffTrack(_MeasurementsInDoubt):
+    """Readings near `x_m` were found `slip_m` away in the map or, with None, nowhere in it."""
+
+    def __init__(self, x_m: float, slip_m: float | None) -> None:
+        self.warning = SlipFound(x_m, slip_m)
 
 
 class PositionCheck:
@@ -114,9 +128,11 @@ class PositionCheck:
                 began_s = stopwatch.elapsed_s
                 try:
                     return measure()
-                except _MeasurementsInDoubt:
+                except _MeasurementsInDoubt as doubt:
                     self._sweep_stops.clear()
                     discard()
+                    if isinstance(doubt, OffTrack):
+                        self._home_after(doubt.warning)
                 if tries == TRIES and not self.room_is_steady(stopwatch.elapsed_s - began_s):
                     self._recorder.warn(RoomUnsteady())
                     self._given_up = True
@@ -137,9 +153,19 @@ class PositionCheck:
             raise _MeasurementsInDoubt
         return not result.slipped
 
+    def require_on_map(self, calibration: Calibration | None) -> OffMap | None:
+        """Like `require`, with a map. Returns how the room differs from it, if it does."""
+        assert calibration
+        x_m, result = self._antenna.setting, self._check_on_map(calibration)
+        if result.slipped:
+            raise OffTrack(x_m, result.slip_m)
+        return result.changes
+
     def require_before_nearing_home(self, calibration: Calibration | None, x_m: float) -> bool:
         """Calls `require` if a carriage that slipped in a sweep would hit its switch at `x_m`."""
         apparatus = self._apparatus
+        if apparatus.uses_map(calibration):
+            return True
         stops = first_stops(apparatus.rig, self._antenna.allowed, apparatus.settings.min_stops, 0)
         first_m, second_m = stops[:2]
         # A stall in the first pass loses less than the way from one stop to the next.
@@ -167,6 +193,11 @@ class PositionCheck:
 
         The antenna ends where it began or, after a failure on a rig with a switch, at home.
         """
+        if calibration and self._apparatus.uses_map(calibration):
+            x_m, result = self._antenna.setting, self._check_on_map(calibration)
+            if result.slipped and self._antenna.can_home:
+                self._home_after(SlipFound(x_m, result.slip_m))
+            return result
         if not self.is_on:
             return CheckResult(CheckOutcome.CANNOT_TELL)
         self._recorder.record(StageBegan("prove"))
@@ -226,6 +257,46 @@ class PositionCheck:
         if abs(here_m - ordered[-1]) < abs(here_m - ordered[0]):
             ordered.reverse()
         return {x_m: self.visit(x_m) for x_m in ordered}
+
+    def _check_on_map(self, calibration: Calibration) -> CheckResult:
+        """With checks turned off it still rereads, since only that shows how the room changed."""
+        apparatus, here_m = self._apparatus, self._antenna.setting
+        self._recorder.record(StageBegan("prove"))
+        # A client that has dropped out is waited for.
+        apparatus.meter.levels("proof", 1, self._expected_db(calibration, here_m))
+        found = reread_until_sure(apparatus, calibration)
+        if found.match and found.match.verdict == "slipped":
+            if self.is_on:
+                return CheckResult(CheckOutcome.SLIPPED, found.match.shift_m)
+            elsewhere = FitsElsewhere(here_m, here_m + found.match.shift_m)
+            self._recorder.warn_once(SlipSuspectedWithoutCheck(elsewhere))
+            return CheckResult(CheckOutcome.CANNOT_TELL)
+        if found.is_sure or not self.is_on:
+            return CheckResult(CheckOutcome.HOLDS, changes=found.changes(calibration))
+        if not found.heard.any():
+            self._recorder.warn_once(PositionUnreadable())
+            return CheckResult(CheckOutcome.CANNOT_TELL)
+        if not self._antenna.can_home:
+            self._recorder.warn_once(SlipSuspectedWithoutSwitch(None))
+            return CheckResult(CheckOutcome.CANNOT_TELL, changes=found.changes(calibration))
+        # The map is of no help here, so the stretch is compared with itself across a homing.
+        self._antenna.home()
+        self._antenna.set(here_m)
+        again = reread_until_sure(apparatus, calibration)
+        if not again.reads_like(found):
+            return CheckResult(CheckOutcome.SLIPPED)
+        return CheckResult(CheckOutcome.HOLDS, changes=again.changes(calibration))
+
+    def _home_after(self, slip: SlipFound) -> None:
+        """Mends a slip by homing or, with no switch, ends the work."""
+        if not self._antenna.can_home:
+            self._antenna.latch(slip.finding)
+            raise HardwareError(
+                f"{slip.finding}. With `homing: by_hand` that cannot be mended: measure where the "
+                "carriage stands, zero it again, and resume"
+            )
+        self._recorder.warn(slip)
+        self._antenna.home()
 
     def _check_by_homing(self, calibration: Calibration | None) -> CheckResult:
         apparatus, places_m = self._apparatus, [self._antenna.setting]

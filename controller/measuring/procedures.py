@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from pinchlab._warnings.evidence import Mismatch
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.calibrating import CalibrationSource, calibrate
-from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, CurveMatch, difference
+from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, difference
+from pinchlab.controller.measuring.mapping.continuous import map_guide
+from pinchlab.controller.measuring.mapping.parking import park_on_map
 from pinchlab.controller.measuring.park import has_left_the_crest, park
 from pinchlab.controller.measuring.plan_state import PlanState
 from pinchlab.controller.measuring.position_check import TRIES, PositionCheck
@@ -29,38 +30,47 @@ def calibrate_and_park(
     planner: Planner,
     refinements: Sequence[Refinement] = (),
 ) -> PlanState:
-    """Calibrates, plans and parks. The position check at the end covers every move before it."""
+    """Calibrates, plans and parks."""
 
     def measure() -> PlanState:
         calibrated = calibrate(apparatus, check, source, planner)
         trusts_curves = calibrated.calibration is source.saved
         for refine in refinements:
             calibrated = refine(calibrated)
-        calibration = calibrated.calibration
 
         apparatus.recorder.record(StageBegan("optimize"))
-        smooth_plan = calibrated.with_uncertainty(calibrated.plan())
-        check.require_before_nearing_home(calibration, smooth_plan.x_m)
-
-        for _ in range(TRIES):
-            state = park(apparatus, calibrated, smooth_plan)
-            # The curves of a new sweep are as unchecked as the position, and cannot vouch for it.
-            if not (trusts_curves and _match(apparatus, state).rules_out_a_slip()):
-                check.require(calibration)
-            if not has_left_the_crest(apparatus, state):
-                break
-        return state
+        plan = calibrated.with_uncertainty(calibrated.plan())
+        if apparatus.uses_map(calibrated.calibration):
+            return park_on_map(apparatus, check, calibrated, plan)
+        return _park_and_check(apparatus, check, calibrated, plan, trusts_curves)
 
     return check.until_it_holds(measure, source.store.discard)
 
 
+def _park_and_check(
+    apparatus: Apparatus, check: PositionCheck, planner: Planner, plan: Plan, trusts_curves: bool
+) -> PlanState:
+    """Parks with no map. The position check at the end covers every move before it."""
+    check.require_before_nearing_home(planner.calibration, plan.x_m)
+    for _ in range(TRIES):
+        state = park(apparatus, planner, plan)
+        # The curves of a new sweep are as unchecked as the position, and cannot vouch for it.
+        if not (trusts_curves and state.match(apparatus.rig).rules_out_a_slip()):
+            check.require(planner.calibration)
+        if not has_left_the_crest(apparatus, state):
+            break
+    return state
+
+
 def relocate(apparatus: Apparatus, check: PositionCheck, planner: Planner, plan: Plan) -> PlanState:
     """Parks at a new place during training. It homes only if the SNRs there leave a doubt."""
+    if apparatus.uses_map(planner.calibration):
+        return park_on_map(apparatus, check, planner, plan)
 
     def move() -> PlanState:
         from_m = apparatus.antenna.setting
         state = park(apparatus, planner, plan)
-        if not _match(apparatus, state).rules_out_a_slip(from_m):
+        if not state.match(apparatus.rig).rules_out_a_slip(from_m):
             check.require(planner.calibration)
         return state
 
@@ -72,6 +82,9 @@ def return_to_parking(apparatus: Apparatus, check: PositionCheck, state: PlanSta
 
     def move() -> None:
         apparatus.recorder.record(AntennaParked(apparatus.antenna.set(state.parked_at)))
+        if apparatus.uses_map(state.planner.calibration):
+            check.require_on_map(state.planner.calibration)
+            return
         levels = check.visit(state.parked_at)
         if difference(state.levels, levels) or len(levels.heard) < CLIENTS_TO_LOCATE:
             check.require(state.planner.calibration)
@@ -84,18 +97,11 @@ def sweep_and_check(apparatus: Apparatus, store: SweepStore) -> tuple[Sweep, Cal
     check = PositionCheck(apparatus)
 
     def measure() -> tuple[Sweep, Calibration]:
+        if apparatus.is_continuous:
+            return map_guide(apparatus, check, store)
         readings, calibration = sweep(apparatus, check, store)
         place_m = steep_place_near_home(apparatus.rig, apparatus.antenna.allowed, calibration)
         check.require(calibration, at_m=place_m)
         return readings, calibration
 
     return check.until_it_holds(measure, store.discard)
-
-
-def mismatch_of(apparatus: Apparatus, state: PlanState) -> Mismatch | None:
-    """How the levels at the parking place refute the calibration. None if they agree."""
-    return _match(apparatus, state).mismatch
-
-
-def _match(apparatus: Apparatus, state: PlanState) -> CurveMatch:
-    return CurveMatch.of(state.levels, state.parked_at, state.planner.calibration, apparatus.rig)

@@ -1,11 +1,10 @@
-"""Sweeps the guide: even stops first, and then more only while they could change the plan."""
+"""The sweep by stops: even ones first, and then more only while they could change the plan."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab._errors import HardwareError, InputError
 from pinchlab._warnings.measuring import PlacementUncertain, SweepImprecise
 from pinchlab._warnings.position import InterruptedSweepDiffers, InterruptedSweepUnchecked
 from pinchlab.calibration.result import Calibration
@@ -57,7 +56,7 @@ def sweep(
         readings = _add_stop(apparatus, check, store, readings, x_m)
 
     while True:
-        calibration, visited_m = _fit(store, readings), _visited(readings)
+        calibration, visited_m = store.fit(readings), _visited(readings)
         period_m = rig.waveguide.ripple_period_m
         candidates_m = even_stops(allowed, _CANDIDATES, seed + len(visited_m), period_m)
         variance = _variance(calibration, candidates_m)
@@ -72,7 +71,7 @@ def sweep(
         count = min(stops_left, _STOPS_BETWEEN_FITS)
         for x_m in next_stops(candidates_m, variance.sum(axis=1) + 1e-9, visited_m, count).tolist():
             if not _is_safe_to_go(apparatus, check, readings, calibration, x_m):
-                return readings, _fit(store, readings)
+                return readings, store.fit(readings)
             readings = _add_stop(apparatus, check, store, readings, x_m)
 
 
@@ -86,18 +85,6 @@ def _add_stop(
     readings = Sweep.merge([readings, meter.sweep_of(here)])
     store.save_with_draft(readings)
     return readings
-
-
-def _fit(store: SweepStore, readings: Sweep) -> Calibration:
-    try:
-        return store.fit(readings)
-    except InputError as error:
-        if clipped := np.count_nonzero(readings.status == "clipped"):
-            raise HardwareError(
-                f"{clipped} of the sweep's {len(readings)} readings were clipped, which leaves "
-                "too few to fit; lower the receiver's gain"
-            ) from error
-        raise
 
 
 def _is_safe_to_go(

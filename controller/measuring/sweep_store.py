@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pinchlab._errors import InputError
+import numpy as np
+
+from pinchlab._errors import HardwareError, InputError
 from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.files.geometry import read_geometry
 from pinchlab.calibration.files.saved_sweep import write_sweep
@@ -15,7 +17,7 @@ from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.records.folder import set_aside
 from pinchlab.controller.settings.experiment import CalibrationSettings
 
-Fitter = Callable[[Sweep], Calibration]
+Fitter = Callable[..., Calibration]
 
 
 def fitter(settings: CalibrationSettings) -> Fitter:
@@ -59,8 +61,17 @@ class SweepStore:
             with suppress(InputError):
                 fit_channel(readings, model="guided").save(self.calibration_path)
 
-    def fit(self, readings: Sweep) -> Calibration:
-        calibration = self.fitter(readings)
+    def fit(self, readings: Sweep, mapped: bool = False) -> Calibration:
+        """Fits the readings, and saves the fit. If `mapped`, even a named model gets a map."""
+        try:
+            calibration = self.fitter(readings, mapped=mapped)
+        except InputError as error:
+            if clipped := np.count_nonzero(readings.status == "clipped"):
+                raise HardwareError(
+                    f"{clipped} of the sweep's {len(readings)} readings were clipped, which leaves "
+                    "too few to fit; lower the receiver's gain"
+                ) from error
+            raise
         if self.calibration_path:
             calibration.save(self.calibration_path)
         return calibration

@@ -10,6 +10,8 @@ from pinchlab._errors import PinchlabError
 from pinchlab._findings import Finding
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.controller.measuring.calibrating import flat_calibration
+from pinchlab.controller.measuring.mapping.maps import uses_map
+from pinchlab.controller.measuring.mapping.travel import confirming_s, sweep_moves_m
 from pinchlab.controller.measuring.stops import (
     first_stops,
     home_and_back_s,
@@ -98,9 +100,11 @@ def _assumptions(
     if not mode.needs_curves:
         yield f"Measured clients are at {ASSUMED_SNR_DB:g} dB. Only the pinned position is read."
     elif rig.measured and not inputs.saved:
+        is_continuous = settings.sweep.is_continuous(rig)
+        enough = "two passes" if is_continuous else f"{settings.sweep.min_stops} stops"
         yield (
             f"Measured clients are at {ASSUMED_SNR_DB:g} dB, and the sweep needs no more than "
-            f"{settings.sweep.min_stops} stops; give calibration.file for a closer forecast."
+            f"{enough}; give calibration.file for a closer forecast."
         )
     if rig.questions:
         yield "An instrument reads at once; a run takes some hundred readings."
@@ -116,14 +120,18 @@ def _assumptions(
 def _moves_m(
     settings: ExperimentSettings, mode: Mode, inputs: Inputs, planner: Planner, plan: Plan
 ) -> list[float]:
-    """The stops of the sweep or the spot check, and then the parking place."""
+    """The moves of the sweep or the spot check, and then the parking place."""
     rig = mode.rig_to_open
+    if uses_map(settings.sweep, rig, inputs.saved):
+        return [plan.x_m]
     if inputs.saved:
         period_m = rig.waveguide.ripple_period_m
         return [*spot_check_stops(rig.parking, settings.seed, period_m).tolist(), plan.x_m]
     if not (rig.measured and mode.needs_curves):
         return [plan.x_m]
     stops_m = first_stops(rig, rig.parking, settings.sweep.min_stops, settings.seed).tolist()
+    if settings.sweep.is_continuous(rig):
+        stops_m = sweep_moves_m(rig, rig.parking)
     centre_m = planner.problem.nearest_allowed(rig.waveguide.length_m / 2)
     return [*stops_m, centre_m if settings.parking == "optimal" else plan.x_m]
 
@@ -131,10 +139,13 @@ def _moves_m(
 def _measuring_s(
     settings: ExperimentSettings, mode: Mode, inputs: Inputs, moves_m: list[float]
 ) -> float:
-    """The carriage's time for homing, these moves, the ripple scan and the position check."""
+    """The carriage's time for homing, these moves, parking and the position check."""
     rig, parked_m = mode.rig_to_open, moves_m[-1]
     # Homing may have the whole guide to cross.
     tour_m = [rig.parking[-1][1], rig.parking[0][0], *moves_m]
+    will_map = not inputs.saved and mode.needs_curves and settings.sweep.is_continuous(rig)
+    if will_map or uses_map(settings.sweep, rig, inputs.saved):
+        return tour_time_s(rig, tour_m) + confirming_s(rig, parked_m)
     if settings.parking == "optimal" and rig.waveguide.ripple_period_m and rig.sees_ripple:
         tour_m += [parked_m] * (settings.sweep.ripple_stops + 1)
     is_checked = rig.measured and settings.sweep.prove_position and not inputs.saved

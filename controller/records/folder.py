@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from pinchlab._clock import Clock
 from pinchlab._errors import InputError
 from pinchlab._files import write_json
+from pinchlab._settings import JsonDocument
 from pinchlab.controller.records.events import Event, EventLog
 from pinchlab.controller.records.manifest import Manifest
 
@@ -101,12 +102,12 @@ class RunWriter:
         self.manifest = self.manifest.model_copy(update=changes)
         write_json(self.folder / MANIFEST, self.manifest)
 
-    def revise(self, kind: Literal["calibration", "plan"], document: Any) -> int:
+    def revise(self, kind: Literal["calibration", "plan"], document: JsonDocument) -> int:
         """Write the next numbered revision, and make it the newest."""
         newest = self.folder / f"{kind}.json"
         revision = _free_revision(newest)
-        write_json(revision_path(newest, revision), document)
-        write_json(newest, document)
+        document.save(revision_path(newest, revision))
+        document.save(newest)
         return revision
 
 

@@ -29,6 +29,11 @@ _WARNINGS_OF_FORMAT_1 = (
 )
 
 
+def upgrade_settings(settings: Stored) -> Stored:
+    """Brings the stored settings of a run up to date. One with no `sweep.method` made stops."""
+    return settings | {"sweep": {"method": "stops"} | settings.get("sweep", {})}
+
+
 def upgrade_event(event: Stored, settings: Stored) -> Stored:
     """Brings one event of a run with these settings up to date.
 

@@ -31,6 +31,7 @@ from pinchlab.controller.settings.room import (
     Sampling,
     check_sampling,
 )
+from pinchlab.controller.settings.sweep import SweepSettings, obstacle_to_scanning
 from pinchlab.drivers.carriage.geometry import spans_text
 from pinchlab.drivers.carriage.settings import Motion
 from pinchlab.fl_runtime.codecs.settings import CodecSettings
@@ -45,34 +46,7 @@ from pinchlab.fl_runtime.settings import (
 )
 
 Uplink = Literal["native", "paced", "radio", "virtual"]
-Stops = Annotated[int, Field(ge=5, le=10_000)]
 Steps = Annotated[int, Field(ge=1, le=100_000_000)]
-
-
-class SweepSettings(Settings):
-    """The `sweep` keys: how many stops and readings measure the guide before training."""
-
-    min_stops: Stops = 10
-    max_stops: Stops = 22
-    regret: Positive = 0.005
-    """Stops are added until misplacing the antenna is expected to cost at most this share of J."""
-    precision_db: Positive | None = None
-    """If given, also until each client's fitted curve has this sd, averaged along the guide."""
-    ripple_stops: Annotated[int, Field(ge=0, le=100)] = 6
-    readings: Annotated[int, Field(ge=2, le=1000)] = 8
-    """How many readings are averaged wherever a result rests on one position."""
-    always: bool = False
-    """Whether to sweep even if the position and q are pinned, so that the run needs no curves."""
-    prove_position: bool = True
-    """Whether to check the position by homing and coming back. An encoder makes that needless."""
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.min_stops > self.max_stops:
-            raise ValueError(f"min_stops is above max_stops ({self.max_stops})")
-        if self.ripple_stops in (1, 2):
-            raise ValueError("ripple_stops must be 0 (no scan) or at least 3")
-        return self
 
 
 class CalibrationSettings(Settings):
@@ -225,6 +199,9 @@ class ExperimentSettings(Document):
     def _consistent(self) -> Self:
         self.strategy.check_clients(len(self.rig.clients))
         check_sampling(self.sampling, self.rig.names)
+        obstacle = obstacle_to_scanning(self.rig)
+        if self.sweep.method == "continuous" and self.rig.measured and obstacle:
+            raise ValueError(f"sweep.method cannot be continuous, since {obstacle}; use stops")
         local = self.server.local_clients(self.rig.names)
         remote = self.server.remote_clients and not is_loopback(self.server.bind)
         if self.uplink == "native" and self.rig.physics and remote:

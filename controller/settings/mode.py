@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from pinchlab.controller.settings.experiment import (
-    CalibrationSettings,
     ExperimentSettings,
-    SweepSettings,
     Uplink,
 )
 from pinchlab.controller.settings.rig import LinkKind, RigSettings
+from pinchlab.controller.settings.sweep import any_differs
 
 Devices = Literal["connected", "simulated", "closed"]
 """What the run does about the rig's devices:
@@ -24,7 +23,7 @@ Devices = Literal["connected", "simulated", "closed"]
 - closed: there is nothing to measure, so no device is opened.
 """
 
-_KEYS_OF_THE_STOPS = ("min_stops", "max_stops", "precision_db", "always")
+_KEYS_OF_THE_SWEEP = ("min_stops", "max_stops", "precision_db", "always")
 _KEYS_OF_THE_FIT = ("file", "model", "loss", "pattern", "ceiling", "geometry")
 
 
@@ -136,10 +135,6 @@ def _needs_curves(settings: ExperimentSettings) -> bool:
         return True
     return (
         not settings.rig.measured
-        or _any_differs(settings.sweep, SweepSettings(), _KEYS_OF_THE_STOPS)
-        or _any_differs(settings.calibration, CalibrationSettings(), _KEYS_OF_THE_FIT)
+        or any_differs(settings.sweep, _KEYS_OF_THE_SWEEP)
+        or any_differs(settings.calibration, _KEYS_OF_THE_FIT)
     )
-
-
-def _any_differs(given: object, defaults: object, keys: tuple[str, ...]) -> bool:
-    return any(getattr(given, key) != getattr(defaults, key) for key in keys)

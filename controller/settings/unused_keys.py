@@ -17,6 +17,7 @@ from pinchlab.controller.settings.mode import Mode
 from pinchlab.controller.settings.problem import ProblemSettings
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.controller.settings.room import PlacedClient
+from pinchlab.controller.settings.sweep import KEYS_OF_STOPS
 from pinchlab.fl_runtime.settings import ASYNCHRONOUS, SYNCHRONOUS
 
 _STRATEGIES_OF_KEY = {
@@ -131,6 +132,9 @@ def _measuring_rules(settings: ExperimentSettings, mode: Mode) -> Iterator[Rule]
         yield Rule("sweep.always", "calibration.file replaces the sweep, unless it is outdated")
     elif _sweeps_unasked(settings):
         yield Rule("sweep.always", "this run sweeps anyway")
+    if settings.sweep.method == "continuous":
+        of_stops = ", ".join(f"sweep.{key}" for key in KEYS_OF_STOPS)
+        yield Rule(of_stops, "a continuous sweep makes no stops")
     if not settings.adapt.every:
         yield Rule("adapt", "adapt.every is 0")
     if not settings.rig.waveguide.ripple_period_m:

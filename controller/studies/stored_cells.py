@@ -12,6 +12,7 @@ from pinchlab._files import write_error
 from pinchlab._settings import validate
 from pinchlab._words import name_list
 from pinchlab.controller.records.folder import MANIFEST
+from pinchlab.controller.records.migrations import upgrade_settings
 from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.studies.cells import Cell
@@ -21,7 +22,7 @@ from pinchlab.controller.studies.results import load_result
 REPLACED = "replaced"
 NO_FINGERPRINT = "no fingerprint"
 
-_FORMER_PRECISION_DB = 0.5
+_FORMER_DEFAULTS = {"precision_db": 0.5, "method": "stops"}
 _ADDRESSES = ("server.", "rig.carriage.port", "rig.mock_address", "rig.radios.")
 _REMEDIES = (
     "Undo the change, choose another --out, or add --rerun-changed, which keeps such cells in "
@@ -81,16 +82,22 @@ def set_aside(cell: Cell) -> None:
 
 
 def with_sweep_as_begun(cells: list[Cell]) -> list[Cell]:
-    """Keep the default sweep precision of version 0.1, 0.5 dB, in a study that began with it."""
-    unasked = [cell for cell in cells if "precision_db" not in cell.settings.sweep.model_fields_set]
+    """Keep the defaults of `sweep` that an earlier release had, in a study that began with them."""
+    for key, former in _FORMER_DEFAULTS.items():
+        cells = _with_former_default(cells, key, former)
+    return cells
+
+
+def _with_former_default(cells: list[Cell], key: str, former: object) -> list[Cell]:
+    unasked = [cell for cell in cells if key not in cell.settings.sweep.model_fields_set]
     begun = next(filter(None, (_stored_settings(cell.folder) for cell in unasked)), {})
-    if begun.get("sweep", {}).get("precision_db") != _FORMER_PRECISION_DB:
+    if begun.get("sweep", {}).get(key) != former:
         return cells
 
     def as_begun(cell: Cell) -> Cell:
         sweep = cell.settings.sweep
-        if "precision_db" not in sweep.model_fields_set:
-            sweep = sweep.model_copy(update={"precision_db": _FORMER_PRECISION_DB})
+        if key not in sweep.model_fields_set:
+            sweep = sweep.model_copy(update={key: former})
         return replace(cell, settings=cell.settings.model_copy(update={"sweep": sweep}))
 
     return [as_begun(cell) for cell in cells]
@@ -98,8 +105,10 @@ def with_sweep_as_begun(cells: list[Cell]) -> list[Cell]:
 
 def _stored_settings(folder: Path) -> dict[str, Any] | None:
     if result := load_result(folder):
-        return result.settings
-    return load_manifest(folder).settings if (folder / MANIFEST).exists() else None
+        return upgrade_settings(result.settings)
+    if (folder / MANIFEST).exists():
+        return upgrade_settings(load_manifest(folder).settings)
+    return None
 
 
 def _changed_files(key: str, cell: Cell) -> str:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pinchlab._words import name_list
+
 
 @dataclass(frozen=True)
 class LevelDiffers:
@@ -38,6 +40,37 @@ class FitsElsewhere:
 
 
 @dataclass(frozen=True)
+class OffMap:
+    """A stretch that was read again differs from the map, though it lies where it should."""
+
+    x_m: float
+    offsets_db: dict[str, float]
+    """The clients whose fades are as they were but whose mean level has moved, and by how much."""
+    faded: tuple[str, ...]
+    """The clients whose fades have changed."""
+    too_weak: tuple[str, ...] = ()
+    """Those of `offsets_db` that are no longer heard on the move. They have lost at least that."""
+
+    def __str__(self) -> str:
+        if self.faded:
+            return f"near x = {self.x_m:.2f} m, the fades of {name_list(self.faded)} have changed"
+        name, db = max(self.offsets_db.items(), key=lambda item: abs(item[1]))
+        return f"near x = {self.x_m:.2f} m, {name} is {db:+.1f} dB from its map"
+
+
+@dataclass(frozen=True)
+class MapShifted:
+    """Just after homing, a stretch was found elsewhere in a saved map or, with None, nowhere."""
+
+    shift_m: float | None
+
+    def __str__(self) -> str:
+        if self.shift_m is None:
+            return "the levels are unlike any part of its map"
+        return f"its map lies {self.shift_m:+.3f} m from where the carriage finds it"
+
+
+@dataclass(frozen=True)
 class Unreadable:
     """Every reading of a client was clipped."""
 
@@ -66,6 +99,8 @@ class LinksChanged:
     silent: tuple[str, ...]
     slowdowns: dict[str, float]
     """By client, how many times longer its uploads take than its SNR explains."""
+    faded: tuple[str, ...] = ()
+    """The clients whose fades have changed."""
 
     def __str__(self) -> str:
         findings = [
@@ -74,9 +109,10 @@ class LinksChanged:
         ]
         for name, ratio in self.slowdowns.items():
             findings.append(f"{name}'s uploads take {ratio:.2f} times the model's")
+        findings += [f"{name}'s fades have changed" for name in self.faded]
         shown, others = findings[:3], findings[3:]
         return ", ".join(shown) + (f", and {len(others)} more" if others else "")
 
 
-Mismatch = OffCurve | FitsElsewhere | Unreadable | HearingChanged
+Mismatch = OffCurve | FitsElsewhere | OffMap | MapShifted | Unreadable | HearingChanged
 """How readings refute a calibration."""

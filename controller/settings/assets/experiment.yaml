@@ -38,8 +38,11 @@ local:
   learning_rate: 0.05
   compute_s: [0.05, 0.15]   # emulated training times; null to time real devices
 
+sweep:
+  method: auto          # continuous wherever radios read the clients; or stops
+
 calibration:
-  # file: runs/first/calibration.json   # skip the sweep if a spot check agrees
+  # file: runs/first/calibration.json   # skip the sweep if a check agrees
   model: auto
 
 optimizer:

@@ -1,5 +1,7 @@
 # The mock rig's hidden physics. Fitting and planning never read it.
-preset: default   # default: a 10 m guide, and one receiver at the feed that hears 12 clients
+preset: lab       # lab: a 10 m guide, one receiver at the feed that hears 12 clients, a pinch that
+                  #   beams forward, and a room that echoes
+                  # default: the same layout, with an ideal pinch in an empty room
                   # bench: a 2 m guide, and three clients with a radio each
 seed: 0           # draws the clients' places and gains, the guide's loss and the link
 
@@ -20,3 +22,4 @@ seed: 0           # draws the clients' places and gains, the guide's loss and th
 # faults:
 #   - {kind: stall, at_move: 5}
 #   - {kind: blockage, at_s: 30, clients: [c11, c12], db: 10}
+#   - {kind: moved, at_s: 60}   # something is moved, and the fades change

@@ -12,9 +12,9 @@ from unittest.mock import patch
 
 from pinchlab.controller.experiment.running import resume_experiment, run_experiment
 from pinchlab.controller.settings.experiment import load_experiment
-from pinchlab.controller.settings.starter import write_starter
 from pinchlab.fl_runtime.learning.task import Task
 from pinchlab.fl_runtime.virtual import Echo
+from tests.support import starter_by_stops
 
 NUMBERS = Path(__file__).with_suffix(".json")
 COMMON = {
@@ -63,7 +63,7 @@ def echo(task, client):
 
 def run_pinned(name, folder):
     """The run called "resumed" goes on from a copy of its folder, as a kill would leave it."""
-    settings = load_experiment(write_starter(folder)[0], COMMON | RUNS[name])
+    settings = load_experiment(starter_by_stops(folder), COMMON | RUNS[name])
 
     def copy_in_mid_run(event):
         if name == "resumed" and event["event"] == "arrival" and event["step"] == 17:

@@ -24,7 +24,8 @@ from pinchlab.controller.measuring.plan_state import PlanState
 from pinchlab.controller.optimizer.planner import Knowledge, RoundPlanner
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.room import room_of
-from pinchlab.controller.settings.experiment import AdaptSettings, OptimizerSettings, SweepSettings
+from pinchlab.controller.settings.experiment import AdaptSettings, OptimizerSettings
+from pinchlab.controller.settings.sweep import SweepSettings
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.fl_runtime.transport import Arrival
 from tests.support import complete_rig
@@ -184,9 +185,9 @@ def test_a_push_is_suspected_and_answered_with_the_curves_unchanged():
 def test_a_mismatch_after_a_move_becomes_the_next_pending_change():
     monitor = new_monitor()
     after_a_change(monitor, seen(BLOCKED))
-    monitor.note_relocated(parked(), OffCurve(1.0, "c01", 12.0), train_s=50)
+    monitor.note_parked(parked(), OffCurve(1.0, "c01", 12.0), train_s=50)
     assert monitor.lasting_change(80).since_s == 50
-    monitor.note_relocated(parked(), None, train_s=90)
+    monitor.note_parked(parked(), None, train_s=90)
     assert monitor.lasting_change(1e9) is None
 
 

@@ -16,7 +16,7 @@ from pinchlab.controller.measuring.meter import Meter
 from pinchlab.controller.measuring.spot_check import spot_check
 from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.opening import open_rig
-from pinchlab.controller.settings.experiment import SweepSettings
+from pinchlab.controller.settings.sweep import SweepSettings
 from tests.support import complete_rig
 
 BY_HAND = {"homing": "by_hand"}
@@ -40,7 +40,7 @@ def worst_error_db(rig, readings):
 
 def swept(rig, earlier=None, stops=10, **settings):
     events = []
-    wanted = sweep_settings(stops, None).model_copy(update=settings)
+    wanted = sweep_settings(rig.settings, stops, None).model_copy(update=settings)
     readings, _ = sweep_rig(rig, wanted, None, lambda _, fields: events.append(fields), earlier)
     return readings, [event["message"] for event in events if "message" in event]
 

@@ -48,7 +48,8 @@ def saying(*answers):
 
 
 def sweep(keys, folder, ask, stops=5, resume=False):
-    given = complete_rig(keys, "rig"), sweep_settings(stops, None), folder
+    rig = complete_rig(keys, "rig")
+    given = rig, sweep_settings(rig, stops, None), folder
     return sweep_to_folder(*given, resume=resume, emit=lambda *_: None, cancel=None, ask=ask)
 
 

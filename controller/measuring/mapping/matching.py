@@ -1,0 +1,177 @@
+"""Finds a stretch that was just read in the map. No I/O.
+
+A slip shifts every client's curve alike. A change of the room alters some clients' levels or fades,
+and shifts nothing.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.signal import fftconvolve
+
+from pinchlab._arrays import Floats
+from pinchlab.controller.measuring.comparing import NOTABLE_SLIP_M
+from pinchlab.controller.measuring.mapping.agreement import Agreement, is_heard, noise_variance
+from pinchlab.controller.measuring.mapping.stretch import ScannedStretch, with_shallow_fades
+from pinchlab.controller.settings.sweep import MAX_LAG_S
+
+_PHASES = 4
+"""Shifts are tried in quarters of a step."""
+_NEARBY_M = 0.3
+_MOST_CLIENTS = 16
+_LEAST_POINTS = 30
+_LEAST_OVERLAP = 0.8
+_PLAY_M = 0.002
+"""Backlash and a belt's stretch, which are no slip."""
+_JITTER_S = 0.005
+"""How well a host times its readings against the carriage's reports."""
+
+# Misfits are on the scale of a chi-squared.
+_LEVEL_SD_DB = 0.1
+_CHANGED_LEVEL = 12.0
+"""The most that a change of one client's level counts, or of all clients' together."""
+_FADE_ERROR = 0.1
+_FADE_WEIGHT = 4.0
+"""With this weight, noise alone moves the misfit of the fades by about 2 from shift to shift."""
+_WORSE = 10.0
+_FAR_WORSE = 25.0
+
+
+class MapLevels(NamedTuple):
+    """Every client's level at even steps, as (positions, clients). NaN where it is unknown."""
+
+    start_m: float
+    step_m: float
+    level_db: Floats
+
+    def x_m(self, cells: slice) -> Floats:
+        return self.start_m + self.step_m * np.arange(
+            *cells.indices(len(self.level_db)), dtype=float
+        )
+
+    def cells(self, from_m: float, to_m: float) -> slice:
+        """The steps between two positions."""
+        low, high = (np.array(sorted((from_m, to_m))) - self.start_m) / self.step_m
+        return slice(max(int(np.ceil(low - 1e-6)), 0), max(int(np.floor(high + 1e-6)) + 1, 0))
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where a stretch lies in the map, and how it compares with the map there."""
+
+    verdict: Literal["holds", "slipped", "unsure"]
+    shift_m: float
+    """The true position less the reported one. Unless it slipped, this is within the play."""
+    agreement: Agreement
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether most clients' fades are unlike the map's, here and everywhere else."""
+        return self.verdict == "unsure" and self.agreement.of_most(~self.agreement.same_fades)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether most clients differ from the map in some way, and a slip is not ruled out."""
+        return self.verdict == "unsure" and self.agreement.of_most(~self.agreement.same)
+
+
+def play_m(stretch: ScannedStretch) -> float:
+    """The largest shift that the drive and the timing explain, with no slip."""
+    return _PLAY_M + _JITTER_S * stretch.speed_m_per_s
+
+
+def find_in_map(stretch: ScannedStretch, known: MapLevels, cells: slice) -> Match | None:
+    """Looks for the part of a stretch that should lie on these cells. None if they are unmapped."""
+    mapped = np.flatnonzero(np.isfinite(known.level_db[cells]).any(axis=1))
+    if len(mapped) < min(_LEAST_POINTS, len(known.level_db) // 2):
+        return None
+    cells = slice(cells.start + mapped[0], cells.start + mapped[-1] + 1)
+    nearby = _find_within(stretch, known, cells, _NEARBY_M)
+    if nearby.verdict == "holds" and nearby.agreement.of_most(nearby.agreement.same):
+        return nearby
+    return _find_within(stretch, known, cells, known.step_m * len(known.level_db))
+
+
+def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_m: float) -> Match:
+    x_m, floor_db = known.x_m(cells), stretch.floor_db
+    fractions_m = known.step_m * np.arange(_PHASES) / _PHASES
+    read_db = stretch.level_db((fractions_m[:, None] + x_m).ravel()).reshape(_PHASES, len(x_m), -1)
+
+    def agreement(shift_m: float) -> Agreement:
+        steps = round(shift_m / known.step_m)
+        there_db = _padded(known.level_db, cells.start + steps, cells.stop + steps)
+        here_db = stretch.level_db(x_m + steps * known.step_m - shift_m)
+        return Agreement.of(there_db, here_db, floor_db)
+
+    heard = is_heard(read_db[0], floor_db) & is_heard(known.level_db[cells], floor_db)
+    if not heard.any():
+        return Match("unsure", 0.0, agreement(0.0))
+    columns = np.flatnonzero(heard)[:: -(-heard.sum() // _MOST_CLIENTS)]
+    margin = round((1 - _LEAST_OVERLAP) * len(x_m))
+    first = max(cells.start - round(reach_m / known.step_m), -margin)
+    last = min(cells.stop + round(reach_m / known.step_m), len(known.level_db) + margin)
+    of_fades, of_levels = _misfits(
+        read_db[:, :, columns], _padded(known.level_db[:, columns], first, last)
+    )
+    shifts_m = known.step_m * (np.arange(of_fades.shape[1]) + first - cells.start)
+    shifts_m = (shifts_m - fractions_m[:, None]).ravel()
+    misfit = (of_fades + of_levels).ravel()
+
+    within_play = abs(shifts_m) <= play_m(stretch)
+    here, best = np.where(within_play, misfit, np.inf).argmin(), misfit.argmin()
+    # Readings whose lag is unknown may lie this far off without any slip.
+    lags_known = len(stretch.lags) == len(stretch.scan.radios)
+    unsure_m = 0.0 if lags_known else 2 * MAX_LAG_S * stretch.speed_m_per_s
+    unslipped = misfit[within_play | (abs(shifts_m) <= unsure_m)].min()
+    if unslipped > misfit[best] + _FAR_WORSE:
+        there = agreement(shifts_m[best])
+        # A client that was moved shifts its own fades, so only all of them together show a slip.
+        is_clear = there.heard.sum() > 1 or abs(shifts_m[best]) > NOTABLE_SLIP_M
+        if is_clear and there.same_fades[there.heard].all() and there.of_most(there.same):
+            return Match("slipped", float(shifts_m[best]), there)
+    rivals = misfit[abs(shifts_m) > max(NOTABLE_SLIP_M, unsure_m)]
+    beats_rivals = unslipped + _WORSE < rivals.min(initial=np.inf)
+    in_place = agreement(shifts_m[here])
+    unchanged = of_levels.ravel()[here] < _CHANGED_LEVEL and in_place.of_most(in_place.same)
+    holds = unslipped <= misfit[best] + _FAR_WORSE and (beats_rivals or unchanged)
+    return Match("holds" if holds else "unsure", float(shifts_m[here]), in_place)
+
+
+def _padded(level_db: Floats, first: int, last: int) -> Floats:
+    """The rows from `first` to `last`, with NaN for those beyond the map's ends."""
+    rows = np.arange(first, last)
+    inside = (rows >= 0) & (rows < len(level_db))
+    return np.where(inside[:, None], level_db[rows.clip(0, len(level_db) - 1)], np.nan)
+
+
+def _misfits(read_db: Floats, map_db: Floats) -> tuple[Floats, Floats]:
+    """The misfit of the fades and that of the mean levels, each as (phases, places in the map)."""
+    _, points, clients = read_db.shape
+    read = np.array([with_shallow_fades(phase_db) for phase_db in read_db])
+    mapped = with_shallow_fades(map_db)
+
+    def running_mean(values: Floats) -> Floats:
+        sums = np.cumsum(np.concatenate([np.zeros_like(values[:1]), values]), axis=0)
+        return np.asarray((sums[points:] - sums[:-points]) / points)
+
+    read_mean, map_mean = read.mean(axis=1, keepdims=True), running_mean(mapped)
+    products = fftconvolve(mapped[None], (read - read_mean)[:, ::-1], "valid", axes=1) / points
+    fades = read.var(axis=1, keepdims=True)
+    variance = fades + running_mean(mapped**2) - map_mean**2 - 2 * products
+    noise = np.max([noise_variance(phase_db) for phase_db in read_db], axis=0)
+    expected = 2 * noise + _FADE_ERROR * fades.mean(axis=0) + _LEVEL_SD_DB**2
+    # The logarithm keeps one client whose fades have changed from outvoting the others.
+    of_fades = np.log1p(variance.clip(min=0) / expected).sum(axis=2)
+    of_fades *= _FADE_WEIGHT * np.sqrt(points / clients)
+    of_fades[:, running_mean(np.isfinite(map_db).any(axis=1).astype(float)) < _LEAST_OVERLAP] = (
+        np.inf
+    )
+
+    def of_levels(offset_db: Floats) -> Floats:
+        squares = offset_db**2 / (_LEVEL_SD_DB**2 + expected / points)
+        return np.asarray(squares.clip(max=_CHANGED_LEVEL).sum(axis=2))
+
+    offset_db = read_mean - map_mean
+    all_drifted = _CHANGED_LEVEL + of_levels(offset_db - offset_db.mean(axis=2, keepdims=True))
+    return of_fades, np.minimum(of_levels(offset_db), all_drifted)
