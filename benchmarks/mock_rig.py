@@ -64,6 +64,16 @@ def upload_errors_ms(mock: MockHandle, clients: tuple[str, ...]) -> dict[float, 
         return errors
 
 
+def simulated_pass_s() -> float:
+    """The time that it takes to simulate one pass of the lab's guide, read every millimetre."""
+    settings = RigSettings.model_validate({"mock": True, "physics": {"preset": "lab"}})
+    with open_rig(settings, simulated=True) as rig:
+        rig.home()
+        began = time.monotonic()
+        list(rig.scan(10.0, 0.1, 0.001, 0.2))
+        return time.monotonic() - began
+
+
 def cpu_s(process: psutil.Process) -> float:
     return float(sum(process.cpu_times()[:2]))
 
@@ -103,6 +113,8 @@ def main() -> None:
     rows.append(("the same sweep, simulated", f"{1000 * (time.monotonic() - began):.0f} ms", ""))
     figure = f"{np.mean(errors):+.3f} dB bias, {np.std(errors):.3f} dB sd"
     rows.append(("its reading less truth", figure, "as on the wire"))
+    figure = f"{1000 * simulated_pass_s():.0f} ms"
+    rows.append(("a 10 m pass of the lab, simulated", figure, "under 150 ms"))
     for what, figure, target in [("", "measured", "target"), *rows]:
         print(f"{what:42}{figure:34}{target}")
 

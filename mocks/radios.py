@@ -57,7 +57,7 @@ class MockReceiver:
         waves = np.exp(1j * np.outer(self._step, np.arange(_SEGMENT)))
         rising = waves * np.arange(_SEGMENT) / _SEGMENT
         # A segment is a tone that falls from its first level, plus one that rises to its last.
-        self._waves = np.r_[waves - rising, rising].astype(np.complex64)
+        self._waves = np.array([waves - rising, rising], np.complex64)[:, None]
         self._phase = self._rng.uniform(0, 2 * np.pi, len(heard))
         self._dc = complex(_DC_OVER_NOISE * np.exp(2j * np.pi * self._rng.random()))
 
@@ -90,10 +90,9 @@ class MockReceiver:
             levels = levels * tone_levels[self._columns]
         phasors = np.exp(1j * (self._phase + np.outer(_EDGES[:-1], self._step)))
         self.skip(1)
-        weights = np.c_[levels[:-1] * phasors, levels[1:] * phasors].astype(np.complex64)
-        on = weights.any(axis=0)
-        # A matrix product would wake a pool of threads for this small job.
-        tones = np.einsum("st,tn->sn", weights[:, on], self._waves[on]).ravel()
+        weights = np.array([levels[:-1] * phasors, levels[1:] * phasors], np.complex64)
+        # One product for each segment is too small to wake the library's pool of threads.
+        tones = (weights[:, :, None] @ self._waves).sum(axis=0).ravel()
         if sent is not None:
             tones += sent
         noise = self._rng.standard_normal(2 * _BLOCK, np.float32).view(np.complex64) * 0.5**0.5
