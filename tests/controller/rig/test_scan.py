@@ -7,17 +7,24 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 
 from pinchlab._clock import RealClock
 from pinchlab._errors import HardwareError, InputError, Interrupted
+from pinchlab._settings import load_yaml
 from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.scan import Scan, can_scan
+from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.radio import host, tracking
 from pinchlab.drivers.radio.settings import RadioSettings
+from pinchlab.mocks.running import mock_rig_up
+from pinchlab.mocks.settings import MockSettings
 from tests.controller.rig import scan_plug_ins
 from tests.controller.rig.scan_plug_ins import RATE_HZ, TONES_HZ, Radio, level_db
+from tests.drivers.conftest import gnuradio  # noqa: F401
 from tests.drivers.radio.test_served import serving
+from tests.drivers.radio.test_system import HERE, address_of, flowgraph
 from tests.support import complete_rig
 
 pytestmark = pytest.mark.slow
@@ -163,6 +170,40 @@ def test_the_mocks_readings_lie_at_their_true_positions(wired, firmware, lag_s):
     slow = scanned(rig, 1.4, 0.1, 0.001, 0.15)
     assert worst_shift_m(slow, "feed", lag_s, rig.mock.snr_db) < 0.0005
     assert spacing_m(slow, "feed") == pytest.approx(0.001, rel=0.03)
+
+
+def test_lost_and_stale_samples_misplace_no_reading(wired):
+    rig = wired()
+    rig.mock.inject("dropped_samples", samples=20_000, every_s=0.4)
+    rig.mock.inject("stale_samples", samples=50_000)
+    scan = scanned(rig, 1.2, 0.1, 0.001, 0.05)
+    assert worst_shift_m(scan, "feed", 0, rig.mock.snr_db) < 0.002
+    assert np.sum(np.diff(scan.radios["feed"].t_s) > 0.019) >= 2
+
+
+def test_a_real_flowgraph_feeds_a_scan(gnuradio, tmp_path):  # noqa: F811
+    with through_gnu_radio(tmp_path, length_m=0.3) as (mock, rig_file):
+        with open_rig(load_yaml(rig_file, RigSettings)) as rig:
+            rig.home()
+            scan = scanned(rig, 0.15, 0.1, 0.001, 0.05)
+        assert worst_shift_m(scan, "feed", 0, mock.snr_db) < 0.001
+    assert spacing_m(scan, "feed") == pytest.approx(0.001, rel=0.03)
+
+
+@contextmanager
+def through_gnu_radio(folder, time_scale=1, **physics):
+    """A mock, and the file of a rig that knows nothing of it and hears it through a flowgraph."""
+    room = {"preset": "lab", "clients": 4, "radio_lag_s": 0, "scatter_db": 0} | physics
+    room["carriage"] = {"start_m": 0.01, "time_scale": time_scale}
+    with (
+        mock_rig_up(MockSettings(**room), folder) as mock,
+        flowgraph(HERE / "relay_flowgraph.py", mock.radios["feed"]) as graph,
+    ):
+        rig = yaml.safe_load(mock.rig_file.read_text())
+        rig = {key: value for key, value in rig.items() if key not in ("physics", "mock_address")}
+        rig["radios"]["feed"]["source"] = address_of(graph)
+        (folder / "relayed.yaml").write_text(yaml.safe_dump(rig))
+        yield mock, folder / "relayed.yaml"
 
 
 @contextmanager
