@@ -41,7 +41,7 @@ class ZaberSettings(Settings):
 class Motion(Settings):
     """The carriage's speed and acceleration, as the rig file states them.
 
-    The acceleration is used only for estimates. The controller applies its own.
+    The controller applies its own acceleration. This one serves estimates, and a plug-in's path.
     """
 
     speed_m_per_s: float = Field(0.1, ge=1e-5, le=10)

@@ -24,7 +24,7 @@ _REMEMBERED_SLOPES = 15
 
 
 class _Anchor(NamedTuple):
-    count: float
+    sample: float
     offset_s: float
 
 
@@ -46,7 +46,7 @@ class SampleClock:
     @property
     def decided(self) -> float:
         """The number of samples that have been timed, or left out."""
-        return self._anchor.count if self._anchor else 0
+        return self._anchor.sample if self._anchor else 0
 
     def note_arrival(self, samples: int, arrived_s: float) -> None:
         self.count += samples
@@ -84,13 +84,13 @@ class SampleClock:
         """
         times_s = np.full(len(samples), np.nan)
         for start, end in self._spans:
-            inside = slice(*np.searchsorted(samples, [start.count, end.count], "right"))
+            inside = slice(*np.searchsorted(samples, [start.sample, end.sample], "right"))
             offsets_s = np.interp(
-                samples[inside], [start.count, end.count], [start.offset_s, end.offset_s]
+                samples[inside], [start.sample, end.sample], [start.offset_s, end.offset_s]
             )
             times_s[inside] = samples[inside] / self._rate_hz + offsets_s
         if len(samples):
-            self._spans = [span for span in self._spans if span[1].count > samples[-1]]
+            self._spans = [span for span in self._spans if span[1].sample > samples[-1]]
         return times_s
 
     def _least_delayed(self, counts: Floats, offsets_s: Floats) -> tuple[int, float]:
@@ -98,19 +98,19 @@ class SampleClock:
         lowest_s = float(offsets_s.min())
         if self._anchor and lowest_s < self._anchor.offset_s - _JITTER_S:
             # A source that runs fast keeps falling, so follow the lower edge of its arrivals.
-            slopes = (offsets_s - self._anchor.offset_s) / (counts - self._anchor.count)
+            slopes = (offsets_s - self._anchor.offset_s) / (counts - self._anchor.sample)
             index = int(slopes.argmin())
             return index, float(offsets_s[index])
         return int(np.argmax(offsets_s <= lowest_s + _JITTER_S)), lowest_s
 
     def _join(self, start: _Anchor, end: _Anchor) -> None:
         """Time the samples between two anchors, unless some were lost at an unknown place."""
-        losses = [count for count in self._losses if start.count <= count < end.count]
-        self._losses = [count for count in self._losses if count >= end.count]
-        step_s, samples = end.offset_s - start.offset_s, end.count - start.count
+        losses = [count for count in self._losses if start.sample <= count < end.sample]
+        self._losses = [count for count in self._losses if count >= end.sample]
+        step_s, samples = end.offset_s - start.offset_s, end.sample - start.sample
         if losses and step_s > _JITTER_S:
-            self._spans.append((start, start._replace(count=losses[0])))
-            self._spans.append((end._replace(count=losses[-1]), end))
+            self._spans.append((start, start._replace(sample=losses[0])))
+            self._spans.append((end._replace(sample=losses[-1]), end))
             self.is_running = True
             return
         self._slopes.append(step_s / samples)

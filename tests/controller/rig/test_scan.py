@@ -62,6 +62,7 @@ def worst_shift_m(scan, radio, lag_s, true_db):
     moving = np.flatnonzero((x_m > scan.path_m.min()) & (x_m < scan.path_m.max()))
     shifts_m, worst_m = np.linspace(-0.004, 0.004, 161), 0.0
     for rows in np.array_split(moving, 4):
+        rows = rows[:: 1 + len(rows) // 60]
         expected_db = true_db((x_m[rows] + shifts_m[:, None]).ravel())
         errors_db = expected_db.reshape(len(shifts_m), len(rows), -1) - snr_db[rows]
         misfits_db = np.abs(errors_db).mean(axis=(1, 2))

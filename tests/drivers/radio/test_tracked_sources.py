@@ -50,9 +50,10 @@ print(json.dumps(np.median(tracked(settings, 125e3, 20)[1])))"""
 
 
 @pytest.mark.slow
-def test_the_plug_in_of_the_manual_is_tracked(tmp_path):
+@pytest.mark.parametrize("waits", ["time.sleep(", "("])
+def test_the_plug_in_of_the_manual_is_tracked_even_if_it_never_waits(tmp_path, waits):
     [source] = [text for _, _, text in blocks("radios.md") if "class ToneRadio" in text]
-    (tmp_path / "my_radio.py").write_text(source)
+    (tmp_path / "my_radio.py").write_text(source.replace("time.sleep(", waits))
     began_s = time.monotonic()
     t_s, snr_db, now_s = tracked(radio(f"{tmp_path}/my_radio.py:ToneRadio"), 100e3, 20)
     assert np.median(snr_db) == pytest.approx(20, abs=0.15)
