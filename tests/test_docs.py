@@ -11,6 +11,7 @@ import pytest
 
 import pinchlab
 from pinchlab.controller.settings.rig import load_rig
+from pinchlab.controller.settings.starter import write_starter
 from pinchlab.mocks.physics import World
 from tests import forked
 from tests.support import ROOT, blocks
@@ -18,6 +19,12 @@ from tests.support import ROOT, blocks
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE = ("calibration", "controller", "drivers", "fl_runtime", "mocks")
 NOTES = [page for folder in SOURCE for page in sorted((ROOT / folder).rglob("README.md"))]
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    """The experiment file just as `pinchlab init` writes it, which is what a reader has."""
+    return write_starter(tmp_path)[0]
 
 
 def follow_page(page, folder, installed=False):
@@ -80,7 +87,7 @@ def test_using_it_in_ci(tmp_path):
 def test_the_example_of_a_fault_shows(experiment):
     follow_page("mocks.md", lab := experiment.parent)
     run = pinchlab.train(experiment, lab / "run", changes={"uplink": "virtual", "rounds": 1})
-    assert "differs_after_homing" in [each["code"] for each in run.table("warning")]
+    assert "slip_found" in [each["code"] for each in run.table("warning")]
 
 
 def test_the_api_example(experiment):
@@ -89,7 +96,9 @@ def test_the_api_example(experiment):
     assert forked.popen([sys.executable, "-m", "example"], cwd=experiment.parent).wait() == 0
     run = pinchlab.load_run(experiment.parent / "runs/notebook")
     assert (run.summary["outcome"], len(run.table("round"))) == ("completed", 3)
-    assert "spot_check" in [stage["name"] for stage in run.table("stage")]
+    stages = [stage["name"] for stage in run.table("stage")]
+    assert "spot_check" in stages and "sweep" not in stages
+    assert run.calibration.has_map and not run.table("warning")
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -250,7 +250,7 @@ def test_a_problem_and_a_calibration_have_the_plans_of_their_release(lab, given,
 @pytest.mark.parametrize("name", ["policy-codec-loop", "strategy-loader-metric"])
 def test_a_user_s_programs_train_to_the_numbers_of_their_release(lab, name):
     changes = json.loads((lab / "programs/changes.json").read_text())[name]
-    run = pinchlab.train("small.yaml", "own", changes=changes)
+    run = pinchlab.train("small.yaml", "own", changes=changes | {"sweep.method": "stops"})
     assert_same_training(run.events, expected_events(lab, name))
 
 

@@ -84,7 +84,7 @@ class RunProgress:
             case "decision":
                 stderr.print(f"{event['trigger']}: {event['action']} ({event['reason']})")
             case kind if kind == _COUNTED.get(self._stage) and self._bar is not None:
-                self._bars.advance(self._bar)
+                self._advance(self._bar)
 
     def __enter__(self) -> Self:
         self._bars.start()
@@ -108,6 +108,12 @@ class RunProgress:
             self._train_bar, self._metric = self._bar, event["metric"]
         if not self._live:
             stderr.print(title)
+
+    def _advance(self, bar: TaskID) -> None:
+        """Count a step. A sweep that reads a stretch again takes more steps than it announced."""
+        task = self._bars.tasks[-1]
+        done = task.completed + 1
+        self._bars.update(bar, completed=done, total=task.total and max(task.total, done))
 
     def _close_bar(self) -> None:
         if self._bar is not None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab._words import sentence
+from pinchlab._words import metres, sentence
 from pinchlab.calibration.link.path import judge_path
 from pinchlab.calibration.link.timing import Timing
 from pinchlab.calibration.result import Calibration
@@ -31,6 +31,7 @@ from pinchlab.controller.settings.goal import Goal
 T = TypeVar("T")
 
 _SWEEPS = ("sweep", "spot_check")
+_ROUNDING_M = 0.001
 
 
 def _last_sweep_seq(run: Run) -> int:
@@ -64,6 +65,13 @@ def _cut_short(run: Run, sweep: Sweep) -> str:
     found = len(set(zip(sweep.x_m.tolist(), sweep.client.tolist(), strict=True)))
     if found < expected:
         return f"{path} is cut short: it has {found:,} of the {expected:,} readings in the log"
+    # A map has many rows for each reading in the log, but they lie in order of position.
+    logged_m = max((x_m for stop in logged for x_m, _ in stop), default=-np.inf)
+    if run.manifest.outcome != "running" and (saved_m := sweep.x_m.max()) < logged_m - _ROUNDING_M:
+        return (
+            f"{path} is cut short: it ends at {metres(saved_m)}, and the log has readings up to "
+            f"{metres(logged_m)}"
+        )
     return "" if path.read_bytes().endswith(b"\n") else f"{path} is cut short in its last line"
 
 

@@ -30,6 +30,8 @@ export function drawGuide(holder, run, look) {
     xLabel: "along the guide (m)", yLabel: "distance (m)", top: 34,
   });
   add(svg, "line", { class: "rail", x1: x(0), x2: x(run.length_m), y1: y(0), y2: y(0) });
+  if (run.fit?.model && !placed.length)
+    add(svg, "text", { class: "halo", x: x(run.length_m / 2), y: y(0.6), "text-anchor": "middle" }, "The fit gives no client a place");
   if (run.planned_x_m !== null) tip(upright(run.planned_x_m, "target"), "the planned position");
   const taken = placed.map((client) => ({ x: x(along(client)), y: y(away(client)), half: 5 }));
   for (const client of placed) {

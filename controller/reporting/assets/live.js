@@ -101,8 +101,9 @@ function showCaptions(run) {
   say(byId("learning-note"), (run.rare_tests.length ? "Blue is all labels, and orange the rare ones." : "") + flags);
   const sources = [run.fit?.model && `the ${run.fit.model} fit`, run.clients.some((c) => c.link === "geometry") && "typed geometry"].filter(Boolean);
   const lines = `${run.x_m === null ? "" : " The black line is the antenna."}${run.planned_x_m === null ? "" : " The dashed line is the plan."}`;
+  const fades = run.mapped ? " The plan uses the map, whose fades are too fine to draw here." : "";
   const unswept = "This run had nothing to choose, so it read the radios at its own position alone. Any curve is from typed geometry.";
-  say(byId("fit-note"), run.unswept ? unswept : `Dots are readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by any lasting change found in training" : ""}.${lines}`);
+  say(byId("fit-note"), run.unswept ? unswept : `Dots are mean readings${sources.length ? `, and curves are from ${sources.join(" and ")}` : ""}${run.decisions.length ? ", shifted by any lasting change found in training" : ""}.${fades}${lines}`);
   for (const note of document.querySelectorAll(".if-refuted")) note.hidden = !run.position_refuted;
   say(byId("timeline-title"), run.asynchronous ? "Arrivals" : "Rounds and their stragglers");
   say(byId("timeline-note"), run.asynchronous
@@ -144,7 +145,10 @@ function showRun(run) {
 function showSweep(sweep) {
   const look = lookOf(sweep);
   fill(byId("badges"), [statusBadge(sweep.status), ["sweep"], [`${sweep.clients.length} clients`]], badge);
-  say(byId("sweep-note"), `${whole(sweep.stops.length)} stops. ${statusNow(sweep.status) === sweep.status ? SWEEP_WORDS[sweep.status] : ""}`);
+  const places = sweep.positions > sweep.stops.length
+    ? `${whole(sweep.positions)} positions, averaged into ${whole(sweep.stops.length)} dots for each client`
+    : `${whole(sweep.positions)} stops`;
+  say(byId("sweep-note"), `${places}. ${statusNow(sweep.status) === sweep.status ? SWEEP_WORDS[sweep.status] : ""}`);
   plot("sweep-plot", true, { ...sweep, x_m: null, planned_x_m: null }, look, sweep, drawFit)();
   fill(byId("sweep-key"), sweep.clients, ({ name, verdict }) => {
     const swatch = element("span", "swatch");

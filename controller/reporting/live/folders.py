@@ -14,11 +14,12 @@ import numpy as np
 from pinchlab._errors import PinchlabError
 from pinchlab.calibration.files.saved_sweep import load_sweep
 from pinchlab.calibration.result import Calibration
-from pinchlab.calibration.sweep import LEVEL_LABELS
+from pinchlab.calibration.sweep import LEVEL_LABELS, Sweep
 from pinchlab.controller.records import folder as names
 from pinchlab.controller.records.manifest import Manifest
 from pinchlab.controller.records.run import load_manifest
 from pinchlab.controller.reporting.live.fit import curves_view
+from pinchlab.controller.reporting.live.live_summary import STOPS_SHOWN
 from pinchlab.controller.reporting.live.status import status_of
 
 RUNS_SHOWN = 100
@@ -55,26 +56,39 @@ def _sweep_status(writing: bool | None, fitted: bool) -> str:
 def _sweep_view(folder: Path, _swept: Stamp, fitted: Stamp) -> dict[str, Any]:
     """Load a sweep for the page. The stamps are arguments so that a new file misses the cache."""
     sweep = load_sweep(folder / names.SWEEP)
-    fit = Calibration.load(folder / names.CALIBRATION) if fitted else None
+    fit = Calibration.load(folder / names.CALIBRATION).without_maps() if fitted else None
     bandwidth_hz = fit.noise_bandwidth_hz if fit else sweep.commonest_bandwidth_hz()
-    levels = sweep.levels_in(bandwidth_hz)
-    heard: dict[tuple[float, str], list[float]] = {}
-    for reading, level in zip(sweep.readings(), levels.tolist(), strict=True):
-        if reading.status == "ok":
-            heard.setdefault((reading.x_m, reading.client), []).append(level)
-    means = {key: float(np.mean(each)) for key, each in heard.items()}
     verdicts = {name: each.verdict for name, each in fit.clients.items()} if fit else {}
-    stops_m, clients = sorted(set(sweep.x_m.tolist())), sweep.clients
+    positions_m = np.unique(sweep.x_m).tolist()
     return {
         "level": LEVEL_LABELS[sweep.level],
         "noise_bandwidth_hz": bandwidth_hz,
-        "length_m": max([*stops_m, 0.1]),
-        "clients": [{"name": name, "verdict": verdicts.get(name)} for name in clients],
-        "stops": [
-            {"x_m": x_m, "snr_db": [means.get((x_m, name)) for name in clients]} for x_m in stops_m
-        ],
-        "fit": curves_view(fit, stops_m[0], stops_m[-1]) if fit and stops_m else None,
+        "length_m": max([*positions_m, 0.1]),
+        "clients": [{"name": name, "verdict": verdicts.get(name)} for name in sweep.clients],
+        "positions": len(positions_m),
+        "stops": _mean_levels(sweep, bandwidth_hz),
+        "fit": curves_view(fit, positions_m[0], positions_m[-1]) if fit and positions_m else None,
     }
+
+
+def _mean_levels(sweep: Sweep, bandwidth_hz: float | None) -> list[dict[str, Any]]:
+    """Return each client's mean level at each position, or over neighbours if there are many."""
+    if not len(sweep):
+        return []
+    positions_m, position = np.unique(sweep.x_m, return_inverse=True)
+    groups = np.array_split(positions_m, min(len(positions_m), STOPS_SHOWN))
+    group = np.repeat(np.arange(len(groups)), [len(each) for each in groups])[position]
+    heard = sweep.status == "ok"
+    cells = group[heard], sweep.client_index[heard]
+    totals, counts = np.zeros((2, len(groups), len(sweep.clients)))
+    np.add.at(totals, cells, sweep.levels_in(bandwidth_hz)[heard])
+    np.add.at(counts, cells, 1)
+    means = (totals / counts.clip(min=1)).round(2).astype(object)
+    means[counts == 0] = None
+    return [
+        {"x_m": float(x_m.mean()), "snr_db": levels}
+        for x_m, levels in zip(groups, means.tolist(), strict=True)
+    ]
 
 
 def listing(folder: Path) -> dict[str, Any]:

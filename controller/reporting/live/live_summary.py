@@ -150,6 +150,10 @@ class LiveSummary:
             "sweep": self._stops_in_stage,
             "train": self.summary.steps,
         }
+        stage_done, stage_total = done.get(stage.get("name", "")), stage.get("total")
+        if stage_done and stage_total:
+            # A sweep that reads a stretch again takes more steps than it announced.
+            stage_total = max(stage_total, stage_done)
         steps, travel_m = list(self._steps), self.summary.travel_m
         warnings = dict.fromkeys(plan_notes(plan.get("notes", ()), manifest.policy), 1)
         warnings |= Counter(filter(None, map(_warning, self.summary.notices)))
@@ -159,8 +163,8 @@ class LiveSummary:
             "listening": self._newest.get("listen", {}).get("address"),
             "stages": list(self._stages),
             "stage": stage.get("name"),
-            "stage_done": done.get(stage.get("name", "")),
-            "stage_total": stage.get("total"),
+            "stage_done": stage_done,
+            "stage_total": stage_total,
             "x_m": self._x_m,
             "planned_x_m": None if travel_m else plan.get("x_m"),
             "travelled": distance(travel_m) if travel_m else None,

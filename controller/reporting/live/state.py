@@ -101,6 +101,7 @@ class _WatchedRun:
             "age_s": None if age_s is None else max(0.0, age_s),
             "catching_up": len(events) == EVENTS_A_POLL,
             "fit": self._fit,
+            "mapped": self._calibration is not None and self._calibration.has_map,
             "unswept": self._plan is not None and not self._plan.knows_curves,
             "subject": narrative.task._asdict(),
             "position_refuted": narrative.position_refuted,
@@ -123,7 +124,9 @@ class _WatchedRun:
             path = self._folder / names.CALIBRATION
             if (newest := stamp(path)) != self._fit_stamp or self._fit is None:
                 self._calibration = Calibration.load(path) if newest else None
-                self._fit = fit_view(self._calibration, manifest)
+                # A curve has far too few points to show a map's fades.
+                smooth = self._calibration.without_maps() if self._calibration else None
+                self._fit = fit_view(smooth, manifest)
                 self._fit_stamp = newest
             path = self._folder / names.PLAN
             if (newest := stamp(path)) != self._plan_stamp:

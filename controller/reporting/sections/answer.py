@@ -56,8 +56,10 @@ def _placement(run_data: RunData) -> str:
     if not narrative.antenna:
         if plan:
             return f"The plan is {metres(plan.x_m)} from the feed, but the antenna never parked."
-        stops = [reading for reading in run.table("reading") if reading["purpose"] == "sweep"]
-        return f"No position has been chosen. The sweep made {count(len(stops), 'stop')}."
+        if not run_data.sweep:
+            return "No position has been chosen."
+        read = count(len(np.unique(run_data.sweep.x_m)), "position")
+        return f"No position has been chosen. The sweep has read {read}."
     if narrative.position_refuted or run_data.summary.unproved_m is not None:
         return narrative.antenna.text
     sentences = [narrative.antenna.text]

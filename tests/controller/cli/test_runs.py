@@ -174,7 +174,7 @@ def test_a_sweep_alone_resumes_after_a_fault(experiment):
 @pytest.mark.mock_rig(clients=6, carriage={"time_scale": 500})
 def test_the_radios_catch_a_stall_that_grbl_reports_as_an_arrival(mock_rig, experiment):
     with pinchlab.open_rig(mock_rig.rig_file) as rig:
-        calibration, stalls = pinchlab.calibrate(pinchlab.sweep(rig)), ["stall"]
+        calibration, stalls = pinchlab.calibrate(pinchlab.sweep(rig, stops=10)), ["stall"]
 
         def stall_after_homing(event):
             if event.get("name") == "spot_check" and stalls:

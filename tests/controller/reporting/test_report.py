@@ -93,7 +93,7 @@ def test_a_run_killed_at_any_stage_has_a_report(tmp_path):
     script = Script(tmp_path, count=4)
     stages = [
         (lambda: None, "killed before its first stage", 0),
-        (script.sweep, "The sweep made 12 stops.", 1),
+        (script.sweep, "The sweep has read 12 positions.", 1),
         (script.fit, "The guided model was fitted to 4 clients.", 1),
         (script.plan, "the antenna never parked", 2),
         (lambda: script.park().round(["=1+1"], ["=1+1"]).test(0.1), "over 1 round ", 4),

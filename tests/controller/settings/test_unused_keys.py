@@ -18,7 +18,9 @@ from tests.controller.experiment.test_link import TYPED_RIG
 EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("*/experiment.yaml"))
 SPARE_RADIO = {"source": "tcp://127.0.0.1:5556", "sample_rate_hz": 1e6}
 MOCK = {"rig.physics.clients": 4}
-BUDGETED = {"rig": TYPED_RIG, "rig.clients.0.snr_at_1m_db": None, "rig.link.carrier_hz": 1e9}
+# The fixture asks for stops, which would be an unused key where nothing is swept.
+TYPED = {"rig": TYPED_RIG, "sweep.method": "auto"}
+BUDGETED = {**TYPED, "rig.clients.0.snr_at_1m_db": None, "rig.link.carrier_hz": 1e9}
 BUDGET = {"rig.link.power_dbm": 0, "rig.waveguide.gain_dbi": 3, "rig.link.noise_figure_db": 5}
 
 VIRTUAL_CASES = {
@@ -36,7 +38,7 @@ VIRTUAL_CASES = {
         | {"optimizer.nu_over_omega": "pilot", "rig.link.efficiency": 0.3},
     ),
     "offline and asynchronous": (
-        {"rig": TYPED_RIG, **FEDRAW, "strategy.sample_size": 2, "rounds": 30, "arrivals": 6}
+        {**TYPED, **FEDRAW, "strategy.sample_size": 2, "rounds": 30, "arrivals": 6}
         | {"data.rare_holders": 1},
         {"rounds": 2, "sampling": "data", "strategy.deadline_s": 0.01, "data.alpha": 9}
         | {"sweep.min_stops": 6, "adapt.every": 1, "calibration.model": "friis"}
@@ -104,7 +106,7 @@ def test_a_study_warns_only_of_keys_that_no_condition_uses(experiment):
 
 def test_a_resume_warns_only_of_what_it_sets(experiment):
     run = run_quick(
-        experiment, changes={"rig": TYPED_RIG, "rig.link.power_dbm": 3}, warn_of_unused_keys=True
+        experiment, changes=TYPED | {"rig.link.power_dbm": 3}, warn_of_unused_keys=True
     )
     resumed = resume_experiment(run.folder, ["arrivals=9"], report=False)
     keys = [warning["message"].split()[0] for warning in resumed.table("warning")]
