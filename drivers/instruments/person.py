@@ -3,20 +3,24 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError, Interrupted
 from pinchlab.drivers.instruments.settings import Unit
-from pinchlab.drivers.instruments.units import MILLIWATTS, NO_SIGNAL, OVERLOADED, level_of
+from pinchlab.drivers.instruments.units import (
+    MILLIWATTS,
+    NO_SIGNAL,
+    OVERLOADED,
+    level_of,
+    unit_written,
+)
 from pinchlab.drivers.radio.reading import SnrReading
 
 Ask = Callable[[str], str]
 """A function like `input`: it shows a prompt and returns a line, or raises EOFError."""
 
 _METRES = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3}
-_UNITS: dict[str, Unit] = {unit: unit for unit in get_args(Unit)}
-_UNITS |= {"dbm": "dBm", "db": "dB", "w": "W", "mw": "mW", "uw": "uW"}
 _LOOKALIKES = str.maketrans("\N{MINUS SIGN}\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}", "-uu")
 _QUANTITY = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,2})?) *([a-zA-Z]*)")
 _JUMP_DB = 20.0
@@ -127,11 +131,8 @@ class ManualMeter:
         if text.lower() == "over":
             return OVERLOADED
         number, suffix = _number_and_unit(text)
-        typed_unit: Unit | None = unit
-        if suffix:
-            typed_unit = _UNITS.get(suffix) or _UNITS.get(suffix.lower())
-        # A relative level (dB) and a power cannot be converted into each other.
-        if number is None or not typed_unit or (typed_unit == "dB") != (unit == "dB"):
+        typed_unit = unit_written(suffix, unit)
+        if number is None or not typed_unit:
             raise ValueError(
                 f"{text!r:.40} is not a level in {unit}; type a number, `none` for no signal, "
                 "or `over` for an overload"

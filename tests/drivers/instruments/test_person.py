@@ -21,8 +21,7 @@ from pinchlab.drivers.instruments.person import ManualMeter, ManualPositioner, P
 from pinchlab.mocks.running import mock_rig_up
 from pinchlab.mocks.settings import MockSettings
 from tests import forked
-from tests.drivers.instruments.support import QUIET_BENCH, saved, scripted, typing
-from tests.drivers.instruments.test_vna import mock_vna
+from tests.drivers.instruments.support import QUIET_BENCH, mock_instrument, saved, scripted, typing
 from tests.support import PINCHLAB, blocks, complete_rig
 
 BY_EYE = {
@@ -222,7 +221,7 @@ def test_a_curve_of_levels_takes_the_rig_s_noise_reference(tmp_path):
 
 
 def test_a_band_changed_at_the_front_panel_is_not_resumed(tmp_path):
-    with mock_vna("zna") as bench:
+    with mock_instrument("zna") as bench:
         keys = BY_EYE | {"instruments": {"meter": {"driver": "zna", "address": bench.address}}}
         with pytest.raises(pinchlab.Interrupted):
             sweep(keys, tmp_path, saying("0.1"))
