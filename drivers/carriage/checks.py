@@ -1,5 +1,6 @@
 """The checks that `pinchlab doctor` makes of a carriage. None of them moves it."""
 
+import math
 from collections.abc import Iterator
 
 from pinchlab._errors import HardwareError, InputError, PinchlabError
@@ -7,11 +8,12 @@ from pinchlab._findings import Finding
 from pinchlab.drivers.carriage import geometry
 from pinchlab.drivers.carriage.carriage import Carriage, open_carriage
 from pinchlab.drivers.carriage.grbl import GrblAxis
-from pinchlab.drivers.carriage.grbl_checks import setup_findings
-from pinchlab.drivers.carriage.settings import CarriageSettings
+from pinchlab.drivers.carriage.grbl_checks import setting_name, setup_findings
+from pinchlab.drivers.carriage.settings import MAX_ACCELERATION_M_PER_S2, CarriageSettings
 from pinchlab.drivers.carriage.zaber import ZaberAxis
 
 _NOTABLE_SHORTFALL_M = 0.01
+_SAME_ACCELERATION_WITHIN = 0.02
 
 
 def check_carriage(settings: CarriageSettings, length_m: float) -> list[Finding]:
@@ -66,15 +68,43 @@ def _device_findings(carriage: Carriage) -> Iterator[Finding]:
     axis, settings = carriage.axis, carriage.settings
     if isinstance(axis, GrblAxis):
         yield from setup_findings(axis.setup, settings)
-        yield from map(_error, axis.obstacles(homing=settings.homing == "switch"))
-    if isinstance(axis, ZaberAxis) and axis.top_speed_m_per_s < 0.999 * settings.speed_m_per_s:
-        yield Finding(
-            "carriage",
-            "warning",
-            f"maxspeed caps the speed at {axis.top_speed_m_per_s:.3g} m/s, so time estimates "
-            "are short",
-            "raise maxspeed, or lower speed_m_per_s",
+        setting = f"{setting_name(axis.setup, 120)}, in mm/s²"
+        top_m_per_s = axis.setup.top_speed_mm_per_min / 60_000
+        yield from _acceleration_findings(
+            settings, axis.setup.acceleration_m_per_s2, top_m_per_s, setting
         )
+        yield from map(_error, axis.obstacles(homing=settings.homing == "switch"))
+    if isinstance(axis, ZaberAxis):
+        if axis.top_speed_m_per_s < 0.999 * settings.speed_m_per_s:
+            yield Finding(
+                "carriage",
+                "warning",
+                f"maxspeed caps the speed at {axis.top_speed_m_per_s:.3g} m/s, so time estimates "
+                "are short",
+                "raise maxspeed, or lower speed_m_per_s",
+            )
+        own = axis.read_acceleration_m_per_s2()
+        yield from _acceleration_findings(settings, own, axis.top_speed_m_per_s, "accel")
+
+
+def _acceleration_findings(
+    settings: CarriageSettings, own_m_per_s2: float, top_m_per_s: float, setting: str
+) -> Iterator[Finding]:
+    """Warn if the controller's own acceleration, in `setting`, is not the rig file's."""
+    own, stated = min(own_m_per_s2, MAX_ACCELERATION_M_PER_S2), settings.acceleration_m_per_s2
+    if math.isclose(own, stated, rel_tol=_SAME_ACCELERATION_WITHIN):
+        return
+    speed = min(top_m_per_s, settings.speed_m_per_s)
+    braking_mm, stated_mm = (1000 * speed**2 / (2 * each) for each in (own, stated))
+    yield Finding(
+        "carriage",
+        "warning",
+        f"the controller accelerates at {own:.4g} m/s², not the rig file's {stated:g}. Braking "
+        f"from {speed:.3g} m/s takes {braking_mm:,.1f} mm, not {stated_mm:,.1f}, so travel times "
+        "and a following antenna's positions are predicted wrongly",
+        f"set acceleration_m_per_s2: {own:.4g} in the rig file, or change the controller's "
+        f"{setting}",
+    )
 
 
 def _error(error: PinchlabError) -> Finding:

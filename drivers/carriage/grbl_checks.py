@@ -42,7 +42,7 @@ def _reference_findings(setup: GrblSetup, settings: CarriageSettings) -> Iterato
     if not setup.soft_limits:
         yield _warning(
             "the firmware would let a move run past the rail's end",
-            f"set {_name(setup, 130)}, then {_change(setup, 20, True)}",
+            f"set {setting_name(setup, 130)}, then {_change(setup, 20, True)}",
         )
     if not setup.hard_limits:
         remedy = f"set {_change(setup, 21, True)}"
@@ -58,7 +58,7 @@ def _motion_findings(setup: GrblSetup, settings: CarriageSettings) -> Iterator[F
     if top_m_per_s < 0.999 * settings.speed_m_per_s:
         yield _warning(
             f"the firmware caps the speed at {top_m_per_s:.3g} m/s, so time estimates are short",
-            f"raise {_name(setup, 110)}, or lower speed_m_per_s",
+            f"raise {setting_name(setup, 110)}, or lower speed_m_per_s",
         )
     step_rate_hz = setup.values[100] * 1000 * min(top_m_per_s, settings.speed_m_per_s)
     if setup.firmware == "Grbl" and step_rate_hz > _AVR_STEP_RATE_HZ:
@@ -73,7 +73,7 @@ def _motion_findings(setup: GrblSetup, settings: CarriageSettings) -> Iterator[F
         yield _warning("every move writes its G92 offset to the flash memory", "set $384=1")
 
 
-def _name(setup: GrblSetup, number: int) -> str:
+def setting_name(setup: GrblSetup, number: int) -> str:
     """Return a setting's name in this firmware."""
     return FLUIDNC_KEYS[number] if setup.firmware == "FluidNC" else f"${number}"
 
@@ -81,7 +81,7 @@ def _name(setup: GrblSetup, number: int) -> str:
 def _change(setup: GrblSetup, number: int, value: int) -> str:
     """Return what the user types to give a setting this value."""
     if setup.firmware == "FluidNC":
-        return f"`{_name(setup, number)}: {str(value).lower()}` in its config file"
+        return f"`{setting_name(setup, number)}: {str(value).lower()}` in its config file"
     return f"${number}={value:d}"
 
 

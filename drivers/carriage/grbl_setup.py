@@ -16,6 +16,7 @@ FLUIDNC_KEYS = {
     26: "axes/x/homing/settle_ms",
     27: "axes/x/motor0/pulloff_mm",
     110: "axes/x/max_rate_mm_per_min",
+    120: "axes/x/acceleration_mm_per_sec2",
     130: "axes/x/max_travel_mm",
 }
 """The key in FluidNC's config file for each of Grbl's numbered settings."""
@@ -97,6 +98,10 @@ class GrblSetup:
     @property
     def top_speed_mm_per_min(self) -> float:
         return self.values[110]
+
+    @property
+    def acceleration_m_per_s2(self) -> float:
+        return self.values[120] / 1000
 
     @property
     def travel_mm(self) -> float:

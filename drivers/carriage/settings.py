@@ -9,6 +9,7 @@ from pinchlab._plugins import built_in_or_import_path
 from pinchlab._settings import Name, Settings
 
 MAX_ZONES = 100
+MAX_ACCELERATION_M_PER_S2 = 1000.0
 
 
 def _ascending(span: tuple[float, float]) -> tuple[float, float]:
@@ -45,7 +46,7 @@ class Motion(Settings):
     """
 
     speed_m_per_s: float = Field(0.1, ge=1e-5, le=10)
-    acceleration_m_per_s2: float = Field(0.5, ge=1e-5, le=1000)
+    acceleration_m_per_s2: float = Field(0.5, ge=1e-5, le=MAX_ACCELERATION_M_PER_S2)
 
 
 class CarriageSettings(Motion):

@@ -167,7 +167,7 @@ class ZaberAxis:
             yield asked_s, reply.data
             asked_s = time.monotonic()
 
-    def _acceleration_m_per_s2(self) -> float:
+    def read_acceleration_m_per_s2(self) -> float:
         """Return the stage's own acceleration, or the rig file's if it states none."""
         with suppress(_RefusedError):
             units = self._get("accel")  # 0 stands for no limit.
@@ -215,7 +215,7 @@ class ZaberAxis:
             self._store_speed(speed)
         if path:
             start = self._get("pos")
-            path.begin(speed / self._speed_units_per_m, self._acceleration_m_per_s2())
+            path.begin(speed / self._speed_units_per_m, self.read_acceleration_m_per_s2())
         self._ask(f"move abs {target}" + (f" {speed}" if self._takes_a_speed_per_move else ""))
         for asked_s, position in self._positions_until_idle(cancel, 3 * self._crossing_s(speed)):
             if path:
