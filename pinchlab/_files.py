@@ -5,6 +5,7 @@ import io
 import json
 import math
 import os
+import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from pinchlab._errors import InputError, RunError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_REPLACE_WAIT_S = 5.0
+_REPLACE_RETRY_S = 0.02
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -54,11 +57,25 @@ def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None
                 file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise write_error(path, error) from error
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Rename a file over another. Windows refuses while any program has either open, so retry."""
+    deadline = time.monotonic() + _REPLACE_WAIT_S
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if time.monotonic() > deadline:
+                problem = write_error(target, error).problem
+                raise RunError(problem, remedy="close any program that has it open") from error
+        time.sleep(_REPLACE_RETRY_S)
 
 
 def write_error(path: Path, error: OSError) -> RunError:

@@ -1,15 +1,17 @@
 """Who may listen where: loopback freely, any other address only with CURVE keys."""
 
+import asyncio
 import ipaddress
 import os
 import re
+from contextlib import closing, suppress
 from pathlib import Path
+from threading import Event, Thread
 from typing import Self
 
 import zmq
 import zmq.auth
 from pydantic import model_validator
-from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 
 from pinchlab._errors import InputError, RunError
@@ -17,6 +19,8 @@ from pinchlab._settings import Settings, SettingsPath
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
+
+_POLL_MS = 50
 
 
 class ListenKeys(Settings):
@@ -104,7 +108,8 @@ class SocketBinder:
 
     def __init__(self, context: Context, keys: ListenKeys) -> None:
         self._keys = keys
-        self._authenticator: ThreadAuthenticator | None = None
+        self._closing = Event()
+        self._admitting: Thread | None = None
         files = [
             file
             for path in keys.allowed_keys
@@ -114,9 +119,21 @@ class SocketBinder:
         if keys.secret_key:
             if not files:
                 raise InputError("allowed_keys names no .key file, so no peer could connect")
-            self._authenticator = ThreadAuthenticator(context)
-            self._authenticator.start()
-            self._authenticator.configure_curve_callback(credentials_provider=self)
+            authenticator = zmq.auth.Authenticator(context)
+            authenticator.configure_curve_callback(credentials_provider=self)
+            authenticator.start()
+            self._admitting = Thread(target=self._admit, args=(authenticator,), daemon=True)
+            self._admitting.start()
+
+    def _admit(self, authenticator: zmq.auth.Authenticator) -> None:
+        """Answer each peer's request to connect.
+
+        pyzmq's own thread for this waits in an event loop, which on Windows cannot watch a socket.
+        """
+        with suppress(zmq.ContextTerminated), closing(authenticator.zap_socket) as requests:
+            while not self._closing.is_set():
+                if requests.poll(_POLL_MS):
+                    asyncio.run(authenticator.handle_zap_message(requests.recv_multipart()))
 
     def callback(self, domain: str, key: bytes) -> bool:
         """Return whether a peer's key is allowed. pyzmq calls this for each peer."""
@@ -137,9 +154,9 @@ class SocketBinder:
         return socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def close(self) -> None:
-        if self._authenticator:
-            self._authenticator.stop()
-            self._authenticator = None
+        self._closing.set()
+        if self._admitting:
+            self._admitting.join()
 
 
 def connect(socket: Socket, address: str, keys: ConnectKeys | None = None) -> None:

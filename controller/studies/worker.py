@@ -2,11 +2,11 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
 
+from pinchlab._children import take_parent_pipe
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.studies.fingerprint import Fingerprint
 from pinchlab.controller.studies.results import run_cell
@@ -17,12 +17,14 @@ def main() -> None:
     # A user's model may print, and standard output is the channel to the parent.
     done = os.dup(1)
     os.dup2(2, 1)
+    pipe = take_parent_pipe()
     lines: SimpleQueue[str] = SimpleQueue()
     cancel = Event()
 
     def listen() -> None:
-        for line in sys.stdin:
-            lines.put(line)
+        with open(pipe, encoding="utf-8") as orders:
+            for line in orders:
+                lines.put(line)
         cancel.set()
         lines.put("")
 

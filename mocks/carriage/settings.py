@@ -1,5 +1,6 @@
 """The `carriage:` section of a mock's physics file."""
 
+import os
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -30,7 +31,10 @@ class MockCarriageSettings(Settings):
     """A mock carriage's firmware, its stored settings and its mechanics."""
 
     firmware: Literal["grbl", "grblhal", "grblhal_as_grbl", "fluidnc", "zaber"] = "grbl"
-    transport: Literal["pty", "socket"] = "pty"
+    transport: Literal["pty", "socket"] = Field(
+        default_factory=lambda: "pty" if hasattr(os, "openpty") else "socket"
+    )
+    """A pseudo-terminal is the nearer to a serial port, but Windows has none."""
     time_scale: float = Field(50.0, ge=0.01, le=1e6)
     """How many times faster than a real carriage it runs."""
     backlash_m: float = Field(1e-4, ge=0, le=1e-3)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from pinchlab._errors import InputError
+
 
 class Wire(Protocol):
     """A connection that a driver opens at `port`, and that can be unplugged."""
@@ -34,6 +36,8 @@ class PtyWire:
     """A pseudo-terminal. Its name is a link, as in /dev/serial/by-id, so it survives replugging."""
 
     def __init__(self) -> None:
+        if not hasattr(os, "openpty"):
+            raise InputError("this system has no pseudo-terminals; use `transport: socket`")
         self._folder = tempfile.TemporaryDirectory(prefix="pinchlab-mock-")
         self.port = str(Path(self._folder.name) / "carriage")
         self.connected = False

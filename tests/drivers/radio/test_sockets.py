@@ -1,5 +1,6 @@
 """The rule for binding. Nothing here binds or connects off loopback."""
 
+import asyncio
 from contextlib import closing
 
 import pytest
@@ -97,7 +98,9 @@ def test_a_public_key_in_place_of_a_secret_one_is_named(tmp_path, sockets):
         connect(socket, "tcp://127.0.0.1:1", ConnectKeys(secret_key=public, server_key=public))
 
 
-def test_only_a_listed_peer_is_heard(tmp_path, sockets):
+def test_only_a_listed_peer_is_heard(tmp_path, sockets, monkeypatch):
+    # As on Windows, an event loop cannot watch a socket.
+    monkeypatch.setattr(asyncio.SelectorEventLoop, "add_reader", asyncio.BaseEventLoop.add_reader)
     host, stranger = create_keys(tmp_path, "host"), create_keys(tmp_path, "stranger")
     friend = create_keys(tmp_path / "peers", "friend")
     keys = ListenKeys(secret_key=host[1], allowed_keys=[tmp_path / "peers"])
