@@ -12,15 +12,28 @@ from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.mocks.carriage.device import MockCarriage
 from pinchlab.mocks.carriage.settings import MockCarriageSettings
 
-WATCHING_CHILD = """
+SAYS_WHAT_A_THREAD_FINDS = """
 import os, threading
-from pinchlab._children import watch_parent
 
-parent_gone = threading.Event()
-watch_parent(parent_gone.set)
-print(os.path.samestat(os.fstat(0), os.stat(os.devnull)), parent_gone.wait(0.1), flush=True)
-parent_gone.wait()
+def start(thread, start=threading.Thread.start):
+    os.write(report, b"%d\\n" % os.path.samestat(os.fstat(0), os.stat(os.devnull)))
+    start(thread)
+
+report = os.dup(1)
 """
+WAITS = {
+    "mock or client": """
+from pinchlab._children import watch_parent
+threading.Thread.start = start
+watch_parent((parent_gone := threading.Event()).set)
+parent_gone.wait()
+""",
+    "study worker": """
+from pinchlab.controller.studies.worker import main
+threading.Thread.start = start
+main()
+""",
+}
 
 
 @pytest.mark.slow
@@ -38,11 +51,12 @@ def test_the_mock_s_carriage_needs_no_pseudo_terminal(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_child_waits_for_its_parent_without_reading_standard_input(tmp_path):
-    (tmp_path / "child.py").write_text(WATCHING_CHILD)
+@pytest.mark.parametrize("kind", WAITS)
+def test_a_child_waits_for_its_parent_without_reading_standard_input(kind, tmp_path):
+    (tmp_path / "child.py").write_text(SAYS_WHAT_A_THREAD_FINDS + WAITS[kind])
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     child = _children.start_child("child", environment={"PYTHONPATH": path})
-    assert child.stdout.readline() == b"True False\n"
+    assert child.stdout.readline() == b"1\n" and child.poll() is None
     child.communicate()
     assert child.returncode == 0
 
