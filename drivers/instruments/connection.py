@@ -39,6 +39,7 @@ class Connection:
         self._timeout_s = settings.timeout_s
         self._resource: Any = None
         self._found = found
+        self._name = ""
         self.restart_deadline()
 
     def restart_deadline(self) -> None:
@@ -99,12 +100,16 @@ class Connection:
         raise no_answer(self._timeout_s)
 
     def ask_if_known(self, query: str) -> str | None:
-        """Return the answer to a query that needs no measuring, or None if none comes promptly."""
+        """Return the answer to a query that needs no measuring, or None if it is not known."""
         self.write(query)
-        answer = self._read(min(_PROMPT_S, self._left_s / 4))
-        if answer is None:
-            self._synchronise()
-        return answer
+        if (answer := self._read_promptly()) is not None:
+            return answer
+        # Answers come in order, so one that is only late comes before the instrument's name.
+        if (answer := self.identity()) != self._name:
+            self._read(self._left_s)
+            return answer
+        self.write("*CLS")
+        return None
 
     def identity(self) -> str:
         return self.ask("*IDN?")
@@ -145,9 +150,11 @@ class Connection:
 
     def _synchronise(self) -> None:
         """Drop any answer that is still on its way, and empty the error queue."""
-        if self.identity() != self.identity():
-            while self._read(min(_PROMPT_S, self._left_s / 4)) is not None:
+        self._name = self.identity()
+        if self.identity() != self._name:
+            while self._read_promptly() is not None:
                 pass
+            self._name = self.identity()
         self.write("*CLS")
 
     @property
@@ -156,6 +163,9 @@ class Connection:
 
     def _set_timeout(self, wait_s: float) -> None:
         self._resource.timeout = 1000 * max(wait_s, _LEAST_WAIT_S)
+
+    def _read_promptly(self) -> str | None:
+        return self._read(min(_PROMPT_S, self._left_s / 4))
 
     def _read(self, wait_s: float) -> str | None:
         """Return the next answer without its padding, or None if it does not come in time."""

@@ -1,5 +1,6 @@
 import math
 import socket
+import time
 from threading import Event
 
 import pytest
@@ -129,6 +130,22 @@ def test_a_meter_that_knows_only_its_name_and_its_query():
         scripted({"READ?": "-40"}.get, {"*IDN?": "Acme,PM0"}) as at,
         opened(at, ASKED, driver="scpi", unit="dBm", setup=["AVG 4"]) as meter,
     ):
+        assert levels(meter) == [-40]
+
+
+def test_a_meter_that_is_slow_to_say_that_it_runs_is_still_stopped(monkeypatch):
+    monkeypatch.setattr("pinchlab.drivers.instruments.connection._PROMPT_S", 0.01)
+    heard = []
+
+    def answer(line):
+        heard.append(line)
+        if line == "INIT:CONT?":
+            time.sleep(0.05)
+            return "1"
+        return "-40" if line == "READ?" and "INIT:CONT OFF" in heard else None
+
+    fixed = {key: text for key, text in STOPPED_METER.items() if key != "INIT:CONT?"}
+    with scripted(answer, fixed) as at, opened(at, ASKED, driver="scpi", unit="dBm") as meter:
         assert levels(meter) == [-40]
 
 
