@@ -245,7 +245,7 @@ class ContinuousSweep:
 
     def _differing(self) -> tuple[str, ...]:
         differs = np.flatnonzero(self._passes.differs.any(axis=0))
-        return tuple(self._passes.names[column] for column in differs)
+        return tuple(self._passes.names[column] for column in differs.tolist())
 
 
 def _direction(scan: Scan) -> int:
