@@ -29,7 +29,7 @@ BY_STOPS = {"rig.physics.preset": "default", "sweep.method": "stops"}
 """An ideal pinch in an empty room, swept by stops."""
 LAB = {"rig.physics.preset": "lab", "sweep.method": "auto"}
 """The starter's own room, mapped on the move."""
-_CRESTS = 60
+_CELL_POINTS = 1000
 
 
 def starter_settings(folder: Path, seed: int, changes: Mapping[str, Any]) -> ExperimentSettings:
@@ -84,20 +84,18 @@ class Truth:
         return float(best_sampling(problem, t[crests])[1].min())
 
     def best_in_fades(self) -> float:
-        """With the best q at each of the best crests, found at every 0.1 mm.
+        """The least J at any 0.1 mm, found with no help from the planner's search.
 
-        The crests are ranked by several means of the latencies, with no help from the planner.
+        Means of the latencies pick the likeliest places in each 10 cm, and each gets its best q.
         """
         problem = self._problem()
         t = self._latency(np.arange(0, problem.length_m, 0.0001))
-        chosen = []
-        for power in (0.5, 1, 2, 4):
-            total = (t**power) @ (problem.p + np.sqrt(problem.c) / np.sqrt(problem.c).sum())
-            crests = np.flatnonzero((total <= np.roll(total, 1)) & (total <= np.roll(total, -1)))
-            chosen.append(crests[total[crests].argsort()[:_CRESTS]])
-        crests = np.unique(chosen)
-        best = crests[band_of(problem).sample(t[crests], "optimal")[1].argsort()[:3]]
-        beside = (best[:, None] + np.arange(-6, 7)).ravel().clip(0, len(t) - 1)
+        first = np.arange(0, len(t), _CELL_POINTS)
+        weights = problem.p + np.sqrt(problem.c) / np.sqrt(problem.c).sum()
+        totals = [((t**power) @ weights).reshape(len(first), -1) for power in (0.3, 1, 3)]
+        likely = np.unique([first + total.argmin(axis=1) for total in totals])
+        best = likely[band_of(problem).sample(t[likely], "optimal")[1].argsort()[:8]]
+        beside = np.unique((best[:, None] + np.arange(-5, 6)).clip(0, len(t) - 1))
         return float(band_of(problem).sample(t[beside], "optimal")[1].min())
 
     def _settings(self) -> ExperimentSettings:

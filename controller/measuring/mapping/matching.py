@@ -11,7 +11,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.measuring.comparing import NOTABLE_SLIP_M
+from pinchlab.controller.measuring.comparing import CLIENTS_TO_LOCATE, NOTABLE_SLIP_M
 from pinchlab.controller.measuring.mapping.agreement import Agreement, is_heard, noise_variance
 from pinchlab.controller.measuring.mapping.stretch import ScannedStretch, with_shallow_fades
 from pinchlab.controller.settings.sweep import MAX_LAG_S
@@ -127,7 +127,7 @@ def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_
     if unslipped > misfit[best] + _FAR_WORSE:
         there = agreement(shifts_m[best])
         # A client that was moved shifts its own fades, so only all of them together show a slip.
-        is_clear = there.heard.sum() > 1 or abs(shifts_m[best]) > NOTABLE_SLIP_M
+        is_clear = there.heard.sum() >= CLIENTS_TO_LOCATE or abs(shifts_m[best]) > NOTABLE_SLIP_M
         if is_clear and there.same_fades[there.heard].all() and there.of_most(there.same):
             return Match("slipped", float(shifts_m[best]), there)
     rivals = misfit[abs(shifts_m) > max(NOTABLE_SLIP_M, unsure_m)]

@@ -90,7 +90,10 @@ def reread_until_sure(apparatus: Apparatus, calibration: Calibration) -> Reread:
     lengths_m = REREAD_M if len(calibration.heard) >= CLIENTS_TO_LOCATE else REREAD_M[1:]
     for length_m in lengths_m:
         found = reread(apparatus, known, length_m)
-        if found.is_sure or not (found.match and found.heard.any()):
+        if not (found.match and found.heard.any()) or found.match.verdict == "holds":
+            break
+        # A few centimetres of slow fades may fit some other place by chance.
+        if found.match.verdict == "slipped" and length_m > REREAD_M[0]:
             break
     return found
 

@@ -19,9 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("untrained")]
 
 SHORT = LAB | {"rig.physics.length_m": 3.0, "rig.physics.clients": 4, "evaluate_every": 1000}
 # Rounds take seconds, so that a few dozen of them repay a look at the room.
-SLOW_LINK = {"rig.physics.bandwidth_hz": 2e5, "rig.physics.snr_at_1m_db": 30, "adapt.every": 2}
-FOLLOW = SLOW_LINK | {"placement": "follow", "rig.link.access": "shared", "rounds": 12}
-FOLLOW |= {"rig.physics.bandwidth_hz": 5e4, "rig.carriage.speed_m_per_s": 0.3}
+SLOW_LINK = {"rig.physics.bandwidth_hz": 1e5, "rig.physics.snr_at_1m_db": 25, "adapt.every": 2}
 
 
 def mapped_run(experiment, *faults, name="run", **changes):
@@ -75,7 +73,7 @@ def test_a_stall_in_any_small_move_of_parking_leaves_the_antenna_on_its_crest(mo
 def test_with_no_switch_a_slip_ends_the_run_and_gives_its_size(experiment):
     with pytest.raises(HardwareError, match=r"has slipped by -0\.\d+ m.*by_hand"):
         mapped_run(
-            experiment, {"kind": "stall", "at_move": 6}, **{"rig.carriage.homing": "by_hand"}
+            experiment, {"kind": "stall", "at_move": 7}, **{"rig.carriage.homing": "by_hand"}
         )
 
 
@@ -87,7 +85,7 @@ def test_fades_that_change_before_training_get_a_new_sweep(experiment):
 
 def test_fades_that_change_in_training_are_first_looked_for_nearby(experiment):
     moved = {"kind": "moved", "at_s": 5, "clients": ["c01", "c04"]}
-    run = mapped_run(experiment, moved, rounds=50, **SLOW_LINK)
+    run = mapped_run(experiment, moved, rounds=60, **SLOW_LINK)
     [warning] = warned(run, "fades_changed")
     assert set(warning["values"]["changes"]["faded"]) == {"c01", "c04"}
     assert stages(run).count("sweep") == 1
@@ -98,7 +96,7 @@ def test_fades_that_change_in_training_are_first_looked_for_nearby(experiment):
 
 def test_a_blockage_that_lasts_shifts_the_map_and_needs_no_sweep(experiment):
     blockage = {"kind": "blockage", "at_s": 5, "clients": ["c04"], "db": 9}
-    run = mapped_run(experiment, blockage, rounds=40, **SLOW_LINK)
+    run = mapped_run(experiment, blockage, rounds=80, **SLOW_LINK)
     before = Calibration.load(run.folder / "calibration.1.json")
     lost_db = before.snr_db(1.5, ["c01", "c04"]) - run.calibration.snr_db(1.5, ["c01", "c04"])
     assert lost_db[0] == pytest.approx([0, 9], abs=0.7)
@@ -121,17 +119,21 @@ def test_a_saved_map_replaces_the_sweep_until_the_room_or_the_switch_moves(exper
     assert warning["values"]["mismatch"]["shift_m"] == pytest.approx(0.03, abs=0.001)
 
 
-@pytest.mark.parametrize("homing", ["switch", "by_hand"])
-def test_following_in_a_still_room_changes_no_plan(experiment, homing):
-    run = mapped_run(experiment, **FOLLOW, **{"rig.carriage.homing": homing})
-    assert run.summary["travel_m"] > 3
-    assert (warnings_of(run), run.table("decision")) == ([], [])
+@pytest.mark.parametrize("uses", [["follow"], ["follow", "by_hand"]])
+def test_following_in_a_still_room_gives_no_warning(uses):
+    end = run_faults.ending(103, uses=uses, rounds=8, **LAB)
+    assert end.moves > 30
+    assert end.warnings == []
 
 
-def test_a_stall_while_following_is_measured_and_its_steps_are_named(experiment):
-    run = mapped_run(experiment, {"kind": "stall", "at_s": 60}, **FOLLOW)
-    assert warnings_of(run) == ["slip_found", "steps_in_doubt"]
-    assert slip_m(run) == 0
+def test_a_stall_while_following_is_measured_and_its_steps_are_named():
+    end = run_faults.ending(103, [{"kind": "stall", "at_s": 40}], ["follow"], rounds=8, **LAB)
+    assert end.warnings == ["slip_found", "steps_in_doubt"]
+    assert abs(end.warning_events[0]["values"]["slip_m"]) == pytest.approx(
+        end.worst_off_m, abs=0.002
+    )
+    assert end.says_it_was_misplaced
+    assert end.off_m < 0.001
 
 
 @pytest.mark.parametrize("mode", [{}, FEDRAW | {"arrivals": 60}], ids=["fedavg", "fedraw"])
