@@ -40,6 +40,8 @@ class Agreement:
 
     offset_db: Floats
     """The second's mean level less the first's."""
+    fade_error: Floats
+    """The variance of their difference, in dB squared."""
     same_level: Flags
     same_fades: Flags
     heard: Flags
@@ -74,10 +76,12 @@ class Agreement:
         allowed = _SAME_FADES_DB**2 + _NOISE_MARGIN * noise + _SHARE_OF_FADES * fades
         clips_alike = np.mean((first_db == CLIPPED) == (second_db == CLIPPED), axis=0) > 0.5
         level_limit_db = _SAME_LEVEL_DB + _CLEAR_SDS * np.sqrt(noise / count)
+        fade_error = mean((second - first - offset_db) ** 2)
         return cls(
             offset_db=offset_db,
+            fade_error=fade_error,
             same_level=(abs(offset_db) <= level_limit_db) & clips_alike,
-            same_fades=mean((second - first - offset_db) ** 2) <= allowed,
+            same_fades=fade_error <= allowed,
             heard=is_heard(first_db, floor_db) & is_heard(second_db, floor_db),
         )
 

@@ -32,10 +32,15 @@ _LEVEL_SD_DB = 0.1
 _CHANGED_LEVEL = 12.0
 """The most that a change of one client's level counts, or of all clients' together."""
 _FADE_ERROR = 0.1
+"""The share of the fades' variance by which two good readings of them may differ."""
+_CHANGED_FADES = 4.0
 _FADE_WEIGHT = 4.0
 """With this weight, noise alone moves the misfit of the fades by about 2 from shift to shift."""
 _WORSE = 10.0
 _FAR_WORSE = 25.0
+_BETTER_IN_PLACE = 2.0
+_SAME_MEAN_DB = 1.5
+_POINTS_FOR_A_MEAN = 200
 
 
 class MapLevels(NamedTuple):
@@ -116,26 +121,38 @@ def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_
     )
     shifts_m = known.step_m * (np.arange(of_fades.shape[1]) + first - cells.start)
     shifts_m = (shifts_m - fractions_m[:, None]).ravel()
-    misfit = (of_fades + of_levels).ravel()
-
     within_play = abs(shifts_m) <= play_m(stretch)
-    here, best = np.where(within_play, misfit, np.inf).argmin(), misfit.argmin()
+    misfit = (of_fades + of_levels).ravel()
+    # Where the readings prefer no shift, the smallest wins.
+    here = np.where(within_play, misfit + (2 * shifts_m / play_m(stretch)) ** 2, np.inf).argmin()
+    in_place, best = agreement(shifts_m[here]), misfit.argmin()
+
     # Readings whose lag is unknown may lie this far off without any slip.
     lags_known = len(stretch.lags) == len(stretch.scan.radios)
     unsure_m = 0.0 if lags_known else 2 * MAX_LAG_S * stretch.speed_m_per_s
     unslipped = misfit[within_play | (abs(shifts_m) <= unsure_m)].min()
     if unslipped > misfit[best] + _FAR_WORSE:
-        there = agreement(shifts_m[best])
-        # A client that was moved shifts its own fades, so only all of them together show a slip.
-        is_clear = there.heard.sum() >= CLIENTS_TO_LOCATE or abs(shifts_m[best]) > NOTABLE_SLIP_M
-        if is_clear and there.same_fades[there.heard].all() and there.of_most(there.same):
-            return Match("slipped", float(shifts_m[best]), there)
+        slipped = Match("slipped", float(shifts_m[best]), agreement(shifts_m[best]))
+        return slipped if _every_client_shows(slipped, in_place) else Match("unsure", 0.0, in_place)
+
     rivals = misfit[abs(shifts_m) > max(NOTABLE_SLIP_M, unsure_m)]
     beats_rivals = unslipped + _WORSE < rivals.min(initial=np.inf)
-    in_place = agreement(shifts_m[here])
     unchanged = of_levels.ravel()[here] < _CHANGED_LEVEL and in_place.of_most(in_place.same)
-    holds = unslipped <= misfit[best] + _FAR_WORSE and (beats_rivals or unchanged)
+    # A slip would have been found, so new fades about the old means are those of a changed room.
+    new_fades = ~in_place.same_fades & (abs(in_place.offset_db) < _SAME_MEAN_DB)
+    only_fades_changed = len(x_m) >= _POINTS_FOR_A_MEAN and in_place.of_most(new_fades)
+    holds = beats_rivals or unchanged or only_fades_changed
     return Match("holds" if holds else "unsure", float(shifts_m[here]), in_place)
+
+
+def _every_client_shows(slipped: Match, in_place: Agreement) -> bool:
+    """Whether a slip explains all clients. Moving a client shifts its own fades, and no others."""
+    there = slipped.agreement
+    if there.heard.sum() < CLIENTS_TO_LOCATE and abs(slipped.shift_m) <= NOTABLE_SLIP_M:
+        return False
+    # Slow fades nearly repeat, so a client may fit elsewhere too. But then it fits better in place.
+    fits = there.same_fades & (there.fade_error < _BETTER_IN_PLACE * in_place.fade_error)
+    return bool(fits[there.heard & in_place.heard].all()) and there.of_most(there.same)
 
 
 def _padded(level_db: Floats, first: int, last: int) -> Floats:
@@ -161,8 +178,9 @@ def _misfits(read_db: Floats, map_db: Floats) -> tuple[Floats, Floats]:
     variance = fades + running_mean(mapped**2) - map_mean**2 - 2 * products
     noise = np.max([noise_variance(phase_db) for phase_db in read_db], axis=0)
     expected = 2 * noise + _FADE_ERROR * fades.mean(axis=0) + _LEVEL_SD_DB**2
-    # The logarithm keeps one client whose fades have changed from outvoting the others.
-    of_fades = np.log1p(variance.clip(min=0) / expected).sum(axis=2)
+    # A client whose fades do not fit counts the same wherever that is so, and has no vote.
+    fades_differ = variance > _CHANGED_FADES * expected
+    of_fades = np.log1p((variance / expected).clip(0, _CHANGED_FADES)).sum(axis=2)
     of_fades *= _FADE_WEIGHT * np.sqrt(points / clients)
     of_fades[:, running_mean(np.isfinite(map_db).any(axis=1).astype(float)) < _LEAST_OVERLAP] = (
         np.inf
@@ -170,7 +188,8 @@ def _misfits(read_db: Floats, map_db: Floats) -> tuple[Floats, Floats]:
 
     def of_levels(offset_db: Floats) -> Floats:
         squares = offset_db**2 / (_LEVEL_SD_DB**2 + expected / points)
-        return np.asarray(squares.clip(max=_CHANGED_LEVEL).sum(axis=2))
+        capped = np.where(fades_differ, _CHANGED_LEVEL, squares.clip(max=_CHANGED_LEVEL))
+        return np.asarray(capped.sum(axis=2))
 
     offset_db = read_mean - map_mean
     all_drifted = _CHANGED_LEVEL + of_levels(offset_db - offset_db.mean(axis=2, keepdims=True))

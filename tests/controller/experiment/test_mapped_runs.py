@@ -2,6 +2,7 @@
 
 from threading import Event
 
+import numpy as np
 import pytest
 
 from benchmarks import mapping, run_faults
@@ -97,9 +98,10 @@ def test_fades_that_change_in_training_are_first_looked_for_nearby(experiment):
 def test_a_blockage_that_lasts_shifts_the_map_and_needs_no_sweep(experiment):
     blockage = {"kind": "blockage", "at_s": 5, "clients": ["c04"], "db": 9}
     run = mapped_run(experiment, blockage, rounds=80, **SLOW_LINK)
+    x_m = np.linspace(0, 3, 300)
     before = Calibration.load(run.folder / "calibration.1.json")
-    lost_db = before.snr_db(1.5, ["c01", "c04"]) - run.calibration.snr_db(1.5, ["c01", "c04"])
-    assert lost_db[0] == pytest.approx([0, 9], abs=0.7)
+    lost_db = before.snr_db(x_m, ["c01", "c04"]) - run.calibration.snr_db(x_m, ["c01", "c04"])
+    assert lost_db.mean(axis=0) == pytest.approx([0, 9], abs=0.3)
     assert (warnings_of(run), stages(run).count("sweep")) == ([], 1)
 
 
@@ -127,13 +129,19 @@ def test_following_in_a_still_room_gives_no_warning(uses):
 
 
 def test_a_stall_while_following_is_measured_and_its_steps_are_named():
-    end = run_faults.ending(103, [{"kind": "stall", "at_s": 40}], ["follow"], rounds=8, **LAB)
+    end = run_faults.ending(103, [{"kind": "stall", "at_move": 17}], ["follow"], rounds=8, **LAB)
     assert end.warnings == ["slip_found", "steps_in_doubt"]
     assert abs(end.warning_events[0]["values"]["slip_m"]) == pytest.approx(
         end.worst_off_m, abs=0.002
     )
     assert end.says_it_was_misplaced
     assert end.off_m < 0.001
+
+
+def test_clients_whose_new_fades_fit_one_period_further_on_are_no_slip():
+    moved = {"kind": "moved", "at_s": 22, "clients": ["c02", "c03"]}
+    end = run_faults.ending(100, [moved], ["follow", "by_hand", "fedraw", "saved"], **LAB)
+    assert end.warnings == ["fades_changed"]
 
 
 @pytest.mark.parametrize("mode", [{}, FEDRAW | {"arrivals": 60}], ids=["fedavg", "fedraw"])

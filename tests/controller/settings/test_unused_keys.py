@@ -105,9 +105,7 @@ def test_a_study_warns_only_of_keys_that_no_condition_uses(experiment):
 
 
 def test_a_resume_warns_only_of_what_it_sets(experiment):
-    run = run_quick(
-        experiment, changes=TYPED | {"rig.link.power_dbm": 3}, warn_of_unused_keys=True
-    )
+    run = run_quick(experiment, changes=TYPED | {"rig.link.power_dbm": 3}, warn_of_unused_keys=True)
     resumed = resume_experiment(run.folder, ["arrivals=9"], report=False)
     keys = [warning["message"].split()[0] for warning in resumed.table("warning")]
     assert keys == ["rig.link.power_dbm", "arrivals"]

@@ -22,10 +22,14 @@ def room(seed, clients=4, echo=0.4, ripple=0.05):
     periods_m = np.array([0.0055, 0.02, 0.07])[:, None] * rng.uniform(1, 1.5, (3, clients))
     phases = rng.uniform(0, 2 * np.pi, (3, clients))
 
-    def level_db(x_m):
+    moved_phases = phases + rng.uniform(1.5, 4.8, phases.shape)
+
+    def level_db(x_m, moved=False):
         x = np.asarray(x_m)[:, None]
         turns = (x - 0.04 * x**2)[:, None] / periods_m
-        field = 1 + echo * np.exp(1j * (2 * np.pi * turns + phases)).sum(axis=1)
+        field = 1 + echo * np.exp(
+            1j * (2 * np.pi * turns + (moved_phases if moved else phases))
+        ).sum(axis=1)
         field = field * (1 + ripple * np.exp(2j * np.pi * x / 0.0045))
         return 15 + 10 * np.log10(abs(field) ** 2 / ((x - u_m) ** 2 + r_m**2))
 

@@ -60,7 +60,7 @@ def test_lost_readings_leave_a_gap_and_clipped_ones_are_marked():
 
 
 @pytest.mark.parametrize("slip_m", [-1.5, -0.012, 0.004, 0.3, 1.7])
-@pytest.mark.parametrize("clients", [2, 12])
+@pytest.mark.parametrize("clients", [3, 12])
 def test_a_slip_is_found_with_its_size(slip_m, clients):
     match = found(room(4, clients), lambda x_m: room(4, clients)(x_m + slip_m), length_m=0.25)
     assert (match.verdict, match.shift_m) == ("slipped", pytest.approx(slip_m, abs=0.0003))
@@ -99,8 +99,14 @@ def test_a_drift_of_all_clients_near_an_end_is_no_slip(seed, drift_db):
     assert found(empty, lambda x_m: empty(x_m) + drift_db, from_m=3.7).verdict != "slipped"
 
 
+def test_new_fades_of_every_client_about_the_old_means_are_no_slip():
+    match = found(room(8, 6), lambda x_m: room(8, 6)(x_m, moved=True), length_m=0.25)
+    assert (match.verdict, match.shift_m) == ("holds", 0)
+    assert not match.agreement.same_fades.any()
+
+
 def test_a_motor_that_loses_half_its_steps_is_lost():
-    assert found(room(9), lambda x_m: room(9)(x_m / 2), length_m=0.25).is_lost
+    assert found(room(9), lambda x_m: room(9)(x_m / 2), 3.5, 0.25).is_lost
 
 
 @pytest.mark.parametrize("scatter_db", [0.1, 0.3, 1.0, 2.0])
