@@ -133,7 +133,10 @@ def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_
     unslipped = misfit[within_play | (abs(shifts_m) <= unsure_m)].min()
     if unslipped > misfit[best] + _FAR_WORSE:
         slipped = Match("slipped", float(shifts_m[best]), agreement(shifts_m[best]))
-        return slipped if _every_client_shows(slipped, in_place) else Match("unsure", 0.0, in_place)
+        if _every_client_shows(slipped, in_place):
+            return slipped
+        if slipped.agreement.of_most(slipped.agreement.same):
+            return Match("unsure", 0.0, in_place)
 
     rivals = misfit[abs(shifts_m) > max(NOTABLE_SLIP_M, unsure_m)]
     beats_rivals = unslipped + _WORSE < rivals.min(initial=np.inf)
