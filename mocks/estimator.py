@@ -30,9 +30,18 @@ def estimate_db(powers: Floats, samples: float, noise: Floats) -> Floats:
     return 10 * np.log10(np.where(in_bin < _threshold(bins), np.nan, in_bin - 1) / bins)
 
 
-def sd_db(snr_db: float, samples: float) -> float:
-    """Return the sd of an estimate."""
-    return 10 / math.log(10) * math.sqrt((1 + 2 / 10 ** (snr_db / 10)) * _WINDOW_BINS / samples)
+def estimate_one_db(power: float, samples: int, noise: Floats) -> tuple[float, float] | None:
+    """Like `estimate_db` for one tone, with its sd. It returns None if the tone is not detected.
+
+    Its rounding must not change: a seeded run's later noise depends on the last digit of a reading.
+    """
+    bins = samples / _WINDOW_BINS
+    in_bin = abs(math.sqrt(bins * power) + complex(noise[0], noise[1]) / math.sqrt(2)) ** 2
+    in_bin /= math.exp(noise[2] / math.sqrt(bins))
+    if in_bin < _threshold(bins):
+        return None
+    snr = (in_bin - 1) / bins
+    return 10 * math.log10(snr), 10 / math.log(10) * math.sqrt((1 + 2 / snr) / bins)
 
 
 def _threshold(bins: float) -> float:

@@ -1,6 +1,5 @@
 """The mock rig with no sockets, threads or sleeps. Its results depend only on its seed."""
 
-import math
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
@@ -131,10 +130,9 @@ class Simulation:
             powers = np.where(radios == radio, share * old + (1 - share) * fresh, 0.0)
             if clipped:
                 powers /= 1 + _CLIPPING_NOISE * (1 + powers.sum())
-            snrs_db = estimator.estimate_db(powers, kept, noises)
             for i in np.flatnonzero(radios == radio):
                 name = self.scene.world.names[i]
-                readings_by_client[name] = _reading(float(snrs_db[i]), kept, clipped)
+                readings_by_client[name] = _reading(powers[i], kept, noises[i], clipped)
         return readings_by_client
 
     def measure(self, band_hz: tuple[float, float] | None, points: int | None) -> dict[str, float]:
@@ -189,8 +187,9 @@ class Simulation:
         raise HardwareError(f"the simulated carriage has the fault {kind}; home it again")
 
 
-def _reading(snr_db: float, samples: int, clipped: bool) -> SimulatedReading:
-    if math.isnan(snr_db):
+def _reading(power: float, samples: int, noise: Floats, clipped: bool) -> SimulatedReading:
+    if not (estimate := estimator.estimate_one_db(power, samples, noise)):
         floor_db = estimator.floor_db(samples)
         return floor_db, SAMPLE_RATE_HZ, "clipped" if clipped else "no_signal", None
-    return snr_db, SAMPLE_RATE_HZ, "clipped" if clipped else "ok", estimator.sd_db(snr_db, samples)
+    snr_db, sd_db = estimate
+    return snr_db, SAMPLE_RATE_HZ, "clipped" if clipped else "ok", sd_db
