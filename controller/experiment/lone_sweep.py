@@ -74,8 +74,9 @@ def sweep_rig(
     store = SweepStore(fitter(CalibrationSettings()), path, interrupted=earlier)
     for warning in rig.settings.instrument_warnings:
         recorder.warn(warning)
-    # A position that is merely remembered would hide a slip in the sweep that was interrupted.
-    if rig.settings.carriage and (rig.position_m is None or earlier):
+    # A position that is merely remembered would hide a slip from before. A sweep by stops finds
+    # that when it homes at its end, unless it was interrupted.
+    if rig.settings.carriage and (rig.position_m is None or earlier or apparatus.is_continuous):
         recorder.record(StageBegan("home"))
         rig.antenna.home()
     if not rig.person:

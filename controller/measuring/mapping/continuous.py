@@ -10,14 +10,14 @@ from contextlib import closing
 import numpy as np
 
 from pinchlab._arrays import Floats, Intervals
-from pinchlab._errors import HardwareError
-from pinchlab._warnings.mapping import MapUnconfirmed, PassesDisagree, SweepSlowed
+from pinchlab._warnings.mapping import MapUnconfirmed, PassesDisagree
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.mapping.lag import measure_lags
 from pinchlab.controller.measuring.mapping.matching import Match
 from pinchlab.controller.measuring.mapping.passes import Passes
+from pinchlab.controller.measuring.mapping.scanner import LEAST_SHARE_READ
 from pinchlab.controller.measuring.mapping.stretch import ScannedStretch
 from pinchlab.controller.measuring.mapping.travel import OPENING_M, allowed_towards
 from pinchlab.controller.measuring.position_check import OffTrack, PositionCheck
@@ -33,8 +33,7 @@ _MOST_CROSSINGS = 8
 _MOST_MOVES = 100
 _LOST_WINDOWS = 3
 """A blockage spoils the two windows that hold its edges, but a stall spoils them all."""
-_LEAST_SHARE_READ = 0.6
-_MOST_SLOWING = 64
+_BRAKING_M = 0.2
 _SAVE_EVERY_S = 5.0
 _MOST_TIME_FOR_SAVING = 0.1
 
@@ -62,7 +61,6 @@ class ContinuousSweep:
         assert apparatus.rig.carriage
         self._apparatus, self._check, self._allowed = apparatus, check, allowed
         self._store, self._interrupted = store, store.take_interrupted() if store else None
-        self._top_speed = self._speed = apparatus.rig.carriage.speed_m_per_s
         self._home_m = apparatus.rig.carriage.offset_m
         self._step_m = map_step_m(apparatus.rig)
         self._bandwidth_hz = apparatus.rig.link.bandwidth_hz
@@ -102,7 +100,7 @@ class ContinuousSweep:
             from_m = float(np.clip(antenna.setting, low_m, high_m))
             turn_m = allowed_towards(self._allowed, from_m + direction * OPENING_M, direction)
             back_m = allowed_towards(self._allowed, turn_m - direction * OPENING_M / 2, -direction)
-            self._scans = [self._apparatus.scan_whole(x_m, self._speed) for x_m in (turn_m, back_m)]
+            self._scans = list(self._apparatus.scanner.there_and_back(turn_m, back_m))
             self._lags = measure_lags(self._scans[0], self._scans[1], self._step_m)
             if self._lags or not may_retry:
                 break
@@ -149,8 +147,8 @@ class ContinuousSweep:
     def _pass(self, to_m: float) -> None:
         """Makes one move, and takes in its readings as they come. A fault brakes the carriage."""
         parts: list[Scan] = []
-        done = 0
-        with closing(self._apparatus.scan(to_m, self._speed)) as scanning:
+        done, keeps_up = 0, True
+        with closing(self._apparatus.scanner.parts(to_m)) as scanning:
             for part in scanning:
                 parts.append(part)
                 stretch = self._placed(Scan.join(parts))
@@ -159,12 +157,20 @@ class ContinuousSweep:
                     if not done and self._learns_a_lag(stretch.scan):
                         stretch = self._placed(stretch.scan)
                     done += _WINDOW_BLOCKS
-                    if not self._take_window(stretch, blocks[:_WINDOW_BLOCKS]):
-                        return self._slow_down()
-        stretch = self._placed(Scan.join(parts))
+                    keeps_up &= self._take_window(stretch, blocks[:_WINDOW_BLOCKS])
+                if not keeps_up and self._may_stop_soon(part):
+                    break
         self._scans.append(stretch.scan)
-        if (blocks := self._blocks_of(stretch)[done:]) and not self._take_window(stretch, blocks):
-            self._slow_down()
+        if blocks := self._blocks_of(stretch)[done:]:
+            keeps_up &= self._take_window(stretch, blocks)
+        if not keeps_up:
+            self._apparatus.scanner.slow_down()
+
+    def _may_stop_soon(self, part: Scan) -> bool:
+        """Whether braking now would end outside every no-parking zone."""
+        here_m = part.path_m[-1]
+        ends_m = sorted((here_m, here_m + _direction(part) * _BRAKING_M))
+        return any(low_m <= ends_m[0] and ends_m[1] <= high_m for low_m, high_m in self._allowed)
 
     def _take_window(self, stretch: ScannedStretch, blocks: range) -> bool:
         """Checks, keeps and records a few blocks. Returns whether the readings kept up."""
@@ -175,7 +181,7 @@ class ContinuousSweep:
         self._apparatus.recorder.record(SnrsRead(round(x_m, 6), self._by_name(rising), purpose))
         if time.monotonic() >= self._save_at_s:
             self._save()
-        return share_read >= _LEAST_SHARE_READ
+        return share_read >= LEAST_SHARE_READ
 
     def _place(self, stretch: ScannedStretch, blocks: range) -> float:
         match = self._passes.find(stretch, blocks)
@@ -213,15 +219,6 @@ class ContinuousSweep:
             blocks = sorted(self._blocks_of(stretch))
             for first in blocks[::_WINDOW_BLOCKS]:
                 self._place(stretch, range(first, min(first + _WINDOW_BLOCKS, blocks[-1] + 1)))
-
-    def _slow_down(self) -> None:
-        self._speed /= 2
-        if self._speed * _MOST_SLOWING < self._top_speed:
-            raise HardwareError(
-                f"the radios' readings are too few even at {2 * self._speed:g} m/s; lower their "
-                "sample rate if they lose samples, or set sweep.method to stops"
-            )
-        self._apparatus.recorder.warn_once(SweepSlowed(self._top_speed))
 
     def _no_passes_yet(self) -> Passes:
         names, allowed = self._apparatus.rig.measured, self._allowed

@@ -15,7 +15,12 @@ from pinchlab.calibration.channel.level_map import LevelMap
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.mapping.agreement import Agreement, Flags, noise_variance
 from pinchlab.controller.measuring.mapping.matching import MapLevels, Match, find_in_map
-from pinchlab.controller.measuring.mapping.stretch import CLIPPED, ScannedStretch, passing_times_s
+from pinchlab.controller.measuring.mapping.stretch import (
+    CLIPPED,
+    ScannedStretch,
+    passing_times_s,
+    share_read,
+)
 
 BLOCK_STEPS = 50
 """The guide is confirmed in blocks of this many steps."""
@@ -73,11 +78,11 @@ class Passes:
             blocks, pairwise(self._edges[blocks.start :]), strict=False
         ):
             own, rows = slice(first, last), slice(first - cells.start, last - cells.start)
-            if _share_read(new_db[rows]) >= _LEAST_SHARE_READ:
+            if share_read(new_db[rows]) >= _LEAST_SHARE_READ:
                 self._earlier_db[own], latest_db[own] = latest_db[own], new_db[rows]
                 self._read_at_s[own] = read_at_s[rows]
                 self._judge(block, own, noise)
-        return _share_read(new_db)
+        return share_read(new_db)
 
     def mean_db(self, blocks: range) -> Floats:
         """Each client's mean level over these blocks. NaN if it was never above its floor."""
@@ -137,12 +142,7 @@ class Passes:
     def _judge(self, block: int, cells: slice, noise: Floats) -> None:
         earlier_db, latest_db = self._earlier_db[cells], self.latest.level_db[cells]
         self.confirmed[block] = self.differs[block] = False
-        if _share_read(np.maximum(earlier_db, latest_db)) >= _LEAST_SHARE_READ:
+        if share_read(np.maximum(earlier_db, latest_db)) >= _LEAST_SHARE_READ:
             self.differs[block] = ~Agreement.of(earlier_db, latest_db, self._floor_db, noise).same
-            is_mapped = _share_read(np.fmax(earlier_db, latest_db)) >= _LEAST_SHARE_MAPPED
+            is_mapped = share_read(np.fmax(earlier_db, latest_db)) >= _LEAST_SHARE_MAPPED
             self.confirmed[block] = is_mapped and not self.differs[block].any()
-
-
-def _share_read(level_db: Floats) -> float:
-    """The share of the steps that were read, for the client with the fewest."""
-    return float(np.mean(~np.isnan(level_db), axis=0).min())

@@ -118,10 +118,9 @@ def reread(apparatus: Apparatus, known: MapLevels, length_m: float) -> Reread:
     direction = 1 if here_m - allowed[0][0] <= allowed[-1][1] - here_m else -1
     turn_m = allowed_towards(allowed, here_m + direction * length_m, direction)
     cells = known.cells(here_m, turn_m)
-    assert apparatus.rig.carriage
-    x_m, speed_m_per_s = known.x_m(cells), apparatus.rig.carriage.speed_m_per_s
+    x_m = known.x_m(cells)
     for _ in range(_MOST_TRIES):
-        there, back = (apparatus.scan_whole(to_m, speed_m_per_s) for to_m in (turn_m, here_m))
+        there, back = apparatus.scanner.there_and_back(turn_m, here_m)
         lags = measure_lags(there, back, known.step_m)
         first, second = (
             ScannedStretch(scan, lags, apparatus.rig.measured, known.step_m)

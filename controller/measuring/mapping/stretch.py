@@ -57,6 +57,12 @@ class ScannedStretch:
         )
         return float(np.interp(until_s, scan.path_s, scan.path_m))
 
+    @property
+    def share_read(self) -> float:
+        """The share of the steps on the way that have a reading."""
+        x_m = np.arange(self.scan.path_m.min(), self.scan.path_m.max(), self.step_m)
+        return share_read(self.level_db(x_m)) if len(x_m) > _SPLINE_MARGIN else 1.0
+
     def level_db(self, x_m: Floats) -> Floats:
         """The levels at these positions, as (positions, clients)."""
         columns: dict[str, Floats] = {}
@@ -102,6 +108,11 @@ def top_speed_m_per_s(scan: Scan) -> float:
     from_m, to_m = scan.path_m[0], scan.path_m[-1]
     began_s, ended_s = passing_times_s(scan, from_m + (to_m - from_m) * np.array([0.25, 0.75]))
     return float(abs(to_m - from_m) / 2 / (ended_s - began_s)) if ended_s > began_s else 0.0
+
+
+def share_read(level_db: Floats) -> float:
+    """The share of these positions that were read, for the client with the fewest."""
+    return float(np.mean(~np.isnan(level_db), axis=0).min())
 
 
 def bridged(level_db: Floats) -> Floats:
