@@ -47,9 +47,9 @@ def write_traces(folder: Path, clients: int, positions: int, suffix: str) -> Non
             (folder / f"{name}_x={1000 * x_m:.3f}mm.{suffix}").write_text(text)
 
 
-def calibrate(path: Path) -> tuple[float, float, str]:
+def calibrate(path: Path, *options: str) -> tuple[float, float, str]:
     """Seconds, peak megabytes and the model chosen."""
-    command = [sys.executable, "-m", "pinchlab", "calibrate", str(path), "--json"]
+    command = [sys.executable, "-m", "pinchlab", "calibrate", str(path), "--json", *options]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         assert child.stdout

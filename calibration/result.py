@@ -18,6 +18,8 @@ from pinchlab._files import write_atomically
 from pinchlab._settings import JsonDocument, Name, NonNegative, Positive, Settings
 from pinchlab._words import name_list
 from pinchlab.calibration.channel import equation
+from pinchlab.calibration.channel.fading import FAINTEST_ECHO_DB
+from pinchlab.calibration.channel.learned_pattern import LearnedPattern
 from pinchlab.calibration.channel.level_map import LevelMap, levels_at
 from pinchlab.calibration.files.report import ReadReport
 from pinchlab.calibration.link.fit import LatencyFit
@@ -29,7 +31,9 @@ Verdict = Literal["ok", "poorly_determined", "model_mismatch", "no_signal"]
 Triple = tuple[float, float, float]
 
 _UNSWEPT_SD_DB_PER_M = 2.0
-_LIST_OF_LEVELS = re.compile(r'(\n +"(?:x_m|level_db|sd_db|local_sd_db)": )(\[[^]]*])')
+_LIST_OF_LEVELS = re.compile(
+    r'(\n +"(?:x_m|level_db|sd_db|local_sd_db|angle_deg|gain_db)": )(\[[^]]*])'
+)
 
 
 class Curve(Settings):
@@ -93,7 +97,8 @@ class Departure(Curve):
 class ClientFit(Settings):
     """One client's fitted level along the guide, with its errors and its verdict.
 
-    A client has a geometry, or a curve, or (if it was never heard) neither.
+    A client has a geometry, or a curve, or (if it was never heard) neither. Under a learned
+    pattern it has a curve, which gives its level, and a place too if a survey settled that.
 
     The error of (gain in dB, u_m, ln r_m) is `own_error` times three standard normal numbers of the
     client's own, plus `shared_error` times numbers common to the whole calibration.
@@ -141,14 +146,14 @@ class ClientFit(Settings):
         return self._model_shifted(offset_db).model_copy(update={"map": shifted_map})
 
     def _model_shifted(self, offset_db: float) -> "ClientFit":
+        changes: dict[str, object] = {}
         if self.curve:
             levels = tuple(level + float(offset_db) for level in self.curve.level_db)
-            curve = self.curve.model_copy(update={"level_db": levels})
-            return self.model_copy(update={"curve": curve})
-        if self.gain_db is None:
-            return self
-        key = "level_at_1m_db" if self.snr_at_1m_db is None else "snr_at_1m_db"
-        return self.model_copy(update={key: self.gain_db + float(offset_db)})
+            changes["curve"] = self.curve.model_copy(update={"level_db": levels})
+        if self.gain_db is not None:
+            key = "level_at_1m_db" if self.snr_at_1m_db is None else "snr_at_1m_db"
+            changes[key] = self.gain_db + float(offset_db)
+        return self.model_copy(update=changes)
 
     def position_covariance(self) -> Floats:
         """The covariance of (u_m, r_m), in square metres."""
@@ -181,6 +186,10 @@ class Calibration(JsonDocument):
     pattern_exponent_sd: NonNegative | None = None
     pattern_tilt_deg: float | None = None
     pattern_tilt_sd_deg: NonNegative | None = None
+    pattern: LearnedPattern | None = None
+    """If one was learned, each client's `curve` is the model with this pattern."""
+    echo_db: float | None = None
+    """The echoes' power against the direct ray's, at a typical place of the maps."""
     ceiling_db: float | None = None
     ceiling_sd_db: NonNegative | None = None
     level: LevelKind = "snr"
@@ -244,6 +253,23 @@ class Calibration(JsonDocument):
         if self.loss_at_most_db_per_m is not None:
             words += f"; the data allow up to {self.loss_at_most_db_per_m:.3g} dB/m"
         return words
+
+    @property
+    def pattern_in_words(self) -> str | None:
+        """The pinch's pattern as a phrase, if one was learned or the places rest on having none."""
+        if self.pattern:
+            return self.pattern.in_words
+        if self.pattern_exponent is None and any(fit.has_geometry for fit in self.clients.values()):
+            return "assumed to be even; a beam that was not seen would shift the places"
+        return None
+
+    @property
+    def echoes_in_words(self) -> str | None:
+        if self.echo_db is None:
+            return None
+        if self.echo_db <= FAINTEST_ECHO_DB:
+            return f"under {FAINTEST_ECHO_DB:.0f} dB against the direct ray"
+        return f"typically {self.echo_db:.0f} dB against the direct ray"
 
     def bandwidth_in_words(self, link_hz: float) -> str:
         """Sentences on the bandwidth of the calibration's SNRs, and how the link's differ."""

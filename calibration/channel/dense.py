@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.ndimage import uniform_filter1d
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.denoising import denoise
 from pinchlab.calibration.channel.equation import DB
 from pinchlab.calibration.channel.level_map import LevelMap
 from pinchlab.calibration.channel.observations import Flags, Ints
+from pinchlab.calibration.channel.residuals import robust_sd
 from pinchlab.calibration.channel.splines import cubic_weights
 from pinchlab.calibration.sweep import Sweep
 
@@ -18,7 +21,7 @@ MEAN_OVER_M = 0.05
 _LEAST_MEANS = 40
 _WIDEST_STEP_M = 0.0052
 _FINEST_STEP_M = 0.0002
-_FINEST_UNEVEN_STEP_M = 0.0005
+_UNEVEN_STEPS_M = (0.0005, 0.001)
 _SHORTEST_STRETCH_M = 0.2
 _LEAST_POSITIONS = 100
 _WIDEST_GAP_M = 0.02
@@ -28,7 +31,18 @@ _BRIDGED_STEPS = 3.1
 _MOST_CLIPPED = 0.2
 _UNDER_FLOOR_DB = 3.0
 """A power that is anywhere under the floor is half of it on average."""
+_LEAST_FADES_DB = 0.2
 _STIFFNESS = 0.003
+_TREND_POINTS = 101
+_SUREST_POWER = 0.2
+
+
+class Mapped(NamedTuple):
+    level_map: LevelMap
+    scatter_db: float
+    """Of one reading about the map."""
+    has_fades: bool
+    """Whether fades or a ripple stand out of the noise, which proves a signal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +61,8 @@ class DenseReadings:
         """The means over stretches of this width: a row of each, its x, level, and if censored.
 
         They are means in dB, in which the ripple, and echoes weaker than the direct ray, average
-        to exactly zero. A stretch with many clipped readings has lost its crests, and is left out.
+        to exactly zero. A stretch with many clipped readings has lost its crests, and is left out
+        unless most are like it.
         """
         cell = np.floor((self.x_m - first_m) / width_m + 1e-6).astype(np.intp)
         firsts = np.flatnonzero(np.diff(cell, prepend=-1))
@@ -57,7 +72,8 @@ class DenseReadings:
             return np.add.reduceat(np.where(usable, values, 0), firsts, dtype=float)
 
         count = sums(usable)
-        kept = count >= (1 - _MOST_CLIPPED) * np.diff(firsts, append=len(cell))
+        clipped = 1 - count / np.diff(firsts, append=len(cell))
+        kept = (count > 0) & (clipped <= max(_MOST_CLIPPED, np.median(clipped)))
         count = np.maximum(count, 1)
         censored = sums(self.censored) > count / 2
         level_db = np.where(censored, sums(self.level_db), sums(self._likely_db)) / count
@@ -68,8 +84,9 @@ class DenseReadings:
             censored[kept],
         )
 
-    def to_map(self) -> tuple[LevelMap, float] | None:
-        """The map, and the scatter of one reading about it. None if too little was heard."""
+    @cached_property
+    def mapped(self) -> Mapped | None:
+        """The client's map, or None if too little was heard."""
         used = self.stretches & ~self.clipped
         if np.sum(used & ~self.censored) < 2 or len(np.unique(self.x_m[used])) < _LEAST_POSITIONS:
             return None
@@ -82,11 +99,10 @@ class DenseReadings:
         nearest = index.round().astype(np.intp)
         counts = np.bincount(nearest, minlength=points)
         known = _bridged(index, points) | (counts > 0)
-        if even and counts[known].all():
-            raw_db = np.bincount(nearest, level_db, points)[known] / counts[known]
-        else:
-            raw_db = _spline_db(index, level_db, points)[known]
-        raw_db = np.interp(np.arange(points), np.flatnonzero(known), raw_db)
+        raw_db = np.bincount(nearest, level_db, points) / np.maximum(counts, 1)
+        if (between := known & ((counts == 0) | (not even))).any():
+            raw_db[between] = _spline_db(index, level_db, points)[between]
+        raw_db = np.interp(np.arange(points), np.flatnonzero(known), raw_db[known])
         noisy = np.bincount(nearest, ~self.censored[used], points) > 0
         found = denoise(raw_db, noisy)
         noise_db, left_db = float(np.median(found.noise_db)), float(np.median(found.left_db))
@@ -100,8 +116,10 @@ class DenseReadings:
         )
         heard = used & ~self.censored
         # The map has followed some of each reading's noise, so the residuals alone say too little.
-        apart = np.mean((self.level_db[heard] - level_map.at(self.x_m[heard])) ** 2)
-        return level_map, float(np.sqrt(max(apart, noise_db**2)))
+        apart_db = robust_sd(self.level_db[heard] - level_map.at(self.x_m[heard]))
+        return Mapped(
+            level_map, max(apart_db, noise_db), found.fades_db > max(noise_db, _LEAST_FADES_DB)
+        )
 
     @cached_property
     def _likely_db(self) -> Floats:
@@ -171,7 +189,8 @@ def _grid(x_m: Floats) -> tuple[float, float, bool]:
             return float(x_m[0]), float(step_m), True
     # Passes that nearly coincide leave wide and narrow gaps, and the wide ones set the detail.
     near_m = gaps_m[gaps_m <= _WIDEST_GAP_M]
-    step_m = max(near_m @ near_m / near_m.sum() * 0.75, _FINEST_UNEVEN_STEP_M)
+    step_m = np.clip(near_m @ near_m / near_m.sum(), *_UNEVEN_STEPS_M)
+    step_m = max(step_m, near_m.mean())
     return float(x_m[0]), float(np.ptp(x_m) / np.ceil(np.ptp(x_m) / step_m)), False
 
 
@@ -184,21 +203,19 @@ def _bridged(index: Floats, points: int) -> Flags:
 def _spline_db(index: Floats, level_db: Floats, points: int) -> Floats:
     """The level at each point, from a supple spline through the readings' power."""
     grid, size = np.arange(points), points + 3
+    trend_db = uniform_filter1d(np.interp(grid, index, level_db), _TREND_POINTS)
+    power = np.exp((level_db - np.interp(index, grid, trend_db)) / DB)
     before = np.minimum(index.astype(np.intp), points - 1)
-    weights = cubic_weights(index - before)
-    power = np.exp((level_db - level_db.max()) / DB)
-    bands, sums = np.zeros((4, size)), np.zeros(size)
-    bend = np.array([1, -3, 3, -1])
+    terms = cubic_weights(index - before)
+    # Noise is a share of the power, so a reading in a fade is the surer.
+    weighted = terms / (power + _SUREST_POWER) ** 2
+    bands, sums, bend = np.zeros((4, size)), np.zeros(size), np.array([1, -3, 3, -1])
     for first in range(4):
-        sums += np.bincount(before + first, weights[first] * power, size)
-        for apart in range(4 - first):
-            bands[apart] += np.bincount(
-                before + first, weights[first] * weights[first + apart], size
-            )
-            bands[apart, first : first + points] += _STIFFNESS * bend[first] * bend[first + apart]
-    bands[0] += 1e-7  # holds the spline in a long gap
-    spline = np.convolve(linalg.solveh_banded(bands, sums, lower=True), [1, 4, 1], "valid") / 6
-    straight = np.exp((np.interp(grid, index, level_db) - level_db.max()) / DB)
-    return np.asarray(
-        DB * np.log(spline[:points].clip(straight / 10, straight * 10)) + level_db.max()
-    )
+        sums += np.bincount(before + first, weighted[first] * (power - 1), size)
+        for apart, second in enumerate(range(first, 4)):
+            bands[apart] += np.bincount(before + first, weighted[first] * terms[second], size)
+            bands[apart, first : first + points] += _STIFFNESS * bend[first] * bend[second]
+    bands[0] += 1e-6  # holds the spline in a long gap
+    spline = 1 + np.convolve(linalg.solveh_banded(bands, sums, lower=True), [1, 4, 1], "valid") / 6
+    least = np.interp(grid, index, power) / 10
+    return np.asarray(trend_db + DB * np.log(np.maximum(spline[:points], least)))

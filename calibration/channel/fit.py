@@ -8,12 +8,13 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab.calibration.channel.dense import averaged, dense_clients
+from pinchlab.calibration.channel.dense import DenseReadings, averaged, dense_clients
 from pinchlab.calibration.channel.departures import with_departures
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.mapped import with_readings
 from pinchlab.calibration.channel.observations import Geometry, Ints, Observations
 from pinchlab.calibration.channel.parametric import ParametricFit, fit_parametric
+from pinchlab.calibration.channel.pattern_summary import pattern_for_means, pattern_for_stops
 from pinchlab.calibration.channel.selection import choose, under_ripple
 from pinchlab.calibration.channel.shadows import find_shadows_db, without_shadows
 from pinchlab.calibration.channel.smoothing import SplineFit, fit_smoothed
@@ -74,11 +75,12 @@ def fit_channel(
         heard = seen.of_clients(fitted)
         live = surely_live(heard, sweep.level, bandwidth_hz)
         if dense:
-            fields, fits = _explain(heard, models, extras, loss == "robust", live)
+            live |= {name for name in dense.keys() - live if _has_fades(dense[name])}
+            fields, fits = _explain_means(heard, models, extras, loss == "robust", live)
         else:
             candidates, depth_db = _fit_candidates(heard, models, extras, loss == "robust")
-            shadow_db[fitted[seen.client]] = depth_db
-            fields, fits = _best(candidates, loss == "robust", live)
+            fields, fits = _best(heard, candidates, loss == "robust", live)
+            shadow_db[fitted[seen.client]] = 0.0 if "pattern" in fields else depth_db
         clients |= fits
         silent = [name for name, fit in fits.items() if fit.verdict == "no_signal"]
         if not silent:
@@ -106,7 +108,7 @@ def fit_channel(
     )
     # A model that was asked for by name is given as it is.
     if dense:
-        return with_readings(calibration, dense, mapped or model == "auto")
+        return with_readings(calibration, dense, mapped or model == "auto", model == "auto")
     return with_departures(calibration, seen, shadow_db) if model == "auto" else calibration
 
 
@@ -191,21 +193,31 @@ def _fit_candidates(
     return {model: fits.get(model) or fit(model) for model in models}, depth_db
 
 
-def _explain(
+def _has_fades(readings: DenseReadings) -> bool:
+    return readings.mapped is not None and readings.mapped.has_fades
+
+
+def _explain_means(
     seen: Observations, models: list[Model], extras: tuple[int, ...], robust: bool, live: set[str]
 ) -> Summary:
-    """Fit the means of a dense sweep."""
+    """Fit a dense sweep's means: by the equation, or by a learned pattern if that fails them."""
     model = "guided" if len(models) > 1 else models[0]
-    if model != "measured":
-        fields, clients = summarise(fit_parametric(seen, _FREE[model] + extras, robust), None, live)
-        if len(models) == 1 or all((each.rms_db or 0) < 0.15 for each in clients.values()):
-            return fields | {"model": model}, clients
-    fields, clients = summarise(fit_smoothed(seen, robust), None, live)
-    return fields | {"model": "measured"}, clients
+    if model == "measured":
+        fields, clients = summarise(fit_smoothed(seen, robust), None, live)
+        return _with_notes(seen, fields | {"model": model}, clients)
+    fit = fit_parametric(seen, _FREE[model] + extras, robust)
+    fields, clients = summarise(fit, None, live)
+    may_learn = (len(models) > 1 or PATTERN in extras) and CEILING not in extras
+    if may_learn and _all_hear(clients) and (learned := pattern_for_means(fit, model == "friis")):
+        return _with_notes(seen, *learned)
+    # Means have lost the ripple, which is what the clients' readings share.
+    return _with_notes(seen, fields | {"model": model, "common_scatter_db": None}, clients)
 
 
-def _best(fits: dict[Model, ParametricFit | SplineFit], robust: bool, live: set[str]) -> Summary:
-    """Choose among the fitted models, and summarise the choice."""
+def _best(
+    read: Observations, fits: dict[Model, ParametricFit | SplineFit], robust: bool, live: set[str]
+) -> Summary:
+    """Choose among the fitted models, and summarise the choice. `read` still has its shadows."""
     simplest = next(iter(fits))
     seen = fits[simplest].seen
     model, comparison = choose(seen, fits, robust) if len(fits) > 1 else (simplest, ())
@@ -213,13 +225,25 @@ def _best(fits: dict[Model, ParametricFit | SplineFit], robust: bool, live: set[
     if isinstance(guided, ParametricFit):
         rivalled = model in ("log_distance", "measured")
         model, (fields, clients) = _with_or_without_loss(fits, model, guided, live)
-        # A receiver that hears only noise shares no ripple, so it must go first.
-        all_hear = all(client.verdict != "no_signal" for client in clients.values())
-        if all_hear and (separated := under_ripple(guided, rivalled)):
-            model, (fields, clients) = "guided", summarise_separated(separated)
+        if _all_hear(clients):
+            equation = chosen if isinstance(chosen := fits[model], ParametricFit) else guided
+            if len(fits) > 1 and (learned := pattern_for_stops(read, equation, guided)):
+                return _with_notes(seen, *learned)
+            if separated := under_ripple(guided, rivalled):
+                model, (fields, clients) = "guided", summarise_separated(separated)
     else:
         fields, clients = summarise(fits[model], None, live)
-    fields |= {"model": model, "comparison": comparison}
+    return _with_notes(seen, fields | {"model": model, "comparison": comparison}, clients)
+
+
+def _all_hear(clients: dict[str, ClientFit]) -> bool:
+    """A receiver that hears only noise shares no ripple and no pattern, so it must go first."""
+    return all(client.verdict != "no_signal" for client in clients.values())
+
+
+def _with_notes(
+    seen: Observations, fields: dict[str, Any], clients: dict[str, ClientFit]
+) -> Summary:
     notes = (*fields.get("notes", ()), *shared_doubts(fields), *other_uses(seen, clients))
     return fields | {"notes": notes}, clients
 

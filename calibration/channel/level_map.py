@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,8 @@ _DEEPEST_BETWEEN_POINTS = 0.1
 _PLACING_SD_M = 0.00015
 _FADE_ERROR = 0.08
 """A reading on the move averages over a step, and so misses this share of the fades' swing."""
+_FADE_ERROR_STEP_M = 0.001
+"""Beyond this step the share grows as its square, since fades then fall between the points."""
 _FADE_SPAN_POINTS = 21
 _MOST_LEVEL_DB = 1000.0
 _PADDING = 3
@@ -76,7 +78,7 @@ class LevelMap(Settings):
         correlation_m: float = 0.0,
     ) -> Self:
         """A map from an array, with its levels rounded as a file holds them."""
-        return cls.model_construct(
+        made = cls.model_construct(
             start_m=float(start_m),
             step_m=float(step_m),
             sd_db=float(sd_db),
@@ -84,6 +86,7 @@ class LevelMap(Settings):
             correlation_m=float(correlation_m),
             level_db=level_db.round(2),
         )
+        return cast(Self, made)
 
     @cached_property
     def x_m(self) -> Floats:
@@ -96,7 +99,7 @@ class LevelMap(Settings):
 
     def at(self, x_m: Floats) -> Floats:
         """The level at any positions. It is NaN where nothing was measured."""
-        return levels_at([self], x_m)[0]
+        return levels_at([self], x_m).ravel()
 
     def sd_at(self, x_m: Floats) -> Floats:
         """How far the level at rest may be from `at`. It is large in a deep, narrow fade."""
@@ -153,7 +156,7 @@ class LevelMap(Settings):
     @cached_property
     def _noise_db(self) -> Floats:
         local_db = self.local_sd_db or (self.sd_db,)
-        return np.interp(self.x_m, np.linspace(*self.x_m[[0, -1]], len(local_db)), local_db)
+        return np.interp(self.x_m, np.linspace(self.x_m[0], self.x_m[-1], len(local_db)), local_db)
 
     @cached_property
     def _sd_points_db(self) -> Floats:
@@ -161,7 +164,8 @@ class LevelMap(Settings):
         fades = power - uniform_filter1d(power, _FADE_SPAN_POINTS)
         swing = np.sqrt(uniform_filter1d(fades**2, _FADE_SPAN_POINTS).clip(min=0))
         misplaced = np.gradient(power, self.step_m) * _PLACING_SD_M
-        share = np.hypot(misplaced, _FADE_ERROR * swing) / power
+        missed = np.clip(_FADE_ERROR * (self.step_m / _FADE_ERROR_STEP_M) ** 2, _FADE_ERROR, 1)
+        share = np.hypot(misplaced, missed * swing) / power
         return np.asarray(np.hypot(self._noise_db, DB * share))
 
 

@@ -88,7 +88,7 @@ def _judged(
     bounded = fit.at_bounds() if isinstance(fit, ParametricFit) else [[]] * len(seen.names)
     for index, (name, own) in enumerate(zip(seen.names, evidence, strict=True)):
         client = ClientFit(
-            **(values[index] | _facts(seen, index)),
+            **(values[index] | facts_of(seen, index)),
             rms_db=own.rms_db,
             scatter_db=scatter.pooled_sd_db[index],
             outliers=own.outliers,
@@ -113,7 +113,7 @@ def shapeless(
     seen: Observations, index: int, verdict: Verdict, reasons: tuple[str, ...]
 ) -> ClientFit:
     """The result for a client with no shape to fit: its median level, or floor, everywhere."""
-    rows, fields = seen.rows(index), _facts(seen, index)
+    rows, fields = seen.rows(index), facts_of(seen, index)
     x_m, level_db = seen.x_m[rows], seen.level_db[rows]
     if len(x_m):
         ends, spread_db = sorted({x_m[0], x_m[-1]}), float(level_db.std())
@@ -156,7 +156,7 @@ def _own(fit: ParametricFit, errors: Uncertainty) -> list[dict[str, Any]]:
     ]
 
 
-def _facts(seen: Observations, index: int) -> dict[str, Any]:
+def facts_of(seen: Observations, index: int) -> dict[str, Any]:
     """What is known of a client without a fit."""
     rows, given = seen.rows(index), zip(("u_m", "r_m"), seen.surveyed[:, index], strict=True)
     survey = {key: value for key, value in given if not math.isnan(value)}

@@ -212,6 +212,11 @@ def _vagueness(fit: ClientFit, span_m: float) -> list[str]:
         sd_db = float(np.median(fit.curve.sd_db))
         return [f"the curve is known only to {sd_db:.1f} dB"] if sd_db > _CURVE_SD_DB else []
     advice = "measure at more positions on both sides of the client, or survey it"
+    return list(vague_place(fit, span_m, advice))
+
+
+def vague_place(fit: ClientFit, span_m: float, advice: str) -> tuple[str, ...]:
+    """The reasons, if any, why a client's place is too vague to use."""
     doubts = []
     if (fit.u_sd_m or 0) > _U_SD_OF_SPAN * span_m:
         doubts.append(f"u_m is known only to {fit.u_sd_m:.2g} m: {advice}")
@@ -219,4 +224,4 @@ def _vagueness(fit: ClientFit, span_m: float) -> list[str]:
         doubts.append(
             f"r_m is known only to {fit.r_sd_m:.2g} m" + ("" if doubts else f": {advice}")
         )
-    return doubts
+    return tuple(doubts)

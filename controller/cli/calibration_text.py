@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pinchlab._words import in_mm
+from pinchlab._words import count, in_mm
 from pinchlab.controller.cli.output import stdout, table_of
 
 if TYPE_CHECKING:
@@ -11,21 +11,7 @@ if TYPE_CHECKING:
 
 
 def show_calibration(fit: "Calibration") -> None:
-    stdout.print(f"model: {fit.model}")
-    stdout.print(f"guide loss: {fit.loss_in_words}")
-    for label, value, sd in (
-        ("ripple period (mm)", in_mm(fit.ripple_period_m), in_mm(fit.ripple_period_sd_m)),
-        ("exponent", fit.exponent, fit.exponent_sd),
-        ("pattern exponent", fit.pattern_exponent, fit.pattern_exponent_sd),
-        ("pattern tilt (degrees)", fit.pattern_tilt_deg, fit.pattern_tilt_sd_deg),
-        ("ceiling (dB)", fit.ceiling_db, fit.ceiling_sd_db),
-    ):
-        if sd is not None:
-            stdout.print(f"{label}: {_with_sd(value, sd, 3)}")
-    if fit.common_scatter_db:
-        stdout.print(f"scatter common to all clients (dB rms): {fit.common_scatter_db:.2f}")
-    if fit.noise_bandwidth_hz:
-        stdout.print(f"noise bandwidth of the SNRs (Hz): {fit.noise_bandwidth_hz:g}")
+    _show_shared(fit)
     if fit.comparison:
         table = table_of("model", "held-out error (dB)", "sd of its gap to the best", "")
         least_db = min(row.held_out_db for row in fit.comparison)
@@ -49,6 +35,33 @@ def show_calibration(fit: "Calibration") -> None:
     for name, client in fit.clients.items():
         for reason in client.reasons:
             stdout.print(f"{name}: {reason}")
+
+
+def _show_shared(fit: "Calibration") -> None:
+    stdout.print(f"model: {fit.model}")
+    stdout.print(f"guide loss: {fit.loss_in_words}")
+    for label, words in (
+        ("pinch's pattern", fit.pattern_in_words),
+        ("echoes", fit.echoes_in_words),
+    ):
+        if words:
+            stdout.print(f"{label}: {words}")
+    if maps := [client.map for client in fit.clients.values() if client.map]:
+        step_mm = 1e3 * max(each.step_m for each in maps)
+        stdout.print(f"mapped: {count(len(maps), 'client')}, with a level every {step_mm:.3g} mm")
+    for label, value, sd in (
+        ("ripple period (mm)", in_mm(fit.ripple_period_m), in_mm(fit.ripple_period_sd_m)),
+        ("exponent", fit.exponent, fit.exponent_sd),
+        ("pattern exponent", fit.pattern_exponent, fit.pattern_exponent_sd),
+        ("pattern tilt (degrees)", fit.pattern_tilt_deg, fit.pattern_tilt_sd_deg),
+        ("ceiling (dB)", fit.ceiling_db, fit.ceiling_sd_db),
+    ):
+        if sd is not None:
+            stdout.print(f"{label}: {_with_sd(value, sd, 3)}")
+    if fit.common_scatter_db:
+        stdout.print(f"scatter common to all clients (dB rms): {fit.common_scatter_db:.2f}")
+    if fit.noise_bandwidth_hz:
+        stdout.print(f"noise bandwidth of the SNRs (Hz): {fit.noise_bandwidth_hz:g}")
 
 
 def show_latency(fit: "LatencyFit") -> None:

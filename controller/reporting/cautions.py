@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from pinchlab._words import change, count, metres, name_list, seconds, sentence, times
+from pinchlab.calibration.channel.learned_pattern import ASK_FOR_A_SURVEY
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.reporting.provenance import plan_notes
@@ -151,6 +152,7 @@ def _about_fit(calibration: Calibration, plan: Plan | None) -> Iterator[str]:
             "The link's rates go in steps, which were timed only near where the antenna parked. "
             "The times predicted for other places, and so the gains, are rough."
         )
-    yield from calibration.notes
+    # A plan needs no places, so this is no reason for doubt. The channel's section says it.
+    yield from (note for note in calibration.notes if note != ASK_FOR_A_SURVEY)
     if calibration.latency:
         yield from calibration.latency.warnings

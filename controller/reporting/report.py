@@ -6,6 +6,7 @@ import yaml
 
 from pinchlab._files import plain
 from pinchlab._words import count, distance
+from pinchlab.calibration.channel.learned_pattern import ASK_FOR_A_SURVEY
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.records.folder import REPORT
 from pinchlab.controller.records.run import load_run
@@ -133,6 +134,14 @@ def _channel(run_data: RunData) -> Section | None:
     clients = count(len(calibration.clients), "client")
     text = f"The {calibration.model} model was fitted to {clients}."
     text += f" The guide's loss is {calibration.loss_in_words}."
+    if calibration.has_map:
+        text += " Plans use each client's map, which the model explains."
+    if words := calibration.pattern_in_words:
+        text += f" The pinch's pattern is {words}."
+    if words := calibration.echoes_in_words:
+        text += f" The room's echoes are {words}."
+    if ASK_FOR_A_SURVEY in calibration.notes:
+        text += f" {ASK_FOR_A_SURVEY}"
     link = calibration.latency
     if link and link.uploads:
         text += (

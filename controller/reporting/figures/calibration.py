@@ -1,5 +1,7 @@
 """A calibration as one figure: readings and fit, residuals, and the clients seen from above."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
@@ -11,6 +13,7 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.reporting.figures.labels import level_label, short_names
+from pinchlab.controller.reporting.figures.level_maps import draw_client, draw_pattern
 from pinchlab.controller.reporting.figures.style import (
     INK,
     MUTED,
@@ -19,6 +22,8 @@ from pinchlab.controller.reporting.figures.style import (
 )
 
 _MOST_CURVES = 12
+_MOST_MAPS_IN_ONE_COLUMN = 3
+_POSITION = "position along the guide (m)"
 _MOST_LABELS = 24
 _MOST_DOTS = 6000
 _BAND_SDS = 1.96
@@ -29,37 +34,98 @@ def draw_calibration(calibration: Calibration, sweep: Sweep | None) -> Figure:
     """Draw the fitted curves, the readings and their residuals, and the clients' places.
 
     With many clients, the top panel shows a spread of them. The other panels show all.
+    A calibration with maps gets a panel for each client in place of the first two.
     """
     clients = calibration.clients
     names = [name for name, fit in clients.items() if fit.predicts]
     names.sort(key=lambda name: clients[name].u_m or 0.0)
     colours = dict(zip(names, client_colours(len(names)), strict=True))
     placed = [name for name in names if None not in (clients[name].u_m, clients[name].r_m)]
+    spread = np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES)).round().astype(int)
+    shown = {names[index]: colours[names[index]] for index in spread}
+    first, last = calibration.swept_m or (0.0, max([1.0, *(clients[n].u_m or 0 for n in placed)]))
+
+    places = {name: colours[name] for name in placed}
+    if calibration.has_map:
+        return _draw_maps(calibration, shown, places, first, last)
+
     heights = [3.3]
     if sweep:
         heights.append(1.4)
     if placed:
         heights.append(2.2)
-    height_in = sum(heights) + 0.5
-    figure, _ = new_figure(len(heights), height_in=height_in, height_ratios=heights, sharex=True)
-    panels = figure.axes
-    spread = np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES)).round().astype(int)
-    shown = {names[index]: colours[names[index]] for index in spread}
-    first, last = calibration.swept_m or (0.0, max([1.0, *(clients[n].u_m or 0 for n in placed)]))
-
+    along_the_guide = len(heights)
+    if calibration.pattern:
+        heights.append(2.0)
+    figure, _ = new_figure(len(heights), height_in=sum(heights) + 0.5, height_ratios=heights)
+    panels = figure.axes[:along_the_guide]
+    for panel in panels[:-1]:
+        panel.sharex(panels[-1])
+        panel.tick_params(labelbottom=False)
+    if calibration.pattern:
+        draw_pattern(figure.axes[-1], calibration.pattern)
     _draw_curves(panels[0], calibration, np.linspace(first, last, 200), shown)
     some = f", {len(shown)} of {len(clients)} clients" if len(shown) < len(clients) else ""
     _title(panels[0], f"The {calibration.model} model with its 95% band{some}")
     if sweep:
         _draw_readings(panels[0], panels[1], calibration, sweep, colours, list(shown))
-    margin = 0.03 * (last - first) or 0.5
     if placed:
-        _draw_places(panels[-1], calibration, {name: colours[name] for name in placed}, first, last)
-        u_m = np.array([clients[name].u_m for name in placed], float)
-        u_m = u_m.clip(first - 10 * margin, last + 10 * margin)
-        first, last = min(first, u_m.min()), max(last, u_m.max())
-    panels[-1].set(xlim=(first - margin, last + margin), xlabel="position along the guide (m)")
+        _draw_places(panels[-1], calibration, places, first, last)
+    panels[-1].set(xlim=_range_m(calibration, places, first, last), xlabel=_POSITION)
     return figure
+
+
+def _draw_maps(
+    calibration: Calibration,
+    shown: dict[str, str],
+    places: dict[str, str],
+    first: float,
+    last: float,
+) -> Figure:
+    """Draw a panel for each client that is `shown`, and under them the pattern and the places."""
+    columns = 2 if len(shown) > _MOST_MAPS_IN_ONE_COLUMN else 1
+    rows = -(-len(shown) // columns)
+    below = sum(1 for part in (calibration.pattern, places) if part)
+    heights = [1.0 if columns > 1 else 1.6] * rows + [1.7] * -(-below // columns)
+    figure, _ = new_figure(len(heights), columns, height_in=sum(heights) + 1, height_ratios=heights)
+    panels, short = figure.axes, short_names(calibration.clients)
+    for index, (name, colour) in enumerate(shown.items()):
+        draw_client(panel := panels[index], calibration, name, colour)
+        panel.set_title(_label(calibration, short, name), loc="left", fontsize=8, pad=2)
+        panel.set_xlim(_range_m(calibration, {}, first, last))
+        if index >= len(shown) - columns:
+            panel.set_xlabel(_POSITION)
+        else:
+            panel.tick_params(labelbottom=False)
+    label = level_label(calibration.level, calibration.noise_bandwidth_hz)
+    panels[0].set_ylabel(label, fontsize=8)
+    spare = iter(panels[rows * columns :])
+    if calibration.pattern:
+        draw_pattern(next(spare), calibration.pattern)
+    if places:
+        _draw_places(panel := next(spare), calibration, places, first, last)
+        panel.set(xlim=_range_m(calibration, places, first, last), xlabel=_POSITION)
+    for unused in (*panels[len(shown) : rows * columns], *spare):
+        unused.remove()
+    count = len(calibration.clients)
+    some = f", {len(shown)} of {count} clients" if len(shown) < count else ""
+    figure.suptitle(f"Each map, under its {calibration.model} model{some}", fontsize=10, color=INK)
+    return figure
+
+
+def _range_m(
+    calibration: Calibration, placed: Iterable[str], first: float, last: float
+) -> tuple[float, float]:
+    """Return the stretch to show: the sweep, and any of these clients that lie a little beyond."""
+    margin = 0.03 * (last - first) or 0.5
+    u_m = np.array([first, last, *(calibration.clients[name].u_m for name in placed)], float)
+    u_m = u_m.clip(first - 10 * margin, last + 10 * margin)
+    return u_m.min() - margin, u_m.max() + margin
+
+
+def _label(calibration: Calibration, short: dict[str, str], name: str) -> str:
+    verdict = calibration.clients[name].verdict
+    return short[name] + ("" if verdict == "ok" else f" ({verdict.replace('_', ' ')})")
 
 
 def _title(axes: Axes, text: str) -> None:
@@ -81,11 +147,7 @@ def _draw_curves(axes: Axes, calibration: Calibration, x_m: Floats, shown: dict[
     axes.add_collection(LineCollection(lines, colors=colours, linewidths=1.3))
     axes.autoscale_view()
     short = short_names(calibration.clients)
-    verdicts = [calibration.clients[name].verdict for name in names]
-    labels = [
-        short[name] + ("" if verdict == "ok" else f" ({verdict.replace('_', ' ')})")
-        for name, verdict in zip(names, verdicts, strict=True)
-    ]
+    labels = [_label(calibration, short, name) for name in names]
     handles = [Line2D([], [], color=colour) for colour in colours]
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
 
@@ -164,4 +226,4 @@ def _draw_places(
     top = max(min(top, 2 * (last - first)), 0.05 * (last - first), 0.01)
     axes.set(ylim=(-0.05 * top, top), ylabel="distance r (m)")
     dashed = "" if trusted.all() else " (dashed: not ok)"
-    _title(axes, f"The guide and the clients, with 95% error ellipses{dashed}")
+    _title(axes, f"The clients, with 95% ellipses{dashed}")

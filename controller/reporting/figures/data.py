@@ -34,18 +34,35 @@ def readings(sweep: Sweep, bandwidth_hz: float | None = None) -> Rows:
 
 
 def channel(calibration: Calibration, sweep: Sweep | None) -> Rows:
-    rows = readings(sweep, calibration.noise_bandwidth_hz) if sweep else []
+    # A figure of maps shows no readings.
+    drawn = None if calibration.has_map else sweep
+    rows = readings(drawn, calibration.noise_bandwidth_hz) if drawn else []
     fits = {name: fit for name, fit in calibration.clients.items() if fit.predicts}
     farthest_m = max([1.0, *(fit.u_m or 0 for fit in fits.values())])
     x_m = np.linspace(*calibration.swept_m or (0.0, farthest_m), _CURVE_POINTS)
+    model = calibration.without_maps()
     for name, fit in fits.items():
-        curves = x_m, calibration.level_db(x_m, [name]), calibration.snr_sd_db(x_m, [name])
+        curves = x_m, model.level_db(x_m, [name]), model.snr_sd_db(x_m, [name])
         rows += [
             {"series": "fit", "client": name, "x_m": x, "level_db": level_db, "sd_db": sd_db}
             for x, level_db, sd_db in np.column_stack(curves).tolist()
         ]
         place = fit.model_dump(include={"u_m", "r_m", "u_sd_m", "r_sd_m"})
         rows.append({"series": "place", "client": name, **place})
+        if fit.map:
+            rows += [
+                {"series": "map", "client": name, "x_m": x, "level_db": level_db}
+                for x, level_db in np.column_stack(
+                    [fit.map.x_m.round(7), fit.map.level_db]
+                ).tolist()
+            ]
+    if (pattern := calibration.pattern) and pattern.anchored:
+        rows += [
+            {"series": "pattern", "angle_deg": angle_deg, "level_db": gain_db, "sd_db": sd_db}
+            for angle_deg, gain_db, sd_db in zip(
+                pattern.angle_deg, pattern.gain_db, pattern.sd_db, strict=True
+            )
+        ]
     return rows
 
 

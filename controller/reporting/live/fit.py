@@ -1,4 +1,7 @@
-"""Each client's place and SNR curve, as the live page draws them."""
+"""Each client's place and smooth SNR curve, as the live page draws them.
+
+A map is left out, since a few of its points would show only the luck of their fades.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +19,7 @@ CURVE_POINTS = 150
 def fit_view(calibration: Calibration | None, manifest: Manifest) -> dict[str, Any]:
     """Return the places and curves of a run's clients that are fitted or typed in the rig file."""
     x_m = np.linspace(0, manifest.guide.length_m, CURVE_POINTS)
-    typed = manifest.typed
+    typed, calibration = manifest.typed, calibration and calibration.without_maps()
     sources = dict.fromkeys(calibration.clients if calibration else ()) | typed
     channel = Channel(manifest.link.bandwidth_hz, sources, calibration)
     return _view(calibration, typed, x_m, channel.names, channel.snr_db(x_m))
@@ -25,7 +28,7 @@ def fit_view(calibration: Calibration | None, manifest: Manifest) -> dict[str, A
 def curves_view(calibration: Calibration, from_m: float, to_m: float) -> dict[str, Any]:
     """Return the places and curves of a sweep with no run, on the sweep's own scale of levels."""
     x_m = np.linspace(from_m, to_m, CURVE_POINTS)
-    heard = calibration.heard
+    heard, calibration = calibration.heard, calibration.without_maps()
     levels_db = calibration.level_db(x_m, heard) if heard else np.empty((CURVE_POINTS, 0))
     return _view(calibration, {}, x_m, heard, levels_db)
 
