@@ -92,11 +92,6 @@ class LevelMap(Settings):
     def x_m(self) -> Floats:
         return self.start_m + self.step_m * np.arange(len(self.level_db), dtype=float)
 
-    @property
-    def points_db(self) -> Floats:
-        """The level at each of `x_m`."""
-        return self.level_db
-
     def at(self, x_m: Floats) -> Floats:
         """The level at any positions. It is NaN where nothing was measured."""
         return levels_at([self], x_m).ravel()

@@ -27,10 +27,10 @@ def header_of(level: LevelKind) -> list[str]:
 
 def write_sweep(path: Path | str, sweep: Sweep) -> None:
     header = csv_text([header_of(sweep.level)]).encode()
-    write_atomically(Path(path), chain([header], sweep_lines(sweep)))
+    write_atomically(Path(path), chain([header], _lines(sweep)))
 
 
-def sweep_lines(sweep: Sweep) -> Iterator[bytes]:
+def _lines(sweep: Sweep) -> Iterator[bytes]:
     """The sweep's rows as sweep.csv holds them, many at a time."""
     names = np.array([csv_text([[name]])[:-1] for name in sweep.clients], object)
     for first in range(0, len(sweep), _ROWS_WRITTEN_AT_ONCE):
