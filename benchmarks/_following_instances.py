@@ -62,6 +62,7 @@ def airtimes_of(planner: Planner) -> Airtimes:
         lambda x_m: link.upload_s(planner.bits, room.channel.snr_db(x_m)),
         room.allowed,
         link.shared,
+        planner.problem.map,
     )
 
 

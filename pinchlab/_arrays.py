@@ -1,4 +1,4 @@
-"""The array types that cross packages, and two small functions on them."""
+"""The array types that cross packages, and a few small functions on them."""
 
 from collections.abc import Iterable
 
@@ -14,6 +14,12 @@ def nearest_allowed(allowed: Iterable[tuple[float, float]], x_m: float) -> float
     """Return the position in the allowed stretches that is nearest to `x_m`."""
     places = (min(max(x_m, low), high) for low, high in allowed)
     return float(min(places, key=lambda place: abs(place - x_m)))
+
+
+def lie_within(stretches: Intervals, x_m: Floats) -> NDArray[np.bool_]:
+    """Return whether each position lies in one of the stretches, whose ends count."""
+    low_m, high_m = np.array(stretches).T
+    return np.asarray(low_m.searchsorted(x_m, "right") > high_m.searchsorted(x_m, "left"))
 
 
 def covariance_root(covariance: Floats) -> Floats:

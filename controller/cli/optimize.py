@@ -91,7 +91,7 @@ def _why_no_ratio(baseline: "Baseline") -> str:
 
 def _explain(plan: "Plan") -> None:
     """Print the plan's position, a table of it beside its baselines, and a table of its clients."""
-    from pinchlab.controller.optimizer.explain import gap_sentence, reasons
+    from pinchlab.controller.optimizer.explain import gap_sentence, reasons, smooth_sentences
     from pinchlab.controller.optimizer.plan import Baseline
 
     stdout.print(f"Put the antenna at x = {plan.x_m:.4f} m.", style="bold")
@@ -100,6 +100,8 @@ def _explain(plan: "Plan") -> None:
             f"The calibration leaves x uncertain by {plan.x_sd_m:.2g} m, which is expected to "
             f"cost {plan.expected_regret:.2%} of J."
         )
+    elif plan.expected_regret is not None:
+        stdout.print(f"The map's noise is expected to cost {plan.expected_regret:.2%} of J.")
     stdout.print(gap_sentence(plan), end="\n\n")
 
     designs = table_of(
@@ -116,8 +118,16 @@ def _explain(plan: "Plan") -> None:
             title, f"{design.x_m:.3f}", *(number(value, ".5g") for value in values), ratio
         )
     stdout.print(designs, "")
+    if plan.smooth:
+        stdout.print(
+            "The feed, the centre and the centroid are each a typical spot within 5 cm. "
+            + smooth_sentences(plan),
+            end="\n\n",
+        )
 
     clients = table_of("client", numbers=("latency (s)", "straggles", "q", "q / p"))
+    if plan.smooth:
+        clients.add_column("smooth q", justify="right")
     clients.add_column("why", overflow="fold")
     why = reasons(plan)
     slowest_first = sorted(plan.clients.items(), key=lambda item: -item[1].latency_s)
@@ -129,6 +139,7 @@ def _explain(plan: "Plan") -> None:
             f"{client.straggler_probability:.1%}",
             f"{q:.3g}",
             f"{q / client.p:.2f}",
+            *([f"{plan.smooth.q[name]:.3g}"] if plan.smooth else []),
             why[name],
         )
     stdout.print(clients)

@@ -125,6 +125,8 @@ def _tabulate(variation: Variation) -> None:
         "parked": [_gain(row.parking_gain) for row in rows],
     }
     legend = "A round with the antenna at the centre, and how many times sooner it is parked at x"
+    if any(row.smooth_m is not None for row in rows):
+        columns["J over smooth"] = [_gain(row.gain_over_smooth) for row in rows]
     has_carriage = any(row.step_s for row in rows)
     if has_carriage:
         legend += ", following the uploads, and at the limit of no travel time"

@@ -1,14 +1,25 @@
 """What a transport needs to know of the links: how long an upload takes, and when that changes."""
 
+import math
+
+import numpy as np
+
+from pinchlab._arrays import Floats
 from pinchlab._clock import Clock
 from pinchlab.controller.measuring.plan_state import ExpectedLinks
 from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.fl_runtime.air.mac import MacScheduler
 from pinchlab.mocks.handle import MockHandle
 
+_MOMENTS = ((np.arange(48) + 0.5) / 48).tolist()
+"""Enough to sample each fade twice, in one slice of a track."""
+
 
 class Uplinks:
-    """The links as the model has them, with the antenna wherever it now is."""
+    """The links as the model has them, with the antenna wherever it now is.
+
+    On a map, a moving antenna's link has the mean rate over the fades that it is about to cross.
+    """
 
     def __init__(self, antenna: Antenna) -> None:
         self._antenna = antenna
@@ -19,11 +30,24 @@ class Uplinks:
 
     def upload_s(self, client: str, bits: int) -> float:
         assert self._expected, "nothing is uploaded before the first reading"
+        if client in self._expected.snr_db and (x_m := self._passing_m()) is not None:
+            snr_db = self._expected.snr_db_along(client, x_m)
+            return _at_mean_rate(self._expected.planner.link.upload_s(bits, snr_db))
         return self._expected.upload_s(client, bits, self._antenna.link_setting)
 
     def advance(self) -> float:
         """Catches up with the clock, and returns the time at which the links next change."""
         return self._antenna.advance()
+
+    def _passing_m(self) -> Floats | None:
+        """The antenna's places until the links next change. None at rest, or with no map."""
+        if not (self._expected and self._expected.planner.room.channel.maps):
+            return None
+        track = self._antenna.track_from_now()
+        until_s, _ = next(track.slices(0.0))
+        if until_s == math.inf:
+            return None
+        return np.array([track.at(share * until_s) for share in _MOMENTS])
 
 
 class TrueUplinks(Uplinks):
@@ -34,6 +58,11 @@ class TrueUplinks(Uplinks):
         self._mock, self._clock = mock, clock
 
     def upload_s(self, client: str, bits: int) -> float:
+        if (x_m := self._passing_m()) is not None:
+            if not self._antenna.away_on_paper:
+                x_m += self._mock.true_position_m - self._antenna.link_setting
+            snr_db = self._mock.snr_db(x_m, [client])[:, 0].tolist()
+            return _at_mean_rate(np.array([self._mock.world.upload_s(bits, db) for db in snr_db]))
         on_paper_m = self._antenna.link_setting if self._antenna.away_on_paper else None
         return self._mock.upload_s(client, bits, on_paper_m)
 
@@ -56,5 +85,14 @@ class RadioUplinks(Uplinks):
             setting, moving = self._antenna.link_setting, self._antenna.moving_s > 0
             if self._last_told != (self._expected, setting, moving):
                 self._last_told = self._expected, setting, moving
-                self._band.set_forecasts(self._expected.snr_db_at(setting), setting, moving)
+                snr_db = self._expected.snr_db_at(setting)
+                if (x_m := self._passing_m()) is not None:
+                    along = self._expected.snr_db_along
+                    snr_db = {name: float(along(name, x_m).mean()) for name in snr_db}
+                self._band.set_forecasts(snr_db, setting, moving)
         return next_change_s
+
+
+def _at_mean_rate(upload_s: Floats) -> float:
+    rate = float(np.mean(1 / upload_s))
+    return 1 / rate if rate else math.inf

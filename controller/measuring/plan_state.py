@@ -54,6 +54,7 @@ class ExpectedLinks:
             lambda x_m: planner.upload_s(self._curves_db(x_m)),
             planner.room.allowed,
             planner.link.shared,
+            planner.problem.map,
         )
 
     def snr_db_at(self, setting: Setting) -> dict[str, float]:
@@ -72,6 +73,10 @@ class ExpectedLinks:
         if client not in self.snr_db:
             return math.inf
         return float(self.planner.link.upload_s(bits, self.snr_db_at(setting)[client]))
+
+    def snr_db_along(self, client: str, x_m: Floats) -> Floats:
+        """One client's SNRs by the calibration. It must be one that was heard."""
+        return self._curves_db(x_m)[:, self.planner.names.index(client)]
 
     def round_s(self, clients: Iterable[str], setting: Setting, wait_s: float = 0.0) -> float:
         """The time of a round at one setting, if no upload may begin in the first `wait_s`."""

@@ -93,6 +93,10 @@ class DedicatedBands:
     def arrival_rate(self, t: Floats, steady_s: ArrayLike, seed: int) -> float:
         return float((1 / t).sum())
 
+    def rough_rates(self, t: Floats) -> Floats:
+        """Each client's arrivals a second, (X, N), found with no replay."""
+        return 1 / t
+
 
 @dataclass(frozen=True)
 class SharedBand:
@@ -170,6 +174,10 @@ class SharedBand:
 
     def arrival_rate(self, t: Floats, steady_s: ArrayLike, seed: int) -> float:
         return self._queue(t, steady_s, seed, max(ARRIVALS, _LEAST_TURNS * len(t)))[1]
+
+    def rough_rates(self, t: Floats) -> Floats:
+        """On a full band, each client sends once in the time that all the uploads take."""
+        return np.asarray(1 / np.maximum(t, (t - self.ready_s).sum(1, keepdims=True)))
 
     def _queue(
         self, t: Floats, steady_s: ArrayLike, seed: int, arrivals: int

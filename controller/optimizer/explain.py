@@ -1,14 +1,19 @@
 """A plan's reasons, in words."""
 
+from pinchlab._words import metres, percent, seconds, times
 from pinchlab.controller.optimizer.plan import ClientPlan, Plan
+from pinchlab.controller.optimizer.reach_notes import what_is_lost
 
 _NOTICEABLE = 1.1
+_LOST = "some updates never arrive"
 # On a shared band a slow client can be cheap to draw again, once it is in most rounds anyway.
 _TIME_WORDS = {"dedicated": ("slow", "fast"), "shared": ("lengthens rounds", "adds little time")}
 
 
 def gap_sentence(plan: Plan) -> str:
     """A sentence on how near to the best position the plan is proved to be."""
+    if plan.gap is None and plan.smooth:
+        return "The plan is on a map, where no gap is proven."
     if plan.gap is None:
         return "This method proves no gap."
     if plan.gap == 0:
@@ -16,6 +21,29 @@ def gap_sentence(plan: Plan) -> str:
     return (
         f"No allowed position is better by more than {plan.gap:.1e} of J (the gap), "
         "as far as the search over q is global."
+    )
+
+
+def smooth_sentences(plan: Plan) -> str:
+    """What the smooth model alone would choose, and what the map gains over it. It may be empty."""
+    if not (plan.smooth and (baseline := plan.baselines.get("smooth"))):
+        return ""
+
+    def result(objective: float) -> str:
+        if plan.mode == "async":
+            return f"a least influence of {percent(1 / objective)}"
+        return f"a round of {seconds(objective)}" if plan.biased else f"J = {objective:.4g}"
+
+    text = (
+        f"The smooth model alone would park at {metres(plan.smooth.x_m)}, and predicts "
+        f"{result(plan.smooth.objective)} there. On the map, a typical spot within 5 cm of it"
+    )
+    if not (gain := plan.gain_over_smooth):
+        return f"{text} is not compared with the plan: {what_is_lost(plan, baseline) or _LOST}."
+    own_q = ", with its own best q," if plan.sampling == "optimal" else ""
+    return (
+        f"{text}{own_q} gives {result(baseline.objective)}. The parked plan gives "
+        f"{result(plan.objective)}, a gain of {times(gain)}."
     )
 
 

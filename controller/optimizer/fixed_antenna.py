@@ -2,6 +2,8 @@
 
 from pinchlab.controller.optimizer.asynchronous import INFLUENCE_TIE
 from pinchlab.controller.optimizer.band import band_of
+from pinchlab.controller.optimizer.baselines import nominal_places
+from pinchlab.controller.optimizer.mapped.typical import typical_place
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem import Problem
 from pinchlab.controller.settings.room import Placement, Sampling
@@ -27,7 +29,7 @@ def _for_rounds(plan: Plan, problem: Problem, sampling: Sampling) -> str | None:
     for name in ("centre", "feed"):
         if _loses_a_client(plan, name):
             continue
-        x_m = plan.baselines[name].x_m
+        x_m = typical_place(problem, nominal_places(problem)[name], sampling)
         fixed = band_of(problem).sample(problem.times([x_m]), sampling)[1][0]
         if (gain := 1 - plan.objective / fixed) < _WORTH_MOVING:
             return (

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from pinchlab.controller.optimizer.band import band_of
-from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.baselines import centre_for, nominal_places
+from pinchlab.controller.optimizer.mapped.typical import typical_place
 from pinchlab.controller.optimizer.objective import convergence_factor
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.problem_file import Posed, notes_on
@@ -38,17 +39,21 @@ class Gains:
     """In J: what the centre would win back with the q that is best for it."""
     notes: list[str]
     follows: bool | None = None
-    """None, like all below it, without a carriage."""
+    """None, like the five below it, without a carriage."""
     step_s: float | None = None
     following_gain: float | None = None
     no_travel_step_s: float | None = None
     no_travel_gain: float | None = None
     travel_m_per_h: float | None = None
+    smooth_m: float | None = None
+    """On a map, where the smooth model alone would park."""
+    gain_over_smooth: float | None = None
+    """In J: the parked plan's gain over a typical spot there, which has its own best q."""
 
     @classmethod
     def of(cls, posed: Posed, plan: Plan) -> Self:
         problem, q = posed.problem, np.array([*plan.q.values()])
-        band, centre_m = band_of(problem), simple_places(problem)["centre"]
+        band, centre_m = band_of(problem), centre_for(problem, plan)
         t = problem.times([centre_m])
         centre_s, parked_s = (
             float(band.round_time(each, q)) for each in (t[0], np.array([*plan.latency_s.values()]))
@@ -57,7 +62,10 @@ class Gains:
         own_q_gain = 1.0 if plan.compares_objectives_with(centre) else None
         if own_q_gain and posed.settings.sampling == "optimal":
             objective = band.serving_time(t[0], q) * convergence_factor(problem, q)
-            own_q_gain = max(float(objective / band.sample(t, "optimal")[1][0]), 1.0)
+            own_t = problem.times(
+                [typical_place(problem, nominal_places(problem)["centre"], "optimal")]
+            )
+            own_q_gain = max(float(objective / band.sample(own_t, "optimal")[1][0]), 1.0)
         return cls(
             x_m=plan.x_m,
             centre_m=centre_m,
@@ -66,6 +74,8 @@ class Gains:
             parking_gain=centre_s / parked_s if plan.compares_times_with(centre) else None,
             centre_own_q_gain=own_q_gain,
             notes=notes_on(posed, plan, about_following=False),
+            smooth_m=plan.smooth.x_m if plan.smooth else None,
+            gain_over_smooth=plan.gain_over_smooth,
             **(plan.following.model_dump(include=_OF_FOLLOWING) if plan.following else {}),
         )
 

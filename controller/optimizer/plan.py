@@ -17,13 +17,16 @@ BASELINE_TITLES = {
     "centroid": "centroid, uniform q",
     "best_x": "best x, uniform q",
     "centre_data": "centre, q = p",
+    "smooth": "smooth model's x, own q",
 }
+_PLACE_TITLES = {"smooth": "smooth model's x"}
 
 
 class Baseline(Settings):
     """A simple design that a plan is compared with.
 
-    Its q is uniform, except that `centre_data` has q = p.
+    Its q is uniform, except that `centre_data` has q = p, and `smooth` samples as the plan does,
+    with a best q of its own. On a map, all but `best_x` stand at a typical spot within 5 cm.
     """
 
     x_m: float
@@ -36,6 +39,15 @@ class Baseline(Settings):
     """The clients that miss the deadline or the time-out from here."""
     out_of_reach: list[str] = Field(default_factory=list)
     """The other clients that take over 100 times as long here as from their best place."""
+
+
+class SmoothAnswer(Settings):
+    """What the smooth model alone would choose and predict, in a room that has a map."""
+
+    x_m: float
+    q: dict[str, float]
+    objective: float
+    round_time_s: float | None = None
 
 
 class ClientPlan(Settings):
@@ -53,7 +65,11 @@ class ClientPlan(Settings):
 
 
 class Profile(Settings):
-    """The objective and the latencies along the whole guide, for drawing."""
+    """The objective and the latencies along the whole guide, for drawing.
+
+    On a map each point stands for a short stretch. `objective` is then that of its best spot, and
+    every other curve that of a typical one.
+    """
 
     x_m: list[float]
     objective: list[float]
@@ -61,13 +77,14 @@ class Profile(Settings):
     latency_s: dict[str, list[float]]
     uniform_objective: list[float] | None = None
     arrivals_per_s: list[float] | None = None
+    typical_objective: list[float] | None = None
+    """Only on a map."""
 
     @model_validator(mode="after")
     def _same_lengths(self) -> Self:
-        curves = [self.objective, self.uniform_objective, self.arrivals_per_s]
-        if any(
-            len(c) != len(self.x_m) for c in [*curves, *self.latency_s.values()] if c is not None
-        ):
+        curves = [self.objective, self.typical_objective, self.uniform_objective]
+        curves += [self.arrivals_per_s, *self.latency_s.values()]
+        if any(len(curve) != len(self.x_m) for curve in curves if curve is not None):
             raise ValueError("every curve needs one value for each x_m")
         return self
 
@@ -169,6 +186,8 @@ class Plan(JsonDocument):
     """If a client is late here: the stretches from which more of the data arrives in time."""
     knows_curves: bool = True
     """False if only `x_m` was measured. There are then no baselines, profile or `on_time_m`."""
+    smooth: SmoothAnswer | None = None
+    """Only on a map, and with the baselines."""
 
     @property
     def uniform(self) -> bool:
@@ -205,9 +224,17 @@ class Plan(JsonDocument):
             return False
         return self.compares_times_with(baseline)
 
+    @property
+    def gain_over_smooth(self) -> float | None:
+        """How many times better the parked plan's objective is than the baseline `smooth`'s."""
+        baseline = self.baselines.get("smooth")
+        if baseline is None or not self.compares_objectives_with(baseline):
+            return None
+        return baseline.objective / self.objective
+
     def title_of(self, baseline: str) -> str:
         """The title of a baseline. Those of an asynchronous plan are places, with no q."""
-        return BASELINE_TITLES.get(baseline, baseline) if self.mode == "sync" else baseline
+        return (BASELINE_TITLES if self.mode == "sync" else _PLACE_TITLES).get(baseline, baseline)
 
     def with_notes(self, *notes: str) -> Self:
         """Adds the notes that it does not have yet."""

@@ -85,7 +85,7 @@ class Planner(ABC):
 
     @abstractmethod
     def plan(self, *, baselines: bool = True) -> Plan:
-        """The best plan on the smooth curves, within what is pinned."""
+        """The best plan on the calibration's map or curves, within what is pinned."""
 
     @abstractmethod
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
@@ -106,7 +106,7 @@ class Planner(ABC):
         """The share of J that a move to the plan `to` would save.
 
         No number of rounds makes up for data that never arrives, so regaining some saves all of J.
-        Both places are judged on the smooth curves: a crest found here can be found there too.
+        Both places are judged by the calibration, and not by the reading here.
         """
         if self.late_share(to.x_m, {}) < self.late_share(from_m, {}):
             return 1.0
@@ -210,9 +210,8 @@ class Planner(ABC):
         """The plan without what it says of other positions, if their SNRs were not measured."""
         if self.knows_curves:
             return plan
-        return plan.model_copy(
-            update={"knows_curves": False, "baselines": {}, "profile": None, "on_time_m": []}
-        )
+        unknown: dict[str, Any] = {"baselines": {}, "profile": None, "smooth": None}
+        return plan.model_copy(update=unknown | {"knows_curves": False, "on_time_m": []})
 
     def _with_following(self, plan: Plan) -> Plan:
         """The plan, with what following the uploads would gain, if the carriage may follow."""
@@ -285,11 +284,11 @@ class ArrivalPlanner(Planner):
     """For asynchronous strategies: the position that serves the least-served label best."""
 
     def plan(self, *, baselines: bool = True) -> Plan:
-        plan = self._for_influence(None)
+        plan = self._for_influence(None, baselines)
         return self._compared(plan) if baselines else plan
 
     def plan_here(self, x_m: float, measured_db: Mapping[str, float]) -> Plan:
-        plan = self._for_influence((x_m, self.latency_s(x_m, measured_db)))
+        plan = self._for_influence((x_m, self.latency_s(x_m, measured_db)), True)
         plan = with_its_note(self._with_following(self._as_far_as_known(plan)))
         return plan.with_notes(*reach_notes(plan))
 
@@ -305,7 +304,7 @@ class ArrivalPlanner(Planner):
         counts = self.label_counts
         return follow_arrivals(curves, motion, self.seed, counts, self._replayed, self.irregular)
 
-    def _for_influence(self, measured: tuple[float, Floats] | None) -> Plan:
+    def _for_influence(self, measured: tuple[float, Floats] | None, baselines: bool) -> Plan:
         notes = list(self.knowledge.notes)
         if self.strategy.name not in ASYNCHRONOUS:
             notes += ["The strategy is your own, so the plan takes its arrivals to weigh equally."]
@@ -318,4 +317,5 @@ class ArrivalPlanner(Planner):
             seed=self.seed,
             compute_s=self._compute_s if self.irregular else np.zeros(len(self.names)),
             measured=measured,
+            baselines=baselines,
         ).with_notes(*notes)

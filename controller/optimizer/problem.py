@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pinchlab._arrays import Floats, Intervals, nearest_allowed
+from pinchlab._arrays import Floats, Intervals, lie_within, nearest_allowed
 from pinchlab._errors import InputError
 from pinchlab.calibration.channel.model import Channel
 from pinchlab.calibration.room import Room
@@ -145,8 +145,7 @@ class Problem:
         return replace(self, latency=self.map.smooth, map=None) if self.map else self
 
     def allows_each(self, x_m: Floats) -> NDArray[np.bool_]:
-        low_m, high_m = np.array(self.allowed).T
-        return np.asarray(low_m.searchsorted(x_m, "right") > high_m.searchsorted(x_m, "left"))
+        return lie_within(self.allowed, x_m)
 
     def allows(self, x_m: float) -> bool:
         return any(low <= x_m <= high for low, high in self.allowed)

@@ -31,7 +31,9 @@ def late_notes(plan: Plan) -> list[str]:
             "better, set sweep.always to true."
         ]
     if plan.on_time_m:
-        stretches = name_list([f"{low:.3g} to {high:.3g} m" for low, high in plan.on_time_m])
+        # A map's stretches may be a millimetre long.
+        form = ".4f" if plan.smooth else ".3g"
+        stretches = name_list([f"{low:{form}} to {high:{form}} m" for low, high in plan.on_time_m])
         return [f"{note}More would arrive with the antenna at {stretches}."]
     return [
         f"{note}No position lets more of the data arrive in time: allow more time, or use a codec."

@@ -8,14 +8,17 @@ from numpy.typing import ArrayLike
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
 from pinchlab.controller.optimizer.band import band_of
-from pinchlab.controller.optimizer.baselines import pinned_place, simple_places
+from pinchlab.controller.optimizer.baselines import nominal_places, pinned_place, simple_places
 from pinchlab.controller.optimizer.constants import starvation_warnings
 from pinchlab.controller.optimizer.deadline import on_time, with_reach
 from pinchlab.controller.optimizer.dedicated.inner import best_sampling
+from pinchlab.controller.optimizer.mapped.profile import profile_of_rounds
 from pinchlab.controller.optimizer.mapped.search import best_crests, search_map
+from pinchlab.controller.optimizer.mapped.typical import typical_place
+from pinchlab.controller.optimizer.mapped.wide_band import wide_band_notes
 from pinchlab.controller.optimizer.objective import Design, convergence_factor
 from pinchlab.controller.optimizer.pinned import as_judged, never_drawn, pinned_notes
-from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile
+from pinchlab.controller.optimizer.plan import Baseline, ClientPlan, Plan, Profile, SmoothAnswer
 from pinchlab.controller.optimizer.plateau import middle_of_plateau
 from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Placement, Sampling
@@ -23,6 +26,8 @@ from pinchlab.controller.settings.room import Placement, Sampling
 Method = Literal["branch_and_bound", "algorithm_1"]
 
 _GAP = 1e-4
+_SMOOTH_GAP = 1e-2
+"""Beside a map the smooth model only explains, so its answer is not worth a long proof."""
 _PROFILE_POINTS = 201
 _DRAWS = 24
 _RIVALS = 10
@@ -82,11 +87,12 @@ def plan_at(
 
 
 def design_notes(problem: Problem, sampling: Sampling, q: ArrayLike) -> list[str]:
-    """The notes on a plan's q, and on what can be proven on its band."""
+    """The notes on a plan's q, and on what can be proven or trusted on its band."""
     return [
         *pinned_notes(problem, sampling),
         *starvation_warnings(problem.names, q, problem.p),
         *band_of(problem).caveats,
+        *wide_band_notes(problem),
     ]
 
 
@@ -102,8 +108,10 @@ def gap_notes(plan: Plan, gap: float = _GAP) -> list[str]:
 
 def with_profile(problem: Problem, plan: Plan) -> Plan:
     """The plan with t_i(x) and J*(x) along the guide, for drawing."""
-    x_m = np.union1d(np.linspace(0, problem.length_m, _PROFILE_POINTS), [plan.x_m])
     sampling: Sampling = plan.q if plan.given_q else "optimal"
+    if problem.map:
+        return plan.model_copy(update={"profile": profile_of_rounds(problem, sampling)})
+    x_m = np.union1d(np.linspace(0, problem.length_m, _PROFILE_POINTS), [plan.x_m])
     t, band = problem.times(x_m), band_of(as_judged(problem, sampling))
     profile = Profile(
         x_m=x_m.tolist(),
@@ -168,12 +176,16 @@ def _plan(
 def _with_baselines(problem: Problem, sampling: Sampling, plan: Plan) -> Plan:
     problem = as_judged(problem, sampling)
     best, _ = _search(problem, "uniform", _GAP)
-    places = simple_places(problem)
-    designs = {name: (x_m, best.q) for name, x_m in places.items()}
+    designs = {name: (x_m, best.q) for name, x_m in simple_places(problem).items()}
     designs["best_x"] = best.x_m, best.q
     # q = p would never draw a client that has a c but no data.
     if not never_drawn(problem, "data"):
-        designs["centre_data"] = places["centre"], problem.p
+        centre_m = typical_place(problem, nominal_places(problem)["centre"], "data")
+        designs["centre_data"] = centre_m, problem.p
+    smooth = _smooth_answer(problem, sampling) if problem.map else None
+    if smooth:
+        x_m = typical_place(problem, smooth.x_m, sampling)
+        designs["smooth"] = x_m, band_of(problem).sample(problem.times([x_m]), sampling)[0][0]
 
     def baseline(x_m: float, q: Floats) -> Baseline:
         band, t = band_of(problem), problem.times([x_m])[0]
@@ -186,7 +198,13 @@ def _with_baselines(problem: Problem, sampling: Sampling, plan: Plan) -> Plan:
         )
 
     baselines = {name: baseline(*design) for name, design in designs.items()}
-    return plan.model_copy(update={"baselines": baselines})
+    return plan.model_copy(update={"baselines": baselines, "smooth": smooth})
+
+
+@remembered
+def _smooth_answer(problem: Problem, sampling: Sampling) -> SmoothAnswer:
+    plan = solve(problem.smooth, sampling=sampling, gap=_SMOOTH_GAP, baselines=False)
+    return SmoothAnswer(**plan.model_dump(include=set(SmoothAnswer.model_fields)))
 
 
 def with_uncertainty(plan: Plan, problem: Problem, sampling: Sampling, seed: int = 0) -> Plan:

@@ -21,7 +21,9 @@ def follow(now: Now, clients: Sequence[str]) -> list[Turn]:
     known = [name for name in following.best_m if name in asked]
     if not known:
         return []
-    rule = FollowingRule(now.plan, following.best_m, following.compute_s, following.style)
+    rule = FollowingRule(
+        now.plan, following.best_m, following.compute_s, following.style, now.crest_m
+    )
     if now.plan.mode == "sync":
         return rule.route(known, now.route_s)
     served_s = now.latest("train_s")

@@ -55,3 +55,9 @@ class Now:
     def route_s(self, route: Sequence[tuple[str, float] | Turn]) -> float:
         """The model's time for a round that takes this route from here, with its travel."""
         return self._airtimes().route_s([Turn(*turn) for turn in route], self._track())
+
+    def crest_m(self, clients: Sequence[str], x_m: float, within_m: float = 0.05) -> float:
+        """The place near `x_m` where these clients' uploads end soonest. Without a map, `x_m`."""
+        return self._airtimes().crest_m(
+            [clients] if isinstance(clients, str) else clients, x_m, within_m
+        )

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pinchlab._arrays import nearest_allowed
-from pinchlab._words import NOTHING, change, count, name_list, percent, seconds, times
+from pinchlab._words import NOTHING, change, count, metres, name_list, percent, seconds, times
+from pinchlab.controller.optimizer.explain import smooth_sentences
 from pinchlab.controller.optimizer.plan import Plan
 from pinchlab.controller.optimizer.reach_notes import what_is_lost, why_no_ratio
 from pinchlab.controller.records.manifest import Manifest
@@ -60,13 +61,14 @@ def gain_headlines(summary: RunSummary, plan: Plan | None, manifest: Manifest) -
 
     if doubt := _doubt(summary, comparison):
         return [doubt, *convergence]
+    smooth = [] if summary.rig_changed or not plan_in_charge else [*_over_smooth(plan_in_charge)]
     if comparison:
-        headlines = [_round_speed(comparison, len(summary.rounds), plan), *convergence]
+        headlines = [_round_speed(comparison, len(summary.rounds), plan), *convergence, *smooth]
         if summary.measured_s and manifest.live_clients:
             headlines.append(_payback(comparison, summary.measured_s, summary.swept))
         return headlines
     if plan_in_charge:
-        return [*_predicted(summary, plan_in_charge), *convergence]
+        return [*_predicted(summary, plan_in_charge), *convergence, *smooth]
     return []
 
 
@@ -94,7 +96,8 @@ def at_the_centre(summary: RunSummary, plan: Plan | None, manifest: Manifest) ->
     """Whether all the training so far was done with the antenna at the centre of the guide."""
     if plan is None or summary.travel_m or (plan.following and plan.following.follows):
         return False
-    if not plan.knows_curves:
+    # On a map the baseline stands at a typical spot, and a pinned antenna at the exact centre.
+    if plan.smooth or not plan.knows_curves:
         centre_m = nearest_allowed(plan.allowed_m, manifest.guide.length_m / 2)
     elif "centre" in plan.baselines:
         centre_m = plan.baselines["centre"].x_m
@@ -139,6 +142,8 @@ def _round_speed(comparison: CentreComparison, rounds: int, plan: Plan | None) -
         f"a round. The run is charged {seconds(comparison.cost_s)}: the longer of its predicted "
         "and its actual time, with all travel and readings."
     )
+    if plan and plan.smooth:
+        text += " The centre is a typical spot within 5 cm of it, neither a fade nor a crest."
     if plan and plan.deadline_s:
         text += f" Both end a round at the deadline of {plan.deadline_s:g} s."
         if (centre := plan.baselines["centre"]).late:
@@ -193,6 +198,17 @@ def _convergence(plan: Plan) -> Iterator[Headline]:
             "This is a prediction, which the run does not test."
         )
         yield Headline("Convergence, predicted", times(factors[least]), f"against {least}", text)
+
+
+def _over_smooth(plan: Plan) -> Iterator[Headline]:
+    """Word what the map is predicted to gain over the place that the smooth model would choose."""
+    if plan.smooth:
+        gain, of_what = plan.gain_over_smooth, "in J" if plan.mode == "sync" else "in influence"
+        note = f"{of_what}, parked, against its place at {metres(plan.smooth.x_m)}"
+        text = f"{smooth_sentences(plan)} {_A_PREDICTION}"
+        yield Headline(
+            "Over a smooth model, predicted", times(gain) if gain else NOTHING, note, text
+        )
 
 
 def _predicted_arrivals(plan: Plan) -> Iterator[Headline]:

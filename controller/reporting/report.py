@@ -195,6 +195,11 @@ def _plan_caption(plan: Plan) -> str:
     )
     if not plan.knows_curves:
         return f"By the model: {objective} at the pinned position, and {shares}."
+    if plan.smooth:
+        return (
+            f"By the map: each client's time and {objective} along the guide, and {shares}. The "
+            "lines are for a typical spot in each short stretch, and the shading reaches its best."
+        )
     return f"By the model: each client's time and {objective} along the guide, and {shares}."
 
 

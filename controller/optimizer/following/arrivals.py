@@ -21,7 +21,11 @@ from pinchlab.fl_runtime.seeds import Purpose, stream
 from pinchlab.fl_runtime.settings import StrategySettings
 from pinchlab.fl_runtime.strategies.rarity import rarity_scores
 
-_REACHES = (0.5, 1.0)
+_Moves = Sequence[tuple[float, float | None]]
+"""Pairs of a style's `reach` and `crest_within_m`."""
+_IN_PLACE: _Moves = ((0.0, None),)
+_ON_CURVES: _Moves = ((0.5, None), (1.0, None))
+_ON_A_MAP: _Moves = ((0.0, 0.02), (0.5, 0.06), (1.0, 0.06))
 _NEARNESSES = (1.0, 0.4, 0.2)
 """As shares of the distance between the outermost best places."""
 _RARITY_POWERS = (0.0, 0.5, 1.0)
@@ -102,19 +106,17 @@ def follow_arrivals(
         return parked_s >= WORTH_FOLLOWING * trial.replay.step_s
 
     def merit(trial: _Trial) -> tuple[bool, float]:
-        wear = WORTH_FOLLOWING if trial.style.reach else 1
+        wear = WORTH_FOLLOWING if trial.style.moves else 1
         return pays(trial), trial.influence / trial.replay.step_s / wear
 
-    def best_of(reaches: Sequence[float]) -> _Trial | None:
+    def best_of(moves: _Moves) -> _Trial | None:
         """A short replay flatters its winner, so the leaders are tried again on a longer one."""
         arrivals = int(np.clip(_TURNS_EACH * count, *_ARRIVALS))
-        leaders = nlargest(
-            _LEADERS, trials(_styles(curves, label_counts, reaches), arrivals), merit
-        )
+        leaders = nlargest(_LEADERS, trials(_styles(curves, label_counts, moves), arrivals), merit)
         again = trials([each.style for each in leaders], _LONGER * arrivals)
         return max(again, key=merit, default=None)
 
-    in_place, moving = best_of([0.0]), best_of(_REACHES)
+    in_place, moving = best_of(_IN_PLACE), best_of(_ON_A_MAP if curves.problem.map else _ON_CURVES)
     if not (best := max(filter(None, [in_place, moving]), key=merit, default=None)):
         return parks
     # Another order of service has another limit.
@@ -159,17 +161,18 @@ def simulate(
     return SimulatedArrivals(np.array(order), now_s / len(order), 3600 * travel_m / now_s)
 
 
-def _styles(curves: UploadCurves, label_counts: Floats, reaches: Sequence[float]) -> list[Style]:
+def _styles(curves: UploadCurves, label_counts: Floats, moves: _Moves) -> list[Style]:
     names, rarity = curves.problem.names, rarity_scores(label_counts)
     span_m = float(np.ptp([*curves.best_m.values()]))
     return [
         Style(
             kind="by_need",
             reach=reach,
+            crest_within_m=within_m,
             near_m=nearness * span_m or None,
             priority=dict(zip(names, ((rarity / rarity.min()) ** power).tolist(), strict=True)),
         )
-        for reach, nearness, power in product(reaches, _NEARNESSES, _RARITY_POWERS)
+        for (reach, within_m), nearness, power in product(moves, _NEARNESSES, _RARITY_POWERS)
     ]
 
 

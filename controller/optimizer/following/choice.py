@@ -21,6 +21,8 @@ _PATIENCE = 0.25
 
 Timer = Callable[[Sequence[Turn]], float]
 """A route to the time that it would take from where the antenna now is."""
+Crests = Callable[[Sequence[str], float, float], float]
+"""Some clients, a place and a distance, to the best place for them within that distance."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,11 @@ class FollowingRule:
     best_m: Mapping[str, float]
     compute_s: Mapping[str, float]
     style: Style
+    crest_m: Crests = lambda clients, x_m, within_m: x_m
 
     def route(self, clients: Iterable[str], route_s: Timer) -> list[Turn]:
         """The route for a round. The order in which the clients are given does not matter."""
-        along = sorted(clients, key=lambda name: (self.best_m[name], name))
+        along = sorted(clients, key=lambda name: (self._rank_m(name), name))
         if self.plan.access == "shared":
             orders = [along, along[::-1]]
             orders += [order for order in map(self._when_ready, orders) if order not in orders]
@@ -49,8 +52,20 @@ class FollowingRule:
 
     def target_m(self, client: str) -> float:
         """Where the antenna heads for this client's upload."""
+        return self._stop_m([client], self._aim_m(client))
+
+    def _aim_m(self, client: str) -> float:
         parked_m = self.plan.x_m
         return self._allowed(parked_m + self.style.reach * (self.best_m[client] - parked_m))
+
+    def _rank_m(self, client: str) -> float:
+        """The place by which a client is put in order, which on a map is its crest."""
+        return self.target_m(client) if self.style.crest_within_m else self.best_m[client]
+
+    def _stop_m(self, clients: Sequence[str], x_m: float) -> float:
+        """Where the antenna stops for these clients, if it aims at `x_m`."""
+        x_m, within_m = self._allowed(x_m), self.style.crest_within_m
+        return self.crest_m(clients, x_m, within_m) if within_m else x_m
 
     def _sweep(self, along: list[str], route_s: Timer) -> list[Turn]:
         return min(self._in_order(along), self._in_order(along[::-1]), key=route_s)
@@ -75,10 +90,10 @@ class FollowingRule:
         return order + sorted(along, key=self.compute_s.__getitem__)
 
     def _in_order(self, clients: list[str]) -> list[Turn]:
-        here_m = [self.target_m(name) for name in clients]
+        here_m = [self._aim_m(name) for name in clients]
         lead, waits = self.style.lead, self.plan.access == "shared"
         return [
-            Turn(name, self._allowed(x_m + lead * (next_m - x_m)), waits)
+            Turn(name, self._stop_m([name], x_m + lead * (next_m - x_m)), waits)
             for name, x_m, next_m in zip(clients, here_m, here_m[1:] + here_m[-1:], strict=True)
         ]
 
@@ -86,10 +101,11 @@ class FollowingRule:
         """A route to the one place that suits the round, found by a search that halves its step."""
 
         def route_to(x_m: float) -> list[Turn]:
-            return [Turn(name, x_m, False) for name in along]
+            stop_m = self._stop_m(along, x_m)
+            return [Turn(name, stop_m, False) for name in along]
 
         time_s = cache(lambda x_m: route_s(route_to(x_m)))
-        low_m, high_m = self.target_m(along[0]), self.target_m(along[-1])
+        low_m, high_m = self._aim_m(along[0]), self._aim_m(along[-1])
         x_m, step_m = self._allowed((low_m + high_m) / 2), (high_m - low_m) / 4
         for _ in range(_HALVINGS):
             x_m = min(x_m, self._allowed(x_m - step_m), self._allowed(x_m + step_m), key=time_s)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pinchlab._arrays import Floats
-from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.baselines import centre_for
 from pinchlab.controller.optimizer.following.choice import FollowingRule
 from pinchlab.controller.optimizer.following.route import Airtimes
 from pinchlab.controller.optimizer.following.styles import Style
@@ -31,34 +31,48 @@ class UploadCurves:
     plan: Plan
 
     def follower(self, style: Style) -> FollowingRule:
-        return FollowingRule(self.plan, self.best_m, self.airtimes.compute_s, style)
+        airtimes = self.airtimes
+        return FollowingRule(self.plan, self.best_m, airtimes.compute_s, style, airtimes.crest_m)
 
     def upload_s(self, x_m: float) -> Floats:
         return np.asarray(self._modelled_s(np.array([x_m]))[0] * self._slowdown)
 
     @cached_property
     def airtimes(self) -> Airtimes:
+        mapped = self.problem.map
+        latency = mapped.exactly_at if mapped else self.problem.times
         return Airtimes(
             dict(zip(self.problem.names, self.compute_s.tolist(), strict=True)),
-            lambda x_m: self._modelled_s(x_m) * self._slowdown,
+            lambda x_m: np.maximum(latency(x_m) - self.compute_s, _SHORTEST_S) * self._slowdown,
             self.problem.allowed,
             self.plan.access == "shared",
+            mapped,
         )
 
     @cached_property
     def centre_s(self) -> Floats:
-        return self.upload_s(simple_places(self.problem)["centre"])
+        return self.upload_s(centre_for(self.problem, self.plan))
+
+    @cached_property
+    def table_s(self) -> Floats:
+        """The upload times (X, N) at every place that the antenna can pass, the parked one last."""
+        fades = self.airtimes.fades
+        along_s = fades.resting_s if fades else self.airtimes.upload_s
+        return np.vstack([along_s, self.upload_s(self.plan.x_m)])
 
     @cached_property
     def best_s(self) -> Floats:
         """Each client's least upload time anywhere that the antenna passes, even in motion."""
-        return np.asarray(np.minimum(self.airtimes.upload_s.min(0), self.upload_s(self.plan.x_m)))
+        return np.asarray(self.table_s.min(0))
 
     @cached_property
     def best_m(self) -> dict[str, float]:
         """Each client's best allowed position. With stepped rates, it is the top step's middle."""
-        x_m = np.concatenate(self.problem.knotted_grid(len(self.airtimes.x_m)))
-        upload_s = self._modelled_s(x_m)
+        if mapped := self.problem.map:
+            x_m, upload_s = mapped.x_m, mapped.table
+        else:
+            x_m = np.concatenate(self.problem.knotted_grid(len(self.airtimes.x_m)))
+            upload_s = self._modelled_s(x_m)
         tied = (upload_s <= upload_s.min(0) * (1 + 1e-9)).cumsum(0)
         middle = (2 * tied >= tied[-1]).argmax(0)
         return dict(zip(self.problem.names, x_m[middle].tolist(), strict=True))

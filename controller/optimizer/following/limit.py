@@ -6,6 +6,7 @@ from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.following.choice import SLOWEST_CONSIDERED
 
 _STRIDE = 16
+_PLACES = 26
 _MOST = 1e6
 """Rates and times further apart than this would only upset the solver."""
 
@@ -23,11 +24,21 @@ def least_round_s(ready_s: Floats, upload_s: Floats) -> float:
     ready_s, rates = ready_s[kept], 1 / upload_s[:, kept]
     # A phase begins whenever a client becomes ready, and the last lasts as long as it must.
     starts_s = np.unique(ready_s)
-    rates = rates * (ready_s <= starts_s[:, None])[:, None]
+    is_ready = ready_s <= starts_s[:, None]
     spans_s = np.diff(starts_s)
-    prices = _prices(np.minimum(rates[:, ::_STRIDE] * alone_s, _MOST), spans_s / alone_s)
-    earned = (rates @ prices).max(1)
+    few = _few_places(rates) * is_ready[:, None]
+    prices = _prices(np.minimum(few * alone_s, _MOST), spans_s / alone_s)
+    earned = ((is_ready * prices) @ rates.T).max(1)
     return max(alone_s, float(starts_s[-1] + (prices.sum() - spans_s @ earned[:-1]) / earned[-1]))
+
+
+def _few_places(rates: Floats) -> Floats:
+    """Evenly spaced rows. A map's table is longer, and gives the best crest of each stretch."""
+    if len(rates) <= _STRIDE * _PLACES:
+        return rates[::_STRIDE]
+    stretches = np.array_split(np.log(rates).sum(1), _PLACES)
+    firsts = np.cumsum([0, *map(len, stretches[:-1])])
+    return np.asarray(rates[[*firsts + [each.argmax() for each in stretches], *rates.argmax(0)]])
 
 
 def _prices(rates: Floats, spans: Floats) -> Floats:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from pinchlab.fl_runtime.seeds import Purpose, stream
 
 _REACHES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _LEADS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_CRESTS_WITHIN_M = (0.02, 0.005, 0.06, 0.2)
 _ROUNDS = 24
 """For each style. The one chosen is then timed on twice as many others, which it has not seen."""
 _LEAST_ROUNDS = 4
@@ -72,7 +73,7 @@ def follow_rounds(
         return -trial.arrived.total(), trial.time_s
 
     shared = plan.access == "shared"
-    style = _best_style(cost, shared)
+    style = (_best_style_on_map if curves.problem.map else _best_style)(cost, shared)
     time_s, travel_m, arrived = tour(style, rounds[tried:])
 
     def expected_s(upload_s: Floats) -> float:
@@ -91,9 +92,8 @@ def follow_rounds(
     if shared:
         limit_s = total_s(curves.best_s)
     else:
-        table_s = np.vstack([curves.airtimes.upload_s, still_s])
         limit_s = capped_s(
-            least_round_s(times_s, table_s[:, drawn]) for drawn, times_s in draws[tried:]
+            least_round_s(times_s, curves.table_s[:, drawn]) for drawn, times_s in draws[tried:]
         )
     parked_s = plan.step_s
     follows = parked_s >= WORTH_FOLLOWING * scale * time_s
@@ -182,3 +182,23 @@ def _best_style(cost: Callable[[Style], Cost], shared: bool) -> Style:
     if not shared and cost(one_place := Style(kind="one_place")) < sweep_cost(reach, lead):
         return one_place
     return Style(reach=reach, lead=lead)
+
+
+def _best_style_on_map(cost: Callable[[Style], Cost], shared: bool) -> Style:
+    """As `_best_style`, with targets on crests. Hopping between near ones needs no reach."""
+
+    @cache
+    def cost_of(**keys: Any) -> Cost:
+        return cost(Style(**keys))
+
+    def best_of_kind(kind: str, choices: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+        keys: dict[str, Any] = {"kind": kind} | {key: values[0] for key, values in choices.items()}
+        for key in [*choices, "reach"]:
+            keys = min((keys | {key: value} for value in choices[key]), key=lambda k: cost_of(**k))
+        return keys
+
+    choices = {"reach": (0.0, *_REACHES), "crest_within_m": _CRESTS_WITHIN_M}
+    found = [best_of_kind("sweep", choices | {"lead": _LEADS})]
+    if not shared:
+        found.append(best_of_kind("one_place", choices))
+    return Style(**min(found, key=lambda keys: cost_of(**keys)))

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from pinchlab._arrays import Floats, Intervals
+from pinchlab.controller.optimizer.following.fades import FadeTable
+from pinchlab.controller.optimizer.mapped.latencies import MappedLatencies
 from pinchlab.drivers.carriage.track import Track
 
 _POINTS = 401
+_CRESTS_KEPT = 4096
 
 
 class Turn(NamedTuple):
@@ -25,7 +29,10 @@ class Turn(NamedTuple):
 
 
 class Airtimes:
-    """Each client's upload time along the guide, in a table that is quick to walk."""
+    """Each client's upload time along the guide, in a table that is quick to walk.
+
+    On a map, `upload_s` is what a moving antenna gets, and `fades` holds what it gets at rest.
+    """
 
     def __init__(
         self,
@@ -33,14 +40,22 @@ class Airtimes:
         upload_s: Callable[[Floats], Floats],
         allowed: Intervals,
         shared: bool,
+        mapped: MappedLatencies | None = None,
     ) -> None:
         """`upload_s` takes positions (X,) to times (X, N), for the clients of `compute_s`."""
         self.compute_s, self.shared = compute_s, shared
         self._low_m, high_m = allowed[0][0], allowed[-1][1]
         self._step_m = (high_m - self._low_m) / (_POINTS - 1) or 1.0
         self.x_m = np.linspace(self._low_m, high_m, _POINTS)
-        self.upload_s = upload_s(self.x_m)
+        self.fades = FadeTable(upload_s, allowed, mapped) if mapped else None
+        self.upload_s = self.fades.passing_s(self.x_m) if self.fades else upload_s(self.x_m)
+        self._columns = {name: column for column, name in enumerate(compute_s)}
+        self._crests_m = lru_cache(_CRESTS_KEPT)(self._find_crest_m)
         self._rates = dict(zip(compute_s, (1 / self.upload_s).T.tolist(), strict=True))
+
+    def crest_m(self, clients: Iterable[str], x_m: float, within_m: float) -> float:
+        """The place near `x_m` where these clients' uploads end soonest. Without a map, `x_m`."""
+        return self._crests_m(tuple(clients), x_m, within_m)
 
     def route_s(
         self, route: Iterable[Turn], track: Track, ready_s: Mapping[str, float] | None = None
@@ -81,11 +96,25 @@ class Airtimes:
         """When an upload ends, at the rate of each place that the antenna passes."""
         left, rates = 1.0, self._rates[client]
         for until_s, x_m in track.slices(start_s):
-            rate = self._between(rates, x_m)
+            if self.fades and until_s == math.inf:
+                rate = self.fades.rate_at_rest(self._columns[client], x_m)
+            else:
+                rate = self._between(rates, x_m)
             if rate * (until_s - start_s) >= left:
                 break
             left, start_s = left - rate * (until_s - start_s), until_s
         return start_s + left / rate
+
+    def _find_crest_m(self, clients: tuple[str, ...], x_m: float, within_m: float) -> float:
+        heard = [name for name in clients if name in self._columns]
+        if not (self.fades and heard):
+            return x_m
+        ready_s = [self.compute_s[name] for name in heard]
+
+        def cost(upload_s: Floats) -> Floats:
+            return np.asarray(upload_s.sum(1) if self.shared else (upload_s + ready_s).max(1))
+
+        return self.fades.best_m([self._columns[name] for name in heard], x_m, within_m, cost)
 
     def _between(self, values: Sequence[float], x_m: float) -> float:
         place = min(max((x_m - self._low_m) / self._step_m, 0.0), _POINTS - 1.000001)

@@ -17,7 +17,13 @@ class Style(Settings):
     """How much of the way from the parked place to a client's best place its target lies."""
     lead: Fraction = 0.0
     """In a sweep, how far each target is then shifted towards the next."""
+    crest_within_m: Positive | None = None
+    """On a map, each target then moves to the best crest within this distance."""
     near_m: Positive | None = None
     """A client's need counts e times less for each such distance from the antenna."""
     priority: dict[str, Positive] = Field(default_factory=dict)
     """It counts this much more for the rarity of its labels."""
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.reach or self.crest_within_m)

@@ -32,15 +32,18 @@ def _follows(plan: Plan, following: Following) -> str:
     }[style.kind]
     if 0 < style.reach < 1:
         how += f". It goes {style.reach:.0%} of the way from the parked place to each one's best"
-    if style.lead:
+    if style.lead and style.reach:
         how += f". While one sends, it aims {style.lead:.0%} of the way on to the next"
-    does = "follows the uploads" if style.reach else "stays, but the uploads are put in order"
+    if style.crest_within_m:
+        near = "of there" if style.reach else "of the parked place"
+        how += f". It stops on the best crest within {100 * style.crest_within_m:g} cm {near}"
+    does = "follows the uploads" if style.moves else "stays, but the uploads are put in order"
     note = (
         f"The antenna {does}: {how}. {step} takes {seconds(following.step_s)}, against "
         f"{seconds(following.parked_step_s)} parked. The carriage travels about "
         f"{following.travel_m_per_h:,.0f} m an hour."
     )
-    if style.reach and following.in_place_step_s:
+    if style.moves and following.in_place_step_s:
         note += f" Choosing the order alone would give {seconds(following.in_place_step_s)}."
     if following.least_influence and plan.least_influence:
         ratio = following.least_influence / plan.least_influence

@@ -47,11 +47,14 @@ class MappedLatencies:
         parts = []
         for grid in self._grids:
             padded = np.concatenate([grid[0] - around_m[::-1], grid, grid[-1] + around_m])
-            t = self._from_snr(self.room.channel.snr_db(padded))
+            t = self.exactly_at(padded)
             if steps:
                 t = uniform_filter1d(t, 2 * steps + 1, axis=0)[steps:-steps]
             parts.append(t)
         return np.concatenate(parts)
+
+    def exactly_at(self, x_m: Floats) -> Floats:
+        return self._from_snr(self.room.channel.snr_db(x_m))
 
     def at(self, x_m: Floats) -> Floats:
         """The mean latencies when the carriage is sent to each position."""

@@ -55,13 +55,13 @@ def best_crests(problem: Problem, sampling: Sampling) -> Places:
     band, x_m, t = band_of(held), problem.map.x_m, problem.map.table
     allowed = held.allows_each(x_m)
     q, values = screen(problem, sampling)
-    rows = _lowest_minima(np.where(allowed, values, np.inf))
+    rows = lowest_minima(np.where(allowed, values, np.inf), _CRESTS)
     places = Places(x_m[rows], *band.improve(t[rows], q[rows], sampling))
     if sampling != "optimal":
         return places
     # The best q so far may be of another shape than the screen's, and suit other crests.
     leader = places.best(1).q
-    again = _lowest_minima(np.where(allowed, band.estimates(t, leader), np.inf))[: _CRESTS // 4]
+    again = lowest_minima(np.where(allowed, band.estimates(t, leader), np.inf), _CRESTS // 4)
     if not len(rows := np.setdiff1d(again, rows)):
         return places
     more = Places(x_m[rows], *band.improve(t[rows], np.tile(leader, (len(rows), 1)), sampling))
@@ -91,14 +91,14 @@ def guess(problem: Problem, t: Floats, sampling: Sampling) -> tuple[Floats, Floa
     return q[better, rows], values[better, rows]
 
 
-def _lowest_minima(values: Floats) -> NDArray[np.intp]:
+def lowest_minima(values: Floats, count: int) -> NDArray[np.intp]:
     """The indices of the lowest local minima. A flat one is given by its middle."""
     changes = ~np.isclose(values[1:], values[:-1], rtol=_TIE, atol=0)
     firsts = np.flatnonzero(np.append(True, changes))
     middles = (firsts + np.append(firsts[1:], len(values)) - 1) // 2
     levels = np.pad(values[middles], 1, constant_values=np.inf)
     lows = middles[(levels[1:-1] < levels[:-2]) & (levels[1:-1] < levels[2:])]
-    return np.asarray(lows[values[lows].argsort(kind="stable")[:_CRESTS]])
+    return np.asarray(lows[values[lows].argsort(kind="stable")[:count]])
 
 
 def _zoomed(problem: Problem, places: Places, offsets: Floats, sampling: Sampling) -> Places:

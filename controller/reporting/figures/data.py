@@ -76,7 +76,12 @@ def plan(plan: Plan) -> Rows:
     rows = [point("chosen", "", plan.x_m, plan.objective)]
     rows += [point("baseline", name, b.x_m, b.objective) for name, b in plan.baselines.items()]
     if profile := plan.profile:
-        for name, curve in (("plan", profile.objective), ("uniform q", profile.uniform_objective)):
+        curves = {
+            "plan": profile.objective,
+            "typical": profile.typical_objective,
+            "uniform q": profile.uniform_objective,
+        }
+        for name, curve in curves.items():
             for x_m, objective in zip(profile.x_m, curve or (), strict=False):
                 rows.append(point("curve", name, x_m, objective))
         rows += [

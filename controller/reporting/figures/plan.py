@@ -31,6 +31,7 @@ _MARKERS = {
     "centre": ("D", GREEN),
     "centre_data": ("X", BLUE),
     "centroid": ("^", MUTED),
+    "smooth": ("P", INK),
 }
 _LEGEND: dict[str, Any] = {
     "loc": "center left",
@@ -84,7 +85,7 @@ def _draw_latencies(axes: Axes, plan: Plan, profile: Profile) -> None:
         title_fontsize=8,
         **_LEGEND,
     )
-    axes.set_ylabel("Time for an update (s)")
+    axes.set_ylabel(f"{'Typical time' if profile.typical_objective else 'Time'} for an update (s)")
     _mark_guide(axes, plan)
 
 
@@ -98,11 +99,23 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         label = "best q" if synchronous else "least influence"
         if plan.given_q:
             label = "this q"
-        axes.plot(profile.x_m, shown(profile.objective), color=BLUE, lw=1.8, label=label)
-        if profile.uniform_objective:
-            axes.plot(
-                profile.x_m, profile.uniform_objective, "--", c=MUTED, lw=1, label="uniform q"
+        best, spot = shown(profile.objective), ""
+        if profile.typical_objective:
+            typical, spot = shown(profile.typical_objective), ", typical spot"
+            axes.plot(profile.x_m, typical, color=BLUE, lw=1.5, label=label + spot)
+            axes.fill_between(
+                profile.x_m,
+                best,
+                typical,
+                fc=BLUE,
+                alpha=0.25,
+                lw=0,
+                label="to the best spot nearby",
             )
+        else:
+            axes.plot(profile.x_m, best, color=BLUE, lw=1.8, label=label)
+        if uniform := profile.uniform_objective:
+            axes.plot(profile.x_m, uniform, "--", c=MUTED, lw=1, label="uniform q" + spot)
     for name, baseline in plan.baselines.items():
         marker, colour = _MARKERS.get(name, ("o", INK))
         ratio = shown(baseline.objective) / shown(plan.objective)

@@ -94,6 +94,7 @@ def clients(run_data: RunData) -> TextTable:
     manifest = run_data.run.manifest
     links, rare = manifest.links, set(manifest.rare_clients)
     q = run_data.plan.q if run_data.plan and not run_data.policy else {}
+    smooth_q = run_data.plan.smooth.q if q and run_data.plan and run_data.plan.smooth else {}
     newest = run_data.run.last("plan")
     parked_s = {} if run_data.summary.travel_m else newest.get("latency_s", {})
     draws: Counter[str] = Counter()
@@ -109,6 +110,7 @@ def clients(run_data: RunData) -> TextTable:
         "Rare": ["rare" if name in rare else "" for name in links],
         "Link": list(links.values()),
         "q": [number(q.get(name), ".4f") for name in links],
+        "The smooth model's q": [number(smooth_q.get(name), ".4f") for name in links],
         predicted: [seconds(parked_s.get(name)) for name in links],
         f"Time, {run_data.narrative.timed}": [
             seconds(fmean(taken_s[name])) if name in taken_s else NOTHING for name in links

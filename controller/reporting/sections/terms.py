@@ -9,6 +9,13 @@ _OF_THE_GUIDE = {
     "Ripple": "The standing wave in the guide. It makes the SNR rise and fall as the antenna moves "
     "by half a guided wavelength.",
 }
+_OF_A_MAP = {
+    "Map": "Each client's SNR at about every millimetre of the guide, with the fades and crests "
+    "that the room's echoes make.",
+    "Typical spot": "The position within 5 cm whose cost is the median. On a map, the feed, the "
+    "centre and the other simple places are each taken as such a spot.",
+    "Smooth model": "The curves that are fitted through the map, and have no fades.",
+}
 _SYNCHRONOUS = {
     "K": "How many times a client is drawn for each round. One may be drawn more than once.",
     "q": "Each client's chance in a draw. Uniform q draws all clients evenly.",
@@ -34,4 +41,6 @@ def terms(run_data: RunData) -> Section | None:
     if not run_data.plan:
         return None
     found = (_ASYNCHRONOUS if run_data.asynchronous else _SYNCHRONOUS) | _OF_THE_GUIDE
+    if run_data.plan.smooth:
+        found |= _OF_A_MAP
     return Section("Terms", "terms", paragraphs=[Paragraph(*each) for each in found.items()])
