@@ -9,18 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinchlab._arrays import Floats
-from pinchlab.calibration.channel import equation
 from pinchlab.calibration.channel.level_map import LevelMap
+from pinchlab.calibration.channel.typed import GeometricSource as GeometricSource
+from pinchlab.calibration.channel.typed import TypedCurves
 from pinchlab.calibration.result import Calibration
-
-
-class GeometricSource(NamedTuple):
-    """A client whose SNR comes from its typed place. With no loss, this is the paper's model."""
-
-    u_m: float
-    r_m: float
-    snr_at_1m_db: float
-    loss_db_per_m: float = 0.0
 
 
 class CalibratedSource(NamedTuple):
@@ -90,6 +82,10 @@ class Channel:
         )
         return np.array([(fit.u_m, fit.r_m) for fit in fits], float).T
 
+    def corners_m(self, step_m: float) -> list[float]:
+        """The typed shadows' edges, and the peaks of lobes that steps of this size could miss."""
+        return [x_m for _, curves in self._typed for x_m in curves.corners_m(step_m).tolist()]
+
     def only(self, names: Iterable[str]) -> Self:
         """The channel of these clients alone."""
         return replace(self, sources={name: self.sources[name] for name in names})
@@ -104,6 +100,12 @@ class Channel:
         return [self.sources[name] or CalibratedSource(fitted, name) for name in self.names]
 
     @cached_property
+    def _typed(self) -> list[tuple[list[int], TypedCurves]]:
+        """The typed clients' columns and curves, if there are any."""
+        typed = {i: s for i, s in enumerate(self._resolved) if isinstance(s, GeometricSource)}
+        return [(list(typed), TypedCurves(list(typed.values())))] if typed else []
+
+    @cached_property
     def _by_calibration(self) -> list[tuple[Calibration, dict[int, str]]]:
         """Each calibration, with its clients' columns here and their names there."""
         saved: dict[int, tuple[Calibration, dict[int, str]]] = {}
@@ -116,14 +118,7 @@ class Channel:
     @cached_property
     def _curves(self) -> list[tuple[list[int], Callable[[Floats], Floats]]]:
         """The typed clients are evaluated together, and so are those of each calibration."""
-        typed = {i: s for i, s in enumerate(self._resolved) if isinstance(s, GeometricSource)}
-        curves = [(list(typed), _guided(list(typed.values())))] if typed else []
+        curves: list[tuple[list[int], Callable[[Floats], Floats]]] = [*self._typed]
         for fit, clients in self._by_calibration:
             curves.append((list(clients), fit.curve(list(clients.values()), self.bandwidth_hz)))
         return curves
-
-
-def _guided(clients: list[GeometricSource]) -> Callable[[Floats], Floats]:
-    u_m, r_m, gain_db, loss = np.array(clients, float).T
-    own, shared = np.array([gain_db, u_m, np.log(r_m)]), (loss, *equation.FRIIS[1:])
-    return lambda x_m: equation.level_db(x_m[:, None], own, shared)

@@ -55,6 +55,7 @@ class ExpectedLinks:
             planner.room.allowed,
             planner.link.shared,
             planner.problem.map,
+            planner.problem.knots_m,
         )
 
     def snr_db_at(self, setting: Setting) -> dict[str, float]:

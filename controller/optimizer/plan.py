@@ -67,8 +67,8 @@ class ClientPlan(Settings):
 class Profile(Settings):
     """The objective and the latencies along the whole guide, for drawing.
 
-    On a map each point stands for a short stretch. `objective` is then that of its best spot, and
-    every other curve that of a typical one.
+    On a map each point stands for a short stretch. `objective` is then that of its best spot, the
+    other objectives are those of a typical one, and the latencies are smoothed.
     """
 
     x_m: list[float]

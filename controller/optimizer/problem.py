@@ -18,6 +18,7 @@ from pinchlab.controller.optimizer.mapped.latencies import MappedLatencies
 Latency = Callable[[Floats], Floats]
 """Positions (X,) to the seconds that each client's task takes there, (X, N)."""
 _NARROW = 0.002
+_MOST_CORNER_VALUES = 4_000_000
 _BEST_PLACE_POINTS = 201
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")
@@ -41,7 +42,7 @@ class Problem:
     u_m: Floats | None = None
     """The clients' places along the guide, where known."""
     knots_m: Sequence[float] = ()
-    """Places of dips in latency that are narrower than a search's steps."""
+    """Places of dips and steps in latency that are narrower than a search's steps."""
     plausible: Callable[[np.random.Generator], Latency] | None = None
     """Draws a latency from the calibration's uncertainty, if it rests on one."""
     ready_s: Floats | None = None
@@ -207,6 +208,14 @@ def remembered(
 
 
 def narrow_peaks_m(room: Room) -> list[float]:
-    """The places of the clients so close to the guide that a grid could step over their peak."""
+    """The places that a grid could step over: very near clients, sharp lobes and shadows' edges."""
     u_m, r_m = room.channel.places_m()
-    return list(u_m[r_m < _NARROW * room.length_m].tolist())
+    narrow_m = _NARROW * room.length_m
+    corners_m = [x_m for x_m in room.channel.corners_m(narrow_m) if 0 < x_m < room.length_m]
+    if len(corners_m) * len(u_m) > _MOST_CORNER_VALUES:
+        raise InputError(
+            f"the clients' shadows and the pattern's sharp lobes make {len(corners_m):,} places to "
+            f"search, and with {len(u_m):,} clients the limit is "
+            f"{_MOST_CORNER_VALUES // len(u_m):,}. Give fewer shadows, or a smoother pattern."
+        )
+    return [*u_m[r_m < narrow_m].tolist(), *corners_m]

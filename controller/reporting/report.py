@@ -198,7 +198,8 @@ def _plan_caption(plan: Plan) -> str:
     if plan.smooth:
         return (
             f"By the map: each client's time and {objective} along the guide, and {shares}. The "
-            "lines are for a typical spot in each short stretch, and the shading reaches its best."
+            "middle panel's lines are for a typical spot in each short stretch, and its shading "
+            "reaches the best spot."
         )
     return f"By the model: each client's time and {objective} along the guide, and {shares}."
 

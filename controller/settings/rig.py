@@ -45,7 +45,10 @@ _LINK_KEYS: dict[LinkKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "radio": (("radio", "tone_hz"), ()),
     "instrument": (("instrument",), ("parameter", "query")),
     "curve": (("curve",), ("curve_client",)),
-    "geometry": (("u_m", "r_m"), ("position_m", "snr_at_1m_db", "power_dbm", "gain_dbi")),
+    "geometry": (
+        ("u_m", "r_m"),
+        ("position_m", "snr_at_1m_db", "power_dbm", "gain_dbi", "shadows"),
+    ),
 }
 """Each kind of link's required keys, and its optional ones."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,7 +23,8 @@ from pinchlab._radio_link import Access, Rates
 from pinchlab._settings import Name, NonNegative, Settings, folder_of
 from pinchlab._words import likely_meant, name_list
 from pinchlab.calibration.channel.equation import free_space_db
-from pinchlab.calibration.channel.model import GeometricSource
+from pinchlab.calibration.channel.typed import GeometricSource, Pattern, Shadow
+from pinchlab.calibration.files.pattern import MAX_GAIN_DB, read_pattern
 from pinchlab.calibration.files.rates import read_rates
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.link.model import Link, RateLaw
@@ -32,6 +34,7 @@ _THERMAL_NOISE_DBM_PER_HZ = -174.0
 _ROUNDING = 0.01
 """How far from 1 a typed q may sum, so that three clients can have 0.33 each."""
 _LEAST_CHANCE = 1e-12
+_MAX_ANGLES = 20_000
 
 
 def _either_spelling(given: Any) -> Any:
@@ -98,6 +101,31 @@ Stretch = Annotated[tuple[Metres, Metres], AfterValidator(_low_then_high)]
 Stretches = Annotated[tuple[Stretch, ...], Field(max_length=100)]
 
 
+def _by_rising_angle(pattern: Pattern) -> Pattern:
+    rows = tuple(sorted(set(pattern)))
+    for (angle_deg, gain_db), (next_deg, next_db) in pairwise(rows):
+        if angle_deg == next_deg:
+            raise ValueError(f"the angle {angle_deg:g} has two gains, {gain_db:g} and {next_db:g}")
+    if not 2 <= len(rows) <= _MAX_ANGLES:
+        raise ValueError(f"a pattern has from 2 to {_MAX_ANGLES:,} angles, not {len(rows):,}")
+    return rows
+
+
+def _from_then_to(shadow: Shadow) -> Shadow:
+    if shadow[0] > shadow[1]:
+        raise ValueError("a shadow is [from_m, to_m, db], with from_m no more than to_m")
+    return shadow
+
+
+Angle = Annotated[float, Field(ge=0, le=180)]
+Gain = Annotated[float, Field(ge=-MAX_GAIN_DB, le=MAX_GAIN_DB)]
+Gains = Annotated[tuple[tuple[Angle, Gain], ...], AfterValidator(_by_rising_angle)]
+Shadows = Annotated[
+    tuple[Annotated[tuple[Metres, Metres, Loss], AfterValidator(_from_then_to)], ...],
+    Field(max_length=100),
+]
+
+
 class Waveguide(Settings):
     """The `waveguide` keys: the guide's size and losses, and where the antenna may park."""
 
@@ -106,8 +134,17 @@ class Waveguide(Settings):
     loss_db_per_m: Loss = 0.0
     coupling_loss_db: Loss = 0.0
     gain_dbi: Decibels = 0.0
+    pattern: Gains | None = None
+    """The pinch's gain at each angle, for typed clients. A file's rows are kept, not its name."""
     allowed_m: Stretches | None = None
     no_parking_m: Stretches = ()
+
+    @field_validator("pattern", mode="before")
+    @classmethod
+    def _file_or_inline(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str | Path):
+            return read_pattern(folder_of(info) / Path(given).expanduser())
+        return given
 
     def parking(self, start_m: float, length_m: float) -> Intervals:
         """Where these keys let the antenna stand, on a guide known from `start_m` on."""
@@ -224,6 +261,7 @@ class PlacedClient(Settings):
     power_dbm: Decibels | None = None
     gain_dbi: Decibels | None = None
     loss_db_per_m: Loss | None = None
+    shadows: Shadows | None = None
 
     @model_validator(mode="after")
     def _said_once(self) -> Self:
@@ -251,7 +289,7 @@ class PlacedClient(Settings):
                 "or give a link budget, with link.carrier_hz and power_dbm"
             )
         loss = guide.loss_db_per_m if self.loss_db_per_m is None else self.loss_db_per_m
-        return GeometricSource(u_m, r_m, level_db, loss)
+        return GeometricSource(u_m, r_m, level_db, loss, guide.pattern or (), self.shadows or ())
 
     def _place(self, guide: Waveguide) -> tuple[float, float]:
         """Return the client's distance along the guide, and its distance from the guide."""

@@ -47,6 +47,7 @@ class UploadCurves:
             self.problem.allowed,
             self.plan.access == "shared",
             mapped,
+            self.problem.knots_m,
         )
 
     @cached_property

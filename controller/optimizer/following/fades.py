@@ -32,7 +32,7 @@ class FadeTable:
     def passing_s(self, x_m: Floats) -> Floats:
         """The upload times (X, N) at the mean rates about these positions."""
         rows = np.rint((x_m - self._low_m) / self._step_m).astype(np.intp)
-        return 1 / self._passing_rates[rows.clip(0, len(self.x_m) - 1)]
+        return np.asarray(1 / self._passing_rates[rows.clip(0, len(self.x_m) - 1)])
 
     def rate_at_rest(self, column: int, x_m: float) -> float:
         """The uploads a second of one client."""
@@ -59,7 +59,7 @@ class FadeTable:
     def _passing_rates(self) -> Floats:
         # A running sum may round a tiny rate to below 0.
         rates = 1 / self._exact_s
-        return np.maximum(self._mean(rates, _PASSING_M), rates.min(0))
+        return np.asarray(np.maximum(self._mean(rates, _PASSING_M), rates.min(0)))
 
     def _mean(self, values: Floats, length_m: float) -> Floats:
         size = 1 + 2 * round(length_m / 2 / self._step_m)

@@ -1,6 +1,7 @@
 """A route, which is an order of uploads with a place for each, and the time that it takes."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -41,12 +42,14 @@ class Airtimes:
         allowed: Intervals,
         shared: bool,
         mapped: MappedLatencies | None = None,
+        knots_m: Sequence[float] = (),
     ) -> None:
         """`upload_s` takes positions (X,) to times (X, N), for the clients of `compute_s`."""
         self.compute_s, self.shared = compute_s, shared
-        self._low_m, high_m = allowed[0][0], allowed[-1][1]
-        self._step_m = (high_m - self._low_m) / (_POINTS - 1) or 1.0
-        self.x_m = np.linspace(self._low_m, high_m, _POINTS)
+        low_m, high_m = allowed[0][0], allowed[-1][1]
+        inside_m = [x_m for x_m in knots_m if low_m < x_m < high_m]
+        self.x_m = np.sort(np.append(np.linspace(low_m, high_m, _POINTS), inside_m))
+        self._places_m: list[float] = self.x_m.tolist()
         self.fades = FadeTable(upload_s, allowed, mapped) if mapped else None
         self.upload_s = self.fades.passing_s(self.x_m) if self.fades else upload_s(self.x_m)
         self._columns = {name: column for column, name in enumerate(compute_s)}
@@ -117,6 +120,9 @@ class Airtimes:
         return self.fades.best_m([self._columns[name] for name in heard], x_m, within_m, cost)
 
     def _between(self, values: Sequence[float], x_m: float) -> float:
-        place = min(max((x_m - self._low_m) / self._step_m, 0.0), _POINTS - 1.000001)
-        below = int(place)
-        return values[below] + (place - below) * (values[below + 1] - values[below])
+        places_m = self._places_m
+        above = bisect_right(places_m, x_m)
+        if not 0 < above < len(places_m):
+            return values[-1 if above else 0]
+        share = (x_m - places_m[above - 1]) / (places_m[above] - places_m[above - 1])
+        return values[above - 1] + share * (values[above] - values[above - 1])

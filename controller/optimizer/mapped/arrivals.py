@@ -1,17 +1,18 @@
 """The few places on a map that are worth a replay of an asynchronous run."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.band import band_of
-from pinchlab.controller.optimizer.mapped.search import lowest_minima
+from pinchlab.controller.optimizer.mapped.search import around, lowest_minima
 from pinchlab.controller.optimizer.mapped.typical import most_typical, rows_near
 from pinchlab.controller.optimizer.problem import Problem
 
 _CRESTS = 12
-_ZOOM = np.array([0, *np.linspace(-0.9, 0.9, 10)])
+_ZOOM = np.linspace(-1, 1, 11)
 
 
 class ArrivalScreen:
@@ -32,24 +33,22 @@ class ArrivalScreen:
 
     def candidates_m(self, held: Problem, min_arrival_share: float) -> Floats:
         """The crests of the share, of the rate and of their product that `held` allows."""
-        shares, rates = self.shares_and_rates
         allowed = held.allows_each(self._map.x_m)
-        least_rate = min_arrival_share * rates[allowed].max()
-        found = []
-        for share_power, rate_power, count in ((1, 0, _CRESTS), (1, 1, _CRESTS), (0, 1, 2)):
+        least_rate = min_arrival_share * self.shares_and_rates[1][allowed].max()
 
+        def crests_m(merit: Callable[[Floats, Floats], Floats], count: int) -> Floats:
             def cost(shares: Floats, rates: Floats) -> Floats:
-                merit = shares**share_power * rates**rate_power  # noqa: B023
-                return np.where(rates >= least_rate, -merit, np.inf)
+                return np.where(rates >= least_rate, -merit(shares, rates), np.inf)
 
-            x_m = self._map.x_m[
-                lowest_minima(np.where(allowed, cost(shares, rates), np.inf), count)
-            ]
-            low_m, high_m = np.array([held.stretch_at(each) for each in x_m.tolist()]).T
-            around_m = np.clip(x_m + self._map.step_m * _ZOOM[:, None], low_m, high_m)
-            costs = cost(*self._judge(self._map.expected(around_m.ravel()))).reshape(around_m.shape)
-            found.append(around_m[costs.argmin(0), np.arange(len(x_m))])
-        return np.unique(np.concatenate(found))
+            costs = np.where(allowed, cost(*self.shares_and_rates), np.inf)
+            x_m = self._map.x_m[lowest_minima(costs, count)]
+            around_m = around(held, x_m, _ZOOM)
+            costs = cost(*self._judge(self._map.expected(around_m.ravel())))
+            return np.asarray(around_m[costs.reshape(around_m.shape).argmin(0), range(len(x_m))])
+
+        of_share = crests_m(lambda shares, _: shares, _CRESTS)
+        of_rate = crests_m(lambda _, rates: rates, 2)
+        return np.unique(np.concatenate([of_share, of_rate, crests_m(np.multiply, _CRESTS)]))
 
     def typical_place(self, x_m: float) -> float:
         """The spot near `x_m` that is most typical in both the share and the rate."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 
 from pinchlab._arrays import Floats
 from pinchlab.controller.optimizer.band import band_of
@@ -13,6 +14,7 @@ from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Sampling
 
 _MOST_STRETCHES = 150
+_BLUR_SHARE = 0.015
 
 
 class Stretches:
@@ -33,10 +35,11 @@ class Stretches:
         return best, typical
 
     def profile(self, **curves: Floats) -> Profile:
-        """A profile of these curves, and of each client's median latency."""
+        """A profile of these curves, and of each client's latency with its fades smoothed away."""
         x_m = np.array([self._map.x_m[rows[[0, -1]]].mean() for rows in self._groups])
-        tables = (np.sort(self._map.table[rows], axis=0) for rows in self._groups)
-        t = np.array([table[len(table) // 2] for table in tables])
+        log_t = np.array([np.log(self._map.table[rows]).mean(0) for rows in self._groups])
+        # Slow fades would otherwise make a dozen curves unreadable.
+        t = np.exp(gaussian_filter1d(log_t, _BLUR_SHARE * len(x_m), axis=0))
         return Profile(
             x_m=x_m.round(6).tolist(),
             latency_s=dict(zip(self._names, t.T.tolist(), strict=True)),

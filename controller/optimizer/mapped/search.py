@@ -15,6 +15,7 @@ from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Sampling
 
 _POWERS = (0.25, 0.75)
+_TO_THE_FASTEST = 0.6
 _CRESTS = 48
 _ZOOMS = ((16, np.linspace(-1, 1, 9)), (5, np.linspace(-0.25, 0.25, 11)))
 """For each closer look: the crests that are kept for it, and its offsets in steps of the map."""
@@ -43,7 +44,7 @@ def search_map(problem: Problem, sampling: Sampling) -> Design:
     for count, offsets in _ZOOMS:
         places = _zoomed(held, places.best(count), offsets, sampling)
     x_m = places.best(_FINALISTS).x_m
-    x_m = x_m[band.sample(problem.map.expected(x_m), sampling)[1].argmin(keepdims=True)]
+    x_m = x_m[[band.sample(problem.map.expected(x_m), sampling)[1].argmin()]]
     return Design.best_of(x_m, *band.sample(problem.times(x_m), sampling))
 
 
@@ -55,17 +56,23 @@ def best_crests(problem: Problem, sampling: Sampling) -> Places:
     band, x_m, t = band_of(held), problem.map.x_m, problem.map.table
     allowed = held.allows_each(x_m)
     q, values = screen(problem, sampling)
-    rows = lowest_minima(np.where(allowed, values, np.inf), _CRESTS)
+    values = np.where(allowed, values, np.inf)
+    rows = lowest_minima(values, len(values))
+    # The screen is least fair to a q that leans on one client, so each such client gets a chance.
+    first_for_each = np.sort(np.unique(t[rows].argmin(1), return_index=True)[1])[: _CRESTS // 4]
+    rows = np.union1d(rows[:_CRESTS], rows[first_for_each])
     places = Places(x_m[rows], *band.improve(t[rows], q[rows], sampling))
     if sampling != "optimal":
         return places
     # The best q so far may be of another shape than the screen's, and suit other crests.
-    leader = places.best(1).q
+    leaders_m = places.best(_FINALISTS).x_m
+    solved = Places(leaders_m, *band.sample(problem.times(leaders_m), sampling))
+    leader = solved.best(1).q
     again = lowest_minima(np.where(allowed, band.estimates(t, leader), np.inf), _CRESTS // 4)
-    if not len(rows := np.setdiff1d(again, rows)):
-        return places
-    more = Places(x_m[rows], *band.improve(t[rows], np.tile(leader, (len(rows), 1)), sampling))
-    return Places(*map(np.concatenate, zip(places, more, strict=True)))
+    more = Places(x_m[again], *band.improve(t[again], np.tile(leader, (len(again), 1)), sampling))
+    both = Places(*map(np.concatenate, zip(places, more, strict=True))).best(2 * _CRESTS)
+    firsts = np.unique(both.x_m, return_index=True)[1]
+    return Places(*(each[firsts] for each in both))
 
 
 @remembered
@@ -78,16 +85,20 @@ def screen(problem: Problem, sampling: Sampling) -> tuple[Floats, Floats]:
 def guess(problem: Problem, t: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
     """A fair q for each row of latencies, and an estimate of its J. Nothing is solved.
 
-    A free q is the square-root rule's, divided by whichever power of the latency does better.
+    A free q is the best of three: the square-root rule divided by a low or a high power of the
+    latency, and the first of those with most of its mass moved to the fastest client.
     """
     band = band_of(problem)
     if (pinned := pinned_q(problem, sampling)) is not None:
         return np.broadcast_to(pinned, t.shape), band.estimates(t, pinned[None])
-    log_t = np.log(np.minimum(t, problem.deadline_s))
+    log_t, rows = np.log(np.minimum(t, problem.deadline_s)), np.arange(len(t))
     shapes = scaled_constants(problem)[0] * np.exp(np.multiply.outer(np.negative(_POWERS), log_t))
-    q = problem.floor + shapes * (problem.slack / shapes.sum(2, keepdims=True))
+    shapes /= shapes.sum(2, keepdims=True)
+    favouring = (1 - _TO_THE_FASTEST) * shapes[:1]
+    favouring[0, rows, log_t.argmin(1)] += _TO_THE_FASTEST
+    q = problem.floor + problem.slack * np.concatenate([shapes, favouring])
     values = band.estimates(t, q)
-    better, rows = values.argmin(0), np.arange(len(t))
+    better = values.argmin(0)
     return q[better, rows], values[better, rows]
 
 
@@ -101,14 +112,22 @@ def lowest_minima(values: Floats, count: int) -> NDArray[np.intp]:
     return np.asarray(lows[values[lows].argsort(kind="stable")[:count]])
 
 
+def around(problem: Problem, x_m: Floats, offsets: Floats) -> Floats:
+    """Allowed positions (offsets, X), so many of the map's steps from each of `x_m`.
+
+    The least offset comes first, so that a tie leaves a place where it is.
+    """
+    assert problem.map
+    offsets_m = problem.map.step_m * offsets[np.abs(offsets).argsort(kind="stable")]
+    low_m, high_m = np.array([problem.stretch_at(each) for each in x_m.tolist()]).T
+    return np.asarray(np.clip(x_m + offsets_m[:, None], low_m, high_m))
+
+
 def _zoomed(problem: Problem, places: Places, offsets: Floats, sampling: Sampling) -> Places:
     """Each place, moved by the offset that suits its q best, and then with a better q."""
     assert problem.map
     band, count = band_of(problem), len(places.x_m)
-    # With the least offset first, a tie leaves a place where it is.
-    offsets_m = problem.map.step_m * offsets[np.abs(offsets).argsort(kind="stable")]
-    low_m, high_m = np.array([problem.stretch_at(x_m) for x_m in places.x_m.tolist()]).T
-    x_m = np.clip(places.x_m + offsets_m[:, None], low_m, high_m).ravel()
+    x_m = around(problem, places.x_m, offsets).ravel()
     t = problem.map.expected(x_m)
     values = band.objectives(t, np.tile(places.q, (len(offsets), 1))).reshape(-1, count)
     rows = values.argmin(0) * count + np.arange(count)

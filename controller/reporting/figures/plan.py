@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from pinchlab._arrays import Floats
 from pinchlab._words import times
@@ -85,7 +86,7 @@ def _draw_latencies(axes: Axes, plan: Plan, profile: Profile) -> None:
         title_fontsize=8,
         **_LEGEND,
     )
-    axes.set_ylabel(f"{'Typical time' if profile.typical_objective else 'Time'} for an update (s)")
+    axes.set_ylabel("Smoothed time (s)" if profile.typical_objective else "Time for an update (s)")
     _mark_guide(axes, plan)
 
 
@@ -125,7 +126,7 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
         if elsewhere and plan.compares_objectives_with(baseline):
             label += f": {times(float(ratio))}"
         axes.plot(baseline.x_m, shown(baseline.objective), marker, c=colour, ms=5, label=label)
-    label = f"the plan: x* = {plan.x_m:.3g} m"
+    label = f"the plan: x* = {plan.x_m:{'.4f' if plan.smooth else '.3g'}} m"
     axes.plot(plan.x_m, shown(plan.objective), "*", color=VERMILION, ms=12, label=label)
     axes.set_xlabel("Antenna position x (m)")
     cost = "Round time (s)" if plan.biased else "J (lower is better)"
@@ -136,8 +137,14 @@ def _draw_objective(axes: Axes, plan: Plan) -> None:
 
 def _mark_guide(axes: Axes, plan: Plan) -> None:
     """Mark the planned position, its uncertainty, and the stretches where parking is barred."""
-    if axes.dataLim.ymax > 20 * axes.dataLim.ymin > 0:
+    # On a map the plan's gain is in the lowest part of the curve, which a linear axis would hide.
+    widest_linear = 3 if plan.smooth else 20
+    if axes.dataLim.ymax > widest_linear * axes.dataLim.ymin > 0:
         axes.set_yscale("log")
+        if axes.dataLim.ymax < 100 * axes.dataLim.ymin and plan.smooth:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(NullFormatter())
     axes.autoscale_view()
     axes.axvline(plan.x_m, color=VERMILION, lw=0.8, zorder=0)
     if plan.x_sd_m:
