@@ -15,7 +15,7 @@ from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Sampling
 
 _POWERS = (0.25, 0.75)
-_TO_THE_FASTEST = 0.6
+_MOST_FOR_THE_OTHERS = 0.4
 _CRESTS = 48
 _ZOOMS = ((16, np.linspace(-1, 1, 9)), (5, np.linspace(-0.25, 0.25, 11)))
 """For each closer look: the crests that are kept for it, and its offsets in steps of the map."""
@@ -86,17 +86,23 @@ def guess(problem: Problem, t: Floats, sampling: Sampling) -> tuple[Floats, Floa
     """A fair q for each row of latencies, and an estimate of its J. Nothing is solved.
 
     A free q is the best of three: the square-root rule divided by a low or a high power of the
-    latency, and the first of those with most of its mass moved to the fastest client.
+    latency, and one that gives most of its mass to the fastest client.
     """
     band = band_of(problem)
     if (pinned := pinned_q(problem, sampling)) is not None:
         return np.broadcast_to(pinned, t.shape), band.estimates(t, pinned[None])
-    log_t, rows = np.log(np.minimum(t, problem.deadline_s)), np.arange(len(t))
-    shapes = scaled_constants(problem)[0] * np.exp(np.multiply.outer(np.negative(_POWERS), log_t))
+    t, rows = np.minimum(t, problem.deadline_s), np.arange(len(t))
+    root_c, nu = scaled_constants(problem)
+    shapes = root_c * np.exp(np.multiply.outer(np.negative(_POWERS), np.log(t)))
     shapes /= shapes.sum(2, keepdims=True)
-    favouring = (1 - _TO_THE_FASTEST) * shapes[:1]
-    favouring[0, rows, log_t.argmin(1)] += _TO_THE_FASTEST
-    q = problem.floor + problem.slack * np.concatenate([shapes, favouring])
+    # If the others share a small mass m, J is about (t_1 + m K T) (A / m + nu), which gives m.
+    others, fastest = shapes.mean(0), t.argmin(1)
+    slope = problem.sample_size * np.vecdot(others, t) / t[rows, fastest]
+    inverse = np.sqrt(nu * slope / ((1 / others) @ root_c**2))
+    mass = 1 / np.maximum(inverse, 1 / _MOST_FOR_THE_OTHERS)
+    leaning = mass[:, None] * others
+    leaning[rows, fastest] += 1 - mass
+    q = problem.floor + problem.slack * np.concatenate([shapes, leaning[None]])
     values = band.estimates(t, q)
     better = values.argmin(0)
     return q[better, rows], values[better, rows]
