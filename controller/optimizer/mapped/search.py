@@ -14,7 +14,7 @@ from pinchlab.controller.optimizer.pinned import as_judged, pinned_q
 from pinchlab.controller.optimizer.problem import Problem, remembered
 from pinchlab.controller.settings.room import Sampling
 
-_POWERS = (0.25, 0.75)
+_POWERS = (-0.25, -0.75)
 _MOST_FOR_THE_OTHERS = 0.4
 _CRESTS = 48
 _ZOOMS = ((16, np.linspace(-1, 1, 9)), (5, np.linspace(-0.25, 0.25, 11)))
@@ -56,11 +56,7 @@ def best_crests(problem: Problem, sampling: Sampling) -> Places:
     band, x_m, t = band_of(held), problem.map.x_m, problem.map.table
     allowed = held.allows_each(x_m)
     q, values = screen(problem, sampling)
-    values = np.where(allowed, values, np.inf)
-    rows = lowest_minima(values, len(values))
-    # The screen is least fair to a q that leans on one client, so each such client gets a chance.
-    first_for_each = np.sort(np.unique(t[rows].argmin(1), return_index=True)[1])[: _CRESTS // 4]
-    rows = np.union1d(rows[:_CRESTS], rows[first_for_each])
+    rows = lowest_minima(np.where(allowed, values, np.inf), _CRESTS)
     places = Places(x_m[rows], *band.improve(t[rows], q[rows], sampling))
     if sampling != "optimal":
         return places
@@ -86,26 +82,37 @@ def guess(problem: Problem, t: Floats, sampling: Sampling) -> tuple[Floats, Floa
     """A fair q for each row of latencies, and an estimate of its J. Nothing is solved.
 
     A free q is the best of three: the square-root rule divided by a low or a high power of the
-    latency, and one that gives most of its mass to the fastest client.
+    latency, and one that gives most of its mass to one fast client.
     """
     band = band_of(problem)
     if (pinned := pinned_q(problem, sampling)) is not None:
         return np.broadcast_to(pinned, t.shape), band.estimates(t, pinned[None])
-    t, rows = np.minimum(t, problem.deadline_s), np.arange(len(t))
-    root_c, nu = scaled_constants(problem)
-    shapes = root_c * np.exp(np.multiply.outer(np.negative(_POWERS), np.log(t)))
+    t = np.minimum(t, problem.deadline_s)
+    shapes = scaled_constants(problem)[0] * np.exp(np.multiply.outer(_POWERS, np.log(t)))
     shapes /= shapes.sum(2, keepdims=True)
-    # If the others share a small mass m, J is about (t_1 + m K T) (A / m + nu), which gives m.
-    others, fastest = shapes.mean(0), t.argmin(1)
-    slope = problem.sample_size * np.vecdot(others, t) / t[rows, fastest]
-    inverse = np.sqrt(nu * slope / ((1 / others) @ root_c**2))
-    mass = 1 / np.maximum(inverse, 1 / _MOST_FOR_THE_OTHERS)
-    leaning = mass[:, None] * others
-    leaning[rows, fastest] += 1 - mass
-    q = problem.floor + problem.slack * np.concatenate([shapes, leaning[None]])
+    shapes = np.concatenate([shapes, [_leaning(problem, t, shapes.mean(0))]])
+    q = problem.floor + problem.slack * shapes
     values = band.estimates(t, q)
-    better = values.argmin(0)
+    better, rows = values.argmin(0), np.arange(len(t))
     return q[better, rows], values[better, rows]
+
+
+def _leaning(problem: Problem, t: Floats, others: Floats) -> Floats:
+    """Rows of q that give one client most of the mass, and the rest in the shape of `others`.
+
+    If that rest is a small m, J is about (t_i + m K T) (A / m + nu), with T and A the others' mean
+    latency and sum of c / q. Its minimum gives m, and the client that is best to lean on.
+    """
+    (root_c, nu), size, rows = scaled_constants(problem), problem.sample_size, np.arange(len(t))
+    price = np.maximum(np.sqrt(nu) - np.sqrt(size) * root_c, np.sqrt(nu) / 2) ** 2
+    chosen = (t * price if nu else t).argmin(1)
+    slope = size * np.vecdot(others, t) / t[rows, chosen]
+    rest = 1 / np.maximum(
+        np.sqrt(nu * slope / ((1 / others) @ root_c**2)), 1 / _MOST_FOR_THE_OTHERS
+    )
+    q = rest[:, None] * others
+    q[rows, chosen] += 1 - rest
+    return np.asarray(q)
 
 
 def lowest_minima(values: Floats, count: int) -> NDArray[np.intp]:

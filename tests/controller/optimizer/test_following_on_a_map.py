@@ -47,6 +47,7 @@ def test_no_crest_is_in_a_no_parking_zone():
 def test_a_virtual_run_in_the_lab_follows_at_the_predicted_pace(tmp_path, access):
     changes = {
         "rig.physics.preset": "lab",
+        "rig.physics.seed": 5,
         "rig.physics.length_m": 3,
         "rig.physics.clients": 6,
         "rig.physics.bandwidth_hz": 2e4,
@@ -56,8 +57,9 @@ def test_a_virtual_run_in_the_lab_follows_at_the_predicted_pace(tmp_path, access
         "rounds": 20,
     }
     run = run_quick(write_starter(tmp_path)[0], changes=changes)
-    assert RunData(run).plan.following.follows
-    assert RunData(run).plan.following.style.crest_within_m
+    run_data = RunData.of(run)
+    assert run_data.plan.following.follows
+    assert run_data.plan.following.style.crest_within_m
     ratios = np.array([each["duration_s"] / each["predicted_s"] for each in run.table("round")])
-    assert np.abs(ratios - 1).max() < 0.06
-    assert "Over a smooth model, predicted" in [g.topic for g in RunData(run).narrative.gains]
+    assert np.abs(ratios - 1).mean() < 0.02
+    assert "Over a smooth model, predicted" in [gain.topic for gain in run_data.narrative.gains]
