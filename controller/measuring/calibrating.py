@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from pinchlab._arrays import nearest_allowed
 from pinchlab._errors import HardwareError
 from pinchlab._warnings.evidence import MapShifted
 from pinchlab._warnings.measuring import (
@@ -17,7 +16,8 @@ from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.mapping.continuous import map_guide
 from pinchlab.controller.measuring.mapping.rereading import differences_from_saved
-from pinchlab.controller.measuring.position_check import PositionCheck
+from pinchlab.controller.measuring.mapping.travel import REREAD_M, towards_the_middle
+from pinchlab.controller.measuring.position_check import OffTrack, PositionCheck
 from pinchlab.controller.measuring.spot_check import spot_check
 from pinchlab.controller.measuring.sweep import sweep
 from pinchlab.controller.measuring.sweep_store import SweepStore
@@ -86,15 +86,20 @@ def _still_holds(
 
 
 def _map_still_holds(apparatus: Apparatus, saved: Calibration) -> bool:
-    """Rereads a stretch beside the carriage. Parking later checks another."""
+    """Rereads a stretch near where the carriage was homed. Parking later checks another."""
     antenna = apparatus.antenna
     apparatus.recorder.record(StageBegan("spot_check"))
-    antenna.set(nearest_allowed(antenna.allowed, antenna.setting))
-    if mismatch := differences_from_saved(apparatus, saved):
+    # If the check's own moves have slipped, a second try after homing finds the map in its place.
+    for _ in range(2):
+        antenna.set(towards_the_middle(antenna.allowed, antenna.setting, REREAD_M[1]))
+        mismatch = differences_from_saved(apparatus, saved)
+        if not isinstance(mismatch, MapShifted):
+            break
+        if mismatch.shift_m is not None and not antenna.can_home:
+            raise OffTrack(antenna.setting, mismatch.shift_m)
+        antenna.home()
+    if mismatch:
         apparatus.recorder.warn(SavedCalibrationOutdated(mismatch))
-        if isinstance(mismatch, MapShifted):
-            # The check's own moves may have slipped.
-            antenna.home()
     return mismatch is None
 
 

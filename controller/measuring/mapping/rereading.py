@@ -15,7 +15,7 @@ from pinchlab.controller.measuring.mapping.lag import measure_lags
 from pinchlab.controller.measuring.mapping.maps import is_mapped
 from pinchlab.controller.measuring.mapping.matching import MapLevels, Match, find_in_map
 from pinchlab.controller.measuring.mapping.stretch import CLIPPED, ScannedStretch, bridged
-from pinchlab.controller.measuring.mapping.travel import REREAD_M, allowed_towards
+from pinchlab.controller.measuring.mapping.travel import REREAD_M, towards_the_middle
 from pinchlab.controller.settings.sweep import map_step_m
 
 _MOST_TRIES = 3
@@ -114,9 +114,8 @@ def differences_from_saved(apparatus: Apparatus, saved: Calibration) -> Mismatch
 
 def reread(apparatus: Apparatus, known: MapLevels, length_m: float) -> Reread:
     """Reads from here towards the middle of the guide, and back. The two ways give the lags."""
-    allowed, here_m = apparatus.antenna.allowed, apparatus.antenna.setting
-    direction = 1 if here_m - allowed[0][0] <= allowed[-1][1] - here_m else -1
-    turn_m = allowed_towards(allowed, here_m + direction * length_m, direction)
+    here_m = apparatus.antenna.setting
+    turn_m = towards_the_middle(apparatus.antenna.allowed, here_m, length_m)
     cells = known.cells(here_m, turn_m)
     x_m = known.x_m(cells)
     for _ in range(_MOST_TRIES):

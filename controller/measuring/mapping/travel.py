@@ -27,6 +27,12 @@ def allowed_towards(allowed: Intervals, x_m: float, direction: int) -> float:
     return allowed[-1][1] if direction > 0 else allowed[0][0]
 
 
+def towards_the_middle(allowed: Intervals, x_m: float, distance_m: float) -> float:
+    """Where the carriage may stop, at least this far from `x_m` on the side with more room."""
+    direction = 1 if x_m - allowed[0][0] <= allowed[-1][1] - x_m else -1
+    return allowed_towards(allowed, x_m + direction * distance_m, direction)
+
+
 def nearby(allowed: Intervals, x_m: float) -> Intervals:
     """The allowed stretches within `NEARBY_M` of a position."""
     cut = ((max(low_m, x_m - NEARBY_M), min(high_m, x_m + NEARBY_M)) for low_m, high_m in allowed)

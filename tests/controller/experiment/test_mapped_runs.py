@@ -121,6 +121,13 @@ def test_a_saved_map_replaces_the_sweep_until_the_room_or_the_switch_moves(exper
     assert warning["values"]["mismatch"]["shift_m"] == pytest.approx(0.03, abs=0.001)
 
 
+@pytest.mark.parametrize("move", [1, 2, 3])
+def test_a_stall_while_a_saved_map_is_checked_is_mended_with_no_sweep(move):
+    keys = SHORT | {"rounds": 2}
+    end = run_faults.ending(2, [{"kind": "stall", "at_move": move}], ["saved"], **keys)
+    assert (end.sweep_readings, end.off_m < 0.001) == (0, True)
+
+
 @pytest.mark.parametrize("uses", [["follow"], ["follow", "by_hand"]])
 def test_following_in_a_still_room_gives_no_warning(uses):
     end = run_faults.ending(103, uses=uses, rounds=8, **LAB)
