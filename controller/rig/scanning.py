@@ -1,8 +1,10 @@
 """One scan on a real rig, or on the mock's behind the wire: a move, and the readings on its way."""
 
 import math
+import sys
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event
 from typing import TYPE_CHECKING
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _PART_S = 0.2
 _POLL_S = 0.02
+_SWITCH_S = 5e-5
 _SLOWEST_M_PER_S = 2e-5
 """Grbl moves no slower than 1 mm a minute."""
 _PARTS_APART_S = 1e-9
@@ -95,7 +98,7 @@ def scan_on_the_move(
     speed_up = min(antenna.pace, max(step_m / SHORTEST_READING_S / top_m_per_s, 1.0))
     true_m_per_s = speed_m_per_s * speed_up
 
-    with rig.stopwatch.running():
+    with rig.stopwatch.running(), _threads_switching_quickly():
         if rig.before_reading:
             rig.before_reading()
         began_s = time.monotonic()
@@ -111,6 +114,20 @@ def scan_on_the_move(
             full_scale_m_per_s = min(speed_m_per_s, readable_m_per_s)
             with antenna.gliding(to_m, asked_m_per_s, full_scale_m_per_s) as glide:
                 yield from _parts(glide, feeds, began_s, linger_s, rig.stopwatch.zero_s, cancel)
+
+
+@contextmanager
+def _threads_switching_quickly() -> Iterator[None]:
+    """Keeps a thread that computes from delaying the radios' and the carriage's threads.
+
+    By default each of their calls would wait 5 ms for it, and a stream would fall behind.
+    """
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual_s)
 
 
 def _wait_and_collect(feeds: dict[str, _RadioFeed], cancel: Event | None) -> None:

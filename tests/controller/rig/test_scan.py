@@ -1,5 +1,6 @@
 """`Rig.scan` on devices: plug-ins in a closed-form room, a radio host, and the mock on the wire."""
 
+import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -85,7 +86,9 @@ def test_plug_ins_give_uplink_snrs_at_their_true_positions(bench):
         cleared = []
         rig.before_reading = lambda: cleared.append(Radio.streams)
         rig.stopwatch.restore(500.0)
+        switch_s = sys.getswitchinterval()
         scan = scanned(rig, 0.1, 5.0, 0.001, 0.1)
+        assert sys.getswitchinterval() == pytest.approx(switch_s, abs=2e-6)
         assert (rig.antenna.setting, rig.position_m, cleared, Radio.streams) == (0.1, 0.1, [0], 0)
         assert 500 < scan.path_s[0] < scan.path_s[-1] - 1.1 < rig.stopwatch.elapsed_s - 1.1
     heard = scan.radios["rx"]
