@@ -17,8 +17,10 @@ demo: setup
 	$(BIN)/pinchlab demo
 
 # The tests start hundreds of processes, and each would compile the source where Python saves none.
+# Making a demodulator fills numba's cache for them too.
 compile: setup
 	$(BIN)/python -m compileall -q calibration controller drivers fl_runtime mocks pinchlab
+	$(BIN)/python -c 'from pinchlab.drivers.modem.receive import Demodulator; Demodulator()'
 
 # More workers than cores, since many tests wait for a mock.
 test: compile

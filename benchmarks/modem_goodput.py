@@ -73,11 +73,13 @@ def goodput(
     return bits / samples
 
 
-def best_of(modems: Sequence[Modem], impaired: bool) -> list[Modem]:
+def best_of(
+    modems: Sequence[Modem], impaired: bool, snrs_db: Sequence[int] = SNRS_DB
+) -> list[Modem]:
     """For each SNR. They fall, so a scheme's last goodput bounds its next, and few are tried."""
     rng = np.random.default_rng(0)
     bounds, picked = {modem: _lossless(modem, rng) for modem in modems}, []
-    for snr_db in SNRS_DB:
+    for snr_db in snrs_db:
         tried = set()
         while (best := max(bounds, key=bounds.__getitem__)) not in tried:
             bounds[best] = goodput(best, snr_db, impaired, TO_PICK, rng)

@@ -77,7 +77,9 @@ class Liquid:
         receiver = self._create("sync", callback, None)
         self._call("sync_decode_header_soft", receiver, 1)
         self._call("sync_decode_payload_soft", receiver, 1)
-        tuned = (samples * np.exp(-2j * np.pi * offset * np.arange(len(samples)))).astype("c8")
+        if offset:
+            samples = samples * np.exp(-2j * np.pi * offset * np.arange(len(samples)))
+        tuned = np.ascontiguousarray(samples, np.complex64)
         self._call("sync_execute", receiver, c_void_p(tuned.ctypes.data), len(tuned))
         self._call("sync_destroy", receiver)
         return heard

@@ -5,18 +5,21 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pinchlab.drivers.modem import ldpc, qam
 from pinchlab.drivers.modem.frame import (
     DATA_CARRIERS,
+    DATA_CELLS,
+    HEAD_SYMBOLS,
+    TRAINING_SYMBOLS,
     Bits,
     Complexes,
+    Indices,
     Reals,
     fixed_bits,
     fixed_bytes,
-    signs,
 )
+from pinchlab.drivers.modem.kernels import kernel
 from pinchlab.drivers.modem.schemes import Scheme
 
 
@@ -33,12 +36,21 @@ def encode(packets: Sequence[bytes], scheme: Scheme) -> Complexes:
 
 
 def decode(cells: Complexes, snrs: Reals, scheme: Scheme) -> list[bytes | None]:
-    """Return the packet in each row of equalized cells, or None where its checksum fails."""
-    places = _interleaver(scheme)
-    by_rank = qam.to_ratios(cells.take(places, 1), snrs.take(places, 1), scheme.cell_bits // 2)
-    ratios = by_rank.swapaxes(0, 1).reshape(len(cells), -1)
-    messages = ldpc.decode(ratios * signs(_scrambler(scheme)[: len(cells)]))
-    return [_verified_packet(message.tobytes()) for message in np.packbits(messages, axis=1)]
+    """Return the packets in a burst's equalized grid, with None where a checksum fails."""
+    packets = []
+    for index in range((len(cells) - HEAD_SYMBOLS) // scheme.symbols):
+        first = HEAD_SYMBOLS + index * scheme.symbols
+        places = DATA_CELLS[first - TRAINING_SYMBOLS :].take(_interleaver(scheme))
+        ratios = qam.to_ratios(cells.take(places), snrs.take(places), scheme.cell_bits // 2).ravel()
+        _descramble(ratios, _scrambler(scheme)[index])
+        packets.append(_verified_packet(np.packbits(ldpc.decode(ratios)).tobytes()))
+    return packets
+
+
+@kernel("(float32[::1], uint8[::1])")
+def _descramble(ratios: Reals, scrambler: Bits) -> None:
+    for bit in range(len(ratios)):
+        ratios[bit] *= np.float32(1) - np.float32(2) * np.float32(scrambler[bit])
 
 
 def _add_checksum(packet: bytes, scheme: Scheme) -> bytes:
@@ -61,7 +73,7 @@ def _scrambler(scheme: Scheme) -> Bits:
 
 
 @cache
-def _interleaver(scheme: Scheme) -> NDArray[np.intp]:
+def _interleaver(scheme: Scheme) -> Indices:
     """Return where each cell of a packet goes, so that a fade is spread over the code word."""
     keys = fixed_bytes("interleaver", 4 * scheme.symbols * DATA_CARRIERS)
     return np.argsort(np.frombuffer(keys, ">u4"), kind="stable")

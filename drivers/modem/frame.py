@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Complexes = NDArray[np.complex64]
 Reals = NDArray[np.float32]
 Bits = NDArray[np.uint8]
+Indices = NDArray[np.intp]
 
 FFT_SIZE = 256
 PREFIX = 16
@@ -63,6 +64,12 @@ def power(values: Complexes) -> Reals:
     return np.square(np.abs(values))
 
 
+def median(values: Reals) -> float:
+    """Return the median. On a short array, NumPy's own takes ten times as long."""
+    ordered = np.sort(values, axis=None)
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
 _from_middle = np.arange(CHIRP_SAMPLES) - (CHIRP_SAMPLES - 1) / 2
 CHIRP = phasors(OCCUPIED * _from_middle**2 / (2 * CHIRP_SAMPLES))
 
@@ -70,6 +77,8 @@ _symbols, _places = np.ogrid[:MAX_SYMBOLS, : len(CARRIERS)]
 IS_REFERENCE = (_places - 5 * _symbols) % REFERENCE_SPACING == 0
 """Marks the reference cells. Their comb shifts, so any 13 symbols cover every carrier."""
 IS_DATA = ~IS_REFERENCE & (_symbols >= TRAINING_SYMBOLS)
+DATA_CELLS = np.flatnonzero(IS_DATA).reshape(-1, DATA_CARRIERS)
+"""The data cells' indices in a flattened grid, with a row for each symbol after the training."""
 KNOWN = (signs(fixed_bits("pilots", IS_DATA.size)).reshape(IS_DATA.shape) * ~IS_DATA).astype(
     np.complex64
 )

@@ -1,13 +1,12 @@
 """Encodes and decodes the LDPC code of 3GPP TS 38.212: base graph 1, lifted by 384."""
 
-from functools import cache
 from importlib.resources import files
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pinchlab.drivers.modem.frame import Bits, Reals
+from pinchlab.drivers.modem.frame import Bits, Indices, Reals
+from pinchlab.drivers.modem.kernels import kernel, subroutine
 
 LIFT = 384
 _MESSAGE_COLUMNS = 22
@@ -15,19 +14,18 @@ _UNSENT_COLUMNS = 2
 _CORE_ROWS = 4
 MESSAGE_BITS = _MESSAGE_COLUMNS * LIFT
 
-_Integer = TypeVar("_Integer", np.uint8, np.int16)
 _Row = list[tuple[int, int]]
 """A row of the base graph, as (column, shift). Its check i covers bit (i + shift) mod 384."""
+_Edges = NDArray[np.uint16]
 _Beliefs = NDArray[np.int16]
 """Log-likelihood ratios in fixed point, positive for a 0."""
 
 _UNIT = 16
 _OFFSET = 8
 _MAX_INPUT = 30 * _UNIT
-_MAX_MESSAGE = 1023
-"""The largest message. It leaves 5 bits for an edge's number, and 30 still sum within 16 bits."""
-_EDGES = np.arange(32, dtype=np.int16)[:, None, None]
-_MAX_ITERATIONS = 30
+_MAX_REPLY = 1023
+"""The largest reply of a check. A bit has up to 30 checks, whose sum must fit in 16 bits."""
+_MAX_ITERATIONS = 40
 _STALL_ITERATIONS = 5
 _MIN_GROWTH = 1.03
 """A word is given up if its certainty grows by less than this over `_STALL_ITERATIONS`."""
@@ -40,6 +38,10 @@ def _read_graph() -> list[_Row]:
 
 
 _GRAPH = _read_graph()
+_EDGES = np.concatenate(_GRAPH, dtype=np.uint16, casting="unsafe")
+"""The (column, shift) of all rows in turn. Row r starts at edge `_FIRST_EDGES[r]`."""
+_FIRST_EDGES = np.cumsum([0, *map(len, _GRAPH)])
+_LONGEST_ROW = max(map(len, _GRAPH))
 
 
 def encode(messages: Bits, coded_bits: int) -> Bits:
@@ -49,7 +51,8 @@ def encode(messages: Bits, coded_bits: int) -> Bits:
     words[:_MESSAGE_COLUMNS] = messages.T.reshape(_MESSAGE_COLUMNS, LIFT, -1)
 
     def parity(row: _Row) -> Bits:
-        result: Bits = np.bitwise_xor.reduce(_gather(words, row))
+        runs = [run for at, shift in row for run in (words[at, shift:], words[at, :shift])]
+        result: Bits = np.bitwise_xor.reduce(np.concatenate(runs).reshape(len(row), LIFT, -1))
         return result
 
     # The core's other parity columns cancel in its sum. After that, a row has one unknown.
@@ -62,93 +65,112 @@ def encode(messages: Bits, coded_bits: int) -> Bits:
 
 
 def decode(ratios: Reals) -> Bits:
-    """Return the likeliest message for each row of log-likelihood ratios.
+    """Return the likeliest message for one word's log-likelihood ratios.
 
     The method is layered offset min-sum. A word that does not decode gives wrong bits, so the
     message needs a checksum.
     """
-    rows = _rows_for(ratios.shape[1])
-    beliefs = _first_beliefs(ratios, _MESSAGE_COLUMNS + len(rows))
-    replies = [np.zeros((len(row), *beliefs.shape[1:]), np.int16) for row in rows]
-    messages = np.zeros((len(ratios), MESSAGE_BITS), np.uint8)
-    active, done = np.arange(len(ratios)), np.zeros(len(ratios), bool)
-    certainty = np.zeros((_MAX_ITERATIONS + 1, len(ratios)))
-    for iteration in range(1, _MAX_ITERATIONS + 1):
-        for row, reply in zip(rows, replies, strict=True):
-            _update(beliefs, row, reply)
-        certainty[iteration, active] = np.abs(beliefs[:_UNSENT_COLUMNS]).sum(axis=(0, 1))
-        now, before = certainty[[iteration, max(iteration - _STALL_ITERATIONS, 0)]][:, active]
-        hopeless = (now < _MIN_GROWTH * before) | (iteration == _MAX_ITERATIONS)
-        ended = ~done & (hopeless | _passes(beliefs, rows[:_CORE_ROWS]))
-        decided = beliefs.reshape(-1, len(active))[:MESSAGE_BITS, ended] < 0
-        messages[active[ended]] = decided.T
-        done |= ended
-        if done.all():
-            break
-        # Dropping words costs about as much as an iteration, so it waits for enough of them.
-        if done.mean() > 0.4:
-            beliefs, *replies = (array.compress(~done, 2) for array in (beliefs, *replies))
-            active, done = active[~done], done[~done]
-    return messages
+    rows = len(_rows_for(len(ratios)))
+    beliefs, _ = _final_beliefs(ratios, _EDGES, _FIRST_EDGES[: rows + 1])
+    return (beliefs.ravel()[:MESSAGE_BITS] < 0).view(np.uint8)
 
 
 def _rows_for(coded_bits: int) -> list[_Row]:
     return _GRAPH[: coded_bits // LIFT + _UNSENT_COLUMNS - _MESSAGE_COLUMNS]
 
 
+@kernel("(float32[::1], uint16[:, ::1], intp[::1])")
+def _final_beliefs(ratios: Reals, edges: _Edges, firsts: Indices) -> tuple[_Beliefs, int]:
+    """Iterate until the word passes or stalls. Return the beliefs, and the number of iterations."""
+    beliefs = _first_beliefs(ratios, _MESSAGE_COLUMNS + len(firsts) - 1)
+    replies = np.zeros((firsts[-1], LIFT), np.int16)
+    heard, tallies = np.empty((_LONGEST_ROW, LIFT), np.int16), np.empty((3, LIFT), np.int16)
+    certainties = np.zeros(_STALL_ITERATIONS + _MAX_ITERATIONS)
+    for iteration in range(_MAX_ITERATIONS):
+        for row in range(len(firsts) - 1):
+            first, stop = firsts[row], firsts[row + 1]
+            _update(beliefs, edges[first:stop], replies[first:stop], heard, tallies)
+        certainty = certainties[iteration + _STALL_ITERATIONS] = _certainty(beliefs)
+        if certainty < _MIN_GROWTH * certainties[iteration] or _passes(beliefs, edges, firsts):
+            break
+    return beliefs, iteration + 1
+
+
+@subroutine
 def _first_beliefs(ratios: Reals, columns: int) -> _Beliefs:
-    """Arrange the ratios by column, bit and word, and add up those of repeated bits."""
-    fixed = np.rint(np.clip(ratios * _UNIT, -_MAX_INPUT, _MAX_INPUT)).astype(np.int16)
-    received = fixed.T.reshape(-1, LIFT, len(ratios))
-    beliefs = np.zeros((columns, LIFT, len(ratios)), np.int16)
-    sent = beliefs[_UNSENT_COLUMNS:]
-    for start in range(0, len(received), len(sent)):
-        lap = received[start : start + len(sent)]
-        sent[: len(lap)] += lap
-    return beliefs
+    """Return the ratios in fixed point, by column. A repeated bit gets the sum of its own."""
+    beliefs = np.zeros(columns * LIFT, np.int16)
+    sent, limit = beliefs[_UNSENT_COLUMNS * LIFT :], np.float32(_MAX_INPUT)
+    for start in range(0, len(ratios), len(sent)):
+        lap = ratios[start : start + len(sent)]
+        for bit in range(len(lap)):
+            sent[bit] += np.int16(np.rint(min(max(lap[bit] * np.float32(_UNIT), -limit), limit)))
+    return beliefs.reshape(columns, LIFT)
 
 
-def _gather(words: NDArray[_Integer], row: _Row) -> NDArray[_Integer]:
-    """Return the bits that a row's checks cover, by edge, check and word."""
-    runs = [run for column, shift in row for run in (words[column, shift:], words[column, :shift])]
-    return np.concatenate(runs).reshape(len(row), LIFT, -1)
+@subroutine
+def _update(
+    beliefs: _Beliefs, row: _Edges, replies: _Beliefs, heard: _Beliefs, tallies: _Beliefs
+) -> None:
+    """Run one layer of min-sum: update the beliefs of a row's bits from its parity checks.
+
+    `heard` and `tallies` are working space. The casts to 16 bits let the loops vectorise.
+    """
+    least, second, parity = tallies[0], tallies[1], tallies[2]
+    least[:], second[:], parity[:] = _MAX_REPLY, _MAX_REPLY, 0
+    # Each check hears what its bits believe, less its own last reply.
+    for edge in range(len(row)):
+        said, reply = heard[edge], replies[edge]
+        _rotate(beliefs[row[edge, 0]], row[edge, 1], said)
+        for check in range(LIFT):
+            said[check] -= reply[check]
+            size = np.int16(abs(said[check]))
+            second[check] = min(second[check], max(least[check], size))
+            least[check] = min(least[check], size)
+            parity[check] ^= said[check]
+    # It tells each bit the sign that the others imply, as surely as the least sure of them.
+    for edge in range(len(row)):
+        said, reply = heard[edge], replies[edge]
+        for check in range(LIFT):
+            lowest, runner_up = least[check], second[check]
+            size = runner_up if np.int16(abs(said[check])) == lowest else lowest
+            size = max(np.int16(size - _OFFSET), np.int16(0))
+            reply[check] = np.int16(-size) if (parity[check] ^ said[check]) < 0 else size
+            said[check] += reply[check]
+        _rotate(said, LIFT - row[edge, 1], beliefs[row[edge, 0]])
 
 
-def _update(beliefs: _Beliefs, row: _Row, reply: _Beliefs) -> None:
-    """Run one layer of min-sum: update the beliefs of a row's bits from its parity checks."""
-    heard = _gather(beliefs, row)
-    heard -= reply
-    # NumPy's minimum and maximum are several times faster with a row than with a scalar.
-    ceiling, floor = _limits(heard.shape[1:])
-    keys = np.abs(heard)
-    np.minimum(keys, ceiling, out=keys)
-    # The edge's number in the low bits breaks ties, so one edge alone holds the least.
-    keys *= 32
-    keys |= _EDGES[: len(row)]
-    least = keys.min(axis=0)
-    keys += ~least
-    # That edge is now -1: the largest if unsigned, and a mask of ones if shifted.
-    second = keys.view(np.uint16).min(axis=0).view(np.int16) - ~least
-    least, second = (np.maximum(key >> 5, floor) - floor for key in (least, second))
-    keys >>= 15
-    keys &= second - least
-    keys += least
-    np.bitwise_xor(heard, np.bitwise_xor.reduce(heard), out=reply)
-    reply >>= 15
-    reply |= 1
-    reply *= keys
-    heard += reply
-    for (column, shift), updated in zip(row, heard, strict=True):
-        beliefs[column, shift:] = updated[: LIFT - shift]
-        beliefs[column, :shift] = updated[LIFT - shift :]
+@subroutine
+def _certainty(beliefs: _Beliefs) -> int:
+    """Return how sure the decoder is of the unsent bits, which only the checks can tell it."""
+    total = 0
+    for column in range(_UNSENT_COLUMNS):
+        for bit in range(LIFT):
+            total += abs(beliefs[column, bit])
+    return total
 
 
-@cache
-def _limits(shape: tuple[int, ...]) -> tuple[_Beliefs, _Beliefs]:
-    return np.full(shape, _MAX_MESSAGE, np.int16), np.full(shape, _OFFSET, np.int16)
+@subroutine
+def _passes(beliefs: _Beliefs, edges: _Edges, firsts: Indices) -> bool:
+    """Return whether the beliefs' signs satisfy every check of the core's rows."""
+    bits = np.empty(LIFT, np.int16)
+    for row in range(_CORE_ROWS):
+        parity = np.zeros(LIFT, np.int16)
+        for edge in range(firsts[row], firsts[row + 1]):
+            _rotate(beliefs[edges[edge, 0]], edges[edge, 1], bits)
+            for check in range(len(bits)):
+                parity[check] ^= bits[check]
+        for check in range(LIFT):
+            if parity[check] < 0:
+                return False
+    return True
 
 
-def _passes(beliefs: _Beliefs, rows: list[_Row]) -> NDArray[np.bool_]:
-    """Return whether each word satisfies every parity check of these rows."""
-    parities = [np.bitwise_xor.reduce(_gather(beliefs, row)) for row in rows]
-    return np.asarray(np.bitwise_or.reduce(parities).min(axis=0) >= 0)
+@subroutine
+def _rotate(source: _Beliefs, shift: int, target: _Beliefs) -> None:
+    """Copy `source` from its place `shift` on, and then its start, to `target`."""
+    tail, target_tail = source[shift:], target[LIFT - shift :]
+    for place in range(len(tail)):
+        target[place] = tail[place]
+    for place in range(len(target_tail)):
+        target_tail[place] = source[place]

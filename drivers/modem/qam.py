@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from pinchlab.drivers.modem.frame import Bits, Complexes, Reals, signs
+from pinchlab.drivers.modem.kernels import kernel
 
 _TABLE_SIZE = 4096
 _TABLE_REACH = 4.0
@@ -20,12 +21,8 @@ def to_cells(bits: Bits) -> Complexes:
 
 
 def to_ratios(cells: Complexes, snrs: Reals, ranks: int) -> Reals:
-    """Return each bit's log-likelihood ratio, given equalized cells and the SNR of each."""
-    axes = cells.view(np.float32).reshape(*cells.shape, 2)
-    places = (axes + _TABLE_REACH) * (_TABLE_SIZE / (2 * _TABLE_REACH))
-    ratios = _table(ranks).take(np.clip(places, 0, _TABLE_SIZE - 1).astype(np.intp), axis=1)
-    ratios *= np.stack([snrs, snrs], axis=-1)
-    return ratios
+    """Return each bit's log-likelihood ratio, given a row of equalized cells and their SNRs."""
+    return _looked_up(cells, snrs, _table(ranks))
 
 
 def _levels(bits: Bits) -> Reals:
@@ -47,3 +44,20 @@ def _table(ranks: int) -> Reals:
     distances = (places - _levels(labels)[:, None]) ** 2
     margins = [distances[rank == 1].min(0) - distances[rank == 0].min(0) for rank in labels]
     return np.array(margins, np.float32)
+
+
+@kernel("(complex64[::1], float32[::1], float32[:, ::1])")
+def _looked_up(cells: Complexes, snrs: Reals, table: Reals) -> Reals:
+    """Return the table's ratios for each axis of each cell, times the cell's SNR."""
+    axes = cells.view(np.float32)
+    places = np.empty(len(axes), np.uint16)
+    for axis in range(len(axes)):
+        place = (axes[axis] + _TABLE_REACH) * (_TABLE_SIZE / (2 * _TABLE_REACH))
+        # In this form, NaN too gives a place in the table.
+        places[axis] = min(place, _TABLE_SIZE - 1) if place > 0 else 0
+    ratios = np.empty((len(table), len(cells), 2), np.float32)
+    for rank in range(len(table)):
+        for cell in range(len(cells)):
+            ratios[rank, cell, 0] = table[rank, places[2 * cell]] * snrs[cell]
+            ratios[rank, cell, 1] = table[rank, places[2 * cell + 1]] * snrs[cell]
+    return ratios

@@ -13,8 +13,9 @@ from pinchlab.drivers.modem.detect import BLOCK, BLOCK_STARTS, REACH
 from pinchlab.drivers.modem.equalize import MAX_STRETCH, equalize, estimate_channel
 from pinchlab.drivers.modem.frame import (
     CHIRP_SAMPLES,
+    DATA_CELLS,
     HEAD_SYMBOLS,
-    IS_DATA,
+    HEADER_SYMBOLS,
     KNOWN,
     MAX_SAMPLES,
     PREFIX,
@@ -22,8 +23,8 @@ from pinchlab.drivers.modem.frame import (
     TRAINING_SYMBOLS,
     Complexes,
     grid_of,
-    samples_in,
 )
+from pinchlab.drivers.modem.kernels import compile_kernels, kernel
 from pinchlab.drivers.modem.schemes import Scheme, burst_samples
 
 TAIL = math.ceil(MAX_STRETCH * MAX_SAMPLES)
@@ -62,9 +63,11 @@ class Demodulator:
     """Turns a stream of samples into bursts, however the stream is split into blocks.
 
     It holds at most one burst's samples. Samples that are not finite count as zeros.
+    The first one that a process makes compiles the kernels, so make one before anything is timed.
     """
 
     def __init__(self) -> None:
+        compile_kernels()
         # Allocate and free one large block. glibc then keeps the pages of a burst's temporary
         # arrays, which would otherwise be faulted in anew and take a quarter of the time.
         np.empty(2**24, np.uint8)
@@ -80,7 +83,7 @@ class Demodulator:
         for start in range(0, len(samples), MAX_SAMPLES):
             with np.errstate(over="ignore", invalid="ignore"):
                 piece = samples[start : start + MAX_SAMPLES].astype(np.complex64)
-            piece[~np.isfinite(piece)] = 0
+            _zero_if_not_finite(piece)
             self._pieces.append(piece)
             self._samples_fed += len(piece)
             while self._wanted.stop <= self._samples_fed:
@@ -136,9 +139,17 @@ class Demodulator:
             samples = yield range(head.start + CHIRP_SAMPLES, end + TAIL)
             burst = _read_burst(samples, head)
             self._found.append(burst)
-            # If it was cut short, the next burst may start where its lost packets should be.
-            unbroken = max(_last_arrival(burst.packets) - 1, 0) * head.scheme.symbols
-            self._cursor = head.start + samples_in(unbroken)
+            # If it was cut short, the next burst may start within the last packet that arrived.
+            arrived = _last_arrival(burst.packets)
+            unbroken = burst_samples(head.scheme, arrived - 1) if arrived else CHIRP_SAMPLES
+            self._cursor = head.start + unbroken
+
+
+@kernel("(complex64[::1],)")
+def _zero_if_not_finite(samples: Complexes) -> None:
+    for place in range(len(samples)):
+        if not (math.isfinite(samples[place].real) and math.isfinite(samples[place].imag)):
+            samples[place] = 0
 
 
 def _read_header(samples: Complexes, earliest: int) -> _BurstHeader | None:
@@ -146,7 +157,7 @@ def _read_header(samples: Complexes, earliest: int) -> _BurstHeader | None:
     delay, offset = detect.find_training(samples)
     grid = ofdm.to_grid(samples[delay:], HEAD_SYMBOLS, offset)
     gains, _ = estimate_channel(grid, KNOWN[:TRAINING_SYMBOLS])
-    fields = header.decode((grid * gains.conj())[IS_DATA[:HEAD_SYMBOLS]])
+    fields = header.decode((grid * gains.conj()).take(DATA_CELLS[:HEADER_SYMBOLS]))
     if fields is None:
         return None
     scheme, packets = fields
@@ -158,12 +169,7 @@ def _read_burst(samples: Complexes, head: _BurstHeader) -> Burst:
     symbols = HEAD_SYMBOLS + head.packets * scheme.symbols
     sent = grid_of(header.encode(scheme, head.packets))
     equalized = equalize(detect.normalized(samples, _HEAD), symbols, head.offset, sent)
-    is_payload = IS_DATA[HEAD_SYMBOLS:symbols]
-    cells, snrs = (
-        equalized.cells[HEAD_SYMBOLS:][is_payload],
-        equalized.snrs[HEAD_SYMBOLS:][is_payload],
-    )
-    packets = coding.decode(cells.reshape(head.packets, -1), snrs.reshape(head.packets, -1), scheme)
+    packets = coding.decode(equalized.cells, equalized.snrs, scheme)
     snr_db = equalized.snr_db(HEAD_SYMBOLS + max(_last_arrival(packets), 1) * scheme.symbols)
     length = burst_samples(scheme, head.packets)
     return Burst(scheme, snr_db, equalized.offset, head.start, length, packets)

@@ -23,7 +23,11 @@ def noisy_ratios(words, snr_db, rng):
     snr = 10 ** (snr_db / 10)
     heard = 1 - 2.0 * words + rng.normal(0, (2 * snr) ** -0.5, words.shape)
     assert np.mean((heard < 0) != words) > 0.01
-    return (4 * snr * heard).astype(np.float32)
+    return np.ascontiguousarray(4 * snr * heard, np.float32)
+
+
+def decoded(ratios):
+    return np.array([ldpc.decode(word) for word in ratios])
 
 
 @pytest.mark.slow
@@ -44,23 +48,28 @@ def test_an_outside_encoder_gives_our_words_and_we_decode_them(columns, snr_db, 
     words = encoder(torch.from_numpy(messages).float()).numpy()
     assert np.array_equal(ldpc.encode(messages, 384 * columns), words)
     ratios = noisy_ratios(words, snr_db, rng)
-    # Words leave the decoder at different times: one at once, and one never.
+    # One word is far beyond the decoder's fixed point, and one is only noise.
     ratios[1], ratios[3] = 1e9 * (1 - 2 * words[1]), rng.normal(0, 3, words.shape[1])
-    assert (ldpc.decode(ratios) == messages).all(axis=1).tolist() == [1, 1, 1, 0, 1]
+    assert (decoded(ratios) == messages).all(axis=1).tolist() == [1, 1, 1, 0, 1]
 
 
 def test_a_hopeless_word_is_given_up_early_and_a_slow_one_is_not(monkeypatch, rng):
-    updates, update = [], ldpc._update
-    monkeypatch.setattr(ldpc, "_update", lambda *given: updates.append(update(*given)))
+    iterations, final_beliefs = [], ldpc._final_beliefs
+
+    def counted(*given):
+        beliefs, count = final_beliefs(*given)
+        iterations.append(count)
+        return beliefs, count
+
+    monkeypatch.setattr(ldpc, "_final_beliefs", counted)
     messages = rng.integers(0, 2, (4, 8448), np.uint8)
-    words, rows = ldpc.encode(messages, 384 * 44), 24
+    words = ldpc.encode(messages, 384 * 44)
 
-    ldpc.decode(noisy_ratios(words, -4, rng))
-    assert len(updates) / rows < 12
-
-    updates.clear()
-    assert np.array_equal(ldpc.decode(noisy_ratios(words, -1.9, rng)), messages)
-    assert len(updates) / rows > 12
+    decoded(noisy_ratios(words, -4, rng))
+    assert np.array_equal(decoded(noisy_ratios(words, -1.9, rng)), messages)
+    assert np.array_equal(decoded(noisy_ratios(words, 2, rng)), messages)
+    hopeless, slow, easy = np.reshape(iterations, (3, -1)).max(axis=1)
+    assert hopeless < 12 < slow and easy < 6
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
