@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # These serve whole runs or start other programs, so a test that uses one is marked as slow.
-_SLOW_FIXTURES = {"browser", "experiment", "gnuradio", "mock_rig", "soapy_environment"}
+_SLOW_FIXTURES = {"browser", "experiment", "gnuradio", "mock_rig", "soapy", "stand_ins"}
 
 
 def pytest_configure():

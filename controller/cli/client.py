@@ -16,6 +16,7 @@ from pinchlab.controller.cli.transmit import (
     Gain,
     Rate,
     Transmit,
+    open_transmitter,
     take_section,
     transmitter_settings,
 )
@@ -57,12 +58,15 @@ def client(
     overrides: SetOption = None,
     once: Annotated[bool, typer.Option("--once", help="Exit when a run is over.")] = False,
 ) -> None:
-    """Run clients on this host. They wait for the server, rejoin, and stay for the next run."""
+    """Run clients on this host. They wait for the server, rejoin, and stay for the next run.
+
+    With --transmit they share that transmitter and its tone, so they must stand at one place.
+    """
     from pydantic import TypeAdapter, ValidationError
 
     from pinchlab._settings import Name, parse_overrides
     from pinchlab._sockets import ConnectKeys, split_address
-    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
+    from pinchlab.drivers.uplink.sharing import TransmitterShare, share
     from pinchlab.fl_runtime.network.client import Host, run_clients
     from pinchlab.fl_runtime.network.share import LearnerFactory
 
@@ -81,14 +85,13 @@ def client(
     if secret_key and server_key:
         keys = ConnectKeys(secret_key=secret_key, server_key=server_key)
 
-    transmitters: dict[str, UplinkTransmitter] = {}
-    Thread(target=_exit_when, args=(cancel_on_signals(), transmitters), daemon=True).start()
+    opened: list[UplinkTransmitter] = []
+    shares: dict[str, TransmitterShare] = {}
+    Thread(target=_exit_when, args=(cancel_on_signals(), opened), daemon=True).start()
     changes = _changes(data or own_data, model) | parse_overrides(overrides or ())
     of_codec = take_section(changes, "codec")
     tuning = {"sample_rate_hz": sample_rate_hz, "carrier_hz": carrier_hz, "gain_db": gain_db}
     sending = transmitter_settings(changes, sink=transmit, tone_hz=tone_hz, **tuning)
-    if sending and len(names) > 1:
-        raise InputError("a transmitter is one client's: run one command for each name")
     host = Host(
         address,
         LearnerFactory(changes, own_data=bool(own_data)),
@@ -96,19 +99,20 @@ def client(
         once,
         say=lambda name, text: stderr.print(f"{name}: {text}"),
         codec=_own_codec(codec, of_codec),
-        transmitters=transmitters,
+        transmitters=shares,
     )
     with ExitStack() as stack:
         if sending:
-            transmitters[names[0]] = stack.enter_context(closing(UplinkTransmitter(sending)))
+            opened.append(stack.enter_context(closing(open_transmitter(sending))))
+            shares |= share(opened[0], names)
         stderr.print(f"waiting for {address}; Ctrl-C stops")
         run_clients(host, dict.fromkeys(names, address))
 
 
-def _exit_when(cancel: Event, transmitters: "dict[str, UplinkTransmitter]") -> None:
+def _exit_when(cancel: Event, transmitters: "list[UplinkTransmitter]") -> None:
     """End the process once `cancel` is set and the transmitters are off. Nothing needs saving."""
     cancel.wait()
-    for transmitter in list(transmitters.values()):
+    for transmitter in transmitters:
         transmitter.close()
     os._exit(Interrupted.exit_status)
 

@@ -24,13 +24,14 @@ from pinchlab.controller.cli.transmit import (
     Gain,
     Rate,
     Transmit,
+    open_transmitter,
     refuse_the_rest,
     take_section,
     transmitter_settings,
 )
 
 if TYPE_CHECKING:
-    from pinchlab.drivers.uplink.link_test import LinkResult
+    from pinchlab.drivers.uplink.link_test import LinkResult, LinkTiming
     from pinchlab.drivers.uplink.receiver import UplinkReceiver
     from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
@@ -54,14 +55,13 @@ def test(
     overrides: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Send known packets in every scheme, and print the SNR, offset, loss and goodput.
+    """Send known packets in every scheme, and print the SNR, offset, loss, goodput and delay.
 
     For radios on two hosts, give --receive on one, and then --transmit on the other.
     """
     from pinchlab._settings import parse_overrides, validate, with_changes
     from pinchlab.drivers.radio.settings import RadioSettings, kind_of
     from pinchlab.drivers.uplink.receiver import open_uplink_receiver
-    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
     if not (transmit or receive):
         raise InputError("give --transmit SINK, --receive SOURCE, or both")
@@ -88,9 +88,9 @@ def test(
         if receiving:
             receiver = stack.enter_context(open_uplink_receiver(str(receive), receiving))
         if sending:
-            transmitter = stack.enter_context(closing(UplinkTransmitter(sending)))
-        result = _run(transmitter, receiver, passes, wait_s, cancel)
-    _show(result, receiver.sample_rate_hz if receiver else None, as_json)
+            transmitter = stack.enter_context(closing(open_transmitter(sending)))
+        result, timing = _run(transmitter, receiver, passes, wait_s, cancel)
+    _show(result, timing, receiver.sample_rate_hz if receiver else None, as_json)
 
 
 def _run(
@@ -99,23 +99,26 @@ def _run(
     passes: int,
     wait_s: float,
     cancel: Event,
-) -> "LinkResult | None":
-    """Send, receive or both. Return the result, or None if this host only sent."""
+) -> "tuple[LinkResult | None, LinkTiming | None]":
+    """Send, receive or both. A result needs the receiver on this host, and a timing both ends."""
     from pinchlab.drivers.uplink import link_test
 
-    result = None
+    result = timing = None
     sent: list[Future[int]] = []
     with ThreadPoolExecutor(1, "link-test") as thread:
 
         def begin() -> None:
             assert transmitter
             sent.append(thread.submit(link_test.send_passes, transmitter, passes, cancel))
+            # The last burst radiates so much after the transmitter is done.
+            sent.append(thread.submit(cancel.wait, timing.delay_s if timing else 0))
 
         try:
             if receiver is None:
                 begin()
             elif transmitter:
-                bursts = link_test.hear_while(receiver, begin, lambda: sent[0].done())
+                timing = link_test.time_bursts(transmitter, receiver, thread, cancel)
+                bursts = link_test.hear_while(receiver, begin, lambda: sent[-1].done())
                 result = link_test.judge(bursts, receiver.sample_rate_hz)
             else:
                 receiver.listen()
@@ -133,10 +136,12 @@ def _run(
             "no test packet arrived. Check that both ends have the same frequency and sample rate, "
             "and that `pinchlab radio tone` reads at least 0 dB with `pinchlab snr`"
         )
-    return result
+    return result, timing
 
 
-def _show(result: "LinkResult | None", band_hz: float | None, as_json: bool) -> None:
+def _show(
+    result: "LinkResult | None", timing: "LinkTiming | None", band_hz: float | None, as_json: bool
+) -> None:
     if result is None:
         if as_json:
             print_json({"format_version": 1})
@@ -149,6 +154,8 @@ def _show(result: "LinkResult | None", band_hz: float | None, as_json: bool) -> 
             "scheme": best.scheme,
             "loss": best.lost / best.sent,
             "noise_bandwidth_hz": band_hz,
+            "delay_s": timing and timing.delay_s,
+            "overhead_s": timing and timing.overhead_s,
         }
         print_json(
             {"format_version": 1, **chosen, "goodput_bps": best.goodput_bps, **asdict(result)}
@@ -172,3 +179,8 @@ def _show(result: "LinkResult | None", band_hz: float | None, as_json: bool) -> 
         f"Best: {best.scheme}, {best.goodput_bps / 1e3:,.0f} kbit/s "
         f"with {best.lost / best.sent:.0%} lost"
     )
+    if timing:
+        stdout.print(
+            f"A burst is decoded {timing.delay_s:.3f} s late, and each grant costs "
+            f"{timing.overhead_s:.3f} s beyond its signal"
+        )

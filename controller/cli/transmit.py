@@ -1,16 +1,18 @@
 """The command `pinchlab radio tone`, and the options of every command that transmits."""
 
+import sys
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pinchlab._errors import InputError
-from pinchlab.controller.cli.output import SetOption, stdout
+from pinchlab.controller.cli.output import SetOption, stderr, stdout
 from pinchlab.controller.cli.signals import cancel_on_signals
 
 if TYPE_CHECKING:
     from pinchlab.drivers.uplink.settings import TransmitterSettings
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
 commands = typer.Typer()
 
@@ -18,8 +20,9 @@ _SINKS = "driver=NAME (SoapySDR), tcp://127.0.0.1:PORT (GNU Radio) or file.py:na
 Transmit = Annotated[str | None, typer.Option(metavar="SINK", help=f"Transmit through {_SINKS}")]
 Rate = Annotated[float | None, typer.Option(help="The same at both ends.")]
 Carrier = Annotated[float | None, typer.Option(help="A frequency that you are allowed to send on.")]
-Gain = Annotated[float | None, typer.Option(help="The transmitter's gain.")]
+Gain = Annotated[float | None, typer.Option(help="The transmitter's gain; a Pluto's top is 89.")]
 _CHECK_PILOT_S = 0.5
+_THREAD_TURN_S = 0.0005
 
 
 def take_section(changes: dict[str, Any], section: str) -> dict[str, Any]:
@@ -45,6 +48,18 @@ def transmitter_settings(changes: dict[str, Any], **options: Any) -> "Transmitte
     return validate(keys, TransmitterSettings, "command line: transmit")
 
 
+def open_transmitter(settings: "TransmitterSettings") -> "UplinkTransmitter":
+    """Open a transmitter, and say what its gain and rate come to."""
+    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
+
+    transmitter = UplinkTransmitter(settings)
+    if settings.kind == "soapy":
+        stderr.print(transmitter.summary)
+        # By default another thread may hold Python for 5 ms, which is all that a Pluto queues.
+        sys.setswitchinterval(_THREAD_TURN_S)
+    return transmitter
+
+
 def refuse_the_rest(changes: dict[str, Any], sections: str) -> None:
     """Raise if any --set key is left that no section has taken."""
     if changes:
@@ -62,7 +77,6 @@ def tone(
 ) -> None:
     """Send a client's pilot tone until stopped, for a sweep or a check outside a run."""
     from pinchlab._settings import parse_overrides
-    from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 
     changes = parse_overrides(overrides or ())
     settings = transmitter_settings(
@@ -76,7 +90,7 @@ def tone(
     refuse_the_rest(changes, "transmit")
     assert settings
     cancel = cancel_on_signals()
-    with closing(UplinkTransmitter(settings)) as transmitter:
+    with closing(open_transmitter(settings)) as transmitter:
         transmitter.pilot(True)
         stdout.print(f"Sending a tone at {tone_hz:,.0f} Hz (Ctrl-C stops it)")
         while not cancel.wait(_CHECK_PILOT_S):

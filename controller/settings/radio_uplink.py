@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pinchlab._errors import InputError
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.settings.transmitters import shortage, transmitters_for_updates
 from pinchlab.drivers.radio.settings import LIVE_KINDS
 from pinchlab.mocks.presets import PRESETS, TONES_PER_RECEIVER
 
@@ -15,13 +16,20 @@ def check_radio_uplink(rig: RigSettings, local_clients: Sequence[str]) -> None:
 
 
 def bandwidth_notes(rig: RigSettings) -> list[str]:
-    """Return a note if the modem's bandwidth is not the one that SNRs are quoted in."""
-    if rig.link.bandwidth_hz == rig.receiver_rate_hz:
-        return []
-    return [
-        f"The modem uses {rig.receiver_rate_hz:,.0f} Hz, its receiver's sample rate, but SNRs and "
-        f"Shannon's rate are quoted in link.bandwidth_hz, which is {rig.link.bandwidth_hz:,.0f}."
-    ]
+    """Return notes on the modem's bandwidth, and on the transmitters that a mock has supplied."""
+    notes = []
+    if rig.link.bandwidth_hz != rig.receiver_rate_hz:
+        notes.append(
+            f"The modem uses {rig.receiver_rate_hz:,.0f} Hz, its receiver's sample rate, but SNRs "
+            "and Shannon's rate are quoted in link.bandwidth_hz, which is "
+            f"{rig.link.bandwidth_hz:,.0f}."
+        )
+    if rig.mock and rig.transmitters is None and (needed := transmitters_for_updates(rig)) > 1:
+        notes.append(
+            f"A real rig would need {needed} transmitters for this run, one at each place where "
+            "clients stand. Give rig.transmitters to hold the mock to the number that you have."
+        )
+    return notes
 
 
 def _objection(rig: RigSettings, local_clients: Sequence[str]) -> str | None:
@@ -47,4 +55,4 @@ def _objection(rig: RigSettings, local_clients: Sequence[str]) -> str | None:
             f"would have {local_clients[0]} transmit, which only its own command line can ask for: "
             "set server.remote_clients to all, and start each with `pinchlab client --transmit`"
         )
-    return None
+    return shortage(rig, transmitters_for_updates(rig))

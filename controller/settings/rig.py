@@ -30,6 +30,7 @@ from pinchlab.controller.settings.mock_rig import (
     section,
 )
 from pinchlab.controller.settings.room import Amount, LinkSettings, PlacedClient, Waveguide
+from pinchlab.controller.settings.transmitters import shortage, transmitters_for_pilots
 from pinchlab.drivers.carriage.geometry import allowed_intervals
 from pinchlab.drivers.carriage.settings import CarriageSettings
 from pinchlab.drivers.instruments.settings import InstrumentSettings, Parameter, Query
@@ -141,6 +142,8 @@ class RigSettings(Document):
     moved_by: Literal["carriage", "hand"] = "carriage"
     radios: dict[Name, RadioSettings] = Field(default_factory=dict)
     instruments: dict[Name, InstrumentSettings] = Field(default_factory=dict)
+    transmitters: int | None = Field(None, ge=0)
+    """How many the lab has. A rig that needs more is refused, on the mock too."""
     clients: tuple[ClientSettings, ...] = Field(min_length=1, max_length=MAX_CLIENTS)
 
     @property
@@ -388,6 +391,8 @@ class RigSettings(Document):
         _ = self.parking
         if self.link.receiver:
             _ = self.receiver
+        if cause := shortage(self, transmitters_for_pilots(self)):
+            raise ValueError(f"this rig {cause}")
         for client in self.clients:
             if client.link == "geometry":
                 client.typed(self.waveguide, self.link, self.link.bandwidth_hz)

@@ -64,7 +64,11 @@ def _check_radio(
         return
     plan = radio.plan
     rate_hz = plan.bin_hz * plan.size
-    yield Finding(subject, "ok", f"{settings.source} gives samples at {rate_hz:,.0f} Hz")
+    summary = f"{settings.source} gives samples at {rate_hz:,.0f} Hz"
+    if settings.kind == "soapy":
+        tuned = "; the device takes {device_rate_hz:,.0f} a second, tuned to {tuned_hz:,.0f} Hz"
+        summary += tuned.format_map(radio.description)
+    yield Finding(subject, "ok", summary)
     if settings.kind in ("raw", "sigmf"):
         message = "it is a recording, so it reads the same wherever the carriage is"
         yield Finding(subject, "warning", message, "give a live source")

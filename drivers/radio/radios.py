@@ -12,6 +12,7 @@ from pinchlab._files import plain
 from pinchlab._plugins import load_object
 from pinchlab._warnings.readings import ReadingWarning, RecordingHasGaps
 from pinchlab.drivers.radio.capture import capture
+from pinchlab.drivers.radio.converter import MirroredSource, is_inverted
 from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.gnuradio import GnuRadioSource
 from pinchlab.drivers.radio.protocol import IqSource, Pieces
@@ -36,7 +37,10 @@ class LiveRadio:
     def __init__(self, settings: RadioSettings, source: IqSource, hint: str) -> None:
         assert settings.sample_rate_hz
         self.sample_rate_hz = settings.sample_rate_hz
-        self.source, self.hint = source, hint
+        inverted = is_inverted(settings.converter, settings.carrier_hz)
+        # A SoapySDR source has already allowed for its converter.
+        mirror = inverted and not isinstance(source, SoapySource)
+        self.source, self.hint = MirroredSource(source) if mirror else source, hint
 
     def read(
         self, settings: RadioSettings, tones_hz: Sequence[float], cancel: Event | None

@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_va
 from pinchlab._plugins import built_in_or_import_path
 from pinchlab._settings import Settings, folder_of
 from pinchlab._sockets import ConnectKeys, split_address
+from pinchlab.drivers.radio.converter import Converter
 
 Kind = Literal["gnuradio", "served", "soapy", "plugin", "sigmf", "raw"]
 
@@ -41,6 +42,7 @@ _KIND_BY_KEY: Mapping[str, tuple[Kind, str]] = {
     "keys": ("served", "a `radio serve` address (radio://HOST:PORT)"),
     "carrier_hz": ("soapy", "a SoapySDR device (driver=NAME)"),
     "gain_db": ("soapy", "a SoapySDR device (driver=NAME)"),
+    "device_rate_hz": ("soapy", "a SoapySDR device (driver=NAME)"),
     "filter_hz": ("soapy", "a SoapySDR device (driver=NAME)"),
     "channel": ("soapy", "a SoapySDR device (driver=NAME)"),
     "antenna": ("soapy", "a SoapySDR device (driver=NAME)"),
@@ -65,6 +67,8 @@ class RadioSettings(Settings):
     keys: ConnectKeys | None = None
     carrier_hz: Hertz | None = None
     gain_db: float | None = None
+    device_rate_hz: Hertz | None = None
+    converter: Converter | None = None
     filter_hz: Hertz | None = None
     channel: Annotated[int, Field(ge=0, le=255)] | None = None
     antenna: str | None = None
@@ -127,6 +131,10 @@ class RadioSettings(Settings):
             raise ValueError("a SoapySDR device needs carrier_hz and gain_db")
         if self.kind == "served" and self.full_scale is not None:
             raise ValueError("full_scale is set where `radio serve` runs")
+        if self.converter:
+            if self.kind not in LIVE_KINDS:
+                raise ValueError("converter applies only where a live source's samples are taken")
+            self.converter.check_carrier(self.carrier_hz)
         return self
 
 

@@ -11,8 +11,9 @@ from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.protocol import Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 
-_LEAD_S = 0.2
 _PAD_SAMPLES = 4096
+_PAD_S = 0.025
+"""It fills a HackRF's buffer at any rate that is advised for it."""
 
 
 class GnuRadioSink:
@@ -34,14 +35,16 @@ class GnuRadioSink:
             on_failure.pop_all()
 
     def send(self, pieces: Outgoing) -> int:
-        pacer = TransmitPacer(self._settings.sample_rate_hz, _LEAD_S)
+        pacer = TransmitPacer(self._settings.sample_rate_hz)
         for piece in pieces:
             self._push(piece.astype("<c8").tobytes())
             pacer.add(len(piece))
             pacer.wait_for_room()
         underruns, pad = pacer.underruns, self._settings.pad_samples
+        if pad is None:
+            pad = max(_PAD_SAMPLES, round(_PAD_S * self._settings.sample_rate_hz))
         # Filters and radios keep the last samples until others push them out.
-        zeros = np.zeros(_PAD_SAMPLES if pad is None else pad, "<c8")
+        zeros = np.zeros(pad, "<c8")
         if len(zeros):
             self._push(zeros.tobytes())
             pacer.add(len(zeros))

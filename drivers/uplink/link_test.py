@@ -4,6 +4,7 @@ import hashlib
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from contextlib import closing
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -18,6 +19,8 @@ from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 _LABEL = struct.Struct("<HHH")
 """Starts each packet: the number of passes, this pass, and the packet's place in its burst."""
 _QUIET_S = 3.0
+_TIMED_BURSTS = 3
+_LONGEST_DELAY_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class LinkResult:
         return max(self.schemes, key=lambda result: result.goodput_bps)
 
 
+@dataclass(frozen=True)
+class LinkTiming:
+    """What a transmission costs beyond the length of its signal."""
+
+    delay_s: float
+    """Until the receiver has decoded it."""
+    overhead_s: float
+    """Until the transmitter has also said that it is done, and so the band is free."""
+
+
 def known_packet(scheme: Scheme, passes: int, number: int, place: int) -> bytes:
     """Return the test packet for this place, which the receiver can also compute."""
     label = _LABEL.pack(passes, number, place)
@@ -62,6 +75,40 @@ def send_passes(transmitter: UplinkTransmitter, passes: int, cancel: Event) -> i
             packets = [known_packet(scheme, passes, number, place) for place in places]
             underruns += transmitter.send(packets, scheme.index, cancel)
     return underruns
+
+
+def time_bursts(
+    transmitter: UplinkTransmitter, receiver: UplinkReceiver, thread: Executor, cancel: Event
+) -> LinkTiming | None:
+    """Send short bursts from `thread`, and return their median timing, or None if one is lost."""
+    timings = []
+    for _ in range(_TIMED_BURSTS):
+        check_cancel(cancel)
+        if (timing := _time_burst(transmitter, receiver, thread, cancel)) is None:
+            return None
+        timings.append(timing)
+    return LinkTiming(median(t.delay_s for t in timings), median(t.overhead_s for t in timings))
+
+
+def _time_burst(
+    transmitter: UplinkTransmitter, receiver: UplinkReceiver, thread: Executor, cancel: Event
+) -> LinkTiming | None:
+    sent: list[Future[float]] = []
+
+    def send() -> float:
+        transmitter.send([b"timed"], 0, cancel)
+        return time.monotonic()
+
+    def is_over() -> bool:
+        return sent[0].done() and time.monotonic() > sent[0].result() + _LONGEST_DELAY_S
+
+    receiver.listen()
+    signal_ends = time.monotonic() + receiver.signal_s(0, 1)
+    with closing(receiver.hear(lambda: sent.append(thread.submit(send)), is_over)) as bursts:
+        if not any(len(burst.packets) == 1 for burst in bursts):
+            return None
+    heard = time.monotonic()
+    return LinkTiming(heard - signal_ends, max(heard, sent[0].result()) - signal_ends)
 
 
 def hear_until_quiet(receiver: UplinkReceiver, wait_s: float, cancel: Event) -> Iterator[Burst]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -17,15 +17,18 @@ from pinchlab._warnings.uplink import (
 )
 from pinchlab.drivers.modem.receive import Burst, Demodulator
 from pinchlab.drivers.modem.schemes import LADDER
+from pinchlab.drivers.radio.capture import capture
+from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.faults import blamed_on
-from pinchlab.drivers.radio.protocol import Samples
+from pinchlab.drivers.radio.protocol import Pieces, Samples
 from pinchlab.drivers.radio.radios import LiveRadio, open_local_radio
 from pinchlab.drivers.radio.settings import LIVE_KINDS, RadioSettings
+from pinchlab.drivers.radio.spectrum import SEGMENT
 from pinchlab.drivers.uplink.stream_buffer import StreamBuffer
 from pinchlab.drivers.uplink.transmitter import signal_samples
 
 _MIN_LAG_S = 0.3
-"""How late samples may arrive. A HackRF's or an RTL-SDR's buffer holds 0.13 s at 1 MS/s."""
+"""How late samples may arrive. In a flowgraph, an RTL-SDR's buffer holds 0.13 s at 1 MS/s."""
 _JUDGED_S = 3.0
 """The time over which the decoder's speed is averaged."""
 _CLIP_LEVEL = 0.99
@@ -99,6 +102,33 @@ class UplinkReceiver:
                 for piece in pieces:
                     yield from self._decode(demodulator, piece)
             yield from demodulator.flush()
+        finally:
+            buffer.set_queueing(False)
+
+    def hear_tones(self, tones_hz: Sequence[float]) -> dict[float, float]:
+        """Return the SNR of each of these tones that a reading of the next samples finds."""
+        self.listen()
+        settings, rate_hz = self._settings, self.sample_rate_hz
+        count = min(settings.capture_size(rate_hz)[1], SEGMENT)
+        within_s = settings.longest_capture_s(rate_hz)
+        with blamed_on(self._label):
+            readings = estimate_snr(
+                capture(self._next_pieces, 0, count, within_s, self._radio.hint, None),
+                rate_hz,
+                tones_hz,
+                max_offset_hz=settings.max_offset_hz,
+                full_scale=settings.full_scale,
+            )
+        found = zip(tones_hz, readings, strict=True)
+        return {hz: reading.snr_db for hz, reading in found if reading.tone_hz is not None}
+
+    def _next_pieces(self) -> Pieces:
+        buffer = self._buffer
+        assert buffer
+        buffer.set_queueing(True)
+        try:
+            while True:
+                yield from buffer.take()[0]
         finally:
             buffer.set_queueing(False)
 

@@ -10,11 +10,13 @@ from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_va
 from pinchlab._plugins import built_in_or_import_path
 from pinchlab._settings import Settings
 from pinchlab._sockets import is_loopback, split_address
+from pinchlab.drivers.radio.converter import Converter
 from pinchlab.drivers.radio.settings import Hertz, Kind, Timeout, kind_of, soapy_arguments
 
 _KINDS_BY_KEY: dict[str, tuple[Kind, ...]] = {
     "carrier_hz": ("soapy", "plugin"),
     "gain_db": ("soapy", "plugin"),
+    "device_rate_hz": ("soapy",),
     "filter_hz": ("soapy",),
     "channel": ("soapy",),
     "antenna": ("soapy",),
@@ -37,6 +39,8 @@ class TransmitterSettings(Settings):
     gain_db: float | None = None
     tone_hz: float | None = None
     timeout_s: Timeout = 5.0
+    device_rate_hz: Hertz | None = None
+    converter: Converter | None = None
     filter_hz: Hertz | None = None
     channel: Annotated[int, Field(ge=0, le=255)] | None = None
     antenna: str | None = None
@@ -73,6 +77,8 @@ class TransmitterSettings(Settings):
                 "nothing is transmitted without carrier_hz and gain_db: "
                 "give a frequency and a gain at which you are allowed to send"
             )
+        if self.converter:
+            self.converter.check_carrier(self.carrier_hz)
         if self.tone_hz is not None and abs(self.tone_hz) >= self.sample_rate_hz / 2:
             raise ValueError("tone_hz counts from the carrier, within half the sample rate")
         return self

@@ -13,9 +13,11 @@ from pinchlab._errors import HardwareError, InputError
 from pinchlab._plugins import load_object
 from pinchlab.drivers.modem.schemes import LADDER, Scheme, burst_samples
 from pinchlab.drivers.modem.transmit import BURST_POWER, modulate
+from pinchlab.drivers.radio.converter import is_inverted, tuned_hz
 from pinchlab.drivers.radio.faults import blamed_on
 from pinchlab.drivers.uplink.device_thread import DeviceThread
 from pinchlab.drivers.uplink.gnuradio import GnuRadioSink
+from pinchlab.drivers.uplink.pacer import LEAD_S
 from pinchlab.drivers.uplink.protocol import IqSink, Outgoing
 from pinchlab.drivers.uplink.settings import TransmitterSettings
 from pinchlab.drivers.uplink.soapy import SoapySink
@@ -26,8 +28,12 @@ _PILOT_AMPLITUDE = math.sqrt(BURST_POWER)
 """Gives the pilot tone the bursts' power, so that its SNR is theirs."""
 _PIECE_S = 0.05
 _WARM_UP_S = 0.001
-_TONE_UNDER_WAY_S = 0.5
-"""A tone is on the air once a radio has taken this much, which is more than it queues."""
+_TONE_UNDER_WAY_S = LEAD_S + 2 * _PIECE_S
+"""A radio that has taken this much of a tone has had its first samples for a while.
+
+How much later they radiate is left for the receiver to hear, unless the sink knows it.
+"""
+_UNKNOWN_DELAY_S = 0.2
 _CLOSING_S = 3.0
 
 _T = TypeVar("_T")
@@ -59,7 +65,8 @@ class UplinkTransmitter:
         self.sample_rate_hz, self.tone_hz = settings.sample_rate_hz, settings.tone_hz
         self._label, self._timeout_s = f"transmitter {settings.sink}", settings.timeout_s
         self._piece = round(_PIECE_S * self.sample_rate_hz)
-        self._thread = DeviceThread()
+        self._inverted = is_inverted(settings.converter, settings.carrier_hz)
+        self._thread = DeviceThread(self._rest)
         self._closed, self._pilot_over, self._closing = Event(), Event(), Lock()
         self._pilot_job: Future[int] | None = None
         self._holds_tone = False
@@ -68,6 +75,8 @@ class UplinkTransmitter:
             if opening.exception():
                 self._thread.finish()
             self._sink = opening.result()
+        self.summary = self._sink.summary if isinstance(self._sink, SoapySink) else None
+        """What a SoapySDR device has been set to, in words."""
 
     def send(self, packets: Sequence[bytes], scheme: int, stop: Event) -> int:
         """Transmit packets in a scheme, and return the underruns once the last sample has left."""
@@ -79,7 +88,7 @@ class UplinkTransmitter:
         parts = [np.zeros(round(_WARM_UP_S * self.sample_rate_hz), np.complex64)]
         for first in range(0, len(packets), chosen.most_packets):
             parts.append(modulate(packets[first : first + chosen.most_packets], chosen))
-        samples = np.concatenate(parts)
+        samples = np.concatenate(parts).conj() if self._inverted else np.concatenate(parts)
         pieces = (samples[at : at + self._piece] for at in range(0, len(samples), self._piece))
         sending = self._submit(lambda: self._sink.send(self._until(stop, pieces)))
         return self._result(sending, 2 * length / self.sample_rate_hz) or 0
@@ -91,13 +100,14 @@ class UplinkTransmitter:
         """
         if self.tone_hz is None:
             return
+        tone_hz = -self.tone_hz if self._inverted else self.tone_hz
         hold_tone = getattr(self._sink, "hold_tone", None)
         if hold_tone:
-            self._switch_tone_generator(hold_tone, self.tone_hz, on)
+            self._switch_tone_generator(hold_tone, tone_hz, on)
         elif self._pilot_job and (self._pilot_job.done() or not on):
             self._end_streamed_tone()
         elif on and not self._pilot_job:
-            self._start_streamed_tone(self.tone_hz)
+            self._start_streamed_tone(tone_hz)
 
     def _switch_tone_generator(
         self, hold_tone: Callable[[float, float], object], tone_hz: float, on: bool
@@ -137,6 +147,10 @@ class UplinkTransmitter:
                 wait([self._thread.submit(self._close_sink)], _CLOSING_S)
                 self._thread.finish()
 
+    def _rest(self) -> None:
+        if isinstance(self._sink, SoapySink):
+            self._sink.rest()
+
     def _close_sink(self) -> None:
         try:
             if self._holds_tone:
@@ -170,7 +184,8 @@ class UplinkTransmitter:
         wave = _PILOT_AMPLITUDE * np.exp(2j * np.pi * turns * np.arange(self._piece))
         for first in count(0, self._piece):
             yield (wave * np.exp(2j * np.pi * (turns * first % 1))).astype(np.complex64)
-            if first >= _TONE_UNDER_WAY_S * self.sample_rate_hz:
+            delay_s = self._sink.delay_s if isinstance(self._sink, SoapySink) else _UNKNOWN_DELAY_S
+            if first >= (_TONE_UNDER_WAY_S + delay_s) * self.sample_rate_hz:
                 flowing.set()
 
 
@@ -179,7 +194,9 @@ def _open_sink(settings: TransmitterSettings) -> IqSink:
         return GnuRadioSink(settings)
     if settings.kind == "soapy":
         return SoapySink(settings)
-    asked = settings.model_dump(include={"sample_rate_hz", "carrier_hz", "gain_db"})
+    assert settings.carrier_hz
+    asked = settings.model_dump(include={"sample_rate_hz", "gain_db"})
+    asked["carrier_hz"] = tuned_hz(settings.converter, settings.carrier_hz)
     sink = load_object(settings.sink)(**asked, **(settings.options or {}))
     if not isinstance(sink, IqSink):
         raise InputError("a transmitter plug-in needs the methods send and close")

@@ -9,13 +9,14 @@ from pinchlab._warnings.uplink import TransmitterUnderrun, UplinkWarning
 from pinchlab.fl_runtime.air.choice import SnrForecast
 from pinchlab.fl_runtime.air.packets import digest_of
 from pinchlab.fl_runtime.air.protocol import ModemScheme, Receiver
-from pinchlab.fl_runtime.air.station import Delivery, RadioUpload
+from pinchlab.fl_runtime.air.station import LONGEST_DELAY_S, Delivery, RadioUpload
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.transport import Passage
 
 ANSWER_S = 10.0
 """How long a client may take over a request, beyond its signal."""
-_GRANT_S = 0.5
+GRANT_S = 0.5
+"""The most signal in one grant."""
 _GRANT_SAMPLES = 2**21
 _MOST_EMPTY_GRANTS = 5
 _LONGEST_EMPTY_S = 2.0
@@ -89,7 +90,7 @@ class GrantRunner:
         return None
 
     def _most_packets(self, scheme: ModemScheme) -> int:
-        samples = min(_GRANT_S * self._receiver.sample_rate_hz, _GRANT_SAMPLES)
+        samples = min(GRANT_S * self._receiver.sample_rate_hz, _GRANT_SAMPLES)
         fitting = int(samples * scheme.bits_per_sample / (8 * scheme.packet_bytes))
         return min(max(fitting, 1), wire.MAX_GRANTED)
 
@@ -101,6 +102,11 @@ class GrantRunner:
         Return the number of new packets, and the SNR of each burst.
         """
         station, began = upload.station, time.monotonic()
+        # A radio may still queue bursts when its client answers. Until that delay has been heard,
+        # an upload's first grant allows for the longest.
+        delay_s = station.burst_delay_s
+        if delay_s is None:
+            delay_s = 0.0 if upload.grants else LONGEST_DELAY_S
 
         def is_over() -> bool:
             waited_s = time.monotonic() - began
@@ -108,9 +114,13 @@ class GrantRunner:
             ended = waited_s > signal_s if station.gone else station.settled.is_set()
             return ended or waited_s > 2 * signal_s + ANSWER_S or self._closing()
 
+        def has_radiated() -> bool:
+            may_be_queued = station.answer and station.since_answer_s < delay_s
+            return is_over() and (not may_be_queued or self._closing())
+
         taken = seen = 0
         snrs_db = []
-        with closing(self._receiver.hear(lambda: station.ask(grant), is_over)) as bursts:
+        with closing(self._receiver.hear(lambda: station.ask(grant), has_radiated)) as bursts:
             for burst in bursts:
                 new = len([each for each in burst.packets if each and upload.parts.take(each)])
                 # A burst whose intact packets all fail authentication is another transmitter's.
@@ -119,6 +129,7 @@ class GrantRunner:
                     taken += new
                     seen += len(burst.packets)
                 if seen >= len(grant.spans):
+                    station.burst_delay_s = min(station.since_answer_s, LONGEST_DELAY_S)
                     break
         while not is_over():
             if station.gone:

@@ -1,18 +1,12 @@
 """Medium access control: gives the radio band to one client at a time, or to the pilot tones."""
 
-import time
 from collections.abc import Callable, Mapping
 from threading import Condition, Thread
 
-from pinchlab._warnings.uplink import (
-    PilotFailed,
-    PilotMissing,
-    PilotUnconfirmed,
-    PilotUnused,
-    UplinkWarning,
-)
+from pinchlab._warnings.uplink import PilotMissing, PilotUnused, UplinkWarning
 from pinchlab.fl_runtime.air.choice import SchemeChoice, SnrForecast
-from pinchlab.fl_runtime.air.grants import ANSWER_S, GrantRunner
+from pinchlab.fl_runtime.air.grants import GrantRunner
+from pinchlab.fl_runtime.air.pilots import PilotSwitch
 from pinchlab.fl_runtime.air.protocol import Receiver, modem_name
 from pinchlab.fl_runtime.air.station import RadioUpload, Station
 from pinchlab.fl_runtime.network import wire
@@ -46,6 +40,7 @@ class MacScheduler:
         self._grants = GrantRunner(
             receiver, link_db, self._forecast, self._warn, lambda: self._closing
         )
+        self._pilots = PilotSwitch(receiver, tones_hz, self._warn)
         self._thread = Thread(target=self._serve, name="fl-band", daemon=True)
         self.failure: Exception | None = None
 
@@ -80,7 +75,8 @@ class MacScheduler:
             if nearest_hz != own_hz:
                 return (
                     f"the pilot of {name} is at {tone_hz:,.0f} Hz, where it would pass for "
-                    f"another client's; the rig file has it at {own_hz:,.0f} Hz"
+                    f"another client's; the rig file has it at {own_hz:,.0f} Hz. Clients that "
+                    "share a transmitter need the same tone_hz there"
                 )
         return None
 
@@ -125,8 +121,10 @@ class MacScheduler:
             self._reading = True
             self._changed.wait_for(lambda: not self._busy)
             self._piloting = True
-        self._receiver.stop_listening()
-        self._switch_pilots(on=True)
+        try:
+            self._switch_pilots(on=True)
+        finally:
+            self._receiver.stop_listening()
 
     def resume(self) -> None:
         """Turn the pilot tones off, and let uploads go on.
@@ -174,17 +172,7 @@ class MacScheduler:
     def _switch_pilots(self, on: bool) -> None:
         with self._changed:
             stations = [station for station in self._stations.values() if station.has_pilot]
-        # One that has yet to answer its last request is not waited for again.
-        awaited = [station for station in stations if station.settled.is_set() or not station.turn]
-        for station in stations:
-            station.ask(wire.PilotTone(on=on))
-        until = time.monotonic() + ANSWER_S
-        late = [s.name for s in awaited if not s.settled.wait(max(until - time.monotonic(), 0))]
-        if late:
-            self._warn(PilotUnconfirmed(on, clients=tuple(late)))
-        for station in stations:
-            if station.answer and (fault := station.answer.fault):
-                self._warn(PilotFailed(fault, clients=(station.name,)))
+        self._pilots.switch(stations, on)
 
     def _forecast(self, name: str) -> SnrForecast:
         expected_db, x_m, moving = self._forecasts

@@ -65,6 +65,9 @@ class Receiver(Protocol):
     ) -> Generator[ReceivedBurst, None, None]:
         """Calls `begin`, and yields the bursts sent from then until `is_over`."""
 
+    def hear_tones(self, tones_hz: Sequence[float]) -> dict[float, float]:
+        """Returns the SNR of each of these tones that is in the next few samples."""
+
     def take_warnings(self) -> list[UplinkWarning]:
         """Returns the warnings since the last call, one of each kind."""
 

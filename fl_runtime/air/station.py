@@ -1,6 +1,7 @@
 """The server's record of one client's transmitter, and of one upload."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Event
@@ -11,8 +12,11 @@ from pinchlab.fl_runtime.air.packets import Reassembly
 from pinchlab.fl_runtime.network import wire
 from pinchlab.fl_runtime.transport import Passage
 
+LONGEST_DELAY_S = 1.0
+"""How late a client's signal may be, beyond the time by which any receiver may lag."""
 
-@dataclass
+
+@dataclass(eq=False)
 class Station:
     """A client's transmitter, as the server sees it. It has one request open at a time."""
 
@@ -24,7 +28,13 @@ class Station:
     answer: wire.Done | None = None
     settled: Event = field(default_factory=Event)
     """Set once it has answered, or has left."""
+    answered_at: float = 0.0
     gone: bool = False
+    is_piloting: bool = False
+    pilot_delay_s: float = LONGEST_DELAY_S
+    """How long after its answer its pilot was last heard to start."""
+    burst_delay_s: float | None = None
+    """How long after its answer its last whole grant was heard to end."""
 
     def ask(self, request: wire.Grant | wire.PilotTone) -> None:
         self.turn, self.answer = self.turn + 1, None
@@ -35,8 +45,13 @@ class Station:
 
     def hear(self, done: wire.Done) -> None:
         if done.turn == self.turn:
-            self.answer = done
+            self.answer, self.answered_at = done, time.monotonic()
             self.settled.set()
+
+    @property
+    def since_answer_s(self) -> float:
+        """The time since it answered its open request, or 0 if it has not."""
+        return time.monotonic() - self.answered_at if self.answer else 0.0
 
     def leave(self) -> None:
         self.gone = True

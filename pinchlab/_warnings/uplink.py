@@ -103,6 +103,17 @@ class PilotUnconfirmed(UplinkWarning):
 
 
 @dataclass(frozen=True)
+class PilotStillOn(UplinkWarning):
+    code = "pilot_still_on"
+    outcome = "The uploads go on, and it may jam them."
+    remedy = "Stop any other sender of that tone, or shorten the queue of the client's radio."
+
+    @property
+    def finding(self) -> str:
+        return f"the tone of {self.names} is still heard after its pilot was turned off"
+
+
+@dataclass(frozen=True)
 class PilotFailed(UplinkWarning):
     fault: str
     """The error that the client reported."""

@@ -1,6 +1,6 @@
 // SoapySDR modules with no hardware behind them: a tone at an eighth of the sample rate, 20 dB over
 // the noise, in short reads with time-outs between. `fault=` picks a way to misbehave.
-// `mock` is a plain device; the others have the flaws of the real modules of their names.
+// `mock` is a plain device, and `uhd` and `lime` have the flaws of the real modules of those names.
 // The samples show the hardware's true state: the tone is at -40 dBFS plus the gain in force, and
 // whatever a reading must not hold is clipped.
 #include <SoapySDR/Device.hpp>
@@ -24,18 +24,18 @@ static void wait(double seconds) {
 class Mock : public SoapySDR::Device {
 protected:
     std::string fault, sentPath, antenna = "RX1";
-    double rate = 0, carrier = 0, gain = 0, filter = 0;
+    double rate = 0, carrier = 0, offset = 0, gain = 0, filter = 0;
     bool agc = true, active = false;
     long activations = 0, reads = 0, index = 0;
     size_t old = 0;  // Queued since before the stream was activated.
     std::mt19937 random;
     std::normal_distribution<float> normal;
 
-    virtual double trueGain() const { return gain; }
     virtual void open(Kwargs) {}
 
     virtual int read(Sample *samples, size_t wanted, long timeoutUs) {
         if (!active || fault == "broken") return SOAPY_SDR_STREAM_ERROR;
+        if (fault == "hung") wait(3600);
         if (fault == "silent") wait(timeoutUs / 1e6);
         if (fault == "silent" || ++reads % 5 == 0) return SOAPY_SDR_TIMEOUT;
         bool lossy = fault == "lossy";
@@ -47,9 +47,9 @@ protected:
     }
 
     int hear(Sample *samples, size_t count, bool unwanted = false) {
-        float level = unwanted ? 2 : std::pow(10, (trueGain() - 40) / 20);
-        // A filter wider than the sample rate lets noise fold in; a narrow one cuts the tone.
-        float noise = level * std::sqrt(std::max(1.0, filter / rate) / 200);
+        float level = unwanted ? 2 : std::pow(10, (gain - 40) / 20);
+        // A filter wider than the band and its offset lets noise fold in; a narrow one cuts the tone.
+        float noise = level * std::sqrt(std::max(1.0, (filter - 5 * std::abs(offset)) / rate) / 200);
         float tone = filter && filter < rate / 4 ? level / 10 : level;
         for (size_t i = 0; i < count; i++)
             samples[i] = std::polar(tone, float(index++ % 8 * M_PI / 4)) +
@@ -59,7 +59,9 @@ protected:
     }
 
 public:
-    Mock(Kwargs args) : fault(args["fault"]), sentPath(args["sent"]) {}
+    Mock(Kwargs args) : fault(args["fault"]), sentPath(args["sent"]) {
+        if (fault == "filter") filter = 0.2e6;
+    }
     std::string getHardwareKey() const override { return "mock"; }
     size_t getNumChannels(int) const override { return 1; }
     Names getStreamFormats(int, size_t) const override { return {"CF32"}; }
@@ -75,7 +77,9 @@ public:
     void setSampleRate(int, size_t, double hz) override { rate = fault == "rate" ? 2048000 : hz; }
     double getSampleRate(int, size_t) const override { return rate; }
     RangeList getSampleRateRange(int, size_t) const override { return {{1e3, 1e7}}; }
-    void setFrequency(int, size_t, double hz, const Kwargs &) override { carrier = hz; }
+    void setFrequency(int, size_t, double hz, const Kwargs &args) override {
+        carrier = hz, offset = args.count("OFFSET") ? std::stod(args.at("OFFSET")) : 0;
+    }
     double getFrequency(int, size_t) const override { return carrier; }
     void setBandwidth(int, size_t, double hz) override { filter = fault == "filter" ? filter : hz; }
     double getBandwidth(int, size_t) const override { return filter; }
@@ -117,79 +121,6 @@ public:
     }
 };
 
-// Keeps the rest of a half-read buffer until the stream is closed. Reports each stage's gain as it
-// was asked for, while the hardware rounds it down to a step.
-class HackRf : public Mock {
-    std::map<std::string, int> stages{{"LNA", 16}, {"AMP", 0}, {"VGA", 16}};
-    bool opened = false;
-
-    double trueGain() const override {
-        return stages.at("LNA") / 8 * 8 + stages.at("VGA") / 2 * 2 + (stages.at("AMP") ? 14 : 0);
-    }
-    void open(Kwargs) override {
-        if (opened) throw std::runtime_error("RX stream already opened");
-        opened = true;
-    }
-
-public:
-    using Mock::Mock;
-    void setGain(int, size_t, double db) override {
-        int rest = db - (stages["AMP"] = db > 51 ? 14 : 0);
-        stages["LNA"] = rest - (stages["VGA"] = rest / 6 * 2);
-    }
-    void setGain(int, size_t, const std::string &name, double db) override { stages.at(name) = db; }
-    double getGain(int, size_t) const override {
-        return stages.at("LNA") + stages.at("VGA") + stages.at("AMP");
-    }
-    std::vector<double> listBandwidths(int, size_t) const override { return {1.75e6, 2.5e6, 5e6}; }
-    int deactivateStream(Stream *, int, long long) override {
-        old = (131072 - index % 131072) % 131072;
-        return active = false;
-    }
-    void closeStream(Stream *) override { old = opened = false; }
-};
-
-// Reports the gain asked for. The tuner gets its whole decibels, and climbs until it has as much.
-class RtlSdr : public Mock {
-    std::string tuner;
-
-    double trueGain() const override {
-        int tenths = 0;
-        for (int step : {9,  5,  13, 10, 40, 10, 38, 19, 13, 9,  31, 10, 22, 25, 26,
-                         17, 31, 10, 26, 8,  14, 16, 19, 13, 5,  6,  35, 3,  13})
-            if (tenths < int(gain) * 10) tenths += step;
-        return tenths / 10.0;
-    }
-
-public:
-    RtlSdr(Kwargs args) : Mock(args), tuner(args.count("tuner") ? args["tuner"] : "R820T") {}
-    std::string getHardwareKey() const override { return tuner; }
-    RangeList getBandwidthRange(int, size_t) const override { return {{0, 8e6}}; }
-};
-
-// Loses samples between any two buffers without a word, and takes no notice of the time-out.
-// Its filter is as the last program left it.
-class Pluto : public Mock {
-    size_t buffer = 0, left = 0;
-
-    void open(Kwargs args) override {
-        buffer = args.count("bufflen") ? std::stoi(args["bufflen"])
-                                       : std::exp2(std::ceil(std::log2(rate / 60)));
-        left = 0;
-    }
-    int read(Sample *samples, size_t wanted, long) override {
-        if (fault == "hung") wait(3600);
-        if (!left) left = buffer, index += 3;
-        size_t count = std::min(wanted, left);
-        left -= count;
-        return hear(samples, count);
-    }
-
-public:
-    Pluto(Kwargs args) : Mock(args) { filter = 0.2e6; }
-    std::vector<double> listBandwidths(int, size_t) const override { return {0.2e6, 1e6, 2e6}; }
-};
-
 // Samples on their way when the stream stops stay queued. Streams can be set up only so often, as
 // on an X310. The filter starts wide open.
 class Uhd : public Mock {
@@ -209,6 +140,19 @@ public:
         old = 20000;
         return active = false;
     }
+};
+
+// Calibrates itself after each new stream, which here is allowed only once.
+class Lime : public Uhd {
+    bool calibrated = false;
+
+    void open(Kwargs) override {
+        if (calibrated) throw std::runtime_error("calibrating again");
+        calibrated = true;
+    }
+
+public:
+    Lime(Kwargs args) : Uhd(args) { filter = 0; }
 };
 
 // A transmitter with a HackRF's ways: it sends only whole buffers, each when its time has come, and
@@ -302,6 +246,5 @@ template <class Module> SoapySDR::Registry named(const char *name) {
             SOAPY_SDR_ABI_VERSION};
 }
 
-static SoapySDR::Registry modules[] = {named<Mock>("mock"), named<HackRf>("hackrf"),
-                                       named<RtlSdr>("rtlsdr"), named<Pluto>("plutosdr"),
-                                       named<Uhd>("uhd"), named<Air>("air")};
+static SoapySDR::Registry modules[] = {named<Mock>("mock"), named<Uhd>("uhd"),
+                                       named<Lime>("lime"), named<Air>("air")};

@@ -1,4 +1,4 @@
-"""The real SoapySDR binding, on mock modules with the flaws of the real ones."""
+"""The real SoapySDR binding, on mock modules. test_devices.py has the real ones."""
 
 import json
 import subprocess
@@ -73,7 +73,7 @@ def test_faults_are_named():
         (
             "mock,fault=rate",
             {},
-            "sample_rate_hz was set to 1e+06, but the device reports 2.048e+06",
+            "the rate was set to 1e+06, but the device reports 2.048e+06",
         ),
         ("mock,fault=broken", {}, "STREAM_ERROR"),
         ("mock,fault=overflows", {}, "samples were lost 21 times"),
@@ -92,7 +92,7 @@ def test_a_missing_soapy_module_is_named():
 
 @pytest.mark.slow
 def test_no_module_gives_a_reading_samples_from_before_it():
-    drivers = ["hackrf", "rtlsdr", "plutosdr", "uhd"]
+    drivers = ["uhd", "lime"]
     keys = {"sample_rate_hz": 2e6, "readings": 3}
     for _, readings in sessions(*({"source": f"driver={name}"} | keys for name in drivers)):
         assert len(readings) == 3
@@ -108,35 +108,11 @@ def test_a_usrp_lasts_a_long_sweep():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("driver", "gains_db", "worst_db"),
-    [("hackrf", [*range(0, 117, 5), 116], 1), ("rtlsdr", [*range(0, 50, 2), 9, 49.6], 2)],
-)
-def test_the_gain_on_record_is_the_gain_in_force(driver, gains_db, worst_db):
-    keys = {"source": f"driver={driver}", "sample_rate_hz": 2e6, "samples": 4096}
-    *results, too_high, too_low = sessions(*(keys | {"gain_db": db} for db in [*gains_db, 120, -5]))
-    for asked_db, (description, [reading]) in zip(gains_db, results, strict=True):
-        assert description["gain_db"] == pytest.approx(reading["signal_dbfs"] + 40, abs=0.05)
-        assert description["gain_db"] == pytest.approx(asked_db, abs=worst_db)
-    assert "gain_db was set to 120" in too_high
-    assert "gain_db was set to -5" in too_low
-
-
-@pytest.mark.slow
-def test_a_gain_that_cannot_be_known_is_not_put_on_record():
-    [(description, [reading])] = sessions({"source": "driver=rtlsdr,tuner=FC0013"})
-    assert description["gain_db"] is None
-    assert_sound(reading)
-
-
-@pytest.mark.slow
 def test_the_analogue_filter_is_set():
     cases = [
-        ({"source": "driver=uhd"}, 1e6, 20),
-        ({"source": "driver=uhd", "filter_hz": 2e6}, 2e6, 17),
-        ({"source": "driver=hackrf", "sample_rate_hz": 2e6}, 1.75e6, 20),
-        ({"source": "driver=plutosdr", "sample_rate_hz": 0.5e6}, 1e6, 17),
-        ({"source": "driver=plutosdr", "sample_rate_hz": 4e6}, 4e6, 20),
+        ({"source": "driver=uhd"}, 4e6, 20),
+        ({"source": "driver=uhd", "filter_hz": 4e6}, 5.25e6, 16.7),
+        ({"source": "driver=lime"}, 1e6, 20),
         ({"source": "driver=mock"}, None, 20),
     ]
     results = sessions(*(keys for keys, _, _ in cases))
@@ -147,35 +123,19 @@ def test_the_analogue_filter_is_set():
 
 @pytest.mark.slow
 def test_a_tone_outside_the_filter_is_warned_of():
-    done = run_cli("snr", "driver=plutosdr,fault=filter", "--tone-hz", "125e3", *TUNING)
+    done = run_cli("snr", "driver=mock,fault=filter", "--tone-hz", "125e3", *TUNING)
     assert "outside the receiver's analogue filter" in done.stderr
-
-
-@pytest.mark.slow
-def test_a_plutos_reading_comes_from_one_buffer_or_says_so():
-    pluto = {"source": "driver=plutosdr", "discard": 20_000}
-    *whole, (_, [long]) = sessions(
-        *(pluto | {"samples": count} for count in (16_384, 60_000)),
-        pluto | {"samples": 110_000, "sample_rate_hz": 0.2e6},
-    )
-    for _, [reading] in whole:
-        assert_sound(reading)
-        assert reading["tone_hz"] == pytest.approx(125e3, abs=0.5)  # A splice pulls it aside.
-        assert reading["signal_dbfs"] == pytest.approx(-20, abs=0.02)
-    assert long["warnings"][-1]["buffer_samples"] == 100_000
 
 
 @pytest.mark.slow
 def test_a_read_that_never_returns_still_times_out():
     hasty = ["--set", "timeout_s=0.1", "--set", "discard=0"]
-    done = run_cli(
-        "snr", "driver=plutosdr,fault=hung", "--tone-hz", "125e3", *TUNING, *hasty, status=1
-    )
+    done = run_cli("snr", "driver=mock,fault=hung", "--tone-hz", "125e3", *TUNING, *hasty, status=1)
     assert "no samples came" in done.stderr
 
 
 @pytest.mark.slow
 def test_a_modules_chatter_is_kept_off_the_terminal():
-    done = run_cli("snr", "driver=rtlsdr", "--tone-hz", "125e3", *TUNING, "--json")
+    done = run_cli("snr", "driver=mock", "--tone-hz", "125e3", *TUNING, "--json")
     assert_sound(json.loads(done.stdout))
     assert done.stderr == ""

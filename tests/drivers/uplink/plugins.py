@@ -2,6 +2,7 @@
 
 import itertools
 import queue
+import threading
 import time
 
 import numpy as np
@@ -10,11 +11,14 @@ AIR = queue.SimpleQueue()
 
 
 class Sink:
-    def __init__(self, sample_rate_hz, carrier_hz, gain_db):
-        self.gain = 10 ** (gain_db / 20)
+    def __init__(self, sample_rate_hz, carrier_hz, gain_db, delay_s=0):
+        self.gain, self.delay_s = 10 ** (gain_db / 20), delay_s
 
     def send(self, pieces):
-        AIR.put(self.gain * np.concatenate(list(pieces)))
+        samples = self.gain * np.concatenate(list(pieces))
+        threading.Timer(self.delay_s, AIR.put, [samples]).start() if self.delay_s else AIR.put(
+            samples
+        )
         return 0
 
     def close(self):
@@ -70,6 +74,13 @@ class Sticky(Sink):
             self.failures -= 1
             raise OSError("the cable moved")
         self.amplitude = amplitude
+
+
+class Holding(Sticky):
+    failures = 0
+
+    def send(self, pieces):
+        return 0
 
 
 class Gappy(Queueing):

@@ -1,6 +1,7 @@
 """A server and real clients with no modem between them: the air here carries whole packets."""
 
 import queue
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -28,7 +29,7 @@ class Air:
     def __init__(self):
         self.bursts, self.log, self.snr_db = queue.SimpleQueue(), [], {}
         self.tamper = lambda name, scheme, packets: packets
-        self.listening = False
+        self.listening, self.tones_db = False, {}
 
     def signal_s(self, scheme, packets):
         return packets * 1e-6
@@ -38,6 +39,11 @@ class Air:
 
     def stop_listening(self):
         self.listening = False
+
+    def hear_tones(self, tones_hz):
+        self.listen()
+        time.sleep(0.002)
+        return {hz: db for hz, db in dict(self.tones_db).items() if db is not None}
 
     def take_warnings(self):
         return []
@@ -73,6 +79,7 @@ class FakeTransmitter:
 
     def pilot(self, on):
         self.piloting = on
+        self.air.tones_db[self.tone_hz] = 20 if on else None
 
 
 def radio_server(air, names, tones_hz=None, **settings):

@@ -1,8 +1,10 @@
 """GrantRunner, retries and pilots, over real sockets."""
 
+import queue
 import random
+from contextlib import suppress
 from itertools import groupby
-from threading import Event
+from threading import Event, Timer
 
 import numpy as np
 import pytest
@@ -10,8 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinchlab._errors import HardwareError, InputError
-from pinchlab._warnings.uplink import PilotMissing, PilotUnused, TransmitterUnderrun, UplinkWarning
-from pinchlab.fl_runtime.air import grants
+from pinchlab._warnings.uplink import (
+    PilotMissing,
+    PilotStillOn,
+    PilotUnused,
+    TransmitterUnderrun,
+    UplinkWarning,
+)
+from pinchlab.fl_runtime.air import grants, pilots
 from pinchlab.fl_runtime.air.choice import SchemeChoice, SnrForecast
 from pinchlab.fl_runtime.air.packets import Reassembly, seal
 from pinchlab.fl_runtime.air.protocol import modem_name
@@ -253,6 +261,49 @@ def test_an_upload_is_not_charged_for_the_end_of_the_pilots():
         rig.band.clear_for_reading()
         rig.server.receive(rig.server.clock.now_s())
         assert rig.air.listening and not transmitter.piloting
+
+
+@pytest.mark.slow
+def test_a_pilot_that_radiates_late_is_heard_to_start_and_to_end():
+    with on_the_air("a", tones_hz={"a": 1e3}) as rig:
+        tones_db = rig.air.tones_db
+        rig.transmitters["a"].pilot = lambda on: Timer(
+            0.3, tones_db.update, [{1e3: 20 if on else None}]
+        ).start()
+        rig.band.clear_for_reading()
+        assert tones_db.get(1e3) == 20
+        rig.band.resume()
+        assert tones_db[1e3] is None
+
+
+@pytest.mark.slow
+def test_a_pilot_out_of_range_holds_up_no_reading_and_one_left_on_is_named(monkeypatch):
+    monkeypatch.setattr(pilots, "LONGEST_DELAY_S", 0.0)
+    monkeypatch.setattr(pilots, "_MARGIN_S", 0.05)
+    with on_the_air("a", "b", tones_hz={"a": 1e3, "b": 2e3}) as rig:
+        rig.transmitters["a"].pilot = lambda on: None
+        rig.transmitters["b"].pilot = lambda on: rig.air.tones_db.update({2e3: 5})
+        rig.band.clear_for_reading()
+        assert expect(rig.server, PilotStillOn).clients == ("b",)
+
+
+@pytest.mark.slow
+def test_bursts_that_radiate_after_the_client_s_answer_are_waited_for():
+    with on_the_air("a") as rig:
+        send = rig.transmitters["a"].send
+        rig.transmitters["a"].send = lambda *sent: Timer(0.2, send, sent).start() or 0
+        hear = rig.air.hear
+
+        def hear_with_a_margin(begin, is_over):
+            """As the real receiver does, which goes on for longer than a delay varies."""
+            yield from hear(begin, is_over)
+            with suppress(queue.Empty):
+                yield rig.air.bursts.get(timeout=0.1)
+
+        rig.air.hear = hear_with_a_margin
+        rig.server.send(order("a", 1))
+        passage = expect(rig.server, Arrival).passage
+    assert passage.grants > 1 and passage.retries < passage.packets / 2
 
 
 def test_a_pilot_that_fails_as_the_run_ends_does_not_end_the_client():

@@ -19,9 +19,10 @@ from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.mode import Mode
 from pinchlab.controller.settings.starter import demo_settings
 from pinchlab.drivers.modem.receive import Demodulator
+from pinchlab.drivers.uplink import pacer
 from pinchlab.drivers.uplink import receiver as listening
-from pinchlab.drivers.uplink.pacer import TransmitPacer
 from pinchlab.drivers.uplink.settings import TransmitterSettings
+from pinchlab.drivers.uplink.sharing import share
 from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
 from tests import forked
 from tests.drivers.commands import json_here, run_here
@@ -33,6 +34,10 @@ PLUGINS = ROOT / "tests" / "drivers" / "uplink" / "plugins.py"
 RATE = ["--sample-rate-hz", "1e6"]
 LINK = ["radio", "test", "--transmit", f"{PLUGINS}:Sink", "--receive", f"{PLUGINS}:Source"]
 LINK += [*RATE, "--carrier-hz", "1e9", "--passes", 1]
+TWO_PLACES = [
+    {"name": name, "u_m": u_m, "r_m": 1, "snr_at_1m_db": 9}
+    for name, u_m in {"a": 1, "b": 1, "c": 2}.items()
+]
 
 
 @pytest.mark.slow
@@ -51,6 +56,17 @@ def test_the_link_test_reads_a_known_channel():
 
 
 @pytest.mark.slow
+def test_the_link_test_measures_a_delay_through_two_inverting_converters():
+    late = ["--set", "transmit.options.delay_s=0.7"]
+    inverting = [f"--set={end}.converter.inverts=true" for end in ("transmit", "receive")]
+    result = json_here(*LINK, "--gain-db", 0, *late, *inverting)
+    # The plug-in takes a whole burst at once, so it is early by that burst's 0.023 s.
+    assert 0.67 < result["delay_s"] <= result["overhead_s"]
+    assert result["offset_hz"] == pytest.approx(-3000, abs=20)
+    assert result["schemes"][0]["lost"] == 0
+
+
+@pytest.mark.slow
 def test_a_link_test_that_hears_nothing_fails():
     assert "no test packet arrived" in run_here(*LINK, "--gain-db", -60, status=1).stderr
 
@@ -60,7 +76,6 @@ def test_a_link_test_that_hears_nothing_fails():
     [
         (["a", "--transmit", "driver=air", *RATE, "--carrier-hz", 1e9], "without carrier_hz and"),
         (["a", "--tone-hz", 1e3], "--tone-hz is for a transmitter"),
-        (["a", "b", "--transmit", "tcp://127.0.0.1:1", *RATE], "one command for each name"),
     ],
 )
 def test_a_client_transmits_only_when_asked_in_full(options, words):
@@ -88,6 +103,8 @@ def test_a_transmitter_s_settings(keys, words):
         ({"rig.physics.bandwidth_hz": 5e5}, "set rig.link.bandwidth_hz to 1e"),
         ({"rig.physics.preset": "bench"}, "needs a receiver at the feed"),
         ({"rig.physics.clients": 30}, "needs every pilot on one radio"),
+        ({"rig.transmitters": 2}, "this rig needs 12 transmitters"),
+        ({"rig.transmitters": 1, "rig.clients": TWO_PLACES}, "radio needs 2 transmitters"),
         ({"rig.link.receiver": "desk"}, "one of feed"),
         ({"rig": "real-rig.yaml", "rig.physics.bandwidth_hz": None}, "its own command line"),
     ],
@@ -167,6 +184,28 @@ def test_a_faulty_tone_ends_on_ctrl_c_and_says_so(sink, timeout_s, words):
         tone.kill()
 
 
+def test_a_shared_transmitter_s_pilot_ends_with_its_last_client_or_a_grant():
+    with transmitter("Holding") as voice:
+        a, b = share(voice, "ab").values()
+        a.pilot(True), b.pilot(True), a.pilot(False)
+        assert voice._sink.amplitude > 0
+        b.pilot(False)
+        assert voice._sink.amplitude == 0
+        a.pilot(True), b.send([b"x"], 0, Event())
+        assert voice._sink.amplitude == 0
+
+
+def test_a_rehearsal_counts_the_transmitters_and_each_grant_s_cost(experiment):
+    def planner(changes):
+        settings = load_experiment(experiment, RADIO | {"rig.clients": TWO_PLACES} | changes)
+        return Inputs.of(settings, Mode.of(settings)).planner
+
+    unstated, enough = planner({}), planner({"rig.transmitters": 2})
+    assert "would need 2 transmitters" in " ".join(unstated.plan(baselines=False).notes)
+    assert "transmitters" not in " ".join(enough.plan(baselines=False).notes)
+    assert enough.link.upload_s(1, 20.0) == pytest.approx(0.12, abs=1e-3)
+
+
 def test_a_plan_keeps_every_client_in_the_modem_s_range(tmp_path):
     clients = [{"name": f"near{i}", "u_m": 1, "r_m": 1, "snr_at_1m_db": 14} for i in range(9)]
     rig = {
@@ -227,10 +266,26 @@ def test_a_silent_receiver_is_an_error():
         carry(radio(f"{PLUGINS}:Source", options={"dead": True}, timeout_s=0.2))
 
 
-def test_samples_that_come_late_are_an_underrun():
-    pacer = TransmitPacer(1e3, lead_s=1e3)
-    pacer.add(1)
-    time.sleep(0.02)
-    pacer.add(100_000)
-    pacer.add(1)
-    assert pacer.underruns == 1
+@pytest.mark.parametrize("queue_s", [0.0055, 0.3])
+@pytest.mark.parametrize("ppm", [-25, 25])
+def test_a_crystal_s_error_is_no_underrun_and_causes_none(monkeypatch, queue_s, ppm):
+    """A radio with a real queue takes a tone for hours, and is then kept waiting once."""
+    clock = SimpleNamespace(now_s=1.0, monotonic=lambda: clock.now_s)
+    clock.sleep = lambda seconds: setattr(clock, "now_s", clock.now_s + max(seconds, 0))
+    monkeypatch.setattr(pacer, "time", clock)
+    paced, block_s = pacer.TransmitPacer(1e6, queue_s=queue_s), queue_s / 4
+    empty_s = clock.now_s
+    # The errors are those of hours: each block stands for a hundred.
+    monkeypatch.setattr(pacer, "RATE_TOLERANCE", 100 * pacer.RATE_TOLERANCE)
+    for _ in range(4000):
+        assert clock.now_s <= empty_s
+        empty_s += block_s * (1 + 100 * ppm * 1e-6)
+        clock.sleep(empty_s - queue_s - clock.now_s)
+        paced.add(round(block_s * 1e6))
+        paced.wait_for_room()
+    assert paced.underruns == 0
+    paced.wait_until_sent()
+    assert empty_s <= clock.now_s + 1e-9 < empty_s + queue_s
+    clock.sleep(2 * block_s)
+    paced.add(round(block_s * 1e6))
+    assert paced.underruns == 1
