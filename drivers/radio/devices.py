@@ -1,6 +1,6 @@
 """What differs between SoapySDR devices, and the rates at which each may carry a link's band.
 
-README.md here gives the source of each fact.
+README.md here lists each module's flaws, and where the facts come from.
 """
 
 import math

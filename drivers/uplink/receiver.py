@@ -109,7 +109,7 @@ class UplinkReceiver:
         """Return the SNR of each of these tones that a reading of the next samples finds."""
         self.listen()
         settings, rate_hz = self._settings, self.sample_rate_hz
-        count = min(settings.capture_size(rate_hz)[1], SEGMENT)
+        count = min(settings.capture_size(rate_hz)[1], 2 * SEGMENT)
         within_s = settings.longest_capture_s(rate_hz)
         with blamed_on(self._label):
             readings = estimate_snr(

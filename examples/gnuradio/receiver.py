@@ -9,10 +9,15 @@ It listens on loopback only. For a controller on another host, run `pinchlab rad
 
 import argparse
 import contextlib
+import math
 import signal
 import time
 
 from gnuradio import channels, gr, soapy, zeromq
+from gnuradio.filter import fir_filter_ccf, firdes
+
+LOWEST_RATE_HZ = {"driver=hackrf": 8e6}
+"""A HackRF's converter is not specified under this rate, and its filter would let aliases in."""
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,7 +49,8 @@ def main() -> None:
     sink = zeromq.pub_sink(gr.sizeof_gr_complex, 1, address, 100, True, -1, arguments.key)
     if arguments.device:
         source = soapy.source(arguments.device, "fc32", 1, "", "", [""], [""])
-        source.set_sample_rate(0, rate)
+        factor = math.ceil(LOWEST_RATE_HZ.get(arguments.device.split(",")[0], rate) / rate)
+        source.set_sample_rate(0, factor * rate)
         source.set_frequency(0, arguments.carrier_hz)
         # Left alone, the analogue filter is wide open, or as the last program left it.
         spans = source.get_bandwidth_range(0)
@@ -54,7 +60,11 @@ def main() -> None:
         if source.has_gain_mode(0):
             source.set_gain_mode(0, False)  # Automatic gain would hide what the antenna does.
         source.set_gain(0, arguments.gain_db)
-        graph.connect(source, sink)
+        if factor > 1:
+            taps = firdes.low_pass(1, factor * rate, 0.51 * rate, rate / 10)
+            graph.connect(source, fir_filter_ccf(factor, taps), sink)
+        else:
+            graph.connect(source, sink)
     else:
         source = zeromq.pull_source(
             gr.sizeof_gr_complex, 1, f"tcp://127.0.0.1:{arguments.simulate}"

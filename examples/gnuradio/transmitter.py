@@ -7,10 +7,14 @@ transmitter.py --tone-hz 125e3 --simulate 5554      # no hardware: feeds receive
 
 import argparse
 import contextlib
+import math
 import signal
 import time
 
 from gnuradio import analog, blocks, gr, soapy, zeromq
+
+LOWEST_RATE_HZ = {"driver=hackrf": 8e6}
+"""A HackRF's converter is not specified under this rate, and its filter would let images out."""
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--sample-rate-hz", type=float, default=1e6)
     parser.add_argument("--level-dbfs", type=float, default=-10.0)
     parser.add_argument("--carrier-hz", type=float, help="one that you are allowed to send on")
-    parser.add_argument("--gain-db", type=float, default=0.0)
+    parser.add_argument("--gain-db", type=float, default=0.0, help="full power is 89 on a Pluto")
     arguments = parser.parse_args()
     if arguments.device is not None and not (
         arguments.device.startswith("driver=") and arguments.carrier_hz
@@ -36,6 +40,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     rate = arguments.sample_rate_hz
+    if arguments.device:
+        rate *= math.ceil(LOWEST_RATE_HZ.get(arguments.device.split(",")[0], rate) / rate)
     graph = gr.top_block("pilot transmitter")
     amplitude = 10 ** (arguments.level_dbfs / 20)
     tone = analog.sig_source_c(rate, analog.GR_COS_WAVE, arguments.tone_hz, amplitude)

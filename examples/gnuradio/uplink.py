@@ -10,13 +10,17 @@ It takes samples from tcp://127.0.0.1:5556, and sends nothing while it is given 
 import argparse
 import collections
 import contextlib
+import math
 import signal
 import time
 
 import numpy as np
 from gnuradio import gr, soapy, zeromq
+from gnuradio.filter import firdes, interp_fir_filter_ccf
 
 HEAD_START_S = 0.05
+LOWEST_RATE_HZ = {"driver=hackrf": 8e6}
+"""A HackRF's converter is not specified under this rate, and its filter would let images out."""
 
 
 class Keep(gr.sync_block):
@@ -59,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=5556, help="that of pinchlab's --transmit")
     parser.add_argument("--sample-rate-hz", type=float, default=1e6)
     parser.add_argument("--carrier-hz", type=float, help="one that you are allowed to send on")
-    parser.add_argument("--gain-db", type=float)
+    parser.add_argument("--gain-db", type=float, help="full power is 89 on a Pluto")
     arguments = parser.parse_args()
     tuned = arguments.carrier_hz and arguments.gain_db is not None
     if arguments.device is not None and not (arguments.device.startswith("driver=") and tuned):
@@ -75,10 +79,16 @@ def main() -> None:
     source = zeromq.pull_source(gr.sizeof_gr_complex, 1, address, 10, False, 16)
     if arguments.device:
         sink = soapy.sink(arguments.device, "fc32", 1, "", "", [""], [""])
-        sink.set_sample_rate(0, rate)
+        factor = math.ceil(LOWEST_RATE_HZ.get(arguments.device.split(",")[0], rate) / rate)
+        sink.set_sample_rate(0, factor * rate)
         sink.set_frequency(0, arguments.carrier_hz)
         sink.set_gain(0, arguments.gain_db)
-        graph.connect(source, sink)
+        if factor > 1:
+            taps = firdes.low_pass(factor, factor * rate, rate / 2, rate / 10)
+            # The filter can lift a peak over full scale, which a HackRF would wrap round.
+            graph.connect(source, interp_fir_filter_ccf(factor, [0.7 * tap for tap in taps]), sink)
+        else:
+            graph.connect(source, sink)
         where = arguments.device
     else:
         address = f"tcp://127.0.0.1:{arguments.simulate or '*'}"

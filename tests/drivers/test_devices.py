@@ -19,6 +19,7 @@ from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.rig import RigSettings
 from tests.controller.experiment.support import model_bytes
 from tests.drivers.conftest import STAND_INS
+from tests.drivers.radio.test_system import EXAMPLES, address_of, flowgraph
 from tests.drivers.uplink.test_system import free_address, running
 from tests.support import run_cli, run_json
 
@@ -176,6 +177,23 @@ def test_a_transmitter_says_what_its_gain_means(stand_ins):
         assert "79 dB under its full power" in sender.stderr.readline()
     refused = run_cli("radio", "tone", "driver=plutosdr", *tuning, -10, status=2).stderr
     assert "from 0 to 89" in " ".join(refused.split())
+
+
+def test_the_example_flowgraphs_run_a_hackrf_at_a_rate_that_suits_it(gnuradio, stand_ins):
+    sink, rate = free_address(), ["--sample-rate-hz", 5e5]
+    device = ["--device", "driver=hackrf", "--carrier-hz", CARRIER_HZ, "--gain-db", 20, *rate]
+    patient = ["--tone-hz", 1e5, *rate, "--set", "transmit.timeout_s=60"]
+    with (
+        flowgraph(EXAMPLES / "uplink.py", *device, "--port", sink.rpartition(":")[2]),
+        flowgraph(EXAMPLES / "receiver.py", *device, "--port", 0) as receiver,
+        running("radio", "tone", sink, *patient) as sender,
+    ):
+        assert "Sending" in sender.stdout.readline()
+        reading = run_json("snr", address_of(receiver), *patient[:4], "--set", "timeout_s=60")
+    assert reading["tone_hz"] == pytest.approx(100_700, abs=100)
+    assert {"hackrf sends at 8000000", "hackrf receives at 8000000"} <= {
+        line.split(" with")[0] for line in stand_ins()
+    }
 
 
 def train(folder, rig, *transmitters, **keys):

@@ -59,9 +59,7 @@ protected:
     }
 
 public:
-    Mock(Kwargs args) : fault(args["fault"]), sentPath(args["sent"]) {
-        if (fault == "filter") filter = 0.2e6;
-    }
+    Mock(Kwargs args) : fault(args["fault"]), sentPath(args["sent"]) {}
     std::string getHardwareKey() const override { return "mock"; }
     size_t getNumChannels(int) const override { return 1; }
     Names getStreamFormats(int, size_t) const override { return {"CF32"}; }
@@ -134,7 +132,7 @@ class Uhd : public Mock {
     }
 
 public:
-    Uhd(Kwargs args) : Mock(args) { filter = 56e6; }
+    Uhd(Kwargs args) : Mock(args) { filter = fault == "filter" ? 0.2e6 : 56e6; }
     RangeList getBandwidthRange(int, size_t) const override { return {{0.2e6, 56e6}}; }
     int deactivateStream(Stream *, int, long long) override {
         old = 20000;

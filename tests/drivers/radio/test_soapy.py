@@ -123,7 +123,7 @@ def test_the_analogue_filter_is_set():
 
 @pytest.mark.slow
 def test_a_tone_outside_the_filter_is_warned_of():
-    done = run_cli("snr", "driver=mock,fault=filter", "--tone-hz", "125e3", *TUNING)
+    done = run_cli("snr", "driver=uhd,fault=filter", "--tone-hz", "125e3", *TUNING)
     assert "outside the receiver's analogue filter" in done.stderr
 
 

@@ -75,7 +75,7 @@ def on_the_air():
 
 
 def send(keys, packets, times=1, idle_s=None):
-    """For each transmission: its underruns, and when it ended in the air and was said to be done."""
+    """For each transmission: its underruns, when it ended in the air, and when `send` returned."""
     device_thread._IDLE_S = idle_s or 600
     sent = []
     try:

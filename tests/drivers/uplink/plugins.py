@@ -16,9 +16,10 @@ class Sink:
 
     def send(self, pieces):
         samples = self.gain * np.concatenate(list(pieces))
-        threading.Timer(self.delay_s, AIR.put, [samples]).start() if self.delay_s else AIR.put(
-            samples
-        )
+        if self.delay_s:
+            threading.Timer(self.delay_s, AIR.put, [samples]).start()
+        else:
+            AIR.put(samples)
         return 0
 
     def close(self):

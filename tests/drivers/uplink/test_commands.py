@@ -117,8 +117,9 @@ def test_a_rig_that_cannot_carry_updates_is_refused(experiment, changes, words):
         load_experiment(experiment, changes)
 
 
-def test_the_demo_and_the_manual_s_example_are_radio_runs(tmp_path):
-    [(_, _, example)] = blocks("radio-uplink.md")
+@pytest.mark.parametrize("page", ["radio-uplink.md", "starting-settings.md"])
+def test_the_demo_and_the_manual_s_examples_are_radio_runs(tmp_path, page):
+    [(_, _, example)] = blocks(page)
     (path := tmp_path / "experiment.yaml").write_text(example)
     assert load_experiment(path).uplink == demo_settings("radio", 0).uplink == "radio"
 
@@ -201,8 +202,8 @@ def test_a_rehearsal_counts_the_transmitters_and_each_grant_s_cost(experiment):
         return Inputs.of(settings, Mode.of(settings)).planner
 
     unstated, enough = planner({}), planner({"rig.transmitters": 2})
-    assert "would need 2 transmitters" in " ".join(unstated.plan(baselines=False).notes)
-    assert "transmitters" not in " ".join(enough.plan(baselines=False).notes)
+    assert "would need 2 transmitters" in " ".join(unstated.knowledge.notes)
+    assert "transmitters" not in " ".join(enough.knowledge.notes)
     assert enough.link.upload_s(1, 20.0) == pytest.approx(0.12, abs=1e-3)
 
 
