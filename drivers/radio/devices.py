@@ -42,6 +42,8 @@ class DeviceKind:
     """The most buffers that its transmitter accepts ahead of time."""
     buffers_in_flight: int = 1
     """The buffers by which its transmitter lags, however short that queue is."""
+    lead_in_buffers: int = 0
+    """The buffers of silence that fill a short queue, so that a burst's start has time to spare."""
     logs_silence: bool = False
     """Whether its module prints a U, as for an underrun, after each pause between bursts."""
     one_per_process: bool = False
@@ -67,6 +69,7 @@ DEVICES: Mapping[str, DeviceKind] = {
         advised_hz=(521e3, 4e6),
         unreported_after=4,
         queued_buffers=4,
+        lead_in_buffers=3,
         one_per_process=True,
     ),
     "uhd": DeviceKind(mixer_reach_hz=5e6, keeps_stream=True),

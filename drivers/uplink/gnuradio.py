@@ -37,8 +37,8 @@ class GnuRadioSink:
     def send(self, pieces: Outgoing) -> int:
         pacer = TransmitPacer(self._settings.sample_rate_hz)
         for piece in pieces:
-            self._push(piece.astype("<c8").tobytes())
-            pacer.add(len(piece))
+            with pacer.writing(len(piece)):
+                self._push(piece.astype("<c8").tobytes())
             pacer.wait_for_room()
         underruns, pad = pacer.underruns, self._settings.pad_samples
         if pad is None:
@@ -46,8 +46,8 @@ class GnuRadioSink:
         # Filters and radios keep the last samples until others push them out.
         zeros = np.zeros(pad, "<c8")
         if len(zeros):
-            self._push(zeros.tobytes())
-            pacer.add(len(zeros))
+            with pacer.writing(len(zeros)):
+                self._push(zeros.tobytes())
         pacer.wait_until_sent()
         return underruns
 

@@ -1,6 +1,8 @@
 """Paces the samples given to a transmitter, and tells from this host's clock when they ran out."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pinchlab.drivers.radio.devices import RATE_TOLERANCE
 
@@ -26,11 +28,14 @@ class TransmitPacer:
         self._latest_s: float | None = None
         self.underruns = 0
 
-    def add(self, samples: int) -> None:
-        """Note that the radio has just taken so many samples."""
-        now_s, length_s = time.monotonic(), samples / self._rate_hz
-        # A write may wait while its own first samples are sent, so only their end must lie ahead.
-        if self._latest_s is not None and now_s > self._latest_s + length_s:
+    @contextmanager
+    def writing(self, samples: int) -> Iterator[None]:
+        """Time the call that hands so many samples to the radio."""
+        began_s, length_s = time.monotonic(), samples / self._rate_hz
+        yield
+        now_s = time.monotonic()
+        # A write may wait while its own samples are sent, so it is late only if it outlasts them.
+        if self._latest_s is not None and max(began_s, now_s - length_s) > self._latest_s:
             self.underruns += 1
         self._earliest_s = max(self._earliest_s, now_s) + length_s * (1 - RATE_TOLERANCE)
         latest_s = max(self._latest_s or now_s, now_s) + length_s * (1 + RATE_TOLERANCE)

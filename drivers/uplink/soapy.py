@@ -107,23 +107,25 @@ class SoapySink:
 
     def _send_buffers(self, buffers: Outgoing) -> int:
         """Write the buffers, wait until the last has radiated, and return the underruns."""
-        queued = self._device.kind.queued_buffers
+        kind = self._device.kind
         pacer = TransmitPacer(
             self._tuning.device_rate_hz,
             max(LEAD_S, 2 * self._buffer_s),
-            queued * self._buffer_s if queued else None,
+            kind.queued_buffers and kind.queued_buffers * self._buffer_s,
         )
+        lead_in = [np.zeros(self._buffer, np.complex64)] * kind.lead_in_buffers
         reported = 0
-        for number, buffer in enumerate(buffers):
-            if missing := self._buffer - len(buffer):
-                # A HackRF sends only whole buffers, and a Pluto may hold its last sample.
-                self._write(np.pad(buffer, (0, missing)), self._device.end_of_burst)
-            else:
-                self._write(buffer)
-            pacer.add(self._buffer)
-            # What is reported up to the first buffer is the silence before it.
-            underflows = self._count_underflows()
-            reported += underflows if number else 0
+        for number, buffer in enumerate(chain(lead_in, buffers)):
+            with pacer.writing(self._buffer):
+                if missing := self._buffer - len(buffer):
+                    # A HackRF sends only whole buffers, and a Pluto may hold its last sample.
+                    self._write(np.pad(buffer, (0, missing)), self._device.end_of_burst)
+                else:
+                    self._write(buffer)
+            reported += self._count_underflows()
+            if number <= len(lead_in):
+                # Up to the signal's first buffer, a gap is only silence.
+                reported = pacer.underruns = 0
             pacer.wait_for_room()
         pacer.wait_until_sent(self.delay_s)
         return max(reported, pacer.underruns)

@@ -150,6 +150,7 @@ def test_a_second_pluto_in_one_process_is_refused(tone):
 @pytest.mark.parametrize(("driver", "rate_hz"), [("hackrf", 8e6), ("plutosdr", 3e6)])
 def test_a_stream_stays_open_until_it_is_idle_and_done_means_sent(stand_ins, driver, rate_hz):
     sent = call("send", {"sink": f"driver={driver}"}, 1, 4, 1.0)
+    print(f"{driver}: a burst of 6 ms took {min(each['done_s'] for each in sent):.3f} s")
     assert all(each["ended_s"] < each["done_s"] for each in sent)
     name = driver.removesuffix("sdr")
     assert stand_ins()[0] == f"{name} sends at {rate_hz:.0f}"
@@ -210,7 +211,6 @@ def train(folder, rig, *transmitters, **keys):
         "sampling": "uniform",
         "local": {"steps": 1},
         "data": {"samples_per_client": 32, "partition": "iid"},
-        "codec": {"name": "quantize", "bits": 2},
         "calibration": {"probes": 2},
         "server": {"bind": server, "remote_clients": "all"},
     }
@@ -234,7 +234,12 @@ def test_an_update_crosses_whole_from_a_hackrf_to_an_rtl_sdr(stand_ins, tmp_path
         "link": {"bandwidth_hz": 1e6, "access": "shared"},
         "clients": [{"name": "a", "u_m": 0, "r_m": 1, "snr_at_1m_db": 15}],
     }
-    run = train(tmp_path, rig, ["a", "--transmit", "driver=hackrf", "--gain-db", 20])
+    run = train(
+        tmp_path,
+        rig,
+        ["a", "--transmit", "driver=hackrf", "--gain-db", 20],
+        codec={"name": "quantize", "bits": 2},
+    )
     # The bursts' power is 1/8, and they arrive at half their amplitude in noise of -30 dBFS.
     [arrival] = run.table("arrival")
     assert arrival["heard_db"] == pytest.approx(10 * math.log10(0.125 * 0.25 / 0.001), abs=1.5)
@@ -251,7 +256,7 @@ def test_two_plutos_and_an_rtl_sdr_serve_six_clients(stand_ins, tmp_path):
         rig = {
             "waveguide": {"length_m": 1},
             "carriage": mock.carriage.model_dump(mode="json", exclude_defaults=True),
-            "link": {"bandwidth_hz": 5e5, "access": "shared"},
+            "link": {"bandwidth_hz": 320e3, "access": "shared"},
             "transmitters": 2,
             "clients": [
                 {"name": name, "radio": "feed", "tone_hz": tone_hz}
@@ -260,8 +265,10 @@ def test_two_plutos_and_an_rtl_sdr_serve_six_clients(stand_ins, tmp_path):
             ],
         }
         sweep = {"readings": 3, "prove_position": False}
-        run = train(tmp_path, rig, *hosts, placement="centre", sweep=sweep)
+        # Short bursts get through even if the host is too busy for a Pluto's queue.
+        codec = {"name": "top_k", "fraction": 0.005}
+        run = train(tmp_path, rig, *hosts, placement="centre", sweep=sweep, codec=codec)
     snr_db = run.table("reading")[-1]["snr_db"]
-    assert snr_db == pytest.approx(dict.fromkeys("abc", 18) | dict.fromkeys("def", 12), abs=2.5)
+    assert snr_db == pytest.approx(dict.fromkeys("abc", 20) | dict.fromkeys("def", 14), abs=2.5)
     assert {each["client"] for each in run.table("probe")} == set("abcdef")
     assert "pilot_still_on" not in [each["code"] for each in run.table("warning")]

@@ -47,11 +47,10 @@ class Pluto : public SoapySDR::Device {
     void push() {
         if (pending.empty()) return;
         pending.resize(2 * SENT_BUFFER);
-        double played = sender->began_s + sender->written / sender->rate_hz;
-        if (--stall == 0) air_sleep_until(played + 0.008);
-        long silence = ceil((air_now() - played) * sender->rate_hz);
-        if (silence > 0) air_write(sender, nullptr, silence);
-        air_sleep_until(played - (BUFFERS - 1) * SENT_BUFFER / sender->rate_hz);
+        auto ahead = [&] { return sender->written - (air_now() - sender->began_s) * rate; };
+        if (--stall == 0) air_sleep_until(air_now() + ahead() / rate + 0.008);
+        for (double behind; (behind = -ahead()) > 0;) air_write(sender, nullptr, behind + 100);
+        air_sleep_until(air_now() + (ahead() - (BUFFERS - 1) * SENT_BUFFER) / rate);
         air_write(sender, pending.data(), SENT_BUFFER);
         pending.clear();
     }

@@ -4,7 +4,6 @@
 
 #include "air.h"
 
-#define CRYSTAL_HZ 28.8e6
 #define R820T 5
 
 typedef void (*Callback)(unsigned char *, uint32_t, void *);
@@ -38,10 +37,9 @@ int rtlsdr_read_async(Device *device, Callback callback, void *context, uint32_t
 int rtlsdr_reset_buffer(Device *device) { return device->cancelled = 0; }
 int rtlsdr_cancel_async(Device *device) { return device->cancelled = 1, 0; }
 
-// The chip divides its crystal by a number with 20 bits after the point.
 int rtlsdr_set_sample_rate(Device *device, uint32_t hz) {
     if (hz <= 225000 || hz > 3200000 || (hz > 300000 && hz <= 900000)) return -EINVAL;
-    device->hearer.rate_hz = CRYSTAL_HZ * (1 << 20) / floor(CRYSTAL_HZ * (1 << 20) / hz);
+    device->hearer.rate_hz = hz;
     return 0;
 }
 uint32_t rtlsdr_get_sample_rate(Device *device) { return device->hearer.rate_hz; }

@@ -281,12 +281,13 @@ def test_a_crystal_s_error_is_no_underrun_and_causes_none(monkeypatch, queue_s, 
     for _ in range(4000):
         assert clock.now_s <= empty_s
         empty_s += block_s * (1 + 100 * ppm * 1e-6)
-        clock.sleep(empty_s - queue_s - clock.now_s)
-        paced.add(round(block_s * 1e6))
+        with paced.writing(round(block_s * 1e6)):
+            clock.sleep(empty_s - queue_s - clock.now_s)
         paced.wait_for_room()
     assert paced.underruns == 0
     paced.wait_until_sent()
     assert empty_s <= clock.now_s + 1e-9 < empty_s + queue_s
-    clock.sleep(2 * block_s)
-    paced.add(round(block_s * 1e6))
+    clock.sleep(0.0005)
+    with paced.writing(round(block_s * 1e6)):
+        pass
     assert paced.underruns == 1
