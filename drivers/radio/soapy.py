@@ -132,10 +132,11 @@ def _until_behind(pieces: Pieces, rate_hz: float, capacity: int) -> Pieces:
     waiting, last_s = 0.0, None
     for piece in pieces:
         if piece is not None and len(piece):
+            # The count starts at the first piece, since a stream may be slow to start. It allows
+            # for a slow crystal, which must not add up to a loss.
             now_s = time.monotonic()
-            # The device's crystal may be slow, and that must not add up to a loss.
-            made = (now_s - (last_s or now_s)) * rate_hz * (1 - RATE_TOLERANCE)
-            waiting, last_s = max(waiting + made - len(piece), 0.0), now_s
-            if waiting + len(piece) > capacity:
+            waiting += (now_s - (last_s or now_s)) * rate_hz * (1 - RATE_TOLERANCE)
+            if waiting > capacity:
                 return
+            waiting, last_s = max(waiting - len(piece), 0.0), now_s
         yield piece
