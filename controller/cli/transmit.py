@@ -55,7 +55,7 @@ def open_transmitter(settings: "TransmitterSettings") -> "UplinkTransmitter":
     transmitter = UplinkTransmitter(settings)
     if settings.kind == "soapy":
         stderr.print(transmitter.summary)
-        # By default another thread may hold Python for 5 ms, which is all that a Pluto queues.
+        # By default another thread may hold Python for 5 ms, which can empty a Pluto's queue.
         sys.setswitchinterval(_THREAD_TURN_S)
     return transmitter
 

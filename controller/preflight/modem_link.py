@@ -18,10 +18,9 @@ def ladder_law(rig: RigSettings) -> LatencyFit:
     """The modem's rate at each SNR, as assumed until its uploads have been timed."""
     shift_db, rate_hz = MARGIN_DB + link_bandwidth_db(rig), rig.receiver_rate_hz
     rates = tuple((s.snr_db + shift_db, s.bits_per_sample * rate_hz) for s in LADDER)
-    overhead_s = _ASSUMED_OVERHEAD_S if rig.link.overhead_s is None else rig.link.overhead_s
     # An upload pays for one grant at least, and for one more in every `GRANT_S` of its signal.
-    efficiency = GRANT_S / (GRANT_S + overhead_s)
-    return LatencyFit(rates=rates, efficiency=efficiency, overhead_s=overhead_s)
+    efficiency = GRANT_S / (GRANT_S + _ASSUMED_OVERHEAD_S)
+    return LatencyFit(rates=rates, efficiency=efficiency, overhead_s=_ASSUMED_OVERHEAD_S)
 
 
 def within_range(room: Room, rig: RigSettings) -> Room:

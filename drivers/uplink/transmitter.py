@@ -29,11 +29,9 @@ _PILOT_AMPLITUDE = math.sqrt(BURST_POWER)
 _PIECE_S = 0.05
 _WARM_UP_S = 0.001
 _TONE_UNDER_WAY_S = LEAD_S + 2 * _PIECE_S
-"""A radio that has taken this much of a tone has had its first samples for a while.
-
-How much later they radiate is left for the receiver to hear, unless the sink knows it.
-"""
+"""A tone is on the air once a radio has taken this much more of it than its own delay."""
 _UNKNOWN_DELAY_S = 0.2
+"""For a flowgraph or a plug-in. In a run, the receiver also listens for the tone."""
 _CLOSING_S = 3.0
 
 _T = TypeVar("_T")
