@@ -23,6 +23,7 @@ ROOM = {
             for name, u_m in PLACES_M.items()
         ],
     },
+    "sweep.method": "auto",
     "sampling": "uniform",
     "strategy.sample_size": 2,
     "rounds": 12,
@@ -95,10 +96,10 @@ def test_a_run_leaves_the_crest_for_a_place_in_the_ripple_where_no_client_is_lat
 ):
     smooth_db = World.snr_db
 
-    def rippled_db(world, x_m, ripple=True):
+    def rippled_db(world, x_m, ripple=True, moved_m=0.0):
         """The last client's ripple is opposite to the others'."""
         wave_db = np.cos(2 * np.pi * np.reshape(x_m, (-1, 1)) / world.ripple_period_m)
-        return smooth_db(world, x_m, False) + ripple * wave_db * [1, 1, 1, -1]
+        return smooth_db(world, x_m, False, moved_m) + ripple * wave_db * [1, 1, 1, -1]
 
     monkeypatch.setattr(World, "snr_db", rippled_db)
     clients = [{"name": name, "u_m": u_m, "r_m": 1} for name, u_m in PLACES_M.items()]
