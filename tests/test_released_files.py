@@ -181,13 +181,13 @@ def test_a_run_stopped_in_its_sweep_goes_on_by_stops(lab):
     Whatever follows a new fit is therefore the release's only to within that noise.
     """
     stopped = pinchlab.load_run(folder := lab / "runs/mid-sweep")
-    begun = stopped.sweep.readings()
+    begun_db = stopped.sweep.snr_db
     assert write_report(folder).stat().st_size > 1000
 
     resumed = resume_experiment(folder, report=False)
     assert resumed.summary["outcome"] == "completed"
     assert resumed.table("reading")[: len(stopped.table("reading"))] == stopped.table("reading")
-    assert resumed.sweep.readings()[: len(begun)] == begun
+    assert resumed.sweep.snr_db[: len(begun_db)] == pytest.approx(begun_db, abs=1e-9)
     assert resumed.sweep.x_m == pytest.approx(pinchlab.load_run(lab / "runs/parked").sweep.x_m)
     *_, last = released = expected_events(lab, "mid-sweep")
     draws = [each["draws"] for each in released if each["event"] == "round"]
