@@ -56,7 +56,7 @@ def _sweep_status(writing: bool | None, fitted: bool) -> str:
 def _sweep_view(folder: Path, _swept: Stamp, fitted: Stamp) -> dict[str, Any]:
     """Load a sweep for the page. The stamps are arguments so that a new file misses the cache."""
     sweep = load_sweep(folder / names.SWEEP)
-    fit = Calibration.load(folder / names.CALIBRATION).without_maps() if fitted else None
+    fit = Calibration.load(folder / names.CALIBRATION) if fitted else None
     bandwidth_hz = fit.noise_bandwidth_hz if fit else sweep.commonest_bandwidth_hz()
     verdicts = {name: each.verdict for name, each in fit.clients.items()} if fit else {}
     positions_m = np.unique(sweep.x_m).tolist()

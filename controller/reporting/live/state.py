@@ -124,9 +124,7 @@ class _WatchedRun:
             path = self._folder / names.CALIBRATION
             if (newest := stamp(path)) != self._fit_stamp or self._fit is None:
                 self._calibration = Calibration.load(path) if newest else None
-                # A curve has far too few points to show a map's fades.
-                smooth = self._calibration.without_maps() if self._calibration else None
-                self._fit = fit_view(smooth, manifest)
+                self._fit = fit_view(self._calibration, manifest)
                 self._fit_stamp = newest
             path = self._folder / names.PLAN
             if (newest := stamp(path)) != self._plan_stamp:
