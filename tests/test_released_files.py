@@ -255,9 +255,7 @@ def test_a_study_runs_only_its_missing_cell_and_has_the_results_of_its_release(l
     assert new.snr_db == pytest.approx(old.snr_db, abs=1e-9)
     rows = read_rows(lab / "small-study/results.csv")
     for row, released in zip(rows, read_rows(lab / "expected/small-study.csv"), strict=True):
-        # What follows the new cell's fit is the release's only to within the mock's noise.
-        within_m, within_s = (1e-6, 1e-6) if row["variant"] == "centre" else (0.1, 0.002)
-        for key, within in {"x_m": within_m, "train_s": within_s, "accuracy": 0.01}.items():
+        for key, within in {"x_m": 1e-6, "train_s": 1e-6, "accuracy": 0.01}.items():
             assert float(row[key]) == pytest.approx(float(released[key]), abs=within)
 
 
