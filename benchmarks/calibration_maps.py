@@ -92,7 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", type=Path, help="CSV files of angle_deg,gain_db")
     parser.add_argument("--rigs", type=int, default=12)
-    parser.add_argument("--first-seed", type=int, default=7000)
+    parser.add_argument("--first-seed", type=int, default=8000)
     parser.add_argument("--echoes", type=float, nargs="+", default=[0.0, 0.25, 0.4])
     parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()

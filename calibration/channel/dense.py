@@ -12,7 +12,7 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.denoising import denoise
 from pinchlab.calibration.channel.equation import DB
 from pinchlab.calibration.channel.level_map import LevelMap
-from pinchlab.calibration.channel.observations import Flags, Ints
+from pinchlab.calibration.channel.observations import Flags, Geometry, Ints, Observations
 from pinchlab.calibration.channel.residuals import robust_sd
 from pinchlab.calibration.channel.splines import cubic_weights
 from pinchlab.calibration.sweep import Sweep
@@ -84,6 +84,14 @@ class DenseReadings:
             censored[kept],
         )
 
+    def fades_db(self, x_m: Floats) -> Floats:
+        """The sd of the readings over the length of a mean, near these positions."""
+        read_m, level_db = self.x_m[~self.clipped], self.level_db[~self.clipped]
+        first, after = (np.searchsorted(read_m, x_m + side * MEAN_OVER_M / 2) for side in (-1, 1))
+        sums = np.pad(np.cumsum([level_db, level_db**2], axis=1), ((0, 0), (1, 0)))
+        mean, square = (sums[:, after] - sums[:, first]) / np.maximum(after - first, 1)
+        return np.asarray(np.sqrt(np.maximum(square - mean**2, 0)))
+
     @cached_property
     def mapped(self) -> Mapped | None:
         """The client's map, or None if too little was heard."""
@@ -143,8 +151,20 @@ def dense_clients(sweep: Sweep, level_db: Floats) -> dict[str, DenseReadings]:
     return dense
 
 
-def averaged(sweep: Sweep, level_db: Floats, dense: dict[str, DenseReadings]) -> Sweep:
-    """The sweep with `level_db` for its levels, and means in place of the dense readings."""
+def means_of(
+    sweep: Sweep, level_db: Floats, dense: dict[str, DenseReadings], geometry: Geometry
+) -> Observations:
+    """The observations to fit a model to, with means in place of the dense readings."""
+    means = _averaged(sweep, level_db, dense)
+    seen = Observations.of(means, means.snr_db, geometry)
+    fades_db = np.zeros(len(seen.x_m))
+    for client, name in enumerate(seen.names):
+        if name in dense and len(x_m := seen.x_m[seen.rows(client)]):
+            fades_db[seen.rows(client)] = dense[name].fades_db(x_m)
+    return replace(seen, fades_db=fades_db)
+
+
+def _averaged(sweep: Sweep, level_db: Floats, dense: dict[str, DenseReadings]) -> Sweep:
     first_m, span_m = sweep.x_m.min(), np.ptp(sweep.x_m)
     # Whole stretches fill the sweep, so that the last mean is as good as the rest.
     width_m = span_m / max(round(span_m / MEAN_OVER_M), _LEAST_MEANS) * (1 + 1e-5)

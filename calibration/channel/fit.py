@@ -8,7 +8,7 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import InputError
-from pinchlab.calibration.channel.dense import DenseReadings, averaged, dense_clients
+from pinchlab.calibration.channel.dense import DenseReadings, dense_clients, means_of
 from pinchlab.calibration.channel.departures import with_departures
 from pinchlab.calibration.channel.equation import CEILING, EXPONENT, LOSS, PATTERN, TILT
 from pinchlab.calibration.channel.mapped import with_readings
@@ -59,8 +59,7 @@ def fit_channel(
     bandwidth_hz = sweep.commonest_bandwidth_hz()
     level_db = sweep.levels_in(bandwidth_hz)
     if dense := dense_clients(sweep, level_db):
-        means = averaged(sweep, level_db, dense)
-        seen = Observations.of(means, means.snr_db, geometry or {})
+        seen = means_of(sweep, level_db, dense, geometry or {})
     else:
         seen = Observations.of(sweep, level_db, geometry or {})
     needed = np.maximum(seen.unknowns + 1, 3 if model == "measured" else 2)

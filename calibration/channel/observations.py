@@ -41,6 +41,8 @@ class Observations:
     x_m: Floats
     level_db: Floats
     censored: Flags
+    fades_db: Floats | None = None
+    """For the means of a dense sweep: the sd of the readings behind each."""
 
     @classmethod
     def of(cls, sweep: Sweep, level_db: Floats, geometry: Geometry) -> "Observations":
@@ -71,6 +73,7 @@ class Observations:
             self.x_m[rows],
             self.level_db[rows],
             self.censored[rows],
+            None if self.fades_db is None else self.fades_db[rows],
         )
 
     @cached_property

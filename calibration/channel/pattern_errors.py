@@ -18,6 +18,8 @@ _OWN_STRETCH, _COMMON_STRETCH = 0.05, 0.15
 """The shares of the sweep over which a client's own errors, and the common ones, are alike."""
 _OWN_SIZE, _COMMON_SIZE = 2.0, 2.5
 """Their sds, as multiples of the residuals' slow part. These were set on simulated rooms."""
+_LEAST_PLACE_SD_M = 0.01
+"""A spline misses a pattern's finest lobes, which moves a place by about this much."""
 _LEAST_SPARE_SHARE = 0.1
 
 
@@ -69,7 +71,11 @@ class PatternErrors:
         """Each client's covariance of (G, u, ln r), with G taken towards the `reference` angle."""
         answer = self.answer.copy()
         answer[:, 0] += self._pattern_rows(np.array([reference]))
-        return np.asarray(self.own + answer @ self.shared @ answer.mT)
+        covariances: Floats = self.own + answer @ self.shared @ answer.mT
+        least = _LEAST_PLACE_SD_M**2 * ~self.fit.held
+        covariances[:, 1, 1] += least[:, 1]
+        covariances[:, 2, 2] += least[:, 2] / np.exp(2 * self.fit.own[:, 2])
+        return covariances
 
     def level_sd_db(self, x_m: Floats) -> Floats:
         """The sd (client, X) of the model's level."""

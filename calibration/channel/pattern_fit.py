@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.equation import DB
@@ -22,6 +22,9 @@ from pinchlab.calibration.channel.splines import cubic_weights
 
 _LEAST_SCATTER_DB = 0.05
 _MISFIT_FLOOR_DB = 0.15
+_DEEPEST_FADES_DB = 5.6
+"""The sd of the level under many rays of like strength."""
+_MOST_DOUBT_DB, _DOUBT_POWER, _DOUBT_REACH = 8.0, 3, 0.15
 _SMOOTHED_SHARE = 0.02
 _BEND_SD_DB, _SLOPE_SD_DB, _LEVEL_SD_DB = 3.0, 6.0, 60.0
 """The prior on the pattern: its second and first differences over 5 degrees, and its level."""
@@ -40,6 +43,8 @@ class LevelTable:
     level_db: Floats
     weight: Floats
     censored: Flags
+    doubt_db: Floats
+    """How far an echo may have raised each mean, with no residual to show it."""
 
     @classmethod
     def of(cls, seen: Observations, places: int, level_db: Floats | None = None) -> Self:
@@ -61,11 +66,17 @@ class LevelTable:
         divisor = np.maximum(count, 1)
         x_m = np.where(count, x_sums / divisor, usual_m)
         censored = sums(seen.censored) > count / 2
-        return cls(x_m, sums(level_db) / divisor, np.sign(count), censored)
+        fades_db = np.zeros(shape) if seen.fades_db is None else sums(seen.fades_db) / divisor
+        table = cls(x_m, sums(level_db) / divisor, np.sign(count), censored, fades_db)
+        # A mean in dB is the strongest ray's level. Where fades are deep an echo rivals the direct
+        # ray, and a little further on it may be the stronger, though the fades are shallow again.
+        reach = 2 * round(_DOUBT_REACH * shape[1]) + 1
+        depth = maximum_filter1d(table.smoothed(fades_db), reach) / _DEEPEST_FADES_DB
+        return replace(table, doubt_db=_MOST_DOUBT_DB * np.minimum(depth, 1) ** _DOUBT_POWER)
 
     def of_clients(self, chosen: Ints) -> "LevelTable":
         x_m, level_db, weight = (each[chosen] for each in (self.x_m, self.level_db, self.weight))
-        return LevelTable(x_m, level_db, weight, self.censored[chosen])
+        return LevelTable(x_m, level_db, weight, self.censored[chosen], self.doubt_db[chosen])
 
     @cached_property
     def swept_m(self) -> tuple[float, float]:
@@ -149,12 +160,14 @@ class PatternFit:
 
     def reweighted(self) -> Self:
         """The same fit, in which stretches that fit badly count less: echoes and shadows."""
-        variance = self.local_variance if self.robust else self.local_variance.mean()
-        return replace(self, weight=self.table.weight / variance)
+        variance = self.local_variance + self.table.doubt_db**2
+        return replace(
+            self, weight=self.table.weight / (variance if self.robust else variance.mean())
+        )
 
     def misfits(self) -> Floats:
         """Each client's misfit: -2 ln of its likelihood, if its scatter varies along the guide."""
-        variance = self._local_square + _MISFIT_FLOOR_DB**2
+        variance = self._local_square + self.table.doubt_db**2 + _MISFIT_FLOOR_DB**2
         return np.asarray(np.sum(np.log(variance) * self.table.weight, axis=1))
 
     def misfit(self) -> float:

@@ -34,11 +34,12 @@ def regrouped(fit: PatternFit, tries: int) -> PatternFit:
     sides = [min(np.split(along, [gap]), key=len) for gap in gaps]
     worst = np.argsort(-fit.misfits())[:tries, None]
     for group in dict.fromkeys(tuple(sorted(each)) for each in (*sides, *worst)):
-        fit = min([fit, *_moved(fit, np.array(group), tries)], key=PatternFit.misfit)
+        fit = min([fit, *moved(fit, np.array(group), tries)], key=PatternFit.misfit)
     return fit
 
 
-def _moved(fit: PatternFit, group: Ints, tries: int) -> list[PatternFit]:
+def moved(fit: PatternFit, group: Ints, tries: int) -> list[PatternFit]:
+    """The fits that follow from moving these clients to their best matches."""
     others = np.delete(np.arange(len(fit.own)), group)
     rest = descend(fit.of_clients(others), 5, 0.01)
     knot_deg, fits = 180 / (len(fit.shared) - 4), []

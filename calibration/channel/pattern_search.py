@@ -13,7 +13,7 @@ from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.equation import DB
 from pinchlab.calibration.channel.observations import Ints, Observations
 from pinchlab.calibration.channel.pattern_fit import LevelTable, PatternFit, descend, pattern_at
-from pinchlab.calibration.channel.pattern_groups import regrouped
+from pinchlab.calibration.channel.pattern_groups import moved, regrouped
 
 _KNOT_DEG, _FINE_KNOT_DEG = 5.0, 2.5
 _PLACES_FOR_FINE_KNOTS = 100
@@ -24,8 +24,8 @@ _BEAMS = ((25, 15, 18), (35, 30, 10), (90, 60, 0), (150, 25, 12))
 """Patterns to start from: the beam's angle and width in degrees, and its height in dB."""
 _LOSSES_DB = (0.0, 5.0, 12.0)
 """Losses to start from, over the whole sweep."""
-_REGROUPINGS, _MOST_FINISHED = 3, 4
-_TIE = 6.0
+_REGROUPINGS, _MOST_FINISHED = 3, 5
+_TIE = 9.0
 _SURVEY_DISAGREES = 0.3
 """The misfit that holding the survey may add, for each mean."""
 
@@ -71,6 +71,10 @@ def search(seen: Observations, robust: bool, lossless: bool) -> Found:
         fits.append(regrouped(fit, tries=3))
         if fits[-1].misfit() > fit.misfit() - _tie(fit) / 10:
             break
+    # Every place hangs on the surveyed clients, so their other matches are the likeliest rivals.
+    surveyed = np.flatnonzero(np.isfinite(survey[some]).any(axis=1))
+    if 0 < len(surveyed) < len(some):
+        fits += moved(min(fits, key=PatternFit.misfit), surveyed, tries=4)
     fits = _distinct(fits, survey[some])[:_MOST_FINISHED]
     pairs = [_finished(in_full(fit), survey, knot_deg) for fit in fits]
     best, *others = sorted((held for _, held in pairs), key=PatternFit.misfit)
@@ -141,9 +145,9 @@ def _settled(fit: PatternFit, grid: _Grid, rounds: int = 2) -> PatternFit:
     """Descends, and moves any client that matches the pattern better somewhere else."""
     fit = descend(fit, 6, 0.01)
     for _ in range(rounds):
-        moved = grid.matched(fit)
-        better = moved.misfits() < fit.misfits() - _tie(fit) / 10
-        fit = descend(replace(fit, own=np.where(better[:, None], moved.own, fit.own)), 6, 0.01)
+        matched = grid.matched(fit)
+        better = matched.misfits() < fit.misfits() - _tie(fit) / 10
+        fit = descend(replace(fit, own=np.where(better[:, None], matched.own, fit.own)), 6, 0.01)
         if not better.any():
             break
     return fit
