@@ -80,10 +80,9 @@ def report(title: str, layouts: list[dict[str, Result]]) -> None:
     for name in (name for name in layouts[0] if name not in BASELINES):
         for baseline in BASELINES:
             pairs = [(each[name], each[baseline]) for each in layouts]
-            print(
-                f"  {name} against {baseline}: sooner {_mean([b.time_s / a.time_s for a, b in pairs])}"
-                f", rounds shorter {_mean([b.round_s / a.round_s for a, b in pairs])}"
-            )
+            sooner = _mean([base.time_s / own.time_s for own, base in pairs])
+            shorter = _mean([base.round_s / own.round_s for own, base in pairs])
+            print(f"  {name} against {baseline}: sooner {sooner}, rounds shorter {shorter}")
         repaid = [_rounds_to_repay(each[name], each["centre"]) for each in layouts]
         print(
             f"  {name} repays its measuring after a median of {median(repaid):.0f} rounds "

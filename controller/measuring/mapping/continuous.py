@@ -15,7 +15,7 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.mapping.lag import measure_lags
-from pinchlab.controller.measuring.mapping.matching import Match
+from pinchlab.controller.measuring.mapping.matching import Match, SlipWatch
 from pinchlab.controller.measuring.mapping.passes import Passes
 from pinchlab.controller.measuring.mapping.scanner import LEAST_SHARE_READ
 from pinchlab.controller.measuring.mapping.stretch import ScannedStretch
@@ -31,8 +31,8 @@ _WINDOW_BLOCKS = 5
 _FIRST_MARGIN_BLOCKS = 2
 _MOST_CROSSINGS = 8
 _MOST_MOVES = 100
-_LOST_WINDOWS = 3
-"""A blockage spoils the two windows that hold its edges, but a stall spoils them all."""
+_NOTABLE_STEPS = 0.3
+_MOST_LAG_ERROR_S = 0.005
 _BRAKING_M = 0.2
 _SAVE_EVERY_S = 5.0
 _MOST_TIME_FOR_SAVING = 0.1
@@ -67,7 +67,7 @@ class ContinuousSweep:
         self._scans: list[Scan] = []
         self._lags: dict[str, float] = {}
         self._passes = self._no_passes_yet()
-        self._lost_windows = 0
+        self._slip_watch = SlipWatch(apparatus.antenna.can_home)
         self._save_at_s = time.monotonic() + _SAVE_EVERY_S
 
     def run(self) -> Passes:
@@ -106,10 +106,9 @@ class ContinuousSweep:
                 break
             # A stall would look like this too, and so near home it is quickly undone.
             antenna.home()
-        # These two moves have no room for more evidence, so one window that is lost will do.
-        self._lost_windows = _LOST_WINDOWS - 1
-        self._place_all_anew()
-        self._lost_windows = 0
+        # Two moves so short have no room for more evidence, so one window that is lost will do.
+        if any(match.is_lost for match in self._place_all_anew()) and self._check.is_on:
+            raise OffTrack(turn_m, None)
         return direction
 
     def _pass_until_confirmed(self, direction: int) -> None:
@@ -123,6 +122,7 @@ class ContinuousSweep:
                 direction, margin = -direction, _FIRST_MARGIN_BLOCKS
                 continue
             self._pass(to_m)
+            self._passes.doubt_all_if_fades_changed()
             travelled_m += abs(antenna.setting - from_m)
             # If the doubt reaches past the margin, the next move goes further.
             margin *= 2
@@ -155,7 +155,7 @@ class ContinuousSweep:
                 # A window waits for one more block, since it may have to be shifted.
                 while len(blocks := self._blocks_of(stretch)[done:]) > _WINDOW_BLOCKS:
                     if not done and self._learns_a_lag(stretch.scan):
-                        stretch = self._placed(stretch.scan)
+                        self._place_all_anew()
                     done += _WINDOW_BLOCKS
                     keeps_up &= self._take_window(stretch, blocks[:_WINDOW_BLOCKS])
                 if not keeps_up and self._may_stop_soon(part):
@@ -175,50 +175,42 @@ class ContinuousSweep:
     def _take_window(self, stretch: ScannedStretch, blocks: range) -> bool:
         """Checks, keeps and records a few blocks. Returns whether the readings kept up."""
         rising = range(min(blocks), max(blocks) + 1)
-        share_read = self._place(stretch, rising)
         x_m = float(self._passes.edges_m[[rising.start, rising.stop]].mean())
+        match = self._passes.find(stretch, rising)
+        if match and self._slip_watch.has_slipped(match) and self._check.is_on:
+            raise OffTrack(x_m, match.shift_m if match.verdict == "slipped" else None)
+        share_read = self._passes.add(stretch, rising, match)
         purpose: ReadingPurpose = "sweep" if self._store else "scan"
         self._apparatus.recorder.record(SnrsRead(round(x_m, 6), self._by_name(rising), purpose))
         if time.monotonic() >= self._save_at_s:
             self._save()
         return share_read >= LEAST_SHARE_READ
 
-    def _place(self, stretch: ScannedStretch, blocks: range) -> float:
-        match = self._passes.find(stretch, blocks)
-        if match:
-            self._watch_the_position(match, float(self._passes.edges_m[blocks.start]))
-        aligned = match and match.verdict == "holds"
-        return self._passes.add(stretch, blocks, match.shift_m if match and aligned else 0.0)
-
-    def _watch_the_position(self, match: Match, x_m: float) -> None:
-        """Ends the sweep before a carriage that has slipped can run into the end of its rail."""
-        if not self._check.is_on:
-            return
-        # Homing only costs time, but with no switch the levels alone must not end the run.
-        is_lost = match.is_lost or (match.is_doubtful and self._apparatus.antenna.can_home)
-        self._lost_windows = self._lost_windows + 1 if is_lost else 0
-        if match.verdict == "slipped":
-            raise OffTrack(x_m, match.shift_m)
-        if self._lost_windows >= _LOST_WINDOWS:
-            raise OffTrack(x_m, None)
-
     def _learns_a_lag(self, scan: Scan) -> bool:
-        """Tries at a turn for the lags that are still unknown, as after a blockage at the start."""
-        before = self._scans[-1]
-        if len(self._lags) == len(scan.radios) or _direction(before) == _direction(scan):
+        """Measures the lags again at a turn, which is at a higher speed than the opening.
+
+        Only a lag that was unknown, as after a blockage at the start, may change by much.
+        """
+        before, known = self._scans[-1], dict(self._lags)
+        if _direction(before) == _direction(scan):
             return False
-        known, self._lags = self._lags, measure_lags(before, scan, self._step_m) | self._lags
-        if self._lags != known:
-            self._place_all_anew()
+        least_s = _NOTABLE_STEPS * self._step_m / self._placed(before).speed_m_per_s
+        for radio, lag_s in measure_lags(before, scan, self._step_m).items():
+            if radio not in known or least_s < abs(lag_s - known[radio]) < _MOST_LAG_ERROR_S:
+                self._lags[radio] = lag_s
         return self._lags != known
 
-    def _place_all_anew(self) -> None:
-        self._passes = self._no_passes_yet()
+    def _place_all_anew(self) -> list[Match]:
+        """Takes in every finished move afresh, with the lags as they are now known."""
+        self._passes, matches = self._no_passes_yet(), []
         for scan in self._scans:
             stretch = self._placed(scan)
             blocks = sorted(self._blocks_of(stretch))
             for first in blocks[::_WINDOW_BLOCKS]:
-                self._place(stretch, range(first, min(first + _WINDOW_BLOCKS, blocks[-1] + 1)))
+                window = range(first, min(first + _WINDOW_BLOCKS, blocks[-1] + 1))
+                matches.append(self._passes.find(stretch, window))
+                self._passes.add(stretch, window, matches[-1])
+        return [match for match in matches if match]
 
     def _no_passes_yet(self) -> Passes:
         names, allowed = self._apparatus.rig.measured, self._allowed

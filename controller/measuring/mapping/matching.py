@@ -81,6 +81,25 @@ class Match:
         return self.verdict == "unsure" and self.agreement.of_most(~self.agreement.same)
 
 
+class SlipWatch:
+    """Follows the matches of one window after another in a pass, and says when to stop it.
+
+    One window may fit elsewhere by chance, and a blockage spoils the two that hold its edges.
+    """
+
+    def __init__(self, can_home: bool) -> None:
+        self._can_home = can_home
+        self._slipped_windows = self._bad_windows = 0
+
+    def has_slipped(self, match: Match) -> bool:
+        slipped = match.verdict == "slipped"
+        # Homing only costs time, but with no switch the mean levels alone must not end a run.
+        is_bad = slipped or match.is_lost or (match.is_doubtful and self._can_home)
+        self._slipped_windows = self._slipped_windows + 1 if slipped else 0
+        self._bad_windows = self._bad_windows + 1 if is_bad else 0
+        return self._slipped_windows >= 2 or self._bad_windows >= 3
+
+
 def play_m(stretch: ScannedStretch) -> float:
     """The largest shift that the drive and the timing explain, with no slip."""
     return _PLAY_M + _JITTER_S * stretch.speed_m_per_s

@@ -24,6 +24,8 @@ from pinchlab.controller.measuring.mapping.stretch import (
 
 BLOCK_STEPS = 50
 """The guide is confirmed in blocks of this many steps."""
+_MOVED_BLOCKS = 10
+"""Fades that differ in fewer blocks are put down to the edges of blockages."""
 _LEAST_SHARE_READ = 0.3
 _LEAST_SHARE_MAPPED = 0.9
 
@@ -44,6 +46,8 @@ class Passes:
         self.confirmed: Flags = np.zeros(len(self._edges) - 1, bool)
         self.differs: Flags = np.zeros((len(self.confirmed), len(names)), bool)
         """By block and client, whether the last two readings disagree."""
+        self._fades_differ = self.differs.copy()
+        self._has_doubted_all = False
 
     def blocks_between(self, from_m: float, to_m: float) -> range:
         """The blocks that lie wholly between two positions, in rising order."""
@@ -60,17 +64,27 @@ class Passes:
         """
         return np.asarray(binary_dilation(~self.confirmed, iterations=margin))
 
+    def doubt_all_if_fades_changed(self) -> None:
+        """Has the whole guide read once more, the first time that something is seen to have moved.
+
+        New fades may be like the old over a long way, so no margin would reach all of them.
+        """
+        if not self._has_doubted_all and self._fades_differ.sum(axis=0).max() >= _MOVED_BLOCKS:
+            self.confirmed[:], self._has_doubted_all = False, True
+
     def find(self, stretch: ScannedStretch, blocks: range) -> Match | None:
         """Looks for new readings of these blocks among the latest. None if they are the first."""
         return find_in_map(stretch, self.latest, self._cells(blocks))
 
-    def add(self, stretch: ScannedStretch, blocks: range, shift_m: float) -> float:
+    def add(self, stretch: ScannedStretch, blocks: range, match: Match | None) -> float:
         """Takes in new readings of these blocks, and returns the share of their steps that had one.
 
-        `shift_m` lines them up with the readings before.
+        If their `match` holds, it lines them up with the readings before.
         """
         cells, latest_db = self._cells(blocks), self.latest.level_db
-        x_m = self.latest.x_m(cells) - shift_m
+        x_m = self.latest.x_m(cells) - (
+            match.shift_m if match and match.verdict == "holds" else 0.0
+        )
         new_db, read_at_s = stretch.level_db(x_m), passing_times_s(stretch.scan, x_m)
         self._floor_db = np.maximum(self._floor_db, stretch.floor_db)
         noise = noise_variance(new_db) + noise_variance(latest_db[cells])
@@ -141,8 +155,9 @@ class Passes:
 
     def _judge(self, block: int, cells: slice, noise: Floats) -> None:
         earlier_db, latest_db = self._earlier_db[cells], self.latest.level_db[cells]
-        self.confirmed[block] = self.differs[block] = False
+        self.confirmed[block] = self.differs[block] = self._fades_differ[block] = False
         if share_read(np.maximum(earlier_db, latest_db)) >= _LEAST_SHARE_READ:
-            self.differs[block] = ~Agreement.of(earlier_db, latest_db, self._floor_db, noise).same
+            agreement = Agreement.of(earlier_db, latest_db, self._floor_db, noise)
+            self.differs[block], self._fades_differ[block] = ~agreement.same, ~agreement.same_fades
             is_mapped = share_read(np.fmax(earlier_db, latest_db)) >= _LEAST_SHARE_MAPPED
             self.confirmed[block] = is_mapped and not self.differs[block].any()

@@ -151,6 +151,20 @@ def test_clients_whose_new_fades_fit_one_period_further_on_are_no_slip():
     assert end.warnings == ["fades_changed"]
 
 
+@pytest.mark.parametrize(
+    "moved",
+    [
+        {"at_reading": 40, "for_s": 16.5},
+        {"at_reading": 22, "for_s": 29.5, "clients": ["c03"]},
+    ],
+    ids=["fits elsewhere in one window", "is like the old fades at the edge of the doubt"],
+)
+def test_a_move_that_is_undone_during_the_sweep_leaves_no_trace(moved):
+    end = run_faults.ending(144, [{"kind": "moved", **moved}], ["follow"], rounds=1, **LAB)
+    assert end.warnings == ["passes_disagree"]
+    assert end.error_db < 3.5
+
+
 @pytest.mark.parametrize("mode", [{}, FEDRAW | {"arrivals": 60}], ids=["fedavg", "fedraw"])
 def test_a_resumed_run_on_a_map_repeats_the_whole_one(experiment, mode):
     keys = SHORT | {"rounds": 12} | mode
