@@ -95,7 +95,7 @@ def _map_still_holds(apparatus: Apparatus, saved: Calibration) -> bool:
         mismatch = differences_from_saved(apparatus, saved)
         if not isinstance(mismatch, MapShifted):
             break
-        if mismatch.shift_m is not None and not antenna.can_home:
+        if not antenna.can_home:
             raise OffTrack(antenna.setting, mismatch.shift_m)
         antenna.home()
     if mismatch:

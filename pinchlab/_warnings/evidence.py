@@ -60,13 +60,11 @@ class OffMap:
 
 @dataclass(frozen=True)
 class MapShifted:
-    """Just after homing, a stretch was found elsewhere in a saved map or, with None, nowhere."""
+    """Just after homing, a stretch was found elsewhere in a saved map."""
 
-    shift_m: float | None
+    shift_m: float
 
     def __str__(self) -> str:
-        if self.shift_m is None:
-            return "the levels are unlike any part of its map"
         return f"its map lies {self.shift_m:+.3f} m from where the carriage finds it"
 
 

@@ -106,8 +106,8 @@ class ContinuousSweep:
                 break
             # A stall would look like this too, and so near home it is quickly undone.
             antenna.home()
-        # Two moves so short have no room for more evidence, so one window that is lost will do.
-        if any(match.is_lost for match in self._place_all_anew()) and self._check.is_on:
+        # Two moves so short have no room for more evidence, so one window will do.
+        if any(match.has_new_fades for match in self._place_all_anew()) and self._check.is_on:
             raise OffTrack(turn_m, None)
         return direction
 

@@ -4,6 +4,7 @@ A slip shifts every client's curve alike. A change of the room alters some clien
 and shifts nothing.
 """
 
+from collections import deque
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -71,9 +72,9 @@ class Match:
     agreement: Agreement
 
     @property
-    def is_lost(self) -> bool:
-        """Whether most clients' fades are unlike the map's, here and everywhere else."""
-        return self.verdict == "unsure" and self.agreement.of_most(~self.agreement.same_fades)
+    def has_new_fades(self) -> bool:
+        """Whether most clients' fades are found nowhere, as in a stall or a room that changed."""
+        return self.agreement.of_most(~self.agreement.same_fades)
 
     @property
     def is_doubtful(self) -> bool:
@@ -89,15 +90,16 @@ class SlipWatch:
 
     def __init__(self, can_home: bool) -> None:
         self._can_home = can_home
-        self._slipped_windows = self._bad_windows = 0
+        self._slipped: deque[bool] = deque(maxlen=4)
+        self._bad_windows = 0
 
     def has_slipped(self, match: Match) -> bool:
         slipped = match.verdict == "slipped"
         # Homing only costs time, but with no switch the mean levels alone must not end a run.
-        is_bad = slipped or match.is_lost or (match.is_doubtful and self._can_home)
-        self._slipped_windows = self._slipped_windows + 1 if slipped else 0
+        is_bad = slipped or match.has_new_fades or (match.is_doubtful and self._can_home)
+        self._slipped.append(slipped)
         self._bad_windows = self._bad_windows + 1 if is_bad else 0
-        return self._slipped_windows >= 2 or self._bad_windows >= 3
+        return sum(self._slipped) >= 2 or self._bad_windows >= 3
 
 
 def play_m(stretch: ScannedStretch) -> float:

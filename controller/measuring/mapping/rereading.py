@@ -101,8 +101,8 @@ def reread_until_sure(apparatus: Apparatus, calibration: Calibration) -> Reread:
 def differences_from_saved(apparatus: Apparatus, saved: Calibration) -> Mismatch | None:
     """How a stretch beside the carriage refutes a saved map. Call it just after homing."""
     found = reread(apparatus, map_levels(apparatus, saved), REREAD_M[1])
-    if found.match and (found.match.verdict == "slipped" or found.match.is_lost):
-        return MapShifted(found.match.shift_m if found.is_sure else None)
+    if found.match and found.match.verdict == "slipped":
+        return MapShifted(found.match.shift_m)
     clipped = (found.level_db == CLIPPED).all(axis=0)
     for name, is_clipped, heard in zip(found.stretch.names, clipped, found.heard, strict=True):
         if is_clipped:

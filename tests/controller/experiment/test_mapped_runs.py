@@ -145,22 +145,10 @@ def test_a_stall_while_following_is_measured_and_its_steps_are_named():
     assert end.off_m < 0.001
 
 
-def test_clients_whose_new_fades_fit_one_period_further_on_are_no_slip():
-    moved = {"kind": "moved", "at_s": 22, "clients": ["c02", "c03"]}
-    end = run_faults.ending(100, [moved], ["follow", "by_hand", "fedraw", "saved"], **LAB)
-    assert end.warnings == ["fades_changed"]
-
-
-@pytest.mark.parametrize(
-    "moved",
-    [
-        {"at_reading": 40, "for_s": 16.5},
-        {"at_reading": 22, "for_s": 29.5, "clients": ["c03"]},
-    ],
-    ids=["fits elsewhere in one window", "is like the old fades at the edge of the doubt"],
-)
-def test_a_move_that_is_undone_during_the_sweep_leaves_no_trace(moved):
-    end = run_faults.ending(144, [{"kind": "moved", **moved}], ["follow"], rounds=1, **LAB)
+def test_a_move_that_is_undone_during_the_sweep_leaves_no_trace():
+    """The new fades are like the old ones around the place where the two passes stop differing."""
+    moved = {"kind": "moved", "at_reading": 22, "for_s": 29.5, "clients": ["c03"]}
+    end = run_faults.ending(144, [moved], ["follow"], rounds=1, **LAB)
     assert end.warnings == ["passes_disagree"]
     assert end.error_db < 3.5
 

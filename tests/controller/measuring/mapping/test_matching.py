@@ -99,6 +99,14 @@ def test_a_drift_of_all_clients_near_an_end_is_no_slip(seed, drift_db):
     assert found(empty, lambda x_m: empty(x_m) + drift_db, from_m=3.7).verdict != "slipped"
 
 
+def test_new_fades_that_fit_one_slow_period_further_on_are_no_slip():
+    def slow_fades(x_m, moved_m=0.0):
+        return 4 * np.sin(2 * np.pi * (x_m[:, None] + moved_m) / [0.068, 0.05, 0.043])
+
+    match = found(slow_fades, lambda x_m: slow_fades(x_m, np.array([0, 0.071, 0.071])))
+    assert match.verdict != "slipped"
+
+
 def test_new_fades_of_every_client_about_the_old_means_are_no_slip():
     match = found(room(8, 6), lambda x_m: room(8, 6)(x_m, moved=True), length_m=0.25)
     assert (match.verdict, match.shift_m) == ("holds", 0)
@@ -106,7 +114,7 @@ def test_new_fades_of_every_client_about_the_old_means_are_no_slip():
 
 
 def test_a_motor_that_loses_half_its_steps_is_lost():
-    assert found(room(9), lambda x_m: room(9)(x_m / 2), 3.5, 0.25).is_lost
+    assert found(room(9), lambda x_m: room(9)(x_m / 2), 3.5, 0.25).has_new_fades
 
 
 @pytest.mark.parametrize("scatter_db", [0.1, 0.3, 1.0, 2.0])
