@@ -36,10 +36,10 @@ class Apparatus:
     @property
     def is_continuous(self) -> bool:
         """Whether the guide is swept on the move, and not by stops."""
-        return self.settings.is_continuous(self.rig)
+        return self.settings.is_continuous(self.rig) and not self.scanner.has_given_up
 
     def uses_map(self, calibration: Calibration | None) -> bool:
-        return uses_map(self.settings, self.rig, calibration)
+        return self.is_continuous and uses_map(self.settings, self.rig, calibration)
 
     def go_to(self, setting: Setting) -> float:
         """Sets the antenna and makes the meter ready there. Returns the position reached."""

@@ -48,8 +48,8 @@ def calibrate(
         return pinned
     if source.saved and _still_holds(apparatus, check, source, planner.seed):
         planner = planner.calibrated(source.saved)
-    elif apparatus.is_continuous:
-        planner = planner.calibrated(map_guide(apparatus, check, source.store)[1])
+    elif mapped := map_guide(apparatus, check, source.store):
+        planner = planner.calibrated(mapped[1])
     else:
         _, fitted = sweep(apparatus, check, source.store, seed=planner.seed, regret=planner.regret)
         planner = planner.calibrated(fitted)

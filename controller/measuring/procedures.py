@@ -97,8 +97,8 @@ def sweep_and_check(apparatus: Apparatus, store: SweepStore) -> tuple[Sweep, Cal
     check = PositionCheck(apparatus)
 
     def measure() -> tuple[Sweep, Calibration]:
-        if apparatus.is_continuous:
-            return map_guide(apparatus, check, store)
+        if mapped := map_guide(apparatus, check, store):
+            return mapped
         readings, calibration = sweep(apparatus, check, store)
         place_m = steep_place_near_home(apparatus.rig, apparatus.antenna.allowed, calibration)
         check.require(calibration, at_m=place_m)

@@ -10,9 +10,10 @@ from pinchlab._arrays import Intervals
 from pinchlab._errors import InputError
 from pinchlab.controller.rig.antenna import Antenna
 from pinchlab.controller.rig.level_scale import on_uplink
-from pinchlab.controller.rig.scan import Scan, can_scan
+from pinchlab.controller.rig.scan import Scan
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.settings.sweep import obstacle_to_scanning
 from pinchlab.drivers.instruments.person import ManualMeter, Person
 from pinchlab.drivers.radio.reading import SnrReading
 from pinchlab.mocks.handle import MockHandle
@@ -105,8 +106,8 @@ class Rig:
         """
         from pinchlab.controller.rig.scanning import scan_on_the_move
 
-        if not can_scan(self.settings):
-            raise InputError("a scan needs a carriage, and a live radio for every measured client")
+        if obstacle := obstacle_to_scanning(self.settings):
+            raise InputError(f"the rig cannot be read on the move, since {obstacle}")
         self._end_scan()
         scan = scan_on_the_move(
             self, self._radios, to_m, speed_m_per_s, step_m, linger_s, self._cancel

@@ -8,17 +8,6 @@ import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._warnings.readings import ReadingWarning
-from pinchlab.controller.settings.rig import RigSettings
-from pinchlab.drivers.radio.settings import LIVE_KINDS
-
-
-def can_scan(settings: RigSettings) -> bool:
-    """Whether a carriage moves the antenna, and a live radio reads every measured client."""
-    return (
-        settings.carriage is not None
-        and 0 < len(settings.tones) == len(settings.measured)
-        and all(radio.kind in (*LIVE_KINDS, "served") for radio in settings.radios_in_use.values())
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,17 @@ class SweepSlowed(RunWarning):
 
 
 @dataclass(frozen=True)
+class SweepingByStops(RunWarning):
+    code = "sweeping_by_stops"
+    outcome = "The guide is swept by stops, which miss the fades of a room that echoes."
+    remedy = "See that the radios lose no samples, and that the carriage keeps to the speed asked."
+
+    @property
+    def finding(self) -> str:
+        return "even at a low speed, the radios' readings are too few for a map"
+
+
+@dataclass(frozen=True)
 class SlipFound(RunWarning):
     """A stretch was found elsewhere in the map or, if `slip_m` is None, nowhere."""
 

@@ -10,14 +10,14 @@ from contextlib import closing
 import numpy as np
 
 from pinchlab._arrays import Floats, Intervals
-from pinchlab._warnings.mapping import MapUnconfirmed, PassesDisagree
+from pinchlab._warnings.mapping import MapUnconfirmed, PassesDisagree, SweepingByStops
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.mapping.lag import measure_lags
 from pinchlab.controller.measuring.mapping.matching import Match, SlipWatch
 from pinchlab.controller.measuring.mapping.passes import Passes
-from pinchlab.controller.measuring.mapping.scanner import LEAST_SHARE_READ
+from pinchlab.controller.measuring.mapping.scanner import LEAST_SHARE_READ, TooFewReadings
 from pinchlab.controller.measuring.mapping.stretch import ScannedStretch
 from pinchlab.controller.measuring.mapping.travel import OPENING_M, allowed_towards
 from pinchlab.controller.measuring.position_check import OffTrack, PositionCheck
@@ -40,9 +40,20 @@ _MOST_TIME_FOR_SAVING = 0.1
 
 def map_guide(
     apparatus: Apparatus, check: PositionCheck, store: SweepStore
-) -> tuple[Sweep, Calibration]:
-    """Maps the whole guide, going on from the store's interrupted sweep, and fits the channel."""
-    passes = ContinuousSweep(apparatus, check, apparatus.antenna.allowed, store).run()
+) -> tuple[Sweep, Calibration] | None:
+    """Maps the whole guide, going on from the store's interrupted sweep, and fits the channel.
+
+    It returns None if the rig must be swept by stops.
+    """
+    if not apparatus.is_continuous:
+        return None
+    try:
+        passes = ContinuousSweep(apparatus, check, apparatus.antenna.allowed, store).run()
+    except TooFewReadings:
+        if apparatus.settings.method == "continuous":
+            raise
+        apparatus.recorder.warn(SweepingByStops())
+        return None
     readings = passes.as_sweep(apparatus.rig.link.bandwidth_hz)
     return readings, store.fit(readings, mapped=True)
 
@@ -177,8 +188,8 @@ class ContinuousSweep:
         rising = range(min(blocks), max(blocks) + 1)
         x_m = float(self._passes.edges_m[[rising.start, rising.stop]].mean())
         match = self._passes.find(stretch, rising)
-        if match and self._slip_watch.has_slipped(match) and self._check.is_on:
-            raise OffTrack(x_m, match.shift_m if match.verdict == "slipped" else None)
+        if match and self._slip_watch.must_stop(match) and self._check.is_on:
+            raise OffTrack(x_m, self._slip_watch.slip_m)
         share_read = self._passes.add(stretch, rising, match)
         purpose: ReadingPurpose = "sweep" if self._store else "scan"
         self._apparatus.recorder.record(SnrsRead(round(x_m, 6), self._by_name(rising), purpose))

@@ -4,7 +4,6 @@ A slip shifts every client's curve alike. A change of the room alters some clien
 and shifts nothing.
 """
 
-from collections import deque
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -42,6 +41,8 @@ _FAR_WORSE = 25.0
 _BETTER_IN_PLACE = 2.0
 _SAME_MEAN_DB = 1.5
 _POINTS_FOR_A_MEAN = 200
+_BLOCKAGE_EDGES = 2
+"""A blockage spoils the two windows that hold its edges, but a stall spoils them all."""
 
 
 class MapLevels(NamedTuple):
@@ -83,23 +84,25 @@ class Match:
 
 
 class SlipWatch:
-    """Follows the matches of one window after another in a pass, and says when to stop it.
-
-    One window may fit elsewhere by chance, and a blockage spoils the two that hold its edges.
-    """
+    """Follows the matches of one window after another in a pass, and says when to stop it."""
 
     def __init__(self, can_home: bool) -> None:
         self._can_home = can_home
-        self._slipped: deque[bool] = deque(maxlen=4)
         self._bad_windows = 0
+        self._amid_new_fades = False
+        self.slip_m: float | None = None
+        """The size of the slip, once it is known."""
 
-    def has_slipped(self, match: Match) -> bool:
+    def must_stop(self, match: Match) -> bool:
         slipped = match.verdict == "slipped"
+        # Of many windows with new fades, one may fit elsewhere by chance.
+        if slipped and not self._amid_new_fades:
+            self.slip_m = match.shift_m
+        self._amid_new_fades = bool((match.agreement.heard & ~match.agreement.same_fades).any())
         # Homing only costs time, but with no switch the mean levels alone must not end a run.
         is_bad = slipped or match.has_new_fades or (match.is_doubtful and self._can_home)
-        self._slipped.append(slipped)
         self._bad_windows = self._bad_windows + 1 if is_bad else 0
-        return sum(self._slipped) >= 2 or self._bad_windows >= 3
+        return self.slip_m is not None or self._bad_windows > _BLOCKAGE_EDGES
 
 
 def play_m(stretch: ScannedStretch) -> float:

@@ -16,7 +16,11 @@ from pinchlab.controller.settings.sweep import MAX_LAG_S, map_step_m
 
 LEAST_SHARE_READ = 0.6
 """The readings keep up if at least this share of the steps has one."""
-_MOST_HALVINGS = 6
+_MOST_HALVINGS = 4
+
+
+class TooFewReadings(HardwareError):
+    """Even at its lowest speed, the carriage passes most steps between two readings."""
 
 
 class Scanner:
@@ -26,6 +30,7 @@ class Scanner:
         self._rig, self._recorder = rig, recorder
         self._step_m = map_step_m(rig.settings)
         self._halvings = 0
+        self.has_given_up = False
 
     def parts(self, to_m: float) -> Generator[Scan, None, None]:
         """Yields the readings on the way to a position. Closing it brakes the carriage."""
@@ -46,7 +51,8 @@ class Scanner:
 
     def slow_down(self) -> None:
         if self._halvings == _MOST_HALVINGS:
-            raise HardwareError(
+            self.has_given_up = True
+            raise TooFewReadings(
                 f"the radios' readings are too few even at 1/{2**_MOST_HALVINGS} of the carriage's "
                 "speed; lower their sample rate if they lose samples, or set sweep.method to stops"
             )

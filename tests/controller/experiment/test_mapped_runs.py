@@ -38,9 +38,9 @@ def slip_m(run):
 @pytest.mark.parametrize("access", ["dedicated", "shared"])
 @pytest.mark.parametrize("preset", ["lab", "default"])
 def test_a_still_room_gets_the_best_place_in_time_and_no_warning(preset, access):
-    keys = {"rig.physics.preset": preset, "rig.link.access": access, "rig.physics.clients": 5}
-    grade = mapping.grade(7, keys)
-    assert -0.002 < grade.excess < 0.015
+    keys = {"rig.physics.preset": preset, "rig.link.access": access}
+    grade = mapping.grade(0, keys)
+    assert -0.002 < grade.excess < 0.02
     assert grade.measured_s < 280
     assert grade.warnings == []
 

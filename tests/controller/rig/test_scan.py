@@ -15,8 +15,9 @@ from pinchlab._errors import HardwareError, InputError, Interrupted
 from pinchlab._settings import load_yaml
 from pinchlab.controller.records.recorder import Recorder
 from pinchlab.controller.rig.opening import open_rig
-from pinchlab.controller.rig.scan import Scan, can_scan
+from pinchlab.controller.rig.scan import Scan
 from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.settings.sweep import obstacle_to_scanning
 from pinchlab.drivers.radio import host, tracking
 from pinchlab.drivers.radio.settings import RadioSettings
 from pinchlab.mocks.running import mock_rig_up
@@ -127,7 +128,7 @@ def test_a_drivers_doubt_names_its_client(bench, monkeypatch):
 
 def test_what_cannot_be_scanned_is_refused_before_anything_moves(bench, tmp_path):
     np.ones(8192, np.complex64).tofile(tmp_path / "a.cf32")
-    assert not can_scan(bench(RADIO | {"source": str(tmp_path / "a.cf32")}))
+    assert "recording" in obstacle_to_scanning(bench(RADIO | {"source": str(tmp_path / "a.cf32")}))
     with open_rig(bench()) as rig:
         for arguments in [
             (2, 0.1, 0.001, 0),

@@ -139,6 +139,15 @@ def test_it_slows_down_while_readings_are_lost():
     assert warnings == ["sweep_slowed"]
 
 
+def test_auto_makes_stops_if_no_speed_is_slow_enough():
+    losses = {"kind": "dropped_samples", "samples": 200_000, "every_s": 0.25}
+    with lab(faults=[losses]) as rig:
+        _, calibration, warnings = mapped(rig)
+    assert warnings[:2] == ["sweep_slowed", "sweeping_by_stops"]
+    assert len(calibration.heard) == 4
+    assert not calibration.has_map
+
+
 def test_an_interrupted_sweep_is_saved_and_a_resume_reads_it_only_once_more(tmp_path):
     cancel, path = Event(), tmp_path / "sweep.csv"
     with lab(cancel) as rig, pytest.raises(Interrupted):
