@@ -80,7 +80,7 @@ def test_sweeps_with_a_few_radios_at_a_time_merge():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_spot_check_passes_ripple_and_catches_a_slip(seed):
     rig = simulated(seed=seed, reflection_db=20, scatter_db=0.5)
-    fitted, meter = calibrate(sweep(rig)), meter_of(rig)
+    fitted, meter = calibrate(sweep(rig, precision_db=1.0)), meter_of(rig)
     for x_m in np.random.default_rng(seed).uniform(0, 10, 100):
         rig.move_to(x_m)
         assert (
