@@ -162,8 +162,10 @@ def serve(
                 socket.send(json.dumps({"error": str(error)}).encode())
                 continue
             except PinchlabError as error:
-                on_error(str(error))
-                reply = Reply(error=str(error), exit_status=error.exit_status)
+                # The message may quote half of a surrogate pair, which is not valid text.
+                message = str(error).encode(errors="backslashreplace").decode()
+                on_error(message)
+                reply = Reply(error=message, exit_status=error.exit_status)
             times = {"received_s": received_s, "sent_s": time.monotonic()}
             socket.send(json.dumps(reply.model_dump() | times).encode())
             host.stop_if_abandoned()

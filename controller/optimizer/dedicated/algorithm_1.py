@@ -1,5 +1,6 @@
 """The paper's Algorithm 1, as the reference: breakpoints, envelope roots and multi-start SLSQP."""
 
+import warnings
 from functools import cache
 from itertools import pairwise
 
@@ -87,15 +88,18 @@ def _multi_start(problem: Problem, t: Floats, c: Floats, floor: Floats) -> Float
     rng = np.random.default_rng(0)
     results = []
     for start in range(_STARTS):
-        found = minimize(
-            log_objective,
-            feasible(np.sqrt(c) * rng.lognormal(0, min(start, 1), len(c))),
-            jac=True,
-            method="SLSQP",
-            bounds=[(max(least, _LEAST_Q), 1) for least in floor],
-            constraints={"type": "eq", "fun": lambda q: q.sum() - 1, "jac": np.ones_like},
-            options={"maxiter": 200, "ftol": 1e-10},
-        )
+        with warnings.catch_warnings():
+            # Before SciPy 1.16, a step can pass a bound by a rounding error, and is clipped.
+            warnings.filterwarnings("ignore", "Values in x were outside bounds", RuntimeWarning)
+            found = minimize(
+                log_objective,
+                feasible(np.sqrt(c) * rng.lognormal(0, min(start, 1), len(c))),
+                jac=True,
+                method="SLSQP",
+                bounds=[(max(least, _LEAST_Q), 1) for least in floor],
+                constraints={"type": "eq", "fun": lambda q: q.sum() - 1, "jac": np.ones_like},
+                options={"maxiter": 200, "ftol": 1e-10},
+            )
         results.append(feasible(found.x - floor))
     return min(results, key=lambda q: log_objective(q)[0])
 
