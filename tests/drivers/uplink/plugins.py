@@ -13,6 +13,8 @@ AIR = queue.SimpleQueue()
 class Sink:
     def __init__(self, sample_rate_hz, carrier_hz, gain_db, delay_s=0):
         self.gain, self.delay_s = 10 ** (gain_db / 20), delay_s
+        while not AIR.empty():  # What an earlier test left unheard would delay this one's bursts.
+            AIR.get()
 
     def send(self, pieces):
         samples = self.gain * np.concatenate(list(pieces))
