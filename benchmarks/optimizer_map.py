@@ -20,6 +20,8 @@ from pinchlab.mocks.settings import MockSettings
 
 STEP_M = 0.001
 NOISE_DB = 0.1
+FIRST_SEED = 7000
+STRATEGIES: dict[str, dict[str, Any]] = {"rounds": {}, "FedRAW": {"name": "fedraw"}}
 
 
 def lab_planner(seed: int, clients: int = 12, **keys: Any) -> Planner:
@@ -63,9 +65,8 @@ def seconds_for(planner: Planner) -> tuple[float, float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    first = 7000
-    seeds = range(first, first + parser.parse_args().seeds)
+    parser.add_argument("--seeds", type=int, default=8)
+    seeds = range(FIRST_SEED, FIRST_SEED + parser.parse_args().seeds)
     for shared in (False, True):
         planners = [lab_planner(seed, shared=shared) for seed in seeds]
         search_s, plan_s, here_s = np.median([seconds_for(each) for each in planners], axis=0)
@@ -75,10 +76,9 @@ def main() -> None:
             f"force; search {search_s:.2f} s, with baselines {plan_s:.2f} s, "
             f"plan_here {here_s:.2f} s more (medians)"
         )
-        for name in ("fedavg", "fedraw"):
-            keys: dict[str, Any] = {"shared": shared} | ({} if name == "fedavg" else {"name": name})
-            _, plan_s, here_s = seconds_for(lab_planner(first, 100, **keys))
-            planner = lab_planner(first, 100, **keys)
+        for name, strategy in STRATEGIES.items():
+            _, plan_s, here_s = seconds_for(lab_planner(FIRST_SEED, 100, shared=shared, **strategy))
+            planner = lab_planner(FIRST_SEED, 100, shared=shared, **strategy)
             tracemalloc.start()
             planner.plan(baselines=False)
             peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
