@@ -1,8 +1,11 @@
 """Following on a map: crests as targets, and times against a fine integration and a virtual run."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from pinchlab.controller.experiment.uplinks import TrueUplinks
 from pinchlab.controller.optimizer.following.route import Airtimes, Turn
 from pinchlab.controller.reporting.run_data import RunData
 from pinchlab.controller.settings.starter import write_starter
@@ -63,3 +66,21 @@ def test_a_virtual_run_in_the_lab_follows_at_the_predicted_pace(tmp_path, access
     ratios = np.array([each["duration_s"] / each["predicted_s"] for each in run.table("round")])
     assert np.abs(ratios - 1).mean() < 0.02
     assert "Over a smooth model, predicted" in [gain.topic for gain in run_data.narrative.gains]
+
+
+def test_a_moving_antenna_s_true_link_has_the_mean_rate_over_the_fades():
+    room, track = room_on(mapped(seed=21)), Track(Motion(), 0.5)
+    track.head_for(1.5, -2.0)
+    until_s, middle_m = next(track.slices(0.0))
+    antenna = SimpleNamespace(
+        track_from_now=lambda: track, link_setting=middle_m, away_on_paper=True
+    )
+    mock = SimpleNamespace(
+        snr_db=lambda x_m, names: room.channel.only(names).snr_db(x_m), world=room.link
+    )
+    uplinks = TrueUplinks(antenna, mock, clock=None)
+    uplinks.expect(SimpleNamespace(planner=SimpleNamespace(room=room)))
+    x_m = np.linspace(track.at(0), track.at(until_s), 1000)
+    mean_bps = room.link.rate_bps(room.channel.snr_db(x_m)).mean(0)
+    upload_s = [uplinks.upload_s(name, 1e6) for name in room.channel.names]
+    assert upload_s == pytest.approx(1e6 / mean_bps, rel=0.005)
