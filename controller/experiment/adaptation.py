@@ -132,7 +132,9 @@ class Adaptation:
             self.apparatus.recorder.warn_once(ClientsFellSilent(clients=tuple(silent)))
         if self.apparatus.uses_map(state.planner.calibration):
             found = self.roaming_checks.check_on_map(progress.step, roaming)
-            if found.changes and found.changes.faded:
+            if not (roaming or found.slipped):
+                self.apparatus.go_to_from_below(state.parked_at)
+            if found.changes and found.changes.new_fades:
                 return self._answer_changed_fades(state.planner, found.changes, progress)
             decision = self.monitor.answer_on_map(
                 state, progress, roaming, found.slipped, found.changes

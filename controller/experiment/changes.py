@@ -88,8 +88,8 @@ def find_change_on_map(
     known_db = state.links.offsets_db
     moved_db = {name: now_db.get(name, 0.0) - known_db.get(name, 0.0) for name in known_db | now_db}
     moved_db = {name: db for name, db in moved_db.items() if abs(db) > threshold_db}
-    faded = found.faded if found else ()
-    if not (moved_db or faded):
+    new_fades = found.new_fades if found else ()
+    if not (moved_db or new_fades):
         return None
     snr_db = {name: state.links.snr_db[name] + db for name, db in moved_db.items()}
     silent = seen.levels.silent.intersection(found.too_weak if found else ())
@@ -99,7 +99,7 @@ def find_change_on_map(
             "silent": state.levels.silent.difference(moved_db) | silent,
         }
     )
-    return Change(LinksChanged(moved_db, tuple(sorted(silent)), {}, faded), parked_levels)
+    return Change(LinksChanged(moved_db, tuple(sorted(silent)), {}, new_fades), parked_levels)
 
 
 def offsets_from_map_db(

@@ -38,6 +38,7 @@ _MOST_TIME_FOR_DEAD_RADIOS = 0.1
 _LEAST_TIME_FOR_A_SWEEP = 0.1
 """The share of the training left that a new sweep may take, however little a move gains."""
 _NOTABLE_GAIN = 0.03
+_SLIPPED = "the carriage had slipped"
 _LOST_WITH_THE_FADES = 0.3
 """The share of the time that a typical place loses against the crest that was chosen."""
 
@@ -236,7 +237,7 @@ class Monitor:
         planner = _with_slowdowns(state.planner, change.found.slowdowns)
         x_m, levels, earlier = state.parked_at, change.parked_levels, self.memory.pending
         # A roaming carriage finds changed fades anew wherever it reads.
-        goes_on = change.found.faded
+        goes_on = change.found.new_fades
         self.memory.pending = pending = PendingChange(
             trigger=str(change.found),
             since_s=earlier.since_s if earlier and goes_on else progress.train_s,
@@ -264,7 +265,8 @@ class Monitor:
         """Takes the pending change into the curves, unless a check found the carriage pushed."""
         assert self.memory.pending
         if was_pushed:
-            return self._decide(state, state.planner, _going_back(state), progress)
+            move = MoveVerdict(_SLIPPED, plan=state.planner.plan())
+            return self._decide(state, state.planner, move, progress)
         planner = self._with_shifted_curves(state.planner, self.memory.pending, state.levels)
         return self._decide(
             state, planner, self._weigh_move(planner, state, progress, roaming), progress
@@ -283,7 +285,8 @@ class Monitor:
         # A push of a millimetre is too small for the check, but takes the antenna off its crest.
         off_the_crest = not (roaming or changes) and state.match(self._rig).mismatch
         if slipped or off_the_crest:
-            return self._decide(state, planner, _going_back(state), progress)
+            reason = _SLIPPED if slipped else "the levels are no longer those of the crest"
+            return self._decide(state, planner, MoveVerdict(reason, plan=planner.plan()), progress)
         if changes and planner.calibration:
             map_db = planner.snr_db(state.parked_at, {})
             offsets_db = offsets_from_map_db(changes, state.levels, map_db)
@@ -294,7 +297,10 @@ class Monitor:
         )
 
     def weigh_looking_nearby(self, state: PlanState, progress: TrainingProgress) -> MoveVerdict:
-        """Whether there is time to map the guide nearby. Its plan is what the old map promised."""
+        """Whether there is time to map the guide nearby.
+
+        If so, the verdict holds the best plan on the old map, to compare the outcome with.
+        """
         cost_s, left_s = self._costs.looking_nearby_s(), progress.expected_left_s(state.plan)
         reason = (
             f"mapping the new fades nearby would take {cost_s:.0f} s of the {left_s:.0f} s left"
@@ -387,10 +393,6 @@ class Monitor:
     def restore(self, state: dict[str, Any]) -> None:
         self.memory = MonitorState.model_validate(state)
         self._uploads.misses = self.memory.upload_misses
-
-
-def _going_back(state: PlanState) -> MoveVerdict:
-    return MoveVerdict("the carriage had slipped", plan=state.planner.plan())
 
 
 def _with_slowdowns(planner: Planner, slowdowns: dict[str, float]) -> Planner:

@@ -51,7 +51,7 @@ class Preparation:
             state = calibrate_and_park(apparatus, check, measure_anew, planner, refinements)
             if mismatch := self._refuted(state):
                 apparatus.recorder.warn(CalibrationRefuted(mismatch))
-        if state.off_map and not state.off_map.faded:
+        if state.off_map and not state.off_map.new_fades:
             apparatus.recorder.warn(LevelsOffMap(state.off_map))
         return self.profiler.finish(state) if self.profiler else state
 
@@ -62,7 +62,7 @@ class Preparation:
 
     def _refuted(self, state: PlanState) -> Mismatch | None:
         """How parking refuted the calibration. A map whose fades still hold needs no new sweep."""
-        only_levels_moved = state.off_map and not state.off_map.faded
+        only_levels_moved = state.off_map and not state.off_map.new_fades
         return None if only_levels_moved else state.mismatch(self.apparatus.rig)
 
     def _home(self) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from pinchlab._arrays import nearest_allowed
 from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.setting import Setting
 from pinchlab.controller.measuring.mapping.maps import uses_map
@@ -14,6 +15,8 @@ from pinchlab.controller.rig.rig import Rig
 from pinchlab.controller.rig.stopwatch import Stopwatch
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.controller.settings.sweep import SweepSettings
+
+_RUN_UP_M = 0.002
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Apparatus:
     @property
     def is_continuous(self) -> bool:
         """Whether the guide is swept on the move, and not by stops."""
-        return self.settings.is_continuous(self.rig) and not self.scanner.has_given_up
+        return self.settings.is_continuous(self.rig) and not self.scanner.is_ruled_out
 
     def uses_map(self, calibration: Calibration | None) -> bool:
         return self.is_continuous and uses_map(self.settings, self.rig, calibration)
@@ -46,3 +49,8 @@ class Apparatus:
         x_m = self.antenna.set(setting)
         self.meter.discard_old_samples()
         return x_m
+
+    def go_to_from_below(self, x_m: float) -> float:
+        """Like `go_to`, with a run-up, so that backlash leaves the antenna on the same crest."""
+        self.antenna.set(nearest_allowed(self.antenna.allowed, x_m - _RUN_UP_M))
+        return self.go_to(x_m)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pinchlab._errors import HardwareError
-from pinchlab._warnings.evidence import MapShifted
+from pinchlab._warnings.evidence import MapShifted, MapTooShort
 from pinchlab._warnings.measuring import (
     ModelMismatch,
     NoSignal,
@@ -15,6 +15,7 @@ from pinchlab._warnings.measuring import (
 from pinchlab.calibration.result import Calibration, ClientFit, Curve
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.mapping.continuous import map_guide
+from pinchlab.controller.measuring.mapping.maps import partly_mapped
 from pinchlab.controller.measuring.mapping.rereading import differences_from_saved
 from pinchlab.controller.measuring.mapping.travel import REREAD_M, towards_the_middle
 from pinchlab.controller.measuring.position_check import OffTrack, PositionCheck
@@ -88,6 +89,9 @@ def _still_holds(
 def _map_still_holds(apparatus: Apparatus, saved: Calibration) -> bool:
     """Rereads a stretch near where the carriage was homed. Parking later checks another."""
     antenna = apparatus.antenna
+    if short := partly_mapped(saved, apparatus.rig.measured, antenna.allowed):
+        apparatus.recorder.warn(SavedCalibrationOutdated(MapTooShort(short[0])))
+        return False
     apparatus.recorder.record(StageBegan("spot_check"))
     # If the check's own moves have slipped, a second try after homing finds the map in its place.
     for _ in range(2):

@@ -34,7 +34,7 @@ from pinchlab.controller.measuring.comparing import (
     difference,
 )
 from pinchlab.controller.measuring.levels import Levels
-from pinchlab.controller.measuring.mapping.rereading import reread_until_sure
+from pinchlab.controller.measuring.mapping.rereading import reread_while_unsure
 from pinchlab.controller.measuring.meter import ExpectedDb
 from pinchlab.controller.measuring.slips import Visits, estimate_slip
 from pinchlab.controller.measuring.stops import (
@@ -264,7 +264,7 @@ class PositionCheck:
         self._recorder.record(StageBegan("prove"))
         # A client that has dropped out is waited for.
         apparatus.meter.levels("proof", 1, self._expected_db(calibration, here_m))
-        found = reread_until_sure(apparatus, calibration)
+        found = reread_while_unsure(apparatus, calibration)
         if found.match and found.match.verdict == "slipped":
             if self.is_on:
                 return CheckResult(CheckOutcome.SLIPPED, found.match.shift_m)
@@ -282,7 +282,7 @@ class PositionCheck:
         # The map is of no help here, so the stretch is compared with itself across a homing.
         self._antenna.home()
         self._antenna.set(here_m)
-        again = reread_until_sure(apparatus, calibration)
+        again = reread_while_unsure(apparatus, calibration)
         if not again.reads_like(found):
             return CheckResult(CheckOutcome.SLIPPED)
         return CheckResult(CheckOutcome.HOLDS, changes=again.changes(calibration))

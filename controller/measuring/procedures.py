@@ -84,6 +84,7 @@ def return_to_parking(apparatus: Apparatus, check: PositionCheck, state: PlanSta
         apparatus.recorder.record(AntennaParked(apparatus.antenna.set(state.parked_at)))
         if apparatus.uses_map(state.planner.calibration):
             check.require_on_map(state.planner.calibration)
+            apparatus.go_to_from_below(state.parked_at)
             return
         levels = check.visit(state.parked_at)
         if difference(state.levels, levels) or len(levels.heard) < CLIENTS_TO_LOCATE:

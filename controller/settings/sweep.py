@@ -14,6 +14,7 @@ MAX_MAP_POINTS = 2_500_000
 """The most steps times clients. Their sweep.csv is then just within the size that can be read."""
 KEYS_OF_STOPS = ("min_stops", "max_stops", "regret", "precision_db", "ripple_stops")
 
+_SHORTEST_REACH_M = 0.25
 _LONGEST_STEP_M = 0.001
 _SHORTEST_STEP_M = 0.0001
 _STEPS_A_RIPPLE = 4
@@ -71,6 +72,8 @@ def obstacle_to_scanning(rig: RigSettings) -> str | None:
         if radio.kind not in (*LIVE_KINDS, "served"):
             return f"the radio {name} is a recording"
     reach_m = rig.parking[-1][1] - rig.parking[0][0]
+    if reach_m < _SHORTEST_REACH_M:
+        return f"the carriage's reach is under {_SHORTEST_REACH_M:g} m"
     if reach_m / map_step_m(rig) * len(rig.tones) > MAX_MAP_POINTS:
         return f"its map would pass the limit of {MAX_MAP_POINTS:,} steps times clients"
     return None

@@ -46,14 +46,16 @@ class OffMap:
     x_m: float
     offsets_db: dict[str, float]
     """The clients whose fades are as they were but whose mean level has moved, and by how much."""
-    faded: tuple[str, ...]
+    new_fades: tuple[str, ...]
     """The clients whose fades have changed."""
     too_weak: tuple[str, ...] = ()
     """Those of `offsets_db` that are no longer heard on the move. They have lost at least that."""
 
     def __str__(self) -> str:
-        if self.faded:
-            return f"near x = {self.x_m:.2f} m, the fades of {name_list(self.faded)} have changed"
+        if self.new_fades:
+            return (
+                f"near x = {self.x_m:.2f} m, the fades of {name_list(self.new_fades)} have changed"
+            )
         name, db = max(self.offsets_db.items(), key=lambda item: abs(item[1]))
         return f"near x = {self.x_m:.2f} m, {name} is {db:+.1f} dB from its map"
 
@@ -66,6 +68,16 @@ class MapShifted:
 
     def __str__(self) -> str:
         return f"its map lies {self.shift_m:+.3f} m from where the carriage finds it"
+
+
+@dataclass(frozen=True)
+class MapTooShort:
+    """A client's saved map leaves out some of the guide on which the antenna may park."""
+
+    client: str
+
+    def __str__(self) -> str:
+        return f"{self.client}'s map covers only a part of the guide"
 
 
 @dataclass(frozen=True)
@@ -97,7 +109,7 @@ class LinksChanged:
     silent: tuple[str, ...]
     slowdowns: dict[str, float]
     """By client, how many times longer its uploads take than its SNR explains."""
-    faded: tuple[str, ...] = ()
+    new_fades: tuple[str, ...] = ()
     """The clients whose fades have changed."""
 
     def __str__(self) -> str:
@@ -107,10 +119,12 @@ class LinksChanged:
         ]
         for name, ratio in self.slowdowns.items():
             findings.append(f"{name}'s uploads take {ratio:.2f} times the model's")
-        findings += [f"{name}'s fades have changed" for name in self.faded]
+        findings += [f"{name}'s fades have changed" for name in self.new_fades]
         shown, others = findings[:3], findings[3:]
         return ", ".join(shown) + (f", and {len(others)} more" if others else "")
 
 
-Mismatch = OffCurve | FitsElsewhere | OffMap | MapShifted | Unreadable | HearingChanged
+Mismatch = (
+    OffCurve | FitsElsewhere | OffMap | MapShifted | MapTooShort | Unreadable | HearingChanged
+)
 """How readings refute a calibration."""

@@ -40,11 +40,11 @@ class Alignment:
         rig: RigSettings,
         changes: OffMap | None,
     ) -> Self:
-        faded = changes.faded if changes else ()
+        new_fades = changes.new_fades if changes else ()
         heard = (
             name for name in calibration.heard if all(name in at.heard for at in spots.values())
         )
-        if not (names := [name for name in heard if name not in faded]):
+        if not (names := [name for name in heard if name not in new_fades]):
             return cls(calibration, rig, 0.0, {})
         shifts_m, readings = (
             map_step_m(rig) * _SHIFTS_TRIED,

@@ -15,9 +15,10 @@ from pinchlab.calibration.result import Calibration
 from pinchlab.calibration.sweep import Sweep
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.mapping.lag import measure_lags
-from pinchlab.controller.measuring.mapping.matching import Match, SlipWatch
+from pinchlab.controller.measuring.mapping.matching import Match
 from pinchlab.controller.measuring.mapping.passes import Passes
 from pinchlab.controller.measuring.mapping.scanner import LEAST_SHARE_READ, TooFewReadings
+from pinchlab.controller.measuring.mapping.slip_watch import SlipWatch, shows_a_standstill
 from pinchlab.controller.measuring.mapping.stretch import ScannedStretch
 from pinchlab.controller.measuring.mapping.travel import OPENING_M, allowed_towards
 from pinchlab.controller.measuring.position_check import OffTrack, PositionCheck
@@ -33,7 +34,8 @@ _MOST_CROSSINGS = 8
 _MOST_MOVES = 100
 _NOTABLE_STEPS = 0.3
 _MOST_LAG_ERROR_S = 0.005
-_BRAKING_M = 0.2
+_REACTION_S = 1.0
+"""How long ago the newest readings may have been taken, by the time that a brake is applied."""
 _SAVE_EVERY_S = 5.0
 _MOST_TIME_FOR_SAVING = 0.1
 
@@ -53,6 +55,7 @@ def map_guide(
         if apparatus.settings.method == "continuous":
             raise
         apparatus.recorder.warn(SweepingByStops())
+        apparatus.scanner.is_ruled_out = True
         return None
     readings = passes.as_sweep(apparatus.rig.link.bandwidth_hz)
     return readings, store.fit(readings, mapped=True)
@@ -72,7 +75,9 @@ class ContinuousSweep:
         assert apparatus.rig.carriage
         self._apparatus, self._check, self._allowed = apparatus, check, allowed
         self._store, self._interrupted = store, store.take_interrupted() if store else None
-        self._home_m = apparatus.rig.carriage.offset_m
+        carriage = apparatus.rig.carriage
+        self._home_m = carriage.offset_m
+        self._braking_m = carriage.speed_m_per_s**2 / (2 * carriage.acceleration_m_per_s2)
         self._step_m = map_step_m(apparatus.rig)
         self._bandwidth_hz = apparatus.rig.link.bandwidth_hz
         self._scans: list[Scan] = []
@@ -117,7 +122,7 @@ class ContinuousSweep:
                 break
             # A stall would look like this too, and so near home it is quickly undone.
             antenna.home()
-        # Two moves so short have no room for more evidence, so one window will do.
+        # The opening is only one window long, so the usual three cannot be waited for.
         if any(match.has_new_fades for match in self._place_all_anew()) and self._check.is_on:
             raise OffTrack(turn_m, None)
         return direction
@@ -165,7 +170,7 @@ class ContinuousSweep:
                 stretch = self._placed(Scan.join(parts))
                 # A window waits for one more block, since it may have to be shifted.
                 while len(blocks := self._blocks_of(stretch)[done:]) > _WINDOW_BLOCKS:
-                    if not done and self._learns_a_lag(stretch.scan):
+                    if not done and self._update_lags(stretch.scan):
                         self._place_all_anew()
                     done += _WINDOW_BLOCKS
                     keeps_up &= self._take_window(stretch, blocks[:_WINDOW_BLOCKS])
@@ -179,8 +184,9 @@ class ContinuousSweep:
 
     def _may_stop_soon(self, part: Scan) -> bool:
         """Whether braking now would end outside every no-parking zone."""
-        here_m = part.path_m[-1]
-        ends_m = sorted((here_m, here_m + _direction(part) * _BRAKING_M))
+        here_m, speed = part.path_m[-1], self._placed(part).speed_m_per_s
+        braking_m = speed * _REACTION_S + self._braking_m
+        ends_m = sorted((here_m, here_m + _direction(part) * braking_m))
         return any(low_m <= ends_m[0] and ends_m[1] <= high_m for low_m, high_m in self._allowed)
 
     def _take_window(self, stretch: ScannedStretch, blocks: range) -> bool:
@@ -191,16 +197,20 @@ class ContinuousSweep:
         if match and self._slip_watch.must_stop(match) and self._check.is_on:
             raise OffTrack(x_m, self._slip_watch.slip_m)
         share_read = self._passes.add(stretch, rising, match)
+        around_db = self._passes.around_db(rising, _WINDOW_BLOCKS - 1)
+        if self._check.is_on and shows_a_standstill(around_db, stretch.floor_db):
+            raise OffTrack(x_m, None)
         purpose: ReadingPurpose = "sweep" if self._store else "scan"
         self._apparatus.recorder.record(SnrsRead(round(x_m, 6), self._by_name(rising), purpose))
         if time.monotonic() >= self._save_at_s:
             self._save()
         return share_read >= LEAST_SHARE_READ
 
-    def _learns_a_lag(self, scan: Scan) -> bool:
+    def _update_lags(self, scan: Scan) -> bool:
         """Measures the lags again at a turn, which is at a higher speed than the opening.
 
-        Only a lag that was unknown, as after a blockage at the start, may change by much.
+        It returns whether any has changed. Only a lag that was unknown, as after a blockage at the
+        start, may change by much.
         """
         before, known = self._scans[-1], dict(self._lags)
         if _direction(before) == _direction(scan):

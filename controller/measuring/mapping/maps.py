@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pinchlab._arrays import Floats
+from pinchlab._arrays import Floats, Intervals
 from pinchlab.calibration.channel.level_map import LevelMap
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.controller.settings.sweep import SweepSettings
+
+_END_M = 0.02
+"""So much may be missing at each end of a map that counts as whole."""
 
 
 def uses_map(settings: SweepSettings, rig: RigSettings, calibration: Calibration | None) -> bool:
@@ -22,6 +25,15 @@ def is_mapped(calibration: Calibration, x_m: Floats, names: Sequence[str]) -> ND
     maps = (calibration.clients[name].map for name in names)
     unmapped = np.zeros(len(x_m), bool)
     return np.column_stack([~np.isnan(each.at(x_m)) if each else unmapped for each in maps])
+
+
+def partly_mapped(calibration: Calibration, names: Sequence[str], allowed: Intervals) -> list[str]:
+    """Those of these clients whose maps do not reach both ends of the allowed stretches."""
+    low_m, high_m = allowed[0][0] + _END_M, allowed[-1][1] - _END_M
+    maps = {name: calibration.clients[name].map for name in names if name in calibration.heard}
+    return [
+        n for n, each in maps.items() if not each or each.x_m[0] > low_m or each.x_m[-1] < high_m
+    ]
 
 
 def with_maps_moved(calibration: Calibration, by_m: float) -> Calibration:

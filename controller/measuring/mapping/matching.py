@@ -18,7 +18,8 @@ from pinchlab.controller.settings.sweep import MAX_LAG_S
 
 _PHASES = 4
 """Shifts are tried in quarters of a step."""
-_NEARBY_M = 0.3
+_FIRST_REACH_M = 0.3
+"""The whole map is searched only if these small shifts leave a doubt."""
 _MOST_CLIENTS = 16
 _LEAST_POINTS = 30
 _LEAST_OVERLAP = 0.8
@@ -41,8 +42,6 @@ _FAR_WORSE = 25.0
 _BETTER_IN_PLACE = 2.0
 _SAME_MEAN_DB = 1.5
 _POINTS_FOR_A_MEAN = 200
-_BLOCKAGE_EDGES = 2
-"""A blockage spoils the two windows that hold its edges, but a stall spoils them all."""
 
 
 class MapLevels(NamedTuple):
@@ -83,28 +82,6 @@ class Match:
         return self.verdict == "unsure" and self.agreement.of_most(~self.agreement.same)
 
 
-class SlipWatch:
-    """Follows the matches of one window after another in a pass, and says when to stop it."""
-
-    def __init__(self, can_home: bool) -> None:
-        self._can_home = can_home
-        self._bad_windows = 0
-        self._amid_new_fades = False
-        self.slip_m: float | None = None
-        """The size of the slip, once it is known."""
-
-    def must_stop(self, match: Match) -> bool:
-        slipped = match.verdict == "slipped"
-        # Of many windows with new fades, one may fit elsewhere by chance.
-        if slipped and not self._amid_new_fades:
-            self.slip_m = match.shift_m
-        self._amid_new_fades = bool((match.agreement.heard & ~match.agreement.same_fades).any())
-        # Homing only costs time, but with no switch the mean levels alone must not end a run.
-        is_bad = slipped or match.has_new_fades or (match.is_doubtful and self._can_home)
-        self._bad_windows = self._bad_windows + 1 if is_bad else 0
-        return self.slip_m is not None or self._bad_windows > _BLOCKAGE_EDGES
-
-
 def play_m(stretch: ScannedStretch) -> float:
     """The largest shift that the drive and the timing explain, with no slip."""
     return _PLAY_M + _JITTER_S * stretch.speed_m_per_s
@@ -116,26 +93,28 @@ def find_in_map(stretch: ScannedStretch, known: MapLevels, cells: slice) -> Matc
     if len(mapped) < min(_LEAST_POINTS, len(known.level_db) // 2):
         return None
     cells = slice(cells.start + mapped[0], cells.start + mapped[-1] + 1)
-    nearby = _find_within(stretch, known, cells, _NEARBY_M)
+    nearby = _find_within(stretch, known, cells, _FIRST_REACH_M)
     if nearby.verdict == "holds" and nearby.agreement.of_most(nearby.agreement.same):
         return nearby
     return _find_within(stretch, known, cells, known.step_m * len(known.level_db))
 
 
-def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_m: float) -> Match:
+class _Trials(NamedTuple):
+    """The shifts that were tried, and the misfit of the fades and of the mean levels at each."""
+
+    shifts_m: Floats
+    of_fades: Floats
+    of_levels: Floats
+
+
+def _try_shifts(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_m: float) -> _Trials:
+    """Tries every shift up to `reach_m`. With no client heard, it tries only 0."""
     x_m, floor_db = known.x_m(cells), stretch.floor_db
     fractions_m = known.step_m * np.arange(_PHASES) / _PHASES
     read_db = stretch.level_db((fractions_m[:, None] + x_m).ravel()).reshape(_PHASES, len(x_m), -1)
-
-    def agreement(shift_m: float) -> Agreement:
-        steps = round(shift_m / known.step_m)
-        there_db = _padded(known.level_db, cells.start + steps, cells.stop + steps)
-        here_db = stretch.level_db(x_m + steps * known.step_m - shift_m)
-        return Agreement.of(there_db, here_db, floor_db)
-
     heard = is_heard(read_db[0], floor_db) & is_heard(known.level_db[cells], floor_db)
     if not heard.any():
-        return Match("unsure", 0.0, agreement(0.0))
+        return _Trials(*np.zeros((3, 1)))
     columns = np.flatnonzero(heard)[:: -(-heard.sum() // _MOST_CLIENTS)]
     margin = round((1 - _LEAST_OVERLAP) * len(x_m))
     first = max(cells.start - round(reach_m / known.step_m), -margin)
@@ -144,9 +123,24 @@ def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_
         read_db[:, :, columns], _padded(known.level_db[:, columns], first, last)
     )
     shifts_m = known.step_m * (np.arange(of_fades.shape[1]) + first - cells.start)
-    shifts_m = (shifts_m - fractions_m[:, None]).ravel()
+    return _Trials((shifts_m - fractions_m[:, None]).ravel(), of_fades.ravel(), of_levels.ravel())
+
+
+def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_m: float) -> Match:
+    """The verdict on the shifts up to `reach_m`."""
+    x_m = known.x_m(cells)
+
+    def agreement(shift_m: float) -> Agreement:
+        steps = round(shift_m / known.step_m)
+        there_db = _padded(known.level_db, cells.start + steps, cells.stop + steps)
+        here_db = stretch.level_db(x_m + steps * known.step_m - shift_m)
+        return Agreement.of(there_db, here_db, stretch.floor_db)
+
+    shifts_m, of_fades, of_levels = _try_shifts(stretch, known, cells, reach_m)
+    if len(shifts_m) == 1:
+        return Match("unsure", 0.0, agreement(0.0))
     within_play = abs(shifts_m) <= play_m(stretch)
-    misfit = (of_fades + of_levels).ravel()
+    misfit = of_fades + of_levels
     # Where the readings prefer no shift, the smallest wins.
     here = np.where(within_play, misfit + (2 * shifts_m / play_m(stretch)) ** 2, np.inf).argmin()
     in_place, best = agreement(shifts_m[here]), misfit.argmin()
@@ -164,7 +158,7 @@ def _find_within(stretch: ScannedStretch, known: MapLevels, cells: slice, reach_
 
     rivals = misfit[abs(shifts_m) > max(NOTABLE_SLIP_M, unsure_m)]
     beats_rivals = unslipped + _WORSE < rivals.min(initial=np.inf)
-    unchanged = of_levels.ravel()[here] < _CHANGED_LEVEL and in_place.of_most(in_place.same)
+    unchanged = of_levels[here] < _CHANGED_LEVEL and in_place.of_most(in_place.same)
     # A slip would have been found, so new fades about the old means are those of a changed room.
     new_fades = ~in_place.same_fades & (abs(in_place.offset_db) < _SAME_MEAN_DB)
     only_fades_changed = len(x_m) >= _POINTS_FOR_A_MEAN and in_place.of_most(new_fades)

@@ -21,7 +21,6 @@ from pinchlab.controller.records.event_types import StageBegan
 from pinchlab.controller.settings.sweep import map_step_m
 
 _SPOT_READINGS = 2
-_RUN_UP_M = 0.002
 
 
 def park_on_map(
@@ -38,7 +37,11 @@ def park_on_map(
             lined_up = Alignment.of(spots, planner.calibration, apparatus.rig, changes)
             moved = planner.calibrated(with_maps_moved(planner.calibration, -lined_up.shift_m))
             x_m = plan.x_m - lined_up.shift_m if planner.placement == "optimal" else plan.x_m
-            x_m, levels = _settle_at(apparatus, moved, x_m)
+            x_m = nearest_allowed(apparatus.antenna.allowed, round(x_m, 6))
+            apparatus.go_to_from_below(x_m)
+            levels = apparatus.meter.levels(
+                "scan", apparatus.settings.readings, moved.snr_db(x_m, {})
+            )
             # Levels that the spots did not foresee mean a stall or a blockage since.
             if lined_up.foresees(x_m, levels):
                 break
@@ -66,12 +69,12 @@ def look_nearby(
     # A calibration's SNRs may be in another bandwidth than the link's.
     own_hz, link_hz = planner.calibration.noise_bandwidth_hz, apparatus.rig.link.bandwidth_hz
     to_own_db = float(convert_snr_db(0.0, link_hz, own_hz or link_hz))
-    maps = {name: passes.map_of(name).shifted(to_own_db) for name in changes.faded}
+    maps = {name: passes.map_of(name).shifted(to_own_db) for name in changes.new_fades}
     planner = planner.calibrated(
         with_short_maps(planner.calibration.shifted(changes.offsets_db), maps)
     )
     held = replace(planner, room=replace(planner.room, allowed=allowed))
-    plan = (held if planner.placement == "optimal" else planner).plan()
+    plan = (held if planner.placement == "optimal" else planner).plan(baselines=False)
     return park_on_map(apparatus, check, planner, plan)
 
 
@@ -80,18 +83,9 @@ def _read_spots(apparatus: Apparatus, x_m: float) -> dict[float, Levels]:
     allowed, step_m = apparatus.antenna.allowed, map_step_m(apparatus.rig)
     spots_m = spots_around(allowed, x_m, step_m).tolist()
     apparatus.recorder.record(StageBegan("park", len(spots_m) + 1))
-    apparatus.antenna.set(nearest_allowed(allowed, spots_m[0] - _RUN_UP_M))
-    spots = {}
-    for spot_m in spots_m:
+    apparatus.go_to_from_below(spots_m[0])
+    spots = {spots_m[0]: apparatus.meter.levels("scan", _SPOT_READINGS)}
+    for spot_m in spots_m[1:]:
         apparatus.go_to(spot_m)
         spots[spot_m] = apparatus.meter.levels("scan", _SPOT_READINGS)
     return spots
-
-
-def _settle_at(apparatus: Apparatus, planner: Planner, x_m: float) -> tuple[float, Levels]:
-    """Goes to a position from below, as to the spots, so that backlash moves them all alike."""
-    allowed = apparatus.antenna.allowed
-    x_m = nearest_allowed(allowed, round(x_m, 6))
-    apparatus.antenna.set(nearest_allowed(allowed, x_m - _RUN_UP_M))
-    apparatus.go_to(x_m)
-    return x_m, apparatus.meter.levels("scan", apparatus.settings.readings, planner.snr_db(x_m, {}))

@@ -98,6 +98,11 @@ class Passes:
                 self._judge(block, own, noise)
         return share_read(new_db)
 
+    def around_db(self, blocks: range, more: int) -> Floats:
+        """The latest levels in these blocks, and in so many more on each side."""
+        wider = range(max(blocks.start - more, 0), min(blocks.stop + more, len(self.confirmed)))
+        return self.latest.level_db[self._cells(wider)]
+
     def mean_db(self, blocks: range) -> Floats:
         """Each client's mean level over these blocks. NaN if it was never above its floor."""
         level_db = self.latest.level_db[self._cells(blocks)]

@@ -52,27 +52,29 @@ class Reread:
         mapped, readable = (
             np.isfinite(db).mean(axis=0) > 0.5 for db in (self.map_db, self.level_db)
         )
-        faded = self.heard & ~mapped
+        new_fades = self.heard & ~mapped
         # A weak client's mean is held up by the detection floor, so its crests are compared.
         now_db, then_db = (
             np.maximum(np.quantile(bridged(db), _CRESTS, axis=0), floor_db)
             for db in (self.level_db, self.map_db)
         )
         offset_db = now_db - then_db
-        moved = mapped & readable & (abs(offset_db) > _WEAK_CHANGE_DB)
+        new_level = mapped & readable & (abs(offset_db) > _WEAK_CHANGE_DB)
         if self.match:
             found = self.match.agreement
-            faded |= found.heard & ~found.same_fades
-            moved = np.where(found.heard, found.same_fades & ~found.same_level, moved)
+            new_fades |= found.heard & ~found.same_fades
+            new_level = np.where(found.heard, found.same_fades & ~found.same_level, new_level)
             offset_db = np.where(found.heard, found.offset_db, offset_db)
-        faded &= np.isin(names, calibration.heard)
-        if not (faded | moved).any():
+        new_fades &= np.isin(names, calibration.heard)
+        if not (new_fades | new_level).any():
             return None
         return OffMap(
             float(self.stretch.scan.path_m[-1]),
-            dict(zip(names[moved].tolist(), offset_db[moved].round(2).tolist(), strict=True)),
-            tuple(names[faded].tolist()),
-            tuple(names[moved & (now_db <= floor_db)].tolist()),
+            dict(
+                zip(names[new_level].tolist(), offset_db[new_level].round(2).tolist(), strict=True)
+            ),
+            tuple(names[new_fades].tolist()),
+            tuple(names[new_level & (now_db <= floor_db)].tolist()),
         )
 
     def reads_like(self, other: "Reread") -> bool:
@@ -83,7 +85,7 @@ class Reread:
         return bool(match and match.agreement.of_most(match.agreement.same))
 
 
-def reread_until_sure(apparatus: Apparatus, calibration: Calibration) -> Reread:
+def reread_while_unsure(apparatus: Apparatus, calibration: Calibration) -> Reread:
     """Reads ever longer stretches, until one shows whether the carriage has slipped."""
     known = map_levels(apparatus, calibration)
     # A slip moves few clients' levels just as a blockage does, so only their slopes can tell.

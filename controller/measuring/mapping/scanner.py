@@ -24,13 +24,14 @@ class TooFewReadings(HardwareError):
 
 
 class Scanner:
-    """Makes a rig's scans. Once it has had to slow down, it stays slow."""
+    """Makes a rig's scans. A sweep or a check begins at full speed, and slows down if it must."""
 
     def __init__(self, rig: Rig, recorder: Recorder) -> None:
         self._rig, self._recorder = rig, recorder
         self._step_m = map_step_m(rig.settings)
         self._halvings = 0
-        self.has_given_up = False
+        self.is_ruled_out = False
+        """Set once a sweep has found that no speed gives enough readings."""
 
     def parts(self, to_m: float) -> Generator[Scan, None, None]:
         """Yields the readings on the way to a position. Closing it brakes the carriage."""
@@ -42,6 +43,7 @@ class Scanner:
 
     def there_and_back(self, turn_m: float, back_m: float) -> tuple[Scan, Scan]:
         """Scans to one position and back to another, again more slowly if readings are too few."""
+        self._halvings = 0
         while True:
             there, back = (Scan.join(list(self.parts(to_m))) for to_m in (turn_m, back_m))
             stretch = ScannedStretch(back, {}, self._rig.settings.measured, self._step_m)
@@ -51,7 +53,6 @@ class Scanner:
 
     def slow_down(self) -> None:
         if self._halvings == _MOST_HALVINGS:
-            self.has_given_up = True
             raise TooFewReadings(
                 f"the radios' readings are too few even at 1/{2**_MOST_HALVINGS} of the carriage's "
                 "speed; lower their sample rate if they lose samples, or set sweep.method to stops"

@@ -34,9 +34,10 @@ def towards_the_middle(allowed: Intervals, x_m: float, distance_m: float) -> flo
 
 
 def nearby(allowed: Intervals, x_m: float) -> Intervals:
-    """The allowed stretches within `NEARBY_M` of a position."""
+    """The allowed stretches within `NEARBY_M` of a position, or all if those are too short."""
     cut = ((max(low_m, x_m - NEARBY_M), min(high_m, x_m + NEARBY_M)) for low_m, high_m in allowed)
-    return tuple((low_m, high_m) for low_m, high_m in cut if low_m < high_m)
+    near = tuple((low_m, high_m) for low_m, high_m in cut if low_m < high_m)
+    return near if near and near[-1][1] - near[0][0] >= OPENING_M else allowed
 
 
 def spots_around(allowed: Intervals, x_m: float, step_m: float) -> Floats:

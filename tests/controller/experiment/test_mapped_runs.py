@@ -88,7 +88,7 @@ def test_fades_that_change_in_training_are_first_looked_for_nearby(experiment):
     moved = {"kind": "moved", "at_s": 5, "clients": ["c01", "c04"]}
     run = mapped_run(experiment, moved, rounds=60, **SLOW_LINK)
     [warning] = warned(run, "fades_changed")
-    assert set(warning["values"]["changes"]["faded"]) == {"c01", "c04"}
+    assert set(warning["values"]["changes"]["new_fades"]) == {"c01", "c04"}
     assert stages(run).count("sweep") == 1
     assert 0 < abs(run.summary["x_m"] - plan_of(run).x_m) <= 0.31
     after_the_change, last = run.table("plan")[1], run.table("plan")[-1]
@@ -119,6 +119,24 @@ def test_a_saved_map_replaces_the_sweep_until_the_room_or_the_switch_moves(exper
     shifted = mapped_run(experiment, name="shifted", **{"calibration.file": str(saved)})
     [warning] = warned(shifted, "saved_calibration_outdated")
     assert warning["values"]["mismatch"]["shift_m"] == pytest.approx(0.03, abs=0.001)
+
+
+def test_a_saved_map_of_a_part_of_the_guide_is_not_used(experiment):
+    saved = (
+        mapped_run(experiment, **{"rig.carriage.limits_m": [0, 0.6]}).folder / "calibration.json"
+    )
+    run = mapped_run(experiment, name="whole", **{"calibration.file": str(saved)})
+    [warning] = warned(run, "saved_calibration_outdated")
+    assert warning["values"]["mismatch"] == {"client": "c01"}
+
+
+def test_after_a_check_in_training_backlash_leaves_the_antenna_where_it_parked(experiment):
+    keys = SLOW_LINK | {"rig.physics.carriage.backlash_m": 0.001, "rounds": 20}
+    brief = {"kind": "blockage", "at_s": 5, "clients": ["c04"], "db": 1.5}
+    run = mapped_run(experiment, brief, **keys)
+    true_m = load_checkpoint(run.folder, load_arrays=False)["rig"]["true_m"]
+    assert stages(run).count("prove") == 2
+    assert true_m - run.summary["x_m"] == pytest.approx(-0.0005, abs=1e-6)
 
 
 @pytest.mark.parametrize("move", [1, 2, 3])

@@ -12,6 +12,7 @@ from pinchlab.controller.experiment.lone_sweep import sweep_rig
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.sweep import SweepSettings
+from pinchlab.mocks.simulation import Simulation
 from tests.support import complete_rig
 
 pytestmark = pytest.mark.slow
@@ -103,6 +104,21 @@ def test_a_stall_while_the_lag_is_measured_does_no_harm(preset, move):
         assert worst_error_db(rig, mapped(rig)[1]) < 0.6
 
 
+@pytest.mark.parametrize(("at_m", "lost_m"), [(0.2, 0.3), (0.5, 0.5), (0.8, 9)])
+def test_a_motor_that_stops_dead_on_the_way_out_is_homed_at_once(at_m, lost_m, monkeypatch):
+    def continue_move(simulation, from_m, to_m):
+        if simulation.progress.moves == 3:
+            simulation.progress.slip_m = -np.clip(to_m - at_m, 0, lost_m)
+        unstalled(simulation, from_m, to_m)
+
+    unstalled = Simulation.continue_move
+    monkeypatch.setattr(Simulation, "continue_move", continue_move)
+    with lab() as rig:
+        _, calibration, warnings = mapped(rig)
+        assert worst_error_db(rig, calibration) < 0.6
+    assert warnings == ["slip_found"]
+
+
 def test_with_no_switch_a_stall_stops_the_carriage():
     with lab(carriage={"homing": "by_hand"}) as rig:
         with pytest.raises(HardwareError, match=r"has slipped.*zero it again"):
@@ -184,6 +200,7 @@ def test_a_receiver_that_always_clips_is_named():
         ({"method": "continuous", "min_stops": 12}, {}, True),
         ({}, {"instrument": "meter"}, False),
         ({}, {"clients": 300}, False),
+        ({}, {"length_m": 0.2}, False),
     ],
 )
 def test_auto_is_continuous_unless_stops_are_needed_or_asked_for(sweep, physics, is_continuous):
