@@ -74,7 +74,7 @@ def look_nearby(
         with_short_maps(planner.calibration.shifted(changes.offsets_db), maps)
     )
     held = replace(planner, room=replace(planner.room, allowed=allowed))
-    plan = (held if planner.placement == "optimal" else planner).plan(baselines=False)
+    plan = (held if planner.placement == "optimal" else planner).plan()
     return park_on_map(apparatus, check, planner, plan)
 
 

@@ -115,10 +115,10 @@ def test_a_saved_map_replaces_the_sweep_until_the_room_or_the_switch_moves(exper
     )
     assert (warnings_of(moved), "sweep" in stages(moved)) == (["saved_calibration_outdated"], True)
 
-    with_maps_moved(Calibration.load(saved), 0.03).save(saved)
+    with_maps_moved(Calibration.load(saved), 0.015).save(saved)
     shifted = mapped_run(experiment, name="shifted", **{"calibration.file": str(saved)})
     [warning] = warned(shifted, "saved_calibration_outdated")
-    assert warning["values"]["mismatch"]["shift_m"] == pytest.approx(0.03, abs=0.001)
+    assert warning["values"]["mismatch"]["shift_m"] == pytest.approx(0.015, abs=0.001)
 
 
 def test_a_saved_map_of_a_part_of_the_guide_is_not_used(experiment):

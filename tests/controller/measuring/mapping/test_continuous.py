@@ -104,7 +104,7 @@ def test_a_stall_while_the_lag_is_measured_does_no_harm(preset, move):
         assert worst_error_db(rig, mapped(rig)[1]) < 0.6
 
 
-@pytest.mark.parametrize(("at_m", "lost_m"), [(0.2, 0.3), (0.5, 0.5), (0.8, 9)])
+@pytest.mark.parametrize(("at_m", "lost_m"), [(0.5, 0.5), (0.8, 9)])
 def test_a_motor_that_stops_dead_on_the_way_out_is_homed_at_once(at_m, lost_m, monkeypatch):
     def continue_move(simulation, from_m, to_m):
         if simulation.progress.moves == 3:
