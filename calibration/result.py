@@ -18,9 +18,8 @@ from pinchlab._files import write_atomically
 from pinchlab._settings import JsonDocument, Name, NonNegative, Positive, Settings
 from pinchlab._words import name_list
 from pinchlab.calibration.channel import equation
-from pinchlab.calibration.channel.fading import FAINTEST_ECHO_DB
 from pinchlab.calibration.channel.learned_pattern import LearnedPattern
-from pinchlab.calibration.channel.level_map import LevelMap, levels_at
+from pinchlab.calibration.channel.level_map import FAINTEST_ECHO_DB, LevelMap, levels_at
 from pinchlab.calibration.files.report import ReadReport
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.calibration.snr import convert_snr_db

@@ -10,9 +10,8 @@ from scipy.ndimage import uniform_filter1d
 
 from pinchlab._arrays import Floats
 from pinchlab.calibration.channel.equation import DB
-from pinchlab.calibration.channel.level_map import LevelMap, levels_at
+from pinchlab.calibration.channel.level_map import FAINTEST_ECHO_DB, LevelMap, levels_at
 
-FAINTEST_ECHO_DB = -30.0
 _STRETCH_M = 0.2
 _MOST_MAPS = 24
 _PADDING = 8

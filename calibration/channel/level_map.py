@@ -7,13 +7,14 @@ from typing import Annotated, Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
-from scipy.ndimage import spline_filter1d, uniform_filter1d
 
 from pinchlab._arrays import Floats
 from pinchlab._settings import NonNegative, Positive, Settings
 from pinchlab.calibration.channel.equation import DB
 from pinchlab.calibration.channel.splines import cubic_weights
 
+FAINTEST_ECHO_DB = -30.0
+"""Echoes that are weaker than this against the direct ray cannot be told on a map."""
 _DEEPEST_BETWEEN_POINTS = 0.1
 """A spline may swing below zero in a deep fade, so it is held to this share of a point's power."""
 _PLACING_SD_M = 0.00015
@@ -146,6 +147,9 @@ class LevelMap(Settings):
 
     @cached_property
     def _spline(self) -> Floats:
+        # SciPy is imported late in this module, since a rig opens without it.
+        from scipy.ndimage import spline_filter1d
+
         return np.pad(spline_filter1d(self._power, mode="mirror"), _PADDING, "reflect")
 
     @cached_property
@@ -155,6 +159,8 @@ class LevelMap(Settings):
 
     @cached_property
     def _sd_points_db(self) -> Floats:
+        from scipy.ndimage import uniform_filter1d
+
         power = self._power
         fades = power - uniform_filter1d(power, _FADE_SPAN_POINTS)
         swing = np.sqrt(uniform_filter1d(fades**2, _FADE_SPAN_POINTS).clip(min=0))

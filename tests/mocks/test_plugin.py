@@ -56,10 +56,11 @@ def test_another_project_passes_under_xdist_without_torch_or_scipy(tmp_path):
     (absent := tmp_path / "absent").mkdir()
     for module in ("torch", "scipy"):
         (absent / f"{module}.py").write_text("raise ImportError('not on this host')")
+    path = os.pathsep.join(filter(None, [str(absent), os.environ.get("PYTHONPATH")]))
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-n2", "-q", "--strict-markers", "--basetemp=temp"],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(absent)},
+        env=os.environ | {"PYTHONPATH": path},
         capture_output=True,
         text=True,
     )
