@@ -15,6 +15,7 @@ from pinchlab._warnings.uplink import (
     ReceiverLostSamples,
     UplinkWarning,
 )
+from pinchlab.drivers.modem.kernels import compile_kernels
 from pinchlab.drivers.modem.receive import Burst, Demodulator
 from pinchlab.drivers.modem.schemes import LADDER
 from pinchlab.drivers.radio.capture import capture
@@ -41,6 +42,8 @@ class UplinkReceiver:
     ladder = LADDER
 
     def __init__(self, label: str, settings: RadioSettings, radio: LiveRadio, thread: Executor):
+        # This takes seconds, which would otherwise count towards the first upload.
+        compile_kernels()
         self._label, self._settings, self._radio, self._thread = label, settings, radio, thread
         self.sample_rate_hz = radio.sample_rate_hz
         self._discard = settings.capture_size(self.sample_rate_hz)[0]

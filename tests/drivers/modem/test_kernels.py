@@ -46,7 +46,7 @@ def start_doubling(tmp_path):
     return lambda: start(USE_DOUBLING, tmp_path, NUMBA_CACHE_DIR="", **home)
 
 
-def test_only_making_a_demodulator_imports_numba():
+def test_numba_is_imported_only_when_a_kernel_is_needed():
     code = """
 import sys
 import pinchlab.controller.experiment.running
@@ -63,6 +63,22 @@ receive.Demodulator()
 print("numba" in sys.modules)
 """
     assert output(start(code)).split() == ["False", "True"]
+
+
+def test_opening_the_uplink_s_receiver_compiles_every_kernel(mock_rig):
+    code = f"""
+from pinchlab.drivers.modem.kernels import KERNELS
+from pinchlab.drivers.uplink.receiver import open_uplink_receiver
+from tests.drivers.radio.signals import radio
+
+def compiled():
+    return set("compiled" in vars(each) for each in KERNELS)
+
+print(compiled())
+with open_uplink_receiver("feed", radio({mock_rig.radios["feed"]!r})):
+    print(compiled())
+"""
+    assert output(start(code)).split() == ["{False}", "{True}"]
 
 
 def test_once_made_it_compiles_nothing_and_stays_within_its_arrays(tmp_path):
