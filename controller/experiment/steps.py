@@ -14,7 +14,7 @@ from pinchlab._warnings.base import RunWarning
 from pinchlab.controller.experiment.current_plan import CurrentPlan
 from pinchlab.controller.experiment.scheduler import AntennaStatus, UploadScheduler
 from pinchlab.controller.experiment.upload_checks import UploadChecks
-from pinchlab.controller.optimizer.baselines import simple_places
+from pinchlab.controller.optimizer.baselines import centre_for
 from pinchlab.controller.policies.guard import PolicyGuard
 from pinchlab.controller.policies.history import History
 from pinchlab.controller.policies.now import Now
@@ -121,7 +121,7 @@ class StepRunner:
         state = self.plan.state
         if not state.planner.knows_curves:
             return None
-        centre_m = simple_places(state.planner.problem)["centre"]
+        centre_m = centre_for(state.planner.problem, state.plan)
         return min(state.links.round_s(clients, centre_m), self.federation.deadline_s)
 
     # An asynchronous arrival.
