@@ -30,9 +30,10 @@ from pinchlab.controller.experiment.monitor import (
 from pinchlab.controller.experiment.roaming import RoamingChecks
 from pinchlab.controller.measuring.apparatus import Apparatus
 from pinchlab.controller.measuring.calibrating import CalibrationSource
+from pinchlab.controller.measuring.check_result import CheckOutcome
 from pinchlab.controller.measuring.mapping.parking import look_nearby
 from pinchlab.controller.measuring.plan_state import PlanState
-from pinchlab.controller.measuring.position_check import CheckOutcome, PositionCheck
+from pinchlab.controller.measuring.position_check import PositionCheck
 from pinchlab.controller.measuring.procedures import calibrate_and_park, relocate
 from pinchlab.controller.optimizer.planner import Planner
 from pinchlab.controller.records.event_types import AntennaParked, DecisionMade, RadiosChanged

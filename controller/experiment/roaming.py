@@ -20,13 +20,9 @@ from pinchlab.controller.experiment.changes import Observation, match_with_curve
 from pinchlab.controller.experiment.current_plan import CurrentPlan
 from pinchlab.controller.experiment.monitor import Monitor, TrainingProgress
 from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.check_result import CheckOutcome, CheckResult
 from pinchlab.controller.measuring.comparing import NOTABLE_SLIP_M, difference
-from pinchlab.controller.measuring.position_check import (
-    TRIES,
-    CheckOutcome,
-    CheckResult,
-    PositionCheck,
-)
+from pinchlab.controller.measuring.position_check import TRIES, PositionCheck
 from pinchlab.controller.measuring.slips import least_visible_slip_m
 from pinchlab.controller.records.event_types import AntennaParked
 

@@ -8,25 +8,24 @@ The log and the settings call a check a proof: its stage is `prove`, and its rea
 """
 
 from collections.abc import Callable
-from enum import Enum, auto
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from pinchlab._arrays import Floats
 from pinchlab._errors import HardwareError
-from pinchlab._warnings.evidence import FitsElsewhere, OffMap
+from pinchlab._warnings.evidence import OffMap
 from pinchlab._warnings.mapping import SlipFound
 from pinchlab._warnings.position import (
     DiffersAfterHoming,
     FirstMoveUnchecked,
     PositionUnreadable,
     RoomUnsteady,
-    SlipSuspectedWithoutCheck,
     SlipSuspectedWithoutSwitch,
 )
 from pinchlab.calibration.result import Calibration
 from pinchlab.controller.measuring.apparatus import Apparatus
+from pinchlab.controller.measuring.check_result import CheckOutcome, CheckResult
 from pinchlab.controller.measuring.comparing import (
     CLIENTS_TO_LOCATE,
     NOTABLE_SLIP_M,
@@ -34,7 +33,7 @@ from pinchlab.controller.measuring.comparing import (
     difference,
 )
 from pinchlab.controller.measuring.levels import Levels
-from pinchlab.controller.measuring.mapping.rereading import reread_while_unsure
+from pinchlab.controller.measuring.mapping.check import check_on_map
 from pinchlab.controller.measuring.meter import ExpectedDb
 from pinchlab.controller.measuring.slips import Visits, estimate_slip
 from pinchlab.controller.measuring.stops import (
@@ -58,31 +57,6 @@ _FALSE_HINTS = 0.01
 _REFERENCE_PLACES = 5
 
 _T = TypeVar("_T")
-
-
-class CheckOutcome(Enum):
-    """What a position check has found."""
-
-    HOLDS = auto()
-    """The position is right. The room may have changed."""
-    SLIPPED = auto()
-    """The position is, or may be, wrong. Homing cannot tell that from a room that just changed."""
-    CANNOT_TELL = auto()
-    """Nothing could be checked, so the position is trusted."""
-
-
-class CheckResult(NamedTuple):
-    """The outcome of a position check, with the size of any slip."""
-
-    outcome: CheckOutcome
-    slip_m: float | None = None
-    """The true position less the reported one, where the check can measure that."""
-    changes: OffMap | None = None
-    """How the room differs from its map, if the check had one and found no slip."""
-
-    @property
-    def slipped(self) -> bool:
-        return self.outcome is CheckOutcome.SLIPPED
 
 
 class _MeasurementsInDoubt(Exception):
@@ -259,33 +233,11 @@ class PositionCheck:
         return {x_m: self.visit(x_m) for x_m in ordered}
 
     def _check_on_map(self, calibration: Calibration) -> CheckResult:
-        """With checks turned off it still rereads, since only that shows how the room changed."""
-        apparatus, here_m = self._apparatus, self._antenna.setting
         self._recorder.record(StageBegan("prove"))
         # A client that has dropped out is waited for.
-        apparatus.meter.levels("proof", 1, self._expected_db(calibration, here_m))
-        found = reread_while_unsure(apparatus, calibration)
-        if found.match and found.match.verdict == "slipped":
-            if self.is_on:
-                return CheckResult(CheckOutcome.SLIPPED, found.match.shift_m)
-            elsewhere = FitsElsewhere(here_m, here_m + found.match.shift_m)
-            self._recorder.warn_once(SlipSuspectedWithoutCheck(elsewhere))
-            return CheckResult(CheckOutcome.CANNOT_TELL)
-        if found.is_sure or not self.is_on:
-            return CheckResult(CheckOutcome.HOLDS, changes=found.changes(calibration))
-        if not found.heard.any():
-            self._recorder.warn_once(PositionUnreadable())
-            return CheckResult(CheckOutcome.CANNOT_TELL)
-        if not self._antenna.can_home:
-            self._recorder.warn_once(SlipSuspectedWithoutSwitch(None))
-            return CheckResult(CheckOutcome.CANNOT_TELL, changes=found.changes(calibration))
-        # The map is of no help here, so the stretch is compared with itself across a homing.
-        self._antenna.home()
-        self._antenna.set(here_m)
-        again = reread_while_unsure(apparatus, calibration)
-        if not again.reads_like(found):
-            return CheckResult(CheckOutcome.SLIPPED)
-        return CheckResult(CheckOutcome.HOLDS, changes=again.changes(calibration))
+        expected_db = self._expected_db(calibration, self._antenna.setting)
+        self._apparatus.meter.levels("proof", 1, expected_db)
+        return check_on_map(self._apparatus, calibration, self.is_on)
 
     def _home_after(self, slip: SlipFound) -> None:
         """Mends a slip by homing or, with no switch, ends the work."""

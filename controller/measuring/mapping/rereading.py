@@ -1,4 +1,4 @@
-"""The one check of a rig that has a map: it reads a stretch again, and finds it in the map."""
+"""Reads a short stretch of the guide again, and compares it with the map."""
 
 from dataclasses import dataclass
 from functools import cached_property
