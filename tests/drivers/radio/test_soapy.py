@@ -30,6 +30,20 @@ def session(readings=1, **keys):
 print(json.dumps([session(**keys) for keys in json.loads(sys.argv[1])]))
 """
 
+TWO_BURSTS = """
+import sys
+from contextlib import closing
+from threading import Event
+from pinchlab.drivers.uplink.settings import TransmitterSettings
+from pinchlab.drivers.uplink.transmitter import UplinkTransmitter
+
+tuning = dict(sample_rate_hz=1e6, carrier_hz=868e6, gain_db=20, timeout_s=60)
+with closing(UplinkTransmitter(TransmitterSettings(sink=sys.argv[1], **tuning))) as transmitter:
+    for _ in range(2):
+        transmitter.send([b"x"], 10, Event())
+print(transmitter.summary)
+"""
+
 
 def sessions(*each):
     """For each radio's keys, (its description, its readings) or else its error."""
@@ -98,6 +112,16 @@ def test_no_module_gives_a_reading_samples_from_before_it():
         assert len(readings) == 3
         for reading in readings:
             assert_sound(reading)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("driver", "tuned"), [("uhd", "867,375,000"), ("lime", "868,000,000")])
+def test_a_transmitter_s_second_burst_needs_no_new_stream(tmp_path, driver, tuned):
+    # The mock LimeSDR refuses a second stream, for which a real one would calibrate again.
+    command = [sys.executable, "-c", TWO_BURSTS, f"driver={driver},sent={tmp_path / 'sent.cf32'}"]
+    assert f"tuned to {tuned} Hz" in subprocess.check_output(command, text=True)
+    first, second = np.fromfile(tmp_path / "sent.cf32", "<c8").reshape(2, -1)
+    assert first.any() and np.array_equal(first, second)
 
 
 @pytest.mark.slow

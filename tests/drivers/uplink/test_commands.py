@@ -13,7 +13,9 @@ import pytest
 import yaml
 
 from pinchlab import HardwareError, InputError
+from pinchlab._settings import parse_overrides
 from pinchlab._warnings.uplink import DecoderTooSlow, ReceiverLostSamples
+from pinchlab.controller.cli.transmit import transmitter_settings
 from pinchlab.controller.preflight.inputs import Inputs
 from pinchlab.controller.settings.experiment import load_experiment
 from pinchlab.controller.settings.mode import Mode
@@ -119,9 +121,37 @@ def test_a_rig_that_cannot_carry_updates_is_refused(experiment, changes, words):
 
 @pytest.mark.parametrize("page", ["radio-uplink.md", "starting-settings.md"])
 def test_the_demo_and_the_manual_s_examples_are_radio_runs(tmp_path, page):
-    [(_, _, example)] = blocks(page)
-    (path := tmp_path / "experiment.yaml").write_text(example)
-    assert load_experiment(path).uplink == demo_settings("radio", 0).uplink == "radio"
+    assert blocks(page)
+    for _, _, example in blocks(page):
+        (path := tmp_path / "experiment.yaml").write_text(example)
+        assert load_experiment(path).uplink == demo_settings("radio", 0).uplink == "radio"
+
+
+def test_the_manual_s_kit_is_refused_with_a_transmitter_less(tmp_path):
+    real, rehearsed = (example for _, _, example in blocks("starting-settings.md"))
+    for example in (real, rehearsed):
+        (path := tmp_path / "experiment.yaml").write_text(example)
+        with pytest.raises(InputError, match="needs 2 transmitters"):
+            load_experiment(path, {"rig.transmitters": 1})
+
+
+@pytest.mark.parametrize(("lo_hz", "tone_hz"), [("27e9", 1e5), ("29e9", -1e5)])
+def test_behind_a_converter_a_pilot_is_sent_at_the_difference(monkeypatch, lo_hz, tone_hz):
+    tones = []
+
+    def sink(carrier_hz, **_):
+        def hold_tone(hz, amplitude):
+            tones.append((carrier_hz, hz))
+
+        return SimpleNamespace(hold_tone=hold_tone, send=print, close=lambda: None)
+
+    monkeypatch.setattr("pinchlab.drivers.uplink.transmitter.load_object", lambda _: sink)
+    changes = parse_overrides([f"transmit.converter.lo_hz={lo_hz}"])
+    tuning = {"sample_rate_hz": 1e6, "carrier_hz": 28e9, "gain_db": 0, "tone_hz": 1e5}
+    settings = transmitter_settings(changes, sink=f"{PLUGINS}:Holding", **tuning)
+    with closing(UplinkTransmitter(settings)) as voice:
+        voice.pilot(True)
+        assert tones == [(1e9, tone_hz)]
 
 
 @pytest.mark.slow
