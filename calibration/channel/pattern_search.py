@@ -80,7 +80,10 @@ def search(seen: Observations, robust: bool, lossless: bool) -> Found:
     best, *others = sorted((held for _, held in pairs), key=PatternFit.misfit)
     rivals = tuple(fit for fit in others if fit.misfit() < best.misfit() + _tie(best))
     cost_of_survey = best.misfit() - min(free.misfit() for free, _ in pairs)
-    return Found(best, rivals, cost_of_survey > _SURVEY_DISAGREES * best.table.weight.sum())
+    # One u and one r suit any curves, so only further values can disagree.
+    can_disagree = np.isfinite(survey).sum() > 2
+    costly = cost_of_survey > _SURVEY_DISAGREES * best.table.weight.sum()
+    return Found(best, rivals, bool(can_disagree and costly))
 
 
 def _tie(fit: PatternFit) -> float:

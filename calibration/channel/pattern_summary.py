@@ -33,6 +33,7 @@ _SURVEY_DISAGREES = (
     "The surveyed places do not agree with the levels under any one pattern, so the other places "
     "may be wrong beyond their intervals. Check the survey, or keep only its surest client."
 )
+_PLACED_BY_THAT_SURVEY = "its place rests on a survey that the levels contradict"
 
 
 def pattern_for_means(equation: ParametricFit, lossless: bool) -> Summary | None:
@@ -129,7 +130,10 @@ def _summarise(seen: Observations, found: Found, errors: PatternErrors) -> Summa
             rms_db=rms_db[index],
             scatter_db=rms_db[index] / math.sqrt(errors.spare_share),
         )
-        if doubts := vague_place(client, seen.span_m, "survey a client near the guide's middle"):
+        doubts = vague_place(client, seen.span_m, "survey a client near the guide's middle")
+        if found.survey_disagrees:
+            doubts = (_PLACED_BY_THAT_SURVEY,)
+        if doubts:
             client = client.model_copy(update={"verdict": "poorly_determined", "reasons": doubts})
         clients[name] = client
     return fields, clients

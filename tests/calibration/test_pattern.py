@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from pinchlab.calibration.channel import pattern_search
 from pinchlab.calibration.channel.fit import fit_channel
 from pinchlab.calibration.channel.learned_pattern import ASK_FOR_A_SURVEY
 from pinchlab.calibration.channel.model import Channel
@@ -98,7 +99,15 @@ def test_a_survey_that_contradicts_itself_is_reported():
     survey = room.survey(0, 1, 2)
     assert fit_channel(room.sweep(DENSE_M), geometry=survey).notes == ()
     survey["c1"] = (room.u_m[1] + 0.5, room.r_m[1])
-    assert "Check the survey" in fit_channel(room.sweep(DENSE_M), geometry=survey).notes[0]
+    fit = fit_channel(room.sweep(DENSE_M), geometry=survey)
+    assert "Check the survey" in fit.notes[0]
+    assert {client.verdict for client in fit.clients.values()} == {"poorly_determined"}
+
+
+def test_a_survey_of_one_client_is_never_said_to_contradict_itself(monkeypatch):
+    monkeypatch.setattr(pattern_search, "_SURVEY_DISAGREES", -np.inf)
+    room = Room.drawn(7, 3, pattern=side_lobes)
+    assert fit_channel(room.sweep(DENSE_M), geometry=room.survey(0)).notes == ()
 
 
 def test_the_pattern_option_keeps_its_cosine_where_that_fits():
