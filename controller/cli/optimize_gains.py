@@ -86,7 +86,7 @@ def show_gains(gains: Gains) -> None:
     table = table_of("antenna, with this plan's q", numbers=("round", "sooner"))
     for title, step_s in {
         f"fixed at the centre ({gains.centre_m:.3g} m)": gains.centre_step_s,
-        f"parked at {gains.x_m:.3g} m": gains.parked_step_s,
+        f"parked at {gains.x_m:.4f} m": gains.parked_step_s,
         "following the uploads": gains.step_s,
         "following, if travel took no time": gains.no_travel_step_s,
     }.items():
@@ -119,13 +119,15 @@ def show_variation(variation: Variation, as_json: bool) -> None:
 
 def _tabulate(variation: Variation) -> None:
     rows = variation.gains
+    on_a_map = any(row.smooth_m is not None for row in rows)
     columns = {
-        "x (m)": [number(row.x_m, ".2f") for row in rows],
+        # On a map, a fade may lie a few millimetres from the best place.
+        "x (m)": [number(row.x_m, ".4f" if on_a_map else ".2f") for row in rows],
         "centre": [seconds(row.centre_step_s) for row in rows],
         "parked": [_gain(row.parking_gain) for row in rows],
     }
     legend = "A round with the antenna at the centre, and how many times sooner it is parked at x"
-    if any(row.smooth_m is not None for row in rows):
+    if on_a_map:
         columns["J over smooth"] = [_gain(row.gain_over_smooth) for row in rows]
     has_carriage = any(row.step_s for row in rows)
     if has_carriage:
@@ -156,7 +158,7 @@ def _tabulate(variation: Variation) -> None:
 def _verdict(gains: Gains) -> str:
     """Say what parking and following gain, and whether following is worth it."""
     if gains.parking_gain is None:
-        advice = "Follow the uploads" if gains.follows else f"Park at {gains.x_m:.3g} m"
+        advice = "Follow the uploads" if gains.follows else f"Park at {gains.x_m:.4f} m"
         return f"{advice}. No gain is quoted, since a client is out of reach: see the notes."
     parking = f"Parking gains {times(gains.parking_gain)} over the centre"
     if gains.following_gain is None:

@@ -189,3 +189,13 @@ def test_optimize_plans_on_a_client_s_curve_and_gives_the_smooth_answer(tmp_path
     text = " ".join(run_cli("optimize", file, "--plot", tmp_path / "plan.svg").stdout.split())
     assert f"would park at {plan['smooth']['x_m']:.3f} m" in text
     assert f"a gain of {times(gain)}" in text
+
+
+@pytest.mark.slow
+def test_the_place_to_park_is_never_rounded_off_its_crest(tmp_path):
+    mapped(seed=16, clients=2, length_m=0.5).save(tmp_path / "map.json")
+    command = "optimize", "--calibration", tmp_path / "map.json"
+    place = f"{run_json(*command)['x_m']:.4f}"
+    assert place in run_cli(*command, "--vary", "sample_size=10").stdout
+    text = run_cli(*command, "--set", "carriage.speed_m_per_s=0.1").stdout
+    assert f"parked at {place} m" in text
