@@ -74,7 +74,7 @@ def room_of(
         defaults.append(f"link.access = {'shared' if link.shared else 'dedicated'}")
     notes += settings.link.doubts(bandwidth_hz)
     typed = [client for client in clients if isinstance(sources[client.name], GeometricSource)]
-    notes += [f"{key.message}." for key in unused_in_problem(settings, typed, scales, link.shared)]
+    notes += [key.message for key in unused_in_problem(settings, typed, scales, link.shared)]
     room = Room(length_m, allowed, channel, link)
     channel = keeping(
         channel,

@@ -171,3 +171,9 @@ def test_any_room_has_finite_gains_in_order(listed, speed, acceleration, access,
     gains = Gains.of(posed, solve_posed(posed))
     assert 0 < gains.no_travel_step_s <= 1.001 * min(gains.step_s, gains.parked_step_s) < math.inf
     assert 0 <= gains.travel_m_per_h <= 3600 * speed * 1.001
+
+
+def test_the_note_on_an_unused_key_ends_with_one_full_stop():
+    posed = pose(validate(PROBLEM | {"sampling": "uniform"}, ProblemSettings, "problem"))
+    [note] = [note for note in posed.notes if "no effect" in note]
+    assert note.endswith("meant.")
