@@ -20,6 +20,7 @@ from pinchlab.controller.settings.rig import RigSettings
 from pinchlab.drivers.radio.estimator import estimate_snr
 from pinchlab.drivers.radio.settings import RadioSettings
 from pinchlab.drivers.radio.tracking import StreamReader
+from tests.controller.rig.positions import positions_m
 
 LAG_S = 0.1
 SHIFTS_S = np.linspace(-0.005, 0.005, 201)
@@ -28,12 +29,12 @@ SHIFTS_S = np.linspace(-0.005, 0.005, 201)
 def errors_s(rig: Rig, scan: Scan) -> list[float]:
     """The extra lag that best explains each part of the move."""
     assert rig.mock
-    x_m, snr_db = scan.positions_m("feed", LAG_S), scan.radios["feed"].snr_db
+    x_m, snr_db = positions_m(scan, "feed", LAG_S), scan.radios["feed"].snr_db
     moving = np.flatnonzero((x_m > scan.path_m.min() + 0.005) & (x_m < scan.path_m.max() - 0.005))
     errors = []
     for rows in np.array_split(moving, min(1 + len(moving) // 50, 5)):
         rows = rows[:: 1 + len(rows) // 50]
-        shifted_m = np.array([scan.positions_m("feed", LAG_S + s)[rows] for s in SHIFTS_S])
+        shifted_m = np.array([positions_m(scan, "feed", LAG_S + s)[rows] for s in SHIFTS_S])
         true_db = rig.mock.snr_db(shifted_m.ravel()).reshape(*shifted_m.shape, -1)
         misfit_db = np.abs(true_db - snr_db[rows]).mean(axis=(1, 2))
         errors.append(float(SHIFTS_S[misfit_db.argmin()]))
@@ -66,7 +67,7 @@ def time_scans(rig: Rig, name: str, distance_m: float, busy_share: float) -> Non
         with busy_thread(busy_share):
             scan = Scan.join(list(rig.scan(to_m, 0.1, 0.001, LAG_S)))
         errors += errors_s(rig, scan)
-        widest_m = max(widest_m, np.abs(np.diff(scan.positions_m("feed", LAG_S))).max())
+        widest_m = max(widest_m, np.abs(np.diff(positions_m(scan, "feed", LAG_S))).max())
     print(
         f"{name}, busy {busy_share:.0%}: {1e3 * min(errors):+.2f} to {1e3 * max(errors):+.2f} ms, "
         f"widest gap {1e3 * widest_m:.1f} mm, {(time.monotonic() - began_s) / 2:.1f} s a scan"

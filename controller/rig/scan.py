@@ -54,7 +54,3 @@ class Scan:
                 for name in parts[0].radios
             },
         )
-
-    def positions_m(self, radio: str, lag_s: float) -> Floats:
-        """Where each of a radio's readings was taken, if the radio lags by so much."""
-        return np.interp(self.radios[radio].t_s - lag_s, self.path_s, self.path_m)

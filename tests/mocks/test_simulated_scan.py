@@ -9,6 +9,7 @@ from pinchlab._errors import HardwareError, InputError, Interrupted
 from pinchlab.controller.rig.opening import open_rig
 from pinchlab.controller.rig.scan import Scan
 from pinchlab.controller.settings.rig import RigSettings
+from tests.controller.rig.positions import positions_m
 
 QUIET = {"preset": "lab", "clients": 2, "snr_at_1m_db": 70, "scatter_db": 0, "radio_lag_s": 0.08}
 QUIET |= {"carriage": {"backlash_m": 0, "start_m": 0}}
@@ -27,7 +28,7 @@ def scanned(rig, to_m=1.0, step_m=0.001):
 
 def errors_db(rig, scan, radio="feed"):
     """Each reading less the faultless truth at the place where it was taken."""
-    return scan.radios[radio].snr_db - rig.mock.world.snr_db(scan.positions_m(radio, 0.08))
+    return scan.radios[radio].snr_db - rig.mock.world.snr_db(positions_m(scan, radio, 0.08))
 
 
 def test_the_path_is_the_trapezoid_and_the_parts_cover_their_readings():
@@ -88,7 +89,7 @@ def test_a_timed_fault_begins_and_ends_at_its_own_reading():
 def test_a_moved_client_reaches_the_readings_and_the_handle():
     rig = homed({"kind": "moved", "at_move": 1})
     scan = scanned(rig)
-    truth_db = rig.mock.snr_db(scan.positions_m("feed", 0.08))
+    truth_db = rig.mock.snr_db(positions_m(scan, "feed", 0.08))
     assert errors_db(rig, scan).std() > 1
     assert np.median(abs(scan.radios["feed"].snr_db - truth_db)) < 0.1
     assert rig.mock.upload_s("c01", 10**6) == rig.mock.world.upload_s(10**6, truth_db[-1, 0])
@@ -99,7 +100,7 @@ def test_a_stall_halves_the_rest_of_the_move_and_backlash_trails_it():
     rig = homed({"kind": "stall", "at_move": 1, "after_s": 6.1}, carriage=mechanics)
     scan = scanned(rig)
     assert (rig.position_m, rig.mock.true_position_m) == pytest.approx((1.0, 0.7995))
-    x_m = scan.positions_m("feed", 0.08)
+    x_m = positions_m(scan, "feed", 0.08)
     true_db = rig.mock.snr_db(np.maximum(np.minimum(x_m, 0.3 + x_m / 2) - 0.0005, 0))
     assert np.std(scan.radios["feed"].snr_db - true_db) < 0.15
 

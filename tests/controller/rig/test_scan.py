@@ -23,6 +23,7 @@ from pinchlab.drivers.radio.settings import RadioSettings
 from pinchlab.mocks.running import mock_rig_up
 from pinchlab.mocks.settings import MockSettings
 from tests.controller.rig import scan_plug_ins
+from tests.controller.rig.positions import positions_m
 from tests.controller.rig.scan_plug_ins import RATE_HZ, TONES_HZ, Radio, level_db
 from tests.drivers.conftest import gnuradio  # noqa: F401
 from tests.drivers.radio.test_served import serving
@@ -60,7 +61,7 @@ def bench_db(x_m):
 
 def worst_shift_m(scan, radio, lag_s, true_db):
     """The largest error of position, of those that best explain each quarter of the readings."""
-    x_m, snr_db = scan.positions_m(radio, lag_s), scan.radios[radio].snr_db
+    x_m, snr_db = positions_m(scan, radio, lag_s), scan.radios[radio].snr_db
     moving = np.flatnonzero((x_m > scan.path_m.min()) & (x_m < scan.path_m.max()))
     shifts_m, worst_m = np.linspace(-0.004, 0.004, 161), 0.0
     for rows in np.array_split(moving, 4):
@@ -74,7 +75,7 @@ def worst_shift_m(scan, radio, lag_s, true_db):
 
 
 def spacing_m(scan, radio):
-    steps_m = np.abs(np.diff(scan.positions_m(radio, 0)))
+    steps_m = np.abs(np.diff(positions_m(scan, radio, 0)))
     return np.quantile(steps_m[steps_m > 0], 0.8)
 
 

@@ -7,6 +7,7 @@ from pinchlab.controller.measuring.mapping.matching import find_in_map
 from pinchlab.controller.measuring.mapping.stretch import CLIPPED, ScannedStretch
 from pinchlab.controller.rig.scan import RadioScan, Scan
 from tests.controller.measuring.mapping.scans import STEP_M, map_of, room, scan, stretch
+from tests.controller.rig.positions import positions_m
 
 
 def lags_in(level_db, lag_s, seed=0, **keys):
@@ -48,7 +49,7 @@ def test_levels_between_the_readings_follow_the_fades():
 
 def test_lost_readings_leave_a_gap_and_clipped_ones_are_marked():
     whole = stretch(room(3), 1.0, 1.3)
-    radio, read_m = whole.scan.radios["feed"], whole.scan.positions_m("feed", 0)
+    radio, read_m = whole.scan.radios["feed"], positions_m(whole.scan, "feed", 0)
     snr_db = np.where((abs(read_m - 1.2) < 0.01)[:, None], np.nan, radio.snr_db)
     kept = abs(read_m - 1.1) > 0.01
     damaged = RadioScan(radio.clients, radio.t_s[kept], snr_db[kept], radio.floor_db)
