@@ -109,7 +109,11 @@ def _draw_maps(
         unused.remove()
     count = len(calibration.clients)
     some = f", {len(shown)} of {count} clients" if len(shown) < count else ""
-    figure.suptitle(f"Each map, under its {calibration.model} model{some}", fontsize=10, color=INK)
+    figure.suptitle(
+        f"Each client's map, and the {calibration.model} model in black{some}",
+        fontsize=10,
+        color=INK,
+    )
     return figure
 
 

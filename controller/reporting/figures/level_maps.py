@@ -1,4 +1,4 @@
-"""Panels for a dense sweep: one client's map under its model, and the pinch's pattern."""
+"""Panels for a dense sweep: one client's map with its model, and the pinch's pattern."""
 
 import numpy as np
 from matplotlib.axes import Axes
