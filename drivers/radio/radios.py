@@ -24,9 +24,6 @@ from pinchlab.drivers.radio.soapy import SoapySource
 from pinchlab.drivers.radio.spectrum import BadSamples, SampleStore
 from pinchlab.drivers.radio.tracking import StreamReader, Tracked, track_stream, with_warnings
 
-_TRACKED_RUN_S = 0.05
-"""How long a run of unbroken samples a scan asks of a device that cannot report losses."""
-
 
 class LiveRadio:
     """Captures fresh samples from a live source for each reading.
@@ -58,11 +55,8 @@ class LiveRadio:
     ) -> Tracked:
         """Yield a reading of the tones every `reading_s`, or as they allow, until `stop` is set."""
         reader = StreamReader(settings, self.sample_rate_hz, tones_hz, reading_s)
-        unbroken = max(self.samples(settings), round(_TRACKED_RUN_S * self.sample_rate_hz))
         try:
-            yield from track_stream(
-                lambda: self._stream(unbroken), reader, settings, self.hint, stop
-            )
+            yield from track_stream(self.source.stream, reader, settings, self.hint, stop)
         except BadSamples as error:
             raise HardwareError(f"{error}; does the source send complex64?") from error
 
@@ -100,8 +94,7 @@ class SoapyRadio(LiveRadio):
     def track(
         self, settings: RadioSettings, tones_hz: Sequence[float], reading_s: float, stop: Event
     ) -> Tracked:
-        count = self.samples(settings)
-        doubts = [(hz, each) for hz in tones_hz for each in self.source.warnings_for(count, hz)]
+        doubts = [(hz, each) for hz in tones_hz for each in self.source.warnings_for(0, hz)]
         return with_warnings(super().track(settings, tones_hz, reading_s, stop), doubts)
 
     def _stream(self, count: int) -> Pieces:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 import yaml
 
@@ -132,6 +133,15 @@ def test_a_pluto_s_stream_is_unbroken_across_its_buffers_and_marks_a_loss(tone):
     assert len(runs) > 1
     assert max(run["samples"] for run in runs) > 100_000  # A buffer gives 33,461.
     assert max(run["jump"] for run in runs) < 0.1
+
+
+def test_a_scan_s_readings_on_a_pluto_have_no_gaps_at_the_edges_of_its_buffers(tone):
+    t_s, snr_db, losses = call("track", PLUTO, 1.5)
+    apart_s = np.diff(t_s)
+    # They span some forty buffers. Only a stall of this host may part them.
+    assert losses <= 3
+    assert np.sum(np.abs(apart_s / np.median(apart_s) - 1) > 0.2) <= 3
+    assert np.median(snr_db) == pytest.approx(10, abs=0.3)
 
 
 def test_a_pluto_s_reading_comes_from_one_buffer_or_says_so(tone):

@@ -15,6 +15,8 @@ import numpy as np
 
 from pinchlab._errors import PinchlabError
 from pinchlab.drivers.radio.bank import RadioBank
+from pinchlab.drivers.radio.radios import SoapyRadio
+from pinchlab.drivers.radio.sample_clock import SampleClock
 from pinchlab.drivers.radio.settings import RadioSettings
 from pinchlab.drivers.radio.soapy import SoapySource
 from pinchlab.drivers.uplink import device_thread
@@ -62,6 +64,19 @@ def stream(keys, seconds, stall_s):
         jumps = np.abs(np.angle(means[1:] * means[:-1].conj()))
         result.append({"samples": len(samples), "jump": jumps.max(initial=0)})
     return result
+
+
+def track(keys, seconds):
+    """Track the tone as a scan does. Give the readings' times and SNRs, and the losses marked."""
+    settings, stop, parts, losses = RadioSettings(**TUNED | keys), Event(), [], []
+    SampleClock.note_loss = lambda clock, note=SampleClock.note_loss: losses.append(note(clock))
+    with closing(SoapyRadio(settings)) as radio:
+        for readings in radio.track(settings, [125e3], 0.002, stop):
+            parts.append(readings)
+            if sum(len(part.t_s) for part in parts) * 0.002 >= seconds:
+                stop.set()
+    t_s = np.concatenate([part.t_s for part in parts])
+    return t_s.tolist(), np.concatenate([part.snr_db[:, 0] for part in parts]).tolist(), len(losses)
 
 
 def on_the_air():
