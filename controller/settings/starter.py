@@ -18,12 +18,14 @@ _DEMOS: dict[str, dict[str, object]] = {
         "data.partition": "rare",
         "local.rare_slowdown": 2.5,
     },
-    # A narrow band makes the rounds as long as a large model's, so that travel can pay.
+    # A narrow band makes the rounds as long as a large model's. With that and a quick carriage,
+    # travel gains more than parking on the best crest does.
     "follow": {
         "placement": "follow",
         "uplink": "virtual",
         "rig.link.access": "shared",
         "rig.physics.bandwidth_hz": 80e3,
+        "rig.carriage.speed_m_per_s": 0.5,
         "time_limit_s": None,
     },
     # The modem runs in real time, at about 1 Mbit/s, so updates are compressed.

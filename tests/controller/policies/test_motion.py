@@ -195,7 +195,8 @@ def test_the_demo_follows_and_draws_its_track(tmp_path):
         [],
     )
     assert summary["accuracy"] >= 0.7
-    assert summary["travel_m"] == pytest.approx(0.1 * summary["train_s"], rel=0.25)
+    # It goes to the clients, and not just from crest to crest.
+    assert summary["travel_m"] > 4 * len(load_run(tmp_path).table("round"))
     assert "s track" in (tmp_path / "report.html").read_text()
 
 
