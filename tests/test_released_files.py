@@ -101,6 +101,16 @@ def test_a_finished_study_is_not_run_again(stored):
     assert (len(study.cells[""]), study.unfinished()) == (1, [])
 
 
+@pytest.mark.slow
+def test_a_study_warns_of_the_user_s_keys_and_not_of_its_release_s_defaults(stored):
+    def warnings(*changes):
+        arguments = "typed-study.yaml", "--out", "typed-study", "--dry-run", "--rerun-changed"
+        return run_cli("study", *arguments, *changes, cwd=stored).stderr
+
+    assert "has no effect" not in warnings()
+    assert "sweep.method has no effect" in warnings("--set=sweep.method=stops")
+
+
 def test_a_key_that_a_finished_study_never_had_is_a_change_unless_it_is_the_default(stored):
     def study(access):
         given = str(stored / "typed-study.yaml"), "quick", stored / "typed-study"

@@ -157,7 +157,7 @@ class _ProgressPrinter:
 def _warn_of_unused_keys(chosen: "Study") -> None:
     from pinchlab.controller.preflight.inputs import keys_unused_by_all
 
-    for cells in chosen.cells.values():
+    for cells in chosen.cells_as_written.values():
         conditions = {cell.condition: cell.settings for cell in cells}
         for unused in keys_unused_by_all(conditions.values()):
             warn(unused.message)

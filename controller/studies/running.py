@@ -30,11 +30,13 @@ class Study:
     """Whether cells that ran on other settings, code, data or releases are to run again."""
 
     @cached_property
+    def cells_as_written(self) -> dict[str, list[Cell]]:
+        """The cells with only the user's own settings, and none that an earlier release left."""
+        return {name: lay_out(part, self.folder / name) for name, part in self.parts.items()}
+
+    @cached_property
     def cells(self) -> dict[str, list[Cell]]:
-        return {
-            name: with_sweep_as_begun(lay_out(part, self.folder / name))
-            for name, part in self.parts.items()
-        }
+        return {name: with_sweep_as_begun(cells) for name, cells in self.cells_as_written.items()}
 
     def unfinished(self) -> list[Cell]:
         """List the cells that have yet to run, in the order in which they will."""
