@@ -258,6 +258,8 @@ def _room_rules(typed: Sequence[PlacedClient], scales: Collection[str]) -> Itera
         yield Rule("link.power_dbm", "each client with a link budget has its own")
     if set(scales) <= {"snr"}:
         yield Rule("link.noise_db", "it is for measured levels that are not SNRs")
+    if not typed:
+        yield Rule("waveguide.pattern", "it is for typed clients")
     if all(client.position_m is None for client in typed):
         yield Rule("waveguide.height_m", "it is for a typed client with a position_m")
     if all(client.loss_db_per_m is not None for client in typed):

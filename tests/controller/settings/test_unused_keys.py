@@ -22,6 +22,7 @@ MOCK = {"rig.physics.clients": 4}
 TYPED = {"rig": TYPED_RIG, "sweep.method": "auto"}
 BUDGETED = {**TYPED, "rig.clients.0.snr_at_1m_db": None, "rig.link.carrier_hz": 1e9}
 BUDGET = {"rig.link.power_dbm": 0, "rig.waveguide.gain_dbi": 3, "rig.link.noise_figure_db": 5}
+PATTERN = {"rig.waveguide.pattern": [[0, 3], [90, -5]]}
 
 VIRTUAL_CASES = {
     "mock": (
@@ -71,6 +72,8 @@ def test_keys_that_are_said_to_have_no_effect_have_none(experiment, case):
     ("changes", "unused"),
     [
         (BUDGETED | BUDGET, set()),
+        (TYPED | PATTERN, set()),
+        (PATTERN, set(PATTERN)),
         ({"uplink": "native", "rig.link.efficiency": 0.5, "calibration.probes": 3}, set()),
         ({"uplink": "native", "calibration.efficiency": 0.5}, {"calibration.efficiency"}),
         ({"uplink": "paced", "rig.link.efficiency": 0.5, "server.task_timeout_s": 9}, set()),
