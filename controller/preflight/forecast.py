@@ -11,7 +11,7 @@ from pinchlab._findings import Finding
 from pinchlab.calibration.link.fit import LatencyFit
 from pinchlab.controller.measuring.calibrating import flat_calibration
 from pinchlab.controller.measuring.mapping.maps import uses_map
-from pinchlab.controller.measuring.mapping.travel import confirming_s, sweep_moves_m
+from pinchlab.controller.measuring.mapping.travel import REREAD_M, confirming_s, sweep_moves_m
 from pinchlab.controller.measuring.stops import (
     first_stops,
     home_and_back_s,
@@ -25,6 +25,9 @@ from pinchlab.controller.preflight.inputs import Inputs
 from pinchlab.controller.preflight.resources import ResourceEstimate
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.mode import Mode
+from pinchlab.controller.settings.rig import RigSettings
+from pinchlab.controller.settings.sweep import map_step_m
+from pinchlab.drivers.radio.tone_tracker import SHORTEST_READING_S
 from pinchlab.fl_runtime.network.server import Server
 
 ASSUMED_SNR_DB = 5.0
@@ -57,7 +60,8 @@ def forecast(settings: ExperimentSettings, inputs: Inputs | None = None) -> Fore
 
     rig_s = _measuring_s(settings, mode, inputs, moves_m)
     train_s = min(plan.step_s * settings.steps, settings.time_limit_s or np.inf)
-    real_s = rig_s / mode.rig_speed_up
+    real_s = rig_s / mode.rig_speed_up + _slower_scans_s(settings, mode, inputs, mode.rig_speed_up)
+    rig_s += _slower_scans_s(settings, mode, inputs, 1.0)
     if mode.is_real_time:
         alone = settings.calibration.probes if mode.times_uploads else 0
         probing_s = _probing_s(planner, plan.x_m, alone)
@@ -114,6 +118,9 @@ def _assumptions(
         yield "Every update is as large as one that the codec encoded as a trial."
     if rig.carriage and (speed_up := mode.rig_speed_up) != 1:
         pace = f"runs {speed_up:g} times as fast" if np.isfinite(speed_up) else "takes no time"
+        limit_m_per_s = _scan_limit_m_per_s(rig)
+        if _slower_scans_s(settings, mode, inputs, speed_up):
+            pace += f", but at no more than {limit_m_per_s:g} m/s while it is read on the move"
         yield f"The rig's time is a real carriage's; this mock {pace}."
 
 
@@ -143,13 +150,38 @@ def _measuring_s(
     rig, parked_m = mode.rig_to_open, moves_m[-1]
     # Homing may have the whole guide to cross.
     tour_m = [rig.parking[-1][1], rig.parking[0][0], *moves_m]
-    will_map = not inputs.saved and mode.needs_curves and settings.sweep.is_continuous(rig)
-    if will_map or uses_map(settings.sweep, rig, inputs.saved):
+    if _will_map(settings, mode, inputs) or uses_map(settings.sweep, rig, inputs.saved):
         return tour_time_s(rig, tour_m) + confirming_s(rig, parked_m)
     if settings.parking == "optimal" and rig.waveguide.ripple_period_m and rig.sees_ripple:
         tour_m += [parked_m] * (settings.sweep.ripple_stops + 1)
     is_checked = rig.measured and settings.sweep.prove_position and not inputs.saved
     return tour_time_s(rig, tour_m) + (home_and_back_s(rig, parked_m) if is_checked else 0.0)
+
+
+def _scan_limit_m_per_s(rig: RigSettings) -> float:
+    """The speed at which a step of the map lasts as long as the shortest reading."""
+    return map_step_m(rig) / SHORTEST_READING_S
+
+
+def _slower_scans_s(
+    settings: ExperimentSettings, mode: Mode, inputs: Inputs, speed_up: float
+) -> float:
+    """The time that the radios' speed limit adds to the scans of a carriage so much faster."""
+    rig = mode.rig_to_open
+    if not (rig.carriage and mode.devices == "connected"):
+        return 0.0
+    scanned_m = 2 * REREAD_M[0]
+    if _will_map(settings, mode, inputs):
+        start_m = rig.parking[0][0] if rig.carriage.direction > 0 else rig.parking[-1][1]
+        scanned_m += float(np.abs(np.diff([start_m, *sweep_moves_m(rig, rig.parking)])).sum())
+    elif not uses_map(settings.sweep, rig, inputs.saved):
+        return 0.0
+    unlimited_m_per_s = rig.carriage.speed_m_per_s * speed_up
+    return scanned_m * max(1 / _scan_limit_m_per_s(rig) - 1 / unlimited_m_per_s, 0.0)
+
+
+def _will_map(settings: ExperimentSettings, mode: Mode, inputs: Inputs) -> bool:
+    return not inputs.saved and mode.needs_curves and settings.sweep.is_continuous(mode.rig_to_open)
 
 
 def _probing_s(planner: Planner, x_m: float, alone: int) -> float:

@@ -73,6 +73,21 @@ def test_a_dry_run_says_why_a_mock_is_done_sooner_than_its_rig_time(experiment):
     assert "this mock takes no time" in forecast(load_experiment(experiment, QUICK)).assumptions[-1]
 
 
+def test_a_dry_run_allows_a_scan_no_more_than_a_step_a_millisecond(experiment):
+    def scanned(time_scale):
+        changes = {"sweep.method": "continuous", "rig.physics.carriage.time_scale": time_scale}
+        return forecast(load_experiment(experiment, changes))
+
+    real, under_limit, instant = scanned(1), scanned(5), scanned(1e6)
+    measuring_s = (real.duration_s - under_limit.duration_s) / (1 - 1 / 5)
+    rest_s = real.duration_s - measuring_s
+    # Out and back along 10 m, at 1 m/s.
+    assert instant.duration_s - rest_s == pytest.approx(20, abs=0.5)
+    assert instant.rig_s == real.rig_s > measuring_s > 200
+    assert "no more than 1 m/s" in instant.assumptions[-1]
+    assert "m/s" not in under_limit.assumptions[-1]
+
+
 def test_a_dry_run_foretells_the_moves_and_with_a_calibration_the_time(experiment):
     known = {"rounds": 40, "rig.physics.efficiency": 0.6, "calibration.efficiency": 0.6}
     moves_m = forecast(load_experiment(experiment, QUICK)).moves_m
