@@ -21,7 +21,7 @@ from pinchlab.controller.rig.level_scale import require_snrs
 from pinchlab.controller.rig.room import load_curves, load_snrs, room_of
 from pinchlab.controller.settings.experiment import ExperimentSettings
 from pinchlab.controller.settings.mode import Mode
-from pinchlab.controller.settings.radio_uplink import bandwidth_notes
+from pinchlab.controller.settings.radio_uplink import uplink_notes
 from pinchlab.controller.settings.saved_link import SavedLink, choose_saved_link
 from pinchlab.controller.settings.unused_keys import keys_set, unused_in_experiment
 from pinchlab.fl_runtime.codecs.trial import CodecTrial
@@ -109,7 +109,7 @@ def _knowledge(settings: ExperimentSettings, mode: Mode, task: Task, law: Latenc
         notes.append(_NO_RIPPLE)
     notes += task.notes
     if mode.over_the_air:
-        notes += bandwidth_notes(settings.rig)
+        notes += uplink_notes(settings.rig)
     return Knowledge(
         label_counts={name: task.label_counts(name) for name in names},
         compute_s=mean_compute_s(settings.local, names, task.rare_clients, settings.seed),

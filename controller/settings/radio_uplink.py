@@ -15,7 +15,7 @@ def check_radio_uplink(rig: RigSettings, local_clients: Sequence[str]) -> None:
         raise InputError(f"uplink: radio {cause}")
 
 
-def bandwidth_notes(rig: RigSettings) -> list[str]:
+def uplink_notes(rig: RigSettings) -> list[str]:
     """Return notes on the modem's bandwidth, and on the transmitters that a mock has supplied."""
     notes = []
     if rig.link.bandwidth_hz != rig.receiver_rate_hz:

@@ -25,6 +25,7 @@ carriage:
   # keep_out_m: [[1.7, 2.0]]     # never entered, so never crossed
   # no_parking_m: [[0.95, 1.05]] # crossed, but never a target
   speed_m_per_s: 0.02       # start slowly
+  acceleration_m_per_s2: 0.5   # for estimates; Grbl and Zaber keep to their own setting
   settle_s: 0.3
   approach: increasing      # always arrive from one side, against backlash
 
