@@ -4,7 +4,7 @@
 
 waveguide:
   length_m: 2.0
-  ripple_period_m: 0.0045   # half a guided wavelength; leave out to skip the scan for a crest
+  ripple_period_m: 0.0045   # half a guided wavelength; a sweep by stops needs it to find a crest
 
 link:
   bandwidth_hz: 2.0e+6      # of the data link; every SNR is converted to this
@@ -14,6 +14,7 @@ link:
   # gap_db: 7               # Shannon's rate at this much less SNR
   # max_rate_bps: 8.0e+6
   # rates: rates.csv        # or your radio's own table, with the columns snr_db and rate_bps
+  # transmitters: 2         # how many you have, for a radio uplink
 
 carriage:
   driver: grbl              # grbl (grblHAL too), zaber, or your own as file.py:name
