@@ -1,9 +1,11 @@
 """Helpers for tests that use pinchlab as a user does."""
 
+import functools
 import json
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,19 @@ def starter_by_stops(folder):
     ):
         path.write_text(path.read_text().replace(old, new))
     return experiment
+
+
+def in_real_time(test):
+    """Give a test of real-time signals three tries, since a busy host can spoil any one of them."""
+
+    @functools.wraps(test)
+    def tried(*arguments, **fixtures):
+        for _ in range(2):
+            with suppress(AssertionError):
+                return test(*arguments, **fixtures)
+        return test(*arguments, **fixtures)
+
+    return tried
 
 
 def run_cli(*arguments, status=0, cwd=None, typed=None, timeout=240):

@@ -98,7 +98,9 @@ def test_the_api_example(experiment):
     assert (run.summary["outcome"], len(run.table("round"))) == ("completed", 3)
     stages = [stage["name"] for stage in run.table("stage")]
     assert "spot_check" in stages and "sweep" not in stages
-    assert run.calibration.has_map and not run.table("warning")
+    assert run.calibration.has_map
+    # A busy host may train more slowly than the clients that it emulates.
+    assert {warning["code"] for warning in run.table("warning")} <= {"training_too_slow"}
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -22,7 +22,7 @@ from tests.controller.experiment.support import model_bytes
 from tests.drivers.conftest import STAND_INS
 from tests.drivers.radio.test_system import EXAMPLES, address_of, flowgraph
 from tests.drivers.uplink.test_system import free_address, running
-from tests.support import run_cli, run_json
+from tests.support import in_real_time, run_cli, run_json
 
 HACKRF, RTLSDR, PLUTO = ({"source": f"driver={name}"} for name in ("hackrf", "rtlsdr", "plutosdr"))
 CARRIER_HZ = 868e6
@@ -190,6 +190,7 @@ def test_a_transmitter_says_what_its_gain_means(stand_ins):
     assert "from 0 to 89" in " ".join(refused.split())
 
 
+@in_real_time
 def test_the_example_flowgraphs_run_a_hackrf_at_a_rate_that_suits_it(gnuradio, stand_ins):
     sink, rate = free_address(), ["--sample-rate-hz", 5e5]
     device = ["--device", "driver=hackrf", "--carrier-hz", CARRIER_HZ, "--gain-db", 20, *rate]

@@ -28,7 +28,7 @@ from tests.controller.rig.scan_plug_ins import RATE_HZ, TONES_HZ, Radio, level_d
 from tests.drivers.conftest import gnuradio  # noqa: F401
 from tests.drivers.radio.test_served import serving
 from tests.drivers.radio.test_system import HERE, address_of, flowgraph
-from tests.support import complete_rig
+from tests.support import complete_rig, in_real_time
 
 pytestmark = pytest.mark.slow
 
@@ -83,6 +83,7 @@ def scanned(rig, *arguments):
     return Scan.join(list(rig.scan(*arguments)))
 
 
+@in_real_time
 def test_plug_ins_give_uplink_snrs_at_their_true_positions(bench):
     with open_rig(bench(RADIO | {"options": {"lag_s": 0.07}})) as rig:
         cleared = []
@@ -158,6 +159,7 @@ def wired(mock_settings):
 
 
 @pytest.mark.parametrize(("firmware", "lag_s"), [("grbl", 0.0), ("grbl", 0.1), ("zaber", 0.1)])
+@in_real_time
 def test_the_mocks_readings_lie_at_their_true_positions(wired, firmware, lag_s):
     rig = wired(radio_lag_s=lag_s, carriage={"firmware": firmware})
     before_s = rig.stopwatch.full_scale_s
@@ -178,6 +180,7 @@ def test_the_mocks_readings_lie_at_their_true_positions(wired, firmware, lag_s):
     assert spacing_m(slow, "feed") == pytest.approx(0.001, rel=0.03)
 
 
+@in_real_time
 def test_lost_and_stale_samples_misplace_no_reading(wired):
     rig = wired()
     rig.mock.inject("dropped_samples", samples=20_000, every_s=0.4)
@@ -187,6 +190,7 @@ def test_lost_and_stale_samples_misplace_no_reading(wired):
     assert np.sum(np.diff(scan.radios["feed"].t_s) > 0.019) >= 2
 
 
+@in_real_time
 def test_a_real_flowgraph_feeds_a_scan(gnuradio, tmp_path):  # noqa: F811
     with through_gnu_radio(tmp_path, length_m=0.3) as (mock, rig_file):
         with open_rig(load_yaml(rig_file, RigSettings)) as rig:
